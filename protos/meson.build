@@ -1,0 +1,47 @@
+protoc = find_program('protoc-c', 'protoc', native: true)
+generate = [find_program('python3', native: true), '-B', files('../tools/generate/generate.py')]
+generator_parts = files('../tools/generate/protofile.py')
+
+generated_sources = []
+generated_headers = []
+
+foreach name : ['data_source', 'ipc', 'options', 'producer_port']
+  pair = custom_target(
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )
+  generated_sources += pair[0]
+  generated_headers += pair[1]
+endforeach
+
+foreach output, job : {
+  'trace_numbers.h': ['numbers', 'trace.proto'],
+  'schema_tables.inc': ['schema', 'options.proto'],
+  'known_events.inc': ['events', 'ftrace_events.tsv'],
+  'counters.inc': ['counters', 'counters.tsv'],
+}
+  generated_headers += custom_target(
+    input: job[1],
+    output: output,
+    command: [generate, job[0], '@OUTPUT@', '@INPUT@'],
+    depend_files: generator_parts,
+  )
+endforeach
+
+generated_headers += custom_target(
+  output: 'syscalls.inc',
+  command: [generate, 'syscalls', '@OUTPUT@', cc.cmd_array(), get_option('c_args')],
+  depend_files: generator_parts,
+)
+
+configure_file(
+  output: 'version.h',
+  configuration: {'TRACEFERRY_VERSION': '"@0@"'.format(meson.project_version())},
+)
+
+protos = declare_dependency(
+  sources: generated_headers,
+  include_directories: '.',
+  dependencies: protobuf_c,
+)

@@ -1,0 +1,23 @@
+// Allocation that does not return when memory is exhausted. A size that comes from input must be
+// checked against a stated limit first.
+#pragma once
+
+#include <stddef.h>
+
+#include "base/macros.h"
+
+#define NEVER_NULL __attribute__((returns_nonnull))
+
+NEVER_NULL void *xmalloc(size_t size);
+NEVER_NULL void *xcalloc(size_t count, size_t size);
+NEVER_NULL void *xrealloc(void *memory, size_t size);
+NEVER_NULL char *xstrdup(const char *text);
+NEVER_NULL char *xstrndup(const char *text, size_t size);
+NEVER_NULL PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...);
+
+// Grows a heap array by one zeroed element, raises `count`, and gives a pointer to that element.
+// Pointers into the array do not survive it.
+#define APPEND(array, count) \
+	((array) = array_grow((array), (count), sizeof(*(array))), &(array)[(count)++])
+
+NEVER_NULL void *array_grow(void *array, size_t count, size_t element_size);

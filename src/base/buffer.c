@@ -1,0 +1,63 @@
+#include "base/buffer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+void buffer_deinit(struct buffer *buffer)
+{
+	free(buffer->data);
+	*buffer = (struct buffer){ 0 };
+}
+
+uint8_t *buffer_reserve(struct buffer *buffer, size_t size)
+{
+	if (!buffer->data || buffer->capacity - buffer->size < size) {
+		buffer->capacity = MAX(buffer->size + size, 2 * buffer->capacity + 32);
+		buffer->data = xrealloc(buffer->data, buffer->capacity);
+	}
+	return buffer->data + buffer->size;
+}
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+{
+	if (!size)
+		return;
+	memcpy(buffer_reserve(buffer, size), bytes, size);
+	buffer->size += size;
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	buffer_vprintf(buffer, format, args);
+	va_end(args);
+}
+
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
+{
+	va_list again;
+	va_copy(again, args);
+	int size = vsnprintf(NULL, 0, format, args);
+	if (size > 0) {
+		char *end = (char *)buffer_reserve(buffer, (size_t)size + 1);
+		buffer->size += (size_t)vsnprintf(end, (size_t)size + 1, format, again);
+	}
+	va_end(again);
+}
+
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+	buffer->size -= size;
+	if (size && buffer->size)
+		memmove(buffer->data, buffer->data + size, buffer->size);
+}
+
+char *buffer_text(struct buffer *buffer)
+{
+	*buffer_reserve(buffer, 1) = '\0';
+	return (char *)buffer->data;
+}

@@ -1,0 +1,137 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+enum { READ_STEP = 4096 };
+
+int file_read(int dir_fd, const char *path, struct buffer *out)
+{
+	out->size = 0;
+	// Non-blocking, or a FIFO planted in a capture would hang us.
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return -errno;
+	while (out->size <= FILE_MAX_SIZE) {
+		uint8_t *end = buffer_reserve(out, READ_STEP);
+		ssize_t size = read(fd, end, out->capacity - out->size);
+		if (size == 0)
+			return 0;
+		if (size < 0 && errno != EINTR)
+			return -errno;
+		out->size += (size_t)MAX(size, 0);
+	}
+	return -EFBIG;
+}
+
+PRINTF_LIKE(2, 0) static char *read_text(int dir_fd, const char *path_format, va_list args)
+{
+	struct buffer path = { 0 }, contents = { 0 };
+	buffer_vprintf(&path, path_format, args);
+	int result = file_read(dir_fd, buffer_text(&path), &contents);
+	buffer_deinit(&path);
+	if (result == 0)
+		return buffer_text(&contents);
+	buffer_deinit(&contents);
+	errno = -result;
+	return NULL;
+}
+
+char *file_text(int dir_fd, const char *path_format, ...)
+{
+	va_list args;
+	va_start(args, path_format);
+	char *text = read_text(dir_fd, path_format, args);
+	va_end(args);
+	return text;
+}
+
+bool file_number(int dir_fd, uint64_t *value, const char *path_format, ...)
+{
+	va_list args;
+	va_start(args, path_format);
+	AUTO_FREE char *text = read_text(dir_fd, path_format, args);
+	va_end(args);
+	if (!text || !strspn(text, TEXT_DIGITS))
+		return false;
+	*value = text_leading_u64(text);
+	return true;
+}
+
+int file_write(int dir_fd, const char *path, int mode, const char *text)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC | mode);
+	return fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
+}
+
+int fd_write_all(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(fd, (const char *)data + done, size - done);
+		if (written == 0)
+			return -EIO;
+		if (written < 0 && errno != EINTR)
+			return -errno;
+		done += (size_t)MAX(written, 0);
+	}
+	return 0;
+}
+
+bool file_exists(int dir_fd, const char *path)
+{
+	return faccessat(dir_fd, path, F_OK, 0) == 0;
+}
+
+int file_list(int dir_fd, const char *path, struct strings *out)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	if (!folder)
+		return -errno;
+	take_fd(&fd);
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (entry->d_name[0] != '.')
+			strings_add(out, entry->d_name);
+	closedir(folder);
+	strings_sort(out);
+	return 0;
+}
+
+void numbers_deinit(struct numbers *list)
+{
+	free(list->items);
+	*list = (struct numbers){ 0 };
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+	return (left > right) - (left < right);
+}
+
+void numbers_sort(struct numbers *list)
+{
+	if (list->count)
+		qsort(list->items, list->count, sizeof(*list->items), compare_numbers);
+}
+
+struct numbers file_list_numbered(int dir_fd, const char *path, const char *prefix)
+{
+	struct numbers list = { 0 };
+	AUTO(strings_deinit) struct strings names = { 0 };
+	file_list(dir_fd, path, &names);
+	FOR_EACH(name, names.items, names.count) {
+		const char *digits = text_after(*name, prefix);
+		uint64_t number;
+		if (digits && text_to_u64(digits, &number) && number <= UINT32_MAX)
+			*APPEND(list.items, list.count) = (uint32_t)number;
+	}
+	numbers_sort(&list);
+	return list;
+}

@@ -1,0 +1,44 @@
+// Whole-file reads and writes. Paths are relative to dir_fd, which may be AT_FDCWD. All return 0
+// or a negative errno; the caller, who knows what the file is for, words the message.
+#pragma once
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/string_list.h"
+
+enum { FILE_MAX_SIZE = 64 << 20 };
+
+// Replaces the contents of `out`, also on failure. Reads to the end, since tracefs and /proc report
+// no sizes. -EFBIG past FILE_MAX_SIZE.
+int file_read(int dir_fd, const char *path, struct buffer *out);
+
+// The file as a C string that the caller frees, or NULL with errno set.
+PRINTF_LIKE(2, 3) char *file_text(int dir_fd, const char *path_format, ...);
+
+// True if the file starts with a decimal number.
+PRINTF_LIKE(3, 4) bool file_number(int dir_fd, uint64_t *value, const char *path_format, ...);
+
+// Writes to a file that exists. `mode` is O_TRUNC or O_APPEND.
+int file_write(int dir_fd, const char *path, int mode, const char *text);
+
+int fd_write_all(int fd, const void *data, size_t size);
+
+bool file_exists(int dir_fd, const char *path);
+
+// Adds a folder's entries to `out`, except those that start with a dot, and sorts it.
+int file_list(int dir_fd, const char *path, struct strings *out);
+
+struct numbers {
+	uint32_t *items;
+	size_t count;
+};
+
+void numbers_deinit(struct numbers *list);
+void numbers_sort(struct numbers *list);
+
+// The N of every entry named PREFIX followed by N, ascending. Empty if the folder is unreadable.
+struct numbers file_list_numbered(int dir_fd, const char *path, const char *prefix);

@@ -1,0 +1,18 @@
+// Small language helpers that every module uses.
+#pragma once
+
+#include <stddef.h>
+#include <sys/param.h> // MIN and MAX, which evaluate their arguments twice
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NO_INLINE __attribute__((noinline))
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+// Declares `item` as a pointer to each of an array's first `count` elements in turn.
+#define FOR_EACH(item, array, count) \
+	for (__typeof__((array)[0]) *item = (array); (count) && item < (array) + (count); item++)

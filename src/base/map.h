@@ -1,0 +1,43 @@
+// A hash map from 64-bit keys to non-zero 64-bit values. A zeroed struct is an empty map.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct map_slot {
+	uint64_t key;
+	uint64_t value; // 0 in a free slot
+};
+
+struct map {
+	struct map_slot *slots;
+	size_t count, capacity; // the capacity is 0 or a power of two
+};
+
+void map_deinit(struct map *map);
+
+// Empties the map and keeps its memory.
+void map_clear(struct map *map);
+
+void map_set(struct map *map, uint64_t key, uint64_t value);
+void map_remove(struct map *map, uint64_t key);
+
+static inline size_t map_home(const struct map *map, uint64_t key)
+{
+	return (size_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (map->capacity - 1);
+}
+
+// The key's slot, or the free one where it would go. The map must have a capacity.
+static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
+{
+	size_t at = map_home(map, key);
+	while (map->slots[at].value && map->slots[at].key != key)
+		at = (at + 1) & (map->capacity - 1);
+	return &map->slots[at];
+}
+
+// 0 if the key is absent.
+static inline uint64_t map_get(const struct map *map, uint64_t key)
+{
+	return map->count ? map_probe(map, key)->value : 0;
+}

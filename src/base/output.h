@@ -1,0 +1,19 @@
+// An output file that takes its name only once it is complete, so a failed run leaves an existing
+// file as it was. "-" is standard output; a device or pipe is written in place.
+#pragma once
+
+#include "base/failure.h"
+
+struct output {
+	int fd;
+	char *path;
+	char *temporary_path; // NULL when writing in place
+};
+
+int output_open(struct output *output, const char *path, struct failure *err);
+
+// Syncs the file and renames it into place.
+int output_commit(struct output *output, struct failure *err);
+
+// Removes the temporary file unless it was committed. Accepts a failed output_open.
+void output_deinit(struct output *output);

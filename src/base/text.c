@@ -1,0 +1,126 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+char *text_next_line(char **cursor)
+{
+	char *line = *cursor;
+	if (!*line)
+		return NULL;
+	char *end = strchrnul(line, '\n');
+	*cursor = *end ? end + 1 : end;
+	*end = '\0';
+	return line;
+}
+
+char *text_next_word(char **cursor)
+{
+	char *word = *cursor + strspn(*cursor, TEXT_SPACE);
+	if (!*word)
+		return NULL;
+	char *end = word + strcspn(word, TEXT_SPACE);
+	*cursor = *end ? end + 1 : end;
+	*end = '\0';
+	return word;
+}
+
+size_t text_split(char *line, char **words, size_t capacity)
+{
+	size_t count = 0;
+	while (count < capacity && (words[count] = text_next_word(&line)))
+		count++;
+	return count;
+}
+
+char *text_trim(char *text)
+{
+	text += strspn(text, TEXT_SPACE);
+	size_t size = strlen(text);
+	while (size && strchr(TEXT_SPACE, text[size - 1]))
+		text[--size] = '\0';
+	return text;
+}
+
+bool text_equal(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+	size_t size = strlen(prefix);
+	return strncmp(text, prefix, size) == 0 ? text + size : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t size = strlen(text), suffix_size = strlen(suffix);
+	return size >= suffix_size && text_equal(text + size - suffix_size, suffix);
+}
+
+bool text_only_has(const char *text, const char *allowed)
+{
+	return *text && !text[strspn(text, allowed)];
+}
+
+bool text_to_u64(const char *text, uint64_t *value)
+{
+	if (!text_only_has(text, TEXT_DIGITS))
+		return false;
+	errno = 0;
+	*value = strtoull(text, NULL, 10);
+	return errno == 0;
+}
+
+uint64_t text_leading_u64(const char *text)
+{
+	return text ? strtoull(text, NULL, 10) : 0;
+}
+
+const char *text_value_of(const char *lines, const char *key)
+{
+	while (*lines) {
+		const char *rest = text_after(lines, key);
+		if (rest && *rest == ':')
+			return rest + 1 + strspn(rest + 1, " \t");
+		lines = strchrnul(lines, '\n');
+		lines += *lines == '\n';
+	}
+	return NULL;
+}
+
+// The size of the printable character that starts the text, or 0.
+static size_t printable_size(const uint8_t *text, size_t size)
+{
+	if (text[0] < 0x80)
+		return text[0] >= ' ' && text[0] != 0x7f;
+	if (text[0] < 0xc2 || text[0] > 0xf4)
+		return 0;
+	size_t length = 2 + (size_t)(text[0] >= 0xe0) + (size_t)(text[0] >= 0xf0);
+	if (length > size)
+		return 0;
+	uint32_t code = text[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3fU);
+	}
+	// Below 0xa0 are the C1 controls; the other minimums rule out overlong forms.
+	static const uint32_t minimum[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
+	bool surrogate = code >= 0xd800 && code <= 0xdfff;
+	return code >= minimum[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+void text_append_printable(struct buffer *out, const char *text, size_t size)
+{
+	for (size_t at = 0; at < size;) {
+		size_t length = printable_size((const uint8_t *)text + at, size - at);
+		if (length)
+			buffer_append(out, text + at, length);
+		else
+			buffer_printf(out, "\\x%02x", (uint8_t)text[at]);
+		at += MAX(length, 1);
+	}
+}

@@ -1,0 +1,44 @@
+// Taking apart the line-oriented text of tracefs and /proc.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define TEXT_DIGITS "0123456789"
+#define TEXT_HEX_DIGITS TEXT_DIGITS "abcdefABCDEF"
+#define TEXT_IDENTIFIER TEXT_DIGITS "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define TEXT_SPACE " \t\r\n"
+
+// Cut the next line or blank-separated word out of *cursor, in place. NULL at the end.
+char *text_next_line(char **cursor);
+char *text_next_word(char **cursor);
+
+// Cuts up to `capacity` words out of `line`, in place, and returns how many.
+size_t text_split(char *line, char **words, size_t capacity);
+
+// Removes white space at both ends, in place.
+char *text_trim(char *text);
+
+bool text_equal(const char *a, const char *b);
+
+// What follows `prefix`, or NULL if the text does not start with it.
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+// True if the text is not empty and has only characters of `allowed`.
+bool text_only_has(const char *text, const char *allowed);
+
+// True if the whole text is one decimal number that fits.
+bool text_to_u64(const char *text, uint64_t *value);
+
+// The decimal number at the start of the text, after any blanks; 0 if there is none or it is NULL.
+uint64_t text_leading_u64(const char *text);
+
+// In lines of "key: value", where the value of `key` starts. NULL if no line has it.
+const char *text_value_of(const char *lines, const char *key);
+
+// Appends the text with control characters and invalid UTF-8 written as \xNN.
+void text_append_printable(struct buffer *out, const char *text, size_t size);

@@ -1,0 +1,34 @@
+// The kernel's function names, by address.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/failure.h"
+
+enum { KALLSYMS_MAX_NAME = 512 };
+
+struct kallsyms;
+
+struct kernel_symbol {
+	uint64_t address;
+	char name[KALLSYMS_MAX_NAME + 1];
+};
+
+// Reads a file in the form of /proc/kallsyms, once and to its end. -EPERM if it hides addresses.
+int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct failure *err);
+
+// The running kernel's. If kptr_restrict hides addresses from root, lowers it while reading.
+int kallsyms_load_running(struct kallsyms **out, struct failure *err);
+
+void kallsyms_destroy(struct kallsyms *symbols); // accepts NULL
+
+// The nearest function at or below the address, within 1 MiB.
+bool kallsyms_find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *out);
+
+// A quick test that rules out most addresses that are not code.
+bool kallsyms_may_cover(const struct kallsyms *symbols, uint64_t address);
+
+size_t kallsyms_count(const struct kallsyms *symbols);
+size_t kallsyms_bytes(const struct kallsyms *symbols);

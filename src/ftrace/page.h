@@ -1,0 +1,99 @@
+// Walks the records of one ring-buffer page. No I/O, no allocation; any bytes are safe input.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/bytes.h"
+#include "base/macros.h"
+#include "trace_numbers.h"
+
+enum {
+	PAGE_MAX_SIZE = 16 << 20,
+	// Encoders load whole words, so this many readable bytes must follow every page.
+	PAGE_SLACK = 32,
+};
+
+// How a kernel lays out its pages. "Page" is a sub-buffer, whatever the CPU's page size.
+struct page_layout {
+	size_t size;
+	size_t long_size; // 4 or 8: the width of the commit word, and of the kernel's `long`
+	bool big_endian;
+};
+
+struct page_cursor {
+	const uint8_t *pos, *end;
+	uint64_t timestamp; // of the latest record, in trace-clock units
+	int fault;	    // FTRACE_STATUS_*, once the page has proved corrupt
+};
+
+struct page_loss {
+	bool happened;	// the kernel overwrote events before this page
+	uint64_t count; // 0 if the page had no room to say how many
+};
+
+struct page_record {
+	const uint8_t *data; // points into the page; at least 4 bytes
+	size_t size;
+};
+
+enum page_step { PAGE_RECORD, PAGE_END, PAGE_CORRUPT };
+
+static inline size_t page_capacity(const struct page_layout *layout)
+{
+	return layout->size - sizeof(uint64_t) - layout->long_size;
+}
+
+// How many bytes of records the header claims, unchecked.
+size_t page_data_size(const struct page_layout *layout, const uint8_t *page);
+
+// False, with cursor->fault set, if the header is impossible.
+bool page_open(struct page_cursor *cursor, const struct page_layout *layout, const uint8_t *page,
+	       struct page_loss *loss);
+
+// Handles the rare records for page_next. PAGE_RECORD with a NULL out->data means "go on".
+enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,
+				 struct page_record *out);
+
+enum { PAGE_TYPE_BITS = 5, PAGE_DELTA_BITS = 27, PAGE_MAX_SHORT_TYPE = 28 };
+
+// The header is a pair of bit fields, so their order follows the kernel's byte order.
+static ALWAYS_INLINE uint32_t page_header_type(uint32_t header, bool big_endian)
+{
+	return big_endian ? header >> PAGE_DELTA_BITS : header & ((1U << PAGE_TYPE_BITS) - 1);
+}
+
+static ALWAYS_INLINE uint32_t page_header_delta(uint32_t header, bool big_endian)
+{
+	return big_endian ? header & ((1U << PAGE_DELTA_BITS) - 1) : header >> PAGE_TYPE_BITS;
+}
+
+// Consumes padding and time records itself. *out is valid only after PAGE_RECORD.
+static ALWAYS_INLINE enum page_step page_next(struct page_cursor *cursor, bool big_endian,
+					      struct page_record *out)
+{
+	while (cursor->pos < cursor->end) {
+		uint32_t header = load_u32(cursor->pos, big_endian);
+		size_t type = page_header_type(header, big_endian);
+		if (LIKELY(type - 1 < PAGE_MAX_SHORT_TYPE &&
+			   4 + 4 * type <= (size_t)(cursor->end - cursor->pos))) {
+			*out = (struct page_record){ cursor->pos + 4, 4 * type };
+			cursor->pos += 4 + 4 * type;
+			cursor->timestamp += page_header_delta(header, big_endian);
+			return PAGE_RECORD;
+		}
+		// Copies, so that the caller's cursor and record can stay in registers.
+		struct page_cursor moved = *cursor;
+		struct page_record record;
+		enum page_step step = page_next_special(&moved, big_endian, &record);
+		*cursor = moved;
+		*out = record;
+		if (step != PAGE_RECORD || record.data)
+			return step;
+	}
+	return PAGE_END;
+}
+
+// What a FTRACE_STATUS_* means, for the log.
+const char *page_fault_text(int fault);

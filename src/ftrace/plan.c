@@ -1,0 +1,369 @@
+#include "ftrace/plan.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "ftrace/known_events.h"
+#include "wire/varint.h"
+#include "wire/writer.h"
+
+enum {
+	// Adding the kernel's event id gives a number that is the same in every instance and after a
+	// restart, which matters because Perfetto keeps the first descriptor that it sees.
+	FIRST_SELF_DESCRIBED_NUMBER = 65536,
+	// Perfetto drops events that have a higher field number.
+	LAST_FIELD_NUMBER = 31,
+	FRAMING_BOUND = 64,
+	COMM_SIZE = 16,
+};
+
+#define FOLDED_FIELD_NAME "more_fields"
+
+struct builder {
+	struct plan *plan;
+	const struct event_format *format;
+	const struct page_layout *layout;
+	const struct plan_request *request;
+};
+
+// A field of a self-described event.
+struct column {
+	struct field_access access;
+	char *name;
+};
+
+static uint32_t tag_bytes(uint32_t number, bool is_varint, uint8_t *size)
+{
+	uint8_t bytes[VARINT_MAX_SIZE];
+	uint32_t tag = WIRE_TAG(number, is_varint ? WIRE_VARINT : WIRE_DELIMITED);
+	*size = (uint8_t)(varint_put(bytes, tag) - bytes);
+	return load_u32(bytes, false);
+}
+
+struct number_step number_step_of(const struct field_access *field)
+{
+	uint8_t shift = (uint8_t)(64 - 8 * field->size);
+	return (struct number_step){
+		.mask = UINT64_MAX >> shift,
+		.sign = field->is_signed ? UINT64_C(1) << (63 - shift) : 0,
+		.offset = field->offset,
+		.shift = shift,
+	};
+}
+
+static void require_bytes(struct plan *plan, const struct field_access *field)
+{
+	plan->min_size = MAX(plan->min_size, field->offset + (field->trailing ? 0 : field->size));
+}
+
+// False if the format has no such plain integer.
+static bool find_number(struct builder *b, const char *name, struct number_step *out)
+{
+	const struct field_format *field = format_field(b->format, name);
+	if (!field)
+		return false;
+	struct field_access access = field_classify(b->format, field, b->layout);
+	if (!field_has_trait(&access, PLAIN))
+		return false;
+	require_bytes(b->plan, &access);
+	*out = number_step_of(&access);
+	return true;
+}
+
+static void add_number(struct plan *plan, struct number_step step, uint32_t number)
+{
+	step.tag = (uint16_t)tag_bytes(number, true, &step.tag_size);
+	*APPEND(plan->numbers, plan->number_count) = step;
+	plan->output_bound += FRAMING_BOUND;
+}
+
+static struct field_step make_step(struct builder *b, const struct field_access *access,
+				   const char *name)
+{
+	require_bytes(b->plan, access);
+	b->plan->needs_strings |= field_has_trait(access, POINTED);
+	// Quoting can double a value.
+	b->plan->output_bound +=
+		2 * field_output_bound(access, b->layout) + strlen(name) + FRAMING_BOUND;
+	return (struct field_step){ .access = *access, .name = xstrdup(name) };
+}
+
+static void add_field(struct builder *b, struct field_access access, const char *name,
+		      uint32_t number)
+{
+	bool is_varint = access.target & TO_INTEGER;
+	if (access.target == TO_REPEATED || (is_varint && field_has_trait(&access, PLAIN))) {
+		require_bytes(b->plan, &access);
+		uint32_t end = access.offset + access.size;
+		if (access.target == TO_REPEATED)
+			access.size = access.element_size;
+		for (; access.offset < end; access.offset += access.size)
+			add_number(b->plan, number_step_of(&access), number);
+		return;
+	}
+	struct field_step step = make_step(b, &access, name);
+	step.tag = (uint16_t)tag_bytes(number, is_varint, &step.tag_size);
+	*APPEND(b->plan->fields, b->plan->field_count) = step;
+}
+
+static void plan_compact(struct builder *b)
+{
+	struct compact_steps steps = { 0 };
+	const struct field_format *comm = NULL;
+	if (format_is(b->format, "sched", "sched_switch") && find_number(b, "next_pid", &steps.pid) &&
+	    find_number(b, "next_prio", &steps.prio) &&
+	    find_number(b, "prev_state", &steps.state_or_cpu)) {
+		steps.kind = COMPACT_SWITCH;
+		comm = format_field(b->format, "next_comm");
+	} else if (format_is(b->format, "sched", "sched_waking") &&
+		   find_number(b, "pid", &steps.pid) && find_number(b, "prio", &steps.prio) &&
+		   find_number(b, "target_cpu", &steps.state_or_cpu) &&
+		   find_number(b, "common_flags", &steps.flags)) {
+		steps.kind = COMPACT_WAKING;
+		comm = format_field(b->format, "comm");
+	}
+	if (comm && comm->size == COMM_SIZE &&
+	    field_classify(b->format, comm, b->layout).type == FIELD_FIXED_STRING) {
+		steps.comm_offset = comm->offset;
+		b->plan->min_size = MAX(b->plan->min_size, comm->offset + comm->size);
+		b->plan->compact = steps;
+	} else {
+		b->plan->compact_unfit = format_is(b->format, "sched", "sched_switch");
+	}
+}
+
+static uint32_t plan_message(struct builder *b, const struct known_event *known)
+{
+	FOR_EACH(field, b->format->fields, b->format->field_count) {
+		if (field_is_common(field))
+			continue;
+		const struct known_field *place = known_field_find(known, field->name);
+		struct field_access access = field_classify(b->format, field, b->layout);
+		const struct field_type_info *type = &field_types[access.type];
+		if (!place) {
+			strings_add(&b->plan->left_out, field->name);
+		} else if (!(place->target & type->targets)) {
+			strings_addf(&b->plan->left_out, "%s (now a %s)", field->name, type->name);
+		} else {
+			access.target = place->target;
+			add_field(b, access, field->name, place->number);
+		}
+	}
+	// Without its pid, which some kernels leave out, Perfetto would rename thread 0.
+	if (format_is(b->format, "task", "task_rename") && !format_field(b->format, "pid"))
+		add_number(b->plan, b->plan->pid, known_field_find(known, "pid")->number);
+	plan_compact(b);
+	return known->number;
+}
+
+static uint32_t plan_kprobe(struct builder *b)
+{
+	wire_string(&b->plan->literal, KPROBE_EVENT_NAME, b->request->kprobe_function);
+	wire_int(&b->plan->literal, KPROBE_EVENT_TYPE, b->request->kprobe_type);
+	return FTRACE_EVENT_KPROBE_EVENT;
+}
+
+// The event's fields, and then the name of each pointed-at function: Perfetto shows interned names
+// only in a few of its own messages.
+static size_t list_columns(struct builder *b, struct column **out)
+{
+	struct column *columns = NULL;
+	size_t count = 0;
+	FOR_EACH(field, b->format->fields, b->format->field_count)
+		if (!field_is_common(field))
+			*APPEND(columns, count) = (struct column){
+				field_classify(b->format, field, b->layout), xstrdup(field->name)
+			};
+	for (size_t i = 0, own_count = count; i < own_count && count < LAST_FIELD_NUMBER; i++) {
+		if (!field_has_trait(&columns[i].access, CODE))
+			continue;
+		struct column twin = { columns[i].access, xasprintf("%s_symbol", columns[i].name) };
+		twin.access.type = FIELD_SYMBOL_NAME;
+		twin.access.target = TO_DISPLAY;
+		*APPEND(columns, count) = twin;
+	}
+	*out = columns;
+	return count;
+}
+
+static bool is_wanted(const struct builder *b, const struct column *column)
+{
+	return column->access.type != FIELD_SYMBOL_NAME || b->request->has_symbols;
+}
+
+static struct buffer *add_labelled(struct builder *b, const struct column *column)
+{
+	struct field_step step = make_step(b, &column->access, column->name);
+	*APPEND(b->plan->labelled, b->plan->labelled_count) = step;
+	return &b->plan->labelled[b->plan->labelled_count - 1].label;
+}
+
+static uint32_t plan_old_generic(struct builder *b, const struct column *columns, size_t count)
+{
+	b->plan->label_style = LABELS_GENERIC;
+	wire_string(&b->plan->literal, GENERIC_FTRACE_EVENT_EVENT_NAME, b->format->name);
+	FOR_EACH(column, columns, count) {
+		if (!is_wanted(b, column))
+			continue;
+		struct buffer *label = add_labelled(b, column);
+		wire_string(label, GENERIC_FTRACE_EVENT_FIELD_NAME, column->name);
+		if (column->access.target == TO_DISPLAY)
+			wire_varint(label, WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_STR_VALUE, WIRE_DELIMITED));
+		else if (column->access.target == TO_INT64)
+			wire_varint(label, WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_INT_VALUE, WIRE_VARINT));
+		else
+			wire_varint(label, WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_UINT_VALUE, WIRE_VARINT));
+	}
+	return FTRACE_EVENT_GENERIC;
+}
+
+static void describe_field(struct buffer *out, const char *name, uint32_t number, unsigned target)
+{
+	size_t field = wire_begin(out, DESCRIPTOR_PROTO_FIELD);
+	wire_string(out, FIELD_DESCRIPTOR_PROTO_NAME, name);
+	wire_uint(out, FIELD_DESCRIPTOR_PROTO_NUMBER, number);
+	wire_uint(out, FIELD_DESCRIPTOR_PROTO_TYPE,
+		  target == TO_DISPLAY ? FIELD_DESCRIPTOR_PROTO_TYPE_STRING
+		  : target == TO_INT64 ? FIELD_DESCRIPTOR_PROTO_TYPE_INT64
+				       : FIELD_DESCRIPTOR_PROTO_TYPE_UINT64);
+	wire_end(out, field);
+}
+
+static void plan_folded(struct builder *b, struct column *columns, size_t count)
+{
+	b->plan->label_style = LABELS_FOLDED;
+	FOR_EACH(column, columns, count) {
+		column->access.target = TO_DISPLAY;
+		buffer_printf(add_labelled(b, column), " %s=", column->name);
+	}
+	describe_field(&b->plan->descriptor, FOLDED_FIELD_NAME, LAST_FIELD_NUMBER, TO_DISPLAY);
+	b->plan->labelled->tag =
+		(uint16_t)tag_bytes(LAST_FIELD_NUMBER, false, &b->plan->labelled->tag_size);
+}
+
+static uint32_t plan_dense(struct builder *b, struct column *columns, size_t count)
+{
+	uint32_t number = FIRST_SELF_DESCRIBED_NUMBER + b->format->id;
+	struct buffer *out = &b->plan->descriptor;
+	size_t entry = wire_begin(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTORS);
+	wire_uint(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_FIELD_ID, number);
+	wire_string(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_GROUP_NAME, b->format->group);
+	size_t message = wire_begin(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_EVENT_DESCRIPTOR);
+	wire_string(out, DESCRIPTOR_PROTO_NAME, b->format->name);
+
+	size_t direct = count > LAST_FIELD_NUMBER ? LAST_FIELD_NUMBER - 1 : count;
+	for (uint32_t i = 0; i < direct; i++) {
+		describe_field(out, columns[i].name, i + 1, columns[i].access.target);
+		if (is_wanted(b, &columns[i]))
+			add_field(b, columns[i].access, columns[i].name, i + 1);
+	}
+	if (direct < count)
+		plan_folded(b, columns + direct, count - direct);
+	wire_end(out, message);
+	wire_end(out, entry);
+	return number;
+}
+
+static uint32_t plan_self_described(struct builder *b)
+{
+	struct column *columns;
+	size_t count = list_columns(b, &columns);
+	uint32_t number = b->request->old_generic ? plan_old_generic(b, columns, count)
+						  : plan_dense(b, columns, count);
+	FOR_EACH(column, columns, count)
+		free(column->name);
+	free(columns);
+	return number;
+}
+
+static void add_note(struct plan *plan, struct number_step number, int kind)
+{
+	*APPEND(plan->notes, plan->note_count) = (struct note_step){ number, kind };
+}
+
+static void add_notes_by_trait(struct builder *b, unsigned trait, int kind)
+{
+	FOR_EACH(field, b->format->fields, b->format->field_count) {
+		struct field_access access = field_classify(b->format, field, b->layout);
+		// A note must not make a record too short that the message could do with.
+		if (field_has_trait(&access, trait) && access.offset + access.size <= b->plan->min_size)
+			add_note(b->plan, number_step_of(&access), kind);
+	}
+}
+
+static void plan_notes(struct builder *b)
+{
+	struct number_step number;
+	if (format_is(b->format, "task", "task_rename"))
+		add_note(b->plan, find_number(b, "pid", &number) ? number : b->plan->pid, NOTE_RENAME);
+	add_notes_by_trait(b, TASK, NOTE_TASK);
+	add_notes_by_trait(b, DEVICE, NOTE_DEVICE);
+	add_notes_by_trait(b, INODE, NOTE_INODE);
+
+	struct number_step result;
+	if (format_is(b->format, "raw_syscalls", "sys_exit") && find_number(b, "id", &number) &&
+	    find_number(b, "ret", &result)) {
+		add_note(b->plan, number, NOTE_SYSCALL);
+		add_note(b->plan, result, NOTE_RESULT);
+	}
+}
+
+int plan_create(struct plan **out, const struct event_format *format,
+		const struct page_layout *layout, const struct plan_request *request,
+		struct failure *err)
+{
+	struct plan *plan = xcalloc(1, sizeof(*plan));
+	struct builder b = { plan, format, layout, request };
+	plan->name = xasprintf("%s/%s", format->group, format->name);
+	plan->gate = request->gate;
+	find_number(&b, "common_pid", &plan->pid); // a hypervisor's events have none, and get 0
+	FOR_EACH(declaration, format->unreadable.items, format->unreadable.count)
+		strings_addf(&plan->left_out, "\"%s\" (names no field)", *declaration);
+
+	const struct known_event *known = known_event_find(format->group, format->name);
+	uint32_t number;
+	if (request->encoding == ENCODING_KPROBE)
+		number = plan_kprobe(&b);
+	else if (request->encoding == ENCODING_MESSAGE && known)
+		number = plan_message(&b, known);
+	else
+		number = plan_self_described(&b);
+	plan->tag = tag_bytes(number, false, &plan->tag_size);
+	plan->has_extras = plan->literal.size || plan->labelled_count;
+	plan->output_bound += plan->literal.size + 2 * (uint64_t)FRAMING_BOUND;
+	plan_notes(&b);
+
+	if (plan->output_bound > PLAN_MAX_EVENT_BYTES) {
+		plan_destroy(plan);
+		return refuse(err, "%s/%s: one event could take more than %d MiB", format->group,
+			      format->name, PLAN_MAX_EVENT_BYTES >> 20);
+	}
+	*out = plan;
+	return 0;
+}
+
+static void free_steps(struct field_step *steps, size_t count)
+{
+	FOR_EACH(step, steps, count) {
+		free(step->name);
+		buffer_deinit(&step->label);
+	}
+	free(steps);
+}
+
+void plan_destroy(struct plan *plan)
+{
+	if (!plan)
+		return;
+	free(plan->numbers);
+	free_steps(plan->fields, plan->field_count);
+	free_steps(plan->labelled, plan->labelled_count);
+	free(plan->notes);
+	buffer_deinit(&plan->literal);
+	buffer_deinit(&plan->descriptor);
+	strings_deinit(&plan->left_out);
+	free(plan->name);
+	free(plan);
+}

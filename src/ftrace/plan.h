@@ -1,0 +1,115 @@
+// A plan is all the decisions for one event, made once from its format: flat lists of steps that
+// the record encoder runs without looking anything up.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/failure.h"
+#include "ftrace/field_types.h"
+
+enum { PLAN_MAX_EVENT_BYTES = 64 << 20 };
+
+// A plain integer of any size and sign, read without a branch.
+struct number_step {
+	uint64_t mask, sign;
+	uint32_t offset;
+	uint16_t tag; // its bytes, little-endian
+	uint8_t tag_size;
+	uint8_t shift; // for big-endian data
+};
+
+static ALWAYS_INLINE uint64_t number_load(const struct number_step *step, const uint8_t *record,
+					  bool big_endian)
+{
+	uint64_t word = load_u64(record + step->offset, big_endian);
+	word = (big_endian ? word >> step->shift : word) & step->mask;
+	return (word ^ step->sign) - step->sign;
+}
+
+struct number_step number_step_of(const struct field_access *field);
+
+// Any other field, through its encoder.
+struct field_step {
+	struct field_access access;
+	uint16_t tag;
+	uint8_t tag_size;
+	uint64_t failures; // events in which the value could not be carried
+	char *name;
+	struct buffer label; // what precedes the value of a labelled field
+};
+
+// How the fields that carry their own names are written.
+enum label_style {
+	LABELS_FOLDED, // "name=value" in one last text field
+	LABELS_GENERIC // each a GenericFtraceEvent.Field
+};
+
+// A field whose value another data source wants to hear of.
+struct note_step {
+	struct number_step number;
+	enum { NOTE_TASK, NOTE_RENAME, NOTE_DEVICE, NOTE_INODE, NOTE_SYSCALL, NOTE_RESULT } kind;
+};
+
+enum compact_kind { COMPACT_NONE, COMPACT_SWITCH, COMPACT_WAKING };
+
+struct compact_steps {
+	enum compact_kind kind;
+	struct number_step pid, prio;
+	struct number_step state_or_cpu; // a switch's prev_state, a waking's target_cpu
+	struct number_step flags;
+	uint32_t comm_offset;
+};
+
+struct event_gate;
+
+struct plan {
+	// What every event needs comes first, to share a cache line.
+	uint32_t min_size; // of a record
+	uint32_t tag;	   // of the event's message in FtraceEvent: its bytes, little-endian
+	uint8_t tag_size;
+	bool used;	 // by the bundle being built
+	bool has_extras; // a literal or labelled fields
+	enum compact_kind active_compact;
+	size_t number_count, field_count;
+	struct number_step *numbers;
+	struct field_step *fields;
+	const struct event_gate *gate; // borrowed; NULL lets every event through
+	struct number_step pid;
+
+	struct compact_steps compact;
+	bool compact_unfit; // a sched_switch whose format rules the compact encoding out
+	struct buffer literal; // fields that are the same in every event
+	struct field_step *labelled;
+	size_t labelled_count;
+	enum label_style label_style;
+	struct note_step *notes;
+	size_t note_count;
+	struct buffer descriptor; // the bundle field that describes a self-described event
+	bool needs_strings;
+	bool ever_used;
+	uint64_t output_bound; // for one event
+	char *name;	       // GROUP/NAME
+	struct strings left_out; // fields that the message has no place for
+};
+
+enum event_encoding {
+	ENCODING_MESSAGE,	 // Perfetto's message if there is one, else self-described
+	ENCODING_SELF_DESCRIBED, // whether or not there is a message
+	ENCODING_KPROBE,	 // only the name of a probed function
+};
+
+struct plan_request {
+	enum event_encoding encoding;
+	bool old_generic; // self-described events name their fields in every event
+	bool has_symbols;
+	const char *kprobe_function;
+	int kprobe_type; // KPROBE_EVENT_KPROBE_TYPE_*
+	const struct event_gate *gate;
+};
+
+int plan_create(struct plan **out, const struct event_format *format,
+		const struct page_layout *layout, const struct plan_request *request,
+		struct failure *err);
+void plan_destroy(struct plan *plan);

@@ -1,0 +1,43 @@
+// A socket that carries IPCFrames, each after its length. It never blocks the loop.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <uv.h>
+
+#include "ipc.pb-c.h"
+
+enum {
+	CHANNEL_MAX_FRAME = 128 << 10, // with its length word
+	CHANNEL_MAX_BACKLOG = 8 << 20,
+};
+
+struct channel;
+
+struct channel_handler {
+	// Must not destroy the channel; channel_abort ends it instead.
+	void (*on_frame)(void *context, const Pb__IPCFrame *frame);
+	// The last call. It may destroy the channel.
+	void (*on_closed)(void *context, const char *reason);
+	void *context;
+};
+
+// Takes the socket, which must be non-blocking. NULL if the loop cannot watch it.
+struct channel *channel_create(uv_loop_t *loop, int fd, struct channel_handler handler);
+void channel_destroy(struct channel *channel);
+
+// Sends the frame or queues it. A failure shows up later, as on_closed.
+void channel_send(struct channel *channel, const Pb__IPCFrame *frame);
+
+// Ends the connection. on_closed follows from the loop, with this reason, which is borrowed.
+void channel_abort(struct channel *channel, const char *reason);
+
+// The descriptor that came with this or an earlier frame, or -1. The caller owns it.
+int channel_take_fd(struct channel *channel);
+
+// Bytes that the socket has not taken yet.
+size_t channel_backlog(const struct channel *channel);
+
+// Blocks for up to the given time, or until some of the backlog has been sent. No frame is handled
+// meanwhile. False if the peer has gone.
+bool channel_pause(struct channel *channel, long microseconds);

@@ -1,0 +1,35 @@
+// Calls the methods of one port of a trace service, by name.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/failure.h"
+#include "ipc/channel.h"
+
+struct client;
+
+struct client_handler {
+	void (*on_bound)(void *context); // calls can be made from now on
+	// The last call. It may destroy the client; no other callback may.
+	void (*on_closed)(void *context, const char *reason);
+	void *context;
+};
+
+struct reply {
+	bool success, has_more;
+	const uint8_t *data;
+	size_t size;
+};
+
+typedef void reply_handler(void *context, const struct reply *reply);
+
+int client_create(struct client **out, uv_loop_t *loop, const char *socket_name, const char *port,
+		  struct client_handler handler, struct failure *err);
+void client_destroy(struct client *client); // accepts NULL
+
+// `arguments` is a protobuf-c message, or NULL for none. Without on_reply, no reply is asked for.
+// False if the service has no such method.
+bool client_call(struct client *client, const char *method, const void *arguments,
+		 reply_handler *on_reply);
+
+struct channel *client_channel(struct client *client);

@@ -1,0 +1,38 @@
+// One connection of a producer to a trace service: the handshake, commands, and acknowledgements.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/failure.h"
+#include "ipc/trace_writer.h"
+#include "producer_port.pb-c.h"
+
+struct producer_port;
+
+// The port acknowledges a start, stop or flush when its callback returns. Configs are borrowed.
+struct producer_handler {
+	void (*on_connected)(void *context); // register the data sources here
+	void (*on_ready)(void *context);     // the service has seen them all
+	void (*on_setup)(void *context, uint64_t id, const Pb__DataSourceConfig *config);
+	void (*on_start)(void *context, uint64_t id, const Pb__DataSourceConfig *config);
+	void (*on_stop)(void *context, uint64_t id);
+	void (*on_flush)(void *context, const uint64_t *ids, size_t count);
+	void (*on_clear)(void *context, uint64_t id);
+	// The last call. It may destroy the port; no other callback may.
+	void (*on_closed)(void *context, const char *reason);
+	void *context;
+};
+
+int producer_port_create(struct producer_port **out, uv_loop_t *loop, const char *socket_name,
+			 const char *producer_name, const struct producer_handler *handler,
+			 struct failure *err);
+
+// Gives what is still queued a moment to leave. All writers must have been destroyed.
+void producer_port_destroy(struct producer_port *port); // accepts NULL
+
+void producer_port_register(struct producer_port *port, const char *name, bool handles_clear);
+
+// Only from on_setup or on_start.
+struct trace_writer *producer_port_open_writer(struct producer_port *port,
+					       const Pb__DataSourceConfig *config);

@@ -1,0 +1,64 @@
+// The shared memory buffer between a producer and a service: its layout, and the states of its
+// chunks. No other module touches a state word.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/failure.h"
+
+enum {
+	SMB_MAX_SIZE = 32 << 20,
+	SMB_CHUNK_HEADER_SIZE = 8,
+	SMB_FRAGMENT_HEADER_SIZE = 4,
+	SMB_MAX_FRAGMENTS = 1023,
+	SMB_MAX_WRITER_ID = 32767,
+	// As the size of a fragment: its packet was given up.
+	SMB_FRAGMENT_ABANDONED = 0x0fffffff,
+};
+
+enum smb_chunk_flag {
+	SMB_CONTINUES_PREVIOUS = 1 << 0,
+	SMB_CONTINUES_IN_NEXT = 1 << 1,
+	SMB_NEEDS_PATCHING = 1 << 2,
+};
+
+struct smb {
+	uint8_t *base;
+	size_t size, page_size;
+};
+
+struct smb_chunk {
+	uint8_t *start; // its header; NULL for no chunk
+	size_t size;
+	uint32_t page;
+};
+
+struct smb_chunk_header {
+	uint32_t chunk_id;
+	uint16_t writer_id, fragment_count;
+	uint8_t flags;
+};
+
+// Maps the service's memory. The descriptor is borrowed.
+int smb_map(struct smb *smb, int fd, size_t page_size, struct failure *err);
+
+// Private memory with the same layout, for a service on another machine.
+int smb_allocate(struct smb *smb, size_t size, size_t page_size, struct failure *err);
+
+void smb_deinit(struct smb *smb); // accepts a zeroed struct
+
+// Takes a free page as one chunk, "being written". It takes the lowest, so pages that are never
+// needed never become resident.
+bool smb_acquire(const struct smb *smb, struct smb_chunk *chunk);
+
+// Writes the header and marks the chunk complete. It must not be touched again.
+void smb_complete(const struct smb *smb, const struct smb_chunk *chunk,
+		  struct smb_chunk_header header);
+
+// Frees the page of a complete chunk in private memory.
+void smb_recycle(const struct smb *smb, const struct smb_chunk *chunk);
+
+// A fragment's size, as a varint padded to SMB_FRAGMENT_HEADER_SIZE.
+void smb_put_fragment_size(uint8_t *out, uint32_t size);

@@ -1,0 +1,203 @@
+#include "ipc/trace_writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "producer_port.pb-c.h"
+#include "trace_numbers.h"
+#include "wire/message.h"
+#include "wire/varint.h"
+
+// With less room than this, a fragment is not worth its header.
+enum { MIN_FRAGMENT_ROOM = 16 };
+
+struct trace_writer {
+	struct packet_sink sink;
+	struct trace_writers *group;
+	struct trace_writer *next;
+	uint32_t target_buffer;
+	bool may_wait;
+
+	struct smb_chunk chunk;
+	struct smb_chunk_header header;
+	size_t used; // of the chunk
+
+	bool has_written;
+	bool lost_previous;
+	bool packet_left_open; // the service has the start of a packet that will never end
+	uint64_t dropped_packets;
+};
+
+void trace_writer_flush(struct trace_writer *writer)
+{
+	if (!writer->chunk.start)
+		return;
+	// The service copies the whole chunk, and the rest of it may be from another session.
+	memset(writer->chunk.start + writer->used, 0, writer->chunk.size - writer->used);
+	chunk_pool_submit(writer->group->pool, &writer->chunk, writer->header, writer->target_buffer);
+	writer->chunk.start = NULL;
+	writer->header.chunk_id++;
+}
+
+static bool take_chunk(struct trace_writer *writer, uint8_t flags)
+{
+	struct chunk_pool *pool = writer->group->pool;
+	if (!chunk_pool_try(pool, &writer->chunk)) {
+		// Quiet writers may be sitting on all the chunks.
+		for (struct trace_writer *other = writer->group->first; other; other = other->next)
+			trace_writer_flush(other);
+		if (!writer->may_wait || !chunk_pool_wait(pool, &writer->chunk))
+			return false;
+	}
+	writer->used = SMB_CHUNK_HEADER_SIZE;
+	writer->header.fragment_count = 0;
+	writer->header.flags = flags;
+	return true;
+}
+
+// Returns where the fragment's bytes go.
+static uint8_t *add_fragment(struct trace_writer *writer, uint32_t stated_size, size_t size)
+{
+	uint8_t *start = writer->chunk.start + writer->used;
+	smb_put_fragment_size(start, stated_size);
+	writer->used += SMB_FRAGMENT_HEADER_SIZE + size;
+	writer->header.fragment_count++;
+	return start + SMB_FRAGMENT_HEADER_SIZE;
+}
+
+static bool make_room(struct trace_writer *writer)
+{
+	if (writer->packet_left_open) {
+		if (!take_chunk(writer, SMB_CONTINUES_PREVIOUS))
+			return false;
+		// The service skips the rest of a chunk after this mark.
+		add_fragment(writer, SMB_FRAGMENT_ABANDONED, 0);
+		trace_writer_flush(writer);
+		writer->packet_left_open = false;
+	}
+	if (writer->chunk.size - writer->used < MIN_FRAGMENT_ROOM ||
+	    writer->header.fragment_count == SMB_MAX_FRAGMENTS)
+		trace_writer_flush(writer);
+	return writer->chunk.start || take_chunk(writer, 0);
+}
+
+// Reads through a packet's marks and then its pieces.
+struct packet_reader {
+	struct span current;
+	const struct span *next;
+};
+
+static void read_packet(struct packet_reader *reader, uint8_t *out, size_t size)
+{
+	while (size) {
+		while (!reader->current.size)
+			reader->current = *reader->next++;
+		size_t part = MIN(size, reader->current.size);
+		out = mempcpy(out, reader->current.data, part);
+		reader->current.data = (const uint8_t *)reader->current.data + part;
+		reader->current.size -= part;
+		size -= part;
+	}
+}
+
+static bool copy_packet(struct trace_writer *writer, struct packet_reader reader, size_t left)
+{
+	if (!make_room(writer))
+		return false;
+	for (;;) {
+		size_t size = MIN(left, writer->chunk.size - writer->used - SMB_FRAGMENT_HEADER_SIZE);
+		read_packet(&reader, add_fragment(writer, (uint32_t)size, size), size);
+		left -= size;
+		if (!left)
+			return true;
+		writer->header.flags |= SMB_CONTINUES_IN_NEXT;
+		trace_writer_flush(writer);
+		if (!take_chunk(writer, SMB_CONTINUES_PREVIOUS)) {
+			writer->packet_left_open = true;
+			return false;
+		}
+	}
+}
+
+static uint8_t *put_mark(uint8_t *out, uint32_t number)
+{
+	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), true);
+}
+
+static bool write_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
+{
+	struct trace_writer *writer = (struct trace_writer *)sink;
+	uint8_t marks[4 * VARINT_MAX_SIZE], *end = marks;
+	if (!writer->has_written && !writer->lost_previous)
+		end = put_mark(end, TRACE_PACKET_FIRST_PACKET_ON_SEQUENCE);
+	if (writer->lost_previous)
+		end = put_mark(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED);
+
+	struct packet_reader reader = { { marks, (size_t)(end - marks) }, pieces };
+	bool written = copy_packet(writer, reader, reader.current.size + spans_size(pieces, count));
+	writer->has_written |= written;
+	writer->lost_previous = !written;
+	writer->dropped_packets += !written;
+	return written;
+}
+
+static bool id_in_use(const struct trace_writers *writers, uint16_t id)
+{
+	for (const struct trace_writer *writer = writers->first; writer; writer = writer->next)
+		if (writer->header.writer_id == id)
+			return true;
+	return false;
+}
+
+struct trace_writer *trace_writer_create(struct trace_writers *writers, uint32_t target_buffer,
+					 bool may_wait)
+{
+	// In rotation: a reused id could collide with its old chunks in the service's buffer.
+	do
+		writers->last_id = (uint16_t)(writers->last_id % SMB_MAX_WRITER_ID + 1);
+	while (id_in_use(writers, writers->last_id));
+
+	struct trace_writer *writer = xmalloc(sizeof(*writer));
+	*writer = (struct trace_writer){
+		.sink.write = write_packet,
+		.group = writers,
+		.next = writers->first,
+		.target_buffer = target_buffer,
+		.may_wait = may_wait,
+		.header.writer_id = writers->last_id,
+	};
+	writers->first = writer;
+
+	Pb__RegisterTraceWriterRequest request = PB__REGISTER_TRACE_WRITER_REQUEST__INIT;
+	PB_SET(&request, trace_writer_id, writer->header.writer_id);
+	PB_SET(&request, target_buffer, target_buffer);
+	client_call(writers->client, "RegisterTraceWriter", &request, NULL);
+	return writer;
+}
+
+void trace_writer_destroy(struct trace_writer *writer)
+{
+	struct trace_writers *writers = writer->group;
+	trace_writer_flush(writer);
+	chunk_pool_commit(writers->pool);
+	Pb__UnregisterTraceWriterRequest request = PB__UNREGISTER_TRACE_WRITER_REQUEST__INIT;
+	PB_SET(&request, trace_writer_id, writer->header.writer_id);
+	client_call(writers->client, "UnregisterTraceWriter", &request, NULL);
+
+	struct trace_writer **link = &writers->first;
+	while (*link != writer)
+		link = &(*link)->next;
+	*link = writer->next;
+	free(writer);
+}
+
+struct packet_sink *trace_writer_sink(struct trace_writer *writer)
+{
+	return &writer->sink;
+}
+
+uint64_t trace_writer_dropped_packets(const struct trace_writer *writer)
+{
+	return writer->dropped_packets;
+}

@@ -1,0 +1,33 @@
+// A packet sink that cuts packets into the chunks of shared memory. Packets arrive whole, so no
+// chunk ever needs a patch.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "ipc/chunk_pool.h"
+#include "wire/sink.h"
+
+struct trace_writer;
+
+// The writers of one connection. Zero it, and set the first two.
+struct trace_writers {
+	struct client *client;
+	struct chunk_pool *pool;
+	struct trace_writer *first;
+	uint16_t last_id;
+};
+
+// With `may_wait`, a full buffer makes the writer wait a bounded time before it drops a packet.
+struct trace_writer *trace_writer_create(struct trace_writers *writers, uint32_t target_buffer,
+					 bool may_wait);
+
+// Flushes it first.
+void trace_writer_destroy(struct trace_writer *writer);
+
+struct packet_sink *trace_writer_sink(struct trace_writer *writer);
+
+// Submits the chunk being filled.
+void trace_writer_flush(struct trace_writer *writer);
+
+uint64_t trace_writer_dropped_packets(const struct trace_writer *writer);

@@ -1,0 +1,188 @@
+#include "producer/producer.h"
+
+#include <libgen.h>
+#include <string.h>
+#include <sys/inotify.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+#include "ipc/address.h"
+#include "producer/ftrace_hub.h"
+#include "producer/sources.h"
+
+// Configs select producers by name, and existing ones expect this.
+#define PRODUCER_NAME "perfetto.traced_probes"
+
+enum { FIRST_RETRY_MS = 100, LONGEST_RETRY_MS = 30000, AFTER_BIND_MS = 10 };
+
+struct producer {
+	struct producer_options options;
+	struct source_host host;
+	struct producer_port *port; // NULL between connections
+	struct timer *retry_timer;
+	uint64_t retry_ms;
+	struct failure last_failure; // so that each is logged once
+
+	// Notices a socket file appearing, so that a long pause need not be sat out.
+	int inotify_fd;
+	struct watch *inotify_watch;
+};
+
+static const char *socket_name(const struct producer *producer)
+{
+	return producer->options.socket_name ? producer->options.socket_name
+					     : address_of_producer_socket();
+}
+
+static void stop_watching(struct producer *producer)
+{
+	watch_destroy(TAKE_PTR(producer->inotify_watch));
+	close_fd(&producer->inotify_fd);
+}
+
+static void on_folder_changed(void *context, int events)
+{
+	(void)events;
+	struct producer *producer = context;
+	const char *path = socket_name(producer), *slash = strrchr(path, '/');
+	_Alignas(struct inotify_event) char changes[1024];
+	ssize_t size = read(producer->inotify_fd, changes, sizeof(changes));
+	for (ssize_t at = 0; at < size;) {
+		const struct inotify_event *change = (const struct inotify_event *)(changes + at);
+		if (change->len && text_equal(change->name, slash ? slash + 1 : path)) {
+			// The file appears on bind, a moment before the service listens.
+			producer->retry_ms = FIRST_RETRY_MS;
+			timer_start(producer->retry_timer, AFTER_BIND_MS);
+		}
+		at += (ssize_t)(sizeof(*change) + change->len);
+	}
+}
+
+static void watch_for_socket(struct producer *producer, const char *name)
+{
+	if (!address_is_path(name))
+		return;
+	if (producer->inotify_fd < 0) {
+		producer->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+		if (producer->inotify_fd < 0)
+			return;
+		producer->inotify_watch = watch_create(producer->host.loop, producer->inotify_fd,
+						       on_folder_changed, producer);
+		if (producer->inotify_watch)
+			watch_set(producer->inotify_watch, UV_READABLE);
+	}
+	AUTO_FREE char *copy = xstrdup(name);
+	inotify_add_watch(producer->inotify_fd, dirname(copy), IN_CREATE | IN_MOVED_TO);
+}
+
+static void retry_later(struct producer *producer, const struct failure *cause)
+{
+	if (!text_equal(cause->message, producer->last_failure.message))
+		log_warning("%s; will keep trying", cause->message);
+	producer->last_failure = *cause;
+	watch_for_socket(producer, socket_name(producer));
+	timer_start(producer->retry_timer, producer->retry_ms);
+	producer->retry_ms = MIN(2 * producer->retry_ms, LONGEST_RETRY_MS);
+}
+
+static void on_connected(void *context)
+{
+	struct producer *producer = context;
+	sources_register(producer->port);
+}
+
+static void on_ready(void *context)
+{
+	struct producer *producer = context;
+	log_info("connected to %s", socket_name(producer));
+	stop_watching(producer);
+	producer->retry_ms = FIRST_RETRY_MS;
+	producer->last_failure.message[0] = '\0';
+	if (producer->options.on_ready)
+		producer->options.on_ready(producer->options.context);
+	producer->options.on_ready = NULL;
+}
+
+static void on_setup(void *context, uint64_t id, const Pb__DataSourceConfig *config)
+{
+	struct producer *producer = context;
+	sources_setup(&producer->host, producer->port, id, config);
+}
+
+static void on_start(void *context, uint64_t id, const Pb__DataSourceConfig *config)
+{
+	struct producer *producer = context;
+	on_setup(context, id, config); // Android 9's service sends no setup
+	sources_start(&producer->host, id);
+}
+
+static void on_stop(void *context, uint64_t id)
+{
+	sources_stop(&((struct producer *)context)->host, id);
+}
+
+static void on_flush(void *context, const uint64_t *ids, size_t count)
+{
+	sources_flush(&((struct producer *)context)->host, ids, count);
+}
+
+static void on_clear(void *context, uint64_t id)
+{
+	sources_clear(&((struct producer *)context)->host, id);
+}
+
+static void disconnect(struct producer *producer)
+{
+	sources_stop_all(&producer->host);
+	producer_port_destroy(TAKE_PTR(producer->port));
+}
+
+static void on_closed(void *context, const char *reason)
+{
+	struct producer *producer = context;
+	struct failure cause;
+	failure_set(&cause, 0, "lost the connection to %s: %s", socket_name(producer), reason);
+	disconnect(producer);
+	retry_later(producer, &cause);
+}
+
+static void connect_now(void *context)
+{
+	struct producer *producer = context;
+	if (producer->port)
+		return;
+	const struct producer_handler handler = {
+		on_connected, on_ready, on_setup, on_start, on_stop,
+		on_flush,     on_clear, on_closed, producer,
+	};
+	struct failure err;
+	if (producer_port_create(&producer->port, producer->host.loop, socket_name(producer),
+				 PRODUCER_NAME, &handler, &err) < 0)
+		retry_later(producer, &err);
+}
+
+struct producer *producer_create(uv_loop_t *loop, const struct producer_options *options)
+{
+	struct producer *producer = xmalloc(sizeof(*producer));
+	*producer = (struct producer){
+		.options = *options,
+		.host = { .loop = loop, .ftrace = ftrace_hub_create(loop, options->tracefs_path) },
+		.retry_timer = loop_timer_create(loop, connect_now, producer),
+		.retry_ms = FIRST_RETRY_MS,
+		.inotify_fd = -1,
+	};
+	timer_start(producer->retry_timer, 0);
+	return producer;
+}
+
+void producer_destroy(struct producer *producer)
+{
+	disconnect(producer);
+	stop_watching(producer);
+	loop_timer_destroy(producer->retry_timer);
+	ftrace_hub_destroy(producer->host.ftrace);
+	free(producer);
+}

@@ -1,0 +1,43 @@
+// The messages and enums that can be written in text format, generated from protos/.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum schema_kind {
+	SCHEMA_BOOL,
+	SCHEMA_INT32,
+	SCHEMA_INT64,
+	SCHEMA_UINT32,
+	SCHEMA_UINT64,
+	SCHEMA_FLOAT,
+	SCHEMA_DOUBLE,
+	SCHEMA_STRING,
+	SCHEMA_BYTES,
+	SCHEMA_ENUM,
+	SCHEMA_MESSAGE,
+};
+
+// A message or an enum.
+struct schema_type {
+	uint32_t name;
+	uint16_t first_member, member_count;
+};
+
+// A field of a message, or a value of an enum, which has only a name and a number.
+struct schema_member {
+	uint32_t name;
+	int32_t number;
+	uint16_t type;
+	uint8_t kind;
+	bool repeated;
+};
+
+// NULL if there is no such type.
+const struct schema_type *schema_find(const char *name);
+
+const char *schema_name(uint32_t name);
+const struct schema_member *schema_members(const struct schema_type *type);
+
+// The type of a message or enum field.
+const struct schema_type *schema_type_of(const struct schema_member *field);

@@ -1,0 +1,31 @@
+#include "wire/varint.h"
+
+// One entry for each bit position: seven for each size, and bit 63 alone in the tenth byte.
+#define SEVEN(value) value, value, value, value, value, value, value
+
+const uint8_t varint_sizes[64] = {
+	SEVEN(1), SEVEN(2), SEVEN(3), SEVEN(4), SEVEN(5), SEVEN(6), SEVEN(7), SEVEN(8), SEVEN(9), 10,
+};
+
+const uint64_t varint_continuations[64] = {
+	SEVEN(0),
+	SEVEN(0x80),
+	SEVEN(0x8080),
+	SEVEN(0x808080),
+	SEVEN(0x80808080),
+	SEVEN(0x8080808080),
+	SEVEN(0x808080808080),
+	SEVEN(0x80808080808080),
+	SEVEN(0x8080808080808080),
+	0x8080808080808080,
+};
+
+uint8_t *varint_close_long(uint8_t *body, const uint8_t *end)
+{
+	uint8_t length[VARINT_MAX_SIZE];
+	size_t size = (size_t)(end - body);
+	size_t length_size = (size_t)(varint_put(length, size) - length);
+	memmove(body - 1 + length_size, body, size);
+	memcpy(body - 1, length, length_size);
+	return body - 1 + length_size + size;
+}

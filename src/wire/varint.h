@@ -1,0 +1,82 @@
+// Protobuf's base-128 integers, written without branches for the hot paths.
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __BMI2__
+#include <immintrin.h>
+#endif
+
+#include "base/bytes.h"
+#include "base/macros.h"
+
+enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_DELIMITED = 2, WIRE_FIXED32 = 5 };
+
+#define WIRE_TAG(number, type) ((uint32_t)(number) << 3 | (type))
+
+enum { VARINT_MAX_SIZE = 10 };
+
+// Both are indexed by the position of a value's highest set bit.
+extern const uint8_t varint_sizes[64];
+extern const uint64_t varint_continuations[64]; // the high bits of the first 8 bytes
+
+// Moves each 7 bits of the low 56 into a byte of their own.
+static ALWAYS_INLINE uint64_t varint_spread(uint64_t value)
+{
+#if defined(__BMI2__) && defined(__x86_64__)
+	return _pdep_u64(value, UINT64_C(0x7f7f7f7f7f7f7f7f));
+#else
+	value = (value & 0xfffffff) | (value << 4 & UINT64_C(0x0fffffff00000000));
+	value = (value & UINT64_C(0x00003fff00003fff)) | (value << 2 & UINT64_C(0x3fff00003fff0000));
+	return value + (value & UINT64_C(0x3f803f803f803f80));
+#endif
+}
+
+static ALWAYS_INLINE unsigned varint_top_bit(uint64_t value)
+{
+	return 63 ^ (unsigned)__builtin_clzll(value | 1);
+}
+
+// Returns the end of the value, but always stores VARINT_MAX_SIZE bytes.
+static ALWAYS_INLINE uint8_t *varint_put(uint8_t *out, uint64_t value)
+{
+	unsigned top = varint_top_bit(value);
+	store_le64(out, varint_spread(value) | varint_continuations[top]);
+	// Bit 63 happens to sit where the ninth byte's continuation bit belongs.
+	store_le16(out + 8, (uint16_t)(value >> 56 | 0x100));
+	return out + varint_sizes[top];
+}
+
+// The same, faster where the value is almost always below 128.
+static ALWAYS_INLINE uint8_t *varint_put_small(uint8_t *out, uint64_t value)
+{
+	if (UNLIKELY(value > 0x7f))
+		return varint_put(out, value);
+	*out = (uint8_t)value;
+	return out + 1;
+}
+
+// Reads a varint that this program wrote, so it checks no bounds.
+static inline uint64_t varint_take_trusted(const uint8_t **from)
+{
+	uint64_t value = 0;
+	for (unsigned shift = 0;; shift += 7) {
+		uint8_t byte = *(*from)++;
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+}
+
+uint8_t *varint_close_long(uint8_t *body, const uint8_t *end);
+
+// Fills in the length of body..end, for which one byte was left before `body`. A longer length
+// moves the body by up to 4 bytes. Returns the new end.
+static ALWAYS_INLINE uint8_t *varint_close(uint8_t *body, uint8_t *end)
+{
+	if (UNLIKELY(end - body > 0x7f))
+		return varint_close_long(body, end);
+	body[-1] = (uint8_t)(end - body);
+	return end;
+}

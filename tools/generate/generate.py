@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Turns the data in protos/ into C at build time.
+
+  generate.py numbers  OUT PROTO        a constant for every field number and enum value
+  generate.py schema   OUT PROTO...     the tables that drive the text-format parser
+  generate.py events   OUT TABLE        the kernel events that have a Perfetto message
+  generate.py counters OUT TABLE        the keys of /proc/meminfo and /proc/vmstat
+  generate.py syscalls OUT COMPILER...  the system calls of the compiler's target
+
+Tables refer to names by offset, not by pointer: they need no relocation, so they stay shared and
+only the pages that are used become resident.
+"""
+import pathlib
+import re
+import subprocess
+import sys
+from typing import Callable, Iterable
+
+import protofile
+
+
+class Names:
+    """A pool of NUL-terminated strings, each stored once."""
+
+    def __init__(self) -> None:
+        self.offsets: dict[str, int] = {}
+        self.size = 0
+
+    def add(self, name: str) -> int:
+        if name not in self.offsets:
+            self.offsets[name] = self.size
+            self.size += len(name) + 1
+        return self.offsets[name]
+
+    def define(self, variable: str) -> list[str]:
+        return [f"static const char {variable}[] =", *(f'\t"{name}\\0"' for name in self.offsets),
+                "\t;"]
+
+
+def table(declaration: str, entries: Iterable[tuple[object, ...]]) -> list[str]:
+    lines = [f"\t{{ {', '.join(map(str, entry))} }}," for entry in entries]
+    return [f"static const {declaration}[] = {{", *lines, "};"]
+
+
+def constant(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|\.", "_", name).upper()
+
+
+def numbers(arguments: list[str]) -> list[str]:
+    """Fields are named MESSAGE_FIELD. Enum values take the name of the message around them."""
+    schema = protofile.read(pathlib.Path(arguments[0]))
+    lines = ["#pragma once", "enum {"]
+    for message, fields in schema.messages.items():
+        lines += [f"\t{constant(message)}_{field.name.upper()} = {field.number},"
+                  for field in fields]
+    for enum, values in schema.enums.items():
+        owner = constant(enum.rpartition(".")[0])
+        lines += [f"\t{owner}{'_' * bool(owner)}{name} = {value}," for name, value in values.items()]
+    return lines + ["};"]
+
+
+def schema_tables(arguments: list[str]) -> list[str]:
+    schema = protofile.read(*map(pathlib.Path, arguments))
+    index = {name: at for at, name in enumerate([*schema.messages, *schema.enums])}
+    names = Names()
+    types: list[tuple[object, ...]] = []
+    members: list[tuple[object, ...]] = []
+    for message, fields in schema.messages.items():
+        types.append((names.add(message), len(members), len(fields)))
+        for field in fields:
+            kind = ("message" if field.type in schema.messages else
+                    "enum" if field.type in schema.enums else field.type)
+            members.append((names.add(field.name), field.number, index.get(field.type, 0),
+                            f"SCHEMA_{kind.upper()}", int(field.repeated)))
+    for enum, values in schema.enums.items():
+        types.append((names.add(enum), len(members), len(values)))
+        members += [(names.add(name), value, 0, 0, 0) for name, value in values.items()]
+    return (names.define("names") + table("struct schema_type types", types) +
+            table("struct schema_member members", members))
+
+
+def events(arguments: list[str]) -> list[str]:
+    names = Names()
+    entries: list[tuple[object, ...]] = []
+    members: list[tuple[object, ...]] = []
+    known = protofile.known_events(pathlib.Path(arguments[0]))
+    for (group, event), (number, fields) in sorted(known.items()):
+        entries.append((names.add(group), names.add(event), number, len(members), len(fields)))
+        members += [(names.add(field.name), field.number, f"TO_{field.type.upper()}")
+                    for field in fields]
+    return (names.define("names") + table("struct known_event events", entries) +
+            table("struct known_field fields", members))
+
+
+def numbered(variable: str, pairs: Iterable[tuple[str, object]]) -> list[str]:
+    names = Names()
+    entries = [(names.add(name), number) for name, number in sorted(pairs, key=lambda p: p[0])]
+    return (names.define(f"{variable}_names") +
+            table(f"struct name_table_entry {variable}_entries", entries) +
+            [f"static const struct name_table {variable} = {{ {variable}_names,",
+             f"\t{variable}_entries, {len(entries)} }};"])
+
+
+def counters(arguments: list[str]) -> list[str]:
+    rows = protofile.rows(pathlib.Path(arguments[0]))
+    return [line for file in ("meminfo", "vmstat")
+            for line in numbered(f"{file}_keys", [(row[1], row[2]) for row in rows
+                                                  if row[0] == file])]
+
+
+def syscalls(compiler: list[str]) -> list[str]:
+    macros = subprocess.run([*compiler, "-E", "-dM", "-xc", "-"], input="#include <sys/syscall.h>",
+                            stdout=subprocess.PIPE, text=True, check=True).stdout
+    calls = set(re.findall(r"^#define __NR_([a-z_][a-z0-9_]*) ", macros, re.M))
+    calls -= {"syscalls", "arch_specific_syscall"}  # limits, not calls
+    return ["#include <sys/syscall.h>",
+            *numbered("syscalls", [(call, f"__NR_{call}") for call in calls])]
+
+
+GENERATORS: dict[str, Callable[[list[str]], list[str]]] = {
+    "numbers": numbers, "schema": schema_tables, "events": events, "counters": counters,
+    "syscalls": syscalls,
+}
+
+
+def main(arguments: list[str]) -> None:
+    if len(arguments) < 3 or arguments[0] not in GENERATORS:
+        sys.exit(__doc__)
+    lines = ["// Made by tools/generate/generate.py.", *GENERATORS[arguments[0]](arguments[2:])]
+    pathlib.Path(arguments[1]).write_text("\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
