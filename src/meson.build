@@ -79,7 +79,7 @@ if host_machine.cpu_family() == 'x86_64'
   tuned += static_library(
     'records_bmi2',
     'ftrace/records.c',
-    c_args: ['-mbmi', '-mbmi2', '-DRECORDS_ENCODER=records_encode_bmi2'],
+    c_args: ['-mbmi', '-mbmi2', '-mlzcnt', '-DRECORDS_ENCODER=records_encode_bmi2'],
     dependencies: common,
   )
 else

@@ -239,6 +239,7 @@ int capture_convert(const char *folder, const struct capture_options *options,
 		.layout = c.batch.layout,
 		.symbols = c.symbols,
 		.compact_sched = options->compact_sched,
+		.full_first_switch = true,
 		.old_generic = options->old_generic,
 		.keep_pointers = true, // whoever has the capture has the addresses
 	};

@@ -1,85 +1,143 @@
 #include "ftrace/compact_sched.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "wire/writer.h"
 
 #define NUMBER(name) FTRACE_EVENT_BUNDLE_COMPACT_SCHED_##name
-
-// The odd size keeps the columns' ends out of each other's cache sets.
-enum { COLUMN_SIZE = COMPACT_MAX_ROWS * VARINT_MAX_SIZE + 320 };
 
 static const uint8_t switch_numbers[COLUMN_COUNT] = {
 	[COLUMN_TIME] = NUMBER(SWITCH_TIMESTAMP),
 	[COLUMN_PID] = NUMBER(SWITCH_NEXT_PID),
 	[COLUMN_PRIO] = NUMBER(SWITCH_NEXT_PRIO),
-	[COLUMN_STATE_OR_CPU] = NUMBER(SWITCH_PREV_STATE),
 	[COLUMN_NAME] = NUMBER(SWITCH_NEXT_COMM_INDEX),
+	[COLUMN_STATE_OR_CPU] = NUMBER(SWITCH_PREV_STATE),
 };
 
 static const uint8_t waking_numbers[COLUMN_COUNT] = {
 	[COLUMN_TIME] = NUMBER(WAKING_TIMESTAMP),
 	[COLUMN_PID] = NUMBER(WAKING_PID),
 	[COLUMN_PRIO] = NUMBER(WAKING_PRIO),
-	[COLUMN_STATE_OR_CPU] = NUMBER(WAKING_TARGET_CPU),
 	[COLUMN_NAME] = NUMBER(WAKING_COMM_INDEX),
+	[COLUMN_STATE_OR_CPU] = NUMBER(WAKING_TARGET_CPU),
 	[COLUMN_FLAGS] = NUMBER(WAKING_COMMON_FLAGS),
 };
-
-static uint8_t *column_start(const struct compact_rows *rows, size_t column)
-{
-	return rows->memory + column * COLUMN_SIZE;
-}
 
 static void rows_clear(struct compact_rows *rows)
 {
 	for (size_t column = 0; column < COLUMN_COUNT; column++)
-		rows->ends[column] = column_start(rows, column);
+		rows->ends[column] = rows->columns[column] + COMPACT_COLUMN_START;
 	rows->last_time = 0;
 	rows->count = 0;
 }
 
 void compact_sched_init(struct compact_sched *compact)
 {
-	memset(compact, 0, sizeof(*compact));
-	compact->switches.memory = xmalloc((size_t)COLUMN_COUNT * COLUMN_SIZE);
-	compact->wakings.memory = xmalloc((size_t)COLUMN_COUNT * COLUMN_SIZE);
 	rows_clear(&compact->switches);
 	rows_clear(&compact->wakings);
+	compact->name_count = 0;
+	memset(compact->name_slots, 0, sizeof(compact->name_slots));
+	// An empty slot holds a pid that does not belong in it, and so matches nothing.
+	memset(compact->slots, 0, sizeof(compact->slots));
+	compact->slots[0].pid_and_prio = UINT64_MAX;
 }
 
-void compact_sched_deinit(struct compact_sched *compact)
+static uint8_t intern(struct compact_sched *compact, const uint8_t *comm)
 {
-	free(compact->switches.memory);
-	free(compact->wakings.memory);
-}
+	// The kernel leaves the tail of an earlier name after the NUL.
+	struct compact_name name = { 0 };
+	memcpy(name.words, comm, strnlen((const char *)comm, sizeof(name)));
 
-static void rows_write(struct compact_rows *rows, const uint8_t *numbers, struct buffer *out)
-{
-	for (size_t column = 0; column < COLUMN_COUNT; column++) {
-		const uint8_t *start = column_start(rows, column);
-		if (rows->ends[column] > start)
-			wire_bytes(out, numbers[column], start, (size_t)(rows->ends[column] - start));
+	size_t at = (size_t)((name.words[0] + 31 * name.words[1]) * UINT64_C(0x9e3779b97f4a7c15) >> 55);
+	for (; compact->name_slots[at]; at = (at + 1) % COMPACT_NAME_SLOTS) {
+		uint8_t index = (uint8_t)(compact->name_slots[at] - 1);
+		if (memcmp(&compact->names[index], &name, sizeof(name)) == 0)
+			return index;
 	}
-	rows_clear(rows);
+	compact->names[compact->name_count++] = name;
+	compact->name_slots[at] = (uint8_t)compact->name_count;
+	return (uint8_t)(compact->name_count - 1);
 }
 
-void compact_sched_write(struct compact_sched *compact, struct buffer *bundle)
+// Returns the size of the varint.
+static uint8_t append(struct compact_rows *rows, enum compact_column column, uint64_t value)
+{
+	uint8_t *start = rows->ends[column];
+	rows->ends[column] = varint_put(start, value);
+	return (uint8_t)(rows->ends[column] - start);
+}
+
+static uint64_t load_int32(const uint8_t *from, bool big_endian)
+{
+	return sign_extend(load_u32(from, big_endian), sizeof(int32_t));
+}
+
+void compact_sched_add(struct compact_sched *compact, enum compact_kind kind, const uint8_t *record,
+		       uint64_t time, bool big_endian)
+{
+	struct compact_rows *rows = compact_rows_of(compact, kind);
+	const struct compact_steps *steps = &rows->steps;
+	const uint8_t *comm = record + steps->comm;
+	uint64_t pid = load_int32(comm + COMPACT_COMM_SIZE, big_endian);
+	uint8_t pid_size = append(rows, COLUMN_PID, pid);
+	uint8_t prio_size = append(rows, COLUMN_PRIO, load_int32(comm + COMPACT_COMM_SIZE + 4, big_endian));
+	struct compact_task task = {
+		.pid_bytes = load_u32(rows->ends[COLUMN_PID] - pid_size, false),
+		.prio_bytes = load_u16(rows->ends[COLUMN_PRIO] - prio_size, false),
+		.pid_size = pid_size,
+		.name = intern(compact, comm),
+	};
+	if (pid_size <= sizeof(task.pid_bytes) && prio_size <= sizeof(task.prio_bytes))
+		compact->slots[pid % COMPACT_TASK_SLOTS] = (struct compact_slot){
+			{ load_u64(comm, false), load_u64(comm + 8, false) },
+			load_u64(comm + COMPACT_COMM_SIZE, false),
+			task,
+		};
+
+	rows->count++;
+	append(rows, COLUMN_NAME, task.name);
+	append(rows, COLUMN_TIME, time - rows->last_time);
+	rows->last_time = time;
+	if (kind == COMPACT_SWITCH) {
+		append(rows, COLUMN_STATE_OR_CPU, number_load_signed(&steps->prev_state, record, big_endian));
+	} else {
+		append(rows, COLUMN_STATE_OR_CPU, load_int32(comm + COMPACT_COMM_SIZE + 8, big_endian));
+		append(rows, COLUMN_FLAGS, record[steps->flags]);
+	}
+}
+
+static size_t list_columns(struct compact_rows *rows, const uint8_t *numbers, struct span *pieces)
+{
+	size_t count = 0;
+	for (size_t column = 0; rows->count && column < COLUMN_COUNT; column++) {
+		if (!numbers[column])
+			continue;
+		uint8_t *start = rows->columns[column] + COMPACT_COLUMN_START;
+		size_t size = (size_t)(rows->ends[column] - start);
+		uint8_t header[1 + VARINT_MAX_SIZE] = { (uint8_t)WIRE_TAG(numbers[column], WIRE_DELIMITED) };
+		size_t header_size = (size_t)(varint_put(header + 1, size) - header);
+		pieces[count++] = (struct span){ memcpy(start - header_size, header, header_size),
+						 header_size + size };
+	}
+	return count;
+}
+
+size_t compact_sched_write(struct compact_sched *compact, struct buffer *bundle,
+			   struct span pieces[COMPACT_MAX_PIECES])
 {
 	if (!compact->name_count)
-		return;
-	size_t message = wire_begin(bundle, FTRACE_EVENT_BUNDLE_COMPACT_SCHED);
+		return 0;
+	size_t count = list_columns(&compact->switches, switch_numbers, pieces);
+	count += list_columns(&compact->wakings, waking_numbers, pieces + count);
+
+	size_t size = spans_size(pieces, count);
+	FOR_EACH(name, compact->names, compact->name_count)
+		size += 2 + strnlen((const char *)name->words, sizeof(*name));
+	wire_header(bundle, FTRACE_EVENT_BUNDLE_COMPACT_SCHED, size);
 	FOR_EACH(name, compact->names, compact->name_count) {
-		char text[sizeof(*name)];
-		store_le64(text, name->words[0]);
-		store_le64(text + 8, name->words[1]);
-		wire_bytes(bundle, NUMBER(INTERN_TABLE), text, strnlen(text, sizeof(text)));
+		const char *text = (const char *)name->words;
+		wire_bytes(bundle, NUMBER(INTERN_TABLE), text, strnlen(text, sizeof(*name)));
 	}
-	rows_write(&compact->switches, switch_numbers, bundle);
-	rows_write(&compact->wakings, waking_numbers, bundle);
-	wire_end(bundle, message);
-	compact->name_count = 0;
-	memset(compact->slots, 0, sizeof(compact->slots));
+	compact_sched_init(compact);
+	return count;
 }

@@ -18,7 +18,7 @@ uint8_t *put_hex(uint8_t *out, uint64_t value)
 {
 	*out++ = '0';
 	*out++ = 'x';
-	for (int shift = (int)(varint_top_bit(value) & ~3U); shift >= 0; shift -= 4)
+	for (int shift = (63 - __builtin_clzll(value | 1)) & ~3; shift >= 0; shift -= 4)
 		*out++ = (uint8_t) "0123456789abcdef"[value >> shift & 15];
 	return out;
 }

@@ -15,8 +15,9 @@ enum {
 	FIRST_SELF_DESCRIBED_NUMBER = 65536,
 	// Perfetto drops events that have a higher field number.
 	LAST_FIELD_NUMBER = 31,
+	LAST_ONE_BYTE_NUMBER = 15,
+	MAX_REPEATS = 64,
 	FRAMING_BOUND = 64,
-	COMM_SIZE = 16,
 };
 
 #define FOLDED_FIELD_NAME "more_fields"
@@ -44,13 +45,9 @@ static uint32_t tag_bytes(uint32_t number, bool is_varint, uint8_t *size)
 
 struct number_step number_step_of(const struct field_access *field)
 {
-	uint8_t shift = (uint8_t)(64 - 8 * field->size);
-	return (struct number_step){
-		.mask = UINT64_MAX >> shift,
-		.sign = field->is_signed ? UINT64_C(1) << (63 - shift) : 0,
-		.offset = field->offset,
-		.shift = shift,
-	};
+	return (struct number_step){ .offset = field->offset,
+				     .shift = (uint8_t)(64 - 8 * field->size),
+				     .is_signed = field->is_signed };
 }
 
 static void require_bytes(struct plan *plan, const struct field_access *field)
@@ -59,24 +56,24 @@ static void require_bytes(struct plan *plan, const struct field_access *field)
 }
 
 // False if the format has no such plain integer.
-static bool find_number(struct builder *b, const char *name, struct number_step *out)
+static bool find_number(struct builder *b, const char *name, struct field_access *out)
 {
 	const struct field_format *field = format_field(b->format, name);
 	if (!field)
 		return false;
-	struct field_access access = field_classify(b->format, field, b->layout);
-	if (!field_has_trait(&access, PLAIN))
-		return false;
-	require_bytes(b->plan, &access);
-	*out = number_step_of(&access);
-	return true;
+	*out = field_classify(b->format, field, b->layout);
+	if (field_has_trait(out, PLAIN))
+		require_bytes(b->plan, out);
+	return field_has_trait(out, PLAIN);
 }
 
-static void add_number(struct plan *plan, struct number_step step, uint32_t number)
+static bool find_offset(struct builder *b, const char *name, uint32_t size, uint32_t *offset)
 {
-	step.tag = (uint16_t)tag_bytes(number, true, &step.tag_size);
-	*APPEND(plan->numbers, plan->number_count) = step;
-	plan->output_bound += FRAMING_BOUND;
+	struct field_access access;
+	if (!find_number(b, name, &access) || access.size != size)
+		return false;
+	*offset = access.offset;
+	return true;
 }
 
 static struct field_step make_step(struct builder *b, const struct field_access *access,
@@ -90,17 +87,24 @@ static struct field_step make_step(struct builder *b, const struct field_access 
 	return (struct field_step){ .access = *access, .name = xstrdup(name) };
 }
 
+static void add_number(struct plan *plan, const struct field_access *access, uint32_t number)
+{
+	struct number_step step = number_step_of(access);
+	step.tag = (uint8_t)WIRE_TAG(number, WIRE_VARINT);
+	if (access->is_signed || access->size == 8)
+		*APPEND(plan->wide, plan->wide_count) = step;
+	else
+		*APPEND(plan->narrow, plan->narrow_count) = step;
+	require_bytes(plan, access);
+	plan->output_bound += FRAMING_BOUND;
+}
+
 static void add_field(struct builder *b, struct field_access access, const char *name,
 		      uint32_t number)
 {
 	bool is_varint = access.target & TO_INTEGER;
-	if (access.target == TO_REPEATED || (is_varint && field_has_trait(&access, PLAIN))) {
-		require_bytes(b->plan, &access);
-		uint32_t end = access.offset + access.size;
-		if (access.target == TO_REPEATED)
-			access.size = access.element_size;
-		for (; access.offset < end; access.offset += access.size)
-			add_number(b->plan, number_step_of(&access), number);
+	if (is_varint && field_has_trait(&access, PLAIN) && number <= LAST_ONE_BYTE_NUMBER) {
+		add_number(b->plan, &access, number);
 		return;
 	}
 	struct field_step step = make_step(b, &access, name);
@@ -108,52 +112,78 @@ static void add_field(struct builder *b, struct field_access access, const char 
 	*APPEND(b->plan->fields, b->plan->field_count) = step;
 }
 
+static void add_repeated(struct builder *b, struct field_access access, uint32_t number)
+{
+	uint32_t end = access.offset + access.size;
+	for (access.size = access.element_size; access.offset < end; access.offset += access.size)
+		add_number(b->plan, &access, number);
+}
+
+static bool find_task(struct builder *b, const char *comm_name, const char *pid_name,
+		      const char *prio_name, uint32_t *offset)
+{
+	const struct field_format *comm = format_field(b->format, comm_name);
+	uint32_t pid, prio;
+	if (!comm || comm->size != COMPACT_COMM_SIZE ||
+	    field_classify(b->format, comm, b->layout).type != FIELD_FIXED_STRING ||
+	    !find_offset(b, pid_name, 4, &pid) || !find_offset(b, prio_name, 4, &prio))
+		return false;
+	*offset = comm->offset;
+	return pid == comm->offset + comm->size && prio == pid + 4;
+}
+
 static void plan_compact(struct builder *b)
 {
-	struct compact_steps steps = { 0 };
-	const struct field_format *comm = NULL;
-	if (format_is(b->format, "sched", "sched_switch") && find_number(b, "next_pid", &steps.pid) &&
-	    find_number(b, "next_prio", &steps.prio) &&
-	    find_number(b, "prev_state", &steps.state_or_cpu)) {
-		steps.kind = COMPACT_SWITCH;
-		comm = format_field(b->format, "next_comm");
+	struct compact_steps *steps = &b->plan->compact;
+	struct field_access state;
+	uint32_t target_cpu;
+	if (format_is(b->format, "sched", "sched_switch")) {
+		if (find_task(b, "next_comm", "next_pid", "next_prio", &steps->comm) &&
+		    find_number(b, "prev_state", &state)) {
+			steps->kind = COMPACT_SWITCH;
+			steps->prev_state = number_step_of(&state);
+		}
+		b->plan->compact_unfit = !steps->kind;
 	} else if (format_is(b->format, "sched", "sched_waking") &&
-		   find_number(b, "pid", &steps.pid) && find_number(b, "prio", &steps.prio) &&
-		   find_number(b, "target_cpu", &steps.state_or_cpu) &&
-		   find_number(b, "common_flags", &steps.flags)) {
-		steps.kind = COMPACT_WAKING;
-		comm = format_field(b->format, "comm");
+		   find_task(b, "comm", "pid", "prio", &steps->comm) &&
+		   find_offset(b, "target_cpu", 4, &target_cpu) &&
+		   target_cpu == steps->comm + COMPACT_COMM_SIZE + 8 &&
+		   find_offset(b, "common_flags", 1, &steps->flags)) {
+		steps->kind = COMPACT_WAKING;
 	}
-	if (comm && comm->size == COMM_SIZE &&
-	    field_classify(b->format, comm, b->layout).type == FIELD_FIXED_STRING) {
-		steps.comm_offset = comm->offset;
-		b->plan->min_size = MAX(b->plan->min_size, comm->offset + comm->size);
-		b->plan->compact = steps;
-	} else {
-		b->plan->compact_unfit = format_is(b->format, "sched", "sched_switch");
-	}
+}
+
+static bool can_fill(const struct field_access *access, const struct known_field *place)
+{
+	if (place->target == TO_REPEATED && access->size > MAX_REPEATS * access->element_size)
+		return false;
+	return place->target & field_types[access->type].targets;
 }
 
 static uint32_t plan_message(struct builder *b, const struct known_event *known)
 {
 	FOR_EACH(field, b->format->fields, b->format->field_count) {
-		if (field_is_common(field))
+		if (field_is_common(field) || field != format_field(b->format, field->name))
 			continue;
 		const struct known_field *place = known_field_find(known, field->name);
 		struct field_access access = field_classify(b->format, field, b->layout);
 		const struct field_type_info *type = &field_types[access.type];
 		if (!place) {
 			strings_add(&b->plan->left_out, field->name);
-		} else if (!(place->target & type->targets)) {
+		} else if (!can_fill(&access, place)) {
 			strings_addf(&b->plan->left_out, "%s (now a %s)", field->name, type->name);
+		} else if (place->target == TO_REPEATED) {
+			add_repeated(b, access, place->number);
 		} else {
 			access.target = place->target;
 			add_field(b, access, field->name, place->number);
 		}
 	}
 	// Without its pid, which some kernels leave out, Perfetto would rename thread 0.
-	if (format_is(b->format, "task", "task_rename") && !format_field(b->format, "pid"))
-		add_number(b->plan, b->plan->pid, known_field_find(known, "pid")->number);
+	struct field_access pid;
+	if (format_is(b->format, "task", "task_rename") && !format_field(b->format, "pid") &&
+	    find_number(b, "common_pid", &pid))
+		add_number(b->plan, &pid, known_field_find(known, "pid")->number);
 	plan_compact(b);
 	return known->number;
 }
@@ -278,9 +308,9 @@ static uint32_t plan_self_described(struct builder *b)
 	return number;
 }
 
-static void add_note(struct plan *plan, struct number_step number, int kind)
+static void add_note(struct plan *plan, const struct field_access *field, int kind)
 {
-	*APPEND(plan->notes, plan->note_count) = (struct note_step){ number, kind };
+	*APPEND(plan->notes, plan->note_count) = (struct note_step){ number_step_of(field), kind };
 }
 
 static void add_notes_by_trait(struct builder *b, unsigned trait, int kind)
@@ -289,24 +319,24 @@ static void add_notes_by_trait(struct builder *b, unsigned trait, int kind)
 		struct field_access access = field_classify(b->format, field, b->layout);
 		// A note must not make a record too short that the message could do with.
 		if (field_has_trait(&access, trait) && access.offset + access.size <= b->plan->min_size)
-			add_note(b->plan, number_step_of(&access), kind);
+			add_note(b->plan, &access, kind);
 	}
 }
 
 static void plan_notes(struct builder *b)
 {
-	struct number_step number;
-	if (format_is(b->format, "task", "task_rename"))
-		add_note(b->plan, find_number(b, "pid", &number) ? number : b->plan->pid, NOTE_RENAME);
+	struct field_access number, result;
+	if (format_is(b->format, "task", "task_rename") &&
+	    (find_number(b, "pid", &number) || find_number(b, "common_pid", &number)))
+		add_note(b->plan, &number, NOTE_RENAME);
 	add_notes_by_trait(b, TASK, NOTE_TASK);
 	add_notes_by_trait(b, DEVICE, NOTE_DEVICE);
 	add_notes_by_trait(b, INODE, NOTE_INODE);
 
-	struct number_step result;
 	if (format_is(b->format, "raw_syscalls", "sys_exit") && find_number(b, "id", &number) &&
 	    find_number(b, "ret", &result)) {
-		add_note(b->plan, number, NOTE_SYSCALL);
-		add_note(b->plan, result, NOTE_RESULT);
+		add_note(b->plan, &number, NOTE_SYSCALL);
+		add_note(b->plan, &result, NOTE_RESULT);
 	}
 }
 
@@ -318,7 +348,8 @@ int plan_create(struct plan **out, const struct event_format *format,
 	struct builder b = { plan, format, layout, request };
 	plan->name = xasprintf("%s/%s", format->group, format->name);
 	plan->gate = request->gate;
-	find_number(&b, "common_pid", &plan->pid); // a hypervisor's events have none, and get 0
+	if (find_offset(&b, "common_pid", 4, &plan->pid_offset)) // a hypervisor's events have none
+		plan->pid_mask = UINT32_MAX;
 	FOR_EACH(declaration, format->unreadable.items, format->unreadable.count)
 		strings_addf(&plan->left_out, "\"%s\" (names no field)", *declaration);
 
@@ -357,7 +388,8 @@ void plan_destroy(struct plan *plan)
 {
 	if (!plan)
 		return;
-	free(plan->numbers);
+	free(plan->narrow);
+	free(plan->wide);
 	free_steps(plan->fields, plan->field_count);
 	free_steps(plan->labelled, plan->labelled_count);
 	free(plan->notes);

@@ -13,19 +13,37 @@ enum { PLAN_MAX_EVENT_BYTES = 64 << 20 };
 
 // A plain integer of any size and sign, read without a branch.
 struct number_step {
-	uint64_t mask, sign;
 	uint32_t offset;
-	uint16_t tag; // its bytes, little-endian
-	uint8_t tag_size;
-	uint8_t shift; // for big-endian data
+	uint8_t shift; // 64 less its bits
+	bool is_signed;
+	uint8_t tag;
 };
+
+// The integer in the high bits of a word.
+static ALWAYS_INLINE uint64_t number_load_high(const struct number_step *step, const uint8_t *record,
+					       bool big_endian)
+{
+	uint64_t word = load_u64(record + step->offset, big_endian);
+	return big_endian ? word : word << step->shift;
+}
+
+static ALWAYS_INLINE uint64_t number_load_signed(const struct number_step *step,
+						 const uint8_t *record, bool big_endian)
+{
+	return (uint64_t)((int64_t)number_load_high(step, record, big_endian) >> step->shift);
+}
+
+static ALWAYS_INLINE uint64_t number_load_unsigned(const struct number_step *step,
+						   const uint8_t *record, bool big_endian)
+{
+	return number_load_high(step, record, big_endian) >> step->shift;
+}
 
 static ALWAYS_INLINE uint64_t number_load(const struct number_step *step, const uint8_t *record,
 					  bool big_endian)
 {
-	uint64_t word = load_u64(record + step->offset, big_endian);
-	word = (big_endian ? word >> step->shift : word) & step->mask;
-	return (word ^ step->sign) - step->sign;
+	return step->is_signed ? number_load_signed(step, record, big_endian)
+			       : number_load_unsigned(step, record, big_endian);
 }
 
 struct number_step number_step_of(const struct field_access *field);
@@ -54,12 +72,15 @@ struct note_step {
 
 enum compact_kind { COMPACT_NONE, COMPACT_SWITCH, COMPACT_WAKING };
 
+enum { COMPACT_COMM_SIZE = 16 };
+
+// Where the fields are. The comm is followed by the pid, the prio and a waking's target_cpu, of 32
+// bits each; a format that differs is written in full.
 struct compact_steps {
 	enum compact_kind kind;
-	struct number_step pid, prio;
-	struct number_step state_or_cpu; // a switch's prev_state, a waking's target_cpu
-	struct number_step flags;
-	uint32_t comm_offset;
+	uint32_t comm;
+	struct number_step prev_state; // of a switch
+	uint32_t flags; // of a waking
 };
 
 struct event_gate;
@@ -68,15 +89,18 @@ struct plan {
 	// What every event needs comes first, to share a cache line.
 	uint32_t min_size; // of a record
 	uint32_t tag;	   // of the event's message in FtraceEvent: its bytes, little-endian
+	uint32_t pid_offset, pid_mask; // the mask is 0 if the event has no pid
 	uint8_t tag_size;
 	bool used;	 // by the bundle being built
 	bool has_extras; // a literal or labelled fields
-	enum compact_kind active_compact;
-	size_t number_count, field_count;
-	struct number_step *numbers;
+	uint8_t active_compact; // enum compact_kind
+	// Plain integers with one-byte tags: unsigned ones of up to 32 bits, and all that can be
+	// read as signed.
+	uint8_t narrow_count, wide_count;
+	uint16_t field_count;
+	struct number_step *narrow, *wide;
 	struct field_step *fields;
 	const struct event_gate *gate; // borrowed; NULL lets every event through
-	struct number_step pid;
 
 	struct compact_steps compact;
 	bool compact_unfit; // a sched_switch whose format rules the compact encoding out
@@ -99,6 +123,12 @@ enum event_encoding {
 	ENCODING_SELF_DESCRIBED, // whether or not there is a message
 	ENCODING_KPROBE,	 // only the name of a probed function
 };
+
+static ALWAYS_INLINE uint32_t plan_load_pid(const struct plan *plan, const uint8_t *record,
+					    bool big_endian)
+{
+	return load_u32(record + plan->pid_offset, big_endian) & plan->pid_mask;
+}
 
 struct plan_request {
 	enum event_encoding encoding;

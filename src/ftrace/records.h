@@ -22,6 +22,13 @@ struct record_output {
 	uint64_t event_count;
 	uint64_t last_time; // of the latest event written
 
+	// A timestamp's bits from 28 up change four times a second, so they are kept encoded.
+	uint64_t time_high, time_high_bytes;
+	size_t time_high_size;
+
+	// The size and id with which the latest record of each kind began. See stage_run.
+	uint64_t switch_start, waking_start;
+
 	// After a loss, the importer's idea of the running task is stale, and compact events rely on
 	// it. So scheduler events are written in full up to and including the next switch.
 	bool running_task_unknown;

@@ -57,6 +57,6 @@ void sightings_note(struct sightings *sightings, const struct plan *plan, const 
 		else if (note->kind == NOTE_RESULT && value <= INT32_MAX &&
 			 syscall_returns_descriptor(syscall))
 			add(sightings, SIGHTED_DESCRIPTOR, value,
-			    number_load(&plan->pid, record, big_endian));
+			    plan_load_pid(plan, record, big_endian));
 	}
 }

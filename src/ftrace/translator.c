@@ -50,6 +50,7 @@ struct translator *translator_create(const struct translator_options *options,
 	t->options = *options;
 	t->sink = sink;
 	t->encode = records_choose_encoder();
+	t->output.time_high = t->output.switch_start = t->output.waking_start = UINT64_MAX;
 	t->output.big_endian = options->layout.big_endian;
 	pointers_init(&t->output.context.pointers, options->symbols, options->keep_pointers);
 	compact_sched_init(&t->output.compact);
@@ -66,7 +67,6 @@ void translator_destroy(struct translator *t)
 	free(t->described);
 	pointers_deinit(&t->output.context.pointers);
 	printk_formats_deinit(&t->output.context.strings);
-	compact_sched_deinit(&t->output.compact);
 	buffer_deinit(&t->head);
 	buffer_deinit(&t->tail);
 	free(t->events);
@@ -129,7 +129,9 @@ static void finish_setup(struct translator *t)
 		if (!plan)
 			continue;
 		largest_event = MAX(largest_event, plan->output_bound);
-		plan->active_compact = compact ? plan->compact.kind : COMPACT_NONE;
+		plan->active_compact = (uint8_t)(compact ? plan->compact.kind : COMPACT_NONE);
+		if (plan->active_compact)
+			compact_rows_of(&t->output.compact, plan->compact.kind)->steps = plan->compact;
 		if (plan->descriptor.size)
 			*APPEND(t->described, t->described_count) = plan;
 	}
@@ -148,11 +150,12 @@ static void add_gap(struct translator *t, uint64_t events)
 	t->cpu->gap = true;
 	t->cpu->gap_events += events;
 	// Before the first event, the importer has no idea that could be stale.
-	t->output.running_task_unknown = t->cpu->last_written_time != 0;
+	t->output.running_task_unknown |= t->cpu->last_written_time != 0;
 }
 
 static void append_bundle_fields(struct translator *t, struct buffer *out)
 {
+	wire_uint(out, FTRACE_EVENT_BUNDLE_CPU, cpu_number(t));
 	wire_uint(out, FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP, t->cpu->last_written_time);
 	if (t->cpu->gap)
 		wire_uint(out, FTRACE_EVENT_BUNDLE_LOST_EVENTS, true);
@@ -163,7 +166,6 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 		wire_uint(out, FTRACE_EVENT_BUNDLE_FTRACE_TIMESTAMP, t->clock.ftrace_time);
 		wire_uint(out, FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP, t->clock.boot_time);
 	}
-	compact_sched_write(&t->output.compact, out);
 	// A ring buffer may keep any one bundle and lose the rest, so each describes its own events.
 	FOR_EACH(plan, t->described, t->described_count) {
 		if (!(*plan)->used)
@@ -181,18 +183,16 @@ static void write_bundle(struct translator *t)
 		return;
 
 	append_bundle_fields(t, &t->tail);
-	size_t events_size = (size_t)(output->end - t->events);
-	size_t cpu_size = 1 + (size_t)varint_sizes[varint_top_bit(cpu_number(t))];
-	wire_header(&t->head, TRACE_PACKET_FTRACE_EVENTS, cpu_size + events_size + t->tail.size);
-	wire_uint(&t->head, FTRACE_EVENT_BUNDLE_CPU, cpu_number(t));
-	pointers_write_interned(&output->context.pointers, &t->tail);
+	enum { HEAD, EVENTS, TAIL, COLUMNS };
+	struct span pieces[COLUMNS + COMPACT_MAX_PIECES];
+	size_t count = COLUMNS + compact_sched_write(&output->compact, &t->tail, pieces + COLUMNS);
+	pieces[EVENTS] = (struct span){ t->events, (size_t)(output->end - t->events) };
+	pieces[TAIL] = (struct span){ t->tail.data, t->tail.size };
+	pointers_write_interned(&output->context.pointers, &t->head);
+	wire_header(&t->head, TRACE_PACKET_FTRACE_EVENTS, spans_size(pieces + EVENTS, count - EVENTS));
+	pieces[HEAD] = (struct span){ t->head.data, t->head.size };
 
-	const struct span pieces[] = {
-		{ t->head.data, t->head.size },
-		{ t->events, events_size },
-		{ t->tail.data, t->tail.size },
-	};
-	if (t->sink->write(t->sink, pieces, ARRAY_SIZE(pieces))) {
+	if (t->sink->write(t->sink, pieces, count)) {
 		t->counts.written += output->event_count;
 		t->cpu->gap = false;
 		t->cpu->gap_events = 0;
@@ -224,7 +224,7 @@ static void select_cpu(struct translator *t, uint32_t cpu)
 		return;
 	leave_cpu(t);
 	while (t->cpu_count <= cpu)
-		*APPEND(t->cpus, t->cpu_count) = (struct cpu_state){ 0 };
+		APPEND(t->cpus, t->cpu_count)->running_task_unknown = t->options.full_first_switch;
 	t->cpu = &t->cpus[cpu];
 	t->output.running_task_unknown = t->cpu->running_task_unknown;
 }

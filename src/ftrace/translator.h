@@ -21,6 +21,8 @@ struct translator_options {
 	struct page_layout layout;
 	const struct kallsyms *symbols; // borrowed; NULL to leave functions unnamed
 	bool compact_sched;
+	// The importer makes nothing of a CPU's compact events until it has seen one switch.
+	bool full_first_switch;
 	bool old_generic;
 	bool keep_pointers;
 	bool copy_bad_pages;

@@ -1,23 +1,24 @@
 #include "wire/varint.h"
 
-// One entry for each bit position: seven for each size, and bit 63 alone in the tenth byte.
+// Bit 63 is alone in the tenth byte; each smaller size spans seven bits; the last entry is for zero.
 #define SEVEN(value) value, value, value, value, value, value, value
 
-const uint8_t varint_sizes[64] = {
-	SEVEN(1), SEVEN(2), SEVEN(3), SEVEN(4), SEVEN(5), SEVEN(6), SEVEN(7), SEVEN(8), SEVEN(9), 10,
+const uint8_t varint_sizes[65] = {
+	10, SEVEN(9), SEVEN(8), SEVEN(7), SEVEN(6), SEVEN(5), SEVEN(4), SEVEN(3), SEVEN(2), SEVEN(1), 1,
 };
 
-const uint64_t varint_continuations[64] = {
-	SEVEN(0),
-	SEVEN(0x80),
-	SEVEN(0x8080),
-	SEVEN(0x808080),
-	SEVEN(0x80808080),
-	SEVEN(0x8080808080),
-	SEVEN(0x808080808080),
-	SEVEN(0x80808080808080),
-	SEVEN(0x8080808080808080),
+const uint64_t varint_continuations[65] = {
 	0x8080808080808080,
+	SEVEN(0x8080808080808080),
+	SEVEN(0x80808080808080),
+	SEVEN(0x808080808080),
+	SEVEN(0x8080808080),
+	SEVEN(0x80808080),
+	SEVEN(0x808080),
+	SEVEN(0x8080),
+	SEVEN(0x80),
+	SEVEN(0),
+	0,
 };
 
 uint8_t *varint_close_long(uint8_t *body, const uint8_t *end)

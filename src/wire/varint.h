@@ -17,9 +17,9 @@ enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_DELIMITED = 2, WIRE_FIX
 
 enum { VARINT_MAX_SIZE = 10 };
 
-// Both are indexed by the position of a value's highest set bit.
-extern const uint8_t varint_sizes[64];
-extern const uint64_t varint_continuations[64]; // the high bits of the first 8 bytes
+// Both are indexed by the number of leading zero bits.
+extern const uint8_t varint_sizes[65];
+extern const uint64_t varint_continuations[65]; // the high bits of the first 8 bytes
 
 // Moves each 7 bits of the low 56 into a byte of their own.
 static ALWAYS_INLINE uint64_t varint_spread(uint64_t value)
@@ -33,22 +33,59 @@ static ALWAYS_INLINE uint64_t varint_spread(uint64_t value)
 #endif
 }
 
-static ALWAYS_INLINE unsigned varint_top_bit(uint64_t value)
+// The same for the low 28 bits. The rest must be zero.
+static ALWAYS_INLINE uint32_t varint_spread28(uint32_t value)
 {
-	return 63 ^ (unsigned)__builtin_clzll(value | 1);
+#if defined(__BMI2__)
+	return _pdep_u32(value, 0x7f7f7f7f);
+#else
+	value = (value & 0x3fff) | (value << 2 & 0x3fff0000);
+	return value + (value & 0x3f803f80);
+#endif
+}
+
+// An index into the two tables.
+static ALWAYS_INLINE size_t varint_class(uint64_t value)
+{
+#if defined(__LZCNT__) && defined(__x86_64__)
+	return _lzcnt_u64(value);
+#else
+	return (size_t)__builtin_clzll(value | 1);
+#endif
 }
 
 // Returns the end of the value, but always stores VARINT_MAX_SIZE bytes.
 static ALWAYS_INLINE uint8_t *varint_put(uint8_t *out, uint64_t value)
 {
-	unsigned top = varint_top_bit(value);
-	store_le64(out, varint_spread(value) | varint_continuations[top]);
+	size_t class = varint_class(value);
+	uint64_t low_bytes = varint_spread(value) | varint_continuations[class];
+	size_t size = varint_sizes[class];
+	store_le64(out, low_bytes);
 	// Bit 63 happens to sit where the ninth byte's continuation bit belongs.
-	store_le16(out + 8, (uint16_t)(value >> 56 | 0x100));
-	return out + varint_sizes[top];
+	out[8] = (uint8_t)(value >> 56);
+	out[9] = 1;
+	return out + size;
 }
 
-// The same, faster where the value is almost always below 128.
+// A one-byte tag and its value, in a single store of 8 bytes.
+static ALWAYS_INLINE uint8_t *varint_put_tagged32(uint8_t *out, uint8_t tag, uint32_t value)
+{
+	size_t class = varint_class(value);
+	size_t size = varint_sizes[class];
+	store_le64(out, (varint_spread(value) | varint_continuations[class]) << 8 | tag);
+	return out + 1 + size;
+}
+
+// For a value below 2^28. Always stores 4 bytes.
+static ALWAYS_INLINE uint8_t *varint_put28(uint8_t *out, uint32_t value)
+{
+	size_t class = varint_class(value);
+	size_t size = varint_sizes[class];
+	store_le32(out, varint_spread28(value) | (uint32_t)varint_continuations[class]);
+	return out + size;
+}
+
+// Faster than varint_put where the value is almost always below 128.
 static ALWAYS_INLINE uint8_t *varint_put_small(uint8_t *out, uint64_t value)
 {
 	if (UNLIKELY(value > 0x7f))
