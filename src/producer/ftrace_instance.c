@@ -12,6 +12,7 @@
 enum {
 	DEFAULT_PERIOD_MS = 100,
 	POLLED_PERIOD_MS = 1000,
+	DEFAULT_PERCENT = 25,
 	// For each CPU, so that a busy one holds up neither the others nor the service's commands.
 	PASS_BYTES = 1 << 20,
 	REOPEN_MS = 1000,
@@ -27,6 +28,7 @@ struct cpu_pipe {
 struct pass_result {
 	size_t most_pages; // taken from any one CPU
 	bool caught_up;
+	bool observed; // another data source follows up on the events
 };
 
 static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe, size_t page_limit)
@@ -59,11 +61,15 @@ static size_t pass_pages(const struct ftrace_instance *instance)
 static struct pass_result read_pass(struct ftrace_instance *instance)
 {
 	struct pass_clock clock = control_read_clock(&instance->control);
-	for (struct subscriber *s = instance->subscribers; s; s = s->next)
-		if (s->started)
-			translator_begin_pass(s->translator, clock, s->before_pass(s));
-
 	struct pass_result result = { .caught_up = true };
+	for (struct subscriber *s = instance->subscribers; s; s = s->next) {
+		if (!s->started)
+			continue;
+		struct sightings *sightings = s->before_pass(s);
+		result.observed |= sightings != NULL;
+		translator_begin_pass(s->translator, clock, sightings);
+	}
+
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (pipe->fd < 0)
 			continue;
@@ -98,14 +104,28 @@ static size_t open_missing_pipes(struct ftrace_instance *instance, int *last_err
 
 static void on_watermark(void *context, int events);
 
-static void set_watches(struct ftrace_instance *instance, bool on)
+// True if every open pipe is now watched.
+static bool set_watches(struct ftrace_instance *instance, bool on)
 {
+	bool all = on;
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (on && !pipe->watch && pipe->fd >= 0)
 			pipe->watch = watch_create(instance->loop, pipe->fd, on_watermark, instance);
 		if (pipe->watch)
 			watch_set(pipe->watch, on ? UV_READABLE : 0);
+		all &= pipe->watch || pipe->fd < 0;
 	}
+	return all;
+}
+
+// A wake-up costs as much as thousands of events. Where the kernel wakes us before its buffer
+// overruns, the timer can be slow, unless processes have to be looked up before they exit.
+static void schedule(struct ftrace_instance *instance, bool may_be_slow)
+{
+	uint32_t period_ms = instance->period_ms;
+	if (!period_ms)
+		period_ms = may_be_slow && instance->poll_is_reliable ? POLLED_PERIOD_MS : DEFAULT_PERIOD_MS;
+	timer_start_aligned(instance->timer, period_ms);
 }
 
 static void on_watermark(void *context, int events)
@@ -115,8 +135,10 @@ static void on_watermark(void *context, int events)
 	struct pass_result result = read_pass(instance);
 	// Older kernels wake us for a single event. Then the timer alone decides, until it next fires.
 	size_t watermark = MIN(instance->buffer_pages * instance->percent / 100, pass_pages(instance));
-	if (result.most_pages <= MAX(watermark / 2, 1))
+	if (result.most_pages <= MAX(watermark / 2, 1)) {
 		set_watches(instance, false);
+		schedule(instance, false);
+	}
 	if (!result.caught_up)
 		timer_start(instance->timer, 0);
 }
@@ -126,12 +148,13 @@ static void on_timer(void *context)
 	struct ftrace_instance *instance = context;
 	if (uv_now(instance->loop) - instance->pipes_tried_ms >= REOPEN_MS)
 		open_missing_pipes(instance, NULL);
-	if (read_pass(instance).caught_up)
-		timer_start_aligned(instance->timer, instance->period_ms);
+	struct pass_result result = read_pass(instance);
+	// While we are behind, a watch would only report what we are reading anyway.
+	bool watched = set_watches(instance, instance->percent && result.caught_up);
+	if (result.caught_up)
+		schedule(instance, watched && !result.observed);
 	else
 		timer_start(instance->timer, 0);
-	if (instance->percent)
-		set_watches(instance, true);
 }
 
 void ftrace_instance_flush(struct ftrace_instance *instance)
@@ -168,20 +191,23 @@ static void update_schedule(struct ftrace_instance *instance)
 			percent = smallest_set(percent, s->drain_buffer_percent);
 		}
 	}
+	bool asked = percent;
+	if (!percent && !period_ms && instance->poll_is_reliable)
+		percent = DEFAULT_PERCENT;
+
 	struct control *control = &instance->control;
 	AUTO_FREE char *text = xasprintf("%" PRIu32, percent);
 	struct failure err;
 	if (percent && percent != instance->percent &&
 	    undo_set(&control->undo, &control->fs, "buffer_percent", text, NULL, &err) < 0) {
-		log_warning("drain_buffer_percent has no effect: %s", err.message);
+		if (asked)
+			log_warning("drain_buffer_percent has no effect: %s", err.message);
 		percent = 0;
 	}
-	if (!period_ms)
-		period_ms = percent && poll_is_reliable() ? POLLED_PERIOD_MS : DEFAULT_PERIOD_MS;
 	instance->percent = percent;
 	instance->period_ms = period_ms;
 	set_watches(instance, percent);
-	timer_start_aligned(instance->timer, period_ms);
+	schedule(instance, false);
 }
 
 static void close_pipes(struct ftrace_instance *instance)
@@ -290,6 +316,7 @@ int ftrace_instance_create(struct ftrace_instance **out, uv_loop_t *loop, const 
 	struct ftrace_instance *instance = xcalloc(1, sizeof(*instance));
 	instance->name = xstrdup(name);
 	instance->loop = loop;
+	instance->poll_is_reliable = poll_is_reliable();
 	instance->timer = loop_timer_create(loop, on_timer, instance);
 	int result = control_init(&instance->control, top, name, err);
 	if (result < 0)

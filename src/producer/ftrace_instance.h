@@ -37,7 +37,9 @@ struct ftrace_instance {
 
 	uv_loop_t *loop;
 	struct timer *timer;
-	uint32_t period_ms, percent;
+	uint32_t period_ms; // 0 if no session asked for one
+	uint32_t percent;   // 0 if the pipes are not watched
+	bool poll_is_reliable;
 
 	// Only while a session is started.
 	struct cpu_pipe *pipes;
