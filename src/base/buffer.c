@@ -6,6 +6,8 @@
 
 #include "base/alloc.h"
 
+enum { USUAL_TEXT_SIZE = 64 };
+
 void buffer_deinit(struct buffer *buffer)
 {
 	free(buffer->data);
@@ -41,11 +43,12 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
 {
 	va_list again;
 	va_copy(again, args);
-	int size = vsnprintf(NULL, 0, format, args);
-	if (size > 0) {
-		char *end = (char *)buffer_reserve(buffer, (size_t)size + 1);
-		buffer->size += (size_t)vsnprintf(end, (size_t)size + 1, format, again);
-	}
+	char *end = (char *)buffer_reserve(buffer, USUAL_TEXT_SIZE);
+	size_t room = buffer->capacity - buffer->size;
+	int size = vsnprintf(end, room, format, args);
+	if (size > 0 && (size_t)size >= room)
+		size = vsnprintf((char *)buffer_reserve(buffer, (size_t)size + 1), (size_t)size + 1, format, again);
+	buffer->size += (size_t)MAX(size, 0);
 	va_end(again);
 }
 

@@ -118,7 +118,8 @@ uint8_t *encode_located_strings(uint8_t *out, struct field_input in)
 		struct page_record text = follow_locator(in, in.field->offset + at);
 		if (!text.data)
 			return NULL;
-		out = put_listed_string(out, text);
+		// An empty string still has its NUL. This is one that the probe could not read.
+		out = text.size ? put_listed_string(out, text) : (uint8_t *)stpcpy((char *)out, "(fault),");
 	}
 	return close_list(out);
 }

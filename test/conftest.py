@@ -1,0 +1,68 @@
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tools"))
+
+from handmade import Capture  # noqa: E402
+from rig import peers as rig_peers, replay  # noqa: E402
+from support import missing  # noqa: E402
+
+# A sanitizer's finding must not pass for one of the program's own statuses.
+os.environ["ASAN_OPTIONS"] = "exitcode=99"
+os.environ["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1:exitcode=99"
+
+
+def pytest_terminal_summary(terminalreporter):
+    """tools/test adds the linters to these counts."""
+    if path := os.environ.get("TRACEFERRY_TEST_COUNTS"):
+        count = {key: len(reports) for key, reports in terminalreporter.stats.items()}
+        pathlib.Path(path).write_text(f"{count.get('passed', 0)} "
+                                      f"{count.get('failed', 0) + count.get('error', 0)} "
+                                      f"{count.get('skipped', 0)}\n")
+
+
+@pytest.fixture(scope="session")
+def fetch():
+    def fetched(*what):
+        try:
+            return rig_peers.fetch(*what)
+        except subprocess.CalledProcessError:
+            missing(f"cannot fetch {' '.join(what)} from Debian")
+    return fetched
+
+
+@pytest.fixture(scope="session")
+def perfetto(fetch):
+    return fetch("perfetto")
+
+
+@pytest.fixture(scope="session")
+def captured(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("captures")
+    yield lambda name: replay.unpack(name, folder)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def peers(perfetto, tmp_path_factory):
+    work = tmp_path_factory.mktemp("peers")  # short, for the sockets' sake
+    with rig_peers.peers(perfetto, work) as running:
+        yield running
+    shutil.rmtree(work)
+
+
+@pytest.fixture
+def capture(tmp_path):
+    return Capture(tmp_path / "capture")
+
+
+@pytest.fixture(params=["tuned", "portable"])
+def each_encoder(request, monkeypatch):
+    if request.param == "portable":
+        monkeypatch.setenv("TRACEFERRY_PORTABLE", "1")

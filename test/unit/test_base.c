@@ -1,0 +1,46 @@
+#include "unit.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "ftrace/tracefs.h"
+
+TEST(a_map_keeps_its_other_keys_through_removals)
+{
+	AUTO(map_deinit) struct map map = { 0 };
+	for (uint64_t key = 0; key < 5000; key++)
+		map_set(&map, key * key, key + 1);
+	for (uint64_t key = 0; key < 5000; key += 3)
+		map_remove(&map, key * key);
+	for (uint64_t key = 0; key < 5000; key++)
+		assert_int_equal(map_get(&map, key * key), key % 3 ? key + 1 : 0);
+	assert_int_equal(map.count, 3333);
+}
+
+TEST(control_characters_and_broken_utf8_are_escaped)
+{
+	static const char text[] = "a\n\x1b[2J \xc3\xa9 \xc2\x9b \xc0\xaf \xff \xe2\x82";
+	AUTO(buffer_deinit) struct buffer out = { 0 };
+	text_append_printable(&out, text, strlen(text));
+	assert_string_equal(buffer_text(&out),
+			    "a\\x0a\\x1b[2J \xc3\xa9 \\xc2\\x9b \\xc0\\xaf \\xff \\xe2\\x82");
+}
+
+TEST(a_key_matches_only_a_whole_name_at_the_start_of_a_line)
+{
+	const char *stats = "commit overrun: 3\noverrun: 7\nPss_Anon:\t1\nPss:\t2\n";
+	assert_int_equal(text_leading_u64(text_value_of(stats, "overrun")), 7);
+	assert_int_equal(text_leading_u64(text_value_of(stats, "Pss")), 2);
+	assert_null(text_value_of(stats, "Anon"));
+}
+
+TEST(names_that_could_leave_a_folder_or_start_a_command_are_unsafe)
+{
+	static const char *const unsafe[] = { "", ".", "..", "a/b", "a b", "a\nb", "!a", "a:b", "-a", "*" };
+	FOR_EACH(name, unsafe, ARRAY_SIZE(unsafe))
+		assert_false(tracefs_is_safe_name(*name));
+	assert_true(tracefs_is_safe_name("xhci-hcd"));
+	assert_true(tracefs_is_safe_name("0"));
+}

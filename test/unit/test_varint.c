@@ -1,0 +1,56 @@
+#include "unit.h"
+
+#include "base/cleanup.h"
+#include "wire/varint.h"
+#include "wire/writer.h"
+
+// The format's definition: seven bits at a time, lowest first.
+static size_t by_definition(uint8_t *out, uint64_t value)
+{
+	size_t size = 0;
+	for (; value > 0x7f; value >>= 7)
+		out[size++] = (uint8_t)(value | 0x80);
+	out[size] = (uint8_t)value;
+	return size + 1;
+}
+
+static void check(uint64_t value)
+{
+	uint8_t want[VARINT_MAX_SIZE], got[1 + VARINT_MAX_SIZE];
+	size_t size = by_definition(want, value);
+	assert_int_equal(varint_put(got, value) - got, size);
+	assert_memory_equal(got, want, size);
+	assert_int_equal(varint_put_small(got, value) - got, size);
+	assert_memory_equal(got, want, size);
+	if (value <= UINT32_MAX) {
+		assert_int_equal(varint_put_tagged32(got, 0x28, (uint32_t)value) - got, 1 + size);
+		assert_int_equal(got[0], 0x28);
+		assert_memory_equal(got + 1, want, size);
+	}
+	if (value < 1 << 28) {
+		assert_int_equal(varint_put28(got, (uint32_t)value) - got, size);
+		assert_memory_equal(got, want, size);
+	}
+}
+
+TEST(every_length_is_right_on_both_sides_of_its_limit)
+{
+	for (int bit = 0; bit < 64; bit++) {
+		check(UINT64_C(1) << bit);
+		check((UINT64_C(1) << bit) - 1);
+		check(UINT64_C(0xa5c3f00f96e1d2b4) >> bit);
+		check(UINT64_MAX >> bit);
+	}
+}
+
+TEST(a_long_nested_message_moves_to_make_room_for_its_length)
+{
+	AUTO(buffer_deinit) struct buffer out = { 0 };
+	size_t message = wire_begin(&out, 3);
+	for (int i = 0; i < 100; i++)
+		wire_uint(&out, 1, 150);
+	wire_end(&out, message);
+	assert_int_equal(out.size, 303);
+	assert_memory_equal(out.data, "\x1a\xac\x02\x08\x96\x01", 6);
+	assert_memory_equal(out.data + 300, "\x08\x96\x01", 3);
+}

@@ -1,0 +1,133 @@
+"""A Debian kernel under QEMU's software emulation, with busybox and no network.
+
+The guest runs shell scripts that it finds in a shared folder, and is told of them over a serial
+port. Nothing in it can touch the host's tracing.
+"""
+import contextlib
+import pathlib
+import re
+import shutil
+import socket
+import subprocess
+from typing import Iterable, Iterator
+
+TIMEOUT_S = 180
+DISK_BYTES = 64 << 20
+INIT = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+export PATH=/bin:/perfetto/bin
+mkdir -p /proc /sys /dev /tmp /share /mnt
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs dev /dev
+mount -t tracefs tracefs /sys/kernel/tracing
+for module in $(grep -v dummy /modules/order); do insmod "/modules/$module" 2>/dev/null; done
+mount -t 9p -o trans=virtio,version=9p2000.L,msize=262144 share /share
+exec 3<>/dev/ttyS1
+stty raw -echo <&3
+echo ready >&3
+while read -r _ <&3; do
+    cp /share/script /tmp/script
+    rm -f /tmp/output
+    (cd /sys/kernel/tracing && exec sh -e /tmp/script) </dev/null >/tmp/output 2>&1 3>&-
+    status=$?
+    cat /tmp/output >/share/output
+    echo "$status" >&3
+done
+"""
+
+
+def _copy(source: pathlib.Path, target: pathlib.Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+
+
+def add_program(root: pathlib.Path, program: pathlib.Path) -> None:
+    """Copies a program built for this system to /bin, with its libraries."""
+    _copy(program, root / "bin" / program.name)
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    for library in re.findall(r"(/\S+) \(0x", listing):
+        _copy(pathlib.Path(library), root / library[1:])
+
+
+def add_perfetto(root: pathlib.Path, perfetto: pathlib.Path) -> None:
+    shutil.copytree(perfetto, root / "perfetto", symlinks=True,
+                    ignore=shutil.ignore_patterns("share", "gconv", "etc"))
+
+
+class Guest:
+    def __init__(self, share: pathlib.Path, console: pathlib.Path, port: socket.socket) -> None:
+        self.share, self.console, self.port = share, console, port
+        self.replies = port.makefile("r")
+
+    def reply(self) -> str:
+        try:
+            line = self.replies.readline()
+        except TimeoutError:
+            line = ""
+        if not line:
+            raise RuntimeError(f"the guest is silent:\n{self.console.read_text(errors='replace')}")
+        return line.strip()
+
+    def run(self, script: str) -> str:
+        """Runs a script with `sh -e` in the tracefs folder, and gives its output."""
+        (self.share / "script").write_text(script)
+        self.port.sendall(b"go\n")
+        status = self.reply()
+        output = (self.share / "output").read_text(errors="replace")
+        if status != "0":
+            raise RuntimeError(f"status {status} in the guest:\n{script}\n{output}")
+        return output.strip()
+
+    def fetch(self, path: str) -> bytes:
+        self.run(f"cat {path} >/share/fetched")
+        return (self.share / "fetched").read_bytes()
+
+
+def _pack(root: pathlib.Path, initrd: pathlib.Path) -> None:
+    names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+    with open(initrd, "wb") as out:
+        subprocess.run(["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0"], cwd=root,
+                       input=names.encode(), stdout=out, check=True)
+
+
+def _make_disk(path: pathlib.Path) -> None:
+    with open(path, "wb") as disk:
+        disk.truncate(DISK_BYTES)
+    subprocess.run(["/sbin/mkfs.ext4", "-q", path], check=True)
+
+
+@contextlib.contextmanager
+def boot(kernel: pathlib.Path, work: pathlib.Path, cpu: str = "qemu64",
+         arguments: Iterable[str] = ()) -> Iterator[Guest]:
+    """Boots with whatever the caller has put under work/root. /dev/sda is an empty ext4 disk, and a
+    third CPU is listed as possible but is absent."""
+    root, share = work / "root", work / "share"
+    share.mkdir()
+    add_program(root, pathlib.Path(shutil.which("busybox") or "/bin/busybox"))
+    shutil.copytree(kernel / "modules", root / "modules")
+    (root / "init").write_text(INIT)
+    (root / "init").chmod(0o755)
+    _pack(root, work / "initrd")
+    _make_disk(work / "disk")
+
+    ours, theirs = socket.socketpair()
+    ours.settimeout(TIMEOUT_S)
+    command_line = " ".join(["console=ttyS0", "quiet", "no_hash_pointers", "panic=-1", *arguments])
+    with ours, theirs, subprocess.Popen(
+            ["qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-smp", "2,maxcpus=3",
+             "-m", "768", "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
+             "-serial", f"file:{work}/console",
+             "-chardev", f"socket,id=port,fd={theirs.fileno()}", "-serial", "chardev:port",
+             "-virtfs", f"local,path={share},mount_tag=share,security_model=none",
+             "-drive", f"file={work}/disk,format=raw,if=ide",
+             "-kernel", str(kernel / "vmlinuz"), "-initrd", str(work / "initrd"),
+             "-append", command_line],
+            stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]) as qemu:
+        theirs.close()
+        try:
+            guest = Guest(share, work / "console", ours)
+            guest.reply()
+            yield guest
+        finally:
+            qemu.kill()
