@@ -1,6 +1,6 @@
 protoc = find_program('protoc-c', 'protoc', native: true)
-generate = [find_program('python3', native: true), '-B', files('../tools/generate/generate.py')]
-generator_parts = files('../tools/generate/protofile.py')
+generate = [find_program('python3', native: true), '-B', files('../tools/generate_tables.py')]
+generator_parts = files('../tools/protofile.py')
 
 generated_sources = []
 generated_headers = []

@@ -22,9 +22,11 @@ def pytest_terminal_summary(terminalreporter):
     """tools/test adds the linters to these counts."""
     if path := os.environ.get("TRACEFERRY_TEST_COUNTS"):
         count = {key: len(reports) for key, reports in terminalreporter.stats.items()}
-        pathlib.Path(path).write_text(f"{count.get('passed', 0)} "
-                                      f"{count.get('failed', 0) + count.get('error', 0)} "
-                                      f"{count.get('skipped', 0)}\n")
+        pathlib.Path(path).write_text(
+            f"{count.get('passed', 0)} "
+            f"{count.get('failed', 0) + count.get('error', 0)} "
+            f"{count.get('skipped', 0)}\n"
+        )
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +36,7 @@ def fetch():
             return rig_peers.fetch(*what)
         except subprocess.CalledProcessError:
             missing(f"cannot fetch {' '.join(what)} from Debian")
+
     return fetched
 
 

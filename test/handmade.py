@@ -4,11 +4,21 @@ import struct
 from support import convert
 
 PID = 42
-COMMON = [("unsigned short common_type", 0, 2, 0), ("unsigned char common_flags", 2, 1, 0),
-          ("unsigned char common_preempt_count", 3, 1, 0), ("int common_pid", 4, 4, 1)]
-SWITCH = [("char prev_comm[16]", "16s"), ("pid_t prev_pid", "i"), ("int prev_prio", "i"),
-          ("long prev_state", "q"), ("char next_comm[16]", "16s"), ("pid_t next_pid", "i"),
-          ("int next_prio", "i")]
+COMMON = [
+    ("unsigned short common_type", 0, 2, 0),
+    ("unsigned char common_flags", 2, 1, 0),
+    ("unsigned char common_preempt_count", 3, 1, 0),
+    ("int common_pid", 4, 4, 1),
+]
+SWITCH = [
+    ("char prev_comm[16]", "16s"),
+    ("pid_t prev_pid", "i"),
+    ("int prev_prio", "i"),
+    ("long prev_state", "q"),
+    ("char next_comm[16]", "16s"),
+    ("pid_t next_pid", "i"),
+    ("int next_prio", "i"),
+]
 WAKING = [("char comm[16]", "16s"), ("pid_t pid", "i"), ("int prio", "i"), ("int target_cpu", "i")]
 
 
@@ -20,13 +30,19 @@ class Capture:
     def __init__(self, folder, page_size=4096, long_size=8, order="<"):
         self.folder, self.page_size, self.long_size = folder, page_size, long_size
         self.order, self.last_id = order, 100
-        self.write("events/header_page",
-                   "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
-                   f"\tfield: local_t commit;\toffset:8;\tsize:{long_size};\tsigned:1;\n"
-                   f"\tfield: char data;\toffset:{8 + long_size};\tsize:{self.room};\tsigned:1;\n")
+        self.write(
+            "events/header_page",
+            "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
+            f"\tfield: local_t commit;\toffset:8;\tsize:{long_size};\tsigned:1;\n"
+            f"\tfield: char data;\toffset:{8 + long_size};\tsize:{self.room};\tsigned:1;\n",
+        )
         self.write("per_cpu/cpu0/trace_pipe_raw", b"")
-        self.marker = self.event("ftrace/print", ("unsigned long ip", "Q" if long_size == 8 else "I"),
-                                 ("char buf[]", "0s"), id=5)
+        self.marker = self.event(
+            "ftrace/print",
+            ("unsigned long ip", "Q" if long_size == 8 else "I"),
+            ("char buf[]", "0s"),
+            id=5,
+        )
 
     @property
     def room(self):
@@ -48,21 +64,26 @@ class Capture:
             if declaration:
                 lines.append((declaration, offset, size, int(code[-1] in "bhiq")))
             offset += size
-        self.write(f"events/{name}/format", f"name: {name.split('/')[1]}\nID: {id}\nformat:\n" +
-                   "".join("\tfield:%s;\toffset:%d;\tsize:%d;\tsigned:%d;\n" % line
-                           for line in lines) + f"\nprint fmt: {print_format}\n")
+        self.write(
+            f"events/{name}/format",
+            f"name: {name.split('/')[1]}\nID: {id}\nformat:\n"
+            + "".join("\tfield:%s;\toffset:%d;\tsize:%d;\tsigned:%d;\n" % line for line in lines)
+            + f"\nprint fmt: {print_format}\n",
+        )
         layout = self.order + "HBBi" + "".join(code for _, code in fields)
 
         def record(*values, tail=b"", pid=PID, flags=1):
             return struct.pack(layout, id, flags, 0, pid, *values) + tail
+
         return record
 
     def mark(self, text):
         return self.marker(0, b"", tail=f"{text}\n\0".encode())
 
     def header(self, kind, delta):
-        return struct.pack(self.order + "I",
-                           delta << 5 | kind if self.order == "<" else kind << 27 | delta)
+        return struct.pack(
+            self.order + "I", delta << 5 | kind if self.order == "<" else kind << 27 | delta
+        )
 
     def framed(self, record, delta=1):
         record += bytes(-len(record) % 4)
@@ -72,7 +93,9 @@ class Capture:
             delta = 0
         if len(record) <= 112:
             return start + self.header(len(record) // 4, delta) + record
-        return start + self.header(0, delta) + struct.pack(self.order + "I", len(record) + 4) + record
+        return (
+            start + self.header(0, delta) + struct.pack(self.order + "I", len(record) + 4) + record
+        )
 
     def page(self, data, time, size=None, lost=None):
         """`lost` is how many events the kernel overwrote before it; 0 for an unknown number."""

@@ -22,8 +22,9 @@ def missing(what):
 
 
 def run(*arguments, program=SANITIZED, **options):
-    return subprocess.run([program, *arguments], capture_output=True, timeout=120,
-                          errors="replace", **options)
+    return subprocess.run(
+        [program, *arguments], capture_output=True, timeout=120, errors="replace", **options
+    )
 
 
 @dataclasses.dataclass
@@ -56,8 +57,10 @@ def check_importable(trace):
 def declarations(format_text):
     """Each field's (declaration, name, offset, size), in order."""
     found = re.findall(r"field:\s*(.*?);\s*offset:(\d+);\s*size:(\d+)", format_text)
-    return [(text, re.findall(r"\w+", re.sub(r"\[[^\]]*\]", " ", text))[-1], int(offset), int(size))
-            for text, offset, size in found]
+    return [
+        (text, re.findall(r"\w+", re.sub(r"\[[^\]]*\]", " ", text))[-1], int(offset), int(size))
+        for text, offset, size in found
+    ]
 
 
 class Symbols:

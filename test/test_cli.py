@@ -17,11 +17,19 @@ def test_each_command_is_listed_and_has_help_with_examples(command):
     assert "Example" in result.stdout
 
 
-@pytest.mark.parametrize("arguments, message", [
-    ((), "Usage:"), (("covert",), 'the nearest is "convert"'),
-    (("convert",), "name one capture folder"), (("convert", "x"), "-o FILE"),
-    (("convert", "x", "-o"), "-o needs a value"), (("convert", "-z"), "unknown option -z"),
-    (("producer", "--nope"), "unknown option --nope"), (("producer", "x"), 'unexpected "x"')])
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ((), "Usage:"),
+        (("covert",), 'the nearest is "convert"'),
+        (("convert",), "name one capture folder"),
+        (("convert", "x"), "-o FILE"),
+        (("convert", "x", "-o"), "-o needs a value"),
+        (("convert", "-z"), "unknown option -z"),
+        (("producer", "--nope"), "unknown option --nope"),
+        (("producer", "x"), 'unexpected "x"'),
+    ],
+)
 def test_wrong_usage_is_status_2(arguments, message):
     result = run(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
@@ -34,10 +42,18 @@ def test_under_upstreams_name_it_is_the_producer(tmp_path):
     assert run("--version", program=tmp_path / "traced_probes").stdout.startswith("traceferry 0.")
 
 
-@pytest.mark.parametrize("case, message", [
-    ("absent", "No such file"), ("other folder", "is not a capture"), ("empty", "holds no events"),
-    ("live", "is a live tracefs"), ("pattern", 'matches "nope/*"'), ("header", "not 4 or 8"),
-    ("disk full", "File too large")])
+@pytest.mark.parametrize(
+    "case, message",
+    [
+        ("absent", "No such file"),
+        ("other folder", "is not a capture"),
+        ("empty", "holds no events"),
+        ("live", "is a live tracefs"),
+        ("pattern", 'matches "nope/*"'),
+        ("header", "not 4 or 8"),
+        ("disk full", "File too large"),
+    ],
+)
 def test_a_failed_conversion_says_why_and_keeps_the_old_output(capture, tmp_path, case, message):
     if case != "empty":
         capture.add(*map(capture.mark, range(500)))
@@ -49,9 +65,14 @@ def test_a_failed_conversion_says_why_and_keeps_the_old_output(capture, tmp_path
     folder = {"absent": tmp_path / "absent", "other folder": tmp_path}.get(case, capture.folder)
     limit = 1000 if case == "disk full" else resource.RLIM_INFINITY
     (tmp_path / "out").write_text("old")
-    result = run("convert", folder, "-o", tmp_path / "out",
-                 *(["--self-describe", "nope/*"] if case == "pattern" else []),
-                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    result = run(
+        "convert",
+        folder,
+        "-o",
+        tmp_path / "out",
+        *(["--self-describe", "nope/*"] if case == "pattern" else []),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
     assert result.returncode == 1 and message in result.stderr
     assert (tmp_path / "out").read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["capture", "out"]

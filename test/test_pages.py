@@ -15,12 +15,15 @@ def errors(trace):
     return [error["status"] for bundle in trace.bundles for error in bundle.get("error", [])]
 
 
-@pytest.mark.parametrize("page_size, long_size, order",
-                         itertools.product([4096, 16384, 65536], [4, 8], "<>"))
+@pytest.mark.parametrize(
+    "page_size, long_size, order", itertools.product([4096, 16384, 65536], [4, 8], "<>")
+)
 def test_every_layout_gives_every_event_at_its_time(tmp_path, page_size, long_size, order):
     """Bundles fill up in the middle of pages here, so reading has to resume there."""
     capture = Capture(tmp_path / "capture", page_size, long_size, order)
-    deltas = [[1, 127, 2**27 - 1, 2**27, 2**40][i % 5] if i % 7 == 0 else i for i in range(6000)]
+    deltas = [
+        [1, 127, 2**27 - 1, 2**27, 2**40][i % 5] if i % 7 == 0 else i for i in range(6000)
+    ]
     capture.add(*(capture.mark(f"{i:0{i % 150}}") for i in range(6000)), deltas=deltas, time=0)
     trace = capture.convert().trace
     assert len(trace.bundles) > 3
@@ -84,7 +87,10 @@ def test_a_short_record_costs_only_itself(capture):
     event = capture.event("g/e", ("u64 a", "Q"))
     capture.add(event(1), event(2)[:12], event(3))
     trace = capture.convert(status=1).trace
-    assert ([event.fields["a"] for event in trace.events], errors(trace)) == ([1, 3], [INVALID_EVENT])
+    assert ([event.fields["a"] for event in trace.events], errors(trace)) == (
+        [1, 3],
+        [INVALID_EVENT],
+    )
 
 
 @pytest.mark.parametrize("long_size, order", itertools.product([4, 8], "<>"))
@@ -93,8 +99,10 @@ def test_loss_starts_a_bundle_that_has_the_count(tmp_path, long_size, order):
     for time, lost in ((1000, None), (2000, 77), (3000, 0)):
         capture.add(capture.mark(time), time=time, lost=lost)
     result = capture.convert()
-    assert [(b.get("lost_events"), b.get("lost_event_count"), b["previous_bundle_end_timestamp"])
-            for b in result.trace.bundles] == [(None, None, 0), (1, 77, 1001), (1, None, 2001)]
+    assert [
+        (b.get("lost_events"), b.get("lost_event_count"), b["previous_bundle_end_timestamp"])
+        for b in result.trace.bundles
+    ] == [(None, None, 0), (1, 77, 1001), (1, None, 2001)]
     assert "77 events lost, and 1 more gaps" in result.log
 
 
@@ -102,8 +110,11 @@ def test_cpus_need_not_be_consecutive_but_must_be_below_perfettos_limit(capture)
     for cpu in (0, 2, 1023, 1024):
         capture.add(capture.mark(cpu), cpu=cpu)
     result = capture.convert(status=1)
-    assert [(e.cpu, int(e.fields["buf"])) for e in result.trace.events] == [(0, 0), (2, 2),
-                                                                            (1023, 1023)]
+    assert [(e.cpu, int(e.fields["buf"])) for e in result.trace.events] == [
+        (0, 0),
+        (2, 2),
+        (1023, 1023),
+    ]
     assert "CPU 1024 is left out" in result.log
 
 
@@ -127,12 +138,15 @@ def test_compact_sched_holds_what_was_recorded(tmp_path, order, threads):
         if rng.random() < 0.5:
             state = pick(1, 0, 128, 256, 2048, 2**14, 2**40, -1)
             records.append(switch(b"prev", 1, 120, state, comm, pid, prio))
-            want.append({"prev_state": state, "next_pid": pid, "next_prio": prio, "next_comm": name})
+            want.append(
+                {"prev_state": state, "next_pid": pid, "next_prio": prio, "next_comm": name}
+            )
         else:
             cpu, flags = pick(1, 127, 128, 1000), pick(1, 0, 128, 255)
             records.append(waking(comm, pid, prio, cpu, flags=flags))
-            want.append({"pid": pid, "target_cpu": cpu, "prio": prio, "common_flags": flags,
-                         "comm": name})
+            want.append(
+                {"pid": pid, "target_cpu": cpu, "prio": prio, "common_flags": flags, "comm": name}
+            )
         deltas.append(pick(rng.randrange(1, 40000), 2**27 - 1, 2**28, 2**35))
     capture.add(*records, deltas=deltas, time=0)
     events = capture.convert().trace.events
@@ -147,7 +161,14 @@ def test_after_a_loss_the_running_task_is_spelt_out_again(capture):
     capture.add(switch, waking, switch)
     capture.add(waking, switch, waking, switch, time=2000, lost=5)
     assert [event.encoding for event in capture.convert().trace.events] == [
-        "message", "compact", "compact", "message", "message", "compact", "compact"]
+        "message",
+        "compact",
+        "compact",
+        "message",
+        "message",
+        "compact",
+        "compact",
+    ]
 
 
 def test_task_states_are_passed_on_whatever_the_release_says(capture):
@@ -160,15 +181,19 @@ def test_task_states_are_passed_on_whatever_the_release_says(capture):
 
 def test_an_unusual_switch_is_written_in_full(capture):
     switch = capture.event("sched/sched_switch", ("char next_comm[32]", "32s"), *SWITCH[5:])
-    assert capture.fields(*[switch(b"a name longer than 16", 2, 120)] * 2) == [
-        {"next_comm": "a name longer than 16", "next_pid": 2, "next_prio": 120}] * 2
+    assert (
+        capture.fields(*[switch(b"a name longer than 16", 2, 120)] * 2)
+        == [{"next_comm": "a name longer than 16", "next_pid": 2, "next_prio": 120}] * 2
+    )
 
 
 def test_the_reset_of_symbols_goes_with_the_first_name(capture):
     capture.write("kallsyms", "ffffffff81000000 T function\n")
     event = capture.event("timer/hrtimer_expire_entry", ("void * function", "Q"))
-    capture.add(event(0xffff888000000000))
-    capture.add(event(0xffffffff81000000), time=2000, lost=1)
+    capture.add(event(0xFFFF888000000000))
+    capture.add(event(0xFFFFFFFF81000000), time=2000, lost=1)
     packets = [packet for packet in capture.convert().trace.packets if "ftrace_events" in packet]
-    assert [("interned_data" in p, p.get("sequence_flags")) for p in packets] == [(False, None),
-                                                                                  (True, 1)]
+    assert [("interned_data" in p, p.get("sequence_flags")) for p in packets] == [
+        (False, None),
+        (True, 1),
+    ]

@@ -50,8 +50,11 @@ class Bench:
         return (self.tracefs / path).read_text().strip()
 
     def files(self):
-        return {path: path.read_text().strip() for path in self.tracefs.rglob("*")
-                if path.is_file() and path.name not in ("trace_pipe_raw", "trace_clock")}
+        return {
+            path: path.read_text().strip()
+            for path in self.tracefs.rglob("*")
+            if path.is_file() and path.name not in ("trace_pipe_raw", "trace_clock")
+        }
 
     @property
     def log(self):
@@ -72,23 +75,34 @@ def test_it_registers_upstreams_name_and_data_sources(bench, peers):
     state = subprocess.check_output([peers.bin / "perfetto", "--query"], env=peers.env, text=True)
     assert "perfetto.traced_probes" in state
     assert set(re.findall(r"linux\.\w+", state)) == {
-        "linux.ftrace", "linux.process_stats", "linux.sys_stats", "linux.system_info",
-        "linux.inode_file_map"}
+        "linux.ftrace",
+        "linux.process_stats",
+        "linux.sys_stats",
+        "linux.system_info",
+        "linux.inode_file_map",
+    }
 
 
 def test_a_flush_reads_a_backlog_of_part_filled_pages(bench):
     texts = [f"{i}".ljust(3000 if i % 2 else 1200, ".") for i in range(700)]
-    trace = bench.start().record(ftrace(PRINT, config="drain_period_ms: 60000"),
-                                 *map(bench.capture.mark, texts))
+    trace = bench.start().record(
+        ftrace(PRINT, config="drain_period_ms: 60000"), *map(bench.capture.mark, texts)
+    )
     assert trace.markers == texts
     check_importable(trace)
     assert trace.all("first_packet_on_sequence") == [1]
 
 
-@pytest.mark.parametrize("sizes", ["shm_size_kb: 4 page_size_kb: 4", "shm_size_kb: 64 page_size_kb: 8"])
+@pytest.mark.parametrize(
+    "sizes", ["shm_size_kb: 4 page_size_kb: 4", "shm_size_kb: 64 page_size_kb: 8"]
+)
 def test_packets_may_be_larger_than_the_shared_memory(bench, sizes):
-    config = (f'producers {{ producer_name: "perfetto.traced_probes" {sizes} }}' + ftrace(PRINT) +
-              source("linux.system_info") + source("linux.sys_stats", "sys_stats_config { stat_period_ms: 10 }"))
+    config = (
+        f'producers {{ producer_name: "perfetto.traced_probes" {sizes} }}'
+        + ftrace(PRINT)
+        + source("linux.system_info")
+        + source("linux.sys_stats", "sys_stats_config { stat_period_ms: 10 }")
+    )
     trace = bench.start().record(config, *map(bench.capture.mark, range(20000)))
     assert trace.markers == list(map(str, range(20000)))
     assert trace.all("cpu_info") and trace.all("sys_stats")
@@ -97,7 +111,9 @@ def test_packets_may_be_larger_than_the_shared_memory(bench, sizes):
 @pytest.mark.parametrize("policy", ["", "buffer_exhausted_policy: BUFFER_EXHAUSTED_DROP"])
 def test_with_the_service_stuck_every_event_arrives_or_is_counted_lost(bench, peers, policy):
     bench.start()
-    session = peers.record(source("linux.ftrace", f'{policy} ftrace_config {{ ftrace_events: "{PRINT}" }}'))
+    session = peers.record(
+        source("linux.ftrace", f'{policy} ftrace_config {{ ftrace_events: "{PRINT}" }}')
+    )
     bench.service.send_signal(signal.SIGSTOP)
     bench.write(*(bench.capture.mark(f"{i:0500}") for i in range(8000)))
     bench.wait_until_read()  # so the wait is bounded
@@ -112,7 +128,9 @@ def test_with_the_service_stuck_every_event_arrives_or_is_counted_lost(bench, pe
     assert lost > 0 and numbers == [*range(8000 - lost), 8000]
     assert sum(bundle.get("lost_event_count", 0) for bundle in trace.bundles) == lost
     assert trace.stats(2)["cpu_stats"][0]["dropped_events"] == lost
-    marked = [packet for packet in trace.packets if packet.get("ftrace_events", {}).get("lost_events")]
+    marked = [
+        packet for packet in trace.packets if packet.get("ftrace_events", {}).get("lost_events")
+    ]
     assert marked[0]["previous_packet_dropped"]
     assert f"{lost} events were dropped" in bench.log
     assert ("freed no shared memory for 2000 ms" in bench.log) == (not policy)
@@ -142,41 +160,61 @@ def test_each_session_tracks_its_own_completeness(bench, peers):
 
 
 def test_a_wrapped_ring_says_from_when_it_is_complete(bench):
-    trace = bench.start().record("buffers { size_kb: 512 fill_policy: RING_BUFFER }" + ftrace("g/rare"),
-                                 *[bench.rare(0, 1, 2)] * 60000)
+    trace = bench.start().record(
+        "buffers { size_kb: 512 fill_policy: RING_BUFFER }" + ftrace("g/rare"),
+        *[bench.rare(0, 1, 2)] * 60000,
+    )
     assert 0 < len(trace.events) < 60000
     assert trace.bundles[0]["previous_bundle_end_timestamp"] == trace.events[0].time - 1
     assert trace.stats(1)
 
 
 def test_pointers_are_hashed_unless_they_are_asked_for(bench):
-    records = [bench.rare(address, 0, 0) for address in (0xffff888000001000, 0xffff888000002000) * 2]
-    hashed = [event.fields["object"] for event in bench.start().record(ftrace("g/rare"), *records).events]
+    records = [
+        bench.rare(address, 0, 0) for address in (0xFFFF888000001000, 0xFFFF888000002000) * 2
+    ]
+    hashed = [
+        event.fields["object"] for event in bench.start().record(ftrace("g/rare"), *records).events
+    ]
     assert hashed[0] != hashed[1] and hashed[:2] == hashed[2:] and max(hashed) < 2**32
     kept = bench.record(ftrace("g/rare", options="keep_pointers: true"))
-    assert kept.events[0].fields["object"] == 0xffff888000001000
+    assert kept.events[0].fields["object"] == 0xFFFF888000001000
 
 
 def test_a_known_event_can_be_asked_for_self_described(bench):
-    trace = bench.start().record(ftrace(PRINT, options="self_describe: ['print', 'nope']"),
-                                 bench.capture.mark("x"))
+    trace = bench.start().record(
+        ftrace(PRINT, options="self_describe: ['print', 'nope']"), bench.capture.mark("x")
+    )
     assert [(e.encoding, e.fields) for e in trace.events] == [("dense", {"ip": 0, "buf": "x\n"})]
     assert trace.stats(1)["unknown_ftrace_events"] == ["self_describe nope"]
 
 
-@pytest.mark.parametrize("config, options, reason", [
-    ("", "self_describ: 'x'", 'legacy_config:1:1: Options has no field "self_describ"'),
-    ("", "version: 2", "of version 2"),
-    ('instance_name: "absent"', "", "No such file"),
-    ('instance_name: "../events"', "", "cannot be the name of an instance"),
-    ('instance_name: "x" atrace_apps: "app"', "", "excludes instance_name"),
-    ('tracefs_options { name: "../tracing_on" state: STATE_ENABLED }', "", "cannot be the name"),
-    ('tracefs_options { name: "absent" state: STATE_ENABLED }', "", "options/absent"),
-    ('tracing_cpumask: "1\\n2"', "", "hex digits"), ("tids_to_trace: 1", "", "set_event_pid")])
-def test_a_refused_session_says_why_in_its_trace_and_changes_nothing(bench, config, options, reason):
+@pytest.mark.parametrize(
+    "config, options, reason",
+    [
+        ("", "self_describ: 'x'", 'legacy_config:1:1: Options has no field "self_describ"'),
+        ("", "version: 2", "of version 2"),
+        ('instance_name: "absent"', "", "No such file"),
+        ('instance_name: "../events"', "", "cannot be the name of an instance"),
+        ('instance_name: "x" atrace_apps: "app"', "", "excludes instance_name"),
+        (
+            'tracefs_options { name: "../tracing_on" state: STATE_ENABLED }',
+            "",
+            "cannot be the name",
+        ),
+        ('tracefs_options { name: "absent" state: STATE_ENABLED }', "", "options/absent"),
+        ('tracing_cpumask: "1\\n2"', "", "hex digits"),
+        ("tids_to_trace: 1", "", "set_event_pid"),
+    ],
+)
+def test_a_refused_session_says_why_in_its_trace_and_changes_nothing(
+    bench, config, options, reason
+):
     (bench.tracefs / "set_event_pid").unlink()
     before = bench.files()
-    trace = bench.start().record(ftrace(PRINT, config=config, options=options), bench.capture.mark("x"))
+    trace = bench.start().record(
+        ftrace(PRINT, config=config, options=options), bench.capture.mark("x")
+    )
     assert not trace.events and reason in trace.stats(1)["failed_ftrace_events"][0]
     assert reason in bench.log
     assert bench.files() == before
@@ -187,8 +225,19 @@ def test_unknown_and_hostile_names_are_reported_and_the_rest_is_recorded(bench, 
     (peers.work / "outside").mkdir()
     (peers.work / "outside/format").write_text(bench.read("events/g/rare/format"))
     (peers.work / "outside/enable").write_text("untouched")
-    names = ["power/cpu_idel", "nope", "nope/*", "../../outside", "g/../../../outside", "../*",
-             "g/rare !power:cpu_idle", "g/rare\\ng/x", "/", "", "g/" + "x" * 5000]
+    names = [
+        "power/cpu_idel",
+        "nope",
+        "nope/*",
+        "../../outside",
+        "g/../../../outside",
+        "../*",
+        "g/rare !power:cpu_idle",
+        "g/rare\\ng/x",
+        "/",
+        "",
+        "g/" + "x" * 5000,
+    ]
     session = bench.start().peers.record(ftrace(*names, "cpu_idle"))
     assert (peers.work / "outside/enable").read_text() == "untouched"
     assert (bench.read("set_event"), bench.read("events/g/rare/enable")) == ("", "0")
@@ -199,9 +248,13 @@ def test_unknown_and_hostile_names_are_reported_and_the_rest_is_recorded(bench, 
     assert "this kernel has no power/cpu_idel" in bench.log
 
 
-@pytest.mark.parametrize("pattern", ["power/cpu_idle", "power:cpu_idle", "cpu_idle", "power/*", "p*/cpu_*"])
+@pytest.mark.parametrize(
+    "pattern", ["power/cpu_idle", "power:cpu_idle", "cpu_idle", "power/*", "p*/cpu_*"]
+)
 def test_spellings_of_an_event(bench, pattern):
-    assert bench.start().record(ftrace(pattern), bench.idle(1, 0), bench.rare(0, 0, 0)).names == {"cpu_idle"}
+    assert bench.start().record(ftrace(pattern), bench.idle(1, 0), bench.rare(0, 0, 0)).names == {
+        "cpu_idle"
+    }
 
 
 def test_formats_are_read_anew_for_each_session(bench):
@@ -229,8 +282,11 @@ def test_a_lasting_read_error_is_reported_once(bench):
     (bench.tracefs / "per_cpu/cpu700/trace_pipe_raw").mkdir(parents=True)
     session = bench.start().peers.record(ftrace(PRINT, config="drain_period_ms: 5"))
     time.sleep(0.2)
-    assert [(b["cpu"], b["error"][0]["status"]) for b in Trace.read(session.stop()).bundles
-            if "error" in b] == [(700, 2)]
+    assert [
+        (b["cpu"], b["error"][0]["status"])
+        for b in Trace.read(session.stop()).bundles
+        if "error" in b
+    ] == [(700, 2)]
 
 
 def test_without_a_boot_clock_the_stats_time_places_the_events(bench):
@@ -271,8 +327,11 @@ def test_an_unusual_switch_format_is_reported(bench):
 
 
 def test_clearing_incremental_state_describes_processes_again(bench, peers):
-    session = bench.start().peers.record("incremental_state_config { clear_period_ms: 100 }" +
-                                         ftrace(PRINT) + source("linux.process_stats"))
+    session = bench.start().peers.record(
+        "incremental_state_config { clear_period_ms: 100 }"
+        + ftrace(PRINT)
+        + source("linux.process_stats")
+    )
     for _ in range(3):
         bench.write(bench.capture.marker(0, b"", tail=b"x\0", pid=os.getpid()))
         bench.wait_until_read()
@@ -294,7 +353,9 @@ def test_sigterm_passes_on_the_rest_and_restores_tracefs(bench):
 
 
 def test_it_waits_for_a_service_that_starts_late(bench, peers):
-    bench.producer = peers.start("producer", [SANITIZED, "producer", "--tracefs", bench.tracefs], "")
+    bench.producer = peers.start(
+        "producer", [SANITIZED, "producer", "--tracefs", bench.tracefs], ""
+    )
     wait_until("it tried", lambda: "will keep trying" in bench.log)
     time.sleep(0.8)
     peers.start_service()
@@ -308,8 +369,9 @@ def test_other_kinds_of_socket(bench, peers, kind):
     """Over TCP there is no shared memory, and commits carry the chunks."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = (f"127.0.0.1:{port}" if kind == "tcp" else
-                                                f"@traceferry-test-{os.getpid()}")
+    peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = (
+        f"127.0.0.1:{port}" if kind == "tcp" else f"@traceferry-test-{os.getpid()}"
+    )
     texts = [f"{i:0500}" for i in range(6000)]
     assert bench.start().record(ftrace(PRINT), *map(bench.capture.mark, texts)).markers == texts
 
@@ -318,8 +380,11 @@ def test_background_prints_the_pid_and_lets_go_of_its_output(bench, peers):
     peers.start_service()
     pid = int(run("producer", "--background", "--tracefs", bench.tracefs, env=peers.env).stdout)
     try:
-        wait_until("it registered", lambda: b"linux.ftrace" in subprocess.check_output(
-            [peers.bin / "perfetto", "--query"], env=peers.env))
+        wait_until(
+            "it registered",
+            lambda: b"linux.ftrace"
+            in subprocess.check_output([peers.bin / "perfetto", "--query"], env=peers.env),
+        )
         assert os.getsid(pid) == pid
     finally:
         os.kill(pid, signal.SIGTERM)

@@ -10,8 +10,14 @@ import pytest
 from rig import wire
 from support import SANITIZED
 
-METHODS = ["InitializeConnection", "RegisterDataSource", "CommitData", "GetAsyncCommand",
-           "NotifyDataSourceStarted", "NotifyDataSourceStopped"]
+METHODS = [
+    "InitializeConnection",
+    "RegisterDataSource",
+    "CommitData",
+    "GetAsyncCommand",
+    "NotifyDataSourceStarted",
+    "NotifyDataSourceStopped",
+]
 FIRST_METHOD_ID = 50  # not upstream's, so they have to be looked up
 INFO = {"name": "linux.system_info", "target_buffer": 9, "tracing_session_id": 1}
 
@@ -24,8 +30,12 @@ class Service:
         self.socket, _ = self.listener.accept()
         self.socket.settimeout(60)
         methods = [{"id": FIRST_METHOD_ID + i, "name": name} for i, name in enumerate(METHODS)]
-        self.send({"request_id": self.receive()["request_id"],
-                   "msg_bind_service_reply": {"success": 1, "service_id": 7, "methods": methods}})
+        self.send(
+            {
+                "request_id": self.receive()["request_id"],
+                "msg_bind_service_reply": {"success": 1, "service_id": 7, "methods": methods},
+            }
+        )
         self.reply(self.next_call("InitializeConnection")[0], b"")
         self.stream = self.next_call("GetAsyncCommand")[0]
 
@@ -40,8 +50,13 @@ class Service:
         self.socket.sendall(data[1:])
 
     def reply(self, request_id, data, fds=(), more=0):
-        self.send({"request_id": request_id, "msg_invoke_method_reply": {
-            "success": 1, "has_more": more, "reply_proto": data}}, fds)
+        self.send(
+            {
+                "request_id": request_id,
+                "msg_invoke_method_reply": {"success": 1, "has_more": more, "reply_proto": data},
+            },
+            fds,
+        )
 
     def command(self, fds=(), **command):
         self.reply(self.stream, wire.encode(command, "GetAsyncCommandResponse"), fds, more=1)
@@ -66,11 +81,15 @@ class Service:
 @pytest.fixture
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("protocol")
-    with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as listener, \
-            open(folder / "log", "w") as log:
+    with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as listener, open(
+        folder / "log", "w"
+    ) as log:
         listener.settimeout(60)
-        producer = subprocess.Popen([SANITIZED, "producer", "--tracefs", folder], stderr=log,
-                                    env=os.environ | {"PERFETTO_PRODUCER_SOCK_NAME": f"{folder}/socket"})
+        producer = subprocess.Popen(
+            [SANITIZED, "producer", "--tracefs", folder],
+            stderr=log,
+            env=os.environ | {"PERFETTO_PRODUCER_SOCK_NAME": f"{folder}/socket"},
+        )
         try:
             scripted = Service(listener, folder / "log")
             scripted.accept()
@@ -86,15 +105,20 @@ def test_a_start_without_setup_writes_a_chunk_by_the_layout(service):
     service.command(start_data_source={"new_instance_id": 3, "config": INFO})
     assert service.next_request("NotifyDataSourceStarted") == {"data_source_id": 3}
     service.command(flush={"data_source_ids": [3], "request_id": 11})
-    assert service.next_request("CommitData")["chunks_to_move"][0] == {"page": 0, "chunk": 0,
-                                                                       "target_buffer": 9}
+    assert service.next_request("CommitData")["chunks_to_move"][0] == {
+        "page": 0,
+        "chunk": 0,
+        "target_buffer": 9,
+    }
     assert service.next_request("CommitData") == {"flush_request_id": 11}
 
     state, _, chunk_id, writer_id, count_and_flags = struct.unpack_from("<IIIHH", memory)
     assert (state, chunk_id, writer_id, count_and_flags & 0x7FF) == (1 << 28 | 3, 0, 1, 1)
     size, start = wire.read_varint(memory, 16)
-    assert start == 20 and (count_and_flags >> 11 or "cpu_info" in
-                            wire.decode(memory[start:start + size], "TracePacket"))
+    assert start == 20 and (
+        count_and_flags >> 11
+        or "cpu_info" in wire.decode(memory[start : start + size], "TracePacket")
+    )
 
 
 def test_odd_commands_are_acknowledged_all_the_same(service):
@@ -107,7 +131,9 @@ def test_odd_commands_are_acknowledged_all_the_same(service):
     service.command(start_data_source={"new_instance_id": 1, "config": {"name": "not.ours"}})
     assert service.next_request("NotifyDataSourceStarted") == {"data_source_id": 1}
     for id, name in enumerate(["ftrace", "process_stats", "sys_stats", "inode_file_map"], 2):
-        service.command(setup_data_source={"new_instance_id": id, "config": {"name": f"linux.{name}"}})
+        service.command(
+            setup_data_source={"new_instance_id": id, "config": {"name": f"linux.{name}"}}
+        )
         service.command(stop_data_source={"instance_id": id})  # with no start
         assert service.next_request("NotifyDataSourceStopped") == {"data_source_id": id}
 
@@ -122,16 +148,23 @@ def test_the_limit_on_data_sources_holds_from_both_sides(service):
     assert "256 data sources are running" in service.log.read_text()
 
 
-@pytest.mark.parametrize("misdeed, reason", [
-    (lambda s: s.socket.sendall(struct.pack("<I", 131069)), "more than 128 KiB"),
-    (lambda s: s.socket.sendall(b"\2\0\0\0\xff\xff"), "malformed frame"),
-    (lambda s: s.reply(s.stream, b"\xff", more=1), "malformed command"),
-    (lambda s: s.reply(s.stream, b""), "ended the stream"),
-    (lambda s: s.command(setup_tracing={"shared_buffer_page_size_kb": 4}), "no usable shared memory"),
-    (lambda s: s.share_memory(page_kb=3), "is not valid"),
-    (lambda s: s.share_memory(size=5000), "is not valid"),
-    (lambda s: s.command(start_data_source={"config": INFO}), "before it sent shared memory"),
-    (lambda s: s.socket.shutdown(socket.SHUT_RDWR), "the peer has gone")])
+@pytest.mark.parametrize(
+    "misdeed, reason",
+    [
+        (lambda s: s.socket.sendall(struct.pack("<I", 131069)), "more than 128 KiB"),
+        (lambda s: s.socket.sendall(b"\2\0\0\0\xff\xff"), "malformed frame"),
+        (lambda s: s.reply(s.stream, b"\xff", more=1), "malformed command"),
+        (lambda s: s.reply(s.stream, b""), "ended the stream"),
+        (
+            lambda s: s.command(setup_tracing={"shared_buffer_page_size_kb": 4}),
+            "no usable shared memory",
+        ),
+        (lambda s: s.share_memory(page_kb=3), "is not valid"),
+        (lambda s: s.share_memory(size=5000), "is not valid"),
+        (lambda s: s.command(start_data_source={"config": INFO}), "before it sent shared memory"),
+        (lambda s: s.socket.shutdown(socket.SHUT_RDWR), "the peer has gone"),
+    ],
+)
 def test_a_broken_service_costs_only_the_connection(service, misdeed, reason):
     misdeed(service)
     with service.socket:

@@ -30,7 +30,9 @@ def record(peers, capture, name, producer, config):
 def comparable(event, name, declaration):
     """Symbols are compared by name. None for what upstream is known to garble."""
     value = event.fields[name]
-    if re.match(r"void ?\*", declaration) or (event.name.startswith("funcgraph") and name == "func"):
+    if re.match(r"void ?\*", declaration) or (
+        event.name.startswith("funcgraph") and name == "func"
+    ):
         return event.symbols.get(value, "unnamed")
     is_text = re.match(r"(__data_loc )?(const )?char\b", declaration) and name != "__buf_val"
     if event.encoding == "dense" and not is_text and re.search(r"\[|__data_loc", declaration):
@@ -68,7 +70,11 @@ def test_we_write_all_that_upstream_writes(peers, captured, name, compact):
                 assert value is None or value == comparable(b, field, declared[field]), (a, b)
 
     def losses(trace):
-        return [(bundle["cpu"], bundle["previous_bundle_end_timestamp"])
-                for bundle in trace.bundles if bundle.get("lost_events")]
+        return [
+            (bundle["cpu"], bundle["previous_bundle_end_timestamp"])
+            for bundle in trace.bundles
+            if bundle.get("lost_events")
+        ]
+
     assert losses(ours) == losses(theirs)
     assert ours.stats(2)["cpu_stats"][:2] == theirs.stats(2)["cpu_stats"][:2]

@@ -10,8 +10,9 @@ from support import run
 @pytest.mark.parametrize("build", ["build", "build-sanitized"])
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("test/unit/test_*.c")))
 def test_program(build, name):
-    result = run(program=ROOT / build / "test" / name,
-                 env=os.environ | {"CMOCKA_MESSAGE_OUTPUT": "TAP"})
+    result = run(
+        program=ROOT / build / "test" / name, env=os.environ | {"CMOCKA_MESSAGE_OUTPUT": "TAP"}
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     written = (ROOT / f"test/unit/{name}.c").read_text().count("\nTEST(")
     assert result.stdout.count("\nok ") == written

@@ -6,7 +6,9 @@
 
 #include "base/alloc.h"
 
-enum { USUAL_TEXT_SIZE = 64 };
+enum {
+	USUAL_TEXT_SIZE = 64
+};
 
 void buffer_deinit(struct buffer *buffer)
 {
@@ -47,7 +49,8 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
 	size_t room = buffer->capacity - buffer->size;
 	int size = vsnprintf(end, room, format, args);
 	if (size > 0 && (size_t)size >= room)
-		size = vsnprintf((char *)buffer_reserve(buffer, (size_t)size + 1), (size_t)size + 1, format, again);
+		size = vsnprintf((char *)buffer_reserve(buffer, (size_t)size + 1), (size_t)size + 1,
+				 format, again);
 	buffer->size += (size_t)MAX(size, 0);
 	va_end(again);
 }

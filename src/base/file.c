@@ -9,7 +9,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-enum { READ_STEP = 4096 };
+enum {
+	READ_STEP = 4096
+};
 
 int file_read(int dir_fd, const char *path, struct buffer *out)
 {

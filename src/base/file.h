@@ -10,7 +10,9 @@
 #include "base/buffer.h"
 #include "base/string_list.h"
 
-enum { FILE_MAX_SIZE = 64 << 20 };
+enum {
+	FILE_MAX_SIZE = 64 << 20
+};
 
 // Replaces the contents of `out`, also on failure. Reads to the end, since tracefs and /proc report
 // no sizes. -EFBIG past FILE_MAX_SIZE.

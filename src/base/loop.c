@@ -72,7 +72,8 @@ void timer_start_at(struct timer *timer, uint64_t loop_time_ms)
 	uv_update_time(timer->handle.loop);
 	uint64_t now_ms = uv_now(timer->handle.loop);
 	timer_stop(timer);
-	uv_timer_start(&timer->handle, on_timeout, loop_time_ms > now_ms ? loop_time_ms - now_ms : 1, 0);
+	uv_timer_start(&timer->handle, on_timeout,
+		       loop_time_ms > now_ms ? loop_time_ms - now_ms : 1, 0);
 }
 
 void timer_start_aligned(struct timer *timer, uint64_t period_ms)

@@ -5,7 +5,9 @@
 
 #include "base/macros.h"
 
-enum { MAX_COMPARED = 127 };
+enum {
+	MAX_COMPARED = 127
+};
 
 static size_t edit_distance(const char *a, const char *b)
 {
@@ -17,8 +19,8 @@ static size_t edit_distance(const char *a, const char *b)
 		unsigned diagonal = row[0];
 		row[0] = i;
 		for (size_t j = 1; j <= b_size; j++) {
-			unsigned differ =
-				tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+			unsigned differ = tolower((unsigned char)a[i - 1]) !=
+					  tolower((unsigned char)b[j - 1]);
 			unsigned replace = diagonal + differ, skip = MIN(row[j], row[j - 1]) + 1;
 			diagonal = row[j];
 			row[j] = MIN(replace, skip);

@@ -20,7 +20,8 @@ int output_open(struct output *output, const char *path, struct failure *err)
 	*output = (struct output){ .fd = -1, .path = xstrdup(path) };
 	if (text_equal(path, "-")) {
 		if (isatty(STDOUT_FILENO))
-			return refuse(err, "a trace is binary: redirect standard output, or name a file");
+			return refuse(
+				err, "a trace is binary: redirect standard output, or name a file");
 		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
 		return output->fd < 0 ? fail(err, errno, "cannot write to standard output") : 0;
 	}

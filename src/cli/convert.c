@@ -29,7 +29,11 @@ static int convert(const char *input, const char *path, const struct capture_opt
 
 static int run(int argc, char **argv)
 {
-	enum { SELF_DESCRIBE = OPTION_FIRST_OWN, NO_COMPACT, OLD_GENERIC };
+	enum {
+		SELF_DESCRIBE = OPTION_FIRST_OWN,
+		NO_COMPACT,
+		OLD_GENERIC
+	};
 	static const struct option table[] = {
 		COMMON_OPTIONS,
 		{ "output", required_argument, NULL, 'o' },
@@ -41,7 +45,8 @@ static int run(int argc, char **argv)
 	AUTO(strings_deinit) struct strings self_describe = { 0 };
 	struct capture_options options = { .compact_sched = true };
 	const char *path = NULL;
-	for (int option; (option = cli_next_option(&convert_command, argc, argv, "o:", table)) >= 0;) {
+	for (int option;
+	     (option = cli_next_option(&convert_command, argc, argv, "o:", table)) >= 0;) {
 		if (option == 'o')
 			path = optarg;
 		if (option == SELF_DESCRIBE)
@@ -75,10 +80,13 @@ const struct command convert_command = {
 		"https://ui.perfetto.dev.\n"
 		"\n"
 		"  -o, --output FILE        where to write; - is standard output\n"
-		"  --self-describe PATTERN  keep every field of these events, in place of Perfetto's\n"
-		"                           message and its tracks; GROUP/NAME with globs; may repeat\n"
+		"  --self-describe PATTERN  keep every field of these events, in place of "
+		"Perfetto's\n"
+		"                           message and its tracks; GROUP/NAME with globs; may "
+		"repeat\n"
 		"  --no-compact-sched       write scheduler events in full\n"
-		"  --old-generic            describe events in the form that Perfetto before v50 reads\n"
+		"  --old-generic            describe events in the form that Perfetto before v50 "
+		"reads\n"
 		"\n"
 		"Exit status: 0 done; 1 failed, or wrote only what a damaged capture still held;\n"
 		"2 wrong usage.\n"

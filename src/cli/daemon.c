@@ -33,8 +33,9 @@ void daemon_notify(const char *variable)
 	if (!text)
 		return;
 	uint64_t number;
-	int result = text_to_u64(text, &number) && number <= INT_MAX ? fd_write_all((int)number, "1", 1)
-								     : -EBADF;
+	int result = text_to_u64(text, &number) && number <= INT_MAX
+			     ? fd_write_all((int)number, "1", 1)
+			     : -EBADF;
 	if (result < 0)
 		log_warning("cannot write to %s=%s: %s", variable, text, strerror(-result));
 	else if (number > STDERR_FILENO)

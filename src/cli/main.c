@@ -27,13 +27,15 @@ int main(int argc, char **argv)
 
 	const char *slash = argc ? strrchr(argv[0], '/') : NULL;
 	FOR_EACH(command, commands, ARRAY_SIZE(commands))
-		if (argc && (*command)->alias && text_equal((*command)->alias, slash ? slash + 1 : argv[0]))
+		if (argc && (*command)->alias &&
+		    text_equal((*command)->alias, slash ? slash + 1 : argv[0]))
 			return (*command)->run(argc, argv);
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_USAGE;
 	}
-	if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help")) {
+	if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") ||
+	    text_equal(argv[1], "help")) {
 		print_help(stdout);
 		return STATUS_DONE;
 	}
@@ -48,5 +50,6 @@ int main(int argc, char **argv)
 			return (*command)->run(argc - 1, argv + 1);
 		nearest_offer(&nearest, (*command)->name);
 	}
-	return cli_usage_error(NULL, "no command \"%s\"; the nearest is \"%s\"", argv[1], nearest.best);
+	return cli_usage_error(NULL, "no command \"%s\"; the nearest is \"%s\"", argv[1],
+			       nearest.best);
 }

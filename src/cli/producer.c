@@ -41,7 +41,12 @@ static int serve(const struct producer_options *options)
 
 static int run(int argc, char **argv)
 {
-	enum { BACKGROUND = OPTION_FIRST_OWN, RESET, CLEANUP, TRACEFS };
+	enum {
+		BACKGROUND = OPTION_FIRST_OWN,
+		RESET,
+		CLEANUP,
+		TRACEFS
+	};
 	static const struct option table[] = {
 		COMMON_OPTIONS,
 		{ "background", no_argument, NULL, BACKGROUND },
@@ -52,7 +57,8 @@ static int run(int argc, char **argv)
 	};
 	struct producer_options options = { .on_ready = on_ready };
 	bool background = false, reset = false, cleanup = false;
-	for (int option; (option = cli_next_option(&producer_command, argc, argv, "", table)) >= 0;) {
+	for (int option;
+	     (option = cli_next_option(&producer_command, argc, argv, "", table)) >= 0;) {
 		background |= option == BACKGROUND;
 		reset |= option == RESET;
 		cleanup |= option == CLEANUP;
@@ -89,7 +95,8 @@ const struct command producer_command = {
 		"\n"
 		"Environment:\n"
 		"  PERFETTO_PRODUCER_SOCK_NAME  PATH, @ABSTRACT, HOST:PORT or vsock://CID:PORT\n"
-		"  TRACED_PROBES_NOTIFY_FD      gets \"1\" once the service knows the data sources\n"
+		"  TRACED_PROBES_NOTIFY_FD      gets \"1\" once the service knows the data "
+		"sources\n"
 		"\n"
 		"Example, as root:\n"
 		"  traced --background && traceferry producer --background\n"

@@ -13,7 +13,9 @@
 #include "wire/writer.h"
 
 // Interned symbols last for one pass, so this bounds their memory.
-enum { BATCHES_PER_PASS = 64 };
+enum {
+	BATCHES_PER_PASS = 64
+};
 
 struct conversion {
 	struct tracefs fs;
@@ -73,7 +75,8 @@ static int open_capture(struct conversion *c, const char *folder, struct failure
 		return refuse(err, "%s is a live tracefs, and reading would empty it", folder);
 	c->cpus = file_list_numbered(c->fs.fd, "per_cpu", "cpu");
 	if (!c->cpus.count || !file_exists(c->fs.fd, "events"))
-		return refuse(err, "%s is not a capture: it needs events/ and per_cpu/cpuN/", folder);
+		return refuse(err, "%s is not a capture: it needs events/ and per_cpu/cpuN/",
+			      folder);
 
 	struct page_layout layout;
 	result = tracefs_page_layout(&c->fs, &layout, err);
@@ -185,8 +188,8 @@ static void convert_cpu(struct conversion *c, uint32_t cpu)
 		log_warning("CPU %" PRIu32 " is left out: Perfetto takes CPUs below %d", cpu,
 			    TRANSLATOR_MAX_CPUS);
 	else if (fd < 0)
-		log_warning("cannot open %s/per_cpu/cpu%" PRIu32 "/trace_pipe_raw: %s", c->fs.path, cpu,
-			    strerror(-fd));
+		log_warning("cannot open %s/per_cpu/cpu%" PRIu32 "/trace_pipe_raw: %s", c->fs.path,
+			    cpu, strerror(-fd));
 	c->damaged |= fd < 0;
 	while (fd >= 0 && convert_pass(c, cpu, fd))
 		continue;
@@ -256,7 +259,8 @@ int capture_convert(const char *folder, const struct capture_options *options,
 	for_each_thread(&c, "saved_cmdlines", write_thread_name);
 
 	translator_log_left_out(c.translator, true);
-	*result = (struct capture_result){ translator_counts(c.translator), c.cpus.count, c.damaged };
+	*result =
+		(struct capture_result){ translator_counts(c.translator), c.cpus.count, c.damaged };
 	result->damaged |= translator_log_losses(c.translator) || result->counts.unplanned;
 	if (result->counts.unplanned)
 		log_warning("skipped %" PRIu64 " events that have no usable format",

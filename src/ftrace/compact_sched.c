@@ -48,7 +48,8 @@ static uint8_t intern(struct compact_sched *compact, const uint8_t *comm)
 	struct compact_name name = { 0 };
 	memcpy(name.words, comm, strnlen((const char *)comm, sizeof(name)));
 
-	size_t at = (size_t)((name.words[0] + 31 * name.words[1]) * UINT64_C(0x9e3779b97f4a7c15) >> 55);
+	size_t at =
+		(size_t)((name.words[0] + 31 * name.words[1]) * UINT64_C(0x9e3779b97f4a7c15) >> 55);
 	for (; compact->name_slots[at]; at = (at + 1) % COMPACT_NAME_SLOTS) {
 		uint8_t index = (uint8_t)(compact->name_slots[at] - 1);
 		if (memcmp(&compact->names[index], &name, sizeof(name)) == 0)
@@ -80,7 +81,8 @@ void compact_sched_add(struct compact_sched *compact, enum compact_kind kind, co
 	const uint8_t *comm = record + steps->comm;
 	uint64_t pid = load_int32(comm + COMPACT_COMM_SIZE, big_endian);
 	uint8_t pid_size = append(rows, COLUMN_PID, pid);
-	uint8_t prio_size = append(rows, COLUMN_PRIO, load_int32(comm + COMPACT_COMM_SIZE + 4, big_endian));
+	uint8_t prio_size =
+		append(rows, COLUMN_PRIO, load_int32(comm + COMPACT_COMM_SIZE + 4, big_endian));
 	struct compact_task task = {
 		.pid_bytes = load_u32(rows->ends[COLUMN_PID] - pid_size, false),
 		.prio_bytes = load_u16(rows->ends[COLUMN_PRIO] - prio_size, false),
@@ -99,9 +101,11 @@ void compact_sched_add(struct compact_sched *compact, enum compact_kind kind, co
 	append(rows, COLUMN_TIME, time - rows->last_time);
 	rows->last_time = time;
 	if (kind == COMPACT_SWITCH) {
-		append(rows, COLUMN_STATE_OR_CPU, number_load_signed(&steps->prev_state, record, big_endian));
+		append(rows, COLUMN_STATE_OR_CPU,
+		       number_load_signed(&steps->prev_state, record, big_endian));
 	} else {
-		append(rows, COLUMN_STATE_OR_CPU, load_int32(comm + COMPACT_COMM_SIZE + 8, big_endian));
+		append(rows, COLUMN_STATE_OR_CPU,
+		       load_int32(comm + COMPACT_COMM_SIZE + 8, big_endian));
 		append(rows, COLUMN_FLAGS, record[steps->flags]);
 	}
 }
@@ -114,7 +118,8 @@ static size_t list_columns(struct compact_rows *rows, const uint8_t *numbers, st
 			continue;
 		uint8_t *start = rows->columns[column] + COMPACT_COLUMN_START;
 		size_t size = (size_t)(rows->ends[column] - start);
-		uint8_t header[1 + VARINT_MAX_SIZE] = { (uint8_t)WIRE_TAG(numbers[column], WIRE_DELIMITED) };
+		uint8_t header[1 + VARINT_MAX_SIZE] = { (uint8_t)WIRE_TAG(numbers[column],
+									  WIRE_DELIMITED) };
 		size_t header_size = (size_t)(varint_put(header + 1, size) - header);
 		pieces[count++] = (struct span){ memcpy(start - header_size, header, header_size),
 						 header_size + size };

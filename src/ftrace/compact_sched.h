@@ -79,14 +79,17 @@ struct compact_sched {
 // The struct must be zeroed.
 void compact_sched_init(struct compact_sched *compact);
 
-enum { COMPACT_MAX_PIECES = 2 * COLUMN_COUNT };
+enum {
+	COMPACT_MAX_PIECES = 2 * COLUMN_COUNT
+};
 
-// Appends the start of the bundle's compact_sched field, if there are rows, and gives the pieces that
-// must follow it. They last until the next record is added. No row may be staged.
+// Appends the start of the bundle's compact_sched field, if there are rows, and gives the pieces
+// that must follow it. They last until the next record is added. No row may be staged.
 size_t compact_sched_write(struct compact_sched *compact, struct buffer *bundle,
 			   struct span pieces[COMPACT_MAX_PIECES]);
 
-// Adds any record straight to the columns. The bundle must have room, and none of its kind be staged.
+// Adds any record straight to the columns. The bundle must have room, and none of its kind be
+// staged.
 void compact_sched_add(struct compact_sched *compact, enum compact_kind kind, const uint8_t *record,
 		       uint64_t time, bool big_endian);
 
@@ -98,22 +101,25 @@ static ALWAYS_INLINE struct compact_rows *compact_rows_of(struct compact_sched *
 
 static ALWAYS_INLINE bool compact_sched_has_room(const struct compact_sched *compact)
 {
-	return compact->switches.count < COMPACT_MAX_ROWS && compact->wakings.count < COMPACT_MAX_ROWS &&
-	       compact->name_count < COMPACT_MAX_NAMES;
+	return compact->switches.count < COMPACT_MAX_ROWS &&
+	       compact->wakings.count < COMPACT_MAX_ROWS && compact->name_count < COMPACT_MAX_NAMES;
 }
 
 // Fills a row from the usual record: a thread that the bundle knows, and small values. False for
 // any other.
 static ALWAYS_INLINE bool compact_stage(struct compact_sched *compact, enum compact_kind kind,
-					struct compact_row *row, const uint8_t *record, uint64_t delta,
-					bool big_endian)
+					struct compact_row *row, const uint8_t *record,
+					uint64_t delta, bool big_endian)
 {
 	const struct compact_steps *steps = &compact_rows_of(compact, kind)->steps;
 	const uint8_t *comm = record + steps->comm, *pid = comm + COMPACT_COMM_SIZE;
-	const struct compact_slot *slot = &compact->slots[load_u32(pid, big_endian) % COMPACT_TASK_SLOTS];
-	uint64_t value = kind == COMPACT_SWITCH ? number_load_signed(&steps->prev_state, record, big_endian)
-						: load_u32(pid + 8, big_endian);
-	uint64_t misfit = (load_u64(pid, false) ^ slot->pid_and_prio) | (load_u64(comm, false) ^ slot->comm[0]) |
+	const struct compact_slot *slot =
+		&compact->slots[load_u32(pid, big_endian) % COMPACT_TASK_SLOTS];
+	uint64_t value = kind == COMPACT_SWITCH
+				 ? number_load_signed(&steps->prev_state, record, big_endian)
+				 : load_u32(pid + 8, big_endian);
+	uint64_t misfit = (load_u64(pid, false) ^ slot->pid_and_prio) |
+			  (load_u64(comm, false) ^ slot->comm[0]) |
 			  (load_u64(comm + 8, false) ^ slot->comm[1]) | delta >> 28 |
 			  value >> (kind == COMPACT_SWITCH ? 14 : 7);
 	if (UNLIKELY(misfit))

@@ -75,7 +75,8 @@ static void suspend_foreign_events(struct control *control)
 		if (!tracefs_is_safe_name(group) || !tracefs_is_safe_name(name))
 			continue;
 		// "0*" is an event that only feeds a trigger.
-		AUTO_FREE char *state = file_text(control->fs.fd, "events/%s/%s/enable", group, name);
+		AUTO_FREE char *state =
+			file_text(control->fs.fd, "events/%s/%s/enable", group, name);
 		struct failure err;
 		if ((!state || state[0] != '0') &&
 		    switch_event(control, group, name, false, NULL, &err) < 0)
@@ -142,7 +143,8 @@ static void choose_clock(struct control *control, const struct control_settings 
 			return;
 		if (!offers_clock(clocks, preferred[i]))
 			continue;
-		if (undo_set(&control->undo, &control->fs, "trace_clock", preferred[i], current, &err) < 0)
+		if (undo_set(&control->undo, &control->fs, "trace_clock", preferred[i], current,
+			     &err) < 0)
 			strings_addf(problems, "trace_clock (%s)", err.message);
 		else
 			control->clock = clock_id(preferred[i]);
@@ -200,8 +202,10 @@ static void choose_buffer_size(struct control *control, const struct control_set
 	// The kernel would try, and wake the OOM killer.
 	uint64_t limit_kb = memory_kb / 2 / (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	if (size_kb > limit_kb) {
-		strings_addf(problems, "buffer_size_kb (cut to %" PRIu64
-			     ": the buffers may take half of the memory at most)", limit_kb);
+		strings_addf(problems,
+			     "buffer_size_kb (cut to %" PRIu64
+			     ": the buffers may take half of the memory at most)",
+			     limit_kb);
 		size_kb = limit_kb;
 	}
 	control->requested_kb = MAX(size_kb / page_kb, 1) * page_kb;
@@ -240,7 +244,8 @@ int control_claim(struct control *control, const struct control_settings *settin
 
 	AUTO_FREE char *pids = file_text(control->fs.fd, "set_event_pid");
 	if (pids && *text_trim(pids))
-		log_info("%s/set_event_pid is in use, so only its threads are traced", control->fs.path);
+		log_info("%s/set_event_pid is in use, so only its threads are traced",
+			 control->fs.path);
 	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(&control->fs);
 	suspend_foreign_events(control);
 	choose_clock(control, settings, problems);
@@ -264,15 +269,16 @@ void control_filter_syscalls(struct control *control, const struct map *numbers)
 	if (numbers && !control->read_only)
 		FOR_EACH(slot, numbers->slots, numbers->capacity)
 			if (slot->value)
-				buffer_printf(&filter, "%sid==%" PRIu64, filter.size ? "||" : "", slot->key);
+				buffer_printf(&filter, "%sid==%" PRIu64, filter.size ? "||" : "",
+					      slot->key);
 
 	FOR_EACH(path, paths, ARRAY_SIZE(paths)) {
 		AUTO_FREE char *old = filter.size ? file_text(control->fs.fd, "%s", *path) : NULL;
 		bool had_none = !old || text_after(old, "none") || strstr(old, "parse_error");
 		struct failure err;
 		// Without the kernel's filter, each session's own still applies.
-		if (!filter.size || undo_set(&control->undo, &control->fs, *path, buffer_text(&filter),
-					     had_none ? "0" : old, &err) < 0)
+		if (!filter.size || undo_set(&control->undo, &control->fs, *path,
+					     buffer_text(&filter), had_none ? "0" : old, &err) < 0)
 			undo_file(&control->undo, *path);
 	}
 }

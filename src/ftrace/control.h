@@ -33,7 +33,8 @@ struct control {
 int control_init(struct control *control, const struct tracefs *top, const char *instance_name,
 		 struct failure *err);
 
-// Undoes everything. The pipes must be closed: the kernel will not change tracers while they are open.
+// Undoes everything. The pipes must be closed: the kernel will not change tracers while they are
+// open.
 void control_deinit(struct control *control);
 
 // Stops tracing and clears the buffer, unless it is to be preserved. Settings that the kernel

@@ -6,7 +6,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-enum { MAX_EVENT_NAME = 63 };
+enum {
+	MAX_EVENT_NAME = 63
+};
 
 static const struct synthetic {
 	const char *name, *fields, *trigger_path, *trigger;
@@ -50,11 +52,13 @@ int kprobe_define(struct undo_log *definitions, const struct tracefs *top, const
 
 	const char *group = on_return ? KRETPROBE_GROUP : KPROBE_GROUP;
 	// The default pool of return probes, two for each CPU, runs out on functions that sleep.
-	AUTO_FREE char *text = xasprintf("%s:%s/%s %s\n", on_return ? "r1024" : "p", group, name, function);
+	AUTO_FREE char *text =
+		xasprintf("%s:%s/%s %s\n", on_return ? "r1024" : "p", group, name, function);
 	AUTO_FREE char *plain = xasprintf("r%s", strchr(text, ':'));
 	AUTO_FREE char *undo_text = xasprintf("-:%s/%s\n", group, name);
 	struct change change = { top, "kprobe_events", O_APPEND, text, undo_text };
-	int result = event_exists(top, group, name) ? 0 : undo_apply(definitions, &change, NULL, err);
+	int result =
+		event_exists(top, group, name) ? 0 : undo_apply(definitions, &change, NULL, err);
 	if (result == -EINVAL && on_return) {
 		change.text = plain; // before Linux 4.12 the pool has no size to set
 		result = undo_apply(definitions, &change, NULL, err);
@@ -107,10 +111,12 @@ int synthetic_feed(struct undo_log *definitions, const struct tracefs *top, stru
 	}
 
 	AUTO_FREE char *remove = xasprintf("!%s\n", synthetic->trigger);
-	struct change trigger = { &control->fs, synthetic->trigger_path, O_APPEND, remove + 1, remove };
+	struct change trigger = { &control->fs, synthetic->trigger_path, O_APPEND, remove + 1,
+				  remove };
 	if (undo_share(&control->undo, &trigger, holds))
 		return 0;
 	// The kernel lists a trigger with its defaults spelt out, so only the name can be compared.
 	AUTO_FREE char *listed = file_text(control->fs.fd, "%s", synthetic->trigger_path);
-	return listed && strstr(listed, name) ? 0 : undo_apply(&control->undo, &trigger, holds, err);
+	return listed && strstr(listed, name) ? 0
+					      : undo_apply(&control->undo, &trigger, holds, err);
 }

@@ -1,7 +1,7 @@
 // Events that we create: kprobes by function name, and Perfetto's two synthetic events.
 //
-// Definitions belong to the whole kernel, and removing one can wipe every instance's buffer. So they
-// go into an undo log of their own, to be undone when nothing is being recorded.
+// Definitions belong to the whole kernel, and removing one can wipe every instance's buffer. So
+// they go into an undo log of their own, to be undone when nothing is being recorded.
 #pragma once
 
 #include <stdbool.h>

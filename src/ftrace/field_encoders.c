@@ -59,7 +59,8 @@ static uint8_t *put_elements(uint8_t *out, struct page_record data, size_t eleme
 	*out++ = '{';
 	for (size_t at = 0; at + element_size <= data.size; at += element_size) {
 		uint64_t value = load_uint(data.data + at, element_size, big_endian);
-		out = put_decimal(out, is_signed ? sign_extend(value, element_size) : value, is_signed);
+		out = put_decimal(out, is_signed ? sign_extend(value, element_size) : value,
+				  is_signed);
 		*out++ = ',';
 	}
 	return close_list(out);
@@ -107,7 +108,8 @@ uint8_t *encode_fixed_strings(uint8_t *out, struct field_input in)
 	const uint8_t *data = in.record.data + in.field->offset;
 	*out++ = '{';
 	for (size_t at = 0; at < in.field->size; at += in.field->element_size)
-		out = put_listed_string(out, (struct page_record){ data + at, in.field->element_size });
+		out = put_listed_string(out,
+					(struct page_record){ data + at, in.field->element_size });
 	return close_list(out);
 }
 
@@ -119,7 +121,8 @@ uint8_t *encode_located_strings(uint8_t *out, struct field_input in)
 		if (!text.data)
 			return NULL;
 		// An empty string still has its NUL. This is one that the probe could not read.
-		out = text.size ? put_listed_string(out, text) : (uint8_t *)stpcpy((char *)out, "(fault),");
+		out = text.size ? put_listed_string(out, text)
+				: (uint8_t *)stpcpy((char *)out, "(fault),");
 	}
 	return close_list(out);
 }

@@ -45,13 +45,14 @@ static ALWAYS_INLINE uint8_t *put_string(uint8_t *out, const uint8_t *text, size
 #if defined(__BMI2__) && defined(__SSE2__)
 		__m128i word = _mm_loadu_si128((const __m128i *)(text + at));
 		_mm_storeu_si128((__m128i *)(out + at), word);
-		unsigned nuls = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(word, _mm_setzero_si128()));
+		unsigned nuls =
+			(unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(word, _mm_setzero_si128()));
 		size_t clean = (size_t)__builtin_ctz(nuls | 1U << sizeof(word));
 #else
 		uint64_t word = load_u64(text + at, false);
 		store_le64(out + at, word);
-		uint64_t nuls =
-			(word - UINT64_C(0x0101010101010101)) & ~word & UINT64_C(0x8080808080808080);
+		uint64_t nuls = (word - UINT64_C(0x0101010101010101)) & ~word &
+				UINT64_C(0x8080808080808080);
 		size_t clean = nuls ? (size_t)__builtin_ctzll(nuls) / 8 : sizeof(word);
 #endif
 		at += clean;
@@ -84,7 +85,8 @@ static ALWAYS_INLINE struct page_record field_data(struct field_input in)
 	if (field->location != LOCATION_INLINE)
 		return follow_locator(in, field->offset);
 	return (struct page_record){ in.record.data + field->offset,
-				     field->trailing ? in.record.size - field->offset : field->size };
+				     field->trailing ? in.record.size - field->offset
+						     : field->size };
 }
 
 // Without its sign extended.

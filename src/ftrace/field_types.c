@@ -17,7 +17,9 @@ struct candidate {
 	size_t element_size; // if it is an array
 };
 
-enum { KERNEL_LONG = 0 };
+enum {
+	KERNEL_LONG = 0
+};
 
 static const struct {
 	char names[112]; // each between bars
@@ -56,7 +58,8 @@ static size_t element_size(const struct candidate *c, const struct page_layout *
 	size_t named = size_by_name(c->type, layout);
 	if (field->location != LOCATION_INLINE || !field->size)
 		return named ? named : 1;
-	uint64_t count = (uint64_t)field->bounds[0] * (field->dimensions > 1 ? field->bounds[1] : 1);
+	uint64_t count =
+		(uint64_t)field->bounds[0] * (field->dimensions > 1 ? field->bounds[1] : 1);
 	if (count && field->size % count == 0 && is_word_size((size_t)(field->size / count)))
 		return (size_t)(field->size / count);
 	if (named && field->size % named == 0)
@@ -89,7 +92,8 @@ static bool has_byte_elements(const struct candidate *c)
 // Synthetic events give the locator a slot of 8 bytes, and use the first 4.
 static bool is_located(const struct candidate *c)
 {
-	return c->field->location != LOCATION_INLINE && (c->field->size == 2 || c->field->size >= 4);
+	return c->field->location != LOCATION_INLINE &&
+	       (c->field->size == 2 || c->field->size >= 4);
 }
 
 // A probe's "char[][N]": N locators.
@@ -126,8 +130,8 @@ static bool is_located_bytes(const struct candidate *c)
 // A kernel stack is declared with 8 frames, and recorded with as many as there are.
 static bool is_trailing(const struct candidate *c)
 {
-	return !c->field->size ||
-	       (format_is(c->event, "ftrace", "kernel_stack") && text_equal(c->field->name, "caller"));
+	return !c->field->size || (format_is(c->event, "ftrace", "kernel_stack") &&
+				   text_equal(c->field->name, "caller"));
 }
 
 static bool is_trailing_text(const struct candidate *c)
@@ -175,7 +179,8 @@ static bool is_text_pointer(const struct candidate *c)
 // "const void *" is for data, and Perfetto expects its address.
 static bool is_code_pointer(const struct candidate *c)
 {
-	bool graph = text_equal(c->event->group, "ftrace") && text_after(c->event->name, "funcgraph_");
+	bool graph =
+		text_equal(c->event->group, "ftrace") && text_after(c->event->name, "funcgraph_");
 	return is_pointer_sized(c) && (text_after(c->field->type, "void *") ||
 				       (graph && text_equal(c->field->name, "func")));
 }
@@ -245,7 +250,8 @@ struct field_access field_classify(const struct event_format *format,
 		.location = (uint8_t)(is_located(&c) ? field->location : LOCATION_INLINE),
 		.long_size = (uint8_t)layout->long_size,
 		.big_endian = layout->big_endian,
-		.is_signed = is_list ? field->is_signed && !is_char(&c) : info->own_target == TO_INT64,
+		.is_signed =
+			is_list ? field->is_signed && !is_char(&c) : info->own_target == TO_INT64,
 		.trailing = info->traits & TRAILING,
 		.offset = field->offset,
 		.size = field->size,

@@ -21,7 +21,8 @@ enum field_target {
 	// A string that spells the value out, such as {7,8,9}. Every type can do that.
 	TO_DISPLAY = 1 << 7,
 
-	// A varint holds any value whatever the declared width or sign, and Perfetto reads it whole.
+	// A varint holds any value whatever the declared width or sign, and Perfetto reads it
+	// whole.
 	TO_INTEGER = TO_UINT32 | TO_UINT64 | TO_INT32 | TO_INT64,
 	TO_NUMBER = TO_INTEGER | TO_STRING,
 	TO_TEXT = TO_STRING | TO_BYTES,
@@ -79,7 +80,9 @@ enum field_trait {
 // clang-format on
 
 #define AS_ENUM(id, ...) FIELD_##id,
-enum field_type { FIELD_TYPES(AS_ENUM) };
+enum field_type {
+	FIELD_TYPES(AS_ENUM)
+};
 #undef AS_ENUM
 
 struct field_type_info {

@@ -127,9 +127,9 @@ static int parse_field(struct event_format *format, char *line, const char *prin
 					is_printed_by(print_format, "cpumask", &field);
 		// Syscall events hold the data of a write in a char[].
 		AUTO_FREE char *dump = xasprintf("__print_dynamic_array(%s,", field.name);
-		field.printed_as_array =
-			(strstr(print_format, dump) || is_printed_by(print_format, "dynamic_array", &field)) &&
-			!is_printed_by(print_format, "str", &field);
+		field.printed_as_array = (strstr(print_format, dump) ||
+					  is_printed_by(print_format, "dynamic_array", &field)) &&
+					 !is_printed_by(print_format, "str", &field);
 	}
 	*APPEND(format->fields, format->field_count) = field;
 	return 0;

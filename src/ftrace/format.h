@@ -9,7 +9,10 @@
 #include "base/failure.h"
 #include "base/string_list.h"
 
-enum { FORMAT_MAX_FIELDS = 1024, FORMAT_MAX_NAME = 255 };
+enum {
+	FORMAT_MAX_FIELDS = 1024,
+	FORMAT_MAX_NAME = 255
+};
 
 // Where a field's data is.
 enum field_location {

@@ -71,14 +71,15 @@ int function_graph_enable(struct control *control, const struct function_graph *
 	int result = fill_list(control, "set_ftrace_filter", "function_filters", graph->filters,
 			       graph->filter_count, problems, err);
 	if (result == 0)
-		result = fill_list(control, "set_graph_function", "function_graph_roots", graph->roots,
-				   graph->root_count, problems, err);
+		result = fill_list(control, "set_graph_function", "function_graph_roots",
+				   graph->roots, graph->root_count, problems, err);
 	if (result == 0)
 		result = set_depth(control, graph->max_depth, err);
 	if (result < 0 || control->graph_on)
 		return result;
 
-	result = undo_set(&control->undo, &control->fs, "current_tracer", "function_graph", "nop", err);
+	result = undo_set(&control->undo, &control->fs, "current_tracer", "function_graph", "nop",
+			  err);
 	control->graph_on = result == 0;
 	return result;
 }

@@ -59,7 +59,8 @@ int syscall_gate_init(struct syscall_gate *gate, const struct event_format *form
 		      struct failure *err)
 {
 	const struct field_format *field = format_field(format, "id");
-	struct field_access id = field ? field_classify(format, field, layout) : (struct field_access){ 0 };
+	struct field_access id =
+		field ? field_classify(format, field, layout) : (struct field_access){ 0 };
 	if (!field || !field_has_trait(&id, PLAIN))
 		return refuse(err, "it has no id to filter by");
 	*gate = (struct syscall_gate){

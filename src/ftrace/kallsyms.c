@@ -10,7 +10,11 @@
 
 #define KPTR_RESTRICT "/proc/sys/kernel/kptr_restrict"
 
-enum { BLOCK_SYMBOLS = 16, MAX_FUNCTION_SIZE = 1 << 20, READ_SIZE = 32 << 10 };
+enum {
+	BLOCK_SYMBOLS = 16,
+	MAX_FUNCTION_SIZE = 1 << 20,
+	READ_SIZE = 32 << 10
+};
 
 struct block {
 	uint64_t address;
@@ -84,8 +88,9 @@ static bool table_find(const struct table *table, uint64_t address, struct kerne
 		return false;
 
 	const uint8_t *pos = table->packed.data + table->blocks[low - 1].offset;
-	const uint8_t *end = table->packed.data + (low < table->block_count ? table->blocks[low].offset
-									    : table->packed.size);
+	const uint8_t *end =
+		table->packed.data +
+		(low < table->block_count ? table->blocks[low].offset : table->packed.size);
 	out->address = table->blocks[low - 1].address;
 	while (pos < end) {
 		uint64_t next = out->address + varint_take_trusted(&pos);
@@ -151,7 +156,8 @@ static int add_file(struct loader *loader, int fd)
 			add_line(loader, line);
 			return 0;
 		}
-		kept = (size_t)(end - line) % READ_SIZE; // a line that fills the buffer is no symbol
+		kept = (size_t)(end - line) %
+		       READ_SIZE; // a line that fills the buffer is no symbol
 		memmove(text, line, kept);
 	}
 }

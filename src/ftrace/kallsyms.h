@@ -7,7 +7,9 @@
 
 #include "base/failure.h"
 
-enum { KALLSYMS_MAX_NAME = 512 };
+enum {
+	KALLSYMS_MAX_NAME = 512
+};
 
 struct kallsyms;
 

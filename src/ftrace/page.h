@@ -38,7 +38,11 @@ struct page_record {
 	size_t size;
 };
 
-enum page_step { PAGE_RECORD, PAGE_END, PAGE_CORRUPT };
+enum page_step {
+	PAGE_RECORD,
+	PAGE_END,
+	PAGE_CORRUPT
+};
 
 static inline size_t page_capacity(const struct page_layout *layout)
 {
@@ -56,7 +60,11 @@ bool page_open(struct page_cursor *cursor, const struct page_layout *layout, con
 enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,
 				 struct page_record *out);
 
-enum { PAGE_TYPE_BITS = 5, PAGE_DELTA_BITS = 27, PAGE_MAX_SHORT_TYPE = 28 };
+enum {
+	PAGE_TYPE_BITS = 5,
+	PAGE_DELTA_BITS = 27,
+	PAGE_MAX_SHORT_TYPE = 28
+};
 
 // The header is a pair of bit fields, so their order follows the kernel's byte order.
 static ALWAYS_INLINE uint32_t page_header_type(uint32_t header, bool big_endian)

@@ -6,7 +6,10 @@
 #include "base/cleanup.h"
 
 // Three are needed to tell that a reader has caught up.
-enum { BATCH_BYTES = 64 << 10, MIN_PAGES = 4 };
+enum {
+	BATCH_BYTES = 64 << 10,
+	MIN_PAGES = 4
+};
 
 void page_batch_init(struct page_batch *batch, const struct page_layout *layout)
 {
@@ -58,5 +61,6 @@ void page_reader_read(int fd, struct page_batch *batch)
 	if (size < 0)
 		batch->fault = is_temporary(errno) ? 0 : FTRACE_STATUS_UNEXPECTED_READ_ERROR;
 	else
-		batch->fault = (size_t)size % batch->layout.size ? FTRACE_STATUS_PARTIAL_PAGE_READ : 0;
+		batch->fault =
+			(size_t)size % batch->layout.size ? FTRACE_STATUS_PARTIAL_PAGE_READ : 0;
 }

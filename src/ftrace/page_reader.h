@@ -7,7 +7,9 @@
 
 #include "ftrace/tracefs.h"
 
-enum { PAGE_BATCH_MAX_PAGES = 16 };
+enum {
+	PAGE_BATCH_MAX_PAGES = 16
+};
 
 // One batch serves all of an instance's CPUs.
 struct page_batch {

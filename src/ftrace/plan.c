@@ -10,8 +10,8 @@
 #include "wire/writer.h"
 
 enum {
-	// Adding the kernel's event id gives a number that is the same in every instance and after a
-	// restart, which matters because Perfetto keeps the first descriptor that it sees.
+	// Adding the kernel's event id gives a number that is the same in every instance and after
+	// a restart, which matters because Perfetto keeps the first descriptor that it sees.
 	FIRST_SELF_DESCRIBED_NUMBER = 65536,
 	// Perfetto drops events that have a higher field number.
 	LAST_FIELD_NUMBER = 31,
@@ -203,9 +203,9 @@ static size_t list_columns(struct builder *b, struct column **out)
 	size_t count = 0;
 	FOR_EACH(field, b->format->fields, b->format->field_count)
 		if (!field_is_common(field))
-			*APPEND(columns, count) = (struct column){
-				field_classify(b->format, field, b->layout), xstrdup(field->name)
-			};
+			*APPEND(columns, count) =
+				(struct column){ field_classify(b->format, field, b->layout),
+						 xstrdup(field->name) };
 	for (size_t i = 0, own_count = count; i < own_count && count < LAST_FIELD_NUMBER; i++) {
 		if (!field_has_trait(&columns[i].access, CODE))
 			continue;
@@ -240,11 +240,14 @@ static uint32_t plan_old_generic(struct builder *b, const struct column *columns
 		struct buffer *label = add_labelled(b, column);
 		wire_string(label, GENERIC_FTRACE_EVENT_FIELD_NAME, column->name);
 		if (column->access.target == TO_DISPLAY)
-			wire_varint(label, WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_STR_VALUE, WIRE_DELIMITED));
+			wire_varint(label,
+				    WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_STR_VALUE, WIRE_DELIMITED));
 		else if (column->access.target == TO_INT64)
-			wire_varint(label, WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_INT_VALUE, WIRE_VARINT));
+			wire_varint(label,
+				    WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_INT_VALUE, WIRE_VARINT));
 		else
-			wire_varint(label, WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_UINT_VALUE, WIRE_VARINT));
+			wire_varint(label,
+				    WIRE_TAG(GENERIC_FTRACE_EVENT_FIELD_UINT_VALUE, WIRE_VARINT));
 	}
 	return FTRACE_EVENT_GENERIC;
 }
@@ -280,7 +283,8 @@ static uint32_t plan_dense(struct builder *b, struct column *columns, size_t cou
 	size_t entry = wire_begin(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTORS);
 	wire_uint(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_FIELD_ID, number);
 	wire_string(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_GROUP_NAME, b->format->group);
-	size_t message = wire_begin(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_EVENT_DESCRIPTOR);
+	size_t message =
+		wire_begin(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_EVENT_DESCRIPTOR);
 	wire_string(out, DESCRIPTOR_PROTO_NAME, b->format->name);
 
 	size_t direct = count > LAST_FIELD_NUMBER ? LAST_FIELD_NUMBER - 1 : count;
@@ -318,7 +322,8 @@ static void add_notes_by_trait(struct builder *b, unsigned trait, int kind)
 	FOR_EACH(field, b->format->fields, b->format->field_count) {
 		struct field_access access = field_classify(b->format, field, b->layout);
 		// A note must not make a record too short that the message could do with.
-		if (field_has_trait(&access, trait) && access.offset + access.size <= b->plan->min_size)
+		if (field_has_trait(&access, trait) &&
+		    access.offset + access.size <= b->plan->min_size)
 			add_note(b->plan, &access, kind);
 	}
 }

@@ -9,7 +9,9 @@
 #include "base/failure.h"
 #include "ftrace/field_types.h"
 
-enum { PLAN_MAX_EVENT_BYTES = 64 << 20 };
+enum {
+	PLAN_MAX_EVENT_BYTES = 64 << 20
+};
 
 // A plain integer of any size and sign, read without a branch.
 struct number_step {
@@ -20,8 +22,8 @@ struct number_step {
 };
 
 // The integer in the high bits of a word.
-static ALWAYS_INLINE uint64_t number_load_high(const struct number_step *step, const uint8_t *record,
-					       bool big_endian)
+static ALWAYS_INLINE uint64_t number_load_high(const struct number_step *step,
+					       const uint8_t *record, bool big_endian)
 {
 	uint64_t word = load_u64(record + step->offset, big_endian);
 	return big_endian ? word : word << step->shift;
@@ -67,12 +69,25 @@ enum label_style {
 // A field whose value another data source wants to hear of.
 struct note_step {
 	struct number_step number;
-	enum { NOTE_TASK, NOTE_RENAME, NOTE_DEVICE, NOTE_INODE, NOTE_SYSCALL, NOTE_RESULT } kind;
+	enum {
+		NOTE_TASK,
+		NOTE_RENAME,
+		NOTE_DEVICE,
+		NOTE_INODE,
+		NOTE_SYSCALL,
+		NOTE_RESULT
+	} kind;
 };
 
-enum compact_kind { COMPACT_NONE, COMPACT_SWITCH, COMPACT_WAKING };
+enum compact_kind {
+	COMPACT_NONE,
+	COMPACT_SWITCH,
+	COMPACT_WAKING
+};
 
-enum { COMPACT_COMM_SIZE = 16 };
+enum {
+	COMPACT_COMM_SIZE = 16
+};
 
 // Where the fields are. The comm is followed by the pid, the prio and a waking's target_cpu, of 32
 // bits each; a format that differs is written in full.
@@ -80,7 +95,7 @@ struct compact_steps {
 	enum compact_kind kind;
 	uint32_t comm;
 	struct number_step prev_state; // of a switch
-	uint32_t flags; // of a waking
+	uint32_t flags;		       // of a waking
 };
 
 struct event_gate;
@@ -91,8 +106,8 @@ struct plan {
 	uint32_t tag;	   // of the event's message in FtraceEvent: its bytes, little-endian
 	uint32_t pid_offset, pid_mask; // the mask is 0 if the event has no pid
 	uint8_t tag_size;
-	bool used;	 // by the bundle being built
-	bool has_extras; // a literal or labelled fields
+	bool used;		// by the bundle being built
+	bool has_extras;	// a literal or labelled fields
 	uint8_t active_compact; // enum compact_kind
 	// Plain integers with one-byte tags: unsigned ones of up to 32 bits, and all that can be
 	// read as signed.
@@ -103,7 +118,7 @@ struct plan {
 	const struct event_gate *gate; // borrowed; NULL lets every event through
 
 	struct compact_steps compact;
-	bool compact_unfit; // a sched_switch whose format rules the compact encoding out
+	bool compact_unfit;    // a sched_switch whose format rules the compact encoding out
 	struct buffer literal; // fields that are the same in every event
 	struct field_step *labelled;
 	size_t labelled_count;
@@ -113,8 +128,8 @@ struct plan {
 	struct buffer descriptor; // the bundle field that describes a self-described event
 	bool needs_strings;
 	bool ever_used;
-	uint64_t output_bound; // for one event
-	char *name;	       // GROUP/NAME
+	uint64_t output_bound;	 // for one event
+	char *name;		 // GROUP/NAME
 	struct strings left_out; // fields that the message has no place for
 };
 

@@ -11,7 +11,8 @@ static size_t unescape(uint8_t *out, const char *text, const char *end)
 	static const char letters[] = "nt\"", meanings[] = "\n\t\"";
 	size_t size = 0;
 	for (; text < end; text++) {
-		const char *escape = *text == '\\' && text + 1 < end ? strchr(letters, text[1]) : NULL;
+		const char *escape =
+			*text == '\\' && text + 1 < end ? strchr(letters, text[1]) : NULL;
 		out[size++] = (uint8_t)(escape ? meanings[escape - letters] : *text);
 		text += escape != NULL;
 	}

@@ -7,7 +7,9 @@
 #include "base/map.h"
 #include "wire/sink.h"
 
-enum { PRINTK_FORMATS_MAX_STRING = 4096 };
+enum {
+	PRINTK_FORMATS_MAX_STRING = 4096
+};
 
 // A zeroed struct knows no strings.
 struct printk_formats {

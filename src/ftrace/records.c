@@ -24,9 +24,13 @@ static ALWAYS_INLINE uint8_t *put_field(uint8_t *out, struct field_step *step,
 	(WIRE_TAG(FTRACE_EVENT_BUNDLE_EVENT, WIRE_DELIMITED) | \
 	 WIRE_TAG(FTRACE_EVENT_TIMESTAMP, WIRE_VARINT) << 16)
 
-enum { TIME_LOW_BITS = 28, SMALLEST_SCHED_RECORD = 40 };
+enum {
+	TIME_LOW_BITS = 28,
+	SMALLEST_SCHED_RECORD = 40
+};
 
-static NO_INLINE uint8_t *put_start_slowly(uint8_t *out, struct record_output *output, uint64_t time)
+static NO_INLINE uint8_t *put_start_slowly(uint8_t *out, struct record_output *output,
+					   uint64_t time)
 {
 	store_le32(out, EVENT_START);
 	uint8_t *end = varint_put(out + 3, time);
@@ -72,12 +76,14 @@ static ALWAYS_INLINE uint8_t *put_numbers(uint8_t *out, const struct plan *plan,
 	}
 	step = plan->narrow;
 	for (size_t left = plan->narrow_count; left; left--, step++)
-		out = varint_put_tagged32(out, step->tag, (uint32_t)number_load_unsigned(step, record, big_endian));
+		out = varint_put_tagged32(out, step->tag,
+					  (uint32_t)number_load_unsigned(step, record, big_endian));
 	return out;
 }
 
-static ALWAYS_INLINE uint8_t *put_event(uint8_t *out, struct record_output *output, struct plan *plan,
-					struct page_record record, uint64_t time, bool big_endian)
+static ALWAYS_INLINE uint8_t *put_event(uint8_t *out, struct record_output *output,
+					struct plan *plan, struct page_record record, uint64_t time,
+					bool big_endian)
 {
 	// The importer's fast path expects the time first and the pid second.
 	uint8_t *event = out + 2;
@@ -104,7 +110,8 @@ static ALWAYS_INLINE uint8_t *put_event(uint8_t *out, struct record_output *outp
 // A record's type, which for a short one is its size, and its event id.
 static ALWAYS_INLINE uint64_t record_start(const uint8_t *header, bool big_endian)
 {
-	return load_u64(header, false) & (big_endian ? UINT64_C(0xffff000000f8) : UINT64_C(0xffff0000001f));
+	return load_u64(header, false) &
+	       (big_endian ? UINT64_C(0xffff000000f8) : UINT64_C(0xffff0000001f));
 }
 
 // Scheduler events come in long runs. One that begins like the last needs none of the main loop's
@@ -116,7 +123,8 @@ static ALWAYS_INLINE void stage_run(struct record_output *output, struct page_cu
 	struct compact_rows *switches = &compact->switches, *wakings = &compact->wakings;
 	struct compact_row *next_switch = switches->staged + switches->staged_count;
 	struct compact_row *next_waking = wakings->staged + wakings->staged_count;
-	uint64_t time = cursor->timestamp, switch_time = switches->last_time, waking_time = wakings->last_time;
+	uint64_t time = cursor->timestamp, switch_time = switches->last_time,
+		 waking_time = wakings->last_time;
 
 	// Ending early stands in for a check on the room for each row.
 	const uint8_t *pos = cursor->pos;
@@ -126,17 +134,20 @@ static ALWAYS_INLINE void stage_run(struct record_output *output, struct page_cu
 		uint32_t header = load_u32(pos, big_endian);
 		uint64_t start = record_start(pos, big_endian);
 		uint64_t next_time = time + page_header_delta(header, big_endian);
-		const uint8_t *record = pos + 4, *next = record + 4 * (size_t)page_header_type(header, big_endian);
+		const uint8_t *record = pos + 4,
+			      *next = record + 4 * (size_t)page_header_type(header, big_endian);
 		if (next > end)
 			break;
 		if (start == output->switch_start) {
-			if (!compact_stage(compact, COMPACT_SWITCH, next_switch, record, next_time - switch_time, big_endian))
+			if (!compact_stage(compact, COMPACT_SWITCH, next_switch, record,
+					   next_time - switch_time, big_endian))
 				break;
 			next_switch++;
 			switch_time = next_time;
 		} else {
 			if (start != output->waking_start ||
-			    !compact_stage(compact, COMPACT_WAKING, next_waking, record, next_time - waking_time, big_endian))
+			    !compact_stage(compact, COMPACT_WAKING, next_waking, record,
+					   next_time - waking_time, big_endian))
 				break;
 			next_waking++;
 			waking_time = next_time;
@@ -184,8 +195,10 @@ static NO_INLINE void put_compact_slowly(struct record_output *output, const str
 	// A long record has its length where a short one has its header.
 	const uint8_t *header = record.data - 4;
 	if (record.size == 4 * (size_t)page_header_type(load_u32(header, big_endian), big_endian) &&
-	    record.size <= 4 * (size_t)PAGE_MAX_SHORT_TYPE && 4 + record.size >= SMALLEST_SCHED_RECORD)
-		*(plan->active_compact == COMPACT_SWITCH ? &output->switch_start : &output->waking_start) =
+	    record.size <= 4 * (size_t)PAGE_MAX_SHORT_TYPE &&
+	    4 + record.size >= SMALLEST_SCHED_RECORD)
+		*(plan->active_compact == COMPACT_SWITCH ? &output->switch_start
+							 : &output->waking_start) =
 			record_start(header, big_endian);
 }
 
@@ -204,7 +217,8 @@ static ALWAYS_INLINE bool stage(struct compact_sched *compact, enum compact_kind
 
 // False if the bundle is now full.
 static ALWAYS_INLINE bool put_compact(struct record_output *output, const struct plan *plan,
-				      struct page_record record, struct page_cursor *cursor, bool big_endian)
+				      struct page_record record, struct page_cursor *cursor,
+				      bool big_endian)
 {
 	struct compact_sched *compact = &output->compact;
 	if (plan->active_compact == COMPACT_SWITCH

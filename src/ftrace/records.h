@@ -29,8 +29,8 @@ struct record_output {
 	// The size and id with which the latest record of each kind began. See stage_run.
 	uint64_t switch_start, waking_start;
 
-	// After a loss, the importer's idea of the running task is stale, and compact events rely on
-	// it. So scheduler events are written in full up to and including the next switch.
+	// After a loss, the importer's idea of the running task is stale, and compact events rely
+	// on it. So scheduler events are written in full up to and including the next switch.
 	bool running_task_unknown;
 
 	uint64_t unplanned_count, short_count;

@@ -1,8 +1,8 @@
 // The parts of an event that are too rare for the hot loop in records.c.
 #include "ftrace/records.h"
 
-static NO_INLINE uint8_t *put_value(uint8_t *out, struct field_step *step, struct page_record record,
-				    struct field_context *context)
+static NO_INLINE uint8_t *put_value(uint8_t *out, struct field_step *step,
+				    struct page_record record, struct field_context *context)
 {
 	uint8_t *end = encode_field(out, (struct field_input){ &step->access, record, context });
 	if (!end)

@@ -21,10 +21,11 @@ static const struct {
 		  "ext4/ext4_da_write_begin ext4/ext4_da_write_end ext4/ext4_sync_file_enter "
 		  "ext4/ext4_sync_file_exit block/block_bio_queue block/block_bio_complete "
 		  "ufs/ufshcd_command" },
-	{ "freq", "power/cpu_frequency power/cpu_frequency_limits power/gpu_frequency "
-		  "power/suspend_resume power/clock_set_rate power/clock_enable power/clock_disable "
-		  "clk/clk_set_rate clk/clk_enable clk/clk_disable cpuhp/cpuhp_enter "
-		  "cpuhp/cpuhp_exit cpuhp/cpuhp_pause msm_bus/bus_*" },
+	{ "freq",
+	  "power/cpu_frequency power/cpu_frequency_limits power/gpu_frequency "
+	  "power/suspend_resume power/clock_set_rate power/clock_enable power/clock_disable "
+	  "clk/clk_set_rate clk/clk_enable clk/clk_disable cpuhp/cpuhp_enter "
+	  "cpuhp/cpuhp_exit cpuhp/cpuhp_pause msm_bus/bus_*" },
 	{ "gfx", "mdss mali sde dpu g2d panel sde/sde_perf_set_* sde/sde_encoder_underrun "
 		 "sde/sde_cmd_release_bw dpu/disp_dpu_*underrun dpu/disp_frame_*_timeout "
 		 "dpu/disp_frame_*_missing g2d/g2d_perf_update_qos g2d/g2d_slice_instant "
@@ -38,15 +39,17 @@ static const struct {
 	{ "membus", "memory_bus" },
 	{ "memory", "kmem/rss_stat kmem/ion_heap_grow kmem/ion_heap_shrink ion/ion_stat "
 		    "mm_event/mm_event_record dmabuf_heap/dma_heap_stat gpu_mem/gpu_mem_total" },
-	{ "memreclaim", "vmscan/mm_vmscan_direct_reclaim_* vmscan/mm_vmscan_memcg_reclaim_* "
-			"vmscan/mm_vmscan_kswapd_wake vmscan/mm_vmscan_kswapd_sleep lowmemorykiller" },
+	{ "memreclaim",
+	  "vmscan/mm_vmscan_direct_reclaim_* vmscan/mm_vmscan_memcg_reclaim_* "
+	  "vmscan/mm_vmscan_kswapd_wake vmscan/mm_vmscan_kswapd_sleep lowmemorykiller" },
 	{ "mmc", "mmc" },
 	{ "pagecache", "filemap filemap/filemap_set_wb_err filemap/file_check_and_advance_wb_err" },
 	{ "preemptoff", "preemptirq/preempt_enable preemptirq/preempt_disable" },
 	{ "regulators", "regulator" },
-	{ "sched", "sched/sched_switch sched/sched_waking sched/sched_blocked_reason "
-		   "sched/sched_cpu_hotplug sched/sched_pi_setprio sched/sched_process_exit "
-		   "task/task_rename task/task_newtask oom/oom_score_adj_update cgroup systrace scm" },
+	{ "sched",
+	  "sched/sched_switch sched/sched_waking sched/sched_blocked_reason "
+	  "sched/sched_cpu_hotplug sched/sched_pi_setprio sched/sched_process_exit "
+	  "task/task_rename task/task_newtask oom/oom_score_adj_update cgroup systrace scm" },
 	{ "sync", "sync fence/fence_* dma_fence" },
 	{ "thermal", "thermal/thermal_temperature thermal/cdev_update" },
 	{ "workq", "workqueue" },

@@ -22,8 +22,8 @@ void sightings_clear(struct sightings *sightings)
 static ALWAYS_INLINE void add(struct sightings *sightings, enum sighting_kind kind, uint64_t id,
 			      uint64_t owner)
 {
-	uint32_t *recent =
-		&sightings->recent[(id + owner + 61 * (uint64_t)kind) % ARRAY_SIZE(sightings->recent)];
+	uint32_t *recent = &sightings->recent[(id + owner + 61 * (uint64_t)kind) %
+					      ARRAY_SIZE(sightings->recent)];
 	if (LIKELY(*recent)) {
 		const struct sighting *last = &sightings->items[*recent - 1];
 		if (LIKELY(last->id == id && last->owner == owner && last->kind == kind))

@@ -8,7 +8,9 @@
 #include "base/log.h"
 #include "base/text.h"
 
-enum { MIN_PAGE_SIZE = 64 };
+enum {
+	MIN_PAGE_SIZE = 64
+};
 
 int tracefs_open_folder(struct tracefs *fs, const char *path, struct failure *err)
 {
@@ -40,8 +42,9 @@ int tracefs_open(struct tracefs *fs, const char *path, struct failure *err)
 	if (result == -EACCES)
 		failure_set(err, 0, "no permission to use /sys/kernel/tracing; run as root");
 	else
-		failure_set(err, 0, "tracefs is not mounted; as root, run: "
-				    "mount -t tracefs nodev /sys/kernel/tracing");
+		failure_set(err, 0,
+			    "tracefs is not mounted; as root, run: "
+			    "mount -t tracefs nodev /sys/kernel/tracing");
 	return result;
 }
 
@@ -53,8 +56,9 @@ int tracefs_open_instance(struct tracefs *fs, const struct tracefs *top, const c
 		return refuse(err, "\"%.100s\" cannot be the name of an instance", name);
 	// The hypervisor's buffer is not among the other instances.
 	bool beside = text_equal(name, "hyp") || text_equal(name, "hypervisor");
-	AUTO_FREE char *path = !*name ? xstrdup(top->path)
-				      : xasprintf("%s/%s%s", top->path, beside ? "" : "instances/", name);
+	AUTO_FREE char *path =
+		!*name ? xstrdup(top->path)
+		       : xasprintf("%s/%s%s", top->path, beside ? "" : "instances/", name);
 	int result = open_tracing_folder(fs, path, err);
 	fs->top = *name ? top : NULL;
 	return result;
@@ -108,21 +112,24 @@ int tracefs_page_layout(const struct tracefs *fs, struct page_layout *layout, st
 	if (commit && data && format_attribute(commit, "size:", &long_size) &&
 	    format_attribute(data, "offset:", &data_offset) &&
 	    format_attribute(data, "size:", &data_size)) {
-		*layout = (struct page_layout){ data_offset + data_size, long_size, HOST_IS_BIG_ENDIAN };
+		*layout = (struct page_layout){ data_offset + data_size, long_size,
+						HOST_IS_BIG_ENDIAN };
 	} else {
 		*layout = (struct page_layout){ (size_t)sysconf(_SC_PAGESIZE), running_long_size(),
 						HOST_IS_BIG_ENDIAN };
-		log_warning("cannot read %s/events/header_page; assuming a %zu-bit kernel", fs->path,
-			    8 * layout->long_size);
+		log_warning("cannot read %s/events/header_page; assuming a %zu-bit kernel",
+			    fs->path, 8 * layout->long_size);
 	}
 	if (file_number(fs->fd, &size_kb, "buffer_subbuf_size_kb"))
 		layout->size = (size_t)MIN(size_kb, PAGE_MAX_SIZE) * 1024;
 
 	if (layout->long_size != 4 && layout->long_size != 8)
-		return refuse(err, "%s/events/header_page: the commit word has %zu bytes, not 4 or 8",
+		return refuse(err,
+			      "%s/events/header_page: the commit word has %zu bytes, not 4 or 8",
 			      fs->path, layout->long_size);
 	if (layout->size < MIN_PAGE_SIZE || layout->size > PAGE_MAX_SIZE)
-		return refuse(err, "%s: a sub-buffer must have from %d bytes to %d MiB, not %zu bytes",
+		return refuse(err,
+			      "%s: a sub-buffer must have from %d bytes to %d MiB, not %zu bytes",
 			      fs->path, MIN_PAGE_SIZE, PAGE_MAX_SIZE >> 20, layout->size);
 	return 0;
 }

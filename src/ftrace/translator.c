@@ -131,7 +131,8 @@ static void finish_setup(struct translator *t)
 		largest_event = MAX(largest_event, plan->output_bound);
 		plan->active_compact = (uint8_t)(compact ? plan->compact.kind : COMPACT_NONE);
 		if (plan->active_compact)
-			compact_rows_of(&t->output.compact, plan->compact.kind)->steps = plan->compact;
+			compact_rows_of(&t->output.compact, plan->compact.kind)->steps =
+				plan->compact;
 		if (plan->descriptor.size)
 			*APPEND(t->described, t->described_count) = plan;
 	}
@@ -156,7 +157,8 @@ static void add_gap(struct translator *t, uint64_t events)
 static void append_bundle_fields(struct translator *t, struct buffer *out)
 {
 	wire_uint(out, FTRACE_EVENT_BUNDLE_CPU, cpu_number(t));
-	wire_uint(out, FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP, t->cpu->last_written_time);
+	wire_uint(out, FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP,
+		  t->cpu->last_written_time);
 	if (t->cpu->gap)
 		wire_uint(out, FTRACE_EVENT_BUNDLE_LOST_EVENTS, true);
 	if (t->cpu->gap_events)
@@ -166,7 +168,8 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 		wire_uint(out, FTRACE_EVENT_BUNDLE_FTRACE_TIMESTAMP, t->clock.ftrace_time);
 		wire_uint(out, FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP, t->clock.boot_time);
 	}
-	// A ring buffer may keep any one bundle and lose the rest, so each describes its own events.
+	// A ring buffer may keep any one bundle and lose the rest, so each describes its own
+	// events.
 	FOR_EACH(plan, t->described, t->described_count) {
 		if (!(*plan)->used)
 			continue;
@@ -183,13 +186,19 @@ static void write_bundle(struct translator *t)
 		return;
 
 	append_bundle_fields(t, &t->tail);
-	enum { HEAD, EVENTS, TAIL, COLUMNS };
+	enum {
+		HEAD,
+		EVENTS,
+		TAIL,
+		COLUMNS
+	};
 	struct span pieces[COLUMNS + COMPACT_MAX_PIECES];
 	size_t count = COLUMNS + compact_sched_write(&output->compact, &t->tail, pieces + COLUMNS);
 	pieces[EVENTS] = (struct span){ t->events, (size_t)(output->end - t->events) };
 	pieces[TAIL] = (struct span){ t->tail.data, t->tail.size };
 	pointers_write_interned(&output->context.pointers, &t->head);
-	wire_header(&t->head, TRACE_PACKET_FTRACE_EVENTS, spans_size(pieces + EVENTS, count - EVENTS));
+	wire_header(&t->head, TRACE_PACKET_FTRACE_EVENTS,
+		    spans_size(pieces + EVENTS, count - EVENTS));
 	pieces[HEAD] = (struct span){ t->head.data, t->head.size };
 
 	if (t->sink->write(t->sink, pieces, count)) {
@@ -233,8 +242,8 @@ static void select_cpu(struct translator *t, uint32_t cpu)
 static void report_fault(struct translator *t, int fault, uint64_t time, const uint8_t *page)
 {
 	if (t->counts.bad_pages + t->counts.bad_events < MAX_LOGGED_FAULTS)
-		log_warning("CPU %" PRIu32 ": bad page at time %" PRIu64 ": %s", cpu_number(t), time,
-			    page_fault_text(fault));
+		log_warning("CPU %" PRIu32 ": bad page at time %" PRIu64 ": %s", cpu_number(t),
+			    time, page_fault_text(fault));
 	size_t error = wire_begin(&t->tail, FTRACE_EVENT_BUNDLE_ERROR);
 	wire_uint(&t->tail, FTRACE_EVENT_BUNDLE_FTRACE_ERROR_TIMESTAMP, time);
 	wire_int(&t->tail, FTRACE_EVENT_BUNDLE_FTRACE_ERROR_STATUS, fault);

@@ -15,7 +15,9 @@
 #include "wire/sink.h"
 
 // Perfetto refuses a trace that names a higher CPU.
-enum { TRANSLATOR_MAX_CPUS = 1024 };
+enum {
+	TRANSLATOR_MAX_CPUS = 1024
+};
 
 struct translator_options {
 	struct page_layout layout;

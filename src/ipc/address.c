@@ -17,7 +17,9 @@
 
 #define VSOCK_PREFIX "vsock://"
 
-enum { CONNECT_TIMEOUT_S = 2 };
+enum {
+	CONNECT_TIMEOUT_S = 2
+};
 
 struct address {
 	union {
@@ -91,7 +93,8 @@ static int parse_tcp(const char *name, struct address *out, struct failure *err)
 		return refuse(err, "%s is not of the form HOST:PORT or [IPV6]:PORT", name);
 	AUTO_FREE char *host = is_ipv6 ? xstrndup(name + 1, size - 2) : xstrndup(name, size);
 
-	struct addrinfo hints = { .ai_family = is_ipv6 ? AF_INET6 : AF_INET, .ai_socktype = SOCK_STREAM };
+	struct addrinfo hints = { .ai_family = is_ipv6 ? AF_INET6 : AF_INET,
+				  .ai_socktype = SOCK_STREAM };
 	struct addrinfo *found;
 	int result = getaddrinfo(host, port, &hints, &found);
 	if (result) {
@@ -127,7 +130,8 @@ int address_connect(const char *name, struct failure *err)
 	struct timeval timeout = { .tv_sec = CONNECT_TIMEOUT_S };
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 	if (connect(fd, &address.any, address.size) < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
-		return fail(err, errno == EINPROGRESS ? ETIMEDOUT : errno, "cannot connect to %s", name);
+		return fail(err, errno == EINPROGRESS ? ETIMEDOUT : errno, "cannot connect to %s",
+			    name);
 	if (address.any.sa_family == AF_INET || address.any.sa_family == AF_INET6)
 		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	return take_fd(&fd);

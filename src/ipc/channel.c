@@ -11,7 +11,10 @@
 #include "base/cleanup.h"
 #include "base/loop.h"
 
-enum { LENGTH_SIZE = 4, READ_SIZE = 4096 };
+enum {
+	LENGTH_SIZE = 4,
+	READ_SIZE = 4096
+};
 
 struct channel {
 	int fd, received_fd;
@@ -43,10 +46,12 @@ static void send_backlog(struct channel *channel)
 // Keeps the last descriptor and closes the others.
 static void keep_descriptor(struct channel *channel, struct msghdr *message)
 {
-	for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+	for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part;
+	     part = CMSG_NXTHDR(message, part)) {
 		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
 			continue;
-		for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= part->cmsg_len; at += sizeof(int)) {
+		for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= part->cmsg_len;
+		     at += sizeof(int)) {
 			close_fd(&channel->received_fd);
 			memcpy(&channel->received_fd, CMSG_DATA(part) + at, sizeof(int));
 		}

@@ -47,7 +47,8 @@ static void send_moves(struct chunk_pool *pool, const struct submitted *first, s
 		PB_SET(&moves[i], target_buffer, first[i].target_buffer);
 		if (pool->is_private)
 			PB_SET(&moves[i], data,
-			       ((ProtobufCBinaryData){ first[i].chunk.size, first[i].chunk.start }));
+			       ((ProtobufCBinaryData){ first[i].chunk.size,
+						       first[i].chunk.start }));
 	}
 	Pb__CommitDataRequest request = PB__COMMIT_DATA_REQUEST__INIT;
 	request.chunks_to_move = pointers;
@@ -124,8 +125,10 @@ bool chunk_pool_wait(struct chunk_pool *pool, struct smb_chunk *chunk)
 		if (pool->gave_up || !channel_pause(client_channel(pool->client), pause_us))
 			return false;
 		if (clock_ns(CLOCK_MONOTONIC) > deadline) {
-			log_warning("the service has freed no shared memory for %d ms; dropping data "
-				    "until it does", CHUNK_POOL_MAX_WAIT_MS);
+			log_warning(
+				"the service has freed no shared memory for %d ms; dropping data "
+				"until it does",
+				CHUNK_POOL_MAX_WAIT_MS);
 			pool->gave_up = true;
 		}
 	}

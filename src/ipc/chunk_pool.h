@@ -10,7 +10,9 @@
 
 // How long a writer waits for the service to free a chunk. The kernel's buffer fills meanwhile, and
 // the service gives up on a flush after 5 s.
-enum { CHUNK_POOL_MAX_WAIT_MS = 2000 };
+enum {
+	CHUNK_POOL_MAX_WAIT_MS = 2000
+};
 
 struct chunk_pool;
 

@@ -9,7 +9,9 @@
 #include "ipc/address.h"
 #include "wire/message.h"
 
-enum { BIND_REQUEST_ID = 1 };
+enum {
+	BIND_REQUEST_ID = 1
+};
 
 struct method {
 	char *name;
@@ -55,8 +57,8 @@ static void on_call_reply(struct client *client, const Pb__IPCFrame *frame)
 	const Pb__IPCFrame__InvokeMethodReply *message = frame->msg_invoke_method_reply;
 	struct reply reply = { 0 };
 	if (message)
-		reply = (struct reply){ message->success, message->has_more, message->reply_proto.data,
-					message->reply_proto.len };
+		reply = (struct reply){ message->success, message->has_more,
+					message->reply_proto.data, message->reply_proto.len };
 	FOR_EACH(call, client->calls, client->call_count) {
 		if (call->request_id != frame->request_id)
 			continue;
@@ -91,7 +93,8 @@ int client_create(struct client **out, uv_loop_t *loop, const char *socket_name,
 		return fd;
 	AUTO_FREE struct client *client = xmalloc(sizeof(*client));
 	*client = (struct client){ .handler = handler, .last_request_id = BIND_REQUEST_ID };
-	client->channel = channel_create(loop, fd, (struct channel_handler){ on_frame, on_closed, client });
+	client->channel =
+		channel_create(loop, fd, (struct channel_handler){ on_frame, on_closed, client });
 	if (!client->channel)
 		return fail(err, ENOMEM, "cannot watch the connection to %s", socket_name);
 
@@ -143,7 +146,8 @@ bool client_call(struct client *client, const char *method, const void *argument
 	PB_SET(&frame, request_id, ++client->last_request_id);
 	frame.msg_invoke_method = &invoke;
 	if (on_reply)
-		*APPEND(client->calls, client->call_count) = (struct call){ frame.request_id, on_reply };
+		*APPEND(client->calls, client->call_count) =
+			(struct call){ frame.request_id, on_reply };
 	channel_send(client->channel, &frame);
 	return true;
 }

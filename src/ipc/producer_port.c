@@ -34,8 +34,9 @@ static void set_up_memory(struct producer_port *port, size_t page_size)
 	if (port->writers.pool)
 		return;
 	struct smb smb;
-	int result = port->service_is_remote ? smb_allocate(&smb, PRIVATE_SIZE, page_size, &port->cause)
-					     : smb_map(&smb, fd, page_size, &port->cause);
+	int result = port->service_is_remote
+			     ? smb_allocate(&smb, PRIVATE_SIZE, page_size, &port->cause)
+			     : smb_map(&smb, fd, page_size, &port->cause);
 	if (result < 0)
 		abort_port(port, port->cause.message);
 	else
@@ -85,9 +86,11 @@ static void obey(struct producer_port *port, const Pb__GetAsyncCommandResponse *
 	const Pb__GetAsyncCommandResponse__ClearIncrementalState *clear =
 		command->clear_incremental_state;
 	if (command->setup_tracing)
-		set_up_memory(port, (size_t)command->setup_tracing->shared_buffer_page_size_kb * 1024);
+		set_up_memory(port,
+			      (size_t)command->setup_tracing->shared_buffer_page_size_kb * 1024);
 	else if (setup && can_set_up(port, setup->config))
-		port->handler.on_setup(port->handler.context, setup->new_instance_id, setup->config);
+		port->handler.on_setup(port->handler.context, setup->new_instance_id,
+				       setup->config);
 	else if (command->start_data_source)
 		start(port, command->start_data_source->new_instance_id,
 		      command->start_data_source->config);

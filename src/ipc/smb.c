@@ -6,11 +6,25 @@
 
 #include "base/bytes.h"
 
-enum { PAGE_HEADER_SIZE = 8, MIN_PAGE_SIZE = 4 << 10, MAX_PAGE_SIZE = 64 << 10, FLAGS_SHIFT = 10 };
+enum {
+	PAGE_HEADER_SIZE = 8,
+	MIN_PAGE_SIZE = 4 << 10,
+	MAX_PAGE_SIZE = 64 << 10,
+	FLAGS_SHIFT = 10
+};
 
-// A state word has two bits for each chunk, and above them how the page is divided. 0 is a free page.
-enum { CHUNK_FREE, CHUNK_BEING_WRITTEN, CHUNK_BEING_READ, CHUNK_COMPLETE };
-enum { LAYOUT_SHIFT = 28, ONE_CHUNK = 1 << LAYOUT_SHIFT };
+// A state word has two bits for each chunk, and above them how the page is divided. 0 is a free
+// page.
+enum {
+	CHUNK_FREE,
+	CHUNK_BEING_WRITTEN,
+	CHUNK_BEING_READ,
+	CHUNK_COMPLETE
+};
+enum {
+	LAYOUT_SHIFT = 28,
+	ONE_CHUNK = 1 << LAYOUT_SHIFT
+};
 
 static _Atomic uint32_t *state_word(const struct smb *smb, uint32_t page)
 {
@@ -19,8 +33,8 @@ static _Atomic uint32_t *state_word(const struct smb *smb, uint32_t page)
 
 static int map(struct smb *smb, int fd, uint64_t size, size_t page_size, struct failure *err)
 {
-	if (page_size < MIN_PAGE_SIZE || page_size > MAX_PAGE_SIZE || (page_size & (page_size - 1)) ||
-	    !size || size > SMB_MAX_SIZE || size % page_size)
+	if (page_size < MIN_PAGE_SIZE || page_size > MAX_PAGE_SIZE ||
+	    (page_size & (page_size - 1)) || !size || size > SMB_MAX_SIZE || size % page_size)
 		return refuse(err, "shared memory of %llu bytes in pages of %zu is not valid",
 			      (unsigned long long)size, page_size);
 	void *base = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE,
@@ -57,9 +71,10 @@ bool smb_acquire(const struct smb *smb, struct smb_chunk *chunk)
 		uint32_t expected = 0;
 		// Acquire pairs with the service's release, after it has copied the old contents.
 		if (atomic_load_explicit(state_word(smb, page), memory_order_relaxed) != 0 ||
-		    !atomic_compare_exchange_strong_explicit(state_word(smb, page), &expected,
-							     htole32(ONE_CHUNK | CHUNK_BEING_WRITTEN),
-							     memory_order_acq_rel, memory_order_relaxed))
+		    !atomic_compare_exchange_strong_explicit(
+			    state_word(smb, page), &expected,
+			    htole32(ONE_CHUNK | CHUNK_BEING_WRITTEN), memory_order_acq_rel,
+			    memory_order_relaxed))
 			continue;
 		*chunk = (struct smb_chunk){ smb->base + page * smb->page_size + PAGE_HEADER_SIZE,
 					     smb->page_size - PAGE_HEADER_SIZE, page };
@@ -73,7 +88,8 @@ void smb_complete(const struct smb *smb, const struct smb_chunk *chunk,
 {
 	store_le32(chunk->start, header.chunk_id);
 	store_le16(chunk->start + 4, header.writer_id);
-	store_le16(chunk->start + 6, (uint16_t)(header.fragment_count | header.flags << FLAGS_SHIFT));
+	store_le16(chunk->start + 6,
+		   (uint16_t)(header.fragment_count | header.flags << FLAGS_SHIFT));
 	// The page has no other chunk, so nobody else changes its word now. Release publishes the
 	// contents to the service, which loads the word with acquire.
 	atomic_store_explicit(state_word(smb, chunk->page), htole32(ONE_CHUNK | CHUNK_COMPLETE),

@@ -10,7 +10,9 @@
 #include "wire/varint.h"
 
 // With less room than this, a fragment is not worth its header.
-enum { MIN_FRAGMENT_ROOM = 16 };
+enum {
+	MIN_FRAGMENT_ROOM = 16
+};
 
 struct trace_writer {
 	struct packet_sink sink;
@@ -35,7 +37,8 @@ void trace_writer_flush(struct trace_writer *writer)
 		return;
 	// The service copies the whole chunk, and the rest of it may be from another session.
 	memset(writer->chunk.start + writer->used, 0, writer->chunk.size - writer->used);
-	chunk_pool_submit(writer->group->pool, &writer->chunk, writer->header, writer->target_buffer);
+	chunk_pool_submit(writer->group->pool, &writer->chunk, writer->header,
+			  writer->target_buffer);
 	writer->chunk.start = NULL;
 	writer->header.chunk_id++;
 }
@@ -106,7 +109,8 @@ static bool copy_packet(struct trace_writer *writer, struct packet_reader reader
 	if (!make_room(writer))
 		return false;
 	for (;;) {
-		size_t size = MIN(left, writer->chunk.size - writer->used - SMB_FRAGMENT_HEADER_SIZE);
+		size_t size =
+			MIN(left, writer->chunk.size - writer->used - SMB_FRAGMENT_HEADER_SIZE);
 		read_packet(&reader, add_fragment(writer, (uint32_t)size, size), size);
 		left -= size;
 		if (!left)

@@ -26,12 +26,15 @@ static bool open_next_folder(struct file_walk *walk, struct walk_entry *entry)
 	while (walk->pending.count) {
 		close_folder(walk);
 		walk->folder_path = walk->pending.items[--walk->pending.count];
-		// Look first: opening another mount could trigger an automount, or wait on a server.
+		// Look first: opening another mount could trigger an automount, or wait on a
+		// server.
 		struct stat status;
-		if (fstatat(AT_FDCWD, walk->folder_path, &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 ||
+		if (fstatat(AT_FDCWD, walk->folder_path, &status,
+			    AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 ||
 		    status.st_dev != walk->device)
 			continue;
-		AUTO_CLOSE int fd = open(walk->folder_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		AUTO_CLOSE int fd =
+			open(walk->folder_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 		walk->folder = fd < 0 ? NULL : fdopendir(fd);
 		if (!walk->folder)
 			continue;
@@ -84,7 +87,10 @@ static void unescape_octal(char *text)
 
 void file_walk_find_mounts(uint64_t device, struct strings *mount_points)
 {
-	enum { DEVICE = 2, MOUNT_POINT = 4 };
+	enum {
+		DEVICE = 2,
+		MOUNT_POINT = 4
+	};
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/self/mountinfo");
 	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
 		char *words[MOUNT_POINT + 1];

@@ -15,7 +15,8 @@
 #define RSS_STAT "kmem/rss_stat"
 #define THROTTLED "rss_stat_throttled"
 
-static void report_failure(struct ftrace_session *session, const char *what, const struct failure *why)
+static void report_failure(struct ftrace_session *session, const char *what,
+			   const struct failure *why)
 {
 	strings_addf(&session->report.failures, "%.300s (%s)", what, why->message);
 }
@@ -52,11 +53,13 @@ static void list_categories(struct ftrace_session *session, struct strings *even
 		strings_add(events, "ftrace/print");
 }
 
-static void list_pattern(struct ftrace_session *session, const char *pattern, struct strings *events)
+static void list_pattern(struct ftrace_session *session, const char *pattern,
+			 struct strings *events)
 {
 	const char *synthetic = text_after(pattern, SYNTHETIC_GROUP "/");
 	struct failure err;
-	if (synthetic && synthetic_is_known(synthetic) && feed_synthetic(session, synthetic, &err) < 0)
+	if (synthetic && synthetic_is_known(synthetic) &&
+	    feed_synthetic(session, synthetic, &err) < 0)
 		report_failure(session, pattern, &err);
 	else if (!selection_add_pattern(&session->instance->control.fs, pattern, events))
 		strings_add(&session->report.unknown_events, pattern);
@@ -97,10 +100,10 @@ static void list_function_graph(struct ftrace_session *session, struct strings *
 	struct failure err;
 	if (session->instance->pipe_count && !session->instance->control.graph_on &&
 	    !session->instance->control.preserved)
-		strings_add(&session->report.failures,
-			    "enable_function_graph (the tracer cannot change while another session records)");
-	else if (function_graph_enable(&session->instance->control, &graph, &session->report.failures,
-				       &err) < 0)
+		strings_add(&session->report.failures, "enable_function_graph (the tracer cannot "
+						       "change while another session records)");
+	else if (function_graph_enable(&session->instance->control, &graph,
+				       &session->report.failures, &err) < 0)
 		report_failure(session, "enable_function_graph", &err);
 	else {
 		list_pattern(session, "ftrace/funcgraph_entry", events);
@@ -116,12 +119,14 @@ static int gate_print(struct ftrace_session *session, const struct event_format 
 	for (size_t i = 0; i < filter->n_rules; i++) {
 		const Pb__FtraceConfig__PrintFilter__Rule *rule = filter->rules[i];
 		const char *prefix = rule->atrace_msg ? rule->atrace_msg->prefix : rule->prefix;
-		session->print_rules[i] = (struct print_rule){ NULL, prefix ? prefix : "", rule->allow };
+		session->print_rules[i] =
+			(struct print_rule){ NULL, prefix ? prefix : "", rule->allow };
 		if (rule->atrace_msg)
 			session->print_rules[i].atrace_type =
 				rule->atrace_msg->type ? rule->atrace_msg->type : "";
 	}
-	return print_gate_init(&session->print_gate, format, session->print_rules, filter->n_rules, err);
+	return print_gate_init(&session->print_gate, format, session->print_rules, filter->n_rules,
+			       err);
 }
 
 static int choose_gate(struct ftrace_session *session, const struct event_format *format,
@@ -132,7 +137,8 @@ static int choose_gate(struct ftrace_session *session, const struct event_format
 		return gate_print(session, format, err);
 	}
 	if (text_equal(format->group, "raw_syscalls") && session->subscriber.syscalls) {
-		struct syscall_gate *gate = &session->syscall_gates[text_equal(format->name, "sys_exit")];
+		struct syscall_gate *gate =
+			&session->syscall_gates[text_equal(format->name, "sys_exit")];
 		request->gate = &gate->gate;
 		return syscall_gate_init(gate, format, &session->instance->control.layout,
 					 &session->syscalls, err);
@@ -178,7 +184,8 @@ static void add_listed_event(struct ftrace_session *session, const char *event)
 		report_failure(session, event, &err);
 }
 
-static void add_kprobe(struct ftrace_session *session, const char *function, bool on_return, int type)
+static void add_kprobe(struct ftrace_session *session, const char *function, bool on_return,
+		       int type)
 {
 	const char *group = on_return ? KRETPROBE_GROUP : KPROBE_GROUP;
 	const struct plan_request request = { .encoding = ENCODING_KPROBE,
@@ -187,8 +194,8 @@ static void add_kprobe(struct ftrace_session *session, const char *function, boo
 	AUTO_FREE char *name = NULL;
 	AUTO_FREE char *what = xasprintf("%s/%s", group, function);
 	struct failure err;
-	if (kprobe_define(&session->hub->definitions, &session->hub->top, function, on_return, &name,
-			  &err) < 0 ||
+	if (kprobe_define(&session->hub->definitions, &session->hub->top, function, on_return,
+			  &name, &err) < 0 ||
 	    add_event(session, group, name, request, &err) < 0)
 		report_failure(session, what, &err);
 	else
@@ -211,8 +218,8 @@ static void add_kprobes(struct ftrace_session *session)
 			add_kprobe(session, function, true, KPROBE_EVENT_KPROBE_TYPE_END);
 			break;
 		default:
-			strings_addf(&session->report.failures, KPROBE_GROUP "/%.300s (it has no type)",
-				     function);
+			strings_addf(&session->report.failures,
+				     KPROBE_GROUP "/%.300s (it has no type)", function);
 		}
 	}
 }
@@ -250,5 +257,6 @@ void ftrace_session_add_events(struct ftrace_session *session)
 		tracefs_load_strings(&session->instance->control.fs, strings);
 	if (translator_lacks_compact_sched(translator))
 		strings_add(&session->report.failures,
-			    "perfetto/compact_sched (sched_switch has an unusual format, so it is written in full)");
+			    "perfetto/compact_sched (sched_switch has an unusual format, so it is "
+			    "written in full)");
 }

@@ -31,6 +31,11 @@ struct pass_result {
 	bool observed; // another data source follows up on the events
 };
 
+static uint32_t smallest_set(uint32_t a, uint32_t b)
+{
+	return a && b ? MIN(a, b) : a | b;
+}
+
 static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe, size_t page_limit)
 {
 	struct page_batch *batch = &instance->batch;
@@ -110,7 +115,8 @@ static bool set_watches(struct ftrace_instance *instance, bool on)
 	bool all = on;
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (on && !pipe->watch && pipe->fd >= 0)
-			pipe->watch = watch_create(instance->loop, pipe->fd, on_watermark, instance);
+			pipe->watch =
+				watch_create(instance->loop, pipe->fd, on_watermark, instance);
 		if (pipe->watch)
 			watch_set(pipe->watch, on ? UV_READABLE : 0);
 		all &= pipe->watch || pipe->fd < 0;
@@ -124,7 +130,8 @@ static void schedule(struct ftrace_instance *instance, bool may_be_slow)
 {
 	uint32_t period_ms = instance->period_ms;
 	if (!period_ms)
-		period_ms = may_be_slow && instance->poll_is_reliable ? POLLED_PERIOD_MS : DEFAULT_PERIOD_MS;
+		period_ms = may_be_slow && instance->poll_is_reliable ? POLLED_PERIOD_MS
+								      : DEFAULT_PERIOD_MS;
 	timer_start_aligned(instance->timer, period_ms);
 }
 
@@ -133,11 +140,12 @@ static void on_watermark(void *context, int events)
 	(void)events;
 	struct ftrace_instance *instance = context;
 	struct pass_result result = read_pass(instance);
-	// Older kernels wake us for a single event. Then the timer alone decides, until it next fires.
-	size_t watermark = MIN(instance->buffer_pages * instance->percent / 100, pass_pages(instance));
+	// Older kernels wake us for a single event. Then the watches rest until the next tick.
+	size_t watermark =
+		MIN(instance->buffer_pages * instance->percent / 100, pass_pages(instance));
 	if (result.most_pages <= MAX(watermark / 2, 1)) {
 		set_watches(instance, false);
-		schedule(instance, false);
+		timer_start(instance->timer, smallest_set(instance->period_ms, DEFAULT_PERIOD_MS));
 	}
 	if (!result.caught_up)
 		timer_start(instance->timer, 0);
@@ -177,11 +185,6 @@ static bool poll_is_reliable(void)
 	return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= 9);
 }
 
-static uint32_t smallest_set(uint32_t a, uint32_t b)
-{
-	return a && b ? MIN(a, b) : a | b;
-}
-
 static void update_schedule(struct ftrace_instance *instance)
 {
 	uint32_t period_ms = 0, percent = 0;
@@ -194,6 +197,8 @@ static void update_schedule(struct ftrace_instance *instance)
 	bool asked = percent;
 	if (!percent && !period_ms && instance->poll_is_reliable)
 		percent = DEFAULT_PERCENT;
+	if (instance->control.read_only)
+		percent = 0;
 
 	struct control *control = &instance->control;
 	AUTO_FREE char *text = xasprintf("%" PRIu32, percent);
@@ -232,13 +237,16 @@ static int open_pipes(struct ftrace_instance *instance, struct failure *err)
 				    TRANSLATOR_MAX_CPUS);
 			break;
 		}
-		*APPEND(instance->pipes, instance->pipe_count) = (struct cpu_pipe){ .cpu = *cpu, .fd = -1 };
+		*APPEND(instance->pipes, instance->pipe_count) =
+			(struct cpu_pipe){ .cpu = *cpu, .fd = -1 };
 	}
 	int error = ENOENT;
 	if (!open_missing_pipes(instance, &error))
-		return fail(err, error, "cannot open any %s/per_cpu/cpuN/trace_pipe_raw", control->fs.path);
+		return fail(err, error, "cannot open any %s/per_cpu/cpuN/trace_pipe_raw",
+			    control->fs.path);
 	if (error != ENOENT && error != ENODEV)
-		log_warning("some CPUs of %s cannot be read: %s", control->fs.path, strerror(error));
+		log_warning("some CPUs of %s cannot be read: %s", control->fs.path,
+			    strerror(error));
 
 	page_batch_init(&instance->batch, &control->layout);
 	uint64_t buffer_kb = MAX(control_buffer_kb(control), control->requested_kb);

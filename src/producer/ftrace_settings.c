@@ -7,7 +7,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-enum { MAX_DRAIN_PERIOD_MS = 60000 };
+enum {
+	MAX_DRAIN_PERIOD_MS = 60000
+};
 
 // These change what every session on the instance would see.
 static bool is_exclusive(const Pb__FtraceConfig *config)
@@ -16,14 +18,16 @@ static bool is_exclusive(const Pb__FtraceConfig *config)
 	       (config->tracing_cpumask && *config->tracing_cpumask);
 }
 
-static int limit_threads(struct control *control, const Pb__FtraceConfig *config, struct failure *err)
+static int limit_threads(struct control *control, const Pb__FtraceConfig *config,
+			 struct failure *err)
 {
 	if (!config->n_tids_to_trace)
 		return 0;
 	AUTO(buffer_deinit) struct buffer list = { 0 };
 	FOR_EACH(tid, config->tids_to_trace, config->n_tids_to_trace)
 		buffer_printf(&list, "%" PRIu32 " ", *tid);
-	return undo_set(&control->undo, &control->fs, "set_event_pid", buffer_text(&list), NULL, err);
+	return undo_set(&control->undo, &control->fs, "set_event_pid", buffer_text(&list), NULL,
+			err);
 }
 
 static int set_options(struct control *control, const Pb__FtraceConfig *config, struct failure *err)
@@ -32,12 +36,15 @@ static int set_options(struct control *control, const Pb__FtraceConfig *config, 
 		const Pb__FtraceConfig__TracefsOption *option = *entry;
 		const char *name = option->name ? option->name : "";
 		bool on = option->state == PB__FTRACE_CONFIG__TRACEFS_OPTION__STATE__STATE_ENABLED;
-		if (!on && option->state != PB__FTRACE_CONFIG__TRACEFS_OPTION__STATE__STATE_DISABLED)
+		if (!on &&
+		    option->state != PB__FTRACE_CONFIG__TRACEFS_OPTION__STATE__STATE_DISABLED)
 			continue;
 		if (!text_only_has(name, TEXT_IDENTIFIER "-"))
-			return refuse(err, "\"%.100s\" cannot be the name of a tracefs option", name);
+			return refuse(err, "\"%.100s\" cannot be the name of a tracefs option",
+				      name);
 		AUTO_FREE char *path = xasprintf("options/%s", name);
-		int result = undo_set(&control->undo, &control->fs, path, on ? "1" : "0", NULL, err);
+		int result =
+			undo_set(&control->undo, &control->fs, path, on ? "1" : "0", NULL, err);
 		if (result < 0)
 			return result;
 	}
@@ -49,7 +56,8 @@ static int limit_cpus(struct control *control, const char *mask, struct failure 
 	if (!mask || !*mask)
 		return 0;
 	if (!text_only_has(mask, TEXT_HEX_DIGITS ","))
-		return refuse(err, "tracing_cpumask needs hex digits and commas, not \"%.100s\"", mask);
+		return refuse(err, "tracing_cpumask needs hex digits and commas, not \"%.100s\"",
+			      mask);
 	return undo_set(&control->undo, &control->fs, "tracing_cpumask", mask, NULL, err);
 }
 
@@ -76,9 +84,11 @@ static int check_company(struct ftrace_session *session, const struct ftrace_ins
 {
 	const char *fields = "tids_to_trace, tracefs_options or tracing_cpumask";
 	if (session->subscriber.is_exclusive)
-		failure_set(err, 0, "%s needs the instance to itself, and another session has it", fields);
+		failure_set(err, 0, "%s needs the instance to itself, and another session has it",
+			    fields);
 	else if (instance->subscribers->is_exclusive)
-		failure_set(err, 0, "another session has the instance to itself, because of its %s", fields);
+		failure_set(err, 0, "another session has the instance to itself, because of its %s",
+			    fields);
 	else
 		return 0;
 	session->report.exclusive_error = xstrdup(err->message);
@@ -90,7 +100,8 @@ int ftrace_session_join(struct ftrace_session *session, struct failure *err)
 	const Pb__FtraceConfig *config = session->config;
 	const char *name = config->instance_name ? config->instance_name : "";
 	if (*name && (config->n_atrace_categories || config->n_atrace_apps))
-		return refuse(err, "atrace writes to the top level only, so it excludes instance_name");
+		return refuse(err,
+			      "atrace writes to the top level only, so it excludes instance_name");
 
 	struct subscriber *subscriber = &session->subscriber;
 	subscriber->is_exclusive = is_exclusive(config);

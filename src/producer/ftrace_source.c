@@ -44,11 +44,13 @@ static void refuse_session(struct ftrace_session *session, const struct failure 
 
 static void load_symbols(struct ftrace_session *session)
 {
-	bool retain = session->config->ksyms_mem_policy == PB__FTRACE_CONFIG__KSYMS_MEM_POLICY__KSYMS_RETAIN;
+	bool retain = session->config->ksyms_mem_policy ==
+		      PB__FTRACE_CONFIG__KSYMS_MEM_POLICY__KSYMS_RETAIN;
 	struct failure err;
 	if (session->instance->control.read_only)
-		strings_add(&session->report.failures,
-			    "symbolize_ksyms (the buffer is from another boot, with other addresses)");
+		strings_add(
+			&session->report.failures,
+			"symbolize_ksyms (the buffer is from another boot, with other addresses)");
 	else if (ftrace_hub_load_symbols(session->hub, retain, &err) < 0)
 		strings_addf(&session->report.failures, "symbolize_ksyms (%s)", err.message);
 	else
@@ -75,10 +77,12 @@ static void setup(struct source *source)
 {
 	static const Pb__FtraceConfig empty_config = PB__FTRACE_CONFIG__INIT;
 	struct ftrace_session *session = source->state;
-	session->subscriber = (struct subscriber){ .before_pass = before_pass, .after_pass = after_pass };
+	session->subscriber =
+		(struct subscriber){ .before_pass = before_pass, .after_pass = after_pass };
 	session->source = source;
 	session->hub = source->host->ftrace;
-	session->config = source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
+	session->config =
+		source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
 
 	struct failure err;
 	if (options_parse(source->config, &session->options, &err) < 0 ||
@@ -106,7 +110,8 @@ static void read_stats(const struct ftrace_session *session, struct ftrace_stats
 	ftrace_stats_init(stats, &control->fs);
 	// Perfetto has no counter for a producer's own drops, and this one says the same to a user.
 	FOR_EACH(cpu, stats->cpus, stats->cpu_count)
-		cpu->dropped_events += translator_dropped_on(session->subscriber.translator, cpu->cpu);
+		cpu->dropped_events +=
+			translator_dropped_on(session->subscriber.translator, cpu->cpu);
 	stats->buffer_pages = control_buffer_kb(control) / page_kb;
 	stats->requested_buffer_pages = control->requested_kb / page_kb;
 	if (session->symbols) {
@@ -172,7 +177,8 @@ static void finish_recording(struct ftrace_session *session)
 	const struct translator *translator = session->subscriber.translator;
 	ftrace_instance_stop(session->instance, &session->subscriber);
 	uint64_t total = write_stats(session);
-	uint64_t explained = unmarked_losses(&session->start_stats) + translator_counts(translator).dropped;
+	uint64_t explained =
+		unmarked_losses(&session->start_stats) + translator_counts(translator).dropped;
 	translator_log_losses(translator);
 	if (total > explained)
 		log_warning("the kernel found no room for %" PRIu64 " events; raise buffer_size_kb",

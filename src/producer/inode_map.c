@@ -21,7 +21,11 @@ enum {
 	MAX_INODES = 1 << 18, // for each device
 };
 
-enum inode_state { WAITING = 1, SOUGHT, SETTLED };
+enum inode_state {
+	WAITING = 1,
+	SOUGHT,
+	SETTLED
+};
 
 struct device {
 	uint64_t id;
@@ -58,7 +62,8 @@ static void restate(struct device *device, enum inode_state from, enum inode_sta
 			slot->value = to;
 }
 
-static void add_roots(const Pb__InodeFileConfig *config, const char *mount_point, struct strings *roots)
+static void add_roots(const Pb__InodeFileConfig *config, const char *mount_point,
+		      struct strings *roots)
 {
 	struct strings allowed = { config->scan_mount_points, config->n_scan_mount_points };
 	if (allowed.count && !strings_contain(&allowed, mount_point))
@@ -102,7 +107,8 @@ static void send_entries(struct source *source)
 	wire_uint(&map->entries, INODE_FILE_MAP_BLOCK_DEVICE_ID, map->walk.device);
 	FOR_EACH(mount_point, map->mount_points.items, map->mount_points.count)
 		wire_string(&map->entries, INODE_FILE_MAP_MOUNT_POINTS, *mount_point);
-	wire_bytes(&source->packet, TRACE_PACKET_INODE_FILE_MAP, map->entries.data, map->entries.size);
+	wire_bytes(&source->packet, TRACE_PACKET_INODE_FILE_MAP, map->entries.data,
+		   map->entries.size);
 	map->entries.size = 0;
 	source_send(source, clock_boot_ns());
 }
@@ -131,7 +137,8 @@ static void visit(struct inode_map *map, const struct walk_entry *file)
 	map_set(&device->inodes, file->inode, SETTLED);
 	--*(state == WAITING ? &device->waiting : &device->sought);
 
-	AUTO_FREE char *path = xasprintf("%s%s%s", file->folder, *file->name ? "/" : "", file->name);
+	AUTO_FREE char *path =
+		xasprintf("%s%s%s", file->folder, *file->name ? "/" : "", file->name);
 	size_t entry = wire_begin(&map->entries, INODE_FILE_MAP_ENTRIES);
 	wire_uint(&map->entries, INODE_FILE_MAP_ENTRY_INODE_NUMBER, file->inode);
 	wire_string(&map->entries, INODE_FILE_MAP_ENTRY_PATHS, path);
@@ -163,9 +170,11 @@ static void on_timer(void *context)
 	struct source *source = context;
 	struct inode_map *map = source->state;
 	map->timer_running =
-		search(source, or_default(map->config->scan_batch_size, DEFAULT_BATCH_SIZE), LONGEST_BATCH_MS);
+		search(source, or_default(map->config->scan_batch_size, DEFAULT_BATCH_SIZE),
+		       LONGEST_BATCH_MS);
 	if (map->timer_running)
-		timer_start(map->timer, or_default(map->config->scan_interval_ms, DEFAULT_INTERVAL_MS));
+		timer_start(map->timer,
+			    or_default(map->config->scan_interval_ms, DEFAULT_INTERVAL_MS));
 }
 
 static struct device *find_device(struct inode_map *map, uint64_t id)
@@ -194,7 +203,8 @@ static void observe(struct source *source, const struct sightings *sightings)
 		map_set(&device->inodes, sighting->id, WAITING);
 		device->waiting++;
 		if (!map->timer_running)
-			timer_start(map->timer, or_default(map->config->scan_delay_ms, DEFAULT_DELAY_MS));
+			timer_start(map->timer,
+				    or_default(map->config->scan_delay_ms, DEFAULT_DELAY_MS));
 		map->timer_running = true;
 	}
 }
@@ -203,7 +213,8 @@ static void start(struct source *source)
 {
 	static const Pb__InodeFileConfig empty_config = PB__INODE_FILE_CONFIG__INIT;
 	struct inode_map *map = source->state;
-	map->config = source->config->inode_file_config ? source->config->inode_file_config : &empty_config;
+	map->config = source->config->inode_file_config ? source->config->inode_file_config
+							: &empty_config;
 	map->timer = loop_timer_create(source->host->loop, on_timer, source);
 }
 

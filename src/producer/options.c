@@ -11,14 +11,17 @@ int options_parse(const Pb__DataSourceConfig *config, Pb__Options **out, struct 
 {
 	const char *text = config->legacy_config ? config->legacy_config : "";
 	AUTO(buffer_deinit) struct buffer binary = { 0 };
-	int result = text_format_parse("Options", "legacy_config", text, strlen(text), &binary, err);
+	int result =
+		text_format_parse("Options", "legacy_config", text, strlen(text), &binary, err);
 	if (result < 0)
 		return result;
 	AUTO_MESSAGE Pb__Options *options = pb__options__unpack(NULL, binary.size, binary.data);
 	if (!options)
 		return fail(err, ENOMEM, "cannot read legacy_config");
 	if (options->version > OPTIONS_VERSION)
-		return refuse(err, "legacy_config is of version %" PRIu32 ", and this traceferry reads %d",
+		return refuse(err,
+			      "legacy_config is of version %" PRIu32
+			      ", and this traceferry reads %d",
 			      options->version, OPTIONS_VERSION);
 	*out = TAKE_PTR(options);
 	return 0;

@@ -28,9 +28,12 @@ static const struct counter status_counters[] = {
 };
 
 static const struct counter rollup_counters[] = {
-	{ "Rss", FIELD(SMR_RSS_KB) },		  { "Pss", FIELD(SMR_PSS_KB) },
-	{ "Pss_Anon", FIELD(SMR_PSS_ANON_KB) },	  { "Pss_File", FIELD(SMR_PSS_FILE_KB) },
-	{ "Pss_Shmem", FIELD(SMR_PSS_SHMEM_KB) }, { "SwapPss", FIELD(SMR_SWAP_PSS_KB) },
+	{ "Rss", FIELD(SMR_RSS_KB) },
+	{ "Pss", FIELD(SMR_PSS_KB) },
+	{ "Pss_Anon", FIELD(SMR_PSS_ANON_KB) },
+	{ "Pss_File", FIELD(SMR_PSS_FILE_KB) },
+	{ "Pss_Shmem", FIELD(SMR_PSS_SHMEM_KB) },
+	{ "SwapPss", FIELD(SMR_SWAP_PSS_KB) },
 };
 
 // One process's entry while it is being written.
@@ -123,12 +126,14 @@ static bool write_memory(const struct entry *entry)
 	if (!status || !text_value_of(status, "VmSize"))
 		return false;
 	write_counters(entry, status, status_counters, ARRAY_SIZE(status_counters));
-	AUTO_FREE char *rollup = config->scan_smaps_rollup ? procfs_text(entry->pid, "smaps_rollup") : NULL;
+	AUTO_FREE char *rollup =
+		config->scan_smaps_rollup ? procfs_text(entry->pid, "smaps_rollup") : NULL;
 	write_counters(entry, rollup, rollup_counters, ARRAY_SIZE(rollup_counters));
 	AUTO_FREE char *dmabuf =
 		config->record_process_dmabuf_rss ? procfs_text(entry->pid, "dmabuf_rss") : NULL;
 	if (dmabuf)
-		write_counter(entry, FIELD(DMABUF_RSS_KB), (int64_t)(text_leading_u64(dmabuf) / 1024));
+		write_counter(entry, FIELD(DMABUF_RSS_KB),
+			      (int64_t)(text_leading_u64(dmabuf) / 1024));
 	AUTO_FREE char *score = procfs_text(entry->pid, "oom_score_adj");
 	if (score)
 		write_counter(entry, FIELD(OOM_SCORE_ADJ), strtol(score, NULL, 10));
@@ -158,7 +163,8 @@ void process_counters_add_descriptors(struct process_counters *counters, uint32_
 	entry_end(&entry);
 }
 
-void process_counters_add_new_descriptor(struct process_counters *counters, uint32_t pid, uint32_t fd)
+void process_counters_add_new_descriptor(struct process_counters *counters, uint32_t pid,
+					 uint32_t fd)
 {
 	if (!counters->config->resolve_process_fds)
 		return;

@@ -23,4 +23,5 @@ bool process_counters_poll(struct process_counters *counters, uint32_t pid);
 
 // Both do nothing unless the config asks for descriptors.
 void process_counters_add_descriptors(struct process_counters *counters, uint32_t pid);
-void process_counters_add_new_descriptor(struct process_counters *counters, uint32_t pid, uint32_t fd);
+void process_counters_add_new_descriptor(struct process_counters *counters, uint32_t pid,
+					 uint32_t fd);

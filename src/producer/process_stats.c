@@ -9,7 +9,9 @@
 #include "producer/source.h"
 #include "wire/writer.h"
 
-enum { MIN_POLL_MS = 100 };
+enum {
+	MIN_POLL_MS = 100
+};
 
 struct process_stats {
 	const Pb__ProcessStatsConfig *config;
@@ -72,7 +74,8 @@ static void poll_all(void *context)
 			process_tree_add(&stats->tree, *pid);
 	send_all(source, start_time);
 
-	if (++stats->polls_since_repeat >= stats->config->proc_stats_cache_ttl_ms / stats->poll_ms) {
+	if (++stats->polls_since_repeat >=
+	    stats->config->proc_stats_cache_ttl_ms / stats->poll_ms) {
 		stats->polls_since_repeat = 0;
 		map_clear(&stats->counters.written);
 	}
@@ -112,7 +115,8 @@ static void observe(struct source *source, const struct sightings *sightings)
 		// A new name usually means a new program, with a new command line.
 		if (sighting->kind == SIGHTED_RENAME && stats->on_demand)
 			map_remove(&stats->tree.known, id);
-		if ((sighting->kind == SIGHTED_RENAME || sighting->kind == SIGHTED_TASK) && stats->on_demand)
+		if ((sighting->kind == SIGHTED_RENAME || sighting->kind == SIGHTED_TASK) &&
+		    stats->on_demand)
 			process_tree_add(&stats->tree, id);
 		uint64_t pid = sighting->kind == SIGHTED_DESCRIPTOR
 				       ? map_get(&stats->tree.known, sighting->owner)

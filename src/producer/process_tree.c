@@ -11,7 +11,9 @@
 #include "wire/writer.h"
 
 // Past this, all are forgotten and described again as they turn up, which also catches reused ids.
-enum { MAX_KNOWN_THREADS = 65536 };
+enum {
+	MAX_KNOWN_THREADS = 65536
+};
 
 void process_tree_deinit(struct process_tree *tree)
 {
@@ -108,7 +110,8 @@ void process_tree_add(struct process_tree *tree, uint32_t tid)
 		write_process(tree, pid, status);
 		return;
 	}
-	AUTO_FREE char *main_status = map_get(&tree->known, pid) ? NULL : procfs_text(pid, "status");
+	AUTO_FREE char *main_status =
+		map_get(&tree->known, pid) ? NULL : procfs_text(pid, "status");
 	if (main_status)
 		write_process(tree, pid, main_status);
 	write_thread(tree, tid, pid, status);

@@ -20,7 +20,11 @@ uint64_t procfs_tick_ns(void)
 bool procfs_times(uint32_t pid, struct process_times *times)
 {
 	// Counted from after the name, which may itself hold spaces and brackets.
-	enum { USER = 11, SYSTEM = 12, START = 19 };
+	enum {
+		USER = 11,
+		SYSTEM = 12,
+		START = 19
+	};
 	AUTO_FREE char *text = procfs_text(pid, "stat");
 	char *name_end = text ? strrchr(text, ')') : NULL, *words[START + 1];
 	if (!name_end || text_split(name_end + 1, words, ARRAY_SIZE(words)) < ARRAY_SIZE(words))

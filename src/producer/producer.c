@@ -16,7 +16,11 @@
 // Configs select producers by name, and existing ones expect this.
 #define PRODUCER_NAME "perfetto.traced_probes"
 
-enum { FIRST_RETRY_MS = 100, LONGEST_RETRY_MS = 30000, AFTER_BIND_MS = 10 };
+enum {
+	FIRST_RETRY_MS = 100,
+	LONGEST_RETRY_MS = 30000,
+	AFTER_BIND_MS = 10
+};
 
 struct producer {
 	struct producer_options options;
@@ -155,7 +159,7 @@ static void connect_now(void *context)
 	if (producer->port)
 		return;
 	const struct producer_handler handler = {
-		on_connected, on_ready, on_setup, on_start, on_stop,
+		on_connected, on_ready, on_setup,  on_start, on_stop,
 		on_flush,     on_clear, on_closed, producer,
 	};
 	struct failure err;

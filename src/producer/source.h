@@ -25,7 +25,8 @@ struct source_type {
 	void (*setup)(struct source *source); // prepare, but record nothing yet
 	void (*start)(struct source *source);
 	void (*flush)(struct source *source); // write all that has happened so far
-	void (*clear)(struct source *source); // forget what was written, so that it is written again
+	void (*clear)(
+		struct source *source); // forget what was written, so that it is written again
 	// Hears what the ftrace events of the same session mentioned.
 	void (*observe)(struct source *source, const struct sightings *sightings);
 	// Writes the rest, and frees what the state holds. It can come without a start.

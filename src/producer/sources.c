@@ -10,8 +10,8 @@
 #include "wire/writer.h"
 
 static const struct source_type *const types[] = {
-	&ftrace_source, &process_stats_source, &sys_stats_source, &system_info_source,
-	&inode_map_source,
+	&ftrace_source,	     &process_stats_source, &sys_stats_source,
+	&system_info_source, &inode_map_source,
 };
 
 void sources_register(struct producer_port *port)
@@ -52,7 +52,8 @@ void sources_setup(struct source_host *host, struct producer_port *port, uint64_
 	for (; *end; end = &(*end)->next)
 		count++;
 	if (count == SOURCES_MAX) {
-		log_warning("%s is not set up: %d data sources are running", type->name, SOURCES_MAX);
+		log_warning("%s is not set up: %d data sources are running", type->name,
+			    SOURCES_MAX);
 		return;
 	}
 
@@ -110,8 +111,8 @@ void sources_stop(struct source_host *host, uint64_t id)
 		source->type->stop(source);
 	uint64_t dropped = trace_writer_dropped_packets(source->writer);
 	if (dropped)
-		log_warning("%s: %" PRIu64 " packets found no room in shared memory", source->type->name,
-			    dropped);
+		log_warning("%s: %" PRIu64 " packets found no room in shared memory",
+			    source->type->name, dropped);
 
 	struct source **link = &host->first;
 	while (*link != source)
@@ -133,7 +134,8 @@ void sources_stop_all(struct source_host *host)
 			sources_stop(host, source->id);
 	}
 	while (host->first)
-		sources_stop(host, host->first->id); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+		sources_stop(host,
+			     host->first->id); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
 }
 
 bool source_send(struct source *source, uint64_t time)

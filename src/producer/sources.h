@@ -4,7 +4,9 @@
 #include "ipc/producer_port.h"
 #include "producer/source.h"
 
-enum { SOURCES_MAX = 256 };
+enum {
+	SOURCES_MAX = 256
+};
 
 void sources_register(struct producer_port *port);
 

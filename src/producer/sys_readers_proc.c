@@ -16,7 +16,9 @@ struct column {
 	uint8_t word, number;
 };
 
-enum { MAX_WORDS = 24 };
+enum {
+	MAX_WORDS = 24
+};
 
 static void write_columns(struct buffer *out, char *const *words, size_t word_count,
 			  const struct column *columns, size_t column_count)
@@ -75,7 +77,8 @@ static void write_cpu_times(struct buffer *out, const char *cpu, char *line)
 	size_t entry = wire_begin(out, SYS_STATS_CPU_STAT);
 	wire_uint(out, SYS_STATS_CPU_TIMES_CPU_ID, text_leading_u64(cpu));
 	// The fields are numbered in the order of the file's columns.
-	for (uint32_t number = SYS_STATS_CPU_TIMES_USER_NS; number <= SYS_STATS_CPU_TIMES_STEAL_NS; number++)
+	for (uint32_t number = SYS_STATS_CPU_TIMES_USER_NS; number <= SYS_STATS_CPU_TIMES_STEAL_NS;
+	     number++)
 		wire_uint(out, number, text_leading_u64(text_next_word(&line)) * procfs_tick_ns());
 	wire_end(out, entry);
 }
@@ -97,8 +100,8 @@ static void write_interrupts(struct buffer *out, char *line, uint32_t total_numb
 	}
 }
 
-#define WANTS(config, what)                                                           \
-	is_listed(PB__SYS_STATS_CONFIG__STAT_COUNTERS__STAT_##what,                   \
+#define WANTS(config, what)                                         \
+	is_listed(PB__SYS_STATS_CONFIG__STAT_COUNTERS__STAT_##what, \
 		  (const int32_t *)(config)->stat_counters, (config)->n_stat_counters)
 
 bool sys_read_stat(const Pb__SysStatsConfig *config, struct buffer *out)
@@ -112,9 +115,11 @@ bool sys_read_stat(const Pb__SysStatsConfig *config, struct buffer *out)
 		if (cpu && *cpu && WANTS(config, CPU_TIMES))
 			write_cpu_times(out, cpu, line);
 		else if (text_equal(key, "intr") && WANTS(config, IRQ_COUNTS))
-			write_interrupts(out, line, SYS_STATS_NUM_IRQ_TOTAL, SYS_STATS_NUM_IRQ, false);
+			write_interrupts(out, line, SYS_STATS_NUM_IRQ_TOTAL, SYS_STATS_NUM_IRQ,
+					 false);
 		else if (text_equal(key, "softirq") && WANTS(config, SOFTIRQ_COUNTS))
-			write_interrupts(out, line, SYS_STATS_NUM_SOFTIRQ_TOTAL, SYS_STATS_NUM_SOFTIRQ, true);
+			write_interrupts(out, line, SYS_STATS_NUM_SOFTIRQ_TOTAL,
+					 SYS_STATS_NUM_SOFTIRQ, true);
 		else if (text_equal(key, "processes") && WANTS(config, FORK_COUNT))
 			wire_uint(out, SYS_STATS_NUM_FORKS, text_leading_u64(line));
 	}
@@ -123,7 +128,8 @@ bool sys_read_stat(const Pb__SysStatsConfig *config, struct buffer *out)
 
 // Writes one entry for each line that has at least `min_words`, after `skipped` lines of headings.
 static bool read_lines(const char *path, size_t skipped, size_t min_words, uint32_t number,
-		       void (*write)(struct buffer *out, char **words, size_t count), struct buffer *out)
+		       void (*write)(struct buffer *out, char **words, size_t count),
+		       struct buffer *out)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "%s", path);
 	size_t index = 0;
@@ -157,10 +163,14 @@ bool sys_read_buddyinfo(const Pb__SysStatsConfig *config, struct buffer *out)
 static void write_disk_line(struct buffer *out, char **words, size_t count)
 {
 	static const struct column columns[] = {
-		{ 5, SYS_STATS_DISK_STAT_READ_SECTORS },     { 6, SYS_STATS_DISK_STAT_READ_TIME_MS },
-		{ 9, SYS_STATS_DISK_STAT_WRITE_SECTORS },    { 10, SYS_STATS_DISK_STAT_WRITE_TIME_MS },
-		{ 16, SYS_STATS_DISK_STAT_DISCARD_SECTORS }, { 17, SYS_STATS_DISK_STAT_DISCARD_TIME_MS },
-		{ 18, SYS_STATS_DISK_STAT_FLUSH_COUNT },     { 19, SYS_STATS_DISK_STAT_FLUSH_TIME_MS },
+		{ 5, SYS_STATS_DISK_STAT_READ_SECTORS },
+		{ 6, SYS_STATS_DISK_STAT_READ_TIME_MS },
+		{ 9, SYS_STATS_DISK_STAT_WRITE_SECTORS },
+		{ 10, SYS_STATS_DISK_STAT_WRITE_TIME_MS },
+		{ 16, SYS_STATS_DISK_STAT_DISCARD_SECTORS },
+		{ 17, SYS_STATS_DISK_STAT_DISCARD_TIME_MS },
+		{ 18, SYS_STATS_DISK_STAT_FLUSH_COUNT },
+		{ 19, SYS_STATS_DISK_STAT_FLUSH_TIME_MS },
 	};
 	wire_string(out, SYS_STATS_DISK_STAT_DEVICE_NAME, words[2]);
 	write_columns(out, words, count, columns, ARRAY_SIZE(columns));
@@ -195,9 +205,12 @@ bool sys_read_pressure(const Pb__SysStatsConfig *config, struct buffer *out)
 		char file[8];
 		uint8_t some, full;
 	} resources[] = {
-		{ "cpu", SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_CPU_SOME, SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_CPU_FULL },
-		{ "io", SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_IO_SOME, SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_IO_FULL },
-		{ "memory", SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_MEMORY_SOME, SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_MEMORY_FULL },
+		{ "cpu", SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_CPU_SOME,
+		  SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_CPU_FULL },
+		{ "io", SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_IO_SOME,
+		  SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_IO_FULL },
+		{ "memory", SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_MEMORY_SOME,
+		  SYS_STATS_PSI_SAMPLE_PSI_RESOURCE_MEMORY_FULL },
 	};
 	size_t before = out->size;
 	FOR_EACH(resource, resources, ARRAY_SIZE(resources)) {

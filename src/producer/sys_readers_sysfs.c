@@ -46,7 +46,8 @@ bool sys_read_cpufreq(const Pb__SysStatsConfig *config, struct buffer *out)
 bool sys_read_thermal(const Pb__SysStatsConfig *config, struct buffer *out)
 {
 	(void)config;
-	AUTO(numbers_deinit) struct numbers zones = file_list_numbered(AT_FDCWD, THERMAL, "thermal_zone");
+	AUTO(numbers_deinit)
+	struct numbers zones = file_list_numbered(AT_FDCWD, THERMAL, "thermal_zone");
 	FOR_EACH(zone, zones.items, zones.count) {
 		AUTO_FREE char *name = xasprintf("thermal_zone%" PRIu32, *zone);
 		AUTO_FREE char *millidegrees = file_text(AT_FDCWD, THERMAL "/%s/temp", name);
@@ -69,9 +70,11 @@ static bool write_idle_states(struct buffer *out, uint32_t cpu)
 	AUTO_FREE char *folder = xasprintf(CPUS "/cpu%" PRIu32 "/cpuidle", cpu);
 	AUTO(numbers_deinit) struct numbers states = file_list_numbered(AT_FDCWD, folder, "state");
 	FOR_EACH(state, states.items, states.count) {
-		AUTO_FREE char *name = file_text(AT_FDCWD, "%s/state%" PRIu32 "/name", folder, *state);
+		AUTO_FREE char *name =
+			file_text(AT_FDCWD, "%s/state%" PRIu32 "/name", folder, *state);
 		uint64_t time_us;
-		if (!name || !file_number(AT_FDCWD, &time_us, "%s/state%" PRIu32 "/time", folder, *state))
+		if (!name ||
+		    !file_number(AT_FDCWD, &time_us, "%s/state%" PRIu32 "/time", folder, *state))
 			continue;
 		size_t entry = wire_begin(out, SYS_STATS_CPU_IDLE_STATE_CPUIDLE_STATE_ENTRY);
 		wire_string(out, SYS_STATS_CPU_IDLE_STATE_ENTRY_STATE, text_trim(name));

@@ -8,10 +8,14 @@
 #include "producer/sys_readers.h"
 #include "wire/writer.h"
 
-enum { MIN_PERIOD_MS = 10 };
+enum {
+	MIN_PERIOD_MS = 10
+};
 
-#define FAMILY(period_field, reader) \
-	{ #period_field, offsetof(Pb__SysStatsConfig, period_field), reader }
+#define FAMILY(period_field, reader)                                              \
+	{                                                                         \
+#period_field, offsetof(Pb__SysStatsConfig, period_field), reader \
+	}
 
 static const struct family {
 	const char *name;
@@ -46,7 +50,8 @@ static void poll_due(void *context)
 {
 	struct source *source = context;
 	struct sys_stats *stats = source->state;
-	uint64_t start_time = clock_boot_ns(), now_ms = uv_now(source->host->loop), next_ms = UINT64_MAX;
+	uint64_t start_time = clock_boot_ns(), now_ms = uv_now(source->host->loop),
+		 next_ms = UINT64_MAX;
 	size_t message = wire_begin(&source->packet, TRACE_PACKET_SYS_STATS);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		struct schedule *schedule = &stats->schedules[i];
@@ -55,9 +60,11 @@ static void poll_due(void *context)
 		if (schedule->due_ms <= now_ms) {
 			if (!families[i].read(source->config->sys_stats_config, &source->packet) &&
 			    !schedule->due_ms)
-				log_warning("%s: this system has no such counters", families[i].name);
+				log_warning("%s: this system has no such counters",
+					    families[i].name);
 			// On multiples of the period, so that families share their wake-ups.
-			schedule->due_ms = now_ms - now_ms % schedule->period_ms + schedule->period_ms;
+			schedule->due_ms =
+				now_ms - now_ms % schedule->period_ms + schedule->period_ms;
 		}
 		next_ms = MIN(next_ms, schedule->due_ms);
 	}
@@ -77,7 +84,8 @@ static void start(struct source *source)
 		if (!period_ms)
 			continue;
 		if (period_ms < MIN_PERIOD_MS)
-			log_warning("%s is raised to its minimum, %d", families[i].name, MIN_PERIOD_MS);
+			log_warning("%s is raised to its minimum, %d", families[i].name,
+				    MIN_PERIOD_MS);
 		stats->schedules[i].period_ms = MAX(period_ms, MIN_PERIOD_MS);
 		any = true;
 	}

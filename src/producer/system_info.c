@@ -39,8 +39,8 @@ static void write_frequencies(struct buffer *out, uint32_t cpu)
 	static const char *const lists[] = { "available", "boost" };
 	AUTO(numbers_deinit) struct numbers all = { 0 };
 	FOR_EACH(list, lists, ARRAY_SIZE(lists)) {
-		AUTO_FREE char *text =
-			file_text(AT_FDCWD, CPU_FOLDER "/cpufreq/scaling_%s_frequencies", cpu, *list);
+		AUTO_FREE char *text = file_text(
+			AT_FDCWD, CPU_FOLDER "/cpufreq/scaling_%s_frequencies", cpu, *list);
 		for (char *cursor = text, *word; text && (word = text_next_word(&cursor));)
 			*APPEND(all.items, all.count) = (uint32_t)text_leading_u64(word);
 	}
@@ -57,7 +57,8 @@ static void write_arm_identifier(struct buffer *out, const struct cpu *cpu)
 			return;
 	size_t identifier = wire_begin(out, CPU_INFO_CPU_ARM_IDENTIFIER);
 	for (size_t i = 0; i < ARRAY_SIZE(arm_fields); i++)
-		wire_uint(out, arm_fields[i].number, strtoul(cpu->arm_values[i], NULL, arm_fields[i].base));
+		wire_uint(out, arm_fields[i].number,
+			  strtoul(cpu->arm_values[i], NULL, arm_fields[i].base));
 	wire_end(out, identifier);
 }
 
@@ -104,12 +105,14 @@ static void write_cpus(struct buffer *out)
 		if (text_equal(key, "Processor"))
 			shared_model = value;
 		else if (text_equal(key, "processor") && text_to_u64(value, &number))
-			*APPEND(cpus, count) = (struct cpu){ .number = (uint32_t)number, .model = shared_model };
+			*APPEND(cpus, count) =
+				(struct cpu){ .number = (uint32_t)number, .model = shared_model };
 		else if (count)
 			read_attribute(&cpus[count - 1], key, value);
 	}
 
-	// The position is the CPU's number, so the offline ones that the file skips need entries too.
+	// The position is the CPU's number, so the offline ones that the file skips need entries
+	// too.
 	uint32_t next = 0;
 	FOR_EACH(cpu, cpus, count) {
 		for (; next < cpu->number; next++)
@@ -121,8 +124,9 @@ static void write_cpus(struct buffer *out)
 
 static bool is_trigger(const char *word)
 {
-	return text_equal(word, "Level") || text_equal(word, "Edge") || text_ends_with(word, "-edge") ||
-	       text_ends_with(word, "-level") || text_ends_with(word, "-fasteoi");
+	return text_equal(word, "Level") || text_equal(word, "Edge") ||
+	       text_ends_with(word, "-edge") || text_ends_with(word, "-level") ||
+	       text_ends_with(word, "-fasteoi");
 }
 
 // "IRQ: COUNT... CONTROLLER TRIGGER NAME...". Without a trigger, the last word is the name.

@@ -7,7 +7,11 @@
 #include "base/failure.h"
 
 // A punctuation mark is its own character.
-enum { TOKEN_END = 0, TOKEN_WORD = 256, TOKEN_STRING };
+enum {
+	TOKEN_END = 0,
+	TOKEN_WORD = 256,
+	TOKEN_STRING
+};
 
 struct text_lexer {
 	const char *source_name, *start, *pos, *end;

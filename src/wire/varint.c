@@ -1,10 +1,12 @@
 #include "wire/varint.h"
 
-// Bit 63 is alone in the tenth byte; each smaller size spans seven bits; the last entry is for zero.
+// Bit 63 is alone in the tenth byte; each smaller size spans seven bits; the last entry is for
+// zero.
 #define SEVEN(value) value, value, value, value, value, value, value
 
 const uint8_t varint_sizes[65] = {
-	10, SEVEN(9), SEVEN(8), SEVEN(7), SEVEN(6), SEVEN(5), SEVEN(4), SEVEN(3), SEVEN(2), SEVEN(1), 1,
+	10,	  SEVEN(9), SEVEN(8), SEVEN(7), SEVEN(6), SEVEN(5),
+	SEVEN(4), SEVEN(3), SEVEN(2), SEVEN(1), 1,
 };
 
 const uint64_t varint_continuations[65] = {

@@ -11,11 +11,18 @@
 #include "base/bytes.h"
 #include "base/macros.h"
 
-enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_DELIMITED = 2, WIRE_FIXED32 = 5 };
+enum wire_type {
+	WIRE_VARINT = 0,
+	WIRE_FIXED64 = 1,
+	WIRE_DELIMITED = 2,
+	WIRE_FIXED32 = 5
+};
 
 #define WIRE_TAG(number, type) ((uint32_t)(number) << 3 | (type))
 
-enum { VARINT_MAX_SIZE = 10 };
+enum {
+	VARINT_MAX_SIZE = 10
+};
 
 // Both are indexed by the number of leading zero bits.
 extern const uint8_t varint_sizes[65];
@@ -28,7 +35,8 @@ static ALWAYS_INLINE uint64_t varint_spread(uint64_t value)
 	return _pdep_u64(value, UINT64_C(0x7f7f7f7f7f7f7f7f));
 #else
 	value = (value & 0xfffffff) | (value << 4 & UINT64_C(0x0fffffff00000000));
-	value = (value & UINT64_C(0x00003fff00003fff)) | (value << 2 & UINT64_C(0x3fff00003fff0000));
+	value = (value & UINT64_C(0x00003fff00003fff)) |
+		(value << 2 & UINT64_C(0x3fff00003fff0000));
 	return value + (value & UINT64_C(0x3f803f803f803f80));
 #endif
 }

@@ -13,15 +13,11 @@ from support import OPTIMISED, check_importable, missing
 # The first has no BMI2, so the two kernels also cover both encoders.
 GUESTS = {"bookworm": "qemu64", "forky": "max"}
 STATE = """
-cat /proc/sys/kernel/kptr_restrict kprobe_events synthetic_events
-for folder in . instances/*; do
-    for file in tracing_on current_tracer trace_clock buffer_size_kb buffer_percent set_event \\
-        set_event_pid tracing_cpumask trace_options set_ftrace_filter set_graph_function \\
-        max_graph_depth events/raw_syscalls/*/filter events/kmem/rss_stat/trigger \\
-        events/power/suspend_resume/trigger per_cpu/cpu*/buffer_size_kb; do
-        grep -Hs '' "$folder/$file" || true
-    done
-done
+grep -Hs '' /proc/sys/kernel/kptr_restrict kprobe_events synthetic_events tracing_on \\
+    current_tracer trace_clock buffer_size_kb per_cpu/cpu[01]/buffer_size_kb buffer_percent \\
+    set_event set_event_pid tracing_cpumask trace_options set_ftrace_filter set_graph_function \\
+    max_graph_depth events/raw_syscalls/*/filter events/kmem/rss_stat/trigger \\
+    events/power/suspend_resume/trigger
 """
 HELPERS = """
 mark() { echo "$*" >trace_marker; }
@@ -62,7 +58,8 @@ class Machine:
         self.producer = self.run(
             "rm -f /tmp/ready; mkfifo /tmp/ready\n"
             f"TRACED_PROBES_NOTIFY_FD=4 {command} 4>/tmp/ready >/tmp/producer.log 2>&1 & echo $!\n"
-            '[ "$(cat /tmp/ready)" = 1 ]')
+            '[ "$(cat /tmp/ready)" = 1 ]'
+        )
 
     def stop_producer(self, signal="TERM"):
         if self.producer:
@@ -72,8 +69,14 @@ class Machine:
     def start(self, config):
         name = f"session{next(self.numbers)}"
         (self.guest.share / f"{name}.cfg").write_text(with_buffer(config, 16384))
-        return Session(self, name, self.run(
-            f"perfetto --txt -c /share/{name}.cfg -o /tmp/{name}.pftrace --background-wait 2>/dev/null"))
+        return Session(
+            self,
+            name,
+            self.run(
+                f"perfetto --txt -c /share/{name}.cfg -o /tmp/{name}.pftrace --background-wait 2>/tmp/errors || "
+                "{ cat /tmp/errors; exit 1; }"
+            ),
+        )
 
     def record(self, config, script="", ours=True):
         session = self.start(config)
@@ -81,14 +84,17 @@ class Machine:
         return session.stop(ours)
 
     def state(self):
-        return self.run(STATE)
+        return set(self.run(STATE).splitlines())
 
     @property
     def log(self):
         return self.run("cat /tmp/producer.log")
 
 
-@pytest.fixture(scope="package", params=GUESTS)
+@pytest.fixture(
+    scope="package",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in GUESTS],
+)
 def booted(request, fetch, perfetto, tmp_path_factory):
     if platform.machine() != "x86_64" or not shutil.which("qemu-system-x86_64"):
         missing("the guests need an x86-64 host with qemu-system-x86_64")
@@ -98,7 +104,7 @@ def booted(request, fetch, perfetto, tmp_path_factory):
     with rig_guest.boot(fetch("kernel", request.param), work, GUESTS[request.param]) as guest:
         machine = Machine(guest)
         # A buffer that has never been used cannot be put back into that state.
-        machine.run("echo 1408 >buffer_size_kb")
+        machine.run("echo 1408 >buffer_size_kb; echo local >trace_clock")
         machine.start_service()
         yield machine
     shutil.rmtree(work)

@@ -5,12 +5,16 @@ from rig.peers import ftrace
 
 PRINT = "ftrace/print"
 EVERYTHING = ftrace(
-    PRINT, "sched/*", "kmem/rss_stat", "synthetic/suspend_resume_minimal",
+    PRINT,
+    "sched/*",
+    "kmem/rss_stat",
+    "synthetic/suspend_resume_minimal",
     config='syscall_events: "sys_read" throttle_rss_stat: true buffer_size_kb: 512 '
-           'use_monotonic_raw_clock: true drain_buffer_percent: 30 tracing_cpumask: "1" '
-           'tids_to_trace: 1 tracefs_options { name: "event-fork" state: STATE_ENABLED } '
-           'kprobe_events { probe: "vfs_read" type: KPROBE_TYPE_BOTH } enable_function_graph: true '
-           'function_filters: "vfs_open" function_graph_roots: "vfs_open" function_graph_max_depth: 2')
+    'use_monotonic_raw_clock: true drain_buffer_percent: 30 tracing_cpumask: "1" '
+    'tids_to_trace: 1 tracefs_options { name: "event-fork" state: STATE_ENABLED } '
+    'kprobe_events { probe: "vfs_read" type: KPROBE_TYPE_BOTH } enable_function_graph: true '
+    'function_filters: "vfs_open" function_graph_roots: "vfs_open" function_graph_max_depth: 2',
+)
 
 
 def numbered(prefix, count):
@@ -18,14 +22,20 @@ def numbered(prefix, count):
 
 
 def test_numbered_markers_all_arrive_in_order(machine):
-    trace = machine.record(ftrace(PRINT, "sched_switch", "sched_waking"),
-                           "count 0 a 20000 & count 1 b 20000; wait")
+    trace = machine.record(
+        ftrace(PRINT, "sched_switch", "sched_waking"), "count 0 a 20000 & count 1 b 20000; wait"
+    )
     for cpu, prefix in enumerate("ab"):
-        assert [event.fields["buf"].strip() for event in trace.events
-                if event.name == "print" and event.cpu == cpu] == numbered(prefix, 20000)
+        assert [
+            event.fields["buf"].strip()
+            for event in trace.events
+            if event.name == "print" and event.cpu == cpu
+        ] == numbered(prefix, 20000)
     assert not any(bundle.get("lost_events") for bundle in trace.bundles)
-    assert len(trace.events) == sum(end["read_events"] - start["read_events"] for start, end in
-                                    zip(trace.stats(1)["cpu_stats"], trace.stats(2)["cpu_stats"]))
+    assert len(trace.events) == sum(
+        end["read_events"] - start["read_events"]
+        for start, end in zip(trace.stats(1)["cpu_stats"], trace.stats(2)["cpu_stats"])
+    )
     assert "awk" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
     assert "warning" not in machine.log
 
@@ -45,18 +55,25 @@ def test_overlapping_sessions_each_get_their_own_events(machine):
 
 
 def test_a_cpu_goes_offline_and_returns(machine):
-    trace = machine.record(ftrace(PRINT), """
+    trace = machine.record(
+        ftrace(PRINT),
+        """
         count 1 before 300; echo 0 >/sys/devices/system/cpu/cpu1/online
         count 0 without 300; sleep 1.2
-        echo 1 >/sys/devices/system/cpu/cpu1/online; count 1 after 300""")
-    assert trace.markers == numbered("before", 300) + numbered("without", 300) + numbered("after", 300)
+        echo 1 >/sys/devices/system/cpu/cpu1/online; count 1 after 300""",
+    )
+    assert trace.markers == numbered("before", 300) + numbered("without", 300) + numbered(
+        "after", 300
+    )
     assert [event.cpu for event in trace.named("print")] == [1] * 300 + [0] * 300 + [1] * 300
     assert "warning" not in machine.log
 
 
 def test_a_cpu_that_starts_offline_brings_no_old_events(machine):
     machine.run("count 1 stale 50; echo 0 >/sys/devices/system/cpu/cpu1/online")
-    trace = machine.record(ftrace(PRINT), "echo 1 >/sys/devices/system/cpu/cpu1/online; count 1 new 50")
+    trace = machine.record(
+        ftrace(PRINT), "echo 1 >/sys/devices/system/cpu/cpu1/online; count 1 new 50"
+    )
     assert trace.markers == numbered("new", 50)
 
 
@@ -73,7 +90,7 @@ def test_the_service_is_killed_and_restarted(machine):
 def test_sigterm_in_a_session_puts_everything_back(machine):
     before = machine.state()
     session = machine.start(EVERYTHING)
-    changed = set(machine.state().splitlines()) - set(before.splitlines())
+    changed = machine.state() - before
     assert len(changed) > 20
     machine.stop_producer()
     assert machine.state() == before
@@ -81,8 +98,9 @@ def test_sigterm_in_a_session_puts_everything_back(machine):
 
 
 def test_an_overrun_is_reported_with_its_size(machine):
-    trace = machine.record(ftrace(PRINT, config="buffer_size_kb: 16 drain_period_ms: 60000"),
-                           "count 0 n 5000")
+    trace = machine.record(
+        ftrace(PRINT, config="buffer_size_kb: 16 drain_period_ms: 60000"), "count 0 n 5000"
+    )
     kept = len(trace.markers)
     assert 0 < kept < 5000 and trace.markers == numbered("n", 5000)[-kept:]
     assert trace.bundles[0]["lost_events"]
@@ -93,27 +111,35 @@ def test_an_overrun_is_reported_with_its_size(machine):
 
 def test_a_loss_that_no_page_marks_is_reported(machine):
     trace = machine.record(
-        ftrace(PRINT, config='buffer_size_kb: 16 drain_period_ms: 60000 '
-                             'tracefs_options { name: "overwrite" state: STATE_DISABLED }'),
-        "for i in $(seq 1000); do mark $i 2>/dev/null || true; done")
+        ftrace(
+            PRINT,
+            config="buffer_size_kb: 16 drain_period_ms: 60000 "
+            'tracefs_options { name: "overwrite" state: STATE_DISABLED }',
+        ),
+        "for i in $(seq 1000); do mark $i 2>/dev/null || true; done",
+    )
     dropped = sum(cpu["dropped_events"] for cpu in trace.stats(2)["cpu_stats"])
     assert dropped > 0 and f"no room for {dropped} events" in machine.log
 
 
 def test_what_others_had_set_is_put_back(machine):
-    machine.run("""
+    machine.run(
+        """
         echo 0 >tracing_on; echo mono >trace_clock; echo 1 >events/irq/softirq_entry/enable
         echo 'id == 3' >events/raw_syscalls/sys_enter/filter; echo vfs_write >set_ftrace_filter
         echo 64 >per_cpu/cpu1/buffer_size_kb; echo 1 >set_event_pid
-        echo 'hist:keys=common_pid' >events/kmem/rss_stat/trigger""")
+        echo 'hist:keys=common_pid' >events/kmem/rss_stat/trigger"""
+    )
     before = machine.state()
     assert "softirq_entry" not in machine.record(EVERYTHING, "cat set_event").names
     assert "softirq_entry" not in machine.output
     assert machine.state() == before
-    machine.run("""
+    machine.run(
+        """
         echo '!hist:keys=common_pid' >>events/kmem/rss_stat/trigger; echo >set_event
         echo 0 >events/raw_syscalls/sys_enter/filter; echo >set_ftrace_filter; echo >set_event_pid
-        echo 1408 >buffer_size_kb; echo local >trace_clock; echo 1 >tracing_on""")
+        echo 1408 >buffer_size_kb; echo local >trace_clock; echo 1 >tracing_on"""
+    )
 
 
 def test_another_programs_tracer_is_left_alone(machine):
@@ -128,18 +154,27 @@ def test_after_a_crash_the_cleanup_stops_tracing_and_the_next_session_works(mach
     session = machine.start(ftrace("sched/*", config='syscall_events: "sys_read"'))
     machine.stop_producer("KILL")
     session.stop()
-    assert machine.run("traceferry producer --cleanup-after-crash; "
-                       "cat tracing_on set_event events/raw_syscalls/sys_enter/filter") == "0\nnone"
+    assert (
+        machine.run(
+            "traceferry producer --cleanup-after-crash; "
+            "cat tracing_on set_event events/raw_syscalls/sys_enter/filter"
+        )
+        == "0\nnone"
+    )
     machine.run("echo 1 >events/sched/enable")
     machine.start_producer("traceferry producer --reset-ftrace")
     assert machine.run("cat set_event") == ""
     assert machine.record(ftrace(PRINT), "mark x").markers == ["x"]
-    machine.run("echo 1408 >buffer_size_kb; echo local >trace_clock; echo 50 >buffer_percent; "
-                "echo 1 >tracing_on")
+    machine.run(
+        "echo 1408 >buffer_size_kb; echo local >trace_clock; echo 50 >buffer_percent; "
+        "echo 1 >tracing_on"
+    )
 
 
 def test_every_event_of_the_kernel_can_be_recorded_at_once(machine):
     trace = machine.record(ftrace("*/*", config="buffer_size_kb: 16384"), "mark x")
+    # Under emulation, disabling them all takes longer than the service waits for a stop.
+    machine.run("until grep -qF '[local]' trace_clock && grep -q 1 tracing_on; do sleep 0.2; done")
     assert len(trace.names) > 30 and trace.markers == ["x"]
     assert not any("error" in bundle for bundle in trace.bundles)
     assert not re.search("bad page|bad format|was left out", machine.log)

@@ -3,8 +3,20 @@ import pytest
 
 from rig.peers import ftrace, source
 
-PERIODS = ["meminfo", "vmstat", "stat", "devfreq", "cpufreq", "buddyinfo", "diskstat", "psi",
-           "thermal", "cpuidle", "gpufreq", "slab"]
+PERIODS = [
+    "meminfo",
+    "vmstat",
+    "stat",
+    "devfreq",
+    "cpufreq",
+    "buddyinfo",
+    "diskstat",
+    "psi",
+    "thermal",
+    "cpuidle",
+    "gpufreq",
+    "slab",
+]
 # QEMU has none of this hardware, so files stand in for it.
 HARDWARE = """
 mount -t tmpfs none /sys/class; mount -t tmpfs none /sys/devices/system/cpu/cpu0
@@ -32,8 +44,12 @@ def hardware(machine):
 @pytest.fixture
 def sleeper(machine):
     """A process whose counters stand still."""
-    pid = int(machine.run("sleep 1000 5</init >/dev/null 2>&1 & echo -7 >/proc/$!/oom_score_adj; "
-                          "echo $!; sleep 0.3"))
+    pid = int(
+        machine.run(
+            "sleep 1000 5</init >/dev/null 2>&1 & echo -7 >/proc/$!/oom_score_adj; "
+            "echo $!; sleep 0.3"
+        )
+    )
     yield pid
     machine.run(f"kill {pid}")
 
@@ -52,17 +68,25 @@ def ours_and_theirs(machine, config, script="sleep 0.6"):
 def shape(value):
     """Which fields are there, without the numbers that move."""
     if isinstance(value, dict):
-        return {key: item if key in ("key", "resource", "cpu_id") else shape(item)
-                for key, item in value.items()}
+        return {
+            key: item if key in ("key", "resource", "cpu_id") else shape(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
-        return sorted(map(shape, value), key=lambda item: str(sorted(item.items()))
-                      if isinstance(item, dict) else "")
+        return sorted(
+            map(shape, value),
+            key=lambda item: str(sorted(item.items())) if isinstance(item, dict) else "",
+        )
     return value if isinstance(value, str) else 0
 
 
 def entries(trace, packet, kind, key, wanted):
-    return [entry for message in trace.all(packet) for entry in message.get(kind, [])
-            if entry[key] == wanted]
+    return [
+        entry
+        for message in trace.all(packet)
+        for entry in message.get(kind, [])
+        if entry[key] == wanted
+    ]
 
 
 def test_sys_stats(machine, hardware):
@@ -82,13 +106,20 @@ def test_sys_stats(machine, hardware):
 
 
 def test_sys_stats_with_chosen_counters_and_unrelated_periods(machine):
-    config = ("meminfo_period_ms: 70 meminfo_counters: MEMINFO_CACHED stat_period_ms: 300 "
-              "stat_counters: STAT_FORK_COUNT vmstat_period_ms: 300 vmstat_counters: VMSTAT_PGFAULT")
-    samples = machine.record(source("linux.sys_stats", f"sys_stats_config {{ {config} }}"),
-                             "sleep 1").all("sys_stats")
+    config = (
+        "meminfo_period_ms: 70 meminfo_counters: MEMINFO_CACHED stat_period_ms: 300 "
+        "stat_counters: STAT_FORK_COUNT vmstat_period_ms: 300 vmstat_counters: VMSTAT_PGFAULT"
+    )
+    samples = machine.record(
+        source("linux.sys_stats", f"sys_stats_config {{ {config} }}"), "sleep 1"
+    ).all("sys_stats")
     assert samples[0].keys() == {"meminfo", "vmstat", "num_forks", "collection_end_timestamp"}
-    assert [entry["key"] for entry in samples[0]["meminfo"]] == [5] and len(samples[0]["vmstat"]) == 1
-    assert 2 <= sum("num_forks" in sample for sample in samples) < sum("meminfo" in s for s in samples)
+    assert [entry["key"] for entry in samples[0]["meminfo"]] == [5] and len(
+        samples[0]["vmstat"]
+    ) == 1
+    assert (
+        2 <= sum("num_forks" in sample for sample in samples) < sum("meminfo" in s for s in samples)
+    )
 
 
 def test_system_info(machine, hardware):
@@ -101,24 +132,45 @@ def test_system_info(machine, hardware):
 
 @pytest.mark.parametrize("config", ["", "record_thread_names: true record_process_age: true"])
 def test_process_tree_at_the_start(machine, sleeper, config):
-    traces = ours_and_theirs(machine, source(
-        "linux.process_stats", f"process_stats_config {{ scan_all_processes_on_start: true {config} }}"), "")
+    traces = ours_and_theirs(
+        machine,
+        source(
+            "linux.process_stats",
+            f"process_stats_config {{ scan_all_processes_on_start: true {config} }}",
+        ),
+        "",
+    )
     for pid in (1, 2, sleeper, int(machine.service)):
-        for kind, key in (("processes", "pid"), ("threads", "tgid")):
-            ours, theirs = (entries(trace, "process_tree", kind, key, pid) for trace in traces)
-            assert ours and ours == theirs
+        ours, theirs = (entries(trace, "process_tree", "processes", "pid", pid) for trace in traces)
+        assert ours and ours == theirs
+        ours, theirs = (
+            {
+                entry["tid"]: entry
+                for entry in entries(trace, "process_tree", "threads", "tgid", pid)
+            }
+            for trace in traces
+        )
+        # Upstream describes a main thread only from v58 on.
+        assert ours == {pid: ours[pid]} | theirs and ("name" in ours[pid]) == bool(config)
 
 
 def test_process_counters(machine, sleeper):
-    config = ("proc_stats_poll_ms: 100 proc_stats_cache_ttl_ms: 60000 scan_smaps_rollup: true "
-              "record_process_runtime: true resolve_process_fds: true")
-    traces = ours_and_theirs(machine, source("linux.process_stats", f"process_stats_config {{ {config} }}"),
-                             "sleep 1.5")
-    ours, theirs = (entries(trace, "process_stats", "processes", "pid", sleeper) for trace in traces)
+    config = (
+        "proc_stats_poll_ms: 100 proc_stats_cache_ttl_ms: 60000 scan_smaps_rollup: true "
+        "record_process_runtime: true resolve_process_fds: true"
+    )
+    traces = ours_and_theirs(
+        machine, source("linux.process_stats", f"process_stats_config {{ {config} }}"), "sleep 1.5"
+    )
+    ours, theirs = (
+        entries(trace, "process_stats", "processes", "pid", sleeper) for trace in traces
+    )
     assert ours[0].keys() == theirs[0].keys() and ours[0]["oom_score_adj"] == -7
     assert {"fd": 5, "path": "/init"} in ours[0]["fds"]
     for key in ours[0]:
-        assert "pss" in key or ours[0][key] == theirs[0][key], key  # shares move with other processes
+        assert (
+            "pss" in key or ours[0][key] == theirs[0][key]
+        ), key  # shares move with other processes
     assert not any("vm_rss_kb" in later for later in ours[1:])  # it has not changed
     assert entries(traces[0], "process_tree", "processes", "pid", sleeper)
 
@@ -126,50 +178,75 @@ def test_process_counters(machine, sleeper):
 def test_processes_are_looked_up_as_events_mention_them(machine):
     config = ftrace("sched_switch", "task_rename") + source("linux.process_stats")
     for trace in ours_and_theirs(machine, config, "sh -c 'sleep 0.5; exec sleep 0.71'"):
-        lines = [process["cmdline"] for tree in trace.all("process_tree")
-                 for process in tree.get("processes", [])]
+        lines = [
+            process["cmdline"]
+            for tree in trace.all("process_tree")
+            for process in tree.get("processes", [])
+        ]
         assert ["sleep", "0.71"] in lines and any(line[:2] == ["sh", "-c"] for line in lines)
 
 
 def test_lookup_can_be_switched_off(machine):
-    trace = machine.record(ftrace("sched_switch") + source(
-        "linux.process_stats", "process_stats_config { quirks: DISABLE_ON_DEMAND }"), "sleep 0.3")
+    trace = machine.record(
+        ftrace("sched_switch")
+        + source("linux.process_stats", "process_stats_config { quirks: DISABLE_ON_DEMAND }"),
+        "sleep 0.3",
+    )
     assert trace.events and not trace.all("process_tree")
 
 
 def test_descriptors_are_resolved_as_they_are_opened(machine):
     trace = machine.record(
-        ftrace(config='syscall_events: "sys_dup2"') +
-        source("linux.process_stats", "process_stats_config { resolve_process_fds: true }"),
-        "exec 7</modules/order; sleep 0.7; true")
-    assert any({"fd": 7, "path": "/modules/order"} in process["fds"]
-               for stats in trace.all("process_stats") for process in stats["processes"])
+        ftrace(config='syscall_events: "sys_dup2"')
+        + source("linux.process_stats", "process_stats_config { resolve_process_fds: true }"),
+        "exec 7</modules/order; sleep 0.7; true",
+    )
+    assert any(
+        {"fd": 7, "path": "/modules/order"} in process["fds"]
+        for stats in trace.all("process_stats")
+        for process in stats["processes"]
+    )
 
 
 @pytest.fixture
 def disk(machine):
-    yield int(machine.run("mount /dev/sda /mnt; mkdir -p /mnt/a/b; : >'/mnt/a/b/my file'; "
-                          "stat -c %i '/mnt/a/b/my file'"))
+    yield int(
+        machine.run(
+            "mount /dev/sda /mnt; mkdir -p /mnt/a/b; : >'/mnt/a/b/my file'; "
+            "stat -c %i '/mnt/a/b/my file'"
+        )
+    )
     machine.run("umount /mnt")
 
 
 def inode_config(config):
-    return ftrace("ext4/ext4_da_write_begin") + source("linux.inode_file_map",
-                                                       f"inode_file_config {{ {config} }}")
+    return ftrace("ext4/ext4_da_write_begin") + source(
+        "linux.inode_file_map", f"inode_file_config {{ {config} }}"
+    )
 
 
 def test_inode_file_map(machine, disk):
-    ours, theirs = ours_and_theirs(machine, inode_config("scan_delay_ms: 100 scan_interval_ms: 100"),
-                                   "echo x >'/mnt/a/b/my file'; sleep 1.5")
+    ours, theirs = ours_and_theirs(
+        machine,
+        inode_config("scan_delay_ms: 100 scan_interval_ms: 100"),
+        "echo x >'/mnt/a/b/my file'; sleep 1.5",
+    )
     assert ours.all("inode_file_map") == theirs.all("inode_file_map")
     assert ours.all("inode_file_map")[0]["entries"] == [
-        {"inode_number": disk, "paths": ["/mnt/a/b/my file"], "type": 1}]
+        {"inode_number": disk, "paths": ["/mnt/a/b/my file"], "type": 1}
+    ]
 
 
-@pytest.mark.parametrize("config, found", [
-    ("", True), ("do_not_scan: true", False), ('scan_mount_points: "/other"', False),
-    ('mount_point_mapping { mountpoint: "/mnt" scan_roots: "/mnt/a/b" }', True),
-    ('mount_point_mapping { mountpoint: "/mnt" scan_roots: "/mnt/lost+found" }', False)])
+@pytest.mark.parametrize(
+    "config, found",
+    [
+        ("", True),
+        ("do_not_scan: true", False),
+        ('scan_mount_points: "/other"', False),
+        ('mount_point_mapping { mountpoint: "/mnt" scan_roots: "/mnt/a/b" }', True),
+        ('mount_point_mapping { mountpoint: "/mnt" scan_roots: "/mnt/lost+found" }', False),
+    ],
+)
 def test_a_short_trace_still_gets_its_paths_where_the_config_allows(machine, disk, config, found):
     trace = machine.record(inode_config(config), "echo x >'/mnt/a/b/my file'")
     assert trace.events and bool(trace.all("inode_file_map")) == found

@@ -35,7 +35,8 @@ static void print_field(struct tep_event *event, struct tep_format_field *field,
 		printf("\"number\":%llu,\"size\":%d,", number, field->size);
 	} else {
 		int size = 0;
-		const unsigned char *data = tep_get_field_raw(NULL, event, field->name, record, &size, 0);
+		const unsigned char *data =
+			tep_get_field_raw(NULL, event, field->name, record, &size, 0);
 		if (!field->size)
 			size = record->size - field->offset;
 		printf("\"size\":%u,\"bytes\":\"", field->elementsize);
@@ -60,7 +61,8 @@ static void print_record(struct tep_handle *tep, struct tep_record *record)
 	puts("]}");
 }
 
-static void print_cpu(struct tep_handle *tep, struct kbuffer *kbuffer, const char *path, size_t size)
+static void print_cpu(struct tep_handle *tep, struct kbuffer *kbuffer, const char *path,
+		      size_t size)
 {
 	struct tep_record record = { .cpu = (int)strtol(path + strlen("per_cpu/cpu"), NULL, 10) };
 	void *page = malloc(size);

@@ -38,7 +38,8 @@ TEST(a_key_matches_only_a_whole_name_at_the_start_of_a_line)
 
 TEST(names_that_could_leave_a_folder_or_start_a_command_are_unsafe)
 {
-	static const char *const unsafe[] = { "", ".", "..", "a/b", "a b", "a\nb", "!a", "a:b", "-a", "*" };
+	static const char *const unsafe[] = { "",     ".",  "..",  "a/b", "a b",
+					      "a\nb", "!a", "a:b", "-a",  "*" };
 	FOR_EACH(name, unsafe, ARRAY_SIZE(unsafe))
 		assert_false(tracefs_is_safe_name(*name));
 	assert_true(tracefs_is_safe_name("xhci-hcd"));

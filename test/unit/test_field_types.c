@@ -32,7 +32,8 @@ static const struct conversion conversions[] = {
 	{ "s64 x", 8, true, FIELD_S64, TO_INT64, NULL, MINUS_TWO },
 	{ "char x[4]", 4, false, FIELD_FIXED_STRING, TO_STRING, "full and more", "full" },
 	{ "char x", 0, false, FIELD_TRAILING_STRING, TO_STRING, "line\n\0hidden..", "line\n" },
-	{ "const char * x", 4, false, FIELD_STRING_POINTER, TO_STRING, "\x10\x20\x30\x40........", "known" },
+	{ "const char * x", 4, false, FIELD_STRING_POINTER, TO_STRING, "\x10\x20\x30\x40........",
+	  "known" },
 	{ "bool x", 1, false, FIELD_BOOL, UNSIGNED, "\x01...........", "\x01" },
 	{ "ino_t x", 4, false, FIELD_INODE32, TO_UINT64, NULL, "\xfe\xff\xff\xff\x0f" },
 	{ "ino_t x", 8, false, FIELD_INODE64, TO_UINT64, NULL, MINUS_TWO },
@@ -40,31 +41,38 @@ static const struct conversion conversions[] = {
 	{ "int common_pid", 4, true, FIELD_COMMON_PID, SIGNED, NULL, MINUS_TWO },
 	// Major 8, minor 1: makedev gives 0x801. Minor 0x101 gives 0x100801.
 	{ "dev_t x", 4, false, FIELD_DEVICE32, TO_UINT64, "\x01\0\x80\0........", "\x81\x10" },
-	{ "dev_t x", 8, false, FIELD_DEVICE64, TO_UINT64, "\x01\x01\x80\0\0\0\0\0....", "\x81\x90\x40" },
-	{ "__data_loc char[] x", 4, false, FIELD_DATA_LOC, TO_STRING, "\x06\0\x04\0..abc\0..", "abc" },
+	{ "dev_t x", 8, false, FIELD_DEVICE64, TO_UINT64, "\x01\x01\x80\0\0\0\0\0....",
+	  "\x81\x90\x40" },
+	{ "__data_loc char[] x", 4, false, FIELD_DATA_LOC, TO_STRING, "\x06\0\x04\0..abc\0..",
+	  "abc" },
 	// That makes 28 pairs. These come on top.
 	{ "void* x", 4, false, FIELD_SYMBOL, TO_UINT64, "\x7f\0\0\0........", "\x7f" },
-	{ "__data_loc u8[] x", 4, false, FIELD_DYNAMIC_BYTES, TO_BYTES, "\x04\0\x02\0\xaa\xbb......", "\xaa\xbb" },
+	{ "__data_loc u8[] x", 4, false, FIELD_DYNAMIC_BYTES, TO_BYTES,
+	  "\x04\0\x02\0\xaa\xbb......", "\xaa\xbb" },
 };
 
 static int check(const struct conversion *conversion, struct field_context *context)
 {
-	AUTO_FREE char *text = xasprintf("ID: 1\nfield:%s; offset:0; size:%u; signed:%d;\n",
-					 conversion->declaration, conversion->size, conversion->is_signed);
+	AUTO_FREE char *text =
+		xasprintf("ID: 1\nfield:%s; offset:0; size:%u; signed:%d;\n",
+			  conversion->declaration, conversion->size, conversion->is_signed);
 	AUTO(format_deinit) struct event_format format;
 	struct failure err;
 	assert_int_equal(format_parse(&format, "group", "event", text, &err), 0);
 	struct field_access access = field_classify(&format, format.fields, &layout);
 	assert_int_equal(access.type, conversion->type);
-	assert_int_equal(field_types[access.type].targets & conversion->targets, conversion->targets);
+	assert_int_equal(field_types[access.type].targets & conversion->targets,
+			 conversion->targets);
 
 	uint8_t record[12 + PAGE_SLACK], out[64];
 	memset(record, 0xff, sizeof(record));
-	memcpy(record, conversion->stored ? conversion->stored : "\xfe", conversion->stored ? 12 : 1);
+	memcpy(record, conversion->stored ? conversion->stored : "\xfe",
+	       conversion->stored ? 12 : 1);
 	int pairs = 0;
 	for (unsigned rest = conversion->targets; rest; rest &= rest - 1, pairs++) {
 		access.target = (uint8_t)(rest & -rest);
-		const uint8_t *end = encode_field(out, (struct field_input){ &access, { record, 12 }, context });
+		const uint8_t *end =
+			encode_field(out, (struct field_input){ &access, { record, 12 }, context });
 		assert_int_equal(end - out, strlen(conversion->wanted));
 		assert_memory_equal(out, conversion->wanted, strlen(conversion->wanted));
 	}

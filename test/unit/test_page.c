@@ -46,7 +46,9 @@ TEST(a_long_event_has_its_length_after_the_header)
 
 TEST(a_time_extend_adds_and_an_absolute_time_replaces)
 {
-	assert_true(open_words(100, 32, WORDS(HEADER(30, 3), 2, HEADER(1, 1), 7, HEADER(31, 9), 5, HEADER(1, 0), 8)));
+	assert_true(open_words(
+		100, 32,
+		WORDS(HEADER(30, 3), 2, HEADER(1, 1), 7, HEADER(31, 9), 5, HEADER(1, 0), 8)));
 	expect_record(100 + (2 << 27) + 3 + 1, 4, 7);
 	expect_record((5 << 27) + 9, 4, 8);
 }

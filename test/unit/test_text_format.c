@@ -19,7 +19,8 @@ TEST(spellings_of_one_message_give_the_same_bytes)
 	FOR_EACH(text, spellings, ARRAY_SIZE(spellings)) {
 		AUTO(buffer_deinit) struct buffer out = { 0 };
 		struct failure err;
-		assert_int_equal(text_format_parse("Options", "f", *text, strlen(*text), &out, &err), 0);
+		assert_int_equal(
+			text_format_parse("Options", "f", *text, strlen(*text), &out, &err), 0);
 		assert_int_equal(out.size, strlen(wanted));
 		assert_memory_equal(out.data, wanted, out.size);
 	}
@@ -29,8 +30,10 @@ TEST(a_mistake_is_named_with_its_line_and_column)
 {
 	static const char *const cases[][2] = {
 		{ "version: 1\n }", "f:2:2: this '}' closes nothing" },
-		{ "keep_pointer: true", "f:1:1: Options has no field \"keep_pointer\"; the nearest is \"keep_pointers\"" },
-		{ "version: 4294967296", "f:1:10: version must be from 0 to 4294967295, not 4294967296" },
+		{ "keep_pointer: true", "f:1:1: Options has no field \"keep_pointer\"; the nearest "
+					"is \"keep_pointers\"" },
+		{ "version: 4294967296",
+		  "f:1:10: version must be from 0 to 4294967295, not 4294967296" },
 		{ "version: -1", "f:1:10: version must be from 0 to 4294967295, not -1" },
 		{ "version: 1.5", "f:1:10: version needs a whole number, not \"1.5\"" },
 		{ "version: 1\r\nversion: 1", "f:2:1: version is given twice" },
@@ -47,20 +50,26 @@ TEST(a_mistake_is_named_with_its_line_and_column)
 	FOR_EACH(one, cases, ARRAY_SIZE(cases)) {
 		AUTO(buffer_deinit) struct buffer out = { 0 };
 		struct failure err;
-		// On the heap and without its NUL, so that the sanitizer sees any read past the end.
+		// On the heap and without its NUL, so that the sanitizer sees any read past the
+		// end.
 		size_t size = strlen((*one)[0]);
 		AUTO_FREE char *text = memcpy(xmalloc(size), (*one)[0], size);
-		assert_int_equal(text_format_parse("Options", "f", text, size, &out, &err), -EINVAL);
+		assert_int_equal(text_format_parse("Options", "f", text, size, &out, &err),
+				 -EINVAL);
 		assert_string_equal(err.message, (*one)[1]);
 	}
 }
 
 TEST(the_size_limit_holds_from_both_sides)
 {
-	AUTO_FREE char *blanks = memset(xmalloc(TEXT_FORMAT_MAX_SIZE + 1), ' ', TEXT_FORMAT_MAX_SIZE + 1);
+	AUTO_FREE char *blanks =
+		memset(xmalloc(TEXT_FORMAT_MAX_SIZE + 1), ' ', TEXT_FORMAT_MAX_SIZE + 1);
 	struct buffer out = { 0 };
 	struct failure err;
-	assert_int_equal(text_format_parse("Options", "f", blanks, TEXT_FORMAT_MAX_SIZE, &out, &err), 0);
-	assert_int_equal(text_format_parse("Options", "f", blanks, TEXT_FORMAT_MAX_SIZE + 1, &out, &err), -EINVAL);
+	assert_int_equal(
+		text_format_parse("Options", "f", blanks, TEXT_FORMAT_MAX_SIZE, &out, &err), 0);
+	assert_int_equal(
+		text_format_parse("Options", "f", blanks, TEXT_FORMAT_MAX_SIZE + 1, &out, &err),
+		-EINVAL);
 	assert_string_equal(err.message, "f: larger than the limit of 4 MiB");
 }

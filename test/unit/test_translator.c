@@ -3,7 +3,10 @@
 #include "base/cleanup.h"
 #include "ftrace/translator.h"
 
-enum { PAGE_BYTES = 256, CPU = 3 };
+enum {
+	PAGE_BYTES = 256,
+	CPU = 3
+};
 
 struct test_sink {
 	struct packet_sink sink;
@@ -30,7 +33,8 @@ static struct translator *create(struct test_sink *sink, const char *fields)
 	AUTO(format_deinit) struct event_format format;
 	struct failure err;
 	assert_int_equal(format_parse(&format, "power", "cpu_idle", fields, &err), 0);
-	assert_int_equal(translator_add_event(translator, &format, (struct plan_request){ 0 }, &err), 0);
+	assert_int_equal(
+		translator_add_event(translator, &format, (struct plan_request){ 0 }, &err), 0);
 	return translator;
 }
 
@@ -44,7 +48,9 @@ static void pass(struct translator *translator, const uint8_t *page)
 
 TEST(a_bundle_that_the_sink_refuses_is_counted_and_marked_even_if_the_cpu_goes_quiet)
 {
-	uint8_t page[PAGE_BYTES + PAGE_SLACK] = { 100, [8] = 16, [16] = 1, [20] = 9, [24] = 1, [28] = 9 };
+	uint8_t page[PAGE_BYTES + PAGE_SLACK] = {
+		100, [8] = 16, [16] = 1, [20] = 9, [24] = 1, [28] = 9
+	};
 	struct test_sink sink;
 	struct translator *translator = create(&sink, "ID: 9\nfield:u8 state; offset:2; size:1;");
 	pass(translator, page);
@@ -68,9 +74,9 @@ TEST(a_bundle_that_the_sink_refuses_is_counted_and_marked_even_if_the_cpu_goes_q
 TEST(random_pages_are_safe_input)
 {
 	struct test_sink sink;
-	struct translator *translator =
-		create(&sink, "ID: 1\nfield:__data_loc unsigned long[] state; offset:4; size:4;\n"
-			      "field:u64 cpu_id; offset:3; size:8;\nprint fmt: __get_bitmask(state)");
+	struct translator *translator = create(
+		&sink, "ID: 1\nfield:__data_loc unsigned long[] state; offset:4; size:4;\n"
+		       "field:u64 cpu_id; offset:3; size:8;\nprint fmt: __get_bitmask(state)");
 	uint64_t seed = 1;
 	for (int round = 0; round < 20000; round++) {
 		uint8_t page[PAGE_BYTES + PAGE_SLACK] = { 0 };

@@ -13,12 +13,12 @@
 static struct CMUnitTest unit_tests[64];
 static size_t unit_test_count;
 
-#define TEST(name)                                                                      \
-	static void name(void **state);                                                 \
-	__attribute__((constructor)) static void register_##name(void)                  \
-	{                                                                               \
+#define TEST(name)                                                                         \
+	static void name(void **state);                                                    \
+	__attribute__((constructor)) static void register_##name(void)                     \
+	{                                                                                  \
 		unit_tests[unit_test_count++] = (struct CMUnitTest)cmocka_unit_test(name); \
-	}                                                                               \
+	}                                                                                  \
 	static void name(__attribute__((unused)) void **state)
 
 int main(int argc, char **argv)

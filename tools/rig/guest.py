@@ -51,8 +51,12 @@ def add_program(root: pathlib.Path, program: pathlib.Path) -> None:
 
 
 def add_perfetto(root: pathlib.Path, perfetto: pathlib.Path) -> None:
-    shutil.copytree(perfetto, root / "perfetto", symlinks=True,
-                    ignore=shutil.ignore_patterns("share", "gconv", "etc"))
+    shutil.copytree(
+        perfetto,
+        root / "perfetto",
+        symlinks=True,
+        ignore=shutil.ignore_patterns("share", "gconv", "etc"),
+    )
 
 
 class Guest:
@@ -76,7 +80,7 @@ class Guest:
         status = self.reply()
         output = (self.share / "output").read_text(errors="replace")
         if status != "0":
-            raise RuntimeError(f"status {status} in the guest:\n{script}\n{output}")
+            raise RuntimeError(f"status {status} in the guest:\n{output}")
         return output.strip()
 
     def fetch(self, path: str) -> bytes:
@@ -87,8 +91,13 @@ class Guest:
 def _pack(root: pathlib.Path, initrd: pathlib.Path) -> None:
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
     with open(initrd, "wb") as out:
-        subprocess.run(["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0"], cwd=root,
-                       input=names.encode(), stdout=out, check=True)
+        subprocess.run(
+            ["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0"],
+            cwd=root,
+            input=names.encode(),
+            stdout=out,
+            check=True,
+        )
 
 
 def _make_disk(path: pathlib.Path) -> None:
@@ -98,8 +107,9 @@ def _make_disk(path: pathlib.Path) -> None:
 
 
 @contextlib.contextmanager
-def boot(kernel: pathlib.Path, work: pathlib.Path, cpu: str = "qemu64",
-         arguments: Iterable[str] = ()) -> Iterator[Guest]:
+def boot(
+    kernel: pathlib.Path, work: pathlib.Path, cpu: str = "qemu64", arguments: Iterable[str] = ()
+) -> Iterator[Guest]:
     """Boots with whatever the caller has put under work/root. /dev/sda is an empty ext4 disk, and a
     third CPU is listed as possible but is absent."""
     root, share = work / "root", work / "share"
@@ -114,16 +124,46 @@ def boot(kernel: pathlib.Path, work: pathlib.Path, cpu: str = "qemu64",
     ours, theirs = socket.socketpair()
     ours.settimeout(TIMEOUT_S)
     command_line = " ".join(["console=ttyS0", "quiet", "no_hash_pointers", "panic=-1", *arguments])
+    # With a thread for each CPU, QEMU can run a stale breakpoint while the kernel patches a
+    # tracepoint, and the guest panics.
     with ours, theirs, subprocess.Popen(
-            ["qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-smp", "2,maxcpus=3",
-             "-m", "768", "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
-             "-serial", f"file:{work}/console",
-             "-chardev", f"socket,id=port,fd={theirs.fileno()}", "-serial", "chardev:port",
-             "-virtfs", f"local,path={share},mount_tag=share,security_model=none",
-             "-drive", f"file={work}/disk,format=raw,if=ide",
-             "-kernel", str(kernel / "vmlinuz"), "-initrd", str(work / "initrd"),
-             "-append", command_line],
-            stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]) as qemu:
+        [
+            "qemu-system-x86_64",
+            "-accel",
+            "tcg,thread=single",
+            "-cpu",
+            cpu,
+            "-smp",
+            "2,maxcpus=3",
+            "-m",
+            "768",
+            "-nic",
+            "none",
+            "-display",
+            "none",
+            "-monitor",
+            "none",
+            "-no-reboot",
+            "-serial",
+            f"file:{work}/console",
+            "-chardev",
+            f"socket,id=port,fd={theirs.fileno()}",
+            "-serial",
+            "chardev:port",
+            "-virtfs",
+            f"local,path={share},mount_tag=share,security_model=none",
+            "-drive",
+            f"file={work}/disk,format=raw,if=ide",
+            "-kernel",
+            str(kernel / "vmlinuz"),
+            "-initrd",
+            str(work / "initrd"),
+            "-append",
+            command_line,
+        ],
+        stdin=subprocess.DEVNULL,
+        pass_fds=[theirs.fileno()],
+    ) as qemu:
         theirs.close()
         try:
             guest = Guest(share, work / "console", ours)

@@ -15,8 +15,11 @@ TIMEOUT_S = 120
 
 def fetch(*what: str) -> pathlib.Path:
     """The folder that tools/fetch has unpacked something into."""
-    return pathlib.Path(subprocess.run([ROOT / "tools/fetch", *what], check=True, text=True,
-                                       stdout=subprocess.PIPE).stdout.strip())
+    return pathlib.Path(
+        subprocess.run(
+            [ROOT / "tools/fetch", *what], check=True, text=True, stdout=subprocess.PIPE
+        ).stdout.strip()
+    )
 
 
 def wait_until(what: str, condition: Callable[[], Any], seconds: float = TIMEOUT_S) -> None:
@@ -39,8 +42,11 @@ def ftrace(*events: str, config: str = "", options: str = "") -> str:
 
 
 def with_buffer(config: str, size_kb: int = 65536) -> str:
-    return config if "buffers {" in config else (
-        f"buffers {{ size_kb: {size_kb} fill_policy: DISCARD }}\n{config}")
+    return (
+        config
+        if "buffers {" in config
+        else (f"buffers {{ size_kb: {size_kb} fill_policy: DISCARD }}\n{config}")
+    )
 
 
 class Session:
@@ -58,8 +64,11 @@ class Peers:
     def __init__(self, perfetto: pathlib.Path, work: pathlib.Path) -> None:
         self.bin, self.work = perfetto / "bin", work
         self.processes: list[subprocess.Popen[bytes]] = []
-        self.env = dict(os.environ, PERFETTO_PRODUCER_SOCK_NAME=f"{work}/producer.sock",
-                        PERFETTO_CONSUMER_SOCK_NAME=f"{work}/consumer.sock")
+        self.env = dict(
+            os.environ,
+            PERFETTO_PRODUCER_SOCK_NAME=f"{work}/producer.sock",
+            PERFETTO_CONSUMER_SOCK_NAME=f"{work}/consumer.sock",
+        )
 
     def log(self, name: str) -> str:
         return (self.work / f"{name}.log").read_text(errors="replace")
@@ -71,8 +80,14 @@ class Peers:
         env = self.env | {ready: str(writing)} if ready.isupper() else self.env
         option = [ready, str(writing)] if ready.startswith("--") else []
         with open(self.work / f"{name}.log", "ab") as log, open(reading, "rb", 0) as pipe:
-            process = subprocess.Popen([*argv, *option], env=env, stdin=subprocess.DEVNULL,
-                                       stdout=log, stderr=log, pass_fds=[writing])
+            process = subprocess.Popen(
+                [*argv, *option],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[writing],
+            )
             self.processes.append(process)
             os.close(writing)
             if ready and not (select.select([pipe], [], [], TIMEOUT_S)[0] and pipe.read(1)):
@@ -89,8 +104,14 @@ class Peers:
         """Returns once every data source has acknowledged its start."""
         path = self.work / f"{len(self.processes)}.pftrace"
         path.with_suffix(".cfg").write_text(with_buffer(config))
-        argv: list[Argument] = [self.bin / "perfetto", "--txt", "-c", path.with_suffix(".cfg"),
-                                "-o", path]
+        argv: list[Argument] = [
+            self.bin / "perfetto",
+            "--txt",
+            "-c",
+            path.with_suffix(".cfg"),
+            "-o",
+            path,
+        ]
         return Session(self.start("consumer", argv, "--notify-fd"), path)
 
 

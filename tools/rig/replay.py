@@ -11,10 +11,18 @@ from . import ROOT
 from .peers import Argument, ftrace
 
 CONTROL_FILES = {
-    "trace": "", "tracing_on": "0", "current_tracer": "nop", "buffer_size_kb": "4096",
-    "buffer_percent": "50", "set_event": "", "set_event_pid": "", "events/enable": "0",
+    "trace": "",
+    "tracing_on": "0",
+    "current_tracer": "nop",
+    "buffer_size_kb": "4096",
+    "buffer_percent": "50",
+    "set_event": "",
+    "set_event_pid": "",
+    "events/enable": "0",
     "trace_clock": "local global counter uptime perf mono mono_raw [boot]",
-    "set_ftrace_filter": "", "set_graph_function": "", "max_graph_depth": "0",
+    "set_ftrace_filter": "",
+    "set_graph_function": "",
+    "max_graph_depth": "0",
 }
 TURN_NS = 60 * 10**9  # how much later each repeat of the pages is
 
@@ -28,8 +36,9 @@ def unpack(name: str, folder: pathlib.Path) -> pathlib.Path:
 
 def stage(capture: pathlib.Path, tracefs: pathlib.Path, repeat: int = 1) -> pathlib.Path:
     """Makes a copy of the capture that a producer can write its settings into."""
-    shutil.copytree(capture, tracefs, copy_function=shutil.copyfile,
-                    ignore=shutil.ignore_patterns("trace.txt"))
+    shutil.copytree(
+        capture, tracefs, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns("trace.txt")
+    )
     for folder in [tracefs, *filter(pathlib.Path.is_dir, tracefs.rglob("*"))]:
         folder.chmod(0o755)
     for name, text in CONTROL_FILES.items():
@@ -63,12 +72,13 @@ def _absolute_times(page: bytearray, start: int) -> Iterator[int]:
 
 def _tile(tracefs: pathlib.Path, repeat: int) -> None:
     """For little-endian captures."""
-    header = re.findall(r"data;\s*offset:(\d+);\s*size:(\d+)",
-                        (tracefs / "events/header_page").read_text())
+    header = re.findall(
+        r"data;\s*offset:(\d+);\s*size:(\d+)", (tracefs / "events/header_page").read_text()
+    )
     start, size = int(header[0][0]), sum(map(int, header[0]))
     for path in tracefs.glob("per_cpu/*/trace_pipe_raw"):
         data = path.read_bytes()
-        pages = [bytearray(data[at:at + size]) for at in range(0, len(data), size)]
+        pages = [bytearray(data[at : at + size]) for at in range(0, len(data), size)]
         # Upstream takes a half-empty page to mean "caught up", and would go to sleep.
         pages = [page for page in pages if _data_size(page) >= size // 2]
         stamps = [[(0, 0)] + [(at, 5) for at in _absolute_times(page, start)] for page in pages]
@@ -83,8 +93,10 @@ def _tile(tracefs: pathlib.Path, repeat: int) -> None:
 
 def in_place_of_tracefs(tracefs: pathlib.Path) -> list[Argument]:
     """Goes before a command, which then sees the staged folder and its symbols as the kernel's."""
-    script = ('mount --bind "$0" /sys/kernel/tracing && '
-              'mount --bind "$0/kallsyms" /proc/kallsyms && exec "$@"')
+    script = (
+        'mount --bind "$0" /sys/kernel/tracing && '
+        'mount --bind "$0/kallsyms" /proc/kallsyms && exec "$@"'
+    )
     return ["unshare", "-m" if os.geteuid() == 0 else "-rm", "sh", "-c", script, tracefs]
 
 

@@ -6,14 +6,16 @@ import itertools
 import pathlib
 from typing import Any, Iterator, Optional
 
-from generate import protofile
+import protofile
 
 from . import ROOT, wire
 from .wire import Message
 
 KNOWN = protofile.known_events(ROOT / "protos/ftrace_events.tsv")
-_BY_NUMBER = {number: (group, name, {field.number: field for field in fields})
-              for (group, name), (number, fields) in KNOWN.items()}
+_BY_NUMBER = {
+    number: (group, name, {field.number: field for field in fields})
+    for (group, name), (number, fields) in KNOWN.items()
+}
 _DESCRIBED_TYPES = {3: "int64", 4: "uint64", 9: "string", 12: "bytes"}
 _HIGH_BYTES = bytes(range(0x80, 0x100))
 LAST_FIELD_NUMBER = 31  # Perfetto drops a self-described event that has a higher one
@@ -34,8 +36,11 @@ class Event:
 def _compact_events(bundle: Message) -> Iterator[Event]:
     compact = bundle.get("compact_sched", {})
     for kind, comm in (("switch", "next_comm"), ("waking", "comm")):
-        columns = {key.removeprefix(f"{kind}_"): column for key, column in compact.items()
-                   if key.startswith(kind)}
+        columns = {
+            key.removeprefix(f"{kind}_"): column
+            for key, column in compact.items()
+            if key.startswith(kind)
+        }
         if len({len(column) for column in columns.values()}) > 1:
             raise ValueError("compact columns differ in length")
         for row, time in enumerate(itertools.accumulate(columns.pop("timestamp", []))):
@@ -48,9 +53,12 @@ def _descriptors(bundle: Message) -> dict[int, tuple[str, str, wire.Fields]]:
     described = {}
     for entry in bundle.get("generic_event_descriptors", []):
         message = wire.decode(entry["event_descriptor"], "DescriptorProto")
-        fields = {field["number"]: protofile.Field(field["name"], field["number"],
-                                                   _DESCRIBED_TYPES[field["type"]], False)
-                  for field in message.get("field", [])}
+        fields = {
+            field["number"]: protofile.Field(
+                field["name"], field["number"], _DESCRIBED_TYPES[field["type"]], False
+            )
+            for field in message.get("field", [])
+        }
         if max(fields, default=0) > LAST_FIELD_NUMBER:
             raise ValueError(f"Perfetto would drop {message['name']}: too many fields")
         described[entry["field_id"]] = entry.get("group_name"), message["name"], fields
@@ -61,25 +69,37 @@ def _full_events(bundle: Message, symbols: dict[int, str]) -> Iterator[Event]:
     # Only this bundle's descriptors: a ring buffer may have lost the earlier ones.
     described = _descriptors(bundle)
     for event in bundle.get("event", []):
-        (key, body), = ((key, body) for key, body in event.items()
-                        if key not in ("timestamp", "pid"))
+        ((key, body),) = (
+            (key, body) for key, body in event.items() if key not in ("timestamp", "pid")
+        )
         group, name, encoding = None, key, "message"
         if key == "generic":
             name, encoding = body["event_name"], "generic"
-            body = {field["name"]: next((v for k, v in field.items() if k != "name"), None)
-                    for field in body.get("field", [])}
+            body = {
+                field["name"]: next((v for k, v in field.items() if k != "name"), None)
+                for field in body.get("field", [])
+            }
         elif key.startswith("#"):
             number = int(key[1:])
             encoding = "dense" if number in described else "message"
             group, name, fields = described.get(number) or _BY_NUMBER[number]
             body = wire.decode(body, fields)
-        yield Event(bundle["cpu"], event["timestamp"], event.get("pid"), name, body, encoding,
-                    symbols, group)
+        yield Event(
+            bundle["cpu"],
+            event["timestamp"],
+            event.get("pid"),
+            name,
+            body,
+            encoding,
+            symbols,
+            group,
+        )
 
 
 def bundle_times(bundle: Message) -> list[int]:
-    return ([event["timestamp"] for event in bundle.get("event", [])] +
-            [event.time for event in _compact_events(bundle)])
+    return [event["timestamp"] for event in bundle.get("event", [])] + [
+        event.time for event in _compact_events(bundle)
+    ]
 
 
 class Trace:
@@ -116,13 +136,16 @@ class Trace:
             for symbol in packet.get("interned_data", {}).get("kernel_symbols", []):
                 symbols[sequence][symbol["iid"]] = symbol["str"].decode()
             if bundle := packet.get("ftrace_events"):
-                events += sorted([*_full_events(bundle, symbols[sequence]),
-                                  *_compact_events(bundle)], key=lambda event: event.time)
+                events += sorted(
+                    [*_full_events(bundle, symbols[sequence]), *_compact_events(bundle)],
+                    key=lambda event: event.time,
+                )
         return events
 
     def named(self, name: str) -> list[Event]:
-        return sorted((event for event in self.events if event.name == name),
-                      key=lambda event: event.time)
+        return sorted(
+            (event for event in self.events if event.name == name), key=lambda event: event.time
+        )
 
     @property
     def names(self) -> set[str]:
@@ -135,12 +158,19 @@ class Trace:
 
 def count_events(data: bytes) -> int:
     """Much faster than decoding them."""
-    bundles = (body for _, packet in wire.fields_of(data)
-               for number, body in wire.fields_of(packet) if number == 1)
+    bundles = (
+        body
+        for _, packet in wire.fields_of(data)
+        for number, body in wire.fields_of(packet)
+        if number == 1
+    )
     total = 0
     for number, value in itertools.chain.from_iterable(map(wire.fields_of, bundles)):
         total += number == 2
         if number == 4:  # compact sched: each time in its two columns ends in one low byte
-            total += sum(len(column.translate(None, _HIGH_BYTES))
-                         for key, column in wire.fields_of(value) if key in (1, 7))
+            total += sum(
+                len(column.translate(None, _HIGH_BYTES))
+                for key, column in wire.fields_of(value)
+                if key in (1, 7)
+            )
     return total

@@ -2,7 +2,7 @@
 import struct
 from typing import Any, Iterator, Union
 
-from generate import protofile
+import protofile
 
 from . import ROOT
 
@@ -10,8 +10,9 @@ Message = dict[str, Any]
 Fields = dict[int, protofile.Field]
 
 SCHEMA = protofile.read(*sorted(ROOT.glob("protos/*.proto")))
-MESSAGES: dict[str, Fields] = {name: {field.number: field for field in fields}
-                               for name, fields in SCHEMA.messages.items()}
+MESSAGES: dict[str, Fields] = {
+    name: {field.number: field for field in fields} for name, fields in SCHEMA.messages.items()
+}
 
 
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
@@ -43,7 +44,7 @@ def fields_of(data: bytes) -> Iterator[tuple[int, Any]]:
         size, at = read_varint(data, at) if tag & 7 == 2 else ({1: 8, 5: 4}[tag & 7], at)
         if at + size > len(data):
             raise ValueError(f"field {tag >> 3} runs past the end of its message")
-        yield tag >> 3, data[at:at + size]
+        yield tag >> 3, data[at : at + size]
         at += size
 
 

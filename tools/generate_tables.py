@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
 """Turns the data in protos/ into C at build time.
 
-  generate.py numbers  OUT PROTO        a constant for every field number and enum value
-  generate.py schema   OUT PROTO...     the tables that drive the text-format parser
-  generate.py events   OUT TABLE        the kernel events that have a Perfetto message
-  generate.py counters OUT TABLE        the keys of /proc/meminfo and /proc/vmstat
-  generate.py syscalls OUT COMPILER...  the system calls of the compiler's target
+  generate_tables.py numbers  OUT PROTO        a constant for every field number and enum value
+  generate_tables.py schema   OUT PROTO...     the tables that drive the text-format parser
+  generate_tables.py events   OUT TABLE        the kernel events that have a Perfetto message
+  generate_tables.py counters OUT TABLE        the keys of /proc/meminfo and /proc/vmstat
+  generate_tables.py syscalls OUT COMPILER...  the system calls of the compiler's target
 
 Tables refer to names by offset, not by pointer: they need no relocation, so they stay shared and
 only the pages that are used become resident.
@@ -33,8 +33,11 @@ class Names:
         return self.offsets[name]
 
     def define(self, variable: str) -> list[str]:
-        return [f"static const char {variable}[] =", *(f'\t"{name}\\0"' for name in self.offsets),
-                "\t;"]
+        return [
+            f"static const char {variable}[] =",
+            *(f'\t"{name}\\0"' for name in self.offsets),
+            "\t;",
+        ]
 
 
 def table(declaration: str, entries: Iterable[tuple[object, ...]]) -> list[str]:
@@ -51,11 +54,14 @@ def numbers(arguments: list[str]) -> list[str]:
     schema = protofile.read(pathlib.Path(arguments[0]))
     lines = ["#pragma once", "enum {"]
     for message, fields in schema.messages.items():
-        lines += [f"\t{constant(message)}_{field.name.upper()} = {field.number},"
-                  for field in fields]
+        lines += [
+            f"\t{constant(message)}_{field.name.upper()} = {field.number}," for field in fields
+        ]
     for enum, values in schema.enums.items():
         owner = constant(enum.rpartition(".")[0])
-        lines += [f"\t{owner}{'_' * bool(owner)}{name} = {value}," for name, value in values.items()]
+        lines += [
+            f"\t{owner}{'_' * bool(owner)}{name} = {value}," for name, value in values.items()
+        ]
     return lines + ["};"]
 
 
@@ -68,15 +74,30 @@ def schema_tables(arguments: list[str]) -> list[str]:
     for message, fields in schema.messages.items():
         types.append((names.add(message), len(members), len(fields)))
         for field in fields:
-            kind = ("message" if field.type in schema.messages else
-                    "enum" if field.type in schema.enums else field.type)
-            members.append((names.add(field.name), field.number, index.get(field.type, 0),
-                            f"SCHEMA_{kind.upper()}", int(field.repeated)))
+            kind = (
+                "message"
+                if field.type in schema.messages
+                else "enum"
+                if field.type in schema.enums
+                else field.type
+            )
+            members.append(
+                (
+                    names.add(field.name),
+                    field.number,
+                    index.get(field.type, 0),
+                    f"SCHEMA_{kind.upper()}",
+                    int(field.repeated),
+                )
+            )
     for enum, values in schema.enums.items():
         types.append((names.add(enum), len(members), len(values)))
         members += [(names.add(name), value, 0, 0, 0) for name, value in values.items()]
-    return (names.define("names") + table("struct schema_type types", types) +
-            table("struct schema_member members", members))
+    return (
+        names.define("names")
+        + table("struct schema_type types", types)
+        + table("struct schema_member members", members)
+    )
 
 
 def events(arguments: list[str]) -> list[str]:
@@ -86,39 +107,59 @@ def events(arguments: list[str]) -> list[str]:
     known = protofile.known_events(pathlib.Path(arguments[0]))
     for (group, event), (number, fields) in sorted(known.items()):
         entries.append((names.add(group), names.add(event), number, len(members), len(fields)))
-        members += [(names.add(field.name), field.number, f"TO_{field.type.upper()}")
-                    for field in fields]
-    return (names.define("names") + table("struct known_event events", entries) +
-            table("struct known_field fields", members))
+        members += [
+            (names.add(field.name), field.number, f"TO_{field.type.upper()}") for field in fields
+        ]
+    return (
+        names.define("names")
+        + table("struct known_event events", entries)
+        + table("struct known_field fields", members)
+    )
 
 
 def numbered(variable: str, pairs: Iterable[tuple[str, object]]) -> list[str]:
     names = Names()
     entries = [(names.add(name), number) for name, number in sorted(pairs, key=lambda p: p[0])]
-    return (names.define(f"{variable}_names") +
-            table(f"struct name_table_entry {variable}_entries", entries) +
-            [f"static const struct name_table {variable} = {{ {variable}_names,",
-             f"\t{variable}_entries, {len(entries)} }};"])
+    return (
+        names.define(f"{variable}_names")
+        + table(f"struct name_table_entry {variable}_entries", entries)
+        + [
+            f"static const struct name_table {variable} = {{ {variable}_names,",
+            f"\t{variable}_entries, {len(entries)} }};",
+        ]
+    )
 
 
 def counters(arguments: list[str]) -> list[str]:
     rows = protofile.rows(pathlib.Path(arguments[0]))
-    return [line for file in ("meminfo", "vmstat")
-            for line in numbered(f"{file}_keys", [(row[1], row[2]) for row in rows
-                                                  if row[0] == file])]
+    return [
+        line
+        for file in ("meminfo", "vmstat")
+        for line in numbered(f"{file}_keys", [(row[1], row[2]) for row in rows if row[0] == file])
+    ]
 
 
 def syscalls(compiler: list[str]) -> list[str]:
-    macros = subprocess.run([*compiler, "-E", "-dM", "-xc", "-"], input="#include <sys/syscall.h>",
-                            stdout=subprocess.PIPE, text=True, check=True).stdout
+    macros = subprocess.run(
+        [*compiler, "-E", "-dM", "-xc", "-"],
+        input="#include <sys/syscall.h>",
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    ).stdout
     calls = set(re.findall(r"^#define __NR_([a-z_][a-z0-9_]*) ", macros, re.M))
     calls -= {"syscalls", "arch_specific_syscall"}  # limits, not calls
-    return ["#include <sys/syscall.h>",
-            *numbered("syscalls", [(call, f"__NR_{call}") for call in calls])]
+    return [
+        "#include <sys/syscall.h>",
+        *numbered("syscalls", [(call, f"__NR_{call}") for call in calls]),
+    ]
 
 
 GENERATORS: dict[str, Callable[[list[str]], list[str]]] = {
-    "numbers": numbers, "schema": schema_tables, "events": events, "counters": counters,
+    "numbers": numbers,
+    "schema": schema_tables,
+    "events": events,
+    "counters": counters,
     "syscalls": syscalls,
 }
 
@@ -126,7 +167,7 @@ GENERATORS: dict[str, Callable[[list[str]], list[str]]] = {
 def main(arguments: list[str]) -> None:
     if len(arguments) < 3 or arguments[0] not in GENERATORS:
         sys.exit(__doc__)
-    lines = ["// Made by tools/generate/generate.py.", *GENERATORS[arguments[0]](arguments[2:])]
+    lines = ["// Made by tools/generate_tables.py.", *GENERATORS[arguments[0]](arguments[2:])]
     pathlib.Path(arguments[1]).write_text("\n".join(lines) + "\n")
 
 

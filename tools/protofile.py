@@ -44,7 +44,8 @@ def read(*paths: pathlib.Path) -> Schema:
                 scope.pop()
             elif match := re.fullmatch(r"(optional|repeated) (\S+) (\w+) = (\d+)( \[.*\])?;", line):
                 schema.messages[".".join(scope)].append(
-                    Field(match[3], int(match[4]), match[2], match[1] == "repeated"))
+                    Field(match[3], int(match[4]), match[2], match[1] == "repeated")
+                )
             elif match := re.fullmatch(r"(\w+) = (-?\d+);", line):
                 schema.enums[".".join(scope)][match[1]] = int(match[2])
             elif line and not line.startswith(("syntax ", "package ", "import ")):
@@ -64,7 +65,9 @@ def known_events(path: pathlib.Path) -> dict[tuple[str, str], tuple[int, list[Fi
     """Maps (group, event) to its number in FtraceEvent and its fields."""
     events = {}
     for group, event, number, *rest in rows(path):
-        fields = [Field(name, int(field_number), kind, kind == "repeated")
-                  for name, field_number, kind in re.findall(r"(\w+)=(\d+):(\w+)", " ".join(rest))]
+        fields = [
+            Field(name, int(field_number), kind, kind == "repeated")
+            for name, field_number, kind in re.findall(r"(\w+)=(\d+):(\w+)", " ".join(rest))
+        ]
         events[group, event] = int(number), fields
     return events
