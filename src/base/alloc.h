@@ -18,6 +18,6 @@ NEVER_NULL PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...);
 // Grows a heap array by one zeroed element, raises `count`, and gives a pointer to that element.
 // Pointers into the array do not survive it.
 #define APPEND(array, count) \
-	((array) = array_grow((array), (count), sizeof(*(array))), &(array)[(count)++])
+	((array) = array_grow((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
 
 NEVER_NULL void *array_grow(void *array, size_t count, size_t element_size);

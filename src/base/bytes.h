@@ -48,7 +48,7 @@ static inline uint64_t load_uint(const void *from, size_t size, bool big_endian)
 // Extends the sign of an integer of `size` bytes to 64 bits.
 static inline uint64_t sign_extend(uint64_t value, size_t size)
 {
-	uint64_t sign = UINT64_C(1) << (8 * size - 1);
+	uint64_t sign = UINT64_C(1) << (8 * size - 1) % 64;
 	return (value ^ sign) - sign;
 }
 

@@ -14,5 +14,7 @@
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 // Declares `item` as a pointer to each of an array's first `count` elements in turn.
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared
 #define FOR_EACH(item, array, count) \
 	for (__typeof__((array)[0]) *item = (array); (count) && item < (array) + (count); item++)
+// NOLINTEND(bugprone-macro-parentheses)

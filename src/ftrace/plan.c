@@ -312,12 +312,12 @@ static uint32_t plan_self_described(struct builder *b)
 	return number;
 }
 
-static void add_note(struct plan *plan, const struct field_access *field, int kind)
+static void add_note(struct plan *plan, const struct field_access *field, enum note_kind kind)
 {
 	*APPEND(plan->notes, plan->note_count) = (struct note_step){ number_step_of(field), kind };
 }
 
-static void add_notes_by_trait(struct builder *b, unsigned trait, int kind)
+static void add_notes_by_trait(struct builder *b, unsigned trait, enum note_kind kind)
 {
 	FOR_EACH(field, b->format->fields, b->format->field_count) {
 		struct field_access access = field_classify(b->format, field, b->layout);

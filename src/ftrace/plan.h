@@ -66,17 +66,19 @@ enum label_style {
 	LABELS_GENERIC // each a GenericFtraceEvent.Field
 };
 
+enum note_kind {
+	NOTE_TASK,
+	NOTE_RENAME,
+	NOTE_DEVICE,
+	NOTE_INODE,
+	NOTE_SYSCALL,
+	NOTE_RESULT
+};
+
 // A field whose value another data source wants to hear of.
 struct note_step {
 	struct number_step number;
-	enum {
-		NOTE_TASK,
-		NOTE_RENAME,
-		NOTE_DEVICE,
-		NOTE_INODE,
-		NOTE_SYSCALL,
-		NOTE_RESULT
-	} kind;
+	enum note_kind kind;
 };
 
 enum compact_kind {

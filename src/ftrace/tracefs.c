@@ -67,7 +67,8 @@ int tracefs_open_instance(struct tracefs *fs, const struct tracefs *top, const c
 void tracefs_close(struct tracefs *fs)
 {
 	close_fd(&fs->fd);
-	free(TAKE_PTR(fs->path));
+	free(fs->path);
+	fs->path = NULL;
 }
 
 bool tracefs_is_safe_name(const char *name)

@@ -21,17 +21,14 @@ void ftrace_hub_destroy(struct ftrace_hub *hub)
 int ftrace_hub_instance(struct ftrace_hub *hub, const char *name, struct ftrace_instance **out,
 			struct failure *err)
 {
-	for (*out = hub->instances; *out; *out = (*out)->next)
-		if (text_equal((*out)->name, name))
-			return 0;
+	struct ftrace_instance **link = &hub->instances;
+	while (*link && !text_equal((*link)->name, name))
+		link = &(*link)->next;
 	int result = hub->top.fd < 0 ? tracefs_open(&hub->top, hub->tracefs_path, err) : 0;
-	if (result == 0)
-		result = ftrace_instance_create(out, hub->loop, &hub->top, name, err);
-	if (result < 0)
-		return result;
-	(*out)->next = hub->instances;
-	hub->instances = *out;
-	return 0;
+	if (result == 0 && !*link)
+		result = ftrace_instance_create(link, hub->loop, &hub->top, name, err);
+	*out = *link;
+	return result;
 }
 
 void ftrace_hub_tidy(struct ftrace_hub *hub)

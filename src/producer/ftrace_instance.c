@@ -16,6 +16,7 @@ enum {
 	// For each CPU, so that a busy one holds up neither the others nor the service's commands.
 	PASS_BYTES = 1 << 20,
 	REOPEN_MS = 1000,
+	UNKNOWN_BUFFER_KB = 64 << 10, // what a flush allows for where the size is hidden
 };
 
 struct cpu_pipe {
@@ -250,6 +251,8 @@ static int open_pipes(struct ftrace_instance *instance, struct failure *err)
 
 	page_batch_init(&instance->batch, &control->layout);
 	uint64_t buffer_kb = MAX(control_buffer_kb(control), control->requested_kb);
+	if (!buffer_kb)
+		buffer_kb = UNKNOWN_BUFFER_KB;
 	instance->buffer_pages = (size_t)(buffer_kb * 1024 / page_capacity(&control->layout));
 	return 0;
 }

@@ -45,7 +45,6 @@ class Session:
 class Machine:
     def __init__(self, guest):
         self.guest, self.numbers = guest, itertools.count()
-        self.release = tuple(map(int, self.run("uname -r").split(".")[:2]))
         self.producer = self.service = None
 
     def run(self, script):
@@ -73,8 +72,8 @@ class Machine:
             self,
             name,
             self.run(
-                f"perfetto --txt -c /share/{name}.cfg -o /tmp/{name}.pftrace --background-wait 2>/tmp/errors || "
-                "{ cat /tmp/errors; exit 1; }"
+                f"perfetto --txt -c /share/{name}.cfg -o /tmp/{name}.pftrace "
+                "--background-wait 2>/tmp/errors || { cat /tmp/errors; exit 1; }"
             ),
         )
 

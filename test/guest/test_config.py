@@ -173,7 +173,10 @@ def test_throttle_rss_stat(machine):
 
 def test_a_throttling_trigger_that_is_there_already_is_used_and_kept(machine):
     event = "rss_stat_throttled unsigned int mm_id; unsigned int curr; int member; long size"
-    trigger = "hist:keys=mm_id,member:b=size/0x100000:onchange($b).rss_stat_throttled(mm_id,curr,member,size)"
+    trigger = (
+        "hist:keys=mm_id,member:b=size/0x100000:onchange($b)"
+        ".rss_stat_throttled(mm_id,curr,member,size)"
+    )
     machine.run(
         f"echo '{event}' >>synthetic_events; echo '{trigger}' >>events/kmem/rss_stat/trigger"
     )
@@ -237,7 +240,8 @@ def graph(machine, config):
 def test_enable_function_graph_with_function_filters(machine):
     trace, calls = graph(
         machine,
-        'function_filters: "version_proc_*" function_filters: "schedule:traceoff" function_filters: "nope"',
+        'function_filters: "version_proc_*" function_filters: "schedule:traceoff" '
+        'function_filters: "nope"',
     )
     assert calls == {("version_proc_show", 0)}
     assert len(trace.named("funcgraph_exit")) == len(trace.named("funcgraph_entry"))
@@ -248,7 +252,10 @@ def test_enable_function_graph_with_function_filters(machine):
 
 
 def test_function_graph_roots_and_function_graph_max_depth(machine):
-    roots = 'function_filters: "version_proc_show" function_filters: "seq_printf" function_filters: "seq_read_iter" function_graph_roots: "version_proc_show"'
+    roots = (
+        'function_filters: "version_proc_show" function_filters: "seq_printf" '
+        'function_filters: "seq_read_iter" function_graph_roots: "version_proc_show"'
+    )
     assert graph(machine, roots)[1] == {("version_proc_show", 0), ("seq_printf", 1)}
     assert graph(machine, f"{roots} function_graph_max_depth: 1")[1] == {("version_proc_show", 0)}
 

@@ -1,7 +1,11 @@
 """The other data sources, beside upstream's in the same guest."""
+import re
+
 import pytest
 
+from rig import wire
 from rig.peers import ftrace, source
+from rig.trace import Trace
 
 PERIODS = [
     "meminfo",
@@ -130,6 +134,22 @@ def test_system_info(machine, hardware):
         assert cpu == other and len(cpu["frequencies"]) == 3
 
 
+def test_interrupts_are_named_as_the_kernel_names_them(machine):
+    # This client's text format lacks the field, so the config goes in binary.
+    wanted = wire.encode(
+        {"name": "linux.system_info", "system_info_config": {"irq_names": 1}}, "DataSourceConfig"
+    )
+    buffers, duration = b"\x0a\x03\x08\x80\x08", b"\x18\x64"
+    sources = bytes([0x12, len(wanted) + 2, 0x0A, len(wanted)]) + wanted
+    (machine.guest.share / "irq.bin").write_bytes(buffers + sources + duration)
+    machine.run("perfetto -c /share/irq.bin -o /tmp/irq.pftrace")
+    (info,) = Trace(machine.guest.fetch("/tmp/irq.pftrace")).all("interrupt_info")
+    listing = machine.run("cd /sys/kernel/irq; grep . */actions")
+    assert {entry["irq_id"]: entry["name"].replace(" ", "") for entry in info["irq_mapping"]} == {
+        int(irq): name.replace(" ", "") for irq, name in re.findall(r"(\d+)/actions:(.*)", listing)
+    }
+
+
 @pytest.mark.parametrize("config", ["", "record_thread_names: true record_process_age: true"])
 def test_process_tree_at_the_start(machine, sleeper, config):
     traces = ours_and_theirs(
@@ -231,7 +251,9 @@ def test_inode_file_map(machine, disk):
         inode_config("scan_delay_ms: 100 scan_interval_ms: 100"),
         "echo x >'/mnt/a/b/my file'; sleep 1.5",
     )
-    assert ours.all("inode_file_map") == theirs.all("inode_file_map")
+    # Upstream knows an inode only by this type, which Linux 7 no longer uses here.
+    if "ino_t ino" in machine.run("cat events/ext4/ext4_da_write_begin/format"):
+        assert ours.all("inode_file_map") == theirs.all("inode_file_map")
     assert ours.all("inode_file_map")[0]["entries"] == [
         {"inode_number": disk, "paths": ["/mnt/a/b/my file"], "type": 1}
     ]

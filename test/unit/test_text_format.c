@@ -13,8 +13,8 @@ TEST(spellings_of_one_message_give_the_same_bytes)
 	static const char *const spellings[] = {
 		"version: 1 self_describe: \"a/b\" self_describe: \"\xc3\xa9\" keep_pointers: true",
 		"version:0x1,self_describe:['a/b','\\u00e9',];keep_pointers:True;",
-		"\xef\xbb\xbf# note\r\nversion: 01\r\nself_describe: \"a\" '/b' // note\r\n"
-		"self_describe: '\\303\\xa9'\rkeep_pointers: 1\r\n",
+		("\xef\xbb\xbf# note\r\nversion: 01\r\nself_describe: \"a\" '/b' // note\r\n"
+		 "self_describe: '\\303\\xa9'\rkeep_pointers: 1\r\n"),
 	};
 	FOR_EACH(text, spellings, ARRAY_SIZE(spellings)) {
 		AUTO(buffer_deinit) struct buffer out = { 0 };

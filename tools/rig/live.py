@@ -41,6 +41,10 @@ def enter_private_mounts() -> None:
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
 
 
+def _unmount(path: Argument) -> None:
+    subprocess.run(["umount", path], check=True)
+
+
 @contextlib.contextmanager
 def own_instance() -> Iterator[None]:
     """Only after enter_private_mounts."""
@@ -48,12 +52,12 @@ def own_instance() -> Iterator[None]:
         top = tempfile.mkdtemp()
         undo.callback(os.rmdir, top)
         subprocess.run(["mount", "-t", "tracefs", "nodev", top], check=True)
-        undo.callback(subprocess.run, ["umount", top], check=True)
+        undo.callback(_unmount, top)
         instance = pathlib.Path(top, "instances", f"traceferry-{os.getpid()}")
         instance.mkdir()
         undo.callback(instance.rmdir)
         subprocess.run(["mount", "--bind", instance, TRACEFS], check=True)
-        undo.callback(subprocess.run, ["umount", TRACEFS], check=True)
+        undo.callback(_unmount, TRACEFS)
         # An empty list of pids means everyone, so start from one that nothing has.
         nobody = int(pathlib.Path("/proc/sys/kernel/pid_max").read_text()) - 1
         for name, value in (

@@ -1,0 +1,38 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import subprocess
+
+from rig import ROOT
+from rig.trace import Trace
+from support import convert
+
+
+def block(page, containing):
+    blocks = re.findall(r"```\w*\n(.*?)```", (ROOT / page).read_text(), re.S)
+    return next(text for text in blocks if containing in text)
+
+
+def test_the_readmes_recording(machine):
+    command = block("README.md", "perfetto -t").splitlines()[-1]
+    machine.run(f"cd /tmp; {command}")
+    assert {"sched_switch", "sched_waking"} <= Trace(
+        machine.guest.fetch("/tmp/trace.pftrace")
+    ).names
+
+
+def test_the_sample_config(machine):
+    trace = machine.record(block("docs/ftrace-config.md", "data_sources"), "sleep 0.3")
+    assert {event.encoding for event in trace.named("kmalloc")} == {"dense"}
+    assert trace.named("sched_switch") and trace.all("process_tree")
+
+
+def test_making_a_capture(machine, tmp_path):
+    machine.run("echo >trace; count 0 n 300")
+    machine.run(block("docs/convert.md", "cp --parents"))
+    machine.run(
+        "echo 1 >tracing_on; tar -C /tmp -cf /share/capture.tar capture; rm -r /tmp/capture"
+    )
+    subprocess.run(["tar", "-C", tmp_path, "-xf", machine.guest.share / "capture.tar"], check=True)
+    trace = convert(tmp_path / "capture", tmp_path / "out").trace
+    assert trace.markers == [f"n{i}" for i in range(300)]
