@@ -98,3 +98,14 @@ def test_saved_tgids_group_threads_into_processes(capture):
     capture.add(capture.mark("x"))
     capture.write("saved_tgids", "42 40\n")
     assert capture.convert().trace.all("process_tree") == [{"threads": [{"tid": 42, "tgid": 40}]}]
+
+
+def test_files_that_never_end_do_not_hang_a_conversion(capture):
+    capture.add(capture.mark("x"))
+    (capture.folder / "per_cpu/cpu1").mkdir()
+    for name in ("per_cpu/cpu1/trace_pipe_raw", "kallsyms", "saved_cmdlines"):
+        (capture.folder / name).symlink_to("/dev/zero")
+    os.mkfifo(capture.folder / "uname")
+    result = capture.convert(status=1)
+    assert result.trace.markers == ["x"]
+    assert "not a plain file" in result.log and "kallsyms: File too large" in result.log

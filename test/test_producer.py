@@ -194,6 +194,7 @@ def test_a_known_event_can_be_asked_for_self_described(bench):
     [
         ("", "self_describ: 'x'", 'legacy_config:1:1: Options has no field "self_describ"'),
         ("", "version: 2", "of version 2"),
+        pytest.param("", "self_describe: 'print' " * 257, "more than 256", id="many patterns"),
         ('instance_name: "absent"', "", "No such file"),
         ('instance_name: "../events"', "", "cannot be the name of an instance"),
         ('instance_name: "x" atrace_apps: "app"', "", "excludes instance_name"),
@@ -255,6 +256,32 @@ def test_spellings_of_an_event(bench, pattern):
     assert bench.start().record(ftrace(pattern), bench.idle(1, 0), bench.rare(0, 0, 0)).names == {
         "cpu_idle"
     }
+
+
+def test_a_malformed_config_costs_only_its_own_session(bench, peers):
+    running = bench.start().peers.record(ftrace(PRINT))
+    config = b"\x0a\x0clinux.ftrace" + b"\xa2\x06\x02\x08\x01"  # an event that is a number
+    sources = bytes([0x12, len(config) + 2, 0x0A, len(config)]) + config
+    subprocess.run(
+        [peers.bin / "perfetto", "-c", "-", "-o", peers.work / "malformed.pftrace"],
+        input=b"\x0a\x03\x08\x80\x08" + sources + b"\x18\x64",
+        env=peers.env,
+        check=True,
+    )
+    bench.write(bench.capture.mark("x"))
+    assert Trace.read(running.stop()).markers == ["x"]
+    assert "its config is malformed" in bench.log
+
+
+@pytest.mark.parametrize("patterns, over", [(1000, False), (1002, True)])
+def test_the_limit_on_what_patterns_match(bench, patterns, over):
+    for i in range(100):
+        bench.capture.event(f"many/e{i}")
+        bench.capture.write(f"events/many/e{i}/enable", "0")
+    session = bench.start().peers.record(ftrace(*["many/*"] * patterns))
+    assert bench.read("events/many/e99/enable") == "1"
+    failures = Trace.read(session.stop()).stats(1).get("failed_ftrace_events", [])
+    assert ["more than 100000 events" in failure for failure in failures] == [True] * over
 
 
 def test_formats_are_read_anew_for_each_session(bench):

@@ -59,6 +59,9 @@ class Service:
         )
 
     def command(self, fds=(), **command):
+        for body in command.values():
+            if isinstance(body.get("config"), dict):
+                body["config"] = wire.encode(body["config"], "DataSourceConfig")
         self.reply(self.stream, wire.encode(command, "GetAsyncCommandResponse"), fds, more=1)
 
     def next_call(self, method):

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -52,12 +53,22 @@ static int plausible_pages(const struct page_batch *batch, bool big_endian)
 	return count;
 }
 
+// A device, unlike a file, might never end.
+static int open_pages(const struct conversion *c, uint32_t cpu)
+{
+	AUTO_CLOSE int fd = page_reader_open(&c->fs, cpu);
+	struct stat status;
+	if (fd >= 0 && (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)))
+		return -ENOTSUP;
+	return take_fd(&fd);
+}
+
 // No file states the byte order, and a machine's name does not always imply it.
 static bool pages_are_big_endian(struct conversion *c)
 {
 	int votes = 0;
 	FOR_EACH(cpu, c->cpus.items, c->cpus.count) {
-		AUTO_CLOSE int fd = page_reader_open(&c->fs, *cpu);
+		AUTO_CLOSE int fd = open_pages(c, *cpu);
 		if (fd < 0)
 			continue;
 		page_reader_read(fd, &c->batch);
@@ -183,13 +194,13 @@ static bool convert_pass(struct conversion *c, uint32_t cpu, int fd)
 
 static void convert_cpu(struct conversion *c, uint32_t cpu)
 {
-	AUTO_CLOSE int fd = cpu < TRANSLATOR_MAX_CPUS ? page_reader_open(&c->fs, cpu) : -ERANGE;
+	AUTO_CLOSE int fd = cpu < TRANSLATOR_MAX_CPUS ? open_pages(c, cpu) : -ERANGE;
 	if (fd == -ERANGE)
 		log_warning("CPU %" PRIu32 " is left out: Perfetto takes CPUs below %d", cpu,
 			    TRANSLATOR_MAX_CPUS);
 	else if (fd < 0)
 		log_warning("cannot open %s/per_cpu/cpu%" PRIu32 "/trace_pipe_raw: %s", c->fs.path,
-			    cpu, strerror(-fd));
+			    cpu, fd == -ENOTSUP ? "not a plain file" : strerror(-fd));
 	c->damaged |= fd < 0;
 	while (fd >= 0 && convert_pass(c, cpu, fd))
 		continue;

@@ -139,12 +139,13 @@ static void add_line(struct loader *loader, char *line)
 static int add_file(struct loader *loader, int fd)
 {
 	AUTO_FREE char *text = xmalloc(READ_SIZE + 1);
-	for (size_t kept = 0;;) {
+	for (size_t kept = 0, total = 0; total <= FILE_MAX_SIZE;) {
 		ssize_t size = read(fd, text + kept, READ_SIZE - kept);
 		if (size < 0 && errno == EINTR)
 			continue;
 		if (size < 0)
 			return -errno;
+		total += (size_t)size;
 		char *line = text, *end = text + kept + size;
 		*end = '\0';
 		for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));) {
@@ -160,6 +161,7 @@ static int add_file(struct loader *loader, int fd)
 		       READ_SIZE; // a line that fills the buffer is no symbol
 		memmove(text, line, kept);
 	}
+	return -EFBIG;
 }
 
 static int compare_strays(const void *a, const void *b)

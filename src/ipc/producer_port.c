@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "version.h"
 #include "wire/message.h"
 
@@ -44,17 +45,22 @@ static void set_up_memory(struct producer_port *port, size_t page_size)
 			chunk_pool_create(port->loop, port->client, smb, port->service_is_remote);
 }
 
-static bool can_set_up(struct producer_port *port, const Pb__DataSourceConfig *config)
+static void set_up(struct producer_port *port, uint64_t id, ProtobufCBinaryData bytes)
 {
+	AUTO_MESSAGE Pb__DataSourceConfig *config =
+		pb__data_source_config__unpack(NULL, bytes.len, bytes.data);
 	if (!port->writers.pool)
 		abort_port(port, "the service asked for data before it sent shared memory");
-	return port->writers.pool && config;
+	else if (!config)
+		log_error("a data source records nothing: its config is malformed");
+	else
+		port->handler.on_setup(port->handler.context, id, config);
 }
 
-static void start(struct producer_port *port, uint64_t id, const Pb__DataSourceConfig *config)
+static void start(struct producer_port *port, uint64_t id, ProtobufCBinaryData config)
 {
-	if (can_set_up(port, config))
-		port->handler.on_start(port->handler.context, id, config);
+	set_up(port, id, config);
+	port->handler.on_start(port->handler.context, id);
 	// Even if it failed: an unacknowledged start only makes the session wait.
 	Pb__NotifyDataSourceStartedRequest request = PB__NOTIFY_DATA_SOURCE_STARTED_REQUEST__INIT;
 	PB_SET(&request, data_source_id, id);
@@ -88,9 +94,8 @@ static void obey(struct producer_port *port, const Pb__GetAsyncCommandResponse *
 	if (command->setup_tracing)
 		set_up_memory(port,
 			      (size_t)command->setup_tracing->shared_buffer_page_size_kb * 1024);
-	else if (setup && can_set_up(port, setup->config))
-		port->handler.on_setup(port->handler.context, setup->new_instance_id,
-				       setup->config);
+	else if (setup)
+		set_up(port, setup->new_instance_id, setup->config);
 	else if (command->start_data_source)
 		start(port, command->start_data_source->new_instance_id,
 		      command->start_data_source->config);

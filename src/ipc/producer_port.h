@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/failure.h"
+#include "data_source.pb-c.h"
 #include "ipc/trace_writer.h"
 #include "producer_port.pb-c.h"
 
@@ -14,8 +15,9 @@ struct producer_port;
 struct producer_handler {
 	void (*on_connected)(void *context); // register the data sources here
 	void (*on_ready)(void *context);     // the service has seen them all
+	// Comes again before each start, since Android 9's service sends no setup of its own.
 	void (*on_setup)(void *context, uint64_t id, const Pb__DataSourceConfig *config);
-	void (*on_start)(void *context, uint64_t id, const Pb__DataSourceConfig *config);
+	void (*on_start)(void *context, uint64_t id);
 	void (*on_stop)(void *context, uint64_t id);
 	void (*on_flush)(void *context, const uint64_t *ids, size_t count);
 	void (*on_clear)(void *context, uint64_t id);
@@ -33,6 +35,6 @@ void producer_port_destroy(struct producer_port *port); // accepts NULL
 
 void producer_port_register(struct producer_port *port, const char *name, bool handles_clear);
 
-// Only from on_setup or on_start.
+// Only from on_setup.
 struct trace_writer *producer_port_open_writer(struct producer_port *port,
 					       const Pb__DataSourceConfig *config);

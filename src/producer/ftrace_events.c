@@ -15,6 +15,10 @@
 #define RSS_STAT "kmem/rss_stat"
 #define THROTTLED "rss_stat_throttled"
 
+enum {
+	MAX_MATCHES = 100000
+};
+
 static void report_failure(struct ftrace_session *session, const char *what,
 			   const struct failure *why)
 {
@@ -238,8 +242,16 @@ void ftrace_session_add_events(struct ftrace_session *session)
 	const Pb__FtraceConfig *config = session->config;
 	AUTO(strings_deinit) struct strings events = { 0 };
 	list_categories(session, &events);
-	FOR_EACH(pattern, config->ftrace_events, config->n_ftrace_events)
+	FOR_EACH(pattern, config->ftrace_events, config->n_ftrace_events) {
+		if (events.count > MAX_MATCHES) {
+			strings_addf(&session->report.failures,
+				     "ftrace_events from \"%.100s\" on (those before it match more "
+				     "than %d events, repeats included)",
+				     *pattern, MAX_MATCHES);
+			break;
+		}
 		list_pattern(session, *pattern, &events);
+	}
 	if (config->throttle_rss_stat)
 		throttle_rss_stat(session, &events);
 	list_syscalls(session, &events);

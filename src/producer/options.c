@@ -23,6 +23,9 @@ int options_parse(const Pb__DataSourceConfig *config, Pb__Options **out, struct 
 			      "legacy_config is of version %" PRIu32
 			      ", and this traceferry reads %d",
 			      options->version, OPTIONS_VERSION);
+	if (options->n_self_describe > OPTIONS_MAX_PATTERNS)
+		return refuse(err, "legacy_config has more than %d self_describe patterns",
+			      OPTIONS_MAX_PATTERNS);
 	*out = TAKE_PTR(options);
 	return 0;
 }

@@ -6,7 +6,8 @@
 #include "options.pb-c.h"
 
 enum {
-	OPTIONS_VERSION = 1
+	OPTIONS_VERSION = 1,
+	OPTIONS_MAX_PATTERNS = 256
 };
 
 // Parses the config's legacy_config, which may be absent. The result is for message_free.

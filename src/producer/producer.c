@@ -116,11 +116,9 @@ static void on_setup(void *context, uint64_t id, const Pb__DataSourceConfig *con
 	sources_setup(&producer->host, producer->port, id, config);
 }
 
-static void on_start(void *context, uint64_t id, const Pb__DataSourceConfig *config)
+static void on_start(void *context, uint64_t id)
 {
-	struct producer *producer = context;
-	on_setup(context, id, config); // Android 9's service sends no setup
-	sources_start(&producer->host, id);
+	sources_start(&((struct producer *)context)->host, id);
 }
 
 static void on_stop(void *context, uint64_t id)
