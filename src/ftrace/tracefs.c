@@ -24,12 +24,11 @@ int tracefs_open_folder(struct tracefs *fs, const char *path, struct failure *er
 
 static int open_tracing_folder(struct tracefs *fs, const char *path, struct failure *err)
 {
-	int result = tracefs_open_folder(fs, path, err);
-	if (result < 0 || file_exists(fs->fd, "tracing_on"))
-		return result;
-	result = fail(err, errno, "cannot find %s/tracing_on", path);
-	tracefs_close(fs);
-	return result;
+	*fs = (struct tracefs){ .fd = -1 };
+	AUTO_FREE char *switch_path = xasprintf("%s/tracing_on", path);
+	if (!file_exists(AT_FDCWD, switch_path))
+		return fail(err, errno, "cannot find %s", switch_path);
+	return tracefs_open_folder(fs, path, err);
 }
 
 int tracefs_open(struct tracefs *fs, const char *path, struct failure *err)

@@ -73,7 +73,7 @@ static int parse_vsock(const char *name, struct address *out, struct failure *er
 {
 	const char *rest = text_after(name, VSOCK_PREFIX), *port_text = port_of(rest);
 	AUTO_FREE char *cid_text = xstrndup(rest, port_text ? (size_t)(port_text - 1 - rest) : 0);
-	uint64_t cid = VMADDR_CID_ANY, port;
+	uint64_t cid = UINT32_MAX, port; // "-1", for any
 	if (!port_text || !text_to_u64(port_text, &port) || port > UINT32_MAX ||
 	    (!text_equal(cid_text, "-1") && (!text_to_u64(cid_text, &cid) || cid > UINT32_MAX)))
 		return refuse(err, "%s is not of the form " VSOCK_PREFIX "CID:PORT", name);
