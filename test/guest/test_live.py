@@ -99,7 +99,8 @@ def test_sigterm_in_a_session_puts_everything_back(machine):
 
 def test_an_overrun_is_reported_with_its_size(machine):
     trace = machine.record(
-        ftrace(PRINT, config="buffer_size_kb: 16 drain_period_ms: 60000"), "count 0 n 5000"
+        ftrace(PRINT, config="buffer_size_kb: 16"),
+        f"kill -STOP {machine.producer}; count 0 n 5000; kill -CONT {machine.producer}",
     )
     kept = len(trace.markers)
     assert 0 < kept < 5000 and trace.markers == numbered("n", 5000)[-kept:]
