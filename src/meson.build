@@ -16,6 +16,7 @@ sources = files(
   'base/system.c',
   'base/text.c',
   'base/units.c',
+  'base/users.c',
   'wire/deflate_sink.c',
   'wire/file_sink.c',
   'wire/message.c',

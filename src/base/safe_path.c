@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "base/users.h"
 
 enum {
 	MAX_LINKS = 40, // the kernel's
@@ -27,8 +28,7 @@ bool safe_path_trusts(uid_t owner)
 {
 	// In a user namespace, the system's own files show another owner than 0.
 	struct stat top;
-	const char *invoker = getenv("SUDO_UID");
-	return geteuid() != 0 || owner == 0 || (invoker && owner == text_leading_u64(invoker)) ||
+	return geteuid() != 0 || user_is_trusted(owner) ||
 	       (stat("/", &top) == 0 && owner == top.st_uid);
 }
 

@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/users.h"
 #include "ftrace/kallsyms.h"
 #include "ftrace/tracefs.h"
 
@@ -88,5 +89,6 @@ void capabilities_keep_for_producer(const char *tracefs_path)
 
 void capabilities_keep_for_files(void)
 {
-	keep_only(BIT(CAP_DAC_OVERRIDE));
+	uid_t invoker;
+	keep_only(BIT(CAP_DAC_OVERRIDE) | (user_of_sudo(&invoker) ? BIT(CAP_CHOWN) : 0));
 }

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/output.h"
 #include "base/safe_path.h"
 #include "service/flush.h"
 #include "service/readout.h"
@@ -198,7 +199,7 @@ static int create(const char *path, struct failure *err)
 	AUTO_CLOSE int folder_fd = safe_path_open_parent(path, &name, err);
 	if (folder_fd < 0)
 		return folder_fd;
-	int fd = openat(folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+	int fd = output_create_private(folder_fd, name);
 	return fd < 0 ? fail(err, errno, "cannot create %.300s", path) : fd;
 }
 

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "convert/ctf/folder.h"
 #include "convert/ctf/lttng.h"
@@ -347,8 +348,7 @@ static int write_metadata(struct ctf_export *e, const struct trace_facts *facts)
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	ctf_declare_trace(&text, facts->release, facts->machine, e->is_kernel);
 	buffer_append(&text, e->declarations.data, e->declarations.size);
-	AUTO_CLOSE int fd =
-		openat(e->folder.fd, "metadata", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	AUTO_CLOSE int fd = output_create_private(e->folder.fd, "metadata");
 	int result = fd < 0 ? -errno : fd_write_all(fd, text.data, text.size);
 	return result == 0 && fsync(fd) < 0 ? -errno : result;
 }

@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "base/safe_path.h"
 #include "base/text.h"
+#include "base/users.h"
 #include "convert/ctf/lttng.h"
 
 static bool is_own_file(const char *name)
@@ -91,7 +92,7 @@ int ctf_folder_open(struct ctf_folder *folder, const char *path, struct failure 
 	if (result < 0 || (result = check_replaceable(folder, err)) < 0)
 		return result;
 	AUTO_FREE char *temporary = name_beside(folder->name, "partial");
-	if (mkdirat(folder->parent_fd, temporary, 0777) < 0)
+	if (mkdirat(folder->parent_fd, temporary, 0700) < 0)
 		return fail(err, errno, "cannot create %s", path);
 	folder->temporary_name = TAKE_PTR(temporary);
 	folder->fd = open_child(folder, folder->temporary_name);
@@ -111,11 +112,23 @@ static bool remove_trace(const struct ctf_folder *folder, const char *name)
 	return unlinkat(folder->parent_fd, name, AT_REMOVEDIR) == 0;
 }
 
+// The folder that is replaced passes on its mode and group, unless another user chose them.
+static void set_access(const struct ctf_folder *folder)
+{
+	user_give_to_sudo(folder->fd);
+	struct stat old;
+	if (fstatat(folder->parent_fd, folder->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    S_ISDIR(old.st_mode) && user_is_trusted(old.st_uid) &&
+	    fchown(folder->fd, (uid_t)-1, old.st_gid) == 0)
+		fchmod(folder->fd, old.st_mode & 07777);
+}
+
 int ctf_folder_commit(struct ctf_folder *folder, struct failure *err)
 {
 	int result = check_replaceable(folder, err), parent = folder->parent_fd;
 	if (result < 0)
 		return result;
+	set_access(folder);
 	file_sync_folder(folder->fd);
 	AUTO_FREE char *aside = name_beside(folder->name, "old");
 	bool replaces = renameat(parent, folder->name, parent, aside) == 0;

@@ -1,5 +1,6 @@
 // A folder for a CTF trace, which takes its name only once it is complete. It replaces an empty
 // folder or a trace that we wrote, and nothing else. Its path is checked by base/safe_path.h.
+// A new folder has mode 0700.
 #pragma once
 
 #include "base/failure.h"

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/output.h"
 #include "convert/ctf/folder.h"
 
 void out_stream_init(struct out_stream *stream, int folder_fd, uint32_t cpu, uint64_t time)
@@ -23,15 +24,18 @@ void out_stream_deinit(struct out_stream *stream)
 	buffer_deinit(&stream->packet);
 }
 
-// It is not kept open, since there may be more CPUs than a process has descriptors.
+// The first packet creates the file. It is not kept open, since there may be more CPUs than a
+// process has descriptors.
 static int open_file(struct out_stream *stream, int flags)
 {
+	if (stream->error)
+		return -1;
 	AUTO_FREE char *name = stream->cpu == NO_CPU
 				       ? xstrdup(CTF_OTHER_FILE)
 				       : xasprintf(CTF_CPU_FILE "%" PRIu32, stream->cpu);
-	flags |= O_NOFOLLOW | O_CLOEXEC;
-	int fd = stream->error ? -1 : openat(stream->folder_fd, name, flags, 0666);
-	if (fd < 0 && !stream->error)
+	int fd = stream->size ? openat(stream->folder_fd, name, flags | O_NOFOLLOW | O_CLOEXEC)
+			      : output_create_private(stream->folder_fd, name);
+	if (fd < 0)
 		stream->error = -errno;
 	return fd;
 }
@@ -48,8 +52,7 @@ void out_stream_flush(struct out_stream *stream)
 	store_le64(header + CTF_AT_DISCARDED, stream->discarded);
 	if (stream->stream_class == CTF_CPU_STREAM)
 		store_le32(header + CTF_AT_CPU, stream->cpu);
-	AUTO_CLOSE int fd =
-		open_file(stream, O_WRONLY | (stream->size ? O_APPEND : O_CREAT | O_EXCL));
+	AUTO_CLOSE int fd = open_file(stream, O_WRONLY | O_APPEND);
 	if (fd >= 0)
 		stream->error = fd_write_all(fd, header, stream->packet.size);
 	stream->size += stream->packet.size;
