@@ -70,6 +70,7 @@ sources = files(
   'ipc/producer_port.c',
   'ipc/relay.c',
   'ipc/server.c',
+  'ipc/service_socket.c',
   'ipc/smb.c',
   'ipc/trace_writer.c',
   'probe/definition.c',

@@ -1,7 +1,6 @@
 #include "cli/ask.h"
 
 #include "base/cleanup.h"
-#include "ipc/address.h"
 #include "recorder/standing.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
@@ -17,19 +16,19 @@ int ask_anyone(const struct one_shot *call, struct buffer *reply, struct failure
 	if (result == -ENOENT || result == -ECONNREFUSED) {
 		failure_set(err, 0,
 			    "no service is listening on %s; start one with `traceferry service`",
-			    call->socket_name);
+			    call->socket.name);
 		return -ENOENT;
 	}
 	if (result == -EACCES)
 		failure_set(err, 0,
 			    "no permission to use %s; run as the service's user, as with sudo",
-			    call->socket_name);
+			    call->socket.name);
 	return result;
 }
 
 int ask_service_state(struct buffer *state, struct failure *err)
 {
-	const struct one_shot call = { .socket_name = address_of_consumer_socket(),
+	const struct one_shot call = { .socket = service_socket_for_consumers(),
 				       .port = "ConsumerPort",
 				       .method = "QueryServiceState",
 				       .timeout_s = TIMEOUT_S };
@@ -58,8 +57,10 @@ int ask_offered_sources(struct strings *names, struct failure *err)
 int ask_recorder(const char *method, struct span arguments, struct buffer *reply,
 		 struct failure *err)
 {
-	AUTO_FREE char *name = standing_socket_name();
-	const struct one_shot call = { .socket_name = name,
+	struct service_socket socket = service_socket_for_consumers();
+	AUTO_FREE char *name = standing_socket_name(socket.name);
+	socket.name = name;
+	const struct one_shot call = { .socket = socket,
 				       .port = RECORDER_PORT,
 				       .method = method,
 				       .arguments = arguments,

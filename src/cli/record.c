@@ -6,7 +6,7 @@
 #include "cli/daemon.h"
 #include "cli/helper.h"
 #include "cli/record_config.h"
-#include "ipc/address.h"
+#include "ipc/service_socket.h"
 #include "recorder/take.h"
 #include "wire/deflate_sink.h"
 
@@ -71,10 +71,12 @@ static int record(const struct record_request *request, struct take_options opti
 						 .log_threshold = LOG_LEVEL_ERROR,
 						 .allows_probes = true,
 						 .consumer_fd = &fd };
-	if (request->uses_system ? (fd = address_connect(address_of_consumer_socket(), &err)) < 0
-				 : helpers_start(&helpers, &embedded, &err) < 0)
-		return cli_fail(&err);
-	return run_take(fd, &helpers, &options);
+	int result;
+	if (request->uses_system)
+		result = fd = service_socket_connect(service_socket_for_consumers(), &err);
+	else
+		result = helpers_start(&helpers, &embedded, &err);
+	return result < 0 ? cli_fail(&err) : run_take(fd, &helpers, &options);
 }
 
 static void request_deinit(struct record_request *request)

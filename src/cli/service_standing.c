@@ -124,7 +124,8 @@ static int serve(struct program *program, struct service_sockets *sockets,
 	}
 	program->standing = standing_create(
 		&program->loop,
-		&(struct standing_options){ program->fs.fd < 0 ? NULL : &program->fs, on_settled,
+		&(struct standing_options){ sockets->for_consumers,
+					    program->fs.fd < 0 ? NULL : &program->fs, on_settled,
 					    program },
 		listener->fd < 0 ? NULL : listener);
 	standing_apply(program->standing, TAKE_PTR(*plans));
@@ -156,7 +157,7 @@ static int start(struct program *program)
 	AUTO(listener_close) struct listener listener = { .fd = -1 };
 	if (service_sockets_open(&sockets, &program->options->permissions, &err) < 0)
 		return cli_fail(&err);
-	AUTO_FREE char *name = standing_socket_name();
+	AUTO_FREE char *name = standing_socket_name(sockets.for_consumers.name);
 	if ((name ? listener_open(&listener, name, program->options->permissions.consumer, &err)
 		  : refuse(&err, "the consumer socket is not local")) < 0)
 		log_warning("`traceferry snapshot` will not find the flight recorders: %s",

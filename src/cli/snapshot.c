@@ -51,7 +51,8 @@ static int copy_into(struct packet_sink *sink, struct span request, struct failu
 	int result = loop_init(&copy.loop, err);
 	if (result < 0)
 		return result;
-	if (snapshot_create(&snapshot, &copy.loop, request, sink, on_done, &copy, &copy.error) == 0)
+	if (snapshot_create(&snapshot, &copy.loop, service_socket_for_consumers(), request, sink,
+			    on_done, &copy, &copy.error) == 0)
 		daemon_run(&copy.loop, &(struct daemon_actions){ 0 });
 	snapshot_destroy(snapshot);
 	loop_finish(&copy.loop);

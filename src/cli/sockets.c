@@ -3,9 +3,11 @@
 #include <grp.h>
 #include <limits.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/safe_path.h"
 #include "base/text.h"
 #include "ipc/address.h"
 
@@ -69,6 +71,56 @@ static void raise_descriptor_limit(void)
 	}
 }
 
+static int adopt_from_init(struct service_sockets *sockets, const char *producer_fd,
+			   const char *consumer_fd, struct failure *err)
+{
+	sockets->for_consumers = service_socket_for_consumers();
+	int result = adopt(&sockets->consumer, consumer_fd, err);
+	struct listener listener;
+	if (result == 0 && (result = adopt(&listener, producer_fd, err)) == 0)
+		*APPEND(sockets->producers, sockets->producer_count) = listener;
+	return result;
+}
+
+// In /tmp, any user can take a socket's name first. True if the folder is new.
+static bool make_run_folder(void)
+{
+	if (geteuid() != 0 || !(service_socket_is_in_tmp(service_socket_for_producers()) ||
+				service_socket_is_in_tmp(service_socket_for_consumers())))
+		return false;
+	mode_t mask = umask(022); // all users have to reach the producer socket
+	AUTO_CLOSE int fd = safe_path_open_folder(SERVICE_RUN_FOLDER, 0755, &(struct failure){ 0 });
+	umask(mask);
+	return fd >= 0;
+}
+
+static int add_producer_socket(struct service_sockets *sockets, const char *name,
+			       struct socket_access access, struct failure *err)
+{
+	struct listener listener;
+	int result = open_named(&listener, name, access, err);
+	if (result == 0)
+		*APPEND(sockets->producers, sockets->producer_count) = listener;
+	return result;
+}
+
+static int open_for_producers(struct service_sockets *sockets, struct socket_access access,
+			      struct failure *err)
+{
+	struct service_socket socket = service_socket_for_producers();
+	AUTO_FREE char *names = xstrdup(socket.name);
+	int result = 0;
+	for (char *rest = names, *name; result == 0 && (name = strsep(&rest, ","));)
+		if (*name)
+			result = add_producer_socket(sockets, name, access, err);
+	// A program on Perfetto's SDK chooses its socket once. One that started before the folder
+	// was there keeps trying in /tmp. Another service may be there, which is no failure of
+	// ours.
+	if (result == 0 && socket.is_default && sockets->made_folder)
+		add_producer_socket(sockets, SERVICE_TMP_PRODUCER_SOCKET, access, err);
+	return result;
+}
+
 int service_sockets_open(struct service_sockets *sockets,
 			 const struct socket_permissions *permissions, struct failure *err)
 {
@@ -76,21 +128,19 @@ int service_sockets_open(struct service_sockets *sockets,
 	raise_descriptor_limit();
 	const char *producer_fd = getenv("ANDROID_SOCKET_traced_producer");
 	const char *consumer_fd = getenv("ANDROID_SOCKET_traced_consumer");
-	bool inherits = producer_fd || consumer_fd;
-	int result = inherits ? adopt(&sockets->consumer, consumer_fd, err)
-			      : open_named(&sockets->consumer, address_of_consumer_socket(),
-					   permissions->consumer, err);
+	if (producer_fd || consumer_fd)
+		return adopt_from_init(sockets, producer_fd, consumer_fd, err);
 
-	AUTO_FREE char *names = xstrdup(inherits ? "inherited" : address_of_producer_socket());
-	for (char *rest = names, *name; result == 0 && (name = strsep(&rest, ","));) {
-		struct listener listener;
-		if (!*name)
-			continue;
-		result = inherits ? adopt(&listener, producer_fd, err)
-				  : open_named(&listener, name, permissions->producer, err);
-		if (result == 0)
-			*APPEND(sockets->producers, sockets->producer_count) = listener;
-	}
+	sockets->made_folder = make_run_folder();
+	sockets->for_consumers = service_socket_for_consumers();
+	int result = open_named(&sockets->consumer, sockets->for_consumers.name,
+				permissions->consumer, err);
+	if (result == 0)
+		return open_for_producers(sockets, permissions->producer, err);
+	if (sockets->for_consumers.is_default && (result == -EACCES || result == -EPERM))
+		failure_add_context(
+			err, "name sockets of your own in PERFETTO_PRODUCER_SOCK_NAME and "
+			     "PERFETTO_CONSUMER_SOCK_NAME, since the default is another user's");
 	return result;
 }
 
@@ -106,6 +156,9 @@ static void release(struct service_sockets *sockets, void (*let_go)(struct liste
 void service_sockets_close(struct service_sockets *sockets)
 {
 	release(sockets, listener_close);
+	// While it exists, clients look nowhere else, and an ordinary user could run no service.
+	if (sockets->made_folder)
+		rmdir(SERVICE_RUN_FOLDER);
 }
 
 void service_sockets_forget(struct service_sockets *sockets)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ipc/listener.h"
+#include "ipc/service_socket.h"
 #include "service/service.h"
 
 struct socket_permissions {
@@ -18,6 +19,8 @@ struct service_sockets {
 	struct listener *producers;
 	size_t producer_count;
 	struct listener consumer;
+	struct service_socket for_consumers;
+	bool made_folder; // SERVICE_RUN_FOLDER, which then goes with the service
 };
 
 // Whatever the outcome, service_sockets_close must follow.

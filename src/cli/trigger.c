@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/cli.h"
-#include "ipc/address.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -19,9 +18,10 @@ static int activate(const char *name)
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_string(&greeting, INITIALIZE_CONNECTION_REQUEST_PRODUCER_NAME, "traceferry_trigger");
 	wire_string(&request, ACTIVATE_TRIGGERS_REQUEST_TRIGGER_NAMES, name);
-	const char *names = address_of_producer_socket();
-	AUTO_FREE char *first = xstrndup(names, strcspn(names, ","));
-	const struct one_shot call = { first,
+	struct service_socket socket = service_socket_for_producers();
+	AUTO_FREE char *first = xstrndup(socket.name, strcspn(socket.name, ","));
+	socket.name = first;
+	const struct one_shot call = { socket,
 				       "ProducerPort",
 				       "InitializeConnection",
 				       span_of(&greeting),

@@ -9,7 +9,6 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/system.h"
 #include "base/text.h"
 
 #define VSOCK_PREFIX "vsock://"
@@ -17,29 +16,6 @@
 enum {
 	CONNECT_TIMEOUT_S = 2
 };
-
-static const char *choose(const char *variable, const char *android, const char *run,
-			  const char *tmp)
-{
-	const char *name = getenv(variable);
-	if (name && *name)
-		return name;
-	if (access(android, F_OK) == 0 || (access("/dev/socket", F_OK) == 0 && system_is_android()))
-		return android;
-	return access("/run/perfetto/", X_OK) == 0 ? run : tmp;
-}
-
-const char *address_of_producer_socket(void)
-{
-	return choose("PERFETTO_PRODUCER_SOCK_NAME", "/dev/socket/traced_producer",
-		      "/run/perfetto/traced-producer.sock", "/tmp/perfetto-producer");
-}
-
-const char *address_of_consumer_socket(void)
-{
-	return choose("PERFETTO_CONSUMER_SOCK_NAME", "/dev/socket/traced_consumer",
-		      "/run/perfetto/traced-consumer.sock", "/tmp/perfetto-consumer");
-}
 
 // The digits after the last colon, or NULL.
 static const char *port_of(const char *name)

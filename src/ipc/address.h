@@ -19,11 +19,6 @@ struct address {
 	socklen_t size;
 };
 
-// From PERFETTO_*_SOCK_NAME, else where this system's service listens by default. That can
-// change when a service is installed, so ask again for each attempt.
-const char *address_of_producer_socket(void);
-const char *address_of_consumer_socket(void);
-
 bool address_is_path(const char *name);
 bool address_is_local(const char *name); // a path, or abstract
 int address_parse(const char *name, struct address *out, struct failure *err);

@@ -1,7 +1,6 @@
 #include "ipc/one_shot.h"
 
 #include "base/loop.h"
-#include "ipc/address.h"
 #include "ipc/client.h"
 
 enum {
@@ -22,7 +21,7 @@ struct exchange {
 static void finish(struct exchange *exchange, const char *problem)
 {
 	if (!exchange->is_over && problem) {
-		failure_set(exchange->err, 0, "%s: %s", exchange->call->socket_name, problem);
+		failure_set(exchange->err, 0, "%s: %s", exchange->call->socket.name, problem);
 		exchange->result = -EIO;
 	}
 	exchange->is_over = true;
@@ -65,7 +64,7 @@ int one_shot_call(const struct one_shot *call, struct buffer *reply, struct fail
 	int result = loop_init(&exchange.loop, err);
 	if (result < 0)
 		return result;
-	int fd = address_connect(call->socket_name, err);
+	int fd = service_socket_connect(call->socket, err);
 	exchange.result =
 		fd < 0 ? fd
 		       : client_create(&exchange.client, &exchange.loop, fd, call->port,

@@ -3,9 +3,11 @@
 
 #include "base/failure.h"
 #include "base/span.h"
+#include "ipc/service_socket.h"
 
 struct one_shot {
-	const char *socket_name, *port;
+	struct service_socket socket;
+	const char *port;
 	const char *greeting; // a method to call first; may be NULL
 	struct span greeting_arguments;
 	const char *method;

@@ -10,6 +10,7 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "ipc/address.h"
+#include "ipc/service_socket.h"
 #include "producer/ftrace_hub.h"
 #include "producer/sources.h"
 
@@ -26,6 +27,7 @@ struct producer {
 	struct producer_options options;
 	struct source_host host;
 	struct relay *relay;
+	struct service_socket socket; // as of the latest attempt
 	struct timer *retry_timer;
 	uint64_t retry_ms;
 	struct failure last_failure; // so that each is logged once
@@ -39,7 +41,7 @@ static const char *socket_name(const struct producer *producer)
 {
 	if (producer->options.relay.address)
 		return producer->options.relay.address;
-	return producer->options.connected_fd ? "the service" : address_of_producer_socket();
+	return producer->options.connected_fd ? "the service" : producer->socket.name;
 }
 
 static void stop_watching(struct producer *producer)
@@ -57,7 +59,8 @@ static void on_folder_changed(void *context, int events)
 	ssize_t size = read(producer->inotify_fd, changes, sizeof(changes));
 	for (ssize_t at = 0; at < size;) {
 		const struct inotify_event *change = (const struct inotify_event *)(changes + at);
-		if (change->len && text_equal(change->name, slash ? slash + 1 : path)) {
+		if ((change->len && text_equal(change->name, slash ? slash + 1 : path)) ||
+		    !text_equal(path, service_socket_for_producers().name)) {
 			// The file appears on bind, a moment before the service listens.
 			producer->retry_ms = FIRST_RETRY_MS;
 			timer_start(producer->retry_timer, AFTER_BIND_MS);
@@ -81,6 +84,9 @@ static void watch_for_socket(struct producer *producer, const char *name)
 	}
 	AUTO_FREE char *copy = xstrdup(name);
 	inotify_add_watch(producer->inotify_fd, dirname(copy), IN_CREATE | IN_MOVED_TO);
+	// Root's service makes SERVICE_RUN_FOLDER, and the default moves there.
+	if (service_socket_is_in_tmp(producer->socket))
+		inotify_add_watch(producer->inotify_fd, "/run", IN_CREATE);
 }
 
 static void retry_later(struct producer *producer, const struct failure *cause)
@@ -160,12 +166,13 @@ static void on_closed(void *context, const char *reason)
 		retry_later(producer, &cause);
 }
 
-static int connect_socket(const struct producer *producer, struct failure *err)
+static int connect_socket(struct producer *producer, struct failure *err)
 {
+	producer->socket = service_socket_for_producers();
 	if (producer->options.connected_fd)
 		return *producer->options.connected_fd;
 	return producer->relay ? relay_connect(&producer->options.relay, err)
-			       : address_connect(socket_name(producer), err);
+			       : service_socket_connect(producer->socket, err);
 }
 
 static void open_port(void *context)

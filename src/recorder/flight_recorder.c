@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "recorder/recipe.h"
 #include "recorder/snapshot.h"
+#include "recorder/standing.h"
 #include "recorder/standing_session.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
@@ -106,8 +107,9 @@ static void start_next(struct standing_session *session)
 	recorder->is_over_quota = false;
 	struct failure err;
 	if (trace_file_create(&recorder->file, &session->folder, &err) < 0 ||
-	    snapshot_create(&recorder->snapshot, session->loop, span_of(&recorder->current.request),
-			    &recorder->sink, on_done, session, &err) < 0)
+	    snapshot_create(&recorder->snapshot, session->loop, session->owner->options.service,
+			    span_of(&recorder->current.request), &recorder->sink, on_done, session,
+			    &err) < 0)
 		conclude(session, err.message);
 }
 

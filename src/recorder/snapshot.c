@@ -1,7 +1,6 @@
 #include "recorder/snapshot.h"
 
 #include "base/loop.h"
-#include "ipc/address.h"
 #include "ipc/consumer_port.h"
 
 enum {
@@ -68,11 +67,11 @@ static void on_read(void *context, bool success)
 	finish(context, success ? NULL : "the service ended the copy early");
 }
 
-int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct span request,
-		    struct packet_sink *sink, snapshot_done *done, void *context,
-		    struct failure *err)
+int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socket service,
+		    struct span request, struct packet_sink *sink, snapshot_done *done,
+		    void *context, struct failure *err)
 {
-	int fd = address_connect(address_of_consumer_socket(), err);
+	int fd = service_socket_connect(service, err);
 	if (fd < 0)
 		return fd;
 	struct snapshot *snapshot = xmalloc(sizeof(*snapshot));

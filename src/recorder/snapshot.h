@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "base/failure.h"
+#include "ipc/service_socket.h"
 #include "wire/sink.h"
 
 struct snapshot;
@@ -11,9 +12,9 @@ struct snapshot;
 // `error` is NULL for success. It may destroy the snapshot.
 typedef void snapshot_done(void *context, const char *error);
 
-// Connects to the service by its usual name. `request` is a CloneSessionRequest. The sink is
+// `request` is a CloneSessionRequest. The sink is
 // borrowed.
-int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct span request,
-		    struct packet_sink *sink, snapshot_done *done, void *context,
-		    struct failure *err);
+int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socket service,
+		    struct span request, struct packet_sink *sink, snapshot_done *done,
+		    void *context, struct failure *err);
 void snapshot_destroy(struct snapshot *snapshot); // accepts NULL

@@ -10,9 +10,8 @@ enum {
 	RETRY_S = 10
 };
 
-char *standing_socket_name(void)
+char *standing_socket_name(const char *consumer)
 {
-	const char *consumer = address_of_consumer_socket();
 	return address_is_local(consumer) ? xasprintf("%s-recorder", consumer) : NULL;
 }
 
@@ -55,7 +54,7 @@ static void start_recording(void *context)
 					     .context = session };
 	session->mode->prepare(session, &options, &handler);
 	struct failure err;
-	int fd = address_connect(address_of_consumer_socket(), &err);
+	int fd = service_socket_connect(session->owner->options.service, &err);
 	if (fd < 0 ||
 	    recording_create(&session->recording, session->loop, fd, &options, &handler, &err) < 0)
 		on_done(session, err.message);

@@ -4,10 +4,12 @@
 #include <uv.h>
 
 #include "ipc/listener.h"
+#include "ipc/service_socket.h"
 #include "recorder/standing_plan.h"
 
 struct standing_options {
-	const struct tracefs *fs; // borrowed; may be NULL
+	struct service_socket service; // where our own service took its consumers when it started
+	const struct tracefs *fs;      // borrowed; may be NULL
 	// Each time that the sessions are as the plans say: started, failed, or with no plans all
 	// gone.
 	void (*on_settled)(void *context);
@@ -26,7 +28,7 @@ struct standing {
 
 #define RECORDER_PORT "RecorderPort"
 // Where the recorder port listens, for the caller to free. NULL if the service is on a network.
-char *standing_socket_name(void);
+char *standing_socket_name(const char *consumer_socket);
 
 // Takes over the listener, unless that is NULL.
 struct standing *standing_create(uv_loop_t *loop, const struct standing_options *options,
