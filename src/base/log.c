@@ -3,11 +3,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <syslog.h>
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+
+#define NAME "traceferry"
 
 enum {
 	PEER_LINES = 20,
@@ -16,6 +19,21 @@ enum {
 
 static enum log_level threshold;
 static FILE *own_stream;
+static bool uses_syslog;
+
+void log_use_syslog(void)
+{
+	uses_syslog = true;
+}
+
+// The connection is not kept, since a forked helper closes every descriptor that it does not know.
+static void send_to_syslog(enum log_level level, const char *text)
+{
+	static const int priorities[] = { LOG_INFO, LOG_WARNING, LOG_ERR };
+	openlog(NAME, LOG_PID, LOG_DAEMON);
+	syslog(priorities[level], "%s", text);
+	closelog();
+}
 
 void log_set_stream(FILE *stream)
 {
@@ -46,10 +64,12 @@ void log_line(enum log_level level, const char *format, ...)
 	if (level < threshold)
 		return;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
-	buffer_printf(&line, "traceferry: %s", labels[level]);
+	buffer_printf(&line, NAME ": %s", labels[level]);
 	va_list args;
 	va_start(args, format);
 	text_append_vline(&line, format, args);
 	va_end(args);
 	fwrite(line.data, 1, line.size, own_stream ? own_stream : stderr);
+	if (uses_syslog)
+		send_to_syslog(level, text_trim(buffer_text(&line) + strlen(NAME ": ")));
 }

@@ -21,6 +21,9 @@ PRINTF_LIKE(2, 3) void log_line(enum log_level level, const char *format, ...);
 // For a process whose standard error is given to a library. The stream is borrowed.
 void log_set_stream(FILE *stream);
 
+// From now on each line goes to syslog too.
+void log_use_syslog(void);
+
 // Leaves out what is below that level.
 void log_set_threshold(enum log_level level);
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -11,25 +12,63 @@
 #include "base/text.h"
 #include "ipc/address.h"
 
+// In a detached daemon that is not ready yet, standard error is a pipe to the process that started
+// it. A NUL, which no line of the log has, says that it is ready.
+static bool is_awaited;
+
+// Passes the daemon's log on until it is ready or has ended, and gives the exit status.
+static int await_daemon(pid_t pid, int log_fd)
+{
+	char text[1024];
+	for (ssize_t size; (size = read(log_fd, text, sizeof(text))) > 0;) {
+		size_t log_size = strnlen(text, (size_t)size);
+		fwrite(text, 1, log_size, stderr);
+		if (log_size < (size_t)size) {
+			printf("%d\n", (int)pid);
+			return EXIT_SUCCESS;
+		}
+	}
+	int status = 0;
+	if (waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status))
+		return WEXITSTATUS(status);
+	log_error("the daemon was ended before it was ready");
+	return EXIT_FAILURE;
+}
+
 int daemon_detach(struct failure *err)
 {
+	int ends[2] = { -1, -1 };
 	AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-	pid_t child = null_fd < 0 ? -1 : fork();
+	pid_t child = null_fd < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+	AUTO_CLOSE int reading = ends[0], writing = ends[1];
 	if (child < 0)
 		return fail(err, errno, "cannot go into the background");
 	if (child) {
-		printf("%d\n", (int)child);
-		exit(EXIT_SUCCESS);
+		close_fd(&writing);
+		exit(await_daemon(child, reading));
 	}
 	setsid();
-	// Whoever waits for the pid on a pipe would otherwise wait for as long as we run.
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		dup2(null_fd, fd);
+	// Whoever reads our caller's pipes would otherwise wait for as long as we run.
+	dup2(null_fd, STDIN_FILENO);
+	dup2(null_fd, STDOUT_FILENO);
+	dup2(writing, STDERR_FILENO);
+	is_awaited = true;
+	log_use_syslog();
 	return 0;
+}
+
+static void release_starter(void)
+{
+	if (!is_awaited)
+		return;
+	is_awaited = false;
+	fd_write_all(STDERR_FILENO, "", 1);
+	dup2(STDOUT_FILENO, STDERR_FILENO);
 }
 
 void daemon_notify_manager(void)
 {
+	release_starter();
 	static const char ready[] = "READY=1";
 	const char *name = getenv("NOTIFY_SOCKET");
 	struct address address;

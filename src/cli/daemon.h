@@ -7,10 +7,11 @@
 
 #include "base/failure.h"
 
-// Goes on in a detached child. The parent prints the child's pid and exits.
+// Goes on in a detached child, which logs to syslog. The parent shows the child's log until it is
+// ready, prints its pid and exits. If the child ends first, the parent exits with its status.
 int daemon_detach(struct failure *err);
 
-// Tells systemd, if it is listening, that we are ready.
+// Tells that parent, and systemd if it is listening, that we are ready.
 void daemon_notify_manager(void);
 // The same, and writes "1" to the descriptor that the environment variable names, if any,
 // and closes it.

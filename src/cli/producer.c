@@ -36,6 +36,13 @@ static void on_ready(void *context)
 	daemon_notify("TRACED_PROBES_NOTIFY_FD");
 }
 
+// Neither a boot nor a script must hang for want of a service.
+static void on_waiting(void *context)
+{
+	(void)context;
+	daemon_notify_manager();
+}
+
 static int serve(const struct producer_options *options)
 {
 	uv_loop_t loop;
@@ -96,7 +103,7 @@ static int run(int argc, char **argv)
 		{ "machine-name", required_argument, NULL, MACHINE_NAME },
 		{ 0 },
 	};
-	struct producer_options options = { .on_ready = on_ready };
+	struct producer_options options = { .on_ready = on_ready, .on_waiting = on_waiting };
 	bool background = false, reset = false, cleanup = false;
 	for (int option;
 	     (option = cli_next_option(&producer_command, argc, argv, "", table)) >= 0;) {
@@ -136,7 +143,7 @@ const struct command producer_command = {
 		"Offer ftrace, process and system data to a Perfetto trace service, in place of\n"
 		"traced_probes. Runs until SIGTERM or SIGINT, and reconnects by itself.\n"
 		"\n"
-		"  --background           detach, and print the pid; the log is then discarded\n"
+		"  --background           detach once ready, print the pid, and log to syslog\n"
 		"  --tracefs DIR          where tracefs is, if not under /sys/kernel\n"
 		"  --allow-probes         let consumers define probes, which can read any memory\n"
 		"  --reset-ftrace         first switch off all top-level tracing, whoever owns it\n"

@@ -97,7 +97,7 @@ const struct command service_command = {
 		"reloads the config, and SIGUSR1 saves a snapshot of each flight recorder.\n"
 		"\n"
 		"  -c, --config FILE   standing sessions, in text format\n"
-		"  --background        detach, and print the pid; the log is then discarded\n"
+		"  --background        detach once ready, print the pid, and log to syslog\n"
 		"  --max-buffer-kb N   for all sessions together; the default is half of the "
 		"memory\n"
 		"  --set-socket-permissions PRODUCER_GROUP:MODE:CONSUMER_GROUP:MODE\n"

@@ -97,6 +97,9 @@ static void retry_later(struct producer *producer, const struct failure *cause)
 	watch_for_socket(producer, socket_name(producer));
 	timer_start(producer->retry_timer, producer->retry_ms);
 	producer->retry_ms = MIN(2 * producer->retry_ms, LONGEST_RETRY_MS);
+	if (producer->options.on_waiting)
+		producer->options.on_waiting(producer->options.context);
+	producer->options.on_waiting = NULL;
 }
 
 static void on_connected(void *context)

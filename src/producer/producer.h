@@ -15,6 +15,8 @@ struct producer_options {
 	bool allows_probes;	    // that consumers define
 	// Called once, when a service has first seen all the data sources. May be NULL.
 	void (*on_ready)(void *context);
+	// Called once, when it first finds no service that it can use. May be NULL.
+	void (*on_waiting)(void *context);
 	void *context;
 };
 
