@@ -96,12 +96,24 @@ int fd_write_all(int fd, const void *data, size_t size)
 	return 0;
 }
 
+const char *file_scratch_folder(void)
+{
+	// /tmp is often held in memory, which is what a temporary file is meant to spare.
+	const char *named = getenv("TMPDIR");
+	if (named && *named)
+		return named;
+	if (access("/var/tmp", W_OK) == 0)
+		return "/var/tmp";
+	return access("/data/local/tmp", W_OK) == 0 ? "/data/local/tmp"
+						    : "/tmp"; // the first is Android's
+}
+
 bool file_exists(int dir_fd, const char *path)
 {
 	return faccessat(dir_fd, path, F_OK, 0) == 0;
 }
 
-int file_list(int dir_fd, const char *path, struct strings *out)
+static int list_folder(int dir_fd, const char *path, bool with_hidden, struct strings *out)
 {
 	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
@@ -109,11 +121,16 @@ int file_list(int dir_fd, const char *path, struct strings *out)
 		return -errno;
 	take_fd(&fd);
 	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (entry->d_name[0] != '.')
+		if (with_hidden || entry->d_name[0] != '.')
 			strings_add(out, entry->d_name);
 	closedir(folder);
 	strings_sort(out);
 	return 0;
+}
+
+int file_list(int dir_fd, const char *path, struct strings *out)
+{
+	return list_folder(dir_fd, path, false, out);
 }
 
 void numbers_deinit(struct numbers *list)
@@ -138,7 +155,7 @@ struct numbers file_list_numbered(int dir_fd, const char *path, const char *pref
 {
 	struct numbers list = { 0 };
 	AUTO(strings_deinit) struct strings names = { 0 };
-	file_list(dir_fd, path, &names);
+	list_folder(dir_fd, path, true, &names);
 	FOR_EACH(name, names.items, names.count) {
 		const char *digits = text_after(*name, prefix);
 		uint64_t number;

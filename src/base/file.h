@@ -35,6 +35,9 @@ void file_sync_folder(int dir_fd);
 
 bool file_exists(int dir_fd, const char *path);
 
+// For temporary files: $TMPDIR, or else one of the system's.
+const char *file_scratch_folder(void);
+
 // Adds a folder's entries to `out`, except those that start with a dot, and sorts it.
 int file_list(int dir_fd, const char *path, struct strings *out);
 

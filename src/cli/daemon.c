@@ -96,6 +96,14 @@ void daemon_notify(const char *variable)
 		close((int)number);
 }
 
+void daemon_avoid_oom_killer(void)
+{
+	static const char path[] = "/proc/self/oom_score_adj";
+	uint64_t adjustment;
+	if (file_number(AT_FDCWD, &adjustment, path) && !adjustment)
+		file_write(AT_FDCWD, path, O_TRUNC, "-900");
+}
+
 static const int numbers[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCHLD };
 
 static void change_mask(int how)

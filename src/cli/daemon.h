@@ -17,6 +17,10 @@ void daemon_notify_manager(void);
 // and closes it.
 void daemon_notify(const char *variable);
 
+// Asks the OOM killer to take almost any other process first, unless someone has already set that.
+// It takes CAP_SYS_RESOURCE, and children inherit it.
+void daemon_avoid_oom_killer(void);
+
 // What to do on signals. Each may be NULL.
 struct daemon_actions {
 	void (*on_end)(void *context);	  // SIGTERM and SIGINT; the default stops the loop

@@ -1,5 +1,6 @@
 #include "cli/helper.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -78,7 +79,7 @@ static void tell_ready(void *context)
 static void run_service(uv_loop_t *loop, struct job *job)
 {
 	capabilities_keep_for_files();
-	struct service *service = service_create(loop, job->options->max_buffer_bytes);
+	struct service *service = service_create(loop, &job->options->service);
 	server_adopt(service_producer_server(service), job->producer_fd);
 	if (job->consumer_fd >= 0)
 		server_adopt(service_consumer_server(service), job->consumer_fd);
@@ -168,11 +169,19 @@ static void stop_watching(struct helpers *helpers)
 	watch_destroy(TAKE_PTR(helpers->producer.watch));
 }
 
+// A helper writes nothing after it is ready, so its lifeline is readable only once it has gone.
+static bool has_died(const struct helper *helper)
+{
+	return helper->pid && poll(&(struct pollfd){ helper->lifeline, POLLIN, 0 }, 1, 0) > 0;
+}
+
 static void on_lifeline(void *context, int events)
 {
 	(void)events;
 	struct helpers *helpers = context;
 	stop_watching(helpers);
+	helpers->service.has_died = has_died(&helpers->service);
+	helpers->producer.has_died = has_died(&helpers->producer);
 	helpers->on_death(helpers->context);
 }
 

@@ -15,6 +15,7 @@ struct helper {
 	pid_t pid;
 	int lifeline;
 	struct watch *watch;
+	bool has_died; // as of on_death
 };
 
 // A zeroed struct has none running.
@@ -27,7 +28,7 @@ struct helpers {
 struct helper_options {
 	const char *tracefs_path;
 	bool allows_probes;
-	uint64_t max_buffer_bytes;
+	struct service_settings service;
 	enum log_level log_threshold;
 	struct service_sockets *sockets; // for the service to listen on; may be NULL
 	int *consumer_fd;		 // unless NULL, gets a connection to the consumer port

@@ -1,4 +1,6 @@
 // traceferry record
+#include <sys/stat.h>
+
 #include "base/cleanup.h"
 #include "base/loop.h"
 #include "base/units.h"
@@ -8,6 +10,7 @@
 #include "cli/record_config.h"
 #include "ipc/service_socket.h"
 #include "recorder/take.h"
+#include "recorder/unread_events.h"
 #include "wire/deflate_sink.h"
 
 static void on_end(void *context)
@@ -48,6 +51,21 @@ static int run_take(int fd, struct helpers *helpers, const struct take_options *
 	return status;
 }
 
+// Beside the trace, unless that is no file.
+static int save_unread_events(const struct record_request *request,
+			      const struct take_options *options, struct failure *err)
+{
+	AUTO(tracefs_close) struct tracefs top;
+	if (tracefs_open(&top, request->tracefs_path, err) < 0)
+		return 0;
+	struct stat status;
+	bool is_file = !text_equal(options->path, "-") &&
+		       (lstat(options->path, &status) < 0 || S_ISREG(status.st_mode));
+	AUTO_FREE char *prefix = is_file ? xasprintf("%s.unread-", options->path) : NULL;
+	return unread_events_save(&top, options->config, &(struct unread_place){ .prefix = prefix },
+				  err);
+}
+
 static int record(const struct record_request *request, struct take_options options, char **command)
 {
 	AUTO(workload_deinit) struct workload workload = { 0 };
@@ -61,13 +79,15 @@ static int record(const struct record_request *request, struct take_options opti
 	int status = record_config_make(request, &config, &options);
 	if (status != STATUS_DONE)
 		return status;
+	if (save_unread_events(request, &options, &err) < 0)
+		return cli_fail(&err);
 
 	daemon_hold_signals();
 	struct helpers helpers = { 0 };
 	int fd = -1;
 	// The summary tells what the producer would warn of.
 	const struct helper_options embedded = { .tracefs_path = request->tracefs_path,
-						 .max_buffer_bytes = default_buffer_limit(),
+						 .service.max_buffer_bytes = default_buffer_limit(),
 						 .log_threshold = LOG_LEVEL_ERROR,
 						 .allows_probes = true,
 						 .consumer_fd = &fd };

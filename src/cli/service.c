@@ -1,8 +1,10 @@
 // traceferry service
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
+#include "base/users.h"
 #include "cli/capabilities.h"
 #include "cli/cli.h"
 #include "cli/daemon.h"
@@ -20,7 +22,7 @@ static int run_alone(const struct service_options *options)
 		return cli_fail(&err);
 	capabilities_keep_for_files();
 	daemon_hold_signals();
-	struct service *service = service_create(&loop, options->max_buffer_bytes);
+	struct service *service = service_create(&loop, &options->settings);
 	service_sockets_hand_over(&sockets, service);
 	log_info("the service is listening");
 	daemon_notify(SERVICE_NOTIFY_VARIABLE);
@@ -30,12 +32,23 @@ static int run_alone(const struct service_options *options)
 	return STATUS_DONE;
 }
 
+static int trust_user(struct numbers *users, struct failure *err)
+{
+	return user_parse(optarg, APPEND(users->items, users->count), err);
+}
+
+static void options_deinit(struct service_options *options)
+{
+	numbers_deinit(&options->settings.trusted_users);
+}
+
 static int run(int argc, char **argv)
 {
 	enum {
 		BACKGROUND = OPTION_FIRST_OWN,
 		PERMISSIONS,
 		MAX_BUFFER,
+		TRUST_USER,
 		TRACEFS,
 		PROBES,
 		RELAY
@@ -46,14 +59,16 @@ static int run(int argc, char **argv)
 		{ "background", no_argument, NULL, BACKGROUND },
 		{ "set-socket-permissions", required_argument, NULL, PERMISSIONS },
 		{ "max-buffer-kb", required_argument, NULL, MAX_BUFFER },
+		{ "trust-user", required_argument, NULL, TRUST_USER },
 		{ "tracefs", required_argument, NULL, TRACEFS },
 		{ "enable-relay-endpoint", no_argument, NULL, RELAY },
 		{ "enable-relay-endpoint-on", required_argument, NULL, RELAY },
 		{ "allow-probes", no_argument, NULL, PROBES },
 		{ 0 },
 	};
+	AUTO(options_deinit)
 	struct service_options options = { .permissions = DEFAULT_PERMISSIONS,
-					   .max_buffer_bytes = default_buffer_limit() };
+					   .settings.max_buffer_bytes = default_buffer_limit() };
 	struct failure err;
 	for (int option;
 	     (option = cli_next_option(&service_command, argc, argv, "c:", table)) >= 0;) {
@@ -64,11 +79,13 @@ static int run(int argc, char **argv)
 		if (option == TRACEFS)
 			options.tracefs_path = optarg;
 		if (option == MAX_BUFFER)
-			options.max_buffer_bytes =
+			options.settings.max_buffer_bytes =
 				(uint64_t)cli_number(&service_command, "--max-buffer-kb") * 1024;
 		if (option == PERMISSIONS &&
 		    socket_permissions_parse(optarg, &options.permissions, &err) < 0)
 			return cli_usage_error(&service_command, "%s", err.message);
+		if (option == TRUST_USER && trust_user(&options.settings.trusted_users, &err) < 0)
+			return cli_usage_error(&service_command, "--trust-user: %s", err.message);
 		if (option == RELAY)
 			return cli_usage_error(
 				&service_command,
@@ -102,6 +119,8 @@ const struct command service_command = {
 		"memory\n"
 		"  --set-socket-permissions PRODUCER_GROUP:MODE:CONSUMER_GROUP:MODE\n"
 		"                      by default anyone may produce, and only this user consume\n"
+		"  --trust-user USER   take kernel data from this user's producers too; may "
+		"repeat\n"
 		"  --allow-probes      let the config and any consumer define probes\n"
 		"  --tracefs DIR       where tracefs is, if not under /sys/kernel\n"
 		"\n"

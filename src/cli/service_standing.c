@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "cli/daemon.h"
 #include "cli/helper.h"
+#include "ftrace/recovery.h"
 #include "recorder/config_check.h"
 #include "recorder/standing.h"
 #include "recorder/trace_folder.h"
@@ -15,6 +16,7 @@ struct program {
 	const struct service_options *options;
 	struct tracefs fs;
 	uv_loop_t loop;
+	struct helpers helpers;
 	struct standing *standing;
 	bool has_started, is_ending;
 };
@@ -33,7 +35,7 @@ static int check_against_system(const struct standing_plan *plan, const struct t
 	config_check_events(&plan->config, fs, &findings);
 	FOR_EACH(finding, findings.items, findings.count)
 		log_warning("session \"%s\": %s", plan->message->name, *finding);
-	return trace_folder_prepare(plan->directory, err);
+	return 0;
 }
 
 static int load(const struct program *program, struct standing_plan **out, struct failure *err)
@@ -42,16 +44,18 @@ static int load(const struct program *program, struct standing_plan **out, struc
 	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
 	const struct tracefs *fs = program->fs.fd < 0 ? NULL : &program->fs;
 	if (config_file_read(&file, program->options->config_path, err) < 0 ||
-	    standing_plans_create(&plans, &file, fs, program->options->max_buffer_bytes, err) < 0)
+	    standing_plans_create(&plans, &file, fs, program->options->settings.max_buffer_bytes,
+				  err) < 0)
 		return -EINVAL;
 	FOR_EACH_LINKED(plan, plans) {
 		if (!program->options->allows_probes && config_defines_probes(&plan->config))
 			return refuse(err, "session \"%s\" has probes, which take --allow-probes",
 				      plan->message->name);
-		int result = fs ? check_against_system(plan, fs, err)
-				: trace_folder_prepare(plan->directory, err);
-		if (result < 0)
-			return result;
+		if (fs && check_against_system(plan, fs, err) < 0)
+			return -EINVAL;
+		AUTO_CLOSE int folder_fd = trace_folder_open(plan->directory, err);
+		if (folder_fd < 0)
+			return folder_fd;
 	}
 	*out = TAKE_PTR(plans);
 	return 0;
@@ -99,7 +103,17 @@ static void on_hangup(void *context)
 
 static void on_user(void *context)
 {
-	standing_save_all(((struct program *)context)->standing, "SIGUSR1");
+	if (!standing_save_all(((struct program *)context)->standing, "SIGUSR1"))
+		log_warning("SIGUSR1 has no effect: no flight recorder is recording");
+}
+
+// The rings are in the service, and may be all that tells why the producer died.
+static void on_helper_death(void *context)
+{
+	struct program *program = context;
+	if (program->helpers.producer.has_died)
+		standing_save_all(program->standing, "the producer died");
+	on_end(program);
 }
 
 // Takes the plans and the listener.
@@ -107,19 +121,18 @@ static int serve(struct program *program, struct service_sockets *sockets,
 		 struct listener *listener, struct standing_plan **plans)
 {
 	const struct helper_options options = { .tracefs_path = program->options->tracefs_path,
-						.max_buffer_bytes =
-							program->options->max_buffer_bytes,
+						.service = program->options->settings,
 						.log_threshold = LOG_LEVEL_WARNING,
 						.allows_probes = program->options->allows_probes,
 						.sockets = sockets };
-	struct helpers helpers = { 0 };
+	struct helpers *helpers = &program->helpers;
 	struct failure err;
-	if (helpers_start(&helpers, &options, &err) < 0)
+	if (helpers_start(helpers, &options, &err) < 0)
 		return cli_fail(&err);
 	service_sockets_forget(sockets);
 	capabilities_keep_for_files();
 	if (loop_init(&program->loop, &err) < 0) {
-		helpers_stop(&helpers);
+		helpers_stop(helpers);
 		return cli_fail(&err);
 	}
 	program->standing = standing_create(
@@ -129,13 +142,15 @@ static int serve(struct program *program, struct service_sockets *sockets,
 					    program },
 		listener->fd < 0 ? NULL : listener);
 	standing_apply(program->standing, TAKE_PTR(*plans));
-	helpers_watch(&helpers, &program->loop, on_end, program);
+	helpers_watch(helpers, &program->loop, on_helper_death, program);
 	daemon_run(&program->loop, &(struct daemon_actions){ .on_end = on_end,
 							     .on_hangup = on_hangup,
 							     .on_user = on_user,
 							     .context = program });
 	standing_destroy(program->standing);
-	bool was_well = helpers_stop(&helpers);
+	bool was_well = helpers_stop(helpers);
+	if (!was_well && program->fs.fd >= 0 && recovery_run(&program->fs, &err) < 0)
+		log_warning("%s", err.message);
 	loop_finish(&program->loop);
 	return was_well ? STATUS_DONE : STATUS_FAILED;
 }
@@ -165,6 +180,8 @@ static int start(struct program *program)
 	if (program->options->background && daemon_detach(&err) < 0)
 		return cli_fail(&err);
 	daemon_hold_signals();
+	daemon_avoid_oom_killer(); // a ring can make the service the largest process of a small
+				   // board
 	return serve(program, &sockets, &listener, &plans);
 }
 

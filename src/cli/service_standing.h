@@ -8,7 +8,7 @@
 struct service_options {
 	const char *config_path, *tracefs_path;
 	struct socket_permissions permissions;
-	uint64_t max_buffer_bytes;
+	struct service_settings settings;
 	bool background, allows_probes;
 };
 

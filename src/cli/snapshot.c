@@ -34,6 +34,8 @@ static int save_in_its_folder(const char *name)
 
 struct copy {
 	uv_loop_t loop;
+	struct snapshot *snapshot;
+	struct packet_sink *sink;
 	struct failure error;
 };
 
@@ -44,17 +46,25 @@ static void on_done(void *context, const char *error)
 	uv_stop(&copy->loop);
 }
 
+static void on_cloned(void *context, const char *error)
+{
+	struct copy *copy = context;
+	if (error)
+		on_done(copy, error);
+	else
+		snapshot_read(copy->snapshot, copy->sink, 0, on_done, copy);
+}
+
 static int copy_into(struct packet_sink *sink, struct span request, struct failure *err)
 {
-	struct copy copy = { .error = { "interrupted" } };
-	struct snapshot *snapshot = NULL;
+	struct copy copy = { .sink = sink, .error = { "interrupted" } };
 	int result = loop_init(&copy.loop, err);
 	if (result < 0)
 		return result;
-	if (snapshot_create(&snapshot, &copy.loop, service_socket_for_consumers(), request, sink,
-			    on_done, &copy, &copy.error) == 0)
+	if (snapshot_create(&copy.snapshot, &copy.loop, service_socket_for_consumers(), request,
+			    on_cloned, &copy, &copy.error) == 0)
 		daemon_run(&copy.loop, &(struct daemon_actions){ 0 });
-	snapshot_destroy(snapshot);
+	snapshot_destroy(copy.snapshot);
 	loop_finish(&copy.loop);
 	*err = copy.error;
 	return *err->message ? -EIO : 0;

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 
 size_t read_at(int fd, uint64_t offset, size_t size, struct buffer *out)
 {
@@ -20,20 +21,13 @@ size_t read_at(int fd, uint64_t offset, size_t size, struct buffer *out)
 	return done;
 }
 
-const char *scratch_folder(void)
-{
-	// /tmp is often held in memory, which is what a temporary file is meant to spare.
-	const char *named = getenv("TMPDIR");
-	return named && *named ? named : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-}
-
 int scratch_open(struct failure *err)
 {
-	AUTO_FREE char *path = xasprintf("%s/traceferry-XXXXXX", scratch_folder());
+	AUTO_FREE char *path = xasprintf("%s/traceferry-XXXXXX", file_scratch_folder());
 	int fd = mkostemp(path, O_CLOEXEC);
 	if (fd < 0)
 		return fail(err, errno, "cannot create a temporary file in %s (set TMPDIR)",
-			    scratch_folder());
+			    file_scratch_folder());
 	unlink(path);
 	return fd;
 }

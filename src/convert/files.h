@@ -9,9 +9,7 @@
 // Appends up to `size` bytes, and returns how many: fewer at the end of the file or on an error.
 size_t read_at(int fd, uint64_t offset, size_t size, struct buffer *out);
 
-// $TMPDIR, or else /var/tmp or /tmp.
-const char *scratch_folder(void);
-// A descriptor of a file in it that has no name, or a negative errno.
+// A descriptor of a file in file_scratch_folder() that has no name, or a negative errno.
 int scratch_open(struct failure *err);
 
 // Removes a folder and the files in it, but no folder in it. Returns 0 or a negative errno.

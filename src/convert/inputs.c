@@ -137,7 +137,8 @@ static int copy_pipe(int fd, const char *path, struct buffer *start, struct fail
 		int result = fd_write_all(copy, start->data, start->size);
 		start->size = 0;
 		if (result < 0 || (result = read_more(fd, COPY_SIZE, start)) < 0)
-			return fail(err, -result, "cannot copy %s to %s", path, scratch_folder());
+			return fail(err, -result, "cannot copy %s to %s", path,
+				    file_scratch_folder());
 	}
 	return take_fd(&copy);
 }

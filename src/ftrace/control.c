@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -19,7 +20,7 @@ enum {
 int control_init(struct control *control, const struct tracefs *top, const char *instance_name,
 		 struct failure *err)
 {
-	*control = (struct control){ 0 };
+	*control = (struct control){ .lock_fd = -1 };
 	int result = tracefs_open_instance(&control->fs, top, instance_name, err);
 	return result < 0 ? result : tracefs_page_layout(&control->fs, &control->layout, err);
 }
@@ -27,6 +28,7 @@ int control_init(struct control *control, const struct tracefs *top, const char 
 void control_deinit(struct control *control)
 {
 	undo_all(&control->undo);
+	close_fd(&control->lock_fd);
 	tracefs_close(&control->fs);
 }
 
@@ -221,9 +223,28 @@ static bool holds_earlier_boot(const struct control *control)
 	return info && *info && !text_after(info, "# Current");
 }
 
+// The name of the tracer, or NULL for none. The caller frees it. tracing_on says nothing about use:
+// it is 1 on a fresh kernel.
+static char *running_tracer(const struct tracefs *fs)
+{
+	AUTO_FREE char *tracer = file_text(fs->fd, "current_tracer");
+	return tracer && !text_equal(text_trim(tracer), "nop") ? TAKE_PTR(tracer) : NULL;
+}
+
+bool control_would_clear(const struct tracefs *fs)
+{
+	AUTO_FREE char *tracer = running_tracer(fs);
+	AUTO_CLOSE int fd = openat(fs->fd, ".", O_RDONLY | O_CLOEXEC);
+	bool is_claimed = flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+	return !tracer && !is_claimed;
+}
+
 int control_claim(struct control *control, const struct control_settings *settings,
 		  struct strings *problems, struct failure *err)
 {
+	if (control->lock_fd < 0)
+		control->lock_fd = openat(control->fs.fd, ".", O_RDONLY | O_CLOEXEC);
+	flock(control->lock_fd, LOCK_SH | LOCK_NB);
 	uint64_t on = 0;
 	control->was_on = file_number(control->fs.fd, &on, "tracing_on") && on;
 	control->preserved = settings->preserve;
@@ -233,14 +254,17 @@ int control_claim(struct control *control, const struct control_settings *settin
 		return 0;
 	}
 
-	// tracing_on says nothing about use: it is 1 on a fresh kernel.
-	AUTO_FREE char *tracer = file_text(control->fs.fd, "current_tracer");
-	if (tracer && !text_equal(text_trim(tracer), "nop"))
+	AUTO_FREE char *tracer = running_tracer(&control->fs);
+	if (tracer)
 		return fail(err, EBUSY, "another program runs the %.40s tracer in %s", tracer,
 			    control->fs.path);
 	int result = undo_set(&control->undo, &control->fs, "tracing_on", "0", NULL, err);
 	if (result < 0)
 		return result;
+
+	uint64_t unread = ftrace_unread_events(&control->fs);
+	if (unread)
+		log_warning("clearing %" PRIu64 " unread events from %s", unread, control->fs.path);
 
 	AUTO_FREE char *pids = file_text(control->fs.fd, "set_event_pid");
 	if (pids && *text_trim(pids))

@@ -19,6 +19,7 @@ struct control_settings {
 // Must not move between control_init and control_deinit.
 struct control {
 	struct tracefs fs;
+	int lock_fd; // a shared flock on the folder says that we have claimed it
 	struct page_layout layout;
 	struct undo_log undo;
 	int clock; // FTRACE_CLOCK_*
@@ -36,6 +37,10 @@ int control_init(struct control *control, const struct tracefs *top, const char 
 // Undoes everything. The pipes must be closed: the kernel will not change tracers while they are
 // open.
 void control_deinit(struct control *control);
+
+// False if a claim would be refused because another program runs a tracer, or if a producer of ours
+// has claimed the instance, and so is reading it.
+bool control_would_clear(const struct tracefs *fs);
 
 // Stops tracing and clears the buffer, unless it is to be preserved. Settings that the kernel
 // refuses, but that a trace can do without, are added to `problems`.

@@ -59,6 +59,16 @@ void ftrace_stats_init(struct ftrace_stats *stats, const struct tracefs *fs)
 	}
 }
 
+uint64_t ftrace_unread_events(const struct tracefs *fs)
+{
+	AUTO(ftrace_stats_deinit) struct ftrace_stats stats;
+	ftrace_stats_init(&stats, fs);
+	uint64_t count = 0;
+	FOR_EACH(cpu, stats.cpus, stats.cpu_count)
+		count += cpu->entries;
+	return count;
+}
+
 void ftrace_stats_deinit(struct ftrace_stats *stats)
 {
 	free(stats->cpus);

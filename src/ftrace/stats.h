@@ -19,6 +19,9 @@ struct cpu_stats {
 bool cpu_stats_read(const struct tracefs *fs, uint32_t cpu, struct cpu_stats *stats);
 struct cpu_stats cpu_stats_parse(uint32_t cpu, const char *text);
 
+// The events in the buffers of all CPUs that nobody has read.
+uint64_t ftrace_unread_events(const struct tracefs *fs);
+
 // One moment's counters. Zeroed fields are left out of the packet.
 struct ftrace_stats {
 	struct cpu_stats *cpus;

@@ -105,9 +105,12 @@ static void on_slices(void *context, const struct reply *reply)
 		port->handler.on_read(port->handler.context, reply->success);
 }
 
-void consumer_port_read(struct consumer_port *port)
+void consumer_port_read(struct consumer_port *port, uint32_t keep_percent)
 {
-	call(port, "ReadBuffers", NO_BYTES, on_slices);
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	if (keep_percent)
+		wire_uint(&request, READ_BUFFERS_REQUEST_KEEP_PERCENT, keep_percent);
+	call(port, "ReadBuffers", span_of(&request), on_slices);
 }
 
 static void on_stats(void *context, const struct reply *reply)

@@ -37,6 +37,7 @@ void consumer_port_enable(struct consumer_port *port, struct span trace_config);
 // `clear_state` has our own service tell the sources to forget their incremental state first.
 void consumer_port_flush(struct consumer_port *port, bool clear_state);
 void consumer_port_disable(struct consumer_port *port);
-void consumer_port_read(struct consumer_port *port);
+// `keep_percent` is for a held clone of our own service; otherwise it is 0.
+void consumer_port_read(struct consumer_port *port, uint32_t keep_percent);
 void consumer_port_get_stats(struct consumer_port *port);
 void consumer_port_clone(struct consumer_port *port, struct span clone_session_request);

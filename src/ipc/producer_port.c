@@ -3,8 +3,10 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "trace_numbers.h"
 #include "version.h"
 #include "wire/message.h"
+#include "wire/reader.h"
 
 enum {
 	SIZE_HINT = 2 << 20,
@@ -195,6 +197,15 @@ void producer_port_destroy(struct producer_port *port)
 	free(port);
 }
 
+static void on_registered(void *context, const struct reply *reply)
+{
+	(void)context;
+	AUTO_FREE char *error =
+		wire_get_string(reply->message, REGISTER_DATA_SOURCE_RESPONSE_ERROR);
+	if (*error)
+		log_warning("the service refused a data source: %s", error);
+}
+
 void producer_port_register(struct producer_port *port, const char *name, bool handles_clear,
 			    struct span ftrace_descriptor)
 {
@@ -207,14 +218,15 @@ void producer_port_register(struct producer_port *port, const char *name, bool h
 		PB_SET(&descriptor, ftrace_descriptor, message_bytes(ftrace_descriptor));
 	Pb__RegisterDataSourceRequest request = PB__REGISTER_DATA_SOURCE_REQUEST__INIT;
 	request.data_source_descriptor = &descriptor;
-	client_call(port->client, "RegisterDataSource", &request, NULL);
+	client_call(port->client, "RegisterDataSource", &request, on_registered);
 }
 
-void producer_port_trigger(struct producer_port *port, const char *name)
+void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id)
 {
 	Pb__ActivateTriggersRequest request = PB__ACTIVATE_TRIGGERS_REQUEST__INIT;
 	request.trigger_names = (char **)&name;
 	request.n_trigger_names = 1;
+	PB_SET(&request, kernel_event_session_id, session_id);
 	client_call(port->client, "ActivateTriggers", &request, NULL);
 }
 

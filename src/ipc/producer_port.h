@@ -37,7 +37,8 @@ void producer_port_destroy(struct producer_port *port); // accepts NULL
 void producer_port_register(struct producer_port *port, const char *name, bool handles_clear,
 			    struct span ftrace_descriptor);
 
-void producer_port_trigger(struct producer_port *port, const char *name);
+// For a kernel event that the session asked us to watch.
+void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id);
 // Only from on_setup.
 struct trace_writer *producer_port_open_writer(struct producer_port *port,
 					       const Pb__DataSourceConfig *config);

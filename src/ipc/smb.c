@@ -110,13 +110,20 @@ bool smb_acquire(const struct smb *smb, size_t reach, struct smb_chunk *chunk)
 	return false;
 }
 
+void smb_publish(const struct smb_chunk *chunk, struct smb_chunk_header header)
+{
+	_Atomic uint32_t *words = (_Atomic uint32_t *)chunk->start;
+	uint32_t counts = (uint32_t)(header.fragment_count | header.flags << FLAGS_SHIFT);
+	atomic_store_explicit(words, htole32(header.chunk_id), memory_order_relaxed);
+	// The count goes last, with release: smb_load_header is the other half.
+	atomic_store_explicit(words + 1, htole32(header.writer_id | counts << 16),
+			      memory_order_release);
+}
+
 void smb_complete(const struct smb *smb, const struct smb_chunk *chunk,
 		  struct smb_chunk_header header)
 {
-	store_le32(chunk->start, header.chunk_id);
-	store_le16(chunk->start + 4, header.writer_id);
-	store_le16(chunk->start + 6,
-		   (uint16_t)(header.fragment_count | header.flags << FLAGS_SHIFT));
+	smb_publish(chunk, header);
 	// The page has no other chunk, so nobody else changes its word now. Release publishes the
 	// contents to the service, which loads the word with acquire.
 	atomic_store_explicit(state_word(smb, chunk->page), htole32(ONE_CHUNK | SMB_COMPLETE),

@@ -69,6 +69,8 @@ void smb_deinit(struct smb *smb); // accepts a zeroed struct
 // bytes, so pages that are never needed never become resident.
 bool smb_acquire(const struct smb *smb, size_t reach, struct smb_chunk *chunk);
 
+// Writes the header of a chunk that is still being written, for a service that scrapes it.
+void smb_publish(const struct smb_chunk *chunk, struct smb_chunk_header header);
 // Writes the header and marks the chunk complete. It must not be touched again.
 void smb_complete(const struct smb *smb, const struct smb_chunk *chunk,
 		  struct smb_chunk_header header);

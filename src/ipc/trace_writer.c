@@ -35,6 +35,18 @@ static size_t room_left(const struct trace_writer *writer)
 	return (size_t)(writer->sink.window.end - writer->sink.window.next);
 }
 
+void trace_writer_publish(const struct trace_writer *writer)
+{
+	const struct packet_window *window = &writer->sink.window;
+	if (!window->next)
+		return;
+	// A service takes the last fragment of an open chunk to be unfinished, so count one more.
+	struct smb_chunk_header header = writer->header;
+	header.fragment_count =
+		(uint16_t)MIN(SMB_MAX_FRAGMENTS - window->packets_left + 1, SMB_MAX_FRAGMENTS);
+	smb_publish(&writer->chunk, header);
+}
+
 void trace_writer_flush(struct trace_writer *writer)
 {
 	struct packet_window *window = &writer->sink.window;
@@ -142,6 +154,7 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 
 	struct packet_reader reader = { { marks, (size_t)(end - marks) }, pieces };
 	bool written = copy_packet(writer, reader, reader.current.size + spans_size(pieces, count));
+	trace_writer_publish(writer);
 	writer->has_written |= written;
 	writer->lost_previous = !written;
 	writer->dropped_packets += !written;

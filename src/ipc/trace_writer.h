@@ -27,6 +27,9 @@ void trace_writer_destroy(struct trace_writer *writer);
 
 struct packet_sink *trace_writer_sink(struct trace_writer *writer);
 
+// Notes in the chunk what it holds so far, so that the service can take that if we are killed. This
+// wakes nobody. It is needed only after packets that were built in the sink's window.
+void trace_writer_publish(const struct trace_writer *writer);
 // Submits the chunk being filled.
 void trace_writer_flush(struct trace_writer *writer);
 

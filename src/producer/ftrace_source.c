@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "config/options.h"
 #include "ftrace/dynamic_events.h"
+#include "ipc/trace_writer.h"
 #include "wire/message.h"
 
 static struct sightings *before_pass(struct subscriber *subscriber)
@@ -20,6 +21,7 @@ static void after_pass(struct subscriber *subscriber)
 {
 	struct ftrace_session *session = (struct ftrace_session *)subscriber;
 	ftrace_timeline_end_pass(session, false);
+	trace_writer_publish(session->source->writer);
 	if (!session->sightings.count)
 		return;
 	source_share(session->source, &session->sightings);
@@ -90,7 +92,7 @@ static void watch_triggers(struct ftrace_session *session)
 	for (size_t i = 0; i < session->options->n_trigger; i++) {
 		const Pb__Options__Trigger *rule = session->options->trigger[i];
 		struct failure err;
-		if (kernel_trigger_create(&session->triggers[i], session->source->host,
+		if (kernel_trigger_create(&session->triggers[i], session->source,
 					  &session->hub->top, rule, &err) < 0)
 			strings_addf(&session->report.failures, "trigger on %.300s (%s)",
 				     rule->event, err.message);
@@ -228,6 +230,8 @@ static void flush(struct source *source)
 static void finish_recording(struct ftrace_session *session)
 {
 	const struct translator *translator = session->subscriber.translator;
+	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
+		kernel_trigger_check(*trigger);
 	ftrace_instance_stop(session->instance, &session->subscriber);
 	ftrace_timeline_end_pass(session, true);
 	uint64_t total = write_stats(session);

@@ -11,7 +11,7 @@ enum {
 };
 
 struct kernel_trigger {
-	struct source_host *host;
+	const struct source *source;
 	const struct tracefs *top;
 	const char *name;
 	char *instance;
@@ -25,17 +25,32 @@ static void on_rested(void *context)
 	watch_set(((struct kernel_trigger *)context)->watch, UV_READABLE);
 }
 
+// Empties the instance. True if it had an event.
+static bool activate_if_due(const struct kernel_trigger *trigger)
+{
+	const struct source *source = trigger->source;
+	char text[4096];
+	int reads = 0;
+	while (reads < MAX_READS && read(trigger->fd, text, sizeof(text)) > 0)
+		reads++;
+	if (reads)
+		producer_port_trigger(source->host->port, trigger->name,
+				      source->config->tracing_session_id);
+	return reads;
+}
+
 static void on_event(void *context, int events)
 {
 	(void)events;
 	struct kernel_trigger *trigger = context;
-	char text[4096];
-	int reads = 0;
-	for (; reads < MAX_READS && read(trigger->fd, text, sizeof(text)) > 0; reads++)
-		if (!reads)
-			producer_port_trigger(trigger->host->port, trigger->name);
 	watch_set(trigger->watch, 0);
-	timer_start(trigger->timer, reads ? REST_MS : REST_MS / 10);
+	timer_start(trigger->timer, activate_if_due(trigger) ? REST_MS : REST_MS / 10);
+}
+
+void kernel_trigger_check(struct kernel_trigger *trigger)
+{
+	if (trigger)
+		activate_if_due(trigger);
 }
 
 static int enable_events(const struct tracefs *fs, const char *entry, struct failure *err)
@@ -65,14 +80,14 @@ static int watch_instance(struct kernel_trigger *trigger, const char *entry, str
 	if ((result = enable_events(&fs, entry, err)) < 0)
 		return result;
 	trigger->fd = openat(fs.fd, "trace_pipe", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (trigger->fd < 0 ||
-	    !(trigger->watch = watch_create(trigger->host->loop, trigger->fd, on_event, trigger)))
+	if (trigger->fd < 0 || !(trigger->watch = watch_create(trigger->source->host->loop,
+							       trigger->fd, on_event, trigger)))
 		return fail(err, errno, "cannot watch %s/trace_pipe", fs.path);
 	watch_set(trigger->watch, UV_READABLE);
 	return 0;
 }
 
-int kernel_trigger_create(struct kernel_trigger **out, struct source_host *host,
+int kernel_trigger_create(struct kernel_trigger **out, const struct source *source,
 			  const struct tracefs *top, const Pb__Options__Trigger *rule,
 			  struct failure *err)
 {
@@ -81,13 +96,13 @@ int kernel_trigger_create(struct kernel_trigger **out, struct source_host *host,
 	if (result < 0)
 		return result;
 	struct kernel_trigger *trigger = xmalloc(sizeof(*trigger));
-	*trigger = (struct kernel_trigger){ .host = host,
+	*trigger = (struct kernel_trigger){ .source = source,
 					    .top = top,
 					    .name = rule->name,
 					    .instance = TAKE_PTR(instance),
 					    .fd = -1,
-					    .timer = loop_timer_create(host->loop, on_rested,
-								       trigger) };
+					    .timer = loop_timer_create(source->host->loop,
+								       on_rested, trigger) };
 	result = watch_instance(trigger, rule->event, err);
 	if (result < 0)
 		kernel_trigger_destroy(trigger);

@@ -11,7 +11,10 @@
 struct kernel_trigger;
 
 // All three are borrowed.
-int kernel_trigger_create(struct kernel_trigger **out, struct source_host *host,
+int kernel_trigger_create(struct kernel_trigger **out, const struct source *source,
 			  const struct tracefs *top, const Pb__Options__Trigger *rule,
 			  struct failure *err);
+// Activates the trigger now if the event has occurred, also within a second of the last time. For a
+// stop, which must not overtake it.
+void kernel_trigger_check(struct kernel_trigger *trigger);   // accepts NULL
 void kernel_trigger_destroy(struct kernel_trigger *trigger); // accepts NULL

@@ -95,7 +95,7 @@ static void on_ended(struct standing_session *session)
 	rotation_deinit(&continuous->rotation);
 }
 
-static void describe(const struct standing_session *session, struct buffer *out)
+static void describe(struct standing_session *session, struct buffer *out)
 {
 	const struct rotation *rotation = &((const struct continuous *)session->state)->rotation;
 	wire_uint(out, STANDING_STATUS_UNWRITTEN_BYTES, rotation->unwritten_bytes);

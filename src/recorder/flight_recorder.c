@@ -3,41 +3,40 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "recorder/recipe.h"
-#include "recorder/snapshot.h"
+#include "recorder/quota.h"
 #include "recorder/standing.h"
 #include "recorder/standing_session.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
 
-struct waiter {
-	snapshot_waiter *call;
-	void *context;
+#define HIT(name) OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_##name
+
+enum {
+	RESERVE_RETRY_MS = 60000,
+	SERVICE_PACKET_BYTES = 64 << 10, // what a snapshot is allowed beyond its buffers
 };
 
-// One snapshot, and those who wait for it.
-struct order {
-	struct buffer request; // empty for no order
-	struct waiter *waiters;
-	size_t waiter_count;
+// Each has a rate limit of its own, so that no other user can put off the snapshot of a crash.
+enum queue_kind {
+	FOR_TRUSTED,   // kernel events, SIGUSR1, and trusted users' triggers
+	FOR_UNTRUSTED, // other users' triggers
+	FOR_COMMAND,   // `traceferry snapshot`, which has no limit
+	QUEUE_COUNT
 };
 
 struct flight_recorder {
-	struct packet_sink sink;
-	struct order current, next;
-	struct snapshot *snapshot;
-	struct trace_file *file;
-	bool is_over_quota;
-	uint64_t allowed_ns; // when the rate limit lets the next one through
-	bool logged_skip;
-	uint64_t saved, skipped;
-	struct failure error; // of the last one
+	struct snapshot_queue *queues[QUEUE_COUNT];
+	struct timer *reserve_timer;
+	uint64_t saved, over_limit;
+	struct failure error; // of the last attempt
 };
 
 // Names and the like are written once and hold for long, so buffers without events keep all.
-static void write_request(const struct standing_plan *plan, struct buffer *out)
+static void write_request(void *context, uint64_t extra_ms, struct buffer *out)
 {
+	const struct standing_plan *plan = ((const struct standing_session *)context)->plan;
+	uint64_t seconds = plan->message->flight_recorder->seconds;
 	wire_string(out, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME, plan->message->name);
 	for (size_t i = 0; i < plan->config.message->n_buffers; i++) {
 		bool has_events = false;
@@ -46,144 +45,79 @@ static void write_request(const struct standing_plan *plan, struct buffer *out)
 				      !text_equal(source->name, "linux.process_stats") &&
 				      !text_equal(source->name, "linux.system_info");
 		wire_uint(out, CLONE_SESSION_REQUEST_MAX_AGE_MS,
-			  has_events ? (uint64_t)plan->message->flight_recorder->seconds * 1000 +
-					       (plan->message->flight_recorder->seconds
-							? plan->message->flight_recorder->delay_ms
-							: 0)
-				     : 0);
+			  has_events && seconds ? seconds * 1000 + extra_ms : 0);
 	}
 }
 
-static bool write_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
-{
-	struct flight_recorder *recorder = (struct flight_recorder *)sink;
-	struct trace_file *file = recorder->file;
-	recorder->is_over_quota |= !trace_folder_make_room(file->folder, spans_size(pieces, count));
-	return !recorder->is_over_quota &&
-	       file->output.sink->write(file->output.sink, pieces, count);
-}
-
-static void settle(struct order *order, const char *path, const char *error)
-{
-	FOR_EACH(waiter, order->waiters, order->waiter_count)
-		waiter->call(waiter->context, path, error);
-	free(order->waiters);
-	buffer_deinit(&order->request);
-	*order = (struct order){ 0 };
-}
-
-static void conclude(struct standing_session *session, const char *error)
-{
-	struct flight_recorder *recorder = session->state;
-	AUTO_FREE char *path = NULL;
-	struct failure err;
-	if (recorder->file && trace_file_finish(TAKE_PTR(recorder->file), &path, &err) < 0 &&
-	    !error)
-		error = err.message;
-	if (recorder->is_over_quota && !error)
-		error = "the snapshot is cut short, since it is larger than quota_kb";
-	failure_set(&recorder->error, 0, "%s", or_empty(error));
-	recorder->saved += path != NULL;
-
-	AUTO_FREE char *cause = wire_get_string(span_of(&recorder->current.request),
-						CLONE_SESSION_REQUEST_CLONE_TRIGGER_NAME);
-	if (path)
-		log_info("saved %s (%s)", path, cause);
-	if (error)
-		log_error("%s: %s", session->plan->message->name, error);
-	settle(&recorder->current, path, error);
-	snapshot_destroy(TAKE_PTR(recorder->snapshot));
-}
-
-static void on_done(void *context, const char *error);
-
-static void start_next(struct standing_session *session)
-{
-	struct flight_recorder *recorder = session->state;
-	if (recorder->snapshot || !recorder->next.request.size)
-		return;
-	recorder->current = recorder->next;
-	recorder->next = (struct order){ 0 };
-	recorder->is_over_quota = false;
-	struct failure err;
-	if (trace_file_create(&recorder->file, &session->folder, &err) < 0 ||
-	    snapshot_create(&recorder->snapshot, session->loop, session->owner->options.service,
-			    span_of(&recorder->current.request), &recorder->sink, on_done, session,
-			    &err) < 0)
-		conclude(session, err.message);
-}
-
-static void on_done(void *context, const char *error)
+static void reserve_room(void *context)
 {
 	struct standing_session *session = context;
-	conclude(session, error);
-	start_next(session);
+	struct flight_recorder *recorder = session->state;
+	// While a snapshot is being written it has the reserve, and its outcome leads here again.
+	if (!session->is_leaving && !session->folder.open_files && !quota_reserve(&session->folder))
+		timer_start(recorder->reserve_timer, RESERVE_RETRY_MS);
+}
+
+static void on_outcome(void *context, const char *path, const char *error)
+{
+	struct standing_session *session = context;
+	struct flight_recorder *recorder = session->state;
+	if (error && !text_equal(error, recorder->error.message))
+		log_error("%s: %s", session->plan->message->name, error);
+	failure_set(&recorder->error, 0, "%s", or_empty(error));
+	recorder->saved += path != NULL;
+	reserve_room(session);
 	standing_proceed(session->owner);
 }
 
-static bool passes_rate_limit(struct standing_session *session, struct span hit)
+static bool release_clones(void *context)
 {
-	struct flight_recorder *recorder = session->state;
-	uint32_t interval_s = session->plan->message->flight_recorder->min_interval_seconds;
-	if (clock_boot_ns() >= recorder->allowed_ns) {
-		recorder->allowed_ns = clock_boot_ns() + interval_s * NS_PER_S;
-		recorder->logged_skip = false;
-		return true;
-	}
-	AUTO_FREE char *cause =
-		wire_get_string(hit, OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_TRIGGER_NAME);
-	if (!recorder->logged_skip)
-		log_warning(
-			"%s: no snapshot for \"%s\", or any trigger within %u s of the last one",
-			session->plan->message->name, cause, (unsigned)interval_s);
-	recorder->logged_skip = true;
-	recorder->skipped++;
-	return false;
+	struct flight_recorder *recorder = ((struct standing_session *)context)->state;
+	bool has_any = false;
+	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
+		has_any |= snapshot_queue_release(*queue);
+	return has_any;
 }
 
-static void place_order(struct standing_session *session, struct span hit, struct waiter waiter)
+static void add_cause(struct standing_session *session, enum queue_kind kind,
+		      struct snapshot_cause cause)
 {
-#define PAIR(from, to)                                           \
-	{                                                        \
-		OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_##from,      \
-			CLONE_SESSION_REQUEST_CLONE_TRIGGER_##to \
-	}
-	static const uint32_t pairs[][2] = {
-		PAIR(TRIGGER_NAME, NAME),	  PAIR(PRODUCER_NAME, PRODUCER_NAME),
-		PAIR(BOOT_TIME_NS, BOOT_TIME_NS), PAIR(PRODUCER_UID, TRUSTED_PRODUCER_UID),
-		PAIR(TRIGGER_DELAY_MS, DELAY_MS),
-	};
-#undef PAIR
-	struct order *order = &((struct flight_recorder *)session->state)->next;
-	if (!waiter.call && (session->is_leaving || !passes_rate_limit(session, hit)))
+	struct flight_recorder *recorder = session->state;
+	struct snapshot_queue *queue = recorder->queues[kind];
+	bool is_first = !snapshot_queue_pending(queue);
+	if (snapshot_queue_add(queue, cause) || session->is_leaving)
 		return;
-	if (waiter.call)
-		*APPEND(order->waiters, order->waiter_count) = waiter;
-	order->request.size = 0;
-	write_request(session->plan, &order->request);
-	FOR_EACH_FIELD(field, hit) {
-		FOR_EACH(pair, pairs, ARRAY_SIZE(pairs)) {
-			if (field->number == (*pair)[0] && field->bytes.data)
-				wire_span(&order->request, (*pair)[1], field->bytes);
-			else if (field->number == (*pair)[0])
-				wire_uint(&order->request, (*pair)[1], field->value);
-		}
-	}
-	start_next(session);
+	recorder->over_limit++;
+	if (is_first)
+		log_info("%s: the snapshot for \"%s\" is put off, since the last one was within %u "
+			 "s",
+			 session->plan->message->name, cause.name,
+			 (unsigned)session->plan->message->flight_recorder->min_interval_seconds);
 }
 
 void flight_recorder_save(struct standing_session *session, const char *cause,
 			  snapshot_waiter *waiter, void *context)
 {
-	AUTO(buffer_deinit) struct buffer hit = { 0 };
-	wire_string(&hit, OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_TRIGGER_NAME, cause);
-	wire_uint(&hit, OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_BOOT_TIME_NS, clock_boot_ns());
-	place_order(session, span_of(&hit), (struct waiter){ waiter, context });
+	add_cause(session, waiter ? FOR_COMMAND : FOR_TRUSTED,
+		  (struct snapshot_cause){ .name = xstrdup(cause),
+					   .producer = xstrdup(""),
+					   .time_ns = clock_boot_ns(),
+					   .waiter = waiter,
+					   .context = context });
 }
 
 static void on_trigger(void *context, struct span hit)
 {
-	place_order(context, hit, (struct waiter){ 0 });
+	struct standing_session *session = context;
+	add_cause(session, wire_get_uint(hit, HIT(IS_TRUSTED)) ? FOR_TRUSTED : FOR_UNTRUSTED,
+		  (struct snapshot_cause){
+			  .name = wire_get_string(hit, HIT(TRIGGER_NAME)),
+			  .producer = wire_get_string(hit, HIT(PRODUCER_NAME)),
+			  .uid = (uint32_t)wire_get_uint(hit, HIT(PRODUCER_UID)),
+			  .delay_ms = session->plan->message->flight_recorder->delay_ms,
+			  .time_ns = wire_get_uint(hit, HIT(BOOT_TIME_NS)),
+			  .is_kernel_event = wire_get_uint(hit, HIT(IS_KERNEL_EVENT)),
+		  });
 }
 
 static void prepare(struct standing_session *session, struct recording_options *options,
@@ -194,33 +128,91 @@ static void prepare(struct standing_session *session, struct recording_options *
 	handler->on_clone_trigger = on_trigger;
 }
 
-static bool is_busy(const struct standing_session *session)
+// The next recording has another ring, whose clones cannot stand in for this one's.
+static void on_ended(struct standing_session *session)
 {
-	return ((const struct flight_recorder *)session->state)->snapshot;
+	if (!session->is_leaving)
+		release_clones(session);
 }
 
-static void describe(const struct standing_session *session, struct buffer *out)
+static size_t count_pending(const struct flight_recorder *recorder)
+{
+	size_t count = 0;
+	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
+		count += snapshot_queue_pending(*queue);
+	return count;
+}
+
+static bool wind_up(struct standing_session *session)
+{
+	struct flight_recorder *recorder = session->state;
+	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
+		snapshot_queue_finish(*queue);
+	return !count_pending(recorder);
+}
+
+static void describe(struct standing_session *session, struct buffer *out)
 {
 	const struct flight_recorder *recorder = session->state;
 	wire_uint(out, STANDING_STATUS_SNAPSHOTS, recorder->saved);
-	wire_uint(out, STANDING_STATUS_SKIPPED_TRIGGERS, recorder->skipped);
+	wire_uint(out, STANDING_STATUS_SKIPPED_TRIGGERS, recorder->over_limit);
+	wire_uint(out, STANDING_STATUS_PENDING_TRIGGERS, count_pending(recorder));
+	wire_uint(out, STANDING_STATUS_RESERVED_BYTES,
+		  trace_folder_reserved_bytes(&session->folder));
 	if (*recorder->error.message)
 		wire_string(out, STANDING_STATUS_ERROR, recorder->error.message);
 	size_t begun = wire_begin(out, STANDING_STATUS_CLONE_REQUEST);
-	write_request(session->plan, out);
+	write_request(session, session->plan->message->flight_recorder->delay_ms, out);
 	wire_end(out, begun);
+}
+
+static bool cloning_empties_a_buffer(const Pb__TraceConfig *config)
+{
+	FOR_EACH(buffer, config->buffers, config->n_buffers)
+		if ((*buffer)->transfer_on_clone || (*buffer)->clear_before_clone)
+			return true;
+	return false;
+}
+
+static struct snapshot_queue *create_queue(struct standing_session *session, enum queue_kind kind)
+{
+	uint64_t interval_s = session->plan->message->flight_recorder->min_interval_seconds;
+	return snapshot_queue_create(&(struct queue_options){
+		.loop = session->loop,
+		.service = session->owner->options.service,
+		.folder = &session->folder,
+		.class = kind == FOR_UNTRUSTED ? FILE_UNTRUSTED : FILE_TRUSTED,
+		.interval_ns = kind == FOR_COMMAND ? 0 : interval_s * NS_PER_S,
+		.clone_gap_ns = kind == FOR_UNTRUSTED ? NS_PER_S : 0,
+		.clones_late = cloning_empties_a_buffer(session->plan->config.message),
+		.never_retries = kind == FOR_COMMAND,
+		.write_request = write_request,
+		.free_memory = release_clones,
+		.on_outcome = on_outcome,
+		.context = session,
+	});
 }
 
 static void init(struct standing_session *session)
 {
 	struct flight_recorder *recorder = session->state = xcalloc(1, sizeof(*recorder));
-	recorder->sink.write = write_packet;
+	for (enum queue_kind kind = 0; kind < QUEUE_COUNT; kind++)
+		recorder->queues[kind] = create_queue(session, kind);
+	uint64_t snapshot_bytes = session->plan->config.buffer_bytes + SERVICE_PACKET_BYTES;
+	session->folder.snapshot_bytes[FILE_TRUSTED] = snapshot_bytes;
+	if (session->plan->message->flight_recorder->n_trigger)
+		session->folder.snapshot_bytes[FILE_UNTRUSTED] = snapshot_bytes;
+	recorder->reserve_timer = loop_timer_create(session->loop, reserve_room, session);
+	reserve_room(session);
 }
 
-// It is not busy, so no order is left.
 static void deinit(struct standing_session *session)
 {
-	free(session->state);
+	struct flight_recorder *recorder = session->state;
+	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
+		snapshot_queue_destroy(*queue);
+	loop_timer_destroy(recorder->reserve_timer);
+	free(recorder);
 }
 
 const struct standing_mode flight_recorder_mode = {
@@ -228,6 +220,7 @@ const struct standing_mode flight_recorder_mode = {
 	.init = init,
 	.deinit = deinit,
 	.prepare = prepare,
-	.is_busy = is_busy,
+	.on_ended = on_ended,
+	.wind_up = wind_up,
 	.describe = describe,
 };

@@ -56,6 +56,7 @@ static void describe(struct standing_session *session, struct buffer *out)
 	wire_string(out, STANDING_STATUS_DIRECTORY, folder->path);
 	wire_uint(out, STANDING_STATUS_FILE_COUNT, folder->stored_count);
 	wire_uint(out, STANDING_STATUS_DISK_BYTES, trace_folder_bytes(folder));
+	wire_uint(out, STANDING_STATUS_DELETED_FILES, folder->deleted_count);
 	wire_uint(out, STANDING_STATUS_QUOTA_BYTES, folder->quota_bytes);
 	if (session->owner->options.fs)
 		describe_kernel(session, session->owner->options.fs, out);

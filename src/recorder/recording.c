@@ -99,7 +99,7 @@ static void advance(struct recording *recording)
 		recording->is_last_read = recording->has_ended;
 		recording->reading_for = recording->flushed;
 		recording->flushed = recording->wants_read = false;
-		consumer_port_read(recording->port);
+		consumer_port_read(recording->port, 0);
 	}
 }
 

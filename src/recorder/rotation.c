@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "recorder/quota.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -83,7 +84,7 @@ static void finish(struct rotation *rotation, struct trace_file *file)
 
 static void write_if_it_fits(struct trace_file *file, struct span packet)
 {
-	if (packet.size && trace_folder_make_room(file->folder, packet.size))
+	if (packet.size && quota_make_room_for_packet(file->folder, packet.size))
 		sink_write(file->output.sink, packet);
 }
 
@@ -112,7 +113,7 @@ static void open_file(struct rotation *rotation)
 	struct failure err;
 	if (clock_boot_ns() < rotation->retry_ns)
 		return;
-	if (trace_file_create(&rotation->current, rotation->folder, &err) < 0) {
+	if (trace_file_create(&rotation->current, rotation->folder, FILE_TRUSTED, &err) < 0) {
 		suspend(rotation, &err);
 		return;
 	}
@@ -131,16 +132,18 @@ static bool prepare(struct rotation *rotation, size_t packet_size)
 	if (packet_size > folder->quota_bytes / 2)
 		return false;
 	uint64_t size = rotation->current ? rotation->current->output.file.size : 0;
+	// The newest file is never deleted, so one that filled a small disk would be the last.
+	uint64_t file_bytes = MIN(rotation->file_bytes, quota_disk_limit(folder) / 4);
 	// Where the opening alone is large, a file still gets as much data again.
-	if (rotation->current && size + packet_size > rotation->file_bytes &&
+	if (rotation->current && size + packet_size > file_bytes &&
 	    size >= 2 * rotation->opening_bytes)
 		rotation_cut(rotation);
 	while (folder->open_files && folder->open_files != rotation->current &&
-	       trace_folder_make_room(folder, packet_size) &&
-	       trace_folder_bytes(folder) + packet_size > folder->disk_bytes)
+	       quota_make_room_for_packet(folder, packet_size) &&
+	       trace_folder_bytes(folder) + packet_size > quota_disk_limit(folder))
 		finish(rotation, folder->open_files);
 	for (bool may_open = true;;) {
-		while (folder->open_files && !trace_folder_make_room(folder, packet_size))
+		while (folder->open_files && !quota_make_room_for_packet(folder, packet_size))
 			finish(rotation, folder->open_files);
 		if (rotation->current || !may_open)
 			return rotation->current;

@@ -5,9 +5,11 @@
 #include "ipc/address.h"
 #include "recorder/recorder_calls.h"
 #include "recorder/standing_session.h"
+#include "recorder/unread_events.h"
 
 enum {
-	RETRY_S = 10
+	RETRY_S = 10,
+	MAX_UNREAD_FILES = 8,
 };
 
 char *standing_socket_name(const char *consumer)
@@ -25,6 +27,7 @@ static void on_started(void *context)
 	struct standing_session *session = context;
 	log_info("%s is recording", session->plan->message->name);
 	session->has_tried = true;
+	session->unread_count = 0;
 	session->error.message[0] = '\0';
 	standing_proceed(session->owner);
 }
@@ -34,15 +37,29 @@ static void on_done(void *context, const char *error)
 	struct standing_session *session = context;
 	if (session->mode->on_ended)
 		session->mode->on_ended(session);
-	recording_destroy(TAKE_PTR(session->recording));
 	session->has_tried = true;
+	session->has_stopped = session->is_leaving;
 	failure_set(&session->error, 0, "%s", error ? error : "the service ended the session");
 	if (!session->is_leaving) {
+		recording_destroy(TAKE_PTR(session->recording));
 		log_error("%s: %s; trying again in %d s", session->plan->message->name,
 			  session->error.message, RETRY_S);
 		timer_start(session->retry_timer, (uint64_t)RETRY_S * 1000);
 	}
 	standing_proceed(session->owner);
+}
+
+// The names are hidden, so that whatever uploads the traces passes these over.
+static int save_unread_events(struct standing_session *session, struct failure *err)
+{
+	const struct standing_plan *plan = session->plan;
+	if (!session->owner->options.fs)
+		return 0;
+	AUTO_FREE char *prefix = xasprintf("%s/.%s.unread-", plan->directory, plan->message->name);
+	struct unread_place place = { prefix, MAX_UNREAD_FILES, session->unread_count };
+	int result = unread_events_save(session->owner->options.fs, &plan->config, &place, err);
+	session->unread_count = place.saved_count;
+	return result;
 }
 
 static void start_recording(void *context)
@@ -54,7 +71,9 @@ static void start_recording(void *context)
 					     .context = session };
 	session->mode->prepare(session, &options, &handler);
 	struct failure err;
-	int fd = service_socket_connect(session->owner->options.service, &err);
+	int fd = save_unread_events(session, &err) < 0
+			 ? -1
+			 : service_socket_connect(session->owner->options.service, &err);
 	if (fd < 0 ||
 	    recording_create(&session->recording, session->loop, fd, &options, &handler, &err) < 0)
 		on_done(session, err.message);
@@ -71,13 +90,14 @@ static void add_session(struct standing *standing, struct standing_plan *plan)
 		.folder = { .path = plan->directory,
 			    .session = plan->message->name,
 			    .quota_bytes = plan->message->quota_kb * 1024,
-			    .compress = plan->compress },
+			    .compress = plan->compress,
+			    .all = &standing->folders },
 		.retry_timer = loop_timer_create(standing->loop, start_recording, session),
 	};
 	while (*end)
 		end = &(*end)->next;
 	*end = session;
-	trace_folder_recover(&session->folder);
+	trace_folder_init(&session->folder);
 	session->mode->init(session);
 	start_recording(session);
 }
@@ -87,21 +107,24 @@ static void remove_session(struct standing_session *session)
 	log_info("%s has stopped", session->plan->message->name);
 	UNLINK(session->owner->sessions, session);
 	session->mode->deinit(session);
+	recording_destroy(session->recording);
 	loop_timer_destroy(session->retry_timer);
 	trace_folder_deinit(&session->folder);
 	standing_plans_destroy(&session->plan);
 	free(session);
 }
 
-// True when it is gone.
+// True when it is gone. The recording stops before the last snapshots are taken, since until then a
+// trigger can still fire. The service keeps a stopped session's buffers while we are connected.
 static bool let_leave(struct standing_session *session)
 {
-	if (session->mode->is_busy && session->mode->is_busy(session))
-		return false;
-	if (session->recording) {
+	bool is_saved = !session->mode->wind_up || session->mode->wind_up(session);
+	if (session->recording && !session->has_stopped) {
 		recording_stop(session->recording);
 		return false;
 	}
+	if (!is_saved)
+		return false;
 	remove_session(session);
 	return true;
 }
@@ -160,17 +183,16 @@ void standing_apply(struct standing *standing, struct standing_plan *plans)
 	standing_proceed(standing);
 }
 
-void standing_save_all(struct standing *standing, const char *cause)
+bool standing_save_all(struct standing *standing, const char *cause)
 {
-	size_t count = 0;
+	bool has_any = false;
 	FOR_EACH_LINKED(session, standing->sessions) {
-		if (session->mode == &flight_recorder_mode) {
+		if (session->mode == &flight_recorder_mode && session->recording) {
 			flight_recorder_save(session, cause, NULL, NULL);
-			count++;
+			has_any = true;
 		}
 	}
-	if (!count)
-		log_warning("%s has no effect: there is no flight recorder", cause);
+	return has_any;
 }
 
 struct standing *standing_create(uv_loop_t *loop, const struct standing_options *options,

@@ -20,6 +20,7 @@ struct standing {
 	uv_loop_t *loop;
 	struct standing_options options;
 	struct standing_session *sessions;
+	struct trace_folder *folders;
 	struct standing_plan *waiting; // for the sessions that they replace to end
 	struct timer *timer;
 	bool is_settled;
@@ -38,5 +39,5 @@ void standing_destroy(struct standing *standing);
 
 // Takes the list, which may be empty. A session whose plan is unchanged goes on undisturbed.
 void standing_apply(struct standing *standing, struct standing_plan *plans);
-// Has every flight recorder take a snapshot, within its rate limit.
-void standing_save_all(struct standing *standing, const char *cause);
+// Has every flight recorder take a snapshot, within its rate limit. False if none is recording.
+bool standing_save_all(struct standing *standing, const char *cause);

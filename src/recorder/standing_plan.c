@@ -27,6 +27,7 @@ enum {
 	MIN_FLUSH_PERIOD_MS = 100,
 	CLEAR_PERIOD_MS = 10000,
 	STOP_TIMEOUT_MS = 30000,
+	UNTRUSTED_TIMEOUT_MS = 500,
 };
 
 static int check_mode(struct standing_plan *plan, struct failure *err)
@@ -85,11 +86,13 @@ static int check_base(struct standing_plan *plan, struct failure *err)
 	return 0;
 }
 
-static void add_trigger(struct buffer *config, const char *name, uint32_t delay_ms)
+// The flight recorder sees to delay_ms itself, so it hears of each trigger at once.
+static void add_trigger(struct buffer *config, const char *name, bool is_kernel_event)
 {
 	size_t begun = wire_begin(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGERS);
 	wire_string(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_NAME, name);
-	wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_STOP_DELAY_MS, delay_ms);
+	if (is_kernel_event)
+		wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_KERNEL_EVENT_ONLY, true);
 	wire_end(config, begun);
 }
 
@@ -112,10 +115,10 @@ static void add_triggers(const Pb__StandingSession *session, struct buffer *conf
 		  TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT);
 	wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_TIMEOUT_MS, TRIGGER_TIMEOUT_NEVER);
 	FOR_EACH(name, recorder->trigger, recorder->n_trigger)
-		add_trigger(config, *name, recorder->delay_ms);
+		add_trigger(config, *name, false);
 	FOR_EACH(event, recorder->kernel_event, recorder->n_kernel_event) {
 		AUTO_FREE char *name = xasprintf("%s: %s", session->name, *event);
-		add_trigger(config, name, recorder->delay_ms);
+		add_trigger(config, name, true);
 		buffer_printf(options, "trigger { name: ");
 		text_format_quote(options, name);
 		buffer_printf(options, " event: ");
@@ -147,6 +150,9 @@ static int cook(struct standing_plan *plan, const struct tracefs *fs, struct fai
 	AUTO(buffer_deinit) struct buffer base = { 0 };
 	AUTO(buffer_deinit) struct buffer options = { 0 };
 	wire_uint(&base, TRACE_CONFIG_DATA_SOURCE_STOP_TIMEOUT_MS, STOP_TIMEOUT_MS);
+	// A config that sets its own timeout has chosen to wait for its programs.
+	if (!wire_get_uint(message_span(session->trace_config), TRACE_CONFIG_FLUSH_TIMEOUT_MS))
+		wire_uint(&base, TRACE_CONFIG_UNTRUSTED_TIMEOUT_MS, UNTRUSTED_TIMEOUT_MS);
 	buffer_append(&base, session->trace_config.data, session->trace_config.len);
 	wire_string(&base, TRACE_CONFIG_UNIQUE_SESSION_NAME, session->name);
 	if (session->flight_recorder)

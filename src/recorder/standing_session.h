@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "recorder/recording.h"
+#include "recorder/snapshot_queue.h"
 #include "recorder/standing_plan.h"
 #include "recorder/trace_folder.h"
 
@@ -14,9 +15,11 @@ struct standing_session {
 	void *state; // the mode's
 	struct trace_folder folder;
 	struct recording *recording; // NULL while it waits to try again
+	uint64_t unread_count;	     // of the events that were saved before the latest attempt
 	struct timer *retry_timer;
 	struct failure error; // why it last ended by itself
 	bool has_tried, is_leaving;
+	bool has_stopped; // it is leaving, and its recording is kept only for the last snapshots
 	struct standing_session *next;
 };
 
@@ -29,22 +32,18 @@ struct standing_mode {
 	void (*prepare)(struct standing_session *session, struct recording_options *options,
 			struct recording_handler *handler);
 	void (*on_ended)(struct standing_session *session); // after each; may be NULL
-	// True while it is not to be stopped. It calls standing_proceed when that ends. May be
-	// NULL.
-	bool (*is_busy)(const struct standing_session *session);
+	// The session is leaving. True once the mode has nothing left to save from the recording;
+	// until then it calls standing_proceed whenever that may have changed. May be NULL.
+	bool (*wind_up)(struct standing_session *session);
 	// Appends fields of a StandingStatus.
-	void (*describe)(const struct standing_session *session, struct buffer *out);
+	void (*describe)(struct standing_session *session, struct buffer *out);
 };
 
 extern const struct standing_mode continuous_mode, flight_recorder_mode;
 
 void standing_proceed(struct standing *standing);
 
-// Someone who waits for a snapshot. `path` is NULL if no file was kept, and `error` if all went
-// well.
-typedef void snapshot_waiter(void *context, const char *path, const char *error);
-
-// Takes a snapshot, at once or after the one that is being written. A waiter, which may be NULL,
-// is exempt from the rate limit, and is called exactly once.
+// Asks for a snapshot. A waiter, which may be NULL, is exempt from the rate limit, and is called
+// exactly once.
 void flight_recorder_save(struct standing_session *session, const char *cause,
 			  snapshot_waiter *waiter, void *context);

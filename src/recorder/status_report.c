@@ -24,7 +24,8 @@ struct session_view {
 	uint64_t id, uid, elapsed_ms, buffer_bytes, bytes, bytes_per_s, events, events_per_s;
 	uint64_t kernel_lost, producer_lost, overwritten_bytes, discarded_chunks, malformed,
 		unwritten_bytes;
-	uint64_t files, disk_bytes, quota_bytes, snapshots, skipped_triggers;
+	uint64_t files, disk_bytes, quota_bytes, deleted_files, reserved_bytes;
+	uint64_t snapshots, skipped_triggers, pending_triggers;
 };
 
 static void session_view_deinit(struct session_view *view)
@@ -79,6 +80,9 @@ static struct session_view view_of(struct span session, struct span standing)
 		.quota_bytes = known(standing, STANDING_STATUS_QUOTA_BYTES),
 		.snapshots = known(standing, STANDING_STATUS_SNAPSHOTS),
 		.skipped_triggers = known(standing, STANDING_STATUS_SKIPPED_TRIGGERS),
+		.pending_triggers = known(standing, STANDING_STATUS_PENDING_TRIGGERS),
+		.deleted_files = known(standing, STANDING_STATUS_DELETED_FILES),
+		.reserved_bytes = known(standing, STANDING_STATUS_RESERVED_BYTES),
 	};
 	view.bytes_per_s = rate(view.bytes, view.elapsed_ms);
 	view.events_per_s = rate(view.events, view.elapsed_ms);
@@ -184,13 +188,19 @@ static void write_session_text(const struct session_view *view, struct buffer *o
 				 units_bytes(view->bytes_per_s).text);
 	write_losses(view, out);
 	if (view->snapshots != UNKNOWN)
-		text_append_line(out, "  snapshots: %s saved, %s triggers over the rate limit",
+		text_append_line(out,
+				 "  snapshots: %s saved, %s triggers put off by the rate limit, %s "
+				 "pending; %s reserved",
 				 units_count(view->snapshots).text,
-				 units_count(view->skipped_triggers).text);
+				 units_count(view->skipped_triggers).text,
+				 units_count(view->pending_triggers).text,
+				 units_bytes(view->reserved_bytes).text);
 	if (*view->directory)
-		text_append_line(out, "  files: %s in %s, %s of %s", units_count(view->files).text,
-				 view->directory, units_bytes(view->disk_bytes).text,
-				 units_bytes(view->quota_bytes).text);
+		text_append_line(out, "  files: %s in %s, %s of %s; %s deleted",
+				 units_count(view->files).text, view->directory,
+				 units_bytes(view->disk_bytes).text,
+				 units_bytes(view->quota_bytes).text,
+				 units_count(view->deleted_files).text);
 	if (*view->error)
 		text_append_line(out, "  error: %s", view->error);
 }
@@ -256,6 +266,9 @@ static void write_session_json(const struct session_view *view, struct buffer *o
 	put_number(out, "quota_bytes", view->quota_bytes);
 	put_number(out, "snapshots", view->snapshots);
 	put_number(out, "skipped_triggers", view->skipped_triggers);
+	put_number(out, "pending_triggers", view->pending_triggers);
+	put_number(out, "deleted_files", view->deleted_files);
+	put_number(out, "reserved_bytes", view->reserved_bytes);
 	json_close(out, '}');
 }
 

@@ -14,13 +14,13 @@ enum {
 static int check_memory(const struct service *service, uint64_t wanted, uint64_t taken,
 			struct failure *err)
 {
-	if (taken + wanted <= service->max_buffer_bytes)
+	if (taken + wanted <= service->settings.max_buffer_bytes)
 		return 0;
 	return refuse(err,
 		      "this needs %" PRIu64 " KiB of buffers, other sessions have %" PRIu64
 		      ", and the limit is %" PRIu64
 		      "; lower size_kb, or raise the service's --max-buffer-kb",
-		      wanted / 1024, taken / 1024, service->max_buffer_bytes / 1024);
+		      wanted / 1024, taken / 1024, service->settings.max_buffer_bytes / 1024);
 }
 
 int admission_check_room(const struct service *service, uid_t uid, uint64_t buffer_bytes,

@@ -66,6 +66,19 @@ void chunk_store_tidy(struct trace_buffer *buffer, struct sequence *sequence)
 	free(sequence);
 }
 
+static struct share *share_of(struct trace_buffer *buffer, const struct sequence *sequence)
+{
+	return &buffer->shares[sequence->origin.trust];
+}
+
+// NULL if the buffer is empty.
+static struct chunk *oldest_chunk(const struct trace_buffer *buffer)
+{
+	struct chunk *trusted = buffer->shares[TRUSTED].oldest;
+	struct chunk *untrusted = buffer->shares[UNTRUSTED].oldest;
+	return !trusted || (untrusted && untrusted->serial < trusted->serial) ? untrusted : trusted;
+}
+
 // Puts a copy of `model` after `previous` in its sequence, or first if that is NULL.
 static void add_chunk(struct trace_buffer *buffer, struct chunk model, struct chunk *previous)
 {
@@ -76,13 +89,14 @@ static void add_chunk(struct trace_buffer *buffer, struct chunk model, struct ch
 	chunk->next = previous ? previous->next : sequence->first;
 	*(previous ? &previous->next : &sequence->first) = chunk;
 	*(chunk->next ? &chunk->next->previous : &sequence->last) = chunk;
-	chunk->older = buffer->newest;
+	struct share *share = share_of(buffer, sequence);
+	chunk->older = share->newest;
 	chunk->newer = NULL;
-	*(buffer->newest ? &buffer->newest->newer : &buffer->oldest) = chunk;
-	buffer->newest = chunk;
+	*(share->newest ? &share->newest->newer : &share->oldest) = chunk;
+	share->newest = chunk;
 
 	chunk->payload->references++;
-	buffer->used += chunk->payload->size + CHUNK_OVERHEAD;
+	share->used += chunk->payload->size + CHUNK_OVERHEAD;
 	map_set(&buffer->chunks, chunk_key(buffer, sequence, chunk->id), (uintptr_t)chunk);
 }
 
@@ -91,11 +105,12 @@ static void remove_chunk(struct trace_buffer *buffer, struct chunk *chunk)
 	struct sequence *sequence = chunk->sequence;
 	*(chunk->previous ? &chunk->previous->next : &sequence->first) = chunk->next;
 	*(chunk->next ? &chunk->next->previous : &sequence->last) = chunk->previous;
-	*(chunk->older ? &chunk->older->newer : &buffer->oldest) = chunk->newer;
-	*(chunk->newer ? &chunk->newer->older : &buffer->newest) = chunk->older;
+	struct share *share = share_of(buffer, sequence);
+	*(chunk->older ? &chunk->older->newer : &share->oldest) = chunk->newer;
+	*(chunk->newer ? &chunk->newer->older : &share->newest) = chunk->older;
 
 	map_remove(&buffer->chunks, chunk_key(buffer, sequence, chunk->id));
-	buffer->used -= chunk->payload->size + CHUNK_OVERHEAD;
+	share->used -= chunk->payload->size + CHUNK_OVERHEAD;
 	if (--chunk->payload->references == 0)
 		free(chunk->payload);
 	free(chunk);
@@ -107,10 +122,9 @@ void chunk_store_advance(struct trace_buffer *buffer, struct sequence *sequence)
 	remove_chunk(buffer, sequence->first);
 }
 
-// Reading cannot go back, so the oldest chunk's sequence gives up its first one.
-static void evict(struct trace_buffer *buffer, bool is_loss)
+// Reading cannot go back, so a sequence always gives up its first chunk.
+static void evict(struct trace_buffer *buffer, struct sequence *sequence, bool is_loss)
 {
-	struct sequence *sequence = buffer->oldest->sequence;
 	struct chunk *chunk = sequence->first;
 	bool was_read =
 		chunk->id == sequence->next_id && sequence->fragments_read >= chunk->fragment_count;
@@ -163,7 +177,7 @@ struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint6
 	struct trace_buffer *clone = trace_buffer_create(buffer->stats.size, true, NULL);
 	clone->stats = buffer->stats;
 	clone->serial = buffer->serial;
-	clone->is_shut = true;
+	clone->shares[TRUSTED].is_shut = clone->shares[UNTRUSTED].is_shut = true;
 	FOR_EACH_LINKED(sequence, buffer->first) {
 		struct sequence *copy = NULL;
 		FOR_EACH_LINKED(chunk, sequence->first) {
@@ -180,9 +194,30 @@ struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint6
 
 void trace_buffer_clear(struct trace_buffer *buffer)
 {
-	while (buffer->oldest)
-		evict(buffer, false); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
-	buffer->is_shut = false;
+	for (const struct chunk *chunk; (chunk = oldest_chunk(buffer));)
+		evict(buffer, chunk->sequence,
+		      false); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+	buffer->shares[TRUSTED].is_shut = buffer->shares[UNTRUSTED].is_shut = false;
+}
+
+// In a clone the shares are not in the order of arrival, so this looks at each sequence.
+static struct sequence *oldest_sequence(const struct trace_buffer *buffer, enum trust least)
+{
+	struct sequence *oldest = NULL;
+	FOR_EACH_LINKED(sequence, buffer->first)
+		if (sequence->first && sequence->origin.trust >= least &&
+		    (!oldest || sequence->first->serial < oldest->first->serial))
+			oldest = sequence;
+	return oldest;
+}
+
+void trace_buffer_shrink(struct trace_buffer *buffer, uint64_t size)
+{
+	while (trace_buffer_used(buffer) > size) {
+		enum trust least = buffer->shares[UNTRUSTED].used > size / 2 ? UNTRUSTED : TRUSTED;
+		evict(buffer, oldest_sequence(buffer, least),
+		      true); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+	}
 }
 
 static struct sequence *open_sequence(struct trace_buffer *buffer,
@@ -262,6 +297,52 @@ static bool is_repeat(const struct sequence *sequence, const struct chunk *old,
 		((new->flags &CHUNK_INCOMPLETE) && new->fragment_count <= old->fragment_count));
 }
 
+static bool untrusted_exceed_half(const struct trace_buffer *buffer, uint64_t added)
+{
+	return buffer->shares[UNTRUSTED].used + added > buffer->stats.size / 2;
+}
+
+// For a buffer that discards. `replaced` is what an earlier copy of the chunk takes up.
+static bool has_room(struct trace_buffer *buffer, enum trust trust, uint64_t cost,
+		     uint64_t replaced)
+{
+	struct share *untrusted = &buffer->shares[UNTRUSTED];
+	while (!buffer->shares[trust].is_shut) {
+		uint64_t others = trace_buffer_used(buffer) - replaced;
+		if (!others || others + cost <= buffer->stats.size)
+			return true;
+		untrusted->is_shut = true;
+		if (trust == UNTRUSTED || !untrusted_exceed_half(buffer, 0)) {
+			buffer->shares[trust].is_shut = true;
+		} else {
+			// As if the untrusted share had been shut a little earlier.
+			struct sequence *sequence =
+				untrusted->newest->sequence; // NOLINT(clang-analyzer-unix.Malloc):
+							     // it unlinks
+			buffer->stats.chunks_discarded++;
+			remove_chunk(buffer, sequence->last);
+			chunk_store_tidy(buffer, sequence);
+		}
+	}
+	return false;
+}
+
+// For a ring buffer. False if an untrusted chunk is larger than the share that it may claim.
+static bool overwrite(struct trace_buffer *buffer, enum trust trust, uint64_t cost)
+{
+	while (trace_buffer_used(buffer) && trace_buffer_used(buffer) + cost > buffer->stats.size) {
+		const struct chunk *victim =
+			untrusted_exceed_half(buffer, trust == UNTRUSTED ? cost : 0)
+				? buffer->shares[UNTRUSTED].oldest
+				: oldest_chunk(buffer);
+		if (!victim)
+			return false;
+		evict(buffer, victim->sequence,
+		      true); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+	}
+	return true;
+}
+
 void trace_buffer_write(struct trace_buffer *buffer, const struct incoming_chunk *incoming)
 {
 	struct chunk chunk = describe(incoming), *previous;
@@ -271,10 +352,11 @@ void trace_buffer_write(struct trace_buffer *buffer, const struct incoming_chunk
 		return;
 
 	size_t size = used_size(incoming->body, chunk.fragment_count);
-	uint64_t others = buffer->used - (old ? old->payload->size + CHUNK_OVERHEAD : 0);
-	buffer->is_shut |=
-		buffer->discards && others && others + size + CHUNK_OVERHEAD > buffer->stats.size;
-	if (!sequence || buffer->is_shut || size > buffer->stats.size) {
+	enum trust trust = incoming->origin.trust;
+	uint64_t cost = size + CHUNK_OVERHEAD;
+	uint64_t replaced = old ? old->payload->size + CHUNK_OVERHEAD : 0;
+	if (!sequence || (buffer->discards && !has_room(buffer, trust, cost, replaced)) ||
+	    size > buffer->stats.size) {
 		buffer->stats.chunks_discarded++;
 		return;
 	}
@@ -285,10 +367,8 @@ void trace_buffer_write(struct trace_buffer *buffer, const struct incoming_chunk
 		buffer->stats.bytes_written -= old->payload->size;
 		remove_chunk(buffer, old);
 	}
-	while (buffer->oldest && buffer->used + size + CHUNK_OVERHEAD > buffer->stats.size)
-		evict(buffer, true); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
 
-	if (is_before(chunk.id, sequence->next_id) ||
+	if (!overwrite(buffer, trust, cost) || is_before(chunk.id, sequence->next_id) ||
 	    !find_place(buffer, sequence, chunk.id, &previous) ||
 	    !(chunk.payload = malloc(sizeof(struct payload) + size))) {
 		buffer->stats.chunks_discarded++;
@@ -358,5 +438,5 @@ const struct buffer_stats *trace_buffer_stats(const struct trace_buffer *buffer)
 
 uint64_t trace_buffer_used(const struct trace_buffer *buffer)
 {
-	return buffer->used;
+	return buffer->shares[TRUSTED].used + buffer->shares[UNTRUSTED].used;
 }

@@ -16,7 +16,7 @@ enum {
 };
 
 struct chunk {
-	struct chunk *older, *newer;   // in the buffer, by arrival
+	struct chunk *older, *newer;   // in its share, by arrival
 	struct chunk *previous, *next; // in its sequence, by id
 	struct sequence *sequence;
 	struct payload *payload;
@@ -39,12 +39,18 @@ struct sequence {
 	uint64_t gap_since_ms; // 0 unless reading waits for a missing chunk
 };
 
+// The chunks of the trusted producers, or of the others.
+struct share {
+	struct chunk *oldest, *newest;
+	uint64_t used;
+	bool is_shut; // it has overflowed, in a buffer that discards
+};
+
 struct trace_buffer {
 	struct buffer_stats stats;
-	uint64_t used;
-	bool discards, is_shut;
+	bool discards;
 	uint32_t *last_sequence_id;
-	struct chunk *oldest, *newest;
+	struct share shares[TRUST_COUNT];
 	struct sequence *first, *last;
 	// Producers choose the keys, so they are multiplied by an odd secret.
 	uint64_t salt;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "service/admission.h"
 #include "service/flush.h"
+#include "service/held_clone.h"
 #include "service/session.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
@@ -16,6 +17,7 @@
 // While the flush is under way.
 struct clone_request {
 	struct buffer message;
+	uint64_t time_ms; // ages count from here, however long the flush takes
 	int fd;
 };
 
@@ -52,7 +54,7 @@ static uint64_t max_age_ms(struct span request, size_t buffer)
 
 static void copy_buffers(struct session *clone, struct session *original, struct span request)
 {
-	uint64_t now_ms = uv_now(clone->service->loop);
+	uint64_t now_ms = clone->consumer->clone_request->time_ms;
 	for (size_t i = 0; i < original->buffer_count; i++) {
 		uint64_t age_ms = max_age_ms(request, i);
 		struct trace_buffer *copy = trace_buffer_clone(
@@ -114,6 +116,8 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 	note_cause(clone, request);
 	notes_add_clocks(clone);
 	notes_add_event(clone, NOTE_LASTING, TRACING_SERVICE_EVENT_TRACING_DISABLED);
+	if (wire_get_uint(request, REQUEST(IS_HELD)))
+		held_clone_create(clone);
 	return 0;
 }
 
@@ -195,6 +199,8 @@ void clone_start(struct consumer_link *consumer, struct span request, struct tic
 		if (original->config.message->buffers[i]->clear_before_clone)
 			trace_buffer_clear(original->buffers[i].data);
 	consumer->clone_request = xmalloc(sizeof(*consumer->clone_request));
-	*consumer->clone_request = (struct clone_request){ .fd = take_fd(&file_fd) };
+	*consumer->clone_request =
+		(struct clone_request){ .time_ms = uv_now(consumer->service->loop),
+					.fd = take_fd(&file_fd) };
 	buffer_append(&consumer->clone_request->message, request.data, request.size);
 }

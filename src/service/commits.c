@@ -24,7 +24,8 @@ static void store(struct producer_link *producer, uint64_t buffer_id,
 		return;
 	}
 	const struct incoming_chunk chunk = {
-		.origin = { producer->id, producer->peer->uid, (uint32_t)producer->peer->pid, 0 },
+		.origin = { producer->id, producer->peer->uid, (uint32_t)producer->peer->pid,
+			    producer->is_trusted ? TRUSTED : UNTRUSTED, 0 },
 		.header = header,
 		.body = span_from(whole, SMB_CHUNK_HEADER_SIZE),
 		.is_complete = is_complete,
@@ -88,7 +89,7 @@ void commits_apply(struct producer_link *producer, struct span request)
 // For one session, or for all if that is NULL.
 static void scrape(struct producer_link *producer, const struct session *session)
 {
-	if (!producer->wants_scraping || !producer->smb.base)
+	if (!producer->smb.base)
 		return;
 	for (uint32_t page = 0; page < producer->smb.size / producer->smb.page_size; page++) {
 		struct smb_chunk chunk = { .page = page };
@@ -117,7 +118,7 @@ void commits_scrape_session(struct session *session)
 		bool takes_part = false;
 		FOR_EACH(buffer, session->buffers, session->buffer_count)
 			takes_part |= commits_find_buffer(producer, buffer->id) != NULL;
-		if (takes_part)
+		if (takes_part && producer->wants_scraping)
 			scrape(producer, session);
 	}
 }

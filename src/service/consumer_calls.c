@@ -6,6 +6,7 @@
 #include "service/consumer_read.h"
 #include "service/events.h"
 #include "service/flush.h"
+#include "service/held_clone.h"
 #include "service/instances.h"
 #include "service/query.h"
 #include "service/session.h"
@@ -67,8 +68,11 @@ static void disable_tracing(void *state, struct span arguments, struct ticket ti
 
 static void read_buffers(void *state, struct span arguments, struct ticket ticket)
 {
-	(void)arguments;
-	consumer_read_start(state, ticket);
+	struct consumer_link *consumer = state;
+	if (consumer->session && consumer->session->held && !consumer->read)
+		held_clone_rewind(consumer->session,
+				  wire_get_uint(arguments, READ_BUFFERS_REQUEST_KEEP_PERCENT));
+	consumer_read_start(consumer, ticket);
 }
 
 static void free_buffers(void *state, struct span arguments, struct ticket ticket)

@@ -17,7 +17,9 @@ struct flush {
 	uint64_t id;
 	struct session *session;
 	struct flush_request request;
-	struct map awaited; // producer ids
+	struct map awaited;			     // producer ids
+	size_t trusted_count;			     // of those
+	uint64_t deadline_ms, untrusted_deadline_ms; // the second applies once only they are left
 	struct timer *timer;
 	struct flush *next;
 };
@@ -57,6 +59,29 @@ static bool can_flush(const struct instance *instance)
 	       !instance_promises(instance, DATA_SOURCE_DESCRIPTOR_NO_FLUSH);
 }
 
+static void set_timer(struct flush *flush)
+{
+	if (!flush->awaited.count)
+		timer_start(flush->timer, 0);
+	else
+		timer_start_at(flush->timer, flush->trusted_count ? flush->deadline_ms
+								  : flush->untrusted_deadline_ms);
+}
+
+static void set_deadlines(struct flush *flush)
+{
+	const Pb__TraceConfig *config = flush->session->config.message;
+	uint32_t timeout_ms =
+		flush->request.timeout_ms ? flush->request.timeout_ms : config->flush_timeout_ms;
+	if (!timeout_ms)
+		timeout_ms = DEFAULT_TIMEOUT_MS;
+	uint64_t now_ms = uv_now(flush->session->service->loop);
+	flush->deadline_ms = flush->untrusted_deadline_ms = now_ms + timeout_ms;
+	if (config->untrusted_timeout_ms)
+		flush->untrusted_deadline_ms =
+			now_ms + MIN(timeout_ms, config->untrusted_timeout_ms);
+}
+
 bool flush_start(struct session *session, struct flush_request request)
 {
 	size_t waiting = 0;
@@ -74,15 +99,14 @@ bool flush_start(struct session *session, struct flush_request request)
 				 .timer = loop_timer_create(service->loop, on_timer, flush) };
 	session->flushes_requested++;
 	notes_add_event(session, NOTE_FLUSH, TRACING_SERVICE_EVENT_FLUSH_STARTED);
-	FOR_EACH_LINKED(producer, service->producers)
-		if (commands_flush(producer, session, can_flush, flush->id, request.flags))
+	FOR_EACH_LINKED(producer, service->producers) {
+		if (commands_flush(producer, session, can_flush, flush->id, request.flags)) {
 			map_set(&flush->awaited, producer->id, true);
-
-	uint32_t timeout_ms =
-		request.timeout_ms ? request.timeout_ms : session->config.message->flush_timeout_ms;
-	timer_start(flush->timer, !flush->awaited.count ? 0
-				  : timeout_ms		? timeout_ms
-							: DEFAULT_TIMEOUT_MS);
+			flush->trusted_count += producer->is_trusted;
+		}
+	}
+	set_deadlines(flush);
+	set_timer(flush);
 	return true;
 }
 
@@ -93,8 +117,8 @@ void flush_acknowledge(struct producer_link *producer, uint64_t id)
 			if (flush->id > id || !map_get(&flush->awaited, producer->id))
 				continue;
 			map_remove(&flush->awaited, producer->id);
-			if (!flush->awaited.count)
-				timer_start(flush->timer, 0);
+			flush->trusted_count -= producer->is_trusted;
+			set_timer(flush);
 		}
 	}
 }

@@ -33,6 +33,14 @@ bool instances_all_are(const struct session *session, enum instance_state state)
 	return true;
 }
 
+bool instances_trusted_are(const struct session *session, enum instance_state state)
+{
+	FOR_EACH_LINKED(instance, session->instances)
+		if (instance->producer->is_trusted && instance->state != state)
+			return false;
+	return true;
+}
+
 static void set_state(struct instance *instance, enum instance_state state)
 {
 	instance->state = state;

@@ -22,3 +22,4 @@ bool instance_is_running(const struct instance *instance);
 // `field` is a flag of the DataSourceDescriptor.
 bool instance_promises(const struct instance *instance, uint32_t field);
 bool instances_all_are(const struct session *session, enum instance_state state);
+bool instances_trusted_are(const struct session *session, enum instance_state state);

@@ -7,11 +7,12 @@
 #include "ipc/server.h"
 #include "ipc/smb.h"
 #include "service/notes.h"
+#include "service/service.h"
 #include "service/trace_buffer.h"
 
 struct service {
 	uv_loop_t *loop;
-	uint64_t max_buffer_bytes;
+	struct service_settings settings;
 	struct server *producer_server, *consumer_server;
 	struct producer_link *producers;
 	struct session *sessions;
@@ -38,6 +39,7 @@ struct producer_link {
 	struct peer *peer;
 	uint32_t id;
 	char *name, *sdk_version; // NULL until it has introduced itself
+	bool is_trusted;	  // it may give kernel data
 	bool wants_scraping;
 	bool sends_chunks; // in its calls, for want of shared memory
 	struct ticket commands;
@@ -111,7 +113,7 @@ struct session {
 	bool all_started;
 	bool is_concluded; // it has ended, and its file is complete
 	uint32_t duration_ms;
-	uint64_t start_realtime_ns, start_ms;
+	uint64_t start_realtime_ns, start_ms, stop_ms;
 	struct timer *end_timer, *stop_timer, *flush_timer, *clear_timer;
 	struct failure error; // why it ended early; empty if it did not
 
@@ -124,6 +126,7 @@ struct session {
 	bool was_triggered;
 	struct session_file *file; // NULL unless the service writes the trace
 	struct notes notes;
+	struct held_clone *held; // NULL unless it is a clone that can be read again
 
 	uint64_t invalid_packets, flushes_requested, flushes_succeeded, flushes_failed;
 	int final_flush_outcome;

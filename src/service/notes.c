@@ -33,6 +33,13 @@ static void remove_note(struct notes *notes, size_t at)
 		(--notes->count - at) * sizeof(struct note));
 }
 
+void notes_remove(struct notes *notes, enum note_kind kind)
+{
+	for (size_t at = notes->count; at--;)
+		if (notes->items[at].kind == kind)
+			remove_note(notes, at);
+}
+
 void notes_copy(struct notes *to, struct notes *from, bool only_unwritten)
 {
 	to->clocks_ms = from->clocks_ms;
@@ -42,9 +49,9 @@ void notes_copy(struct notes *to, struct notes *from, bool only_unwritten)
 		struct note *copy = APPEND(to->items, to->count);
 		*copy = (struct note){ note->kind, only_unwritten && note->written, { 0 } };
 		buffer_append(&copy->packet, note->packet.data, note->packet.size);
-		if (note->kind == NOTE_TRIGGER && !only_unwritten)
-			remove_note(from, i--);
 	}
+	if (!only_unwritten)
+		notes_remove(from, NOTE_TRIGGER);
 }
 
 // A time of 0 is left out.

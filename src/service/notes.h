@@ -27,6 +27,8 @@ void notes_deinit(struct notes *notes);
 // For a clone. The triggers move to it. With `only_unwritten` it continues what has been read.
 void notes_copy(struct notes *to, struct notes *from, bool only_unwritten);
 
+void notes_remove(struct notes *notes, enum note_kind kind);
+
 // `event` is a TRACING_SERVICE_EVENT_* number.
 void notes_add_event(struct session *session, enum note_kind kind, uint32_t event);
 // `field` of a TracePacket is to hold the message.

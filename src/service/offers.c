@@ -46,11 +46,22 @@ static void describe(struct producer_link *producer, struct offer *offer, struct
 	buffer_append(&offer->descriptor, descriptor.data, descriptor.size);
 }
 
+// Perfetto's prefix for what the kernel reports, and ours.
+static bool gives_kernel_data(const char *name)
+{
+	return text_after(name, "linux.") || text_after(name, "traceferry.");
+}
+
 int offers_add(struct producer_link *producer, struct span descriptor, struct failure *err)
 {
 	AUTO_FREE char *name = wire_get_string(descriptor, DATA_SOURCE_DESCRIPTOR_NAME);
 	if (!*name || strlen(name) > MAX_NAME)
 		return refuse(err, "its name must have from 1 to %d bytes", MAX_NAME);
+	if (gives_kernel_data(name) && !producer->is_trusted)
+		return refuse(err,
+			      "%s is taken only from root and the service's own user, unless the "
+			      "service has --trust-user %u",
+			      name, (unsigned)producer->peer->uid);
 	if (producer->offer_count == MAX_OFFERS)
 		return refuse(err, "a producer may have %d", MAX_OFFERS);
 	if (find_by_id(producer, descriptor))

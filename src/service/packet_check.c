@@ -62,6 +62,42 @@ static bool is_reserved(uint64_t number)
 	}
 }
 
+// What the kernel, the service or the recorder reports. An importer believes these whichever data
+// source wrote them, so it is not enough to guard the sources' names.
+static bool needs_trust(uint64_t number)
+{
+	switch (number) {
+	case TRACE_PACKET_FTRACE_EVENTS:
+	case TRACE_PACKET_FTRACE_STATS:
+	case TRACE_PACKET_PROCESS_TREE:
+	case TRACE_PACKET_PROCESS_STATS:
+	case TRACE_PACKET_SYS_STATS:
+	case TRACE_PACKET_INODE_FILE_MAP:
+	case TRACE_PACKET_SYSTEM_INFO:
+	case TRACE_PACKET_CPU_INFO:
+	case TRACE_PACKET_INTERRUPT_INFO:
+	case TRACE_PACKET_PERF_SAMPLE:
+	case TRACE_PACKET_JOURNALD_EVENT:
+	case TRACE_PACKET_KERNEL_WAKELOCK_DATA:
+	case TRACE_PACKET_GENERIC_KERNEL_TASK_STATE_EVENT:
+	case TRACE_PACKET_GENERIC_KERNEL_CPU_FREQ_EVENT:
+	case TRACE_PACKET_GENERIC_KERNEL_TASK_RENAME_EVENT:
+	case TRACE_PACKET_GENERIC_KERNEL_PROCESS_TREE:
+	case TRACE_PACKET_TRIGGER:
+	case TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER:
+	case TRACE_PACKET_TRACE_UUID:
+	case TRACE_PACKET_REMOTE_CLOCK_SYNC:
+	case TRACE_PACKET_LOST_EVENT_COUNT:
+	case TRACE_PACKET_CPU:
+	case TRACE_PACKET_INSTANCE_NAME:
+	case TRACE_PACKET_COMPLETE_UNTIL:
+	case TRACE_PACKET_UNTRUSTED_SNAPSHOT:
+		return true;
+	default:
+		return false;
+	}
+}
+
 static bool skip_value(struct cursor *cursor, uint64_t type)
 {
 	uint64_t value;
@@ -79,14 +115,14 @@ static bool skip_value(struct cursor *cursor, uint64_t type)
 	}
 }
 
-bool packet_is_acceptable(const struct span *pieces, size_t count)
+bool packet_is_acceptable(const struct span *pieces, size_t count, bool is_trusted)
 {
 	struct cursor cursor = { .next = pieces, .left = spans_size(pieces, count) };
 	if (cursor.left > MAX_PACKET_SIZE)
 		return false;
 	for (uint64_t tag; cursor.left;)
 		if (!take_varint(&cursor, &tag) || is_reserved(tag >> 3) ||
-		    !skip_value(&cursor, tag & 7))
+		    (!is_trusted && needs_trust(tag >> 3)) || !skip_value(&cursor, tag & 7))
 			return false;
 	return true;
 }

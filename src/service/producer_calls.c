@@ -187,9 +187,11 @@ static void activate_triggers(void *state, struct span arguments, struct ticket 
 		peer_refuse(producer->peer, &ticket);
 		return;
 	}
+	uint64_t session_id =
+		wire_get_uint(arguments, ACTIVATE_TRIGGERS_REQUEST_KERNEL_EVENT_SESSION_ID);
 	FOR_EACH_NUMBERED(field, arguments, ACTIVATE_TRIGGERS_REQUEST_TRIGGER_NAMES) {
 		AUTO_FREE char *name = span_to_text(field->bytes);
-		awaited += triggers_activate(producer, name);
+		awaited += triggers_activate(producer, name, session_id);
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_uint(&reply, ACTIVATE_TRIGGERS_RESPONSE_AWAITED_COUNT, awaited);
@@ -202,12 +204,22 @@ static void sync_calls(void *state, struct span arguments, struct ticket ticket)
 	admit(state, ticket);
 }
 
+static bool is_trusted(const struct service *service, const struct peer *peer)
+{
+	const struct numbers *users = &service->settings.trusted_users;
+	FOR_EACH(user, users->items, users->count)
+		if (*user == peer->uid)
+			return true;
+	return peer_is_trusted(peer);
+}
+
 static void *on_connect(void *context, struct peer *peer)
 {
 	struct service *service = context;
 	struct producer_link *producer = xmalloc(sizeof(*producer)), **end = &service->producers;
 	*producer = (struct producer_link){ .service = service,
 					    .peer = peer,
+					    .is_trusted = is_trusted(service, peer),
 					    .id = ++service->last_producer_id };
 	while (*end)
 		end = &(*end)->next;

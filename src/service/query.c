@@ -151,6 +151,8 @@ void query_send_state(struct consumer_link *consumer, struct ticket ticket, bool
 		if (producer->name && !sessions_only)
 			add_producer(&stream, producer);
 	FOR_EACH_LINKED(session, consumer->service->sessions) {
+		if (session->held)
+			continue;
 		count++;
 		started += session->state == SESSION_STARTED;
 		if (consumer->peer->uid != 0 && consumer->peer->uid != session->uid)

@@ -20,7 +20,8 @@ static bool write_packet(void *context, const struct buffered_packet *packet)
 	struct readout *readout = context;
 	size_t cost = spans_size(packet->pieces, packet->count) + PACKET_COST;
 	readout->budget -= MIN(cost, readout->budget);
-	if (!packet_is_acceptable(packet->pieces, packet->count)) {
+	if (!packet_is_acceptable(packet->pieces, packet->count,
+				  packet->origin->trust == TRUSTED)) {
 		readout->session->invalid_packets++;
 		return readout->budget;
 	}

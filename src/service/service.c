@@ -4,12 +4,12 @@
 #include "service/session_file.h"
 #include "service/triggers.h"
 
-struct service *service_create(uv_loop_t *loop, uint64_t max_buffer_bytes)
+struct service *service_create(uv_loop_t *loop, const struct service_settings *settings)
 {
 	struct service *service = xmalloc(sizeof(*service));
 	*service = (struct service){
 		.loop = loop,
-		.max_buffer_bytes = max_buffer_bytes,
+		.settings = *settings,
 		.producer_server = server_create(loop, &producer_calls, service),
 		.consumer_server = server_create(loop, &consumer_calls, service),
 	};

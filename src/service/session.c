@@ -10,6 +10,7 @@
 #include "service/consumer_read.h"
 #include "service/events.h"
 #include "service/flush.h"
+#include "service/held_clone.h"
 #include "service/instances.h"
 #include "service/session_file.h"
 #include "service/triggers.h"
@@ -55,6 +56,7 @@ static void on_stopped(void *context)
 					 instance->offer->name, instance->producer->name,
 					 (int)instance->producer->peer->pid);
 	commits_scrape_session(session);
+	triggers_tell_due(session);
 	session->state = SESSION_ENDED;
 	notes_add_clocks(session);
 	notes_add_event(session, NOTE_LASTING, TRACING_SERVICE_EVENT_TRACING_DISABLED);
@@ -64,12 +66,29 @@ static void on_stopped(void *context)
 		session_conclude(session);
 }
 
+static void notice_stopped(struct session *session)
+{
+	uint32_t untrusted_ms = session->config.message->untrusted_timeout_ms;
+	if (instances_all_are(session, INSTANCE_STOPPED))
+		timer_start(session->stop_timer, 0);
+	else if (untrusted_ms && instances_trusted_are(session, INSTANCE_STOPPED))
+		timer_start_at(session->stop_timer,
+			       session->stop_ms +
+				       MIN(untrusted_ms, session_stop_timeout_ms(session)));
+}
+
+static bool has_started(const struct session *session)
+{
+	return session->config.message->untrusted_timeout_ms
+		       ? instances_trusted_are(session, INSTANCE_STARTED)
+		       : instances_all_are(session, INSTANCE_STARTED);
+}
+
 void session_notice_instances(struct session *session)
 {
-	if (session->state == SESSION_STOPPING && instances_all_are(session, INSTANCE_STOPPED))
-		timer_start(session->stop_timer, 0);
-	if (session->state == SESSION_STARTED && !session->all_started &&
-	    instances_all_are(session, INSTANCE_STARTED)) {
+	if (session->state == SESSION_STOPPING)
+		notice_stopped(session);
+	if (session->state == SESSION_STARTED && !session->all_started && has_started(session)) {
 		session->all_started = true;
 		notes_add_event(session, NOTE_LASTING,
 				TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_STARTED);
@@ -82,6 +101,7 @@ void session_stop(struct session *session)
 	if (session->state > SESSION_STARTED)
 		return;
 	session->state = SESSION_STOPPING;
+	session->stop_ms = uv_now(session->service->loop);
 	timer_stop(session->end_timer);
 	timer_stop(session->flush_timer);
 	timer_stop(session->clear_timer);
@@ -216,8 +236,9 @@ static void apply_to_service(struct session *session)
 	if (config->lockdown_mode)
 		session->service->lockdown =
 			(int)config->lockdown_mode == TRACE_CONFIG_LOCKDOWN_SET;
+	// A held clone records nothing, and has a crash that is yet to be saved.
 	FOR_EACH_LINKED(other, session->service->sessions)
-		if (config->exclusive_prio && other != session)
+		if (config->exclusive_prio && other != session && !other->held)
 			session_destroy(other, "ended by a session with a higher exclusive_prio");
 }
 
@@ -278,6 +299,7 @@ void session_destroy(struct session *session, const char *error)
 	flush_abort_all(session);
 	triggers_disarm(session);
 	session_file_close(session);
+	held_clone_destroy(session);
 	FOR_EACH(buffer, session->buffers, session->buffer_count) {
 		FOR_EACH_LINKED(producer, session->service->producers)
 			map_remove(&producer->buffers, buffer->id);

@@ -2,6 +2,9 @@
 //
 // Each chunk is an allocation of the size that its fragments use, and goes when it has been read.
 // So memory follows what is unread, and a clone costs no copy. Any chunk is safe input.
+//
+// Untrusted producers may use all the room that is free, but in a full buffer only half. So they
+// cannot flush out what the trusted ones wrote.
 #pragma once
 
 #include <stdbool.h>
@@ -22,9 +25,16 @@ struct buffer_stats {
 	uint64_t patches_succeeded, patches_failed, abi_violations, abandoned_packets;
 };
 
+enum trust {
+	TRUSTED,
+	UNTRUSTED,
+	TRUST_COUNT
+};
+
 // What the service knows of a sequence, as opposed to what its producer claims.
 struct packet_origin {
 	uint32_t producer_id, uid, pid;
+	enum trust trust;
 	uint32_t sequence_id; // filled in by the buffer
 };
 
@@ -45,6 +55,8 @@ void trace_buffer_destroy(struct trace_buffer *buffer); // accepts NULL
 // A read-only copy of the unread chunks, without those that arrived before `since_ms`.
 struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint64_t since_ms);
 void trace_buffer_clear(struct trace_buffer *buffer);
+// Drops the oldest chunks until no more than that is used. They count as overwritten.
+void trace_buffer_shrink(struct trace_buffer *buffer, uint64_t size);
 
 void trace_buffer_write(struct trace_buffer *buffer, const struct incoming_chunk *incoming);
 

@@ -29,6 +29,8 @@ struct past_trigger {
 struct pending_trigger {
 	struct session *session;
 	const trigger_rule *rule;
+	bool is_trusted;
+	uint64_t due_ms;
 	struct buffer hit;
 	struct timer *timer;
 	struct pending_trigger *next;
@@ -62,17 +64,28 @@ void triggers_disarm(struct session *session)
 		drop_pending(pending);
 }
 
+static void tell(struct pending_trigger *pending)
+{
+	events_tell_clone_trigger(pending->session, span_of(&pending->hit));
+	drop_pending(pending);
+}
+
+void triggers_tell_due(struct session *session)
+{
+	FOR_EACH_LINKED(pending, session->pending_triggers)
+		if (pending->due_ms <= uv_now(session->service->loop))
+			tell(pending);
+}
+
 static void on_delay_over(void *context)
 {
 	struct pending_trigger *pending = context;
 	const struct consumer_link *consumer = pending->session->consumer;
 	// A consumer that is not reading gets no pile of them.
-	if (consumer && channel_backlog(consumer->peer->channel)) {
+	if (consumer && channel_backlog(consumer->peer->channel))
 		timer_start(pending->timer, BUSY_CONSUMER_MS);
-		return;
-	}
-	events_tell_clone_trigger(pending->session, span_of(&pending->hit));
-	drop_pending(pending);
+	else
+		tell(pending);
 }
 
 // While one waits, more of the same name add nothing to the clone.
@@ -80,12 +93,14 @@ static void plan_clone(struct session *session, const trigger_rule *rule,
 		       const struct producer_link *producer)
 {
 	FOR_EACH_LINKED(pending, session->pending_triggers)
-		if (pending->rule == rule)
+		if (pending->rule == rule && pending->is_trusted == producer->is_trusted)
 			return;
 	struct pending_trigger *pending = xmalloc(sizeof(*pending));
 	*pending = (struct pending_trigger){
 		.session = session,
 		.rule = rule,
+		.is_trusted = producer->is_trusted,
+		.due_ms = uv_now(session->service->loop) + rule->stop_delay_ms,
 		.timer = loop_timer_create(session->service->loop, on_delay_over, pending),
 		.next = session->pending_triggers,
 	};
@@ -97,6 +112,8 @@ static void plan_clone(struct session *session, const trigger_rule *rule,
 	wire_uint(&pending->hit, FIELD(PRODUCER_UID), producer->peer->uid);
 	wire_uint(&pending->hit, FIELD(BOOT_TIME_NS), clock_boot_ns());
 	wire_uint(&pending->hit, FIELD(TRIGGER_DELAY_MS), rule->stop_delay_ms);
+	wire_uint(&pending->hit, FIELD(IS_TRUSTED), producer->is_trusted);
+	wire_uint(&pending->hit, FIELD(IS_KERNEL_EVENT), rule->kernel_event_only != 0);
 #undef FIELD
 	timer_start(pending->timer, rule->stop_delay_ms);
 }
@@ -162,16 +179,29 @@ static bool is_vetoed(const trigger_rule *rule, const struct producer_link *prod
 		count_today(producer->service, or_empty(rule->name)) >= rule->max_per_24_h);
 }
 
-bool triggers_activate(struct producer_link *producer, const char *name)
+static bool may_activate(const struct session *session, const trigger_rule *rule,
+			 bool is_own_kernel_event)
+{
+	if (!rule->kernel_event_only)
+		return session->state <= SESSION_STARTED;
+	// The producer looks for the event a last time as it stops.
+	return is_own_kernel_event && session->state <= SESSION_STOPPING;
+}
+
+bool triggers_activate(struct producer_link *producer, const char *name,
+		       uint64_t kernel_event_session_id)
 {
 	bool is_rationed = false, is_awaited = false;
 	FOR_EACH_LINKED(session, producer->service->sessions) {
-		if (!session->config.trigger_mode || session->state > SESSION_STARTED)
+		if (!session->config.trigger_mode)
 			continue;
+		bool is_own_kernel_event =
+			producer->is_trusted && kernel_event_session_id == session->id;
 		const Pb__TraceConfig__TriggerConfig *list =
 			session->config.message->trigger_config;
 		FOR_EACH(rule, list->triggers, list->n_triggers) {
-			if (!text_equal(or_empty((*rule)->name), name))
+			if (!text_equal(or_empty((*rule)->name), name) ||
+			    !may_activate(session, *rule, is_own_kernel_event))
 				continue;
 			is_awaited = true;
 			if (!is_vetoed(*rule, producer)) {

@@ -30,7 +30,8 @@ bool fuzz_one(struct span input)
 {
 	AUTO(wires_deinit) struct wires wires;
 	wires_init(&wires);
-	struct service *service = service_create(&wires.loop, MAX_BUFFER_BYTES);
+	struct service *service = service_create(
+		&wires.loop, &(struct service_settings){ .max_buffer_bytes = MAX_BUFFER_BYTES });
 	while (input.size) {
 		struct span step = fuzz_take_part(&input);
 		uint8_t choice = fuzz_take_byte(&step);

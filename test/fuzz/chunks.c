@@ -45,8 +45,9 @@ static bool on_packet(void *context, const struct buffered_packet *packet)
 	buffer_append_spans(&joined, packet->pieces, packet->count);
 	struct span whole = span_of(&joined);
 	REQUIRE(whole.size && packet->origin->sequence_id);
-	bool is_acceptable = packet_is_acceptable(packet->pieces, packet->count);
-	REQUIRE(is_acceptable == packet_is_acceptable(&whole, 1));
+	bool is_trusted = packet->origin->trust == TRUSTED;
+	bool is_acceptable = packet_is_acceptable(packet->pieces, packet->count, is_trusted);
+	REQUIRE(is_acceptable == packet_is_acceptable(&whole, 1, is_trusted));
 	packet->pieces[packet->count] = NO_BYTES; // where the service adds its fields
 	if (is_acceptable) {
 		REQUIRE(wire_is_whole(whole));
@@ -61,7 +62,8 @@ static void store(struct run *run, struct smb_chunk_header header, struct span c
 		  bool is_complete)
 {
 	const struct incoming_chunk incoming = {
-		.origin = { .producer_id = run->producer_id },
+		.origin = { .producer_id = run->producer_id,
+			    .trust = run->producer_id % 2 ? TRUSTED : UNTRUSTED },
 		.header = header,
 		.body = span_from(chunk, SMB_CHUNK_HEADER_SIZE),
 		.is_complete = is_complete,

@@ -75,7 +75,7 @@ static void on_bound(void *context)
 	struct consumer_port *port = ((struct clients *)context)->consumer;
 	consumer_port_enable(port, NO_BYTES);
 	consumer_port_flush(port, true);
-	consumer_port_read(port);
+	consumer_port_read(port, 0);
 	consumer_port_get_stats(port);
 	consumer_port_clone(port, NO_BYTES);
 }

@@ -95,7 +95,8 @@ static int run(struct conversion *c, const struct strings *folders, struct outco
 {
 	uint64_t number;
 	random_fill(&number, sizeof(number));
-	AUTO_FREE char *scratch = xasprintf("%s/traceferry-%016" PRIx64, scratch_folder(), number);
+	AUTO_FREE char *scratch =
+		xasprintf("%s/traceferry-%016" PRIx64, file_scratch_folder(), number);
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail(err, errno, "cannot start the reader of CTF");

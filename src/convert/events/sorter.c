@@ -73,8 +73,9 @@ static void store(struct sorter *sorter, struct batch *batch)
 			     ? 0
 			     : fd_write_all(sorter->fd, sorter->filling.data, sorter->filling.size);
 	if (result < 0)
-		sorter->error = fail(&sorter->failure, -result,
-				     "cannot sort the events in %s (set TMPDIR)", scratch_folder());
+		sorter->error =
+			fail(&sorter->failure, -result, "cannot sort the events in %s (set TMPDIR)",
+			     file_scratch_folder());
 	batch->is_stored = true;
 	batch->offset = sorter->file_size;
 	batch->end = sorter->file_size += sorter->filling.size;
@@ -129,7 +130,7 @@ static bool load(struct sorter *sorter, struct batch *batch, size_t size)
 	buffer_reserve(&batch->bytes, wanted + RECORD_SLACK);
 	if (read_at(sorter->fd, batch->offset, wanted, &batch->bytes) < wanted)
 		sorter->error = fail(&sorter->failure, EIO, "cannot read back a file in %s",
-				     scratch_folder());
+				     file_scratch_folder());
 	batch->offset += wanted;
 	return batch->bytes.size >= size;
 }

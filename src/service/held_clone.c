@@ -1,0 +1,50 @@
+#include "service/held_clone.h"
+
+#include "base/cleanup.h"
+
+struct held_clone {
+	struct notes notes;
+	uint64_t invalid_packets;
+	struct trace_buffer *buffers[]; // as many as the session has
+};
+
+void held_clone_create(struct session *clone)
+{
+	notes_remove(&clone->notes, NOTE_TRIGGER);
+	struct held_clone *held = clone->held =
+		xcalloc(1, sizeof(*held) + clone->buffer_count * sizeof(void *));
+	notes_copy(&held->notes, &clone->notes, false);
+	held->invalid_packets = clone->invalid_packets;
+	for (size_t i = 0; i < clone->buffer_count; i++)
+		held->buffers[i] = trace_buffer_clone(clone->buffers[i].data, 0);
+}
+
+void held_clone_destroy(struct session *session)
+{
+	AUTO_FREE struct held_clone *held = TAKE_PTR(session->held);
+	if (!held)
+		return;
+	notes_deinit(&held->notes);
+	for (size_t i = 0; i < session->buffer_count; i++)
+		trace_buffer_destroy(held->buffers[i]);
+}
+
+void held_clone_rewind(struct session *clone, uint64_t keep_percent)
+{
+	struct held_clone *held = clone->held;
+	notes_deinit(&clone->notes);
+	clone->notes = (struct notes){ 0 };
+	notes_copy(&clone->notes, &held->notes, false);
+	clone->invalid_packets = held->invalid_packets;
+
+	struct trace_buffer *fullest = NULL;
+	for (size_t i = 0; i < clone->buffer_count; i++) {
+		trace_buffer_destroy(clone->buffers[i].data);
+		struct trace_buffer *copy = clone->buffers[i].data =
+			trace_buffer_clone(held->buffers[i], 0);
+		if (!fullest || trace_buffer_used(copy) > trace_buffer_used(fullest))
+			fullest = copy;
+	}
+	if (fullest && keep_percent && keep_percent < 100)
+		trace_buffer_shrink(fullest, trace_buffer_used(fullest) * keep_percent / 100);
+}
