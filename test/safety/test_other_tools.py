@@ -1,0 +1,81 @@
+"""Events that another tool has left unread survive our recordings."""
+import re
+
+import pytest
+
+from rig.peers import ftrace, with_buffer
+
+from .conftest import ALICE, FOLDER
+
+THEIRS = [f"theirs{i}" for i in range(500)]
+RECORD = "traceferry record -e ftrace/print"
+MARK = "sh -c 'echo ours >/sys/kernel/tracing/trace_marker'"
+
+
+def markers_in(device, path):
+    return re.findall(r"tracing_mark_write: (.*)", device.run(f"cat {path}"))
+
+
+def saved_path(log):
+    (path,) = re.findall(r"saved in (\S+)", log)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def unread(device):
+    device.run("count 0 theirs 500")
+
+
+def test_a_recording_of_markers_saves_them_beside_its_trace(device):
+    path = saved_path(device.run(f"sudo {RECORD} -o /tmp/out -- {MARK}"))
+    assert markers_in(device, path) == THEIRS and device.trace("/tmp/out").markers == ["ours"]
+    assert path.startswith("/tmp/out") and device.access(path) == (0o600, ALICE, ALICE)
+
+    again = saved_path(device.run(f"mark more; {RECORD} -o /tmp/out -- {MARK}"))
+    assert (markers_in(device, path), markers_in(device, again)) == (THEIRS, ["more"])
+
+
+@pytest.mark.parametrize("output", ["- >/tmp/out", "/dev/null"])
+def test_without_a_file_they_go_among_the_temporary_ones(device, output):
+    path = saved_path(device.run(f"{RECORD} -t 100ms -o {output}"))
+    assert path.startswith("/var/tmp/") and markers_in(device, path) == THEIRS
+
+
+def test_if_they_cannot_be_saved_they_are_left(device):
+    output = device.run(f"TMPDIR=/nowhere fails {RECORD} -t 100ms -o /dev/null")
+    assert output.endswith("status 1") and markers_in(device, "trace") == THEIRS
+
+
+@pytest.mark.parametrize("options", ["", "--libraries", "-p 'vfs_read%return'"])
+def test_other_recordings_leave_them_where_they_are(device, options):
+    device.run(f"traceferry record {options} -o /var/tmp/out -- cat /proc/version")
+    assert markers_in(device, "trace") == THEIRS and device.run("ls /var/tmp") == "out"
+
+
+def test_the_kernels_snapshot_buffer_is_saved_too(device):
+    output = device.run(f"echo 1 >snapshot; {RECORD} -t 100ms -o /tmp/out; echo 0 >snapshot")
+    assert markers_in(device, saved_path(output)) == THEIRS
+
+
+def test_a_standing_session_saves_them_once_and_a_second_reader_needs_no_copy(device):
+    session = 'session { name: "%s" event: "ftrace/print" continuous { } }'
+    device.start(session % "a")
+    device.write("/tmp/config", session % "a" + session % "b")
+    device.run(
+        f"""while [ ! -f /tmp/enough ]; do mark busy; done &
+        kill -HUP {device.pid}; until_true grep -q reloaded /tmp/log
+        traceferry record --system -e ftrace/print -t 100ms -o /tmp/out 2>>/tmp/log
+        touch /tmp/enough; wait"""
+    )
+    path = saved_path(device.run("cat /tmp/log"))
+    assert path.startswith(FOLDER) and markers_in(device, path) == THEIRS
+
+
+def test_a_perfetto_config_gets_a_cleared_buffer_and_the_count_is_logged(device):
+    device.write("/tmp/config", with_buffer(ftrace("ftrace/print") + "duration_ms: 100", 1024))
+    device.run(
+        """traceferry service --background; traceferry producer --background
+        perfetto --txt -c /tmp/config -o /tmp/out"""
+    )
+    assert device.trace("/tmp/out").markers == []
+    assert re.findall(r"(\d+) unread events", device.run("cat /var/syslog")) == ["500"]

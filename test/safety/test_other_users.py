@@ -1,0 +1,217 @@
+"""What another user can and cannot do to root's tracing."""
+import struct
+
+import pytest
+
+from handmade import Capture, PlainKernel
+from rig.peers import ftrace
+
+from .conftest import ALICE, MALLORY, cause, shipped_with, victims
+
+pytestmark = pytest.mark.kernel("forky")
+STRANGERS_SERVICE = """mallory traceferry service --background
+    until_true mallory traceferry status >/dev/null"""
+OOM_TRIGGER = "crash: oom/mark_victim"
+
+
+def kernel_producers(status):
+    return [entry["uid"] for entry in status["producers"] if entry["data_sources"]]
+
+
+def test_roots_producer_refuses_a_strangers_service_and_finds_roots_own(device):
+    device.run(
+        f"""{STRANGERS_SERVICE}
+        traceferry producer 2>/tmp/log & until_true grep -q . /tmp/log"""
+    )
+    assert f"mallory ({MALLORY})" in device.run("cat /tmp/log")
+    assert device.run("mallory traceferry status --json").count("linux.ftrace") == 0
+
+    device.run("traceferry service --background; until_true grep -q connected /tmp/log")
+    assert kernel_producers(device.status()) == [0]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["status", "record --system -t 1s -o /tmp/out", "snapshot s -o /tmp/out", "trigger t"],
+)
+@pytest.mark.parametrize("user", ["", "alice"])
+def test_a_client_refuses_a_strangers_service(device, command, user):
+    output = device.run(
+        f"{STRANGERS_SERVICE}; chmod 666 /tmp/perfetto-*; fails {user} traceferry {command}"
+    )
+    assert f"mallory ({MALLORY})" in output and output.endswith("status 1")
+
+
+def test_a_run_folder_that_anyone_could_have_made_is_checked_too(device):
+    output = device.run(
+        f"""chmod 1777 /run; mallory mkdir /run/perfetto; {STRANGERS_SERVICE}
+        fails traceferry status; chmod 755 /run"""
+    )
+    assert f"mallory ({MALLORY})" in output and output.endswith("status 1")
+
+
+def test_a_service_is_trusted_if_it_is_named_or_the_sudo_users_or_in_a_folder_from_root(device):
+    device.run(
+        f"""pid=$({STRANGERS_SERVICE})
+        PERFETTO_CONSUMER_SOCK_NAME=/tmp/perfetto-consumer traceferry status
+        kill $pid; gone $pid
+        pid=$(alice traceferry service --background); sudo traceferry status; kill $pid; gone $pid
+        mkdir /run/perfetto; chown {MALLORY} /run/perfetto; {STRANGERS_SERVICE}; traceferry status"""
+    )
+
+
+def test_roots_service_has_the_run_folder_while_it_runs(device):
+    pid = device.run("umask 077; traceferry service --background 2>&-")
+    assert device.access("/run/perfetto") == (0o755, 0, 0)
+    assert device.run("ls /run/perfetto").split() == ["traced-consumer.sock", "traced-producer.sock"]
+    # Where a program on the SDK keeps trying that started before.
+    device.run("PERFETTO_PRODUCER_SOCK_NAME=/tmp/perfetto-producer mallory traceferry trigger t")
+    refusal = device.run("fails mallory traceferry service")
+    assert "PERFETTO_CONSUMER_SOCK_NAME" in refusal and refusal.endswith("status 1")
+    device.run(f"kill {pid}; gone {pid}; {STRANGERS_SERVICE}")
+
+
+def test_a_users_flight_recorder_keeps_to_its_own_service_when_roots_appears(device):
+    device.write(
+        "/tmp/config",
+        """directory: "/tmp/own" session { name: "crash" flight_recorder {}
+        trace_config { data_sources { config { name: "linux.system_info" } } } }""",
+    )
+    device.run(
+        """pid=$(alice traceferry service -c /tmp/config --background)
+        traceferry service --background; kill -USR1 $pid; until_true grep -q saved /var/syslog"""
+    )
+    assert device.trace("/tmp/own/*.pftrace").all("cpu_info")
+
+
+@pytest.fixture
+def forged(device, tmp_path):
+    """A folder in place of tracefs, whose pages have OOM kills of pid 4242 that never were."""
+    capture = Capture(tmp_path / "capture")
+    victim = capture.event("oom/mark_victim", ("int pid", "i"))
+    kernel = PlainKernel(capture, device.guest.share / "forged")
+    kernel.write([victim(4242)] * 1000)
+    assert struct.pack("<i", 4242) in (kernel.path / "per_cpu/cpu0/trace_pipe_raw").read_bytes()
+    device.run(f"cp -r /share/forged /tmp; rm -r /share/forged; chown -R {MALLORY} /tmp/forged")
+    return "mallory traceferry producer --tracefs /tmp/forged"
+
+
+def start_producer(device, command):
+    return device.run(
+        f"""{command} 2>/tmp/producer.log & logged 'connected to'; sleep 1
+        for pid in $(pidof traceferry); do
+            if grep -q '^Uid:.{MALLORY}' /proc/$pid/status; then echo $pid; fi
+        done"""
+    )
+
+
+def test_a_users_producer_plants_no_kernel_events(device, forged):
+    device.start()
+    start_producer(device, forged)
+    real = device.oom()
+    device.run("until_true has_files 1")
+    assert [victims(trace) for trace in device.snapshots()] == [[real]]
+    assert kernel_producers(device.status()) == [0]
+    assert f"--trust-user {MALLORY}" in device.run("cat /tmp/producer.log")
+
+
+@pytest.mark.parametrize("user", ["mallory", MALLORY])
+def test_a_user_that_the_service_is_told_to_trust_is_admitted(device, forged, user):
+    device.start(options=f"--trust-user alice --trust-user {user}")
+    start_producer(device, forged)
+    assert victims(device.trace(device.run("traceferry snapshot"))) == [4242] * 1000
+
+
+def test_a_users_producer_running_or_stopped_has_no_effect(device):
+    device.start(shipped_with(session="trace_config { flush_timeout_ms: 3600000 }"))
+    stranger = start_producer(device, "mallory traceferry producer")
+    device.run("traceferry record --system -t 200ms -o /tmp/out")
+    assert device.trace("/tmp/out").named("sched_switch")
+    # With that timeout, waiting for it would outlast the test.
+    device.run(f"kill -STOP {stranger}; timeout 50 traceferry snapshot")
+    device.stop()
+
+
+@pytest.mark.parametrize("user", ["mallory", ""])
+def test_only_the_kernel_fires_a_kernel_event(device, user):
+    device.start()
+    device.run(f"{user} traceferry trigger '{OOM_TRIGGER}'")
+    real = device.oom()
+    device.run("until_true has_files 1")
+    assert device.session()["skipped_triggers"] == 0
+    device.stop()
+    assert [(cause(trace), victims(trace)) for trace in device.snapshots()] == [
+        (OOM_TRIGGER, [real])
+    ]
+
+
+def test_another_session_cannot_fire_it_either(device):
+    device.start()
+    trigger = f"own_instance: true trigger {{ name: '{OOM_TRIGGER}' event: 'sched_process_exec' }}"
+    device.write("/tmp/other", ftrace("sched_process_exec", options=trigger))
+    device.run("traceferry record --system -c /tmp/other -o /tmp/out -- sh -c '/bin/true; sleep 1'")
+    device.stop()
+    assert device.files() == []
+
+
+def test_a_users_trigger_does_not_use_up_the_rate_limit(device):
+    device.start(shipped_with('trigger: "app" min_interval_seconds: 3600'))
+    device.run("mallory traceferry trigger app; until_true has_files 1; sleep 2")
+    real = device.oom()
+    device.run("until_true has_files 2")
+    assert [(cause(trace), victims(trace)) for trace in device.snapshots()] == [
+        ("app", []),
+        (OOM_TRIGGER, [real]),
+    ]
+
+
+def test_a_users_triggers_push_no_crash_out_of_the_quota_also_after_a_restart(device):
+    config = """session { name: "crash" event: "ftrace/print" quota_kb: 1024
+        trace_config { buffers { size_kb: 200 } }
+        flight_recorder { kernel_event: "oom/mark_victim" trigger: "app" min_interval_seconds: 0 }
+    }"""
+    kills = []
+    for _ in range(2):
+        device.start(config)
+        device.run(f"count 0 {'x' * 100} 2500")
+        kills.append(device.oom())
+        device.run("until_true grep -q saved /tmp/log")
+        for number in range(2, 11):
+            device.run(
+                f"""mallory traceferry trigger app
+                has() {{ [ $(grep -c saved /tmp/log) = {number} ]; }}; until_true has"""
+            )
+        deleted = device.session()["deleted_files"]
+        assert deleted == int(device.run("grep -c deleted /tmp/log")) > 0
+        device.stop()
+    traces = device.snapshots()
+    assert [victims(trace) for trace in traces if cause(trace) != "app"] == [[pid] for pid in kills]
+    assert cause(traces[-1]) == "app" and sum(trace.size for trace in traces) <= 1024 << 10
+
+
+PROGRAMS = {
+    "ours": ("traceferry service", "traceferry producer"),
+    "upstream": ("traced", "traced_probes"),
+}
+
+
+@pytest.mark.parametrize("user", ["", f"confined uid {ALICE}"], ids=["root", "user"])
+@pytest.mark.parametrize("producer", PROGRAMS)
+@pytest.mark.parametrize("service", PROGRAMS)
+def test_each_pairing_works_on_the_default_sockets(device, service, producer, user):
+    device.write(
+        "/tmp/config",
+        """buffers { size_kb: 1024 } duration_ms: 500 data_sources { config {
+        name: "linux.sys_stats" sys_stats_config { meminfo_period_ms: 100 } } }""",
+    )
+    device.run(
+        f"""{user} {PROGRAMS[service][0]} 2>&- & echo $! >/tmp/service.pid
+        until_true {user} perfetto --query >/dev/null 2>&1
+        {user} {PROGRAMS[producer][1]} 2>&- & echo $! >/tmp/producer.pid
+        offered() {{ {user} perfetto --query | grep -q linux.sys_stats; }}; until_true offered
+        {user} perfetto --txt -c /tmp/config -o /tmp/upstreams
+        {user} traceferry record --system -c /tmp/config -o /tmp/ours"""
+    )
+    for client in ("upstreams", "ours"):
+        packets = [p for p in device.trace(f"/tmp/{client}").packets if "sys_stats" in p]
+        assert {packet["trusted_uid"] for packet in packets} == {ALICE if user else 0}
