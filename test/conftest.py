@@ -12,6 +12,7 @@ sys.path.insert(0, str(ROOT / "tools"))
 
 from handmade import Capture, PlainKernel  # noqa: E402
 from rig import peers as rig_peers, replay  # noqa: E402
+from standing import Daemon  # noqa: E402
 from support import SANITIZED, missing  # noqa: E402
 
 # No test may reach a service that this machine happens to run.
@@ -109,6 +110,11 @@ def start_service(peers):
 @pytest.fixture
 def kernel(peers, capture):
     return PlainKernel(capture, peers.work / "tracefs")
+
+
+@pytest.fixture
+def daemon(peers, kernel, start_service):
+    return Daemon(peers, kernel, start_service)
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_the_readme_lists_every_page_and_every_link_leads_somewhere():
     pages = sorted(ROOT.glob("docs/*.md"))
     readme = ROOT / "README.md"
     assert [page.name for page in pages if f"(docs/{page.name})" not in readme.read_text()] == []
-    for page in [readme, *pages]:
+    for page in [readme, ROOT / "CHANGELOG.md", *pages]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)

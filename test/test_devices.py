@@ -1,4 +1,5 @@
 """The device profile and the Debian package, in guests that are booted for them."""
+import json
 import pathlib
 import shutil
 
@@ -115,6 +116,9 @@ def test_the_unit_with_standing_sessions(systemd):
     in_guest(systemd, "systemctl start traceferry; sleep 0.5; systemctl reload traceferry")
     trace = Trace(systemd.fetch(in_guest(systemd, "traceferry snapshot")))
     assert "sleep" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
+    assert json.loads(in_guest(systemd, "traceferry status --json"))["sessions"][0][
+        "reserved_bytes"
+    ]
     in_guest(systemd, "traceferry record --system --libraries -o /tmp/out -- systemctl --version")
     assert b"libsystemd-shared" in systemd.fetch("/tmp/out")
 
@@ -126,6 +130,19 @@ def test_the_unit_with_standing_sessions(systemd):
         traceferry snapshot; systemctl stop traceferry""",
     )
     assert in_guest(systemd, "systemctl show -P Result traceferry; ls instances") == "success"
+
+
+@long
+@pytest.mark.xdist_group("systemd")
+def test_the_producers_unit_alone_starts_and_refuses_a_strangers_service(systemd):
+    output = in_guest(
+        systemd,
+        """rm -rf /run/perfetto; echo mallory:x:1001:1001::/:/bin/sh >>/etc/passwd
+        pid=$(su mallory -c 'traceferry service --background')
+        systemctl start traceferry-producer; su mallory -c 'traceferry status --json'
+        systemctl stop traceferry-producer; kill $pid; journalctl -o cat -u traceferry-producer""",
+    )
+    assert '"producers":[]' in output and "mallory (1001)" in output
 
 
 @long

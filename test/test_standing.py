@@ -1,5 +1,4 @@
 """traceferry service -c, with plain files in place of tracefs."""
-import json
 import os
 import resource
 import signal
@@ -7,74 +6,10 @@ import time
 
 import pytest
 
-from rig import replay
 from rig.peers import children, ftrace, wait_until
 from rig.trace import Trace
 from scripted import Producer, chunk, packet, texts
-from support import run
-
-PRINT = 'event: "ftrace/print"'
-
-
-def session(name="s", mode="continuous { flush_period_ms: 100 }", rest=PRINT):
-    return f'session {{ name: "{name}" {mode} {rest} }}\n'
-
-
-def flight(settings="", name="s", rest=PRINT):
-    return session(name, f"flight_recorder {{ {settings} }}", rest + " buffer_kb: 1024")
-
-
-class Daemon:
-    def __init__(self, peers, kernel, start_service):
-        self.peers, self.kernel, self.start_service = peers, kernel, start_service
-        self.config, self.folder = peers.work / "service.cfg", peers.work / "traces"
-
-    def write(self, text):
-        self.config.write_text(f'directory: "traces"\n{text}')
-
-    def start(self, text):
-        self.write(text)
-        self.process = self.start_service("ours", "-c", self.config, "--tracefs", self.kernel.path)
-        return self
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(60) == 0, self.log
-        assert not list(self.folder.glob("*.partial")) and not list(self.peers.work.glob("*.sock*"))
-
-    def reload(self, text, outcome):
-        before = self.log.count(outcome)
-        self.write(text)
-        self.process.send_signal(signal.SIGHUP)
-        wait_until(outcome, lambda: self.log.count(outcome) > before)
-
-    def mark(self, count, padding=0):
-        written = self.kernel.mark(count, padding)
-        producer = children(self.process.pid)["tf-producer"]
-        wait_until("every page was read", lambda: replay.has_read_everything(producer))
-        return written
-
-    def command(self, *arguments):
-        return run(*arguments, env=self.peers.env)
-
-    def sessions(self):
-        status = json.loads(self.command("status", "--json").stdout)
-        return {entry["name"]: entry for entry in status["sessions"]}
-
-    def files(self, name="s"):
-        return sorted(self.folder.glob(f"{name}-0*.pftrace"))
-
-    def markers(self, name="s"):
-        return [text for path in self.files(name) for text in Trace.read(path).markers]
-
-    @property
-    def log(self):
-        return self.peers.log("service")
-
-
-@pytest.fixture
-def daemon(peers, kernel, start_service):
-    return Daemon(peers, kernel, start_service)
+from standing import PRINT, flight, session
 
 
 @pytest.mark.parametrize("compress", ["false", "true"])
@@ -215,14 +150,17 @@ def test_a_flight_recorder_saves_on_command_trigger_and_signal(daemon):
     assert "no session is waiting" in daemon.command("trigger", "crahs").stderr
 
 
-def test_the_rate_limit_counts_what_it_skips_and_spares_the_command(daemon):
+def test_the_rate_limit_counts_what_it_puts_off_and_spares_the_command(daemon):
     daemon.start(flight('trigger: "t" min_interval_seconds: 1000'))
     for _ in range(3):
         daemon.command("trigger", "t")
     daemon.process.send_signal(signal.SIGUSR1)
-    wait_until("three were skipped", lambda: daemon.sessions()["s"]["skipped_triggers"] == 3)
+    wait_until("three were put off", lambda: daemon.sessions()["s"]["skipped_triggers"] == 3)
     assert daemon.command("snapshot", "s").returncode == 0
-    assert len(daemon.files()) == daemon.sessions()["s"]["snapshots"] == 2
+    wait_until("two were saved", lambda: daemon.sessions()["s"]["snapshots"] == 2)
+    assert len(daemon.files()) == 2 and daemon.sessions()["s"]["pending_triggers"] == 3
+    daemon.stop()
+    assert len(daemon.files()) == 3
 
 
 def test_a_snapshot_has_the_last_seconds_and_the_old_names(daemon):

@@ -1,6 +1,6 @@
 """A guest that is set up like a device: several users, a syslog, and nothing else running.
 
-It uses the default sockets, folders and config, which is why it cannot share the other tests' guest.
+It uses the default sockets, folders and config, so it cannot share the other tests' guest.
 """
 import json
 import platform

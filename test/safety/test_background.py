@@ -9,7 +9,9 @@ START = "traceferry service -c /tmp/config --background"
 
 def test_a_trigger_right_after_the_start_is_saved(device):
     device.write("/tmp/config", shipped_with('trigger: "app"'))
-    device.run(f"{START}; traceferry trigger app; until_true has_files 1")
+    # The session's ftrace instance is looked for first, since the shell needs no time for that.
+    device.run(f"{START}; set -- instances/*; [ -d $1 ]; traceferry trigger app")
+    device.run("until_true has_files 1")
     assert [cause(trace) for trace in device.snapshots()] == ["app"]
 
 

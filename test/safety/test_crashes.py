@@ -40,15 +40,14 @@ def test_kills_within_the_interval_share_a_snapshot_that_reaches_back_to_the_fir
 
 @forky
 def test_a_kill_that_is_put_off_outlives_the_ring(device):
-    device.start(
-        shipped_with("min_interval_seconds: 3600", 'event: "ftrace/print" buffer_kb: 256')
-    )
+    device.start(shipped_with("min_interval_seconds: 3600", 'event: "ftrace/print" buffer_kb: 256'))
     device.run("oom; until_true has_files 1")
     kills = []
     for _ in range(2):
         kills.append(int(device.run("sleep 1.5; oom")))
         device.run(f"sleep 0.5; count 0 {'x' * 200} 4000")
-    assert not victims(device.trace(device.run("traceferry snapshot -o /tmp/out 2>&-; echo /tmp/out")))
+    device.run("traceferry snapshot -o /tmp/out")
+    assert not victims(device.trace("/tmp/out"))
     device.stop()
     assert [victims(trace)[-1] for trace in device.snapshots()[1:]] == kills
 
@@ -107,14 +106,16 @@ def test_the_ring_is_saved_when_the_producer_is_killed(device):
 def test_the_oom_killer_takes_the_recorder_last(device):
     device.start()
     pids = f"{device.pid} $(pidof tf-service tf-producer)"
-    assert device.run(f"for pid in {pids}; do cat /proc/$pid/oom_score_adj; done").split() == [
-        "-900"
-    ] * 3
+    assert (
+        device.run(f"for pid in {pids}; do cat /proc/$pid/oom_score_adj; done").split()
+        == ["-900"] * 3
+    )
 
 
 DISKS = {
     "tmpfs": f"mkdir -p {FOLDER}; mount -t tmpfs -o size=4m none {FOLDER}",
-    "ext4": f"mkdir -p {FOLDER}; mount -t ext4 /dev/sda {FOLDER}; rm -rf {FOLDER}/* {FOLDER}/.other",
+    "ext4": f"mkdir -p {FOLDER}; mount -t ext4 /dev/sda {FOLDER}\n"
+    f"find {FOLDER}/ -mindepth 1 -delete",
 }
 # The second part takes the last blocks, which ext4 gives out only in small writes.
 FILL = f"""cat /dev/zero >>{FOLDER}/.other 2>&- || true
@@ -156,7 +157,8 @@ def test_a_snapshot_waits_for_a_disk_that_was_full_from_the_start(device):
 def test_a_continuous_session_loses_no_finished_file_to_another_program(device):
     device.run(DISKS["tmpfs"])
     device.start(
-        'session { name: "s" event: "ftrace/print" continuous { file_kb: 32 flush_period_ms: 100 } }'
+        """session { name: "s" event: "ftrace/print"
+        continuous { file_kb: 32 flush_period_ms: 100 } }"""
     )
     device.run(f"count 0 {'x' * 100} 2000; until_true has_files 3")
     earlier = {path for path in device.files() if path.endswith(".pftrace")}

@@ -56,14 +56,18 @@ def test_a_service_is_trusted_if_it_is_named_or_the_sudo_users_or_in_a_folder_fr
         PERFETTO_CONSUMER_SOCK_NAME=/tmp/perfetto-consumer traceferry status
         kill $pid; gone $pid
         pid=$(alice traceferry service --background); sudo traceferry status; kill $pid; gone $pid
-        mkdir /run/perfetto; chown {MALLORY} /run/perfetto; {STRANGERS_SERVICE}; traceferry status"""
+        mkdir /run/perfetto; chown {MALLORY} /run/perfetto
+        {STRANGERS_SERVICE}; traceferry status"""
     )
 
 
 def test_roots_service_has_the_run_folder_while_it_runs(device):
     pid = device.run("umask 077; traceferry service --background 2>&-")
     assert device.access("/run/perfetto") == (0o755, 0, 0)
-    assert device.run("ls /run/perfetto").split() == ["traced-consumer.sock", "traced-producer.sock"]
+    assert device.run("ls /run/perfetto").split() == [
+        "traced-consumer.sock",
+        "traced-producer.sock",
+    ]
     # Where a program on the SDK keeps trying that started before.
     device.run("PERFETTO_PRODUCER_SOCK_NAME=/tmp/perfetto-producer mallory traceferry trigger t")
     refusal = device.run("fails mallory traceferry service")
