@@ -56,11 +56,12 @@ def test_only_events_that_pass_the_filter_trigger_and_the_rate_is_limited(alone)
         alone.run("sh -c 'kill -USR1 $$' || true; sleep 1.5")
         assert status(alone)["snapshots"] == 0
         alone.run("sh -c 'kill -USR2 $$' || true; until_true grep -q saved /tmp/log")
-        alone.run("sh -c 'kill -USR2 $$' || true; until_true grep -q 'no snapshot' /tmp/log")
+        alone.run("sh -c 'kill -USR2 $$' || true; until_true grep -q 'put off' /tmp/log")
         found = status(alone)
-    assert (found["snapshots"], found["skipped_triggers"]) == (1, 1)
+    assert (found["snapshots"], found["skipped_triggers"], found["pending_triggers"]) == (1, 1, 1)
     assert found["events_per_second"] > 0 and found["loss"]["kernel_events"] == 0
-    (trace,) = traces(alone)
+    _, trace = traces(alone)
+    assert [event.fields["sig"] for event in trace.named("signal_generate")].count(12) == 2
     assert trace.named("sched_switch") and trace.all("process_tree")
 
 
