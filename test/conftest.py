@@ -27,12 +27,20 @@ os.environ["ASAN_OPTIONS"] = "exitcode=99"
 os.environ["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1:exitcode=99"
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="only the tests that need no guest or download"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         mark = item.get_closest_marker("kernel")
         return not mark or item.callspec.params["booted"] == mark.args[0]
 
     items[:] = filter(is_wanted, items)
+    if config.option.quick:
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     for item in items:
         if item.get_closest_marker("long"):
             item.add_marker(pytest.mark.timeout(3600))
@@ -50,8 +58,10 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture(scope="session")
-def fetch():
+def fetch(pytestconfig):
     def fetched(*what):
+        if pytestconfig.option.quick:
+            pytest.skip("needs a download")
         try:
             return rig_peers.fetch(*what)
         except subprocess.CalledProcessError:
@@ -82,9 +92,9 @@ def recorded(tmp_path_factory):
 
 
 @pytest.fixture
-def peers(perfetto, tmp_path_factory):
+def peers(fetch, tmp_path_factory):
     work = tmp_path_factory.mktemp("peers")  # short, for the sockets' sake
-    with rig_peers.peers(perfetto, work) as running:
+    with rig_peers.peers(work, lambda: fetch("perfetto")) as running:
         yield running
     shutil.rmtree(work)
 

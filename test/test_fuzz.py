@@ -9,7 +9,8 @@ from support import run
 TARGETS = sorted(path.stem for path in ROOT.glob("test/fuzz/*.c"))
 RUNS = {"configs": 500, "pages": 300}  # of those whose runs are slow
 
-pytestmark = pytest.mark.xdist_group("fuzz")  # they share a build
+# They share a build of their own.
+pytestmark = [pytest.mark.xdist_group("fuzz"), pytest.mark.slow]
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -28,7 +28,5 @@ def medians(rows: Iterable[Sequence[float]]) -> list[float]:
 
 @contextlib.contextmanager
 def private_peers() -> Iterator[peers.Peers]:
-    with tempfile.TemporaryDirectory() as work, peers.peers(
-        peers.fetch("perfetto"), pathlib.Path(work)
-    ) as running:
+    with tempfile.TemporaryDirectory() as work, peers.peers(pathlib.Path(work)) as running:
         yield running

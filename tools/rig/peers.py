@@ -1,5 +1,6 @@
 """A service and a producer, ours or upstream's, and upstream's consumer, on private sockets."""
 import contextlib
+import functools
 import os
 import pathlib
 import select
@@ -13,6 +14,7 @@ Argument = Union[str, pathlib.Path]
 TIMEOUT_S = 120
 
 
+@functools.cache
 def fetch(*what: str) -> pathlib.Path:
     """The folder that tools/fetch has unpacked something into."""
     return pathlib.Path(
@@ -77,8 +79,8 @@ class Session:
 
 
 class Peers:
-    def __init__(self, perfetto: pathlib.Path, work: pathlib.Path) -> None:
-        self.bin, self.work = perfetto / "bin", work
+    def __init__(self, get_perfetto: Callable[[], pathlib.Path], work: pathlib.Path) -> None:
+        self.get_perfetto, self.work = get_perfetto, work
         self.processes: list[subprocess.Popen[bytes]] = []
         self.env = dict(
             os.environ,
@@ -86,6 +88,11 @@ class Peers:
             PERFETTO_CONSUMER_SOCK_NAME=f"{work}/consumer.sock",
             TRACEFERRY_JOURNAL_DIR=f"{work}/journals",
         )
+
+    @property
+    def bin(self) -> pathlib.Path:
+        """The folder of upstream's programs, which are fetched only if they are used."""
+        return self.get_perfetto() / "bin"
 
     def log(self, name: str) -> str:
         return (self.work / f"{name}.log").read_text(errors="replace")
@@ -137,8 +144,10 @@ class Peers:
 
 
 @contextlib.contextmanager
-def peers(perfetto: pathlib.Path, work: pathlib.Path) -> Iterator[Peers]:
-    running = Peers(perfetto, work)
+def peers(
+    work: pathlib.Path, get_perfetto: Callable[[], pathlib.Path] = lambda: fetch("perfetto")
+) -> Iterator[Peers]:
+    running = Peers(get_perfetto, work)
     try:
         yield running
     finally:
