@@ -173,7 +173,80 @@ else
   sources += files('probe/dwarf_absent.c')
 endif
 
-subdir('convert')
+if get_option('convert').disabled()
+  convert_sources = []
+  convert_cli_sources = files('cli/inspect_absent.c')
+  convert_dependencies = []
+else
+  convert_cli_sources = files('cli/convert.c', 'cli/dump.c', 'cli/inspect.c', 'cli/report.c')
+  convert_sources = files(
+    'convert/capture.c',
+    'reader/conversion.c',
+    'base/scratch.c',
+    'convert/inputs.c',
+    'convert/kernel_buffer.c',
+    'reader/perfetto_file.c',
+    'base/syscall_names.c',
+    'convert/ctf/encoding.c',
+    'convert/ctf/export.c',
+    'convert/ctf/folder.c',
+    'convert/ctf/lttng.c',
+    'convert/ctf/metadata.c',
+    'convert/ctf/out_stream.c',
+    'convert/dat/cursor.c',
+    'convert/dat/dat_file.c',
+    'convert/dat/times.c',
+    'convert/dat/trace_dat.c',
+    'convert/dat/version_6.c',
+    'convert/dat/version_7.c',
+    'reader/bundles.c',
+    'reader/decoder.c',
+    'reader/reader.c',
+    'reader/slices.c',
+    'reader/sorter.c',
+    'reader/threads.c',
+    'reader/track_events.c',
+    'reader/types.c',
+    'reader/values.c',
+    'analysis/filter.c',
+    'analysis/histogram.c',
+    'analysis/kernel_slices.c',
+    'inspect/lines.c',
+    'analysis/schedule.c',
+    'analysis/summary.c',
+    'inspect/summary_json.c',
+    'inspect/summary_text.c',
+  )
+
+  zstd = dependency('libzstd', version: '>=1.4', required: get_option('zstd'))
+  babeltrace = dependency('babeltrace2', required: get_option('ctf'), include_type: 'system')
+
+  convert_sources += files(zlib.found() ? 'wire/unpack/zlib.c' : 'wire/unpack/zlib_absent.c')
+  convert_sources += files(zstd.found() ? 'wire/unpack/zstd.c' : 'wire/unpack/zstd_absent.c')
+  if babeltrace.found()
+    convert_sources += files(
+      'convert/ctf/arguments.c',
+      'convert/ctf/babeltrace.c',
+      'convert/ctf/import.c',
+      'convert/ctf/layout.c',
+      'convert/ctf/mapper.c',
+      'convert/ctf/mapper_functions.c',
+      'convert/ctf/mapper_kernel.c',
+      'convert/ctf/mapper_libraries.c',
+      'convert/ctf/packets.c',
+      'convert/ctf/repair.c',
+      'convert/ctf/streams.c',
+    )
+  else
+    convert_sources += files('convert/ctf/import_absent.c')
+  endif
+
+  # Both are loaded at run time, so only their headers are needed.
+  convert_dependencies = [
+    zstd.partial_dependency(compile_args: true, includes: true),
+    babeltrace.partial_dependency(compile_args: true, includes: true),
+  ]
+endif
 sources += convert_sources
 
 # libdw is loaded at run time, so only its headers are needed.

@@ -1,12 +1,12 @@
 // traceferry dump
 #include <inttypes.h>
 
+#include "analysis/filter.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "cli/cli.h"
 #include "cli/inspect.h"
-#include "convert/inspect/filter.h"
-#include "convert/inspect/lines.h"
+#include "inspect/lines.h"
 
 enum {
 	PRINT_BYTES = 64 << 10

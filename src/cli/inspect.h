@@ -1,7 +1,7 @@
 // What convert, dump and report share.
 #pragma once
 
-#include "convert/events/reader.h"
+#include "reader/reader.h"
 
 // Reads the inputs that follow the options into the reader, and finishes it. Fails if they have no
 // events. The conversion needs only its options.

@@ -1,8 +1,8 @@
 // traceferry report
+#include "analysis/summary.h"
 #include "base/cleanup.h"
 #include "cli/cli.h"
 #include "cli/inspect.h"
-#include "convert/inspect/summary.h"
 
 enum {
 	USUAL_ROWS = 10

@@ -1,7 +1,7 @@
 // Converts a capture: a folder that mirrors tracefs, with the pages that were read from it.
 #pragma once
 
-#include "convert/conversion.h"
+#include "reader/conversion.h"
 
 // Fails only if nothing can be converted.
 int capture_convert(struct conversion *conversion, const char *folder, struct failure *err);

@@ -4,13 +4,13 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/capture.h"
 #include "convert/ctf/import.h"
 #include "convert/dat/dat_file.h"
 #include "convert/dat/trace_dat.h"
-#include "convert/files.h"
-#include "convert/perfetto_file.h"
+#include "reader/perfetto_file.h"
 
 enum {
 	START_SIZE = 4096,

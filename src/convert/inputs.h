@@ -1,7 +1,7 @@
 // Tells each input's kind by its content, and converts them all.
 #pragma once
 
-#include "convert/conversion.h"
+#include "reader/conversion.h"
 
 // Set the conversion's options and consumer, and zero the rest. "-" is standard input. Fails if any
 // input cannot be converted at all.

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "base/heap.h"
 #include "base/text.h"
-#include "convert/heap.h"
 #include "ftrace/selection.h"
 #include "wire/writer.h"
 

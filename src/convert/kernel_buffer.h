@@ -1,9 +1,9 @@
 // One ftrace buffer of a capture or a trace.dat file on its way through the translator.
 #pragma once
 
-#include "convert/conversion.h"
 #include "ftrace/stats.h"
 #include "ftrace/translator.h"
+#include "reader/conversion.h"
 
 struct kernel_buffer {
 	struct sequence sequence;

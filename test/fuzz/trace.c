@@ -2,14 +2,14 @@
 // into packets.
 //
 // Input: a byte that is 0 for the second, and then the trace, or the two parts.
+#include "analysis/summary.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "convert/ctf/encoding.h"
 #include "convert/ctf/packets.h"
-#include "convert/inspect/lines.h"
-#include "convert/inspect/summary.h"
-#include "convert/perfetto_file.h"
+#include "inspect/lines.h"
+#include "reader/perfetto_file.h"
 #include "support/fuzz.h"
 
 struct checker {

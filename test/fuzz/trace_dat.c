@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "convert/events/reader.h"
+#include "reader/reader.h"
 #include "support/fuzz.h"
 #include "wire/reader.h"
 

@@ -1,7 +1,7 @@
 #include "convert/ctf/arguments.h"
 
 #include "base/cleanup.h"
-#include "convert/events/event.h"
+#include "reader/event.h"
 #include "trace_numbers.h"
 #include "wire/varint.h"
 #include "wire/writer.h"

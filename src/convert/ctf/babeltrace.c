@@ -9,8 +9,8 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/scratch.h"
 #include "base/text.h"
-#include "convert/files.h"
 
 struct babeltrace_functions bt;
 

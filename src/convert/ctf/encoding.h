@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "convert/events/event.h"
+#include "reader/event.h"
 
 enum {
 	// Events with a CPU are in streams of the first class, and all others in one of the second.

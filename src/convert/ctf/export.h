@@ -1,7 +1,7 @@
 // Writes events as a CTF 1.8 trace, with LTTng's names and values for the kernel's.
 #pragma once
 
-#include "convert/events/reader.h"
+#include "reader/reader.h"
 
 struct ctf_export;
 

@@ -10,9 +10,9 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/ctf/streams.h"
-#include "convert/files.h"
 #include "wire/file_sink.h"
 #include "wire/reader.h"
 

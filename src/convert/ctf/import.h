@@ -2,7 +2,7 @@
 // input.
 #pragma once
 
-#include "convert/conversion.h"
+#include "reader/conversion.h"
 
 // Each folder has a metadata file. Fails only if nothing can be converted.
 int ctf_import(struct conversion *conversion, const struct strings *folders, struct failure *err);

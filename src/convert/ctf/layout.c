@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "convert/events/event.h"
+#include "reader/event.h"
 
 #define METADATA_MAGIC UINT32_C(0x75d11d57)
 

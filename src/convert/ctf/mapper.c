@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "convert/ctf/lttng.h"
-#include "convert/events/threads.h"
 #include "ftrace/selection.h"
 #include "ftrace/translator.h"
+#include "reader/threads.h"
 #include "wire/varint.h"
 #include "wire/writer.h"
 

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "base/map.h"
-#include "convert/conversion.h"
 #include "convert/ctf/arguments.h"
-#include "convert/events/event.h"
 #include "ftrace/known_events.h"
+#include "reader/conversion.h"
+#include "reader/event.h"
 #include "timeline/tracks.h"
 
 struct symbols;

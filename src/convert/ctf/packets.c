@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/scratch.h"
 #include "convert/ctf/encoding.h"
-#include "convert/files.h"
 
 enum {
 	START_SIZE = 1024, // the most that a packet's header and context may take

@@ -2,8 +2,8 @@
 // one bad event. This makes it folders that have only what it can read.
 #pragma once
 
-#include "convert/conversion.h"
 #include "convert/ctf/layout.h"
+#include "reader/conversion.h"
 
 struct ctf_source {
 	const char *folder;

@@ -5,11 +5,11 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "convert/ctf/mapper.h"
 #include "convert/ctf/repair.h"
-#include "convert/heap.h"
 
 enum {
 	// Each has the metadata read anew.

@@ -4,7 +4,7 @@
 // This runs in a process that ends with it, so neither it nor the mapper frees what it keeps.
 #pragma once
 
-#include "convert/conversion.h"
+#include "reader/conversion.h"
 
 // Repaired copies go under `scratch`, which the caller removes. Fails only if no trace can be
 // opened.

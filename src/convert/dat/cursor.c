@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/file.h"
-#include "convert/files.h"
+#include "base/scratch.h"
 
 enum {
 	WINDOW_SIZE = 64 << 10,

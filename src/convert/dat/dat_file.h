@@ -1,12 +1,12 @@
 // Reads all of a trace.dat file, of version 6 or 7, except the pages themselves.
 #pragma once
 
-#include "convert/conversion.h"
 #include "convert/dat/times.h"
-#include "convert/unpack/unpack.h"
 #include "ftrace/format.h"
 #include "ftrace/kallsyms.h"
 #include "ftrace/stats.h"
+#include "reader/conversion.h"
+#include "wire/unpack/unpack.h"
 
 #define DAT_MAGIC "\x17\x08\x44tracing"
 

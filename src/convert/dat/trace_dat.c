@@ -5,9 +5,9 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/dat/dat_file.h"
-#include "convert/files.h"
 #include "convert/kernel_buffer.h"
 #include "ftrace/selection.h"
 

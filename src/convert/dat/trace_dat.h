@@ -1,7 +1,7 @@
 // Converts a trace.dat file of trace-cmd.
 #pragma once
 
-#include "convert/conversion.h"
+#include "reader/conversion.h"
 
 // The descriptor is borrowed. Fails only if nothing can be converted.
 int trace_dat_convert(struct conversion *conversion, int fd, const char *path, struct failure *err);

@@ -1,0 +1,26 @@
+// Finds the slices that pairs of kernel events make: system calls, interrupts, work items, traced
+// functions and atrace markers.
+#pragma once
+
+#include "base/syscall_names.h"
+#include "reader/event.h"
+#include "reader/slices.h"
+
+// A zeroed struct is ready.
+struct kernel_slices {
+	struct open_slices open;
+	struct syscall_names syscalls;
+	struct buffer name;
+};
+
+struct finished_slice {
+	const char *source; // such as "syscall"
+	struct span name;   // lasts until the next call
+	uint64_t duration;
+};
+
+void kernel_slices_deinit(struct kernel_slices *slices);
+
+// For kernel events and losses. True if the event ends a slice.
+bool kernel_slices_add(struct kernel_slices *slices, const struct event *event, const char *machine,
+		       struct finished_slice *out);

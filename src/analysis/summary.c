@@ -1,0 +1,185 @@
+#include "analysis/summary.h"
+
+#include "base/cleanup.h"
+
+static size_t find_row(struct named_rows *rows, const char *source, struct span name)
+{
+	name.size = MIN(name.size, SUMMARY_MAX_NAME);
+	uint64_t key = hash_bytes(hash_bytes(0, span_of_text(source)), name);
+	size_t place = (size_t)map_get(&rows->places, key);
+	if (place || rows->count > SUMMARY_MAX_KINDS)
+		return (place ? place : rows->count) - 1;
+	bool is_last = rows->count == SUMMARY_MAX_KINDS;
+	*APPEND(rows->items, rows->count) =
+		(struct named_row){ .source = xstrndup(is_last ? "" : source, SUMMARY_MAX_NAME),
+				    .name = is_last ? xstrdup("(all others)")
+						    : span_to_text(name) };
+	map_set(&rows->places, key, rows->count);
+	return rows->count - 1;
+}
+
+static void count_event(struct summary *s, const struct event *event)
+{
+	size_t place = event->type ? (size_t)map_get(&s->rows_by_type, event->type->index) : 0;
+	if (!place) {
+		place = 1 + find_row(&s->types, event->type ? event->type->group : "", event->name);
+		if (event->type)
+			map_set(&s->rows_by_type, event->type->index, place);
+	}
+	s->types.items[place - 1].values.count++;
+	if (!s->events++)
+		s->schedule.start = s->start = event->time;
+	s->end = MAX(s->end, event->time);
+}
+
+static void add_to(struct map *map, uint64_t key, uint64_t amount)
+{
+	uint64_t sum = map_get(map, key) + amount;
+	if (sum)
+		map_set(map, key, sum);
+}
+
+static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
+		       struct event *event)
+{
+	struct summary *s = (struct summary *)consumer;
+	if (event->kind == EVENT_LOSS) {
+		s->gaps++;
+		add_to(event->lost ? &s->lost_by_cpu : &s->uncounted_by_cpu, event->cpu,
+		       MAX(event->lost, 1));
+	} else {
+		count_event(s, event);
+	}
+	struct finished_slice slice = { "track", event->name, event->duration };
+	bool ends_slice = event->has_duration;
+	if (event->kind == EVENT_KERNEL || (event->kind == EVENT_LOSS && !event->is_track_loss)) {
+		schedule_add(&s->schedule, &facts->threads, event);
+		ends_slice = kernel_slices_add(&s->kernel_slices, event, facts->machine, &slice);
+	}
+	if (ends_slice) {
+		size_t index = find_row(&s->slices, slice.source, slice.name);
+		histogram_add(&s->slices.items[index].values, slice.duration);
+	}
+	return true;
+}
+
+void summary_init(struct summary *s, size_t worst_wakeups)
+{
+	*s = (struct summary){ .consumer.take = take_event,
+			       .schedule.worst_limit = MIN(worst_wakeups, SCHEDULE_MAX_WORST) };
+}
+
+static void free_rows(struct named_rows *rows)
+{
+	FOR_EACH(row, rows->items, rows->count) {
+		free(row->source);
+		free(row->name);
+		histogram_deinit(&row->values);
+	}
+	free(rows->items);
+	map_deinit(&rows->places);
+}
+
+void summary_deinit(struct summary *s)
+{
+	free_rows(&s->types);
+	free_rows(&s->slices);
+	free(s->threads.items);
+	free(s->processes.items);
+	schedule_deinit(&s->schedule);
+	map_deinit(&s->rows_by_type);
+	map_deinit(&s->lost_by_cpu);
+	map_deinit(&s->uncounted_by_cpu);
+	kernel_slices_deinit(&s->kernel_slices);
+}
+
+static int larger_first(uint64_t a, uint64_t b)
+{
+	return (a < b) - (a > b);
+}
+
+static int compare_named(const void *a, const void *b)
+{
+	const struct named_row *left = a, *right = b;
+	int order = larger_first(left->values.total, right->values.total);
+	order = order ? order : larger_first(left->values.count, right->values.count);
+	return order ? order : strcmp(left->name, right->name);
+}
+
+static int compare_times(const void *a, const void *b)
+{
+	const struct time_row *left = a, *right = b;
+	int order = larger_first(left->time, right->time);
+	return order ? order : larger_first(right->id, left->id);
+}
+
+static void sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	if (count)
+		qsort(items, count, size, compare);
+}
+
+// A thread whose process is unknown counts as one of its own.
+static void list_times(struct summary *s, const struct threads *threads)
+{
+	AUTO(map_deinit) struct map places = { 0 };
+	for (size_t i = 0; i < s->schedule.thread_count; i++) {
+		const struct thread *thread = threads->items[i];
+		uint64_t time = s->schedule.threads[i].cpu_time;
+		if (!thread->tid || !time)
+			continue;
+		*APPEND(s->threads.items, s->threads.count) =
+			(struct time_row){ thread, thread->tid, thread->name.text, time };
+		uint32_t pid = thread->pid ? thread->pid : thread->tid;
+		const struct thread *leader =
+			pid == thread->tid ? thread : map_get_pointer(&threads->by_id, pid);
+		uint64_t key = leader ? leader->index : (uint64_t)pid << 32;
+		if (!map_get(&places, key)) {
+			const char *name = leader && leader->process_name ? leader->process_name
+					   : leader && leader->name.size  ? leader->name.text
+									  : thread->name.text;
+			*APPEND(s->processes.items, s->processes.count) =
+				(struct time_row){ leader, pid, name, 0 };
+			map_set(&places, key, s->processes.count);
+		}
+		s->processes.items[map_get(&places, key) - 1].time += time;
+	}
+}
+
+// The kernel's counters also cover the gaps whose size no page gives.
+static void count_losses(struct summary *s, const struct trace_facts *facts)
+{
+	for (uint32_t i = 0; i <= TRANSLATOR_MAX_CPUS; i++) {
+		uint32_t cpu = i < TRANSLATOR_MAX_CPUS ? i : NO_CPU;
+		uint64_t marked = map_get(&s->lost_by_cpu, cpu);
+		uint64_t counted = cpu == NO_CPU ? 0 : facts->lost[cpu];
+		s->lost += MAX(marked, counted);
+		s->uncounted_gaps += counted > marked ? 0 : map_get(&s->uncounted_by_cpu, cpu);
+	}
+}
+
+void summary_finish(struct summary *s, const struct trace_facts *facts)
+{
+	schedule_finish(&s->schedule, s->end);
+	list_times(s, &facts->threads);
+	count_losses(s, facts);
+	sort(s->types.items, s->types.count, sizeof(struct named_row), compare_named);
+	sort(s->slices.items, s->slices.count, sizeof(struct named_row), compare_named);
+	sort(s->threads.items, s->threads.count, sizeof(struct time_row), compare_times);
+	sort(s->processes.items, s->processes.count, sizeof(struct time_row), compare_times);
+}
+
+static uint64_t column_start(const struct summary *s, unsigned column)
+{
+	uint64_t duration = s->end - s->start;
+	return duration / SUMMARY_COLUMNS * column +
+	       duration % SUMMARY_COLUMNS * column / SUMMARY_COLUMNS;
+}
+
+int summary_load(const struct summary *s, const struct cpu_schedule *cpu, unsigned column)
+{
+	struct load load = schedule_load(&s->schedule, cpu, column_start(s, column),
+					 column_start(s, column + 1));
+	return load.known ? (int)MIN(200 * (double)load.busy / (double)load.known + 1, 200) / 2
+			  : -1;
+}

@@ -1,9 +1,0 @@
-#include "convert/unpack/unpack.h"
-
-int unpack_zlib(struct span packed, size_t limit, struct buffer *out, struct failure *err)
-{
-	(void)packed, (void)limit;
-	out->size = 0;
-	failure_set(err, 0, "this build cannot read zlib data: configure it with -Dzlib=enabled");
-	return -ENOSYS;
-}

@@ -1,0 +1,282 @@
+#include "inspect/lines.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "ftrace/field_encoders.h"
+#include "reader/threads.h"
+
+enum {
+	// For a number and the punctuation around it.
+	SMALL = 64,
+	NAME_WIDTH = 16,
+	ID_WIDTH = 5,
+};
+
+static const char *const kind_names[] = { "kernel", "begin", "end", "instant", "counter", "loss" };
+
+// Each piece is written between these two calls.
+static ALWAYS_INLINE uint8_t *room(struct buffer *out, size_t size)
+{
+	return LIKELY(out->capacity - out->size >= size + SMALL)
+		       ? out->data + out->size
+		       : buffer_reserve(out, size + SMALL);
+}
+
+static ALWAYS_INLINE void used(struct buffer *out, const uint8_t *end)
+{
+	out->size = (size_t)(end - out->data);
+}
+
+static ALWAYS_INLINE void add(struct buffer *out, const char *text)
+{
+	used(out, mempcpy(room(out, strlen(text)), text, strlen(text)));
+}
+
+static void add_number(struct buffer *out, uint64_t number, bool is_signed)
+{
+	used(out, put_decimal(room(out, 0), number, is_signed));
+}
+
+static void add_padded(struct buffer *out, uint64_t number, size_t width, char padding)
+{
+	uint8_t *at = room(out, width);
+	for (uint64_t limit = 10; --width; limit *= 10)
+		if (number < limit)
+			*at++ = (uint8_t)padding;
+	used(out, put_decimal(at, number, false));
+}
+
+enum text_style {
+	BARE,
+	QUOTED_TEXT,
+	JSON
+};
+
+static NO_INLINE uint8_t *put_unusual(uint8_t *at, struct span *rest, enum text_style style)
+{
+	const uint8_t *next = rest->data;
+	size_t size = text_printable_size(rest->data, rest->size);
+	if (*next == '\\' || (*next == '"' && style != BARE))
+		*at++ = '\\';
+	if (size)
+		at = mempcpy(at, next, size);
+	else if (style != JSON)
+		at += sprintf((char *)at, "\\x%02x", *next);
+	else if (*next == 0xc2 && rest->size > 1 && next[1] >= 0x80 && next[1] < 0xa0)
+		at += sprintf((char *)at, "\\u%04x", next[(size = 2) - 1]);
+	else
+		at += sprintf((char *)at, "\\u%04x", *next < 0x80 ? *next : 0xfffd);
+	*rest = span_from(*rest, MAX(size, 1));
+	return at;
+}
+
+static void add_text(struct buffer *out, struct span text, enum text_style style)
+{
+	uint8_t *at = room(out, strlen("\\u0000") * text.size);
+	*at = '"';
+	at += style != BARE;
+	for (size_t i = 0; i < text.size;) {
+		uint8_t byte = ((const uint8_t *)text.data)[i];
+		if (LIKELY(byte >= ' ' && byte < 0x7f && byte != '\\' && byte != '"')) {
+			*at++ = byte;
+			i++;
+			continue;
+		}
+		struct span rest = span_from(text, i);
+		at = put_unusual(at, &rest, style);
+		i = text.size - rest.size;
+	}
+	*at = '"';
+	used(out, at + (style != BARE));
+}
+
+// With the fewest digits that give the same number back.
+static void add_real(struct buffer *out, double real, bool is_json)
+{
+	if (!isfinite(real)) {
+		add_text(out,
+			 span_of_text(isnan(real) ? "nan"
+				      : real < 0  ? "-inf"
+						  : "inf"),
+			 is_json ? JSON : BARE);
+		return;
+	}
+	char text[32];
+	for (int digits = 15; digits <= 17; digits++) {
+		snprintf(text, sizeof(text), "%.*g", digits, real);
+		if (strtod(text, NULL) == real)
+			break;
+	}
+	add(out, text);
+	if (!strpbrk(text, ".e"))
+		add(out, ".0");
+}
+
+static void add_members(struct buffer *out, const struct event *event, const struct value *first,
+			size_t count, bool has_names, enum text_style style);
+
+static ALWAYS_INLINE void add_value(struct buffer *out, const struct event *event,
+				    const struct value *value, enum text_style style)
+{
+	bool is_json = style == JSON, is_list = value->kind == VALUE_LIST;
+	switch (value->kind) {
+	case VALUE_TEXT:
+		add_text(out, value->text, style);
+		break;
+	case VALUE_BOOL:
+		add(out, value->number ? "true" : "false");
+		break;
+	case VALUE_REAL:
+		add_real(out, value->real, is_json);
+		break;
+	case VALUE_LIST:
+	case VALUE_STRUCT:
+		add(out, is_json && is_list ? "[" : "{");
+		add_members(out, event, event->values + value->first, value->count, !is_list,
+			    is_json ? JSON : QUOTED_TEXT);
+		add(out, is_json && is_list ? "]" : "}");
+		break;
+	default:
+		// Many fields hold a kernel address as a plain integer.
+		if (!is_json && (value->kind == VALUE_ADDRESS ||
+				 (value->kind == VALUE_UNSIGNED && value->number >> 56 == 0xff)))
+			used(out, put_hex(room(out, 0), value->number));
+		else
+			add_number(out, value->number, value->kind == VALUE_SIGNED);
+	}
+}
+
+static void add_members(struct buffer *out, const struct event *event, const struct value *first,
+			size_t count, bool has_names, enum text_style style)
+{
+	bool is_first = true;
+	FOR_EACH(value, first, count) {
+		if (!value->kind)
+			continue;
+		if (style == BARE)
+			add(out, " ");
+		else if (!is_first)
+			add(out, ",");
+		is_first = false;
+		if (has_names) {
+			add_text(out, value->name, style == JSON ? JSON : BARE);
+			add(out, style == JSON ? ":" : "=");
+		}
+		struct value shown = *value;
+		// A marker ends with a newline, which would only be in the way.
+		if (style == BARE && value->kind == VALUE_TEXT && value->text.size)
+			shown.text.size -=
+				((const char *)value->text.data)[value->text.size - 1] == '\n';
+		add_value(out, event, &shown, style);
+	}
+}
+
+static void add_spaces(struct buffer *out, size_t width, size_t taken)
+{
+	uint8_t *at = room(out, width);
+	memset(at, ' ', width);
+	used(out, at + width - MIN(width, taken));
+}
+
+static void add_task(struct buffer *out, const struct event *event)
+{
+	const struct thread *thread = event->thread;
+	struct span name = span_of_text("<...>");
+	if (!event->tid)
+		name = span_of_text("<idle>");
+	else if (thread && thread->name.size)
+		name = (struct span){ thread->name.text, thread->name.size };
+	else if (event->tid == NO_TID && event->track)
+		name = span_of_text(event->track);
+	add_spaces(out, NAME_WIDTH, name.size);
+	add_text(out, name, BARE);
+	add(out, "-");
+	size_t start = out->size;
+	if (event->tid == NO_TID)
+		add(out, "?");
+	else
+		add_number(out, event->tid, false);
+	add_spaces(out, ID_WIDTH, out->size - start);
+}
+
+void line_of_text(struct buffer *out, const struct event *event)
+{
+	if (event->instance) {
+		add_text(out, span_of_text(event->instance), BARE);
+		add(out, ": ");
+	}
+	add_task(out, event);
+	add(out, " [");
+	if (event->cpu == NO_CPU)
+		add(out, "---");
+	else
+		add_padded(out, event->cpu, 3, '0');
+	add(out, "] ");
+	add_padded(out, event->time / NS_PER_S, 5, ' ');
+	add(out, ".");
+	add_padded(out, event->time % NS_PER_S, 9, '0');
+	add(out, ": ");
+	if (event->kind == EVENT_LOSS) {
+		add(out, "[");
+		if (event->lost)
+			add_number(out, event->lost, false);
+		add(out, event->lost ? " events lost]\n" : "events lost]\n");
+		return;
+	}
+	if (event->kind != EVENT_KERNEL && event->kind != EVENT_INSTANT) {
+		add(out, kind_names[event->kind]);
+		add(out, " ");
+	}
+	add_text(out, event->name, BARE);
+	add(out, ":");
+	add_members(out, event, event->values, event->field_count, true, BARE);
+	add(out, "\n");
+}
+
+static ALWAYS_INLINE void add_json_number(struct buffer *out, const char *key, uint64_t number)
+{
+	add(out, key);
+	add_number(out, number, false);
+}
+
+// Unless there is none.
+static ALWAYS_INLINE void add_json_text(struct buffer *out, const char *key, const char *text)
+{
+	if (!text || !*text)
+		return;
+	add(out, key);
+	add_text(out, span_of_text(text), JSON);
+}
+
+void line_of_json(struct buffer *out, const struct event *event)
+{
+	add_json_number(out, "{\"version\":", LINES_JSON_VERSION);
+	add_json_number(out, ",\"time\":", event->time);
+	add_json_text(out, ",\"kind\":", kind_names[event->kind]);
+	add_json_text(out, ",\"instance\":", event->instance);
+	if (event->cpu != NO_CPU)
+		add_json_number(out, ",\"cpu\":", event->cpu);
+	if (event->tid != NO_TID)
+		add_json_number(out, ",\"tid\":", event->tid);
+	if (event->thread && event->thread->pid)
+		add_json_number(out, ",\"pid\":", event->thread->pid);
+	add_json_text(out, ",\"comm\":", event->thread ? event->thread->name.text : NULL);
+	if (event->kind == EVENT_LOSS) {
+		if (event->lost)
+			add_json_number(out, ",\"count\":", event->lost);
+		add(out, "}\n");
+		return;
+	}
+	add_json_text(out, ",\"track\":", event->track);
+	add_json_text(out, ",\"group\":", event->type ? event->type->group : NULL);
+	add(out, ",\"name\":");
+	add_text(out, event->name, JSON);
+	if (event->has_duration)
+		add_json_number(out, ",\"duration\":", event->duration);
+	add(out, ",\"fields\":{");
+	add_members(out, event, event->values, event->field_count, true, JSON);
+	add(out, "}}\n");
+}

@@ -1,0 +1,113 @@
+// The summary for scripts. All times are nanoseconds.
+#include "analysis/summary.h"
+#include "base/json.h"
+
+static void write_histogram(const struct histogram *all, struct buffer *out)
+{
+	json_uint(out, "count", all->count);
+	json_uint(out, "total", all->total);
+	json_uint(out, "min", all->least);
+	json_uint(out, "p50", histogram_percentile(all, 50));
+	json_uint(out, "p90", histogram_percentile(all, 90));
+	json_uint(out, "p99", histogram_percentile(all, 99));
+	json_uint(out, "max", all->most);
+}
+
+static void write_named(const struct named_rows *rows, bool are_slices, size_t top,
+			struct buffer *out)
+{
+	json_open(out, are_slices ? "slices" : "event_types", '[');
+	FOR_EACH(row, rows->items, MIN(rows->count, top)) {
+		json_open(out, NULL, '{');
+		json_string(out, are_slices ? "source" : "group", row->source);
+		json_string(out, "name", row->name);
+		if (are_slices)
+			write_histogram(&row->values, out);
+		else
+			json_uint(out, "count", row->values.count);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_times(const struct time_rows *rows, bool are_threads, size_t top,
+			struct buffer *out)
+{
+	json_open(out, are_threads ? "threads" : "processes", '[');
+	FOR_EACH(row, rows->items, MIN(rows->count, top)) {
+		json_open(out, NULL, '{');
+		json_uint(out, are_threads ? "tid" : "pid", row->id);
+		if (are_threads && row->thread->pid)
+			json_uint(out, "pid", row->thread->pid);
+		json_string(out, "name", row->name);
+		json_uint(out, "cpu_time", row->time);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_cpus(const struct summary *s, struct buffer *out)
+{
+	json_open(out, "cpus", '[');
+	for (size_t i = 0; i < s->schedule.cpu_count; i++) {
+		const struct cpu_schedule *cpu = s->schedule.cpus[i];
+		if (!cpu || !cpu->has_switches)
+			continue;
+		json_open(out, NULL, '{');
+		json_uint(out, "cpu", i);
+		json_uint(out, "known", cpu->total.known);
+		json_uint(out, "busy", cpu->total.busy);
+		json_open(out, "load_percent", '[');
+		for (unsigned column = 0; column < SUMMARY_COLUMNS; column++) {
+			int load = summary_load(s, cpu, column);
+			if (load >= 0)
+				json_uint(out, NULL, (uint64_t)load);
+			else
+				json_string(out, NULL, NULL);
+		}
+		json_close(out, ']');
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_wakeups(const struct schedule *schedule, struct buffer *out)
+{
+	json_open(out, "wakeups", '{');
+	write_histogram(&schedule->latencies, out);
+	json_open(out, "worst", '[');
+	FOR_EACH(wakeup, schedule->worst, schedule->worst_count) {
+		json_open(out, NULL, '{');
+		json_uint(out, "latency", wakeup->latency);
+		json_uint(out, "time", wakeup->time);
+		json_uint(out, "cpu", wakeup->cpu);
+		json_uint(out, "tid", wakeup->thread->tid);
+		json_string(out, "name", wakeup->thread->name.text);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+	json_close(out, '}');
+}
+
+void summary_write_json(const struct summary *s, size_t top, struct buffer *out)
+{
+	json_open(out, NULL, '{');
+	json_uint(out, "version", SUMMARY_JSON_VERSION);
+	json_uint(out, "start", s->start);
+	json_uint(out, "end", s->end);
+	json_uint(out, "duration", s->end - s->start);
+	json_uint(out, "events", s->events);
+	json_open(out, "loss", '{');
+	json_uint(out, "events", s->lost);
+	json_uint(out, "gaps", s->gaps);
+	json_uint(out, "uncounted_gaps", s->uncounted_gaps);
+	json_close(out, '}');
+	write_named(&s->types, false, top, out);
+	write_times(&s->threads, true, top, out);
+	write_times(&s->processes, false, top, out);
+	write_cpus(s, out);
+	write_wakeups(&s->schedule, out);
+	write_named(&s->slices, true, top, out);
+	json_close(out, '}');
+	buffer_append(out, "\n", 1);
+}

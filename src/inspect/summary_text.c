@@ -1,0 +1,147 @@
+// The summary for a terminal of 80 columns that may know only ASCII.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "analysis/summary.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+static struct phrase duration_of(uint64_t ns)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	double value = (double)ns;
+	size_t unit = 0;
+	for (; value >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
+		value /= 1000;
+	struct phrase phrase;
+	int decimals = !unit || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+	snprintf(phrase.text, sizeof(phrase.text), "%.*f %s", decimals, value, units[unit]);
+	return phrase;
+}
+
+static struct phrase moment_of(uint64_t ns)
+{
+	struct phrase phrase;
+	snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
+		 ns % NS_PER_S);
+	return phrase;
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+static void write_heading(struct buffer *out, const char *title, const char *columns)
+{
+	buffer_printf(out, "\n%s\n%s\n", title, columns);
+}
+
+static void write_rest(struct buffer *out, size_t count, size_t top)
+{
+	if (count > top)
+		buffer_printf(out, "  and %s more\n", units_count(count - top).text);
+}
+
+static void write_overview(const struct summary *s, struct buffer *out)
+{
+	buffer_printf(out, "Duration  %s, from %s to %s\nEvents    %s\nLost      ",
+		      duration_of(s->end - s->start).text, moment_of(s->start).text,
+		      moment_of(s->end).text, units_count(s->events).text);
+	if (s->lost)
+		buffer_printf(out, "%s events%s", units_count(s->lost).text,
+			      s->uncounted_gaps ? ", and " : "");
+	if (s->uncounted_gaps)
+		buffer_printf(out, "%s gap%s of unknown size", units_count(s->uncounted_gaps).text,
+			      s->uncounted_gaps == 1 ? "" : "s");
+	buffer_printf(out, "%s\n", s->lost || s->uncounted_gaps ? "" : "nothing");
+}
+
+static void write_types(const struct summary *s, size_t top, struct buffer *out)
+{
+	write_heading(out, "Events by type", "        count   share  event");
+	FOR_EACH(row, s->types.items, MIN(s->types.count, top))
+		text_append_line(out, "%13s %6.1f%%  %s%s%s", units_count(row->values.count).text,
+				 percent(row->values.count, s->events), row->source,
+				 *row->source ? "/" : "", row->name);
+	write_rest(out, s->types.count, top);
+}
+
+static void write_times(const struct summary *s, const char *title, const struct time_rows *rows,
+			size_t top, struct buffer *out)
+{
+	write_heading(out, title, "         time  of a CPU       id  name");
+	FOR_EACH(row, rows->items, MIN(rows->count, top))
+		text_append_line(out, "%13s %8.1f%% %8" PRIu32 "  %s", duration_of(row->time).text,
+				 percent(row->time, s->end - s->start), row->id, row->name);
+	write_rest(out, rows->count, top);
+}
+
+static void write_chart(const struct summary *s, struct buffer *out)
+{
+	buffer_printf(out,
+		      "\nCPU load, %s to a column: _ idle, 1 to 9 tenths, # full, blank unknown\n",
+		      duration_of((s->end - s->start) / SUMMARY_COLUMNS).text);
+	for (size_t i = 0; i < s->schedule.cpu_count; i++) {
+		const struct cpu_schedule *cpu = s->schedule.cpus[i];
+		if (!cpu || !cpu->has_switches)
+			continue;
+		char chart[SUMMARY_COLUMNS + 1] = "";
+		for (unsigned column = 0; column < SUMMARY_COLUMNS; column++) {
+			int load = summary_load(s, cpu, column);
+			chart[column] = " _123456789#"[load < 0 ? 0 : (load + 15) / 10];
+		}
+		buffer_printf(out, "%6zu %6.1f%%  |%s|\n", i,
+			      percent(cpu->total.busy, cpu->total.known), chart);
+	}
+}
+
+static void write_wakeups(const struct schedule *schedule, struct buffer *out)
+{
+	const struct histogram *all = &schedule->latencies;
+	buffer_printf(out, "\nWorst wake-up latencies of %s; the median is %s, p99 %s\n",
+		      units_count(all->count).text, duration_of(histogram_percentile(all, 50)).text,
+		      duration_of(histogram_percentile(all, 99)).text);
+	buffer_printf(out, "      latency              woken at  CPU       id  name\n");
+	FOR_EACH(wakeup, schedule->worst, schedule->worst_count)
+		text_append_line(out, "%13s %21s %4" PRIu32 " %8" PRIu32 "  %s",
+				 duration_of(wakeup->latency).text, moment_of(wakeup->time).text,
+				 wakeup->cpu, wakeup->thread->tid, wakeup->thread->name.text);
+}
+
+static void write_slices(const struct named_rows *slices, size_t top, struct buffer *out)
+{
+	write_heading(out, "Slices",
+		      "     count    total   median      p90      p99      max  slice");
+	FOR_EACH(row, slices->items, MIN(slices->count, top)) {
+		const struct histogram *all = &row->values;
+		bool is_plain =
+			text_equal(row->source, "track") || text_equal(row->source, "syscall");
+		text_append_line(out, "%10s %8s %8s %8s %8s %8s  %s%s%s",
+				 units_count(all->count).text, duration_of(all->total).text,
+				 duration_of(histogram_percentile(all, 50)).text,
+				 duration_of(histogram_percentile(all, 90)).text,
+				 duration_of(histogram_percentile(all, 99)).text,
+				 duration_of(all->most).text, is_plain ? "" : row->source,
+				 is_plain ? "" : " ", row->name);
+	}
+	write_rest(out, slices->count, top);
+}
+
+void summary_write_text(const struct summary *s, size_t top, struct buffer *out)
+{
+	write_overview(s, out);
+	write_types(s, top, out);
+	if (s->threads.count) {
+		write_times(s, "CPU time by thread", &s->threads, top, out);
+		write_times(s, "CPU time by process", &s->processes, top, out);
+		write_chart(s, out);
+	} else {
+		buffer_printf(out, "\nNo CPU times: they need sched_switch events.\n");
+	}
+	if (s->schedule.worst_count)
+		write_wakeups(&s->schedule, out);
+	if (s->slices.count)
+		write_slices(&s->slices, top, out);
+}

@@ -1,0 +1,26 @@
+// Takes the packets of any trace, and hands out its events in the order of their times.
+#pragma once
+
+#include "reader/conversion.h"
+#include "reader/facts.h"
+
+struct event_consumer {
+	// False stops the reading.
+	bool (*take)(struct event_consumer *consumer, struct trace_facts *facts,
+		     struct event *event);
+};
+
+struct event_reader;
+
+// The consumer is borrowed.
+struct event_reader *event_reader_create(struct event_consumer *consumer);
+void event_reader_destroy(struct event_reader *reader); // accepts NULL
+
+struct packet_consumer event_reader_input(struct event_reader *reader);
+
+// Hands out what is left, and marks the conversion if some packets made no sense.
+int event_reader_finish(struct event_reader *reader, struct conversion *conversion,
+			struct failure *err);
+
+struct trace_facts *event_reader_facts(struct event_reader *reader);
+uint64_t event_reader_count(const struct event_reader *reader); // losses are not counted

@@ -1,0 +1,177 @@
+#include "reader/sorter.h"
+
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/scratch.h"
+
+enum {
+	// Below this size, a batch is sorted rather than ended where the time goes back.
+	MIN_BATCH_BYTES = 8 << 10,
+	MEMORY_BYTES = 16 << 20,
+	// A stored batch is read back in pieces, since very many may overlap in time.
+	PIECE_BYTES = 16 << 10,
+};
+
+// Records in order.
+struct batch {
+	struct buffer bytes;
+	size_t taken;
+	bool is_stored;
+	uint64_t offset, end; // of what is still in the file
+};
+
+static void free_batch(struct sorter *sorter, struct batch *batch)
+{
+	if (batch->is_stored)
+		sorter->stored_count--;
+	else
+		sorter->held_bytes -= batch->bytes.capacity;
+	buffer_deinit(&batch->bytes);
+	free(batch);
+}
+
+void sorter_deinit(struct sorter *sorter)
+{
+	FOR_EACH(entry, sorter->batches.entries, sorter->batches.count)
+		free_batch(sorter, entry->item);
+	heap_deinit(&sorter->batches);
+	buffer_deinit(&sorter->filling);
+	if (sorter->has_file)
+		close(sorter->fd);
+}
+
+static void sort_filling(struct sorter *sorter)
+{
+	AUTO(heap_deinit) struct heap order = { 0 };
+	struct buffer *filling = &sorter->filling, sorted = { 0 };
+	for (size_t at = 0; at < filling->size;) {
+		struct record *record = (struct record *)(filling->data + at);
+		heap_push(&order, (struct heap_entry){ record->time, at, record });
+		at += record_stride(record->size);
+	}
+	for (buffer_reserve(&sorted, filling->size + RECORD_SLACK); order.count; heap_pop(&order)) {
+		const struct record *record = order.entries->item;
+		buffer_append(&sorted, record, record_stride(record->size));
+	}
+	buffer_deinit(filling);
+	*filling = sorted;
+}
+
+static void store(struct sorter *sorter, struct batch *batch)
+{
+	if (!sorter->has_file) {
+		sorter->fd = scratch_open(&sorter->failure);
+		sorter->has_file = sorter->fd >= 0;
+		sorter->error = MIN(sorter->fd, 0);
+	}
+	// Once all that it held has been read, the file is used again from the start.
+	if (sorter->has_file && !sorter->stored_count)
+		sorter->file_size = (uint64_t)lseek(sorter->fd, 0, SEEK_SET);
+	int result = sorter->error
+			     ? 0
+			     : fd_write_all(sorter->fd, sorter->filling.data, sorter->filling.size);
+	if (result < 0)
+		sorter->error =
+			fail(&sorter->failure, -result, "cannot sort the events in %s (set TMPDIR)",
+			     file_scratch_folder());
+	batch->is_stored = true;
+	batch->offset = sorter->file_size;
+	batch->end = sorter->file_size += sorter->filling.size;
+	sorter->stored_count++;
+}
+
+static void end_batch(struct sorter *sorter)
+{
+	struct buffer *filling = &sorter->filling;
+	if (sorter->is_disordered)
+		sort_filling(sorter);
+	uint64_t time = ((const struct record *)filling->data)->time;
+	struct batch *batch = xcalloc(1, sizeof(*batch));
+	if (sorter->held_bytes + filling->size > MEMORY_BYTES) {
+		store(sorter, batch);
+	} else if (filling->size < filling->capacity / 2) {
+		buffer_reserve(&batch->bytes, filling->size + RECORD_SLACK);
+		buffer_append(&batch->bytes, filling->data, filling->size);
+	} else {
+		buffer_reserve(filling, RECORD_SLACK);
+		batch->bytes = *filling;
+		*filling = (struct buffer){ 0 };
+	}
+	sorter->held_bytes += batch->bytes.capacity;
+	heap_push(&sorter->batches, (struct heap_entry){ time, sorter->batch_count++, batch });
+	filling->size = 0;
+	sorter->is_disordered = false;
+	sorter->last_time = 0;
+}
+
+void sorter_prepare(struct sorter *sorter, uint64_t time, size_t room)
+{
+	size_t size = sorter->filling.size;
+	bool goes_back = time < sorter->last_time;
+	if (size >= SORTER_BATCH_BYTES ||
+	    (goes_back && !sorter->is_disordered && size >= MIN_BATCH_BYTES))
+		end_batch(sorter);
+	else
+		sorter->is_disordered |= goes_back;
+	size_t usual = sorter->filling.size ? 0 : SORTER_BATCH_BYTES + MIN_BATCH_BYTES;
+	buffer_reserve(&sorter->filling, MAX(record_stride(room), usual));
+}
+
+// Makes sure that `size` bytes are there from the batch's next record on.
+static bool load(struct sorter *sorter, struct batch *batch, size_t size)
+{
+	if (batch->bytes.size - batch->taken >= size)
+		return true;
+	buffer_consume(&batch->bytes, batch->taken);
+	batch->taken = 0;
+	size_t wanted = (size_t)MIN(MAX(size, PIECE_BYTES), batch->end - batch->offset);
+	buffer_reserve(&batch->bytes, wanted + RECORD_SLACK);
+	if (read_at(sorter->fd, batch->offset, wanted, &batch->bytes) < wanted)
+		sorter->error = fail(&sorter->failure, EIO, "cannot read back a file in %s",
+				     file_scratch_folder());
+	batch->offset += wanted;
+	return batch->bytes.size >= size;
+}
+
+// NULL at its end.
+static ALWAYS_INLINE const struct record *head_of(struct sorter *sorter, struct batch *batch)
+{
+	if (LIKELY(!batch->is_stored))
+		return batch->taken < batch->bytes.size
+			       ? (const struct record *)(batch->bytes.data + batch->taken)
+			       : NULL;
+	if (!load(sorter, batch, sizeof(struct record)) ||
+	    !load(sorter, batch,
+		  record_stride(((const struct record *)(batch->bytes.data + batch->taken))->size)))
+		return NULL;
+	return (const struct record *)(batch->bytes.data + batch->taken);
+}
+
+const struct record *sorter_take(struct sorter *sorter, uint64_t until)
+{
+	struct heap *batches = &sorter->batches;
+	if (sorter->has_given) {
+		struct batch *batch = batches->entries->item;
+		const struct record *next = head_of(sorter, batch);
+		if (next) {
+			heap_delay_first(batches, next->time);
+		} else {
+			heap_pop(batches);
+			free_batch(sorter, batch);
+		}
+		sorter->has_given = false;
+	}
+	if (UNLIKELY(sorter->filling.size))
+		end_batch(sorter);
+	if (sorter->error || !batches->count ||
+	    (batches->entries->time >= until && until != UINT64_MAX))
+		return NULL;
+	struct batch *batch = batches->entries->item;
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the batch that was freed has left the heap
+	const struct record *record = head_of(sorter, batch);
+	batch->taken += record ? record_stride(record->size) : 0;
+	sorter->has_given = record;
+	return record;
+}

@@ -1,0 +1,223 @@
+#include "reader/types.h"
+
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "ftrace/field_types.h"
+#include "ftrace/known_events.h"
+#include "trace_numbers.h"
+#include "wire/reader.h"
+
+enum {
+	MAX_BYTES = 64 << 20,
+	// Perfetto's messages have no field for a function's name, so it gets a number above
+	// theirs.
+	FIRST_SYMBOL_NUMBER = 256,
+};
+
+void event_types_deinit(struct event_types *types)
+{
+	FOR_EACH(place, types->items, types->count) {
+		struct event_type *type = *place;
+		FOR_EACH(field, type->fields, type->field_count)
+			free(field->name);
+		free(type->fields);
+		free(type->blank);
+		free(type->by_number);
+		free(type->group);
+		free(type->name);
+		buffer_deinit(&type->descriptor);
+		free(type);
+	}
+	free(types->items);
+	map_deinit(&types->by_number);
+	map_deinit(&types->by_descriptor);
+}
+
+// Takes both names over.
+static struct event_type *add_type(struct event_types *types, char *group, char *name)
+{
+	struct event_type *type = xcalloc(1, sizeof(*type));
+	type->group = group;
+	type->name = name;
+	type->name_size = strlen(name);
+	type->index = (uint32_t)types->count;
+	return *APPEND(types->items, types->count) = type;
+}
+
+// Takes the field's name over.
+static void add_field(struct event_type *type, struct type_field field, uint64_t size)
+{
+	if (field.number > TYPE_MAX_FIELDS || type_field_numbered(type, field.number)) {
+		free(field.name);
+		return;
+	}
+	size_t count = type->field_count;
+	*APPEND(type->blank, count) =
+		(struct value){ .name = span_of_text(field.name),
+				.size = size == 1 || size == 2 || size == 4 ? (uint8_t)size : 8 };
+	*APPEND(type->fields, type->field_count) = field;
+	while (type->number_count <= field.number)
+		*APPEND(type->by_number, type->number_count) = 0;
+	type->by_number[field.number] = (uint16_t)type->field_count;
+}
+
+static int16_t index_of(const struct event_type *type, const char *name)
+{
+	FOR_EACH(field, type->fields, type->field_count)
+		if (name && text_equal(field->name, name))
+			return (int16_t)(field - type->fields);
+	return -1;
+}
+
+static struct event_type *finish_type(struct event_types *types, struct event_type *type)
+{
+#define AS_ROW(id, group, name, ...) { ROLE_##id, group, name, { __VA_ARGS__ } },
+	static const struct {
+		enum event_role role;
+		const char *group, *name, *operands[ROLE_MAX_OPERANDS];
+	} roles[] = { EVENT_ROLES(AS_ROW) };
+	FOR_EACH(row, roles, ARRAY_SIZE(roles)) {
+		if (!text_equal(row->name, type->name) ||
+		    (*type->group && !text_equal(row->group, type->group)))
+			continue;
+		type->role = row->role;
+		for (int i = 0; i < ROLE_MAX_OPERANDS; i++)
+			type->operands[i] = index_of(type, row->operands[i]);
+	}
+	FOR_EACH(twin, type->fields, type->field_count) {
+		if (twin->kind != VALUE_TEXT || !text_ends_with(twin->name, "_symbol"))
+			continue;
+		AUTO_FREE char *name = xstrndup(twin->name, strlen(twin->name) - strlen("_symbol"));
+		int index = index_of(type, name);
+		if (index >= 0 && type->fields[index].kind == VALUE_UNSIGNED) {
+			type->fields[index].symbol_number = twin->number;
+			type->has_symbols = true;
+		}
+	}
+	types->bytes += sizeof(*type) + 2 * type->descriptor.size + 2 * type->number_count +
+			type->field_count * (sizeof(struct value) + sizeof(struct type_field));
+	return type;
+}
+
+static bool has_room(const struct event_types *types)
+{
+	return types->count < TYPES_MAX && types->bytes < MAX_BYTES;
+}
+
+static bool points_at_code(const struct known_field *field)
+{
+	static const char *const names[] = { "function", "func", "caller", "shrink", "location" };
+	FOR_EACH(name, names, ARRAY_SIZE(names))
+		if (field->target == TO_UINT64 && text_equal(*name, field->name))
+			return true;
+	return false;
+}
+
+static void add_known_fields(struct event_type *type, const struct known_event *known)
+{
+	FOR_EACH(field, known->fields, known->field_count) {
+		struct type_field made = { .name = xstrdup(field->name), .number = field->number };
+		made.kind = field->target == TO_STRING		    ? VALUE_TEXT
+			    : field->target & (TO_INT32 | TO_INT64) ? VALUE_SIGNED
+								    : VALUE_UNSIGNED;
+		made.form = field->target == TO_BYTES	   ? FORM_BYTES
+			    : field->target == TO_REPEATED ? FORM_REPEATED
+							   : FORM_PLAIN;
+		add_field(type, made,
+			  made.form == FORM_BYTES		   ? 1
+			  : field->target & (TO_INT32 | TO_UINT32) ? 4
+								   : 8);
+	}
+	FOR_EACH(field, known->fields, known->field_count)
+		if (points_at_code(field))
+			add_field(type,
+				  (struct type_field){ .name = xasprintf("%s_symbol", field->name),
+						       .number = FIRST_SYMBOL_NUMBER +
+								 (uint32_t)field->number,
+						       .kind = VALUE_TEXT },
+				  0);
+}
+
+static struct event_type *make_numbered(struct event_types *types, uint32_t number)
+{
+	size_t count;
+	const struct known_event *all = known_events(&count);
+	FOR_EACH(known, all, count) {
+		if (known->number != number)
+			continue;
+		struct event_type *type =
+			add_type(types, xstrdup(known->group), xstrdup(known->name));
+		add_known_fields(type, known);
+		return type;
+	}
+	if (number != FTRACE_EVENT_KPROBE_EVENT)
+		return add_type(types, xstrdup(""), xasprintf("unknown_event_%" PRIu32, number));
+	struct event_type *type = add_type(types, xstrdup("kprobes"), xstrdup("kprobe_event"));
+	add_field(type,
+		  (struct type_field){ .name = xstrdup("name"),
+				       .number = KPROBE_EVENT_NAME,
+				       .kind = VALUE_TEXT },
+		  0);
+	add_field(type,
+		  (struct type_field){ .name = xstrdup("type"),
+				       .number = KPROBE_EVENT_TYPE,
+				       .kind = VALUE_UNSIGNED },
+		  1);
+	return type;
+}
+
+struct event_type *event_types_numbered(struct event_types *types, uint32_t number)
+{
+	struct event_type *type = map_get_pointer(&types->by_number, number);
+	if (type || !has_room(types))
+		return type;
+	type = finish_type(types, make_numbered(types, number));
+	map_set(&types->by_number, number, (uintptr_t)type);
+	return type;
+}
+
+static void add_described_field(struct event_type *type, struct span described)
+{
+#define GET(name) wire_get_uint(described, FIELD_DESCRIPTOR_PROTO_##name)
+	struct type_field field = { .name = wire_get_string(described, FIELD_DESCRIPTOR_PROTO_NAME),
+				    .number = (uint32_t)MIN(GET(NUMBER), UINT32_MAX),
+				    .fixed_length = (uint32_t)GET(FIXED_LENGTH) };
+	uint64_t wire = GET(TYPE), shape = GET(SHAPE), size = GET(INTEGER_SIZE);
+#undef GET
+	if (wire == FIELD_DESCRIPTOR_PROTO_TYPE_BYTES) {
+		field.kind = VALUE_UNSIGNED;
+		field.form = FORM_BYTES;
+		size = 1;
+	} else if (wire == FIELD_DESCRIPTOR_PROTO_TYPE_STRING) {
+		field.kind = shape == FIELD_DESCRIPTOR_PROTO_SHAPE_UNSIGNED_LIST ? VALUE_UNSIGNED
+			     : shape == FIELD_DESCRIPTOR_PROTO_SHAPE_SIGNED_LIST ? VALUE_SIGNED
+										 : VALUE_TEXT;
+		field.form = shape ? FORM_SPELT_LIST : FORM_PLAIN;
+	} else if (wire == FIELD_DESCRIPTOR_PROTO_TYPE_INT64) {
+		field.kind = VALUE_SIGNED;
+	} else {
+		field.kind = shape ? VALUE_ADDRESS : VALUE_UNSIGNED;
+	}
+	add_field(type, field, size);
+}
+
+struct event_type *event_types_described(struct event_types *types, struct span group,
+					 struct span descriptor)
+{
+	uint64_t key = hash_bytes(hash_bytes(0, group), descriptor);
+	struct event_type *type = map_get_pointer(&types->by_descriptor, key);
+	if (type && span_equal(span_of(&type->descriptor), descriptor))
+		return type;
+	if (!has_room(types))
+		return NULL;
+	type = add_type(types, span_to_text(group),
+			wire_get_string(descriptor, DESCRIPTOR_PROTO_NAME));
+	buffer_append(&type->descriptor, descriptor.data, descriptor.size);
+	types->bytes += group.size;
+	FOR_EACH_NUMBERED(field, descriptor, DESCRIPTOR_PROTO_FIELD)
+		add_described_field(type, field->bytes);
+	map_set(&types->by_descriptor, key, (uintptr_t)type);
+	return finish_type(types, type);
+}

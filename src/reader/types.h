@@ -1,0 +1,56 @@
+// The types of the kernel events that a trace has: Perfetto's own messages, and self-described
+// ones.
+#pragma once
+
+#include "base/map.h"
+#include "reader/event.h"
+
+enum {
+	TYPES_MAX = 1 << 16,
+	TYPE_MAX_FIELDS = 2047
+};
+
+enum field_form {
+	FORM_PLAIN,
+	FORM_SPELT_LIST, // {7,8,9} or {"a","b"}
+	FORM_BYTES,
+	FORM_REPEATED,
+};
+
+struct type_field {
+	char *name;
+	uint32_t number;
+	uint8_t kind; // enum value_kind; of the elements, unless the form is plain
+	uint8_t form; // enum field_form
+	uint32_t fixed_length;
+	// If the value may be the id of an interned function, the number of the field for its name.
+	uint32_t symbol_number;
+};
+
+// A zeroed struct is empty.
+struct event_types {
+	struct event_type **items;
+	size_t count, bytes;
+	struct map by_number, by_descriptor;
+};
+
+void event_types_deinit(struct event_types *types);
+
+// These give NULL past the limits. The first takes a field number of FtraceEvent, and makes a type
+// without fields for one that is unknown.
+struct event_type *event_types_numbered(struct event_types *types, uint32_t number);
+struct event_type *event_types_described(struct event_types *types, struct span group,
+					 struct span descriptor);
+
+// One more than the field's index, or 0.
+static inline size_t type_field_place(const struct event_type *type, uint64_t number)
+{
+	return number < type->number_count ? type->by_number[number] : 0;
+}
+
+static inline const struct type_field *type_field_numbered(const struct event_type *type,
+							   uint64_t number)
+{
+	size_t place = type_field_place(type, number);
+	return place ? &type->fields[place - 1] : NULL;
+}
