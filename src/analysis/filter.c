@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "reader/threads.h"
 
 enum {

@@ -10,8 +10,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/users.h"
-#include "ftrace/kallsyms.h"
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
+#include "symbols/kallsyms.h"
 
 // From Linux 5.8 and 5.9, which the headers may predate.
 enum {

@@ -4,7 +4,7 @@
 #include <getopt.h>
 
 #include "base/failure.h"
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 
 enum {
 	STATUS_DONE = 0,

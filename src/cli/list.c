@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/cli.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "producer/producer.h"
 #include "recorder/config_check.h"
 

@@ -7,7 +7,7 @@
 #include "cli/probe_listings.h"
 #include "cli/probe_target.h"
 #include "cli/table.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "probe/install.h"
 #include "probe/read_back.h"
 #include "wire/message.h"

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/table.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "probe/read_back.h"
 #include "probe/sdt.h"
 #include "probe/sites.h"

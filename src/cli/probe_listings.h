@@ -1,7 +1,7 @@
 // What `traceferry probe` can list. Each returns an exit status.
 #pragma once
 
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 #include "probe/target.h"
 
 int probe_list_existing(const struct tracefs *top, const char *pattern, bool as_json);

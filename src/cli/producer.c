@@ -8,8 +8,8 @@
 #include "cli/capabilities.h"
 #include "cli/cli.h"
 #include "cli/daemon.h"
-#include "ftrace/control.h"
-#include "ftrace/recovery.h"
+#include "ftrace/control/control.h"
+#include "ftrace/control/recovery.h"
 #include "ipc/address.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include "cli/cli.h"
 #include "cli/daemon.h"
 #include "cli/helper.h"
-#include "ftrace/recovery.h"
+#include "ftrace/control/recovery.h"
 #include "recorder/config_check.h"
 #include "recorder/standing.h"
 #include "recorder/trace_folder.h"

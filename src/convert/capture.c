@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "convert/kernel_buffer.h"
-#include "ftrace/page_reader.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/page_reader.h"
+#include "ftrace/control/selection.h"
 
 // Interned symbols last for one pass, so this bounds their memory. Our own reader has to hold a
 // pass of each CPU, and gets shorter ones.

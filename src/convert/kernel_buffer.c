@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/heap.h"
 #include "base/text.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "wire/writer.h"
 
 void kernel_buffer_init(struct kernel_buffer *buffer, struct conversion *c, const char *name,

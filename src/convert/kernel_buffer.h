@@ -1,8 +1,8 @@
 // One ftrace buffer of a capture or a trace.dat file on its way through the translator.
 #pragma once
 
-#include "ftrace/stats.h"
-#include "ftrace/translator.h"
+#include "ftrace/control/stats.h"
+#include "ftrace/translate/translator.h"
 #include "reader/conversion.h"
 
 struct kernel_buffer {

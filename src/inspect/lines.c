@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "ftrace/field_encoders.h"
+#include "ftrace/translate/field_encoders.h"
 #include "reader/threads.h"
 
 enum {

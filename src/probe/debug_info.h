@@ -5,7 +5,7 @@
 #include "base/string_list.h"
 #include "options.pb-c.h"
 #include "probe/definition.h"
-#include "probe/symbols.h"
+#include "symbols/symbol_table.h"
 
 struct debug_info;
 struct target;

@@ -10,9 +10,9 @@
 #include "base/cleanup.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "ftrace/undo.h"
+#include "ftrace/control/undo.h"
 #include "probe/machine.h"
-#include "probe/mappings.h"
+#include "symbols/mappings.h"
 
 enum reading {
 	READING_UNKNOWN,

@@ -2,7 +2,7 @@
 // kernels too, so the release does not tell, and we try it on ourselves.
 #pragma once
 
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 #include "options.pb-c.h"
 
 // Rewrites the arguments that read a global, so that the running kernel reads the right place.

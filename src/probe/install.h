@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/string_list.h"
-#include "ftrace/undo.h"
-#include "probe/elf_file.h"
+#include "ftrace/control/undo.h"
 #include "probe/probe.h"
+#include "symbols/elf_file.h"
 
 // Opens a probe's binary, or for the kernel nothing, and checks that it is of the build that the
 // probe was resolved for. Whatever the outcome, elf_close must follow.

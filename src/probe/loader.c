@@ -5,9 +5,9 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "probe/mappings.h"
 #include "probe/resolve.h"
 #include "probe/sites.h"
+#include "symbols/mappings.h"
 #include "wire/message.h"
 
 enum {

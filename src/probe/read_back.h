@@ -1,7 +1,7 @@
 // The probes that the kernel has, whoever made them, in the grammar of definitions.
 #pragma once
 
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 
 // Its texts last for the visit.
 struct existing_probe {

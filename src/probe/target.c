@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "probe/mappings.h"
+#include "symbols/mappings.h"
 
 enum {
 	SUM_STEP = 1 << 16

@@ -3,7 +3,7 @@
 
 #include "probe/debug_info.h"
 #include "probe/machine.h"
-#include "probe/symbols.h"
+#include "symbols/symbol_table.h"
 
 // All may be NULL, and then it is the running kernel.
 struct target_name {

@@ -5,12 +5,12 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/syscalls.h"
 #include "base/text.h"
-#include "ftrace/dynamic_events.h"
-#include "ftrace/function_graph.h"
-#include "ftrace/known_events.h"
-#include "ftrace/selection.h"
-#include "ftrace/syscalls.h"
+#include "ftrace/control/dynamic_events.h"
+#include "ftrace/control/function_graph.h"
+#include "ftrace/control/selection.h"
+#include "ftrace/translate/known_events.h"
 
 #define RSS_STAT "kmem/rss_stat"
 #define THROTTLED "rss_stat_throttled"

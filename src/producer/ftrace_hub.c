@@ -4,8 +4,8 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "ftrace/journal.h"
-#include "ftrace/recovery.h"
+#include "ftrace/control/journal.h"
+#include "ftrace/control/recovery.h"
 
 // Before each first change, since another process of ours may have been killed meanwhile.
 static int open_top(struct ftrace_hub *hub, struct failure *err)

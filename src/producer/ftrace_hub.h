@@ -5,10 +5,10 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "ftrace/kallsyms.h"
 #include "probe/install.h"
 #include "producer/atrace.h"
 #include "producer/ftrace_instance.h"
+#include "symbols/kallsyms.h"
 
 struct ftrace_hub {
 	uv_loop_t *loop;

@@ -6,9 +6,9 @@
 #include <stdint.h>
 #include <uv.h>
 
-#include "ftrace/control.h"
-#include "ftrace/page_reader.h"
-#include "ftrace/translator.h"
+#include "ftrace/control/control.h"
+#include "ftrace/control/page_reader.h"
+#include "ftrace/translate/translator.h"
 
 // A session, as its instance sees it.
 struct subscriber {

@@ -3,8 +3,8 @@
 
 #include "config/options.h"
 #include "data_source.pb-c.h"
-#include "ftrace/gates.h"
-#include "ftrace/stats.h"
+#include "ftrace/control/stats.h"
+#include "ftrace/translate/event_filter.h"
 #include "options.pb-c.h"
 #include "producer/ftrace_hub.h"
 #include "producer/kernel_trigger.h"

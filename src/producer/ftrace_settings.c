@@ -1,5 +1,5 @@
 // The fields of FtraceConfig that act on a whole instance.
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "producer/ftrace_session.h"
 
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "config/options.h"
-#include "ftrace/dynamic_events.h"
+#include "ftrace/control/dynamic_events.h"
 #include "ipc/trace_writer.h"
 #include "wire/message.h"
 

@@ -7,12 +7,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/trace_config.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "probe/install.h"
 #include "probe/loader.h"
 #include "probe/resolve.h"
 #include "timeline/libraries.h"
-#include "timeline/views.h"
+#include "timeline/track_mapping.h"
 #include "wire/message.h"
 
 struct session_timeline {

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/loop.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "ipc/producer_port.h"
 
 enum {

@@ -4,7 +4,7 @@
 // So recording pays nothing for it, and its buffers can be read as rarely as before.
 #pragma once
 
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 #include "options.pb-c.h"
 #include "producer/source.h"
 

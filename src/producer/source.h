@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "data_source.pb-c.h"
-#include "ftrace/sightings.h"
+#include "ftrace/translate/metadata_fields.h"
 #include "wire/sink.h"
 
 struct source;

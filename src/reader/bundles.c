@@ -1,5 +1,5 @@
 // The decoder's part for FtraceEventBundle.
-#include "ftrace/known_events.h"
+#include "ftrace/translate/known_events.h"
 #include "reader/decoder.h"
 #include "reader/values.h"
 #include "trace_numbers.h"

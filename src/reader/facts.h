@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/string_list.h"
-#include "ftrace/translator.h"
+#include "ftrace/translate/translator.h"
 #include "reader/threads.h"
 #include "reader/types.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "ftrace/field_types.h"
-#include "ftrace/known_events.h"
+#include "ftrace/translate/field_types.h"
+#include "ftrace/translate/known_events.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/string_list.h"
 #include "config/trace_config.h"
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 
 // An entry of ftrace_events. False if it matches nothing.
 bool config_check_event(const struct tracefs *fs, const char *entry, struct strings *findings);

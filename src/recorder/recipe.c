@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "config/options.h"
 #include "config/trace_config.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"

@@ -6,7 +6,7 @@
 #include "base/failure.h"
 #include "base/span.h"
 #include "base/string_list.h"
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 
 #define FTRACE_SOURCE "linux.ftrace"
 

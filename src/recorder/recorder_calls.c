@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "ftrace/stats.h"
+#include "ftrace/control/stats.h"
 #include "recorder/standing.h"
 #include "recorder/standing_session.h"
 #include "trace_numbers.h"

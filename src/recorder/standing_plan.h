@@ -4,7 +4,7 @@
 #include "base/string_list.h"
 #include "config/config_file.h"
 #include "config/trace_config.h"
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 #include "standing.pb-c.h"
 
 struct standing_plan {

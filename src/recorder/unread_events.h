@@ -3,7 +3,7 @@
 #pragma once
 
 #include "config/trace_config.h"
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 
 struct unread_place {
 	// A file's name is this and a number. If it is NULL or cannot be written, the file goes

@@ -2,8 +2,8 @@
 // table.
 #pragma once
 
-#include "ftrace/field_encoders.h"
-#include "ftrace/plan.h"
+#include "ftrace/translate/field_encoders.h"
+#include "ftrace/translate/plan.h"
 #include "options.pb-c.h"
 
 enum {

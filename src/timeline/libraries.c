@@ -5,10 +5,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "perf/process_events.h"
 #include "probe/probe.h"
+#include "symbols/loaded_objects.h"
 #include "timeline/annotations.h"
-#include "timeline/loaded_objects.h"
-#include "timeline/perf_feed.h"
 #include "trace_numbers.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include "base/string_list.h"
 #include "options.pb-c.h"
 #include "timeline/timeline.h"
-#include "timeline/tracks.h"
+#include "wire/track_writer.h"
 
 struct libraries;
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/span.h"
-#include "ftrace/format.h"
-#include "ftrace/page.h"
+#include "ftrace/format/format.h"
+#include "ftrace/format/page.h"
 
 struct moment {
 	uint64_t time; // on the boot clock

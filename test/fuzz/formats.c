@@ -5,7 +5,7 @@
 // parts: the group, the name, the format, printk_formats, kallsyms, and the record.
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "ftrace/field_encoders.h"
+#include "ftrace/translate/field_encoders.h"
 #include "support/fuzz.h"
 #include "support/translation.h"
 

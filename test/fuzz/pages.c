@@ -3,7 +3,7 @@
 // Input: a byte that picks the kernel, one that says whether the page's length is put right, the
 // options of translation.h, and the page, which is as long as the rest.
 #include "base/cleanup.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 #include "support/fuzz.h"
 #include "support/translation.h"
 

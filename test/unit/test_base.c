@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "ftrace/tracefs.h"
+#include "ftrace/control/tracefs.h"
 
 TEST(a_map_keeps_its_other_keys_through_removals)
 {

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "ftrace/field_encoders.h"
+#include "ftrace/translate/field_encoders.h"
 
 static const struct page_layout layout = { 4096, 8, false };
 

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "ftrace/kallsyms.h"
+#include "symbols/kallsyms.h"
 
 static int load(struct kallsyms **out, const char *text)
 {

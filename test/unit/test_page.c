@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "ftrace/page.h"
+#include "ftrace/format/page.h"
 
 #define HEADER(type, delta) ((uint32_t)(delta) << 5 | (type))
 

@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "base/cleanup.h"
-#include "ftrace/page_reader.h"
+#include "ftrace/control/page_reader.h"
 
 static const struct page_layout layout = { 4096, 8, false };
 static int read_error;

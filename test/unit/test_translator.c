@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/cleanup.h"
-#include "ftrace/translator.h"
+#include "ftrace/translate/translator.h"
 
 enum {
 	PAGE_BYTES = 256,

@@ -4,10 +4,10 @@
 
 #include "base/map.h"
 #include "convert/ctf/arguments.h"
-#include "ftrace/known_events.h"
+#include "ftrace/translate/known_events.h"
 #include "reader/conversion.h"
 #include "reader/event.h"
-#include "timeline/tracks.h"
+#include "wire/track_writer.h"
 
 struct symbols;
 

@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "convert/ctf/mapper.h"
-#include "probe/symbols.h"
+#include "symbols/symbol_table.h"
 #include "trace_numbers.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "convert/ctf/lttng.h"
 #include "convert/ctf/mapper.h"
-#include "ftrace/field_types.h"
-#include "ftrace/stats.h"
+#include "ftrace/control/stats.h"
+#include "ftrace/translate/field_types.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "ftrace/translator.h"
+#include "ftrace/translate/translator.h"
 
 enum {
 	NS_PER_US = 1000

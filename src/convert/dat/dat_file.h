@@ -2,10 +2,10 @@
 #pragma once
 
 #include "convert/dat/times.h"
-#include "ftrace/format.h"
-#include "ftrace/kallsyms.h"
-#include "ftrace/stats.h"
+#include "ftrace/control/stats.h"
+#include "ftrace/format/format.h"
 #include "reader/conversion.h"
+#include "symbols/kallsyms.h"
 #include "wire/unpack/unpack.h"
 
 #define DAT_MAGIC "\x17\x08\x44tracing"

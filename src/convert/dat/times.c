@@ -1,6 +1,6 @@
 #include "convert/dat/times.h"
 
-#include "ftrace/translator.h"
+#include "ftrace/translate/translator.h"
 
 enum {
 	SHIFT_INTERPOLATES = 1,

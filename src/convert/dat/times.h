@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convert/dat/cursor.h"
-#include "ftrace/page.h"
+#include "ftrace/format/page.h"
 
 // One comparison of a guest CPU's clock with its host's.
 struct time_sample {

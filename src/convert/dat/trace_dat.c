@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "convert/dat/dat_file.h"
 #include "convert/kernel_buffer.h"
-#include "ftrace/selection.h"
+#include "ftrace/control/selection.h"
 
 enum {
 	PASS_BYTES = 256 << 10,

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "convert/dat/dat_file.h"
-#include "ftrace/translator.h"
+#include "ftrace/translate/translator.h"
 
 enum {
 	SECTION_HEADER_SIZE = 16,

@@ -2,7 +2,7 @@
 // every record is either in a packet or counted as lost.
 #pragma once
 
-#include "ftrace/translator.h"
+#include "ftrace/translate/translator.h"
 
 struct translation {
 	struct packet_sink sink;

@@ -1,0 +1,85 @@
+#include "ftrace/control/function_graph.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+// A colon would make it a command, such as "schedule:traceoff", and a leading "!" a removal.
+static bool is_pattern(const char *text)
+{
+	return text_only_has(text, TEXT_IDENTIFIER ".$*?[]-") && strlen(text) <= FORMAT_MAX_NAME;
+}
+
+// Empties a list of functions. The undo log keeps it in the form in which it can be written back.
+static int take_list(struct control *control, const char *path, struct failure *err)
+{
+	AUTO_FREE char *listing = file_text(control->fs.fd, "%s", path);
+	AUTO(buffer_deinit) struct buffer names = { 0 };
+	for (char *cursor = listing, *line; listing && (line = text_next_line(&cursor));) {
+		const char *name = text_next_word(&line);
+		if (name && is_pattern(name))
+			buffer_printf(&names, "%s\n", name);
+	}
+	return undo_set(&control->undo, &control->fs, path, "", buffer_text(&names), err);
+}
+
+static int fill_list(struct control *control, const char *path, const char *field,
+		     char *const *patterns, size_t count, struct strings *problems,
+		     struct failure *err)
+{
+	int result = control->graph_on ? 0 : take_list(control, path, err);
+	if (!count || result < 0)
+		return count ? result : 0; // an instance has no set_graph_function
+
+	size_t accepted = 0;
+	FOR_EACH(pattern, patterns, count) {
+		AUTO_FREE char *line = xasprintf("%s\n", *pattern);
+		if (!is_pattern(*pattern))
+			strings_addf(problems, "%s (\"%.100s\" is no function name or glob)", field,
+				     *pattern);
+		else if (file_write(control->fs.fd, path, O_APPEND, line) < 0)
+			strings_addf(problems, "%s (no traceable function matches \"%s\")", field,
+				     *pattern);
+		else
+			accepted++;
+	}
+	return accepted ? 0 : refuse(err, "none of the %s can be used", field);
+}
+
+static int set_depth(struct control *control, uint32_t max_depth, struct failure *err)
+{
+	AUTO_FREE char *depth = xasprintf("%" PRIu32, max_depth);
+	if (!max_depth && (control->graph_on || !file_exists(control->fs.fd, "max_graph_depth")))
+		return 0;
+	return undo_set(&control->undo, &control->fs, "max_graph_depth", depth, NULL, err);
+}
+
+int function_graph_enable(struct control *control, const struct function_graph *graph,
+			  struct strings *problems, struct failure *err)
+{
+	// Changing the tracer empties the buffer.
+	if (control->preserved) {
+		AUTO_FREE char *tracer = file_text(control->fs.fd, "current_tracer");
+		if (control->read_only || (tracer && text_after(tracer, "function_graph")))
+			return 0;
+		return refuse(err, "a preserved buffer keeps its tracer");
+	}
+
+	int result = fill_list(control, "set_ftrace_filter", "function_filters", graph->filters,
+			       graph->filter_count, problems, err);
+	if (result == 0)
+		result = fill_list(control, "set_graph_function", "function_graph_roots",
+				   graph->roots, graph->root_count, problems, err);
+	if (result == 0)
+		result = set_depth(control, graph->max_depth, err);
+	if (result < 0 || control->graph_on)
+		return result;
+
+	result = undo_set(&control->undo, &control->fs, "current_tracer", "function_graph", "nop",
+			  err);
+	control->graph_on = result == 0;
+	return result;
+}

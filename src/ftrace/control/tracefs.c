@@ -1,0 +1,241 @@
+#include "ftrace/control/tracefs.h"
+
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "ftrace/control/journal.h"
+
+enum {
+	MIN_PAGE_SIZE = 64
+};
+
+int tracefs_open_folder(struct tracefs *fs, const char *path, struct failure *err)
+{
+	// O_PATH, because Android lets us pass through folders that it will not let us list.
+	*fs = (struct tracefs){ .fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) };
+	if (fs->fd < 0)
+		return fail(err, errno, "cannot open %s", path);
+	fs->path = xstrdup(path);
+	return 0;
+}
+
+static int open_tracing_folder(struct tracefs *fs, const char *path, struct failure *err)
+{
+	*fs = (struct tracefs){ .fd = -1 };
+	AUTO_FREE char *switch_path = xasprintf("%s/tracing_on", path);
+	if (!file_exists(AT_FDCWD, switch_path))
+		return fail(err, errno, "cannot find %s", switch_path);
+	return tracefs_open_folder(fs, path, err);
+}
+
+int tracefs_open(struct tracefs *fs, const char *path, struct failure *err)
+{
+	if (path)
+		return open_tracing_folder(fs, path, err);
+	int result = open_tracing_folder(fs, "/sys/kernel/tracing", err);
+	if (result == 0 || open_tracing_folder(fs, "/sys/kernel/debug/tracing", err) == 0)
+		return 0;
+	if (result == -EACCES)
+		failure_set(err, 0,
+			    "no permission to use /sys/kernel/tracing; run as root, as with sudo");
+	else
+		failure_set(err, 0,
+			    "tracefs is not mounted; as root, run: "
+			    "mount -t tracefs nodev /sys/kernel/tracing");
+	return result;
+}
+
+int tracefs_open_instance(struct tracefs *fs, const struct tracefs *top, const char *name,
+			  struct failure *err)
+{
+	*fs = (struct tracefs){ .fd = -1 };
+	if (*name && !tracefs_is_safe_name(name))
+		return refuse(err, "\"%.100s\" cannot be the name of an instance", name);
+	// The hypervisor's buffer is not among the other instances.
+	bool beside = text_equal(name, "hyp") || text_equal(name, "hypervisor");
+	AUTO_FREE char *path =
+		!*name ? xstrdup(top->path)
+		       : xasprintf("%s/%s%s", top->path, beside ? "" : "instances/", name);
+	int result = open_tracing_folder(fs, path, err);
+	fs->top = *name ? top : NULL;
+	return result;
+}
+
+void tracefs_close(struct tracefs *fs)
+{
+	close_fd(&fs->fd);
+	free(fs->path);
+	fs->path = NULL;
+}
+
+char *tracefs_new_instance_name(void)
+{
+	uint32_t tag; // pids repeat between containers, which share the kernel
+	random_fill(&tag, sizeof(tag));
+	return xasprintf("traceferry-%d-%08x", (int)getpid(), (unsigned)tag);
+}
+
+int tracefs_make_instance(const struct tracefs *top, const char *name, struct failure *err)
+{
+	if (!tracefs_is_safe_name(name))
+		return refuse(err, "\"%.100s\" cannot be the name of an instance", name);
+	AUTO_FREE char *path = xasprintf("instances/%s", name);
+	// Someone else's must not be in the journal even for a moment.
+	if (file_exists(top->fd, path))
+		return fail(err, EEXIST, "cannot create %s/%s", top->path, path);
+	uint64_t entry = journal_add_instance(top, path);
+	if (mkdirat(top->fd, path, 0750) == 0)
+		return 0;
+	int result = fail(err, errno, "cannot create %s/%s", top->path, path);
+	journal_drop(entry);
+	return result;
+}
+
+void tracefs_remove_instance(const struct tracefs *top, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("instances/%s", name);
+	if (unlinkat(top->fd, path, AT_REMOVEDIR) < 0)
+		log_error("cannot remove %s/%s: %s", top->path, path, strerror(errno));
+	else
+		journal_drop_instance(path); // else a later start tries again
+}
+
+bool tracefs_has_foreign_pids(const struct tracefs *fs)
+{
+	struct statfs system;
+	return system_is_in_pid_namespace() && fstatfs(fs->fd, &system) == 0 &&
+	       (system.f_type == TRACEFS_MAGIC || system.f_type == DEBUGFS_MAGIC);
+}
+
+int tracefs_set_filter(const struct tracefs *fs, const char *event, const char *filter,
+		       struct failure *err)
+{
+	AUTO_FREE char *path = xasprintf("events/%s/filter", event);
+	int result = tracefs_write(fs, path, O_TRUNC, filter, err);
+	if (result == 0)
+		return 0;
+	// The file now holds the kernel's complaint, until it is cleared.
+	AUTO_FREE char *complaint = file_text(fs->fd, "%s", path);
+	const char *cause = complaint ? text_value_of(complaint, "parse_error") : NULL;
+	if (cause) {
+		failure_set(err, 0,
+			    "the kernel refuses the filter: %.*s; `traceferry list --fields %s` "
+			    "names the fields",
+			    (int)strcspn(cause, "\n"), cause, event);
+		file_write(fs->fd, path, O_TRUNC, "0");
+	}
+	return result;
+}
+
+bool tracefs_is_safe_name(const char *name)
+{
+	return text_only_has(name, TEXT_IDENTIFIER "-.+@") && name[0] != '.' && name[0] != '-' &&
+	       strlen(name) <= FORMAT_MAX_NAME;
+}
+
+int tracefs_write(const struct tracefs *fs, const char *path, int mode, const char *text,
+		  struct failure *err)
+{
+	int result = file_write(fs->fd, path, mode, text);
+	if (result < 0)
+		return fail(err, -result, "cannot write \"%.*s\" to %s/%s",
+			    (int)MIN(strcspn(text, "\n"), 200), text, fs->path, path);
+	return 0;
+}
+
+// Some files exist only at the top level, depending on the kernel.
+static char *shared_text(const struct tracefs *fs, const char *path)
+{
+	char *text = file_text(fs->fd, "%s", path);
+	return text || !fs->top ? text : file_text(fs->top->fd, "%s", path);
+}
+
+static size_t running_long_size(void)
+{
+	struct utsname system;
+	if (sizeof(long) == 8 || uname(&system) < 0)
+		return sizeof(long);
+	// A 64-bit Arm kernel calls itself armv8l to a 32-bit program.
+	return strstr(system.machine, "64") || text_after(system.machine, "armv8") ? 8 : 4;
+}
+
+int tracefs_page_layout(const struct tracefs *fs, struct page_layout *layout, struct failure *err)
+{
+	uint32_t long_size, data_offset, data_size;
+	uint64_t size_kb;
+	AUTO_FREE char *header = shared_text(fs, "events/header_page");
+	const char *commit = header ? strstr(header, " commit;") : NULL;
+	const char *data = header ? strstr(header, " data;") : NULL;
+	if (commit && data && format_attribute(commit, "size:", &long_size) &&
+	    format_attribute(data, "offset:", &data_offset) &&
+	    format_attribute(data, "size:", &data_size)) {
+		*layout = (struct page_layout){ data_offset + data_size, long_size,
+						HOST_IS_BIG_ENDIAN };
+	} else {
+		*layout = (struct page_layout){ (size_t)sysconf(_SC_PAGESIZE), running_long_size(),
+						HOST_IS_BIG_ENDIAN };
+		log_warning("cannot read %s/events/header_page; assuming a %zu-bit kernel",
+			    fs->path, 8 * layout->long_size);
+	}
+	if (file_number(fs->fd, &size_kb, "buffer_subbuf_size_kb"))
+		layout->size = (size_t)MIN(size_kb, PAGE_MAX_SIZE) * 1024;
+
+	if (layout->long_size != 4 && layout->long_size != 8)
+		return refuse(err,
+			      "%s/events/header_page: the commit word has %zu bytes, not 4 or 8",
+			      fs->path, layout->long_size);
+	if (layout->size < MIN_PAGE_SIZE || layout->size > PAGE_MAX_SIZE)
+		return refuse(err,
+			      "%s: a sub-buffer must have from %d bytes to %d MiB, not %zu bytes",
+			      fs->path, MIN_PAGE_SIZE, PAGE_MAX_SIZE >> 20, layout->size);
+	return 0;
+}
+
+// SELinux hides this format on some Android builds. It has not changed since Linux 3.10.
+static char *built_in_print_format(const struct page_layout *layout)
+{
+	return xasprintf("ID: 5\n"
+			 "field:int common_pid; offset:4; size:4; signed:1;\n"
+			 "field:char buf[]; offset:%zu; size:0; signed:0;\n",
+			 8 + layout->long_size);
+}
+
+int tracefs_load_format(const struct tracefs *fs, const struct page_layout *layout,
+			const char *group, const char *name, struct event_format *format,
+			struct failure *err)
+{
+	if (!tracefs_is_safe_name(group) || !tracefs_is_safe_name(name))
+		return fail(err, ENOENT, "\"%.100s/%.100s\" cannot be an event", group, name);
+	AUTO_FREE char *path = xasprintf("events/%s/%s/format", group, name);
+	AUTO_FREE char *text = shared_text(fs, path);
+	int cause = errno == ENOTDIR ? ENOENT : errno;
+	if (!text && text_equal(path, "events/ftrace/print/format")) {
+		log_warning("cannot read %s/%s; using the built-in layout", fs->path, path);
+		text = built_in_print_format(layout);
+	}
+	if (!text)
+		return fail(err, cause, "cannot read %s/%s", fs->path, path);
+	return format_parse(format, group, name, text, err);
+}
+
+void tracefs_load_strings(const struct tracefs *fs, struct printk_formats *strings)
+{
+	AUTO_FREE char *text = shared_text(fs, "printk_formats");
+	if (text)
+		printk_formats_parse(strings, text);
+}
+
+struct numbers tracefs_cpus(const struct tracefs *fs)
+{
+	struct numbers cpus = file_list_numbered(fs->fd, "per_cpu", "cpu");
+	return cpus.count ? cpus : file_list_numbered(AT_FDCWD, "/sys/devices/system/cpu", "cpu");
+}

@@ -1,6 +1,0 @@
-#include "ftrace/records.h"
-
-records_encoder *records_choose_encoder(void)
-{
-	return records_encode_portable;
-}

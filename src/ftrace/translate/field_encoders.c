@@ -1,0 +1,277 @@
+#include "ftrace/translate/field_encoders.h"
+
+uint8_t *put_decimal(uint8_t *out, uint64_t value, bool is_signed)
+{
+	if (is_signed && value >> 63) {
+		*out++ = '-';
+		value = -value;
+	}
+	uint8_t *end = out + 1;
+	for (uint64_t rest = value; rest >= 10; rest /= 10)
+		end++;
+	for (uint8_t *digit = end; digit > out; value /= 10)
+		*--digit = (uint8_t)('0' + value % 10);
+	return end;
+}
+
+uint8_t *put_hex(uint8_t *out, uint64_t value)
+{
+	*out++ = '0';
+	*out++ = 'x';
+	for (int shift = (63 - __builtin_clzll(value | 1)) & ~3; shift >= 0; shift -= 4)
+		*out++ = (uint8_t) "0123456789abcdef"[value >> shift & 15];
+	return out;
+}
+
+static bool needs_escape(uint8_t character)
+{
+	return character == '"' || character == '\\';
+}
+
+uint8_t *quote_in_place(uint8_t *start, const uint8_t *end)
+{
+	size_t size = (size_t)(end - start) + 2;
+	for (const uint8_t *at = start; at < end; at++)
+		size += needs_escape(*at);
+	uint8_t *to = start + size;
+	*--to = '"';
+	while (end > start) {
+		uint8_t character = *--end;
+		*--to = character;
+		if (needs_escape(character))
+			*--to = '\\';
+	}
+	*start = '"';
+	return start + size;
+}
+
+// The data that the locator at `offset` stands for. NULL data if that lies outside the record.
+static struct page_record follow_locator(struct field_input in, size_t offset)
+{
+	const struct field_access *field = in.field;
+	size_t start, size;
+	if (UNLIKELY(field->size == 2)) {
+		start = load_u16(in.record.data + offset, field->big_endian);
+		size = in.record.size - MIN(start, in.record.size);
+	} else {
+		uint32_t locator = load_u32(in.record.data + offset, field->big_endian);
+		start = (locator & 0xffff) + (field->location == LOCATION_REL_LOC ? offset + 4 : 0);
+		size = locator >> 16;
+	}
+	if (UNLIKELY(start + size > in.record.size))
+		return (struct page_record){ size ? NULL : in.record.data, 0 };
+	return (struct page_record){ in.record.data + start, size };
+}
+
+static struct page_record field_data(struct field_input in)
+{
+	const struct field_access *field = in.field;
+	if (field->location != LOCATION_INLINE)
+		return follow_locator(in, field->offset);
+	return (struct page_record){ in.record.data + field->offset,
+				     field->trailing ? in.record.size - field->offset
+						     : field->size };
+}
+
+// Without its sign extended.
+static ALWAYS_INLINE uint64_t field_word(struct field_input in)
+{
+	return load_uint(in.record.data + in.field->offset, in.field->size, in.field->big_endian);
+}
+
+static uint8_t *encode_bytes(uint8_t *out, struct field_input in);
+
+// A list is written as "{", then each item followed by a comma, then this.
+static uint8_t *close_list(uint8_t *out)
+{
+	out -= out[-1] == ',';
+	*out = '}';
+	return out + 1;
+}
+
+static uint8_t *put_elements(uint8_t *out, struct page_record data, size_t element_size,
+			     bool is_signed, bool big_endian)
+{
+	*out++ = '{';
+	for (size_t at = 0; at + element_size <= data.size; at += element_size) {
+		uint64_t value = load_uint(data.data + at, element_size, big_endian);
+		out = put_decimal(out, is_signed ? sign_extend(value, element_size) : value,
+				  is_signed);
+		*out++ = ',';
+	}
+	return close_list(out);
+}
+
+uint8_t *encode_array(uint8_t *out, struct field_input in)
+{
+	const struct field_access *field = in.field;
+	if (field->target == TO_BYTES)
+		return encode_bytes(out, in);
+	struct page_record data = field_data(in);
+	if (!data.data)
+		return NULL;
+	return put_elements(out, data, field->element_size, field->is_signed, field->big_endian);
+}
+
+static NO_INLINE uint8_t *encode_bytes(uint8_t *out, struct field_input in)
+{
+	struct page_record data = field_data(in);
+	if (!data.data)
+		return NULL;
+	switch (in.field->target) {
+	case TO_DISPLAY:
+		return put_elements(out, data, 1, false, false);
+	case TO_STRING:
+		return put_string(out, data.data, data.size);
+	case TO_BYTES:
+		memcpy(out, data.data, data.size);
+		return out + data.size;
+	default:
+		// Such as an IPv4 address, whose first byte Perfetto expects in the low bits.
+		return varint_put(out, load_uint(data.data, data.size, false));
+	}
+}
+
+static uint8_t *put_listed_string(uint8_t *out, struct page_record text)
+{
+	out = quote_in_place(out, put_string(out, text.data, text.size));
+	*out = ',';
+	return out + 1;
+}
+
+static NO_INLINE uint8_t *encode_fixed_strings(uint8_t *out, struct field_input in)
+{
+	const uint8_t *data = in.record.data + in.field->offset;
+	*out++ = '{';
+	for (size_t at = 0; at < in.field->size; at += in.field->element_size)
+		out = put_listed_string(out,
+					(struct page_record){ data + at, in.field->element_size });
+	return close_list(out);
+}
+
+static NO_INLINE uint8_t *encode_located_strings(uint8_t *out, struct field_input in)
+{
+	*out++ = '{';
+	for (size_t at = 0; at < in.field->size; at += 4) {
+		struct page_record text = follow_locator(in, in.field->offset + at);
+		if (!text.data)
+			return NULL;
+		// An empty string still has its NUL. This is one that the probe could not read.
+		out = text.size ? put_listed_string(out, text)
+				: (uint8_t *)stpcpy((char *)out, "(fault),");
+	}
+	return close_list(out);
+}
+
+// A bitmap is an array of longs. As text it is the numbers of its set bits.
+static NO_INLINE uint8_t *encode_mask(uint8_t *out, struct field_input in)
+{
+	const struct field_access *field = in.field;
+	struct page_record data = field_data(in);
+	if (!data.data)
+		return NULL;
+	size_t word_size = data.size % field->long_size ? 1 : field->long_size;
+	bool as_integer = field->target & TO_INTEGER;
+	uint64_t low_bits = 0;
+	uint8_t *end = out;
+	*end++ = '{';
+	for (size_t at = 0; at < data.size; at += word_size) {
+		for (uint64_t word = load_uint(data.data + at, word_size, field->big_endian); word;
+		     word &= word - 1) {
+			size_t bit = 8 * at + (size_t)__builtin_ctzll(word);
+			if (as_integer && bit >= 64)
+				return NULL;
+			low_bits |= UINT64_C(1) << bit % 64;
+			end = put_decimal(end, bit, false);
+			*end++ = ',';
+		}
+	}
+	return as_integer ? varint_put(out, low_bits) : close_list(end);
+}
+
+static NO_INLINE uint8_t *encode_symbol_name(uint8_t *out, struct field_input in)
+{
+	const struct kallsyms *symbols = in.context->pointers.symbols;
+	uint64_t address = field_word(in);
+	struct kernel_symbol symbol;
+	if (!symbols || !kallsyms_may_cover(symbols, address) ||
+	    !kallsyms_find(symbols, address, &symbol))
+		return NULL;
+	out = (uint8_t *)stpcpy((char *)out, symbol.name);
+	if (address == symbol.address)
+		return out;
+	*out = '+';
+	return put_hex(out + 1, address - symbol.address);
+}
+
+static uint8_t *put_number(uint8_t *out, const struct field_access *field, uint64_t value)
+{
+	if (LIKELY(field->target & TO_INTEGER))
+		return varint_put(out, value);
+	return put_decimal(out, value, field->is_signed);
+}
+
+static uint8_t *encode_integer(uint8_t *out, struct field_input in)
+{
+	uint64_t value = field_word(in);
+	return put_number(out, in.field,
+			  in.field->is_signed ? sign_extend(value, in.field->size) : value);
+}
+
+static uint8_t *encode_device(uint8_t *out, struct field_input in)
+{
+	return put_number(out, in.field, device_for_user_space(field_word(in)));
+}
+
+static uint8_t *encode_fixed_string(uint8_t *out, struct field_input in)
+{
+	return put_string(out, in.record.data + in.field->offset, in.field->size);
+}
+
+static uint8_t *encode_string(uint8_t *out, struct field_input in)
+{
+	if (UNLIKELY(in.field->target == TO_BYTES))
+		return encode_bytes(out, in);
+	struct page_record text = field_data(in);
+	return text.data ? put_string(out, text.data, text.size) : NULL;
+}
+
+static uint8_t *encode_string_pointer(uint8_t *out, struct field_input in)
+{
+	uint64_t address = field_word(in);
+	if (UNLIKELY(in.field->target & TO_INTEGER))
+		return varint_put(out, address);
+	struct span text = printk_formats_find(&in.context->strings, address);
+	if (!text.data)
+		return put_hex(out, address);
+	return put_string(out, text.data, text.size);
+}
+
+static uint8_t *encode_pointer(uint8_t *out, struct field_input in)
+{
+	struct pointers *pointers = &in.context->pointers;
+	if (LIKELY(in.field->target & TO_INTEGER))
+		return varint_put(out, pointers_value(pointers, field_word(in)));
+	uint8_t *end = encode_symbol_name(out, in);
+	return end ? end : put_hex(out, pointers_unnamed(pointers, field_word(in)));
+}
+
+// A switch, not function pointers, so that the small encoders are inlined.
+uint8_t *encode_field(uint8_t *out, struct field_input in)
+{
+	// The commonest come first, for the reason given at enum operation.
+	if (in.field->type == FIELD_STRING_POINTER)
+		return encode_string_pointer(out, in);
+	if (in.field->type == FIELD_SYMBOL)
+		return encode_pointer(out, in);
+	if (in.field->type == FIELD_DATA_LOC)
+		return encode_string(out, in);
+#define AS_CASE(id, name, matcher, size, targets, own, traits, growth, encoder) \
+	case FIELD_##id:                                                        \
+		return encoder(out, in);
+	switch ((enum field_type)in.field->type) {
+		FIELD_TYPES(AS_CASE) // NOLINT(bugprone-branch-clone): types share encoders
+	}
+#undef AS_CASE
+	return NULL;
+}

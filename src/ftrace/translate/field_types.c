@@ -1,0 +1,291 @@
+#include "ftrace/translate/field_types.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "ftrace/format/printk_formats.h"
+
+#define AS_INFO(id, name, matcher, size, targets, own, traits, growth, encoder) \
+	{ name, size, targets, own, growth, traits },
+const struct field_type_info field_types[] = { FIELD_TYPES(AS_INFO) };
+
+// A field as the matchers see it.
+struct candidate {
+	const struct event_format *event;
+	const struct field_format *field;
+	const char *type;    // without leading qualifiers
+	size_t element_size; // if it is an array
+};
+
+enum {
+	KERNEL_LONG = 0
+};
+
+static const struct {
+	char names[112]; // each between bars
+	size_t size;
+} integer_types[] = {
+	{ "|char|signed char|unsigned char|bool|u8|s8|uint8_t|int8_t|", 1 },
+	{ "|short|unsigned short|short int|u16|s16|le16|be16|uint16_t|int16_t|", 2 },
+	{ "|int|unsigned|unsigned int|u32|s32|le32|be32|uint32_t|int32_t|pid_t|", 4 },
+	{ "|long long|unsigned long long|u64|s64|le64|be64|uint64_t|int64_t|", 8 },
+	{ "|long|unsigned long|long int|unsigned long int|size_t|ssize_t|cpumask_t|", KERNEL_LONG },
+};
+
+// 0 for a type that is not known by name.
+static size_t size_by_name(const char *type, const struct page_layout *layout)
+{
+	if (text_ends_with(type, "*"))
+		return layout->long_size;
+	type += strspn(type, "_");
+	size_t length = strlen(type);
+	FOR_EACH(entry, integer_types, ARRAY_SIZE(integer_types))
+		for (const char *bar = entry->names; length && bar; bar = strchr(bar + 1, '|'))
+			if (text_after(bar + 1, type) && bar[1 + length] == '|')
+				return entry->size == KERNEL_LONG ? layout->long_size : entry->size;
+	return 0;
+}
+
+static bool is_word_size(size_t size)
+{
+	return size == 1 || size == 2 || size == 4 || size == 8;
+}
+
+// The size attribute is the authority. What fits no better is taken byte by byte.
+static size_t element_size(const struct candidate *c, const struct page_layout *layout)
+{
+	const struct field_format *field = c->field;
+	if (field->location == LOCATION_INLINE && field->size && !field->dimensions)
+		return 1; // it is no array
+	size_t named = size_by_name(c->type, layout);
+	if (field->location != LOCATION_INLINE || !field->size)
+		return named ? named : 1;
+	uint64_t count =
+		(uint64_t)field->bounds[0] * (field->dimensions > 1 ? field->bounds[1] : 1);
+	if (count && field->size % count == 0 && is_word_size((size_t)(field->size / count)))
+		return (size_t)(field->size / count);
+	if (named && field->size % named == 0)
+		return named;
+	// f2fs declares "nid_t nid[3]" with the size of one element.
+	return count && is_word_size(field->size) ? field->size : 1;
+}
+
+static bool is_any(const struct candidate *c)
+{
+	return c;
+}
+
+// Its format is the pointer before it.
+static bool is_printk(const struct candidate *c)
+{
+	const struct field_format *format =
+		format_is(c->event, "ftrace", "bprint") ? format_field(c->event, "fmt") : NULL;
+	return format && text_equal(c->field->name, "buf") &&
+	       c->field->offset == format->offset + format->size && c->field->offset >= 8;
+}
+
+static bool is_never(const struct candidate *c)
+{
+	return !c;
+}
+
+// Before Linux 2.6.32 a __data_loc had no type, and was always a string.
+static bool is_char(const struct candidate *c)
+{
+	return text_equal(c->type, "char") || !*c->type;
+}
+
+static bool has_byte_elements(const struct candidate *c)
+{
+	return c->element_size == 1 && (!c->field->is_signed || is_char(c));
+}
+
+// Synthetic events give the locator a slot of 8 bytes, and use the first 4.
+static bool is_located(const struct candidate *c)
+{
+	return c->field->location != LOCATION_INLINE &&
+	       (c->field->size == 2 || c->field->size >= 4);
+}
+
+// A probe's "char[][N]": N locators.
+static bool is_loc_strings(const struct candidate *c)
+{
+	return is_located(c) && is_char(c) && c->field->dimensions > 1 && c->field->size % 4 == 0;
+}
+
+static bool is_mask(const struct candidate *c)
+{
+	return is_located(c) && (c->field->printed_as_mask || text_equal(c->type, "cpumask_t"));
+}
+
+static bool is_located_text(const struct candidate *c)
+{
+	return is_located(c) && is_char(c) && !c->field->printed_as_array;
+}
+
+static bool is_data_loc_text(const struct candidate *c)
+{
+	return is_located_text(c) && c->field->location == LOCATION_DATA_LOC;
+}
+
+static bool is_rel_loc_text(const struct candidate *c)
+{
+	return is_located_text(c) && c->field->location == LOCATION_REL_LOC;
+}
+
+static bool is_located_bytes(const struct candidate *c)
+{
+	return is_located(c) && has_byte_elements(c);
+}
+
+// A kernel stack is declared with 8 frames, and recorded with as many as there are.
+static bool is_trailing(const struct candidate *c)
+{
+	return !c->field->size || (format_is(c->event, "ftrace", "kernel_stack") &&
+				   text_equal(c->field->name, "caller"));
+}
+
+static bool is_trailing_text(const struct candidate *c)
+{
+	return is_trailing(c) && is_char(c) && !format_is(c->event, "ftrace", "raw_data");
+}
+
+static bool is_array(const struct candidate *c)
+{
+	return c->field->dimensions > 0;
+}
+
+static bool is_fixed_text(const struct candidate *c)
+{
+	return is_array(c) && is_char(c);
+}
+
+static bool is_fixed_strings(const struct candidate *c)
+{
+	const struct field_format *field = c->field;
+	return is_fixed_text(c) && field->dimensions == 2 && field->bounds[0] &&
+	       field->size % field->bounds[0] == 0;
+}
+
+static bool is_fixed_bytes(const struct candidate *c)
+{
+	return is_array(c) && has_byte_elements(c);
+}
+
+static bool is_word_of_bytes(const struct candidate *c)
+{
+	return is_fixed_bytes(c) && is_word_size(c->field->size);
+}
+
+static bool is_pointer_sized(const struct candidate *c)
+{
+	return c->field->size == 4 || c->field->size == 8;
+}
+
+static bool is_text_pointer(const struct candidate *c)
+{
+	return is_pointer_sized(c) && text_ends_with(c->type, "char *");
+}
+
+// "const void *" is for data, and Perfetto expects its address.
+static bool is_code_pointer(const struct candidate *c)
+{
+	bool graph =
+		text_equal(c->event->group, "ftrace") && text_after(c->event->name, "funcgraph_");
+	return is_pointer_sized(c) && (text_after(c->field->type, "void *") ||
+				       (graph && text_equal(c->field->name, "func")));
+}
+
+static bool is_bool(const struct candidate *c)
+{
+	return text_equal(c->type, "bool");
+}
+
+// Many events store the inode in a plain unsigned integer.
+static bool is_inode(const struct candidate *c)
+{
+	bool named = text_equal(c->field->name, "ino") || text_equal(c->field->name, "i_ino");
+	return text_equal(c->type, "ino_t") || (named && !c->field->is_signed);
+}
+
+static bool is_device(const struct candidate *c)
+{
+	return text_equal(c->type, "dev_t");
+}
+
+static bool is_common_pid(const struct candidate *c)
+{
+	return text_equal(c->field->name, "common_pid");
+}
+
+static bool is_pid(const struct candidate *c)
+{
+	return text_equal(c->type, "pid_t");
+}
+
+static bool is_signed(const struct candidate *c)
+{
+	return c->field->is_signed;
+}
+
+static enum field_type match(const struct candidate *c)
+{
+#define AS_MATCHER(id, name, matcher, ...) matcher,
+	static bool (*const matchers[])(const struct candidate *) = { FIELD_TYPES(AS_MATCHER) };
+	enum field_type type = 0;
+	while ((field_types[type].size && field_types[type].size != c->field->size) ||
+	       !matchers[type](c))
+		type++;
+	return type;
+}
+
+struct field_access field_classify(const struct event_format *format,
+				   const struct field_format *field,
+				   const struct page_layout *layout)
+{
+	struct candidate c = { format, field, field->type, 0 };
+	for (const char *rest;
+	     (rest = text_after(c.type, "const ")) || (rest = text_after(c.type, "volatile "));)
+		c.type = rest;
+	c.element_size = element_size(&c, layout);
+
+	enum field_type type = match(&c);
+	const struct field_type_info *info = &field_types[type];
+	if (type == FIELD_FIXED_STRINGS)
+		c.element_size = field->size / field->bounds[0];
+	bool is_list = info->own_target == TO_DISPLAY && info->growth;
+	return (struct field_access){
+		.type = (uint8_t)type,
+		.target = info->own_target,
+		// A locator of an impossible size is just its bytes.
+		.location = (uint8_t)(is_located(&c) ? field->location : LOCATION_INLINE),
+		.long_size = (uint8_t)layout->long_size,
+		.big_endian = layout->big_endian,
+		.is_signed =
+			is_list ? field->is_signed && !is_char(&c) : info->own_target == TO_INT64,
+		.trailing = info->traits & TRAILING,
+		.offset = field->offset,
+		.size = field->size,
+		.element_size = (uint32_t)c.element_size,
+	};
+}
+
+struct field_access field_element_of(const struct field_access *array)
+{
+	struct field_access element = *array;
+	element.type = FIELD_U64; // the encoder goes by the size and the sign
+	element.target = TO_UINT64;
+	element.size = array->element_size;
+	return element;
+}
+
+uint64_t field_output_bound(const struct field_access *field, const struct page_layout *layout)
+{
+	uint64_t input = field->size;
+	if (field->trailing)
+		input = layout->size;
+	else if (field->location != LOCATION_INLINE)
+		input = (uint64_t)(layout->size + 4) * MAX(field->size / 4, 1);
+	// The longest value that does not depend on the input's size is a printk string.
+	return input * field_types[field->type].growth + PRINTK_FORMATS_MAX_STRING + 64;
+}

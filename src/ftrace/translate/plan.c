@@ -1,0 +1,207 @@
+#include "ftrace/translate/plan.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "ftrace/translate/known_events.h"
+#include "ftrace/translate/plan_builder.h"
+#include "wire/writer.h"
+
+enum {
+	MAX_REPEATS = 64
+};
+
+static void add_repeated(struct builder *b, const struct field_access *array, const char *name,
+			 uint32_t number)
+{
+	struct field_access element = field_element_of(array);
+	for (; element.offset < array->offset + array->size; element.offset += element.size)
+		builder_add_field(b, element, name, number);
+}
+
+static bool find_task(struct builder *b, const char *comm_name, const char *pid_name,
+		      const char *prio_name, uint32_t *offset)
+{
+	const struct field_format *comm = format_field(b->format, comm_name);
+	uint32_t pid, prio;
+	if (!comm || comm->size != COMM_SIZE ||
+	    builder_access(b, comm).type != FIELD_FIXED_STRING ||
+	    !builder_find_offset(b, pid_name, 4, &pid) ||
+	    !builder_find_offset(b, prio_name, 4, &prio))
+		return false;
+	*offset = comm->offset;
+	return pid == comm->offset + comm->size && prio == pid + 4;
+}
+
+static void plan_compact(struct builder *b)
+{
+	struct compact_steps *steps = &b->plan->compact;
+	struct field_access state, cpu;
+	if (format_is(b->format, "sched", "sched_switch")) {
+		if (find_task(b, "next_comm", "next_pid", "next_prio", &steps->comm) &&
+		    builder_find_number(b, "prev_state", &state)) {
+			steps->kind = COMPACT_SWITCH;
+			steps->state_or_cpu = number_step_of(&state);
+		}
+		b->plan->compact_unfit = !steps->kind;
+	} else if (format_is(b->format, "sched", "sched_waking") &&
+		   find_task(b, "comm", "pid", "prio", &steps->comm) &&
+		   builder_find_number(b, "target_cpu", &cpu) && cpu.size == 4 &&
+		   builder_find_offset(b, "common_flags", 1, &steps->flags)) {
+		steps->kind = COMPACT_WAKING;
+		steps->state_or_cpu = number_step_of(&cpu);
+	}
+}
+
+static bool can_fill(const struct field_access *access, const struct known_field *place)
+{
+	if (place->target == TO_REPEATED && access->size > MAX_REPEATS * access->element_size)
+		return false;
+	return place->target & field_types[access->type].targets;
+}
+
+static uint32_t plan_message(struct builder *b, const struct known_event *known)
+{
+	FOR_EACH(field, b->format->fields, b->format->field_count) {
+		if (field_is_common(field) || field != format_field(b->format, field->name))
+			continue;
+		const struct known_field *place = known_field_find(known, field->name);
+		struct field_access access = builder_access(b, field);
+		const struct field_type_info *type = &field_types[access.type];
+		if (!place) {
+			strings_add(&b->plan->left_out, field->name);
+		} else if (!can_fill(&access, place)) {
+			strings_addf(&b->plan->left_out, "%s (now a %s)", field->name, type->name);
+		} else if (place->target == TO_REPEATED) {
+			add_repeated(b, &access, field->name, place->number);
+		} else {
+			access.target = place->target;
+			builder_add_field(b, access, field->name, place->number);
+		}
+	}
+	// Without its pid, which some kernels leave out, Perfetto would rename thread 0.
+	struct field_access pid;
+	if (format_is(b->format, "task", "task_rename") && !format_field(b->format, "pid") &&
+	    builder_find_number(b, "common_pid", &pid))
+		builder_add_field(b, pid, "pid", known_field_find(known, "pid")->number);
+	plan_compact(b);
+	return known->number;
+}
+
+static uint32_t plan_kprobe(struct builder *b)
+{
+	wire_string(&b->plan->literal, KPROBE_EVENT_NAME, b->request->kprobe_function);
+	wire_int(&b->plan->literal, KPROBE_EVENT_TYPE, b->request->kprobe_type);
+	return FTRACE_EVENT_KPROBE_EVENT;
+}
+
+static void add_note(struct plan *plan, const struct field_access *field, enum note_kind kind)
+{
+	*APPEND(plan->notes, plan->note_count) = (struct note_step){ number_step_of(field), kind };
+}
+
+static void add_notes_by_trait(struct builder *b, unsigned trait, enum note_kind kind)
+{
+	FOR_EACH(field, b->format->fields, b->format->field_count) {
+		struct field_access access = builder_access(b, field);
+		// A note must not make a record too short that the message could do with.
+		if (field_has_trait(&access, trait) && access.type != FIELD_COMMON_PID &&
+		    access.offset + access.size <= b->plan->min_size)
+			add_note(b->plan, &access, kind);
+	}
+}
+
+static void plan_notes(struct builder *b)
+{
+	struct field_access number, result;
+	if (format_is(b->format, "task", "task_rename") &&
+	    (builder_find_number(b, "pid", &number) ||
+	     builder_find_number(b, "common_pid", &number)))
+		add_note(b->plan, &number, NOTE_RENAME);
+	add_notes_by_trait(b, TASK, NOTE_TASK);
+	add_notes_by_trait(b, DEVICE, NOTE_DEVICE);
+	add_notes_by_trait(b, INODE, NOTE_INODE);
+
+	if (format_is(b->format, "raw_syscalls", "sys_exit") &&
+	    builder_find_number(b, "id", &number) && builder_find_number(b, "ret", &result)) {
+		add_note(b->plan, &number, NOTE_SYSCALL);
+		add_note(b->plan, &result, NOTE_RESULT);
+	}
+}
+
+// A short record's type is its size in words.
+static uint32_t usual_types(const struct plan *plan)
+{
+	if (plan->gate || !plan->pid_mask || plan->pid_offset != PLAN_USUAL_PID_OFFSET)
+		return 0;
+	uint32_t types = 0;
+	for (uint32_t type = PAGE_MAX_SHORT_TYPE; 4 * type >= plan->min_size; type--)
+		types |= 1U << type;
+	return types;
+}
+
+int plan_create(struct plan **out, const struct event_format *format,
+		const struct page_layout *layout, const struct plan_request *request,
+		struct failure *err)
+{
+	struct plan *plan = xcalloc(1, sizeof(*plan));
+	AUTO_FREE struct field_access *accesses = xcalloc(format->field_count, sizeof(*accesses));
+	for (size_t i = 0; i < format->field_count; i++)
+		accesses[i] = field_classify(format, &format->fields[i], layout);
+	struct builder b = { plan, format, layout, request, accesses };
+	plan->name = xasprintf("%s/%s", format->group, format->name);
+	plan->gate = request->gate;
+	if (builder_find_offset(&b, "common_pid", 4,
+				&plan->pid_offset)) // a hypervisor's events have none
+		plan->pid_mask = UINT32_MAX;
+	FOR_EACH(declaration, format->unreadable.items, format->unreadable.count)
+		strings_addf(&plan->left_out, "\"%s\" (names no field)", *declaration);
+
+	const struct known_event *known = known_event_find(format->group, format->name);
+	uint32_t number;
+	if (request->encoding == ENCODING_KPROBE)
+		number = plan_kprobe(&b);
+	else if (request->encoding == ENCODING_MESSAGE && known)
+		number = plan_message(&b, known);
+	else
+		number = builder_self_describe(&b);
+	plan->tag = builder_tag(number, false, &plan->tag_size);
+	if (plan->literal.size || plan->labelled_count)
+		builder_add_step(plan, OP_EXTRAS, 0, 0);
+	builder_add_step(plan, OP_END, 0, 0);
+	plan->output_bound += plan->literal.size + 2 * (uint64_t)FRAMING_BOUND;
+	plan_notes(&b);
+	plan->usual_types = usual_types(plan);
+
+	if (plan->output_bound > PLAN_MAX_EVENT_BYTES) {
+		plan_destroy(plan);
+		return refuse(err, "%s/%s: one event could take more than %d MiB", format->group,
+			      format->name, PLAN_MAX_EVENT_BYTES >> 20);
+	}
+	*out = plan;
+	return 0;
+}
+
+static void free_steps(struct field_step *steps, size_t count)
+{
+	FOR_EACH(step, steps, count) {
+		free(step->name);
+		buffer_deinit(&step->label);
+	}
+	free(steps);
+}
+
+void plan_destroy(struct plan *plan)
+{
+	if (!plan)
+		return;
+	free(plan->steps);
+	free_steps(plan->fields, plan->field_count);
+	free_steps(plan->labelled, plan->labelled_count);
+	free(plan->notes);
+	buffer_deinit(&plan->literal);
+	buffer_deinit(&plan->descriptor);
+	strings_deinit(&plan->left_out);
+	free(plan->name);
+	free(plan);
+}

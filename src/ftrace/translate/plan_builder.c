@@ -1,0 +1,106 @@
+#include "ftrace/translate/plan_builder.h"
+
+#include "base/alloc.h"
+#include "wire/varint.h"
+
+struct field_access builder_access(const struct builder *b, const struct field_format *field)
+{
+	return b->accesses[field - b->format->fields];
+}
+
+uint32_t builder_tag(uint32_t number, bool is_varint, uint8_t *size)
+{
+	uint8_t bytes[VARINT_MAX_SIZE];
+	uint32_t tag = WIRE_TAG(number, is_varint ? WIRE_VARINT : WIRE_DELIMITED);
+	*size = (uint8_t)(varint_put(bytes, tag) - bytes);
+	return load_u32(bytes, false);
+}
+
+struct number_step number_step_of(const struct field_access *field)
+{
+	return (struct number_step){ .offset = field->offset,
+				     .shift = (uint8_t)(64 - 8 * field->size),
+				     .is_signed = field->is_signed };
+}
+
+static void require_bytes(struct plan *plan, const struct field_access *field)
+{
+	plan->min_size = MAX(plan->min_size, field->offset + (field->trailing ? 0 : field->size));
+}
+
+bool builder_find_number(struct builder *b, const char *name, struct field_access *out)
+{
+	const struct field_format *field = format_field(b->format, name);
+	if (!field)
+		return false;
+	*out = builder_access(b, field);
+	if (field_has_trait(out, PLAIN))
+		require_bytes(b->plan, out);
+	return field_has_trait(out, PLAIN);
+}
+
+bool builder_find_offset(struct builder *b, const char *name, uint32_t size, uint32_t *offset)
+{
+	struct field_access access;
+	if (!builder_find_number(b, name, &access) || access.size != size)
+		return false;
+	*offset = access.offset;
+	return true;
+}
+
+struct field_step builder_make_step(struct builder *b, const struct field_access *access,
+				    const char *name)
+{
+	require_bytes(b->plan, access);
+	b->plan->needs_strings |= field_has_trait(access, POINTED);
+	// Quoting can double a value.
+	b->plan->output_bound +=
+		2 * field_output_bound(access, b->layout) + strlen(name) + FRAMING_BOUND;
+	return (struct field_step){ .access = *access, .name = xstrdup(name) };
+}
+
+static enum operation operation_of(const struct builder *b, const struct field_access *access)
+{
+	if (!(access->target & TO_INTEGER))
+		return access->type == FIELD_FIXED_STRING && access->size == COMM_SIZE ? OP_COMM
+										       : OP_ANY;
+	if (access->type == FIELD_DEVICE32)
+		return OP_DEVICE32;
+	if (access->type == FIELD_SYMBOL && access->size == 8 && !b->request->has_symbols)
+		return OP_POINTER64;
+	if (!field_has_trait(access, PLAIN) || (access->is_signed && access->size < 4))
+		return OP_ANY;
+	return access->size == 8   ? OP_WORD
+	       : access->is_signed ? OP_INT32
+	       : access->size == 4 ? OP_UINT32
+	       : access->size == 2 ? OP_UINT16
+				   : OP_UINT8;
+}
+
+void builder_add_step(struct plan *plan, enum operation operation, uint32_t place, uint8_t tag)
+{
+	struct step *step = APPEND(plan->steps, plan->step_count);
+	for (; step > plan->steps && step[-1].operation > operation; step--)
+		*step = step[-1];
+	*step = (struct step){ place, (uint8_t)operation, tag };
+}
+
+void builder_add_field(struct builder *b, struct field_access access, const char *name,
+		       uint32_t number)
+{
+	struct plan *plan = b->plan;
+	uint8_t tag_size;
+	uint32_t tag = builder_tag(number, access.target & TO_INTEGER, &tag_size);
+	enum operation operation = tag_size == 1 ? operation_of(b, &access) : OP_ANY;
+	if (operation != OP_ANY) {
+		builder_add_step(plan, operation, access.offset, (uint8_t)tag);
+		require_bytes(plan, &access);
+		plan->output_bound += FRAMING_BOUND;
+		return;
+	}
+	struct field_step step = builder_make_step(b, &access, name);
+	step.tag = (uint16_t)tag;
+	step.tag_size = tag_size;
+	builder_add_step(plan, OP_ANY, (uint32_t)plan->field_count, 0);
+	*APPEND(plan->fields, plan->field_count) = step;
+}

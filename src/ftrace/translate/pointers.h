@@ -1,0 +1,48 @@
+// What a `void *` field becomes in a trace: the id of an interned function name, or else a value
+// that tells objects apart.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "symbols/kallsyms.h"
+
+struct pointers {
+	const struct kallsyms *symbols; // borrowed; NULL to name nothing
+	bool keep_addresses;
+	uint64_t key[2];
+	struct map values;	// of the addresses met since the last reset
+	uint32_t last_id;	// of the names interned since then
+	bool announced;		// the trace has been told of that reset
+	struct buffer interned; // InternedData not yet in the trace
+};
+
+void pointers_init(struct pointers *pointers, const struct kallsyms *symbols, bool keep_addresses);
+void pointers_deinit(struct pointers *pointers);
+
+// Forgets all names, so that later packets do not depend on earlier ones.
+void pointers_reset(struct pointers *pointers);
+
+// Appends to a TracePacket the names that were interned since the last call.
+void pointers_write_interned(struct pointers *pointers, struct buffer *packet);
+
+uint64_t pointers_intern(struct pointers *pointers, uint64_t address);
+
+// Addresses reveal where the kernel was loaded, so by default they are hashed with a secret key,
+// as in the kernel's own text. Bit 31 keeps the result apart from the ids of names.
+static inline uint64_t pointers_unnamed(const struct pointers *pointers, uint64_t address)
+{
+	if (pointers->keep_addresses || !address)
+		return address;
+	return (address ^ pointers->key[0]) * pointers->key[1] >> 32 | UINT64_C(1) << 31;
+}
+
+static inline uint64_t pointers_value(struct pointers *pointers, uint64_t address)
+{
+	if (!pointers->symbols || !address)
+		return pointers_unnamed(pointers, address);
+	uint64_t value = map_get(&pointers->values, address);
+	return value ? value : pointers_intern(pointers, address);
+}

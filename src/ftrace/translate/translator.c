@@ -1,0 +1,385 @@
+#include "ftrace/translate/translator.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "ftrace/translate/records.h"
+#include "wire/writer.h"
+
+enum {
+	// Each bundle repeats the descriptors of its events, so smaller ones make a larger trace.
+	BUNDLE_BYTES = 96 << 10,
+	MAX_LOGGED_FAULTS = 10,
+};
+
+struct cpu_state {
+	uint64_t last_written_time;
+	uint64_t dropped;
+	// A loss that the CPU's next bundle has to report.
+	bool gap;
+	uint64_t gap_events;
+	bool running_task_unknown;
+};
+
+struct translator {
+	struct translator_options options;
+	struct packet_sink *sink;
+	records_encoder *encode;
+	struct translator_counts counts;
+	struct pass_clock clock;
+	struct cpu_state *cpus;
+	size_t cpu_count;
+	struct plan **described; // the plans that have a descriptor
+	size_t described_count;
+
+	// The bundle being built.
+	struct cpu_state *cpu; // NULL between passes
+	uint8_t *events;
+	struct buffer head, tail; // the fields before the events, and after them
+	struct record_output output;
+};
+
+struct translator *translator_create(const struct translator_options *options,
+				     struct packet_sink *sink)
+{
+	struct translator *t = xcalloc(1, sizeof(*t));
+	t->options = *options;
+	t->sink = sink;
+	t->encode = records_choose_encoder();
+	t->output.switch_start = t->output.waking_start = UINT64_MAX;
+	t->output.big_endian = options->layout.big_endian;
+	pointers_init(&t->output.context.pointers, options->symbols, options->keep_pointers);
+	compact_sched_init(&t->output.compact);
+	return t;
+}
+
+void translator_destroy(struct translator *t)
+{
+	if (!t)
+		return;
+	FOR_EACH(plan, t->output.plans, t->output.plan_count)
+		plan_destroy(*plan);
+	free(t->output.plans);
+	free(t->described);
+	pointers_deinit(&t->output.context.pointers);
+	printk_formats_deinit(&t->output.context.strings);
+	buffer_deinit(&t->head);
+	buffer_deinit(&t->tail);
+	free(t->events);
+	free(t->cpus);
+	free(t);
+}
+
+int translator_add_event(struct translator *t, const struct event_format *format,
+			 struct plan_request request, struct failure *err)
+{
+	assert(!t->events);
+	while (t->output.plan_count <= format->id)
+		*APPEND(t->output.plans, t->output.plan_count) = NULL;
+	struct plan **place = &t->output.plans[format->id];
+	if (*place)
+		return refuse(err, "%s/%s has the same ID as %s", format->group, format->name,
+			      (*place)->name);
+	request.old_generic = t->options.old_generic;
+	request.has_symbols = t->options.symbols;
+	return plan_create(place, format, &t->options.layout, &request, err);
+}
+
+void translator_remove_event(struct translator *t, uint16_t id)
+{
+	assert(!t->events && id < t->output.plan_count);
+	plan_destroy(TAKE_PTR(t->output.plans[id]));
+}
+
+struct printk_formats *translator_wanted_strings(struct translator *t)
+{
+	FOR_EACH(plan, t->output.plans, t->output.plan_count)
+		if (*plan && (*plan)->needs_strings)
+			return &t->output.context.strings;
+	return NULL;
+}
+
+// Compact wakings need compact switches: the importer takes the waker from them.
+static bool can_compact(const struct translator *t)
+{
+	FOR_EACH(plan, t->output.plans, t->output.plan_count)
+		if (*plan && (*plan)->compact.kind == COMPACT_SWITCH)
+			return true;
+	return false;
+}
+
+bool translator_lacks_compact_sched(const struct translator *t)
+{
+	FOR_EACH(plan, t->output.plans, t->output.plan_count)
+		if (*plan && (*plan)->compact_unfit)
+			return t->options.compact_sched;
+	return false;
+}
+
+static void finish_setup(struct translator *t)
+{
+	bool compact = t->options.compact_sched && can_compact(t);
+	uint64_t largest_event = 0;
+	FOR_EACH(place, t->output.plans, t->output.plan_count) {
+		struct plan *plan = *place;
+		if (!plan)
+			continue;
+		largest_event = MAX(largest_event, plan->output_bound);
+		if (compact && plan->compact.kind) {
+			plan->rows = compact_rows_of(&t->output.compact, plan->compact.kind);
+			plan->rows->steps = plan->compact;
+		}
+		if (plan->descriptor.size)
+			*APPEND(t->described, t->described_count) = plan;
+	}
+	// The worst case is rare, and memory that is never touched costs nothing.
+	t->output.end = t->events = xmalloc(BUNDLE_BYTES + (size_t)largest_event);
+	t->output.limit = t->events + BUNDLE_BYTES;
+}
+
+static uint32_t cpu_number(const struct translator *t)
+{
+	return (uint32_t)(t->cpu - t->cpus);
+}
+
+static void add_gap(struct translator *t, uint64_t events)
+{
+	t->cpu->gap = true;
+	t->cpu->gap_events += events;
+	// Before the first event, the importer has no idea that could be stale.
+	t->output.running_task_unknown |= t->cpu->last_written_time != 0;
+}
+
+static void append_bundle_fields(struct translator *t, struct buffer *out)
+{
+	wire_uint(out, FTRACE_EVENT_BUNDLE_CPU, cpu_number(t));
+	wire_uint(out, FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP,
+		  t->cpu->last_written_time);
+	if (t->cpu->gap)
+		wire_uint(out, FTRACE_EVENT_BUNDLE_LOST_EVENTS, true);
+	if (t->cpu->gap_events)
+		wire_uint(out, FTRACE_EVENT_BUNDLE_LOST_EVENT_COUNT, t->cpu->gap_events);
+	if (t->clock.id != FTRACE_CLOCK_UNSPECIFIED) {
+		wire_int(out, FTRACE_EVENT_BUNDLE_FTRACE_CLOCK, t->clock.id);
+		wire_uint(out, FTRACE_EVENT_BUNDLE_FTRACE_TIMESTAMP, t->clock.ftrace_time);
+		wire_uint(out, FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP, t->clock.boot_time);
+	}
+	// A ring buffer may keep any one bundle and lose the rest, so each describes its own
+	// events.
+	FOR_EACH(plan, t->described, t->described_count) {
+		if (!(*plan)->used)
+			continue;
+		buffer_append(out, (*plan)->descriptor.data, (*plan)->descriptor.size);
+		(*plan)->used = false;
+		(*plan)->ever_used = true;
+	}
+}
+
+static void write_bundle(struct translator *t)
+{
+	struct record_output *output = &t->output;
+	if (!t->cpu || (!output->event_count && !t->cpu->gap && !t->tail.size))
+		return;
+
+	append_bundle_fields(t, &t->tail);
+	enum {
+		HEAD,
+		EVENTS,
+		TAIL,
+		COLUMNS
+	};
+	struct span pieces[COLUMNS + COMPACT_MAX_PIECES];
+	size_t count = COLUMNS + compact_sched_write(&output->compact, &t->tail, pieces + COLUMNS);
+	pieces[EVENTS] = (struct span){ t->events, (size_t)(output->end - t->events) };
+	pieces[TAIL] = (struct span){ t->tail.data, t->tail.size };
+	pointers_write_interned(&output->context.pointers, &t->head);
+	wire_header(&t->head, TRACE_PACKET_FTRACE_EVENTS,
+		    spans_size(pieces + EVENTS, count - EVENTS));
+	pieces[HEAD] = (struct span){ t->head.data, t->head.size };
+
+	if (t->sink->write(t->sink, pieces, count)) {
+		t->counts.written += output->event_count;
+		t->cpu->gap = false;
+		t->cpu->gap_events = 0;
+		if (output->event_count)
+			t->cpu->last_written_time = output->last_time;
+	} else {
+		t->counts.dropped += output->event_count;
+		t->cpu->dropped += output->event_count;
+		add_gap(t, output->event_count);
+		pointers_reset(&output->context.pointers);
+	}
+	output->end = t->events;
+	output->event_count = 0;
+	t->head.size = t->tail.size = 0;
+}
+
+static void leave_cpu(struct translator *t)
+{
+	write_bundle(t);
+	if (t->cpu)
+		t->cpu->running_task_unknown = t->output.running_task_unknown;
+	t->cpu = NULL;
+}
+
+static void select_cpu(struct translator *t, uint32_t cpu)
+{
+	assert(cpu < TRANSLATOR_MAX_CPUS);
+	if (t->cpu && cpu == cpu_number(t))
+		return;
+	leave_cpu(t);
+	while (t->cpu_count <= cpu)
+		APPEND(t->cpus, t->cpu_count)->running_task_unknown = t->options.full_first_switch;
+	t->cpu = &t->cpus[cpu];
+	t->output.running_task_unknown = t->cpu->running_task_unknown;
+}
+
+// The error goes into the bundle: one in FtraceStats would make Perfetto refuse the whole trace.
+static void report_fault(struct translator *t, int fault, uint64_t time, const uint8_t *page)
+{
+	if (t->counts.bad_pages + t->counts.bad_events < MAX_LOGGED_FAULTS)
+		log_warning("CPU %" PRIu32 ": bad page at time %" PRIu64 ": %s", cpu_number(t),
+			    time, page_fault_text(fault));
+	size_t error = wire_begin(&t->tail, FTRACE_EVENT_BUNDLE_ERROR);
+	wire_uint(&t->tail, FTRACE_EVENT_BUNDLE_FTRACE_ERROR_TIMESTAMP, time);
+	wire_int(&t->tail, FTRACE_EVENT_BUNDLE_FTRACE_ERROR_STATUS, fault);
+	wire_end(&t->tail, error);
+	if (page && t->options.copy_bad_pages)
+		wire_bytes(&t->tail, FTRACE_EVENT_BUNDLE_BROKEN_ABI_TRACE_PAGE, page,
+			   t->options.layout.size);
+	write_bundle(t);
+}
+
+void translator_begin_pass(struct translator *t, struct pass_clock clock,
+			   struct sightings *sightings)
+{
+	if (!t->events)
+		finish_setup(t);
+	t->clock = clock;
+	if (!sightings != !t->output.sightings)
+		FOR_EACH(plan, t->output.plans, t->output.plan_count)
+			if (*plan)
+				(*plan)->wants_notes = sightings && (*plan)->note_count;
+	t->output.sightings = sightings;
+	t->output.opening.period_end = 0; // so that its thread is sighted again
+}
+
+void translator_add_page(struct translator *t, uint32_t cpu, const uint8_t *page)
+{
+	select_cpu(t, cpu);
+	struct page_cursor cursor;
+	struct page_loss loss;
+	page_open(&cursor, &t->options.layout, page, &loss);
+	uint64_t page_time = cursor.timestamp;
+	if (loss.happened) {
+		write_bundle(t);
+		add_gap(t, loss.count);
+		t->counts.overwritten += loss.count;
+		t->counts.uncounted_gaps += !loss.count;
+	}
+
+	while (t->encode(&t->output, &cursor) == PAGE_RECORD)
+		write_bundle(t);
+
+	if (UNLIKELY(t->output.short_count)) {
+		report_fault(t, FTRACE_STATUS_INVALID_EVENT, page_time, page);
+		add_gap(t, t->output.short_count);
+		t->counts.bad_events += t->output.short_count;
+		t->output.short_count = 0;
+	}
+	if (UNLIKELY(cursor.fault)) {
+		report_fault(t, cursor.fault, page_time, page);
+		add_gap(t, 0);
+		t->counts.bad_pages++;
+	}
+}
+
+void translator_add_fault(struct translator *t, uint32_t cpu, int fault)
+{
+	select_cpu(t, cpu);
+	report_fault(t, fault, 0, NULL);
+	add_gap(t, 0);
+	t->counts.bad_pages++;
+}
+
+void translator_end_pass(struct translator *t)
+{
+	leave_cpu(t);
+	// A CPU that has gone quiet must still get to report its loss.
+	for (uint32_t cpu = 0; cpu < t->cpu_count; cpu++) {
+		if (t->cpus[cpu].gap) {
+			select_cpu(t, cpu);
+			leave_cpu(t);
+		}
+	}
+	pointers_reset(&t->output.context.pointers);
+}
+
+struct translator_counts translator_counts(const struct translator *t)
+{
+	struct translator_counts counts = t->counts;
+	counts.unplanned = t->output.unplanned_count;
+	return counts;
+}
+
+uint64_t translator_dropped_on(const struct translator *t, uint32_t cpu)
+{
+	return cpu < t->cpu_count ? t->cpus[cpu].dropped : 0;
+}
+
+void translator_log_left_out(const struct translator *t, bool only_seen)
+{
+	AUTO(strings_deinit) struct strings fields = { 0 };
+	FOR_EACH(place, t->output.plans, t->output.plan_count) {
+		const struct plan *plan = *place;
+		if (!plan || (only_seen && !plan->used && !plan->ever_used))
+			continue;
+		FOR_EACH(field, plan->left_out.items, plan->left_out.count)
+			strings_addf(&fields, "%s.%s", plan->name, *field);
+	}
+	strings_sort(&fields);
+	AUTO_FREE char *list = strings_join(&fields, ", ");
+	if (fields.count)
+		log_info("fields left out, unless their events are self-described: %s", list);
+}
+
+static bool log_failed_fields(const struct plan *plan, const struct field_step *steps, size_t count)
+{
+	bool any = false;
+	FOR_EACH(step, steps, count) {
+		if (!step->failures)
+			continue;
+		log_warning("%s.%s was left out of %" PRIu64
+			    " events: it lay outside the record, or did not fit its place",
+			    plan->name, step->name, step->failures);
+		any = true;
+	}
+	return any;
+}
+
+bool translator_log_losses(const struct translator *t)
+{
+	const struct translator_counts *counts = &t->counts;
+	if (counts->overwritten || counts->uncounted_gaps)
+		log_warning("the kernel's buffer overran: %" PRIu64 " events lost, and %" PRIu64
+			    " more gaps of unknown size; raise buffer_size_kb",
+			    counts->overwritten, counts->uncounted_gaps);
+	if (counts->dropped)
+		log_warning("%" PRIu64 " events were dropped because they could not be passed on",
+			    counts->dropped);
+	bool damaged = counts->bad_pages || counts->bad_events;
+	if (damaged)
+		log_warning("skipped the rest of %" PRIu64 " bad pages, and %" PRIu64 " bad events",
+			    counts->bad_pages, counts->bad_events);
+	FOR_EACH(plan, t->output.plans, t->output.plan_count) {
+		if (!*plan)
+			continue;
+		damaged |= log_failed_fields(*plan, (*plan)->fields, (*plan)->field_count);
+		damaged |= log_failed_fields(*plan, (*plan)->labelled, (*plan)->labelled_count);
+	}
+	return damaged;
+}

@@ -1,0 +1,268 @@
+#include "symbols/kallsyms.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "wire/varint.h"
+
+enum {
+	BLOCK_SYMBOLS = 16,
+	MAX_FUNCTION_SIZE = 1 << 20,
+	READ_SIZE = 32 << 10
+};
+
+struct block {
+	uint64_t address;
+	size_t offset;
+};
+
+// Symbols in ascending order, each as three varints and the end of its name: the distance from the
+// symbol before, the length of the prefix that their names share, and the length of the rest.
+// Both start afresh in each block.
+struct table {
+	struct buffer packed;
+	struct block *blocks;
+	size_t block_count, count;
+	struct kernel_symbol last;
+};
+
+struct kallsyms {
+	// The file is sorted for the kernel itself, which goes straight into the first table.
+	// Modules and BPF programs come in any order; what does not fit there goes into the second.
+	struct table tables[2];
+};
+
+struct stray {
+	uint64_t address;
+	size_t name; // offset into loader.stray_names, which also keeps the file's order
+};
+
+struct loader {
+	struct kallsyms *symbols;
+	struct stray *strays;
+	size_t stray_count;
+	struct buffer stray_names;
+};
+
+static void table_add(struct table *table, uint64_t address, const char *name, size_t size)
+{
+	if (table->count && address == table->last.address)
+		return; // an alias; the kernel's own text shows the first name too
+	if (table->count++ % BLOCK_SYMBOLS == 0) {
+		*APPEND(table->blocks, table->block_count) =
+			(struct block){ address, table->packed.size };
+		table->last.address = address;
+		table->last.name[0] = '\0';
+	}
+	size_t shared = 0;
+	while (shared < size && name[shared] == table->last.name[shared])
+		shared++;
+	uint8_t *out = buffer_reserve(&table->packed, 3 * (size_t)VARINT_MAX_SIZE + size);
+	out = varint_put(out, address - table->last.address);
+	out = varint_put_small(out, shared);
+	out = varint_put_small(out, size - shared);
+	memcpy(out, name + shared, size - shared);
+	table->packed.size = (size_t)(out - table->packed.data) + size - shared;
+
+	table->last.address = address;
+	memcpy(table->last.name, name, size);
+	table->last.name[size] = '\0';
+}
+
+static bool table_find(const struct table *table, uint64_t address, struct kernel_symbol *out)
+{
+	size_t low = 0;
+	for (size_t high = table->block_count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (table->blocks[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low)
+		return false;
+
+	const uint8_t *pos = table->packed.data + table->blocks[low - 1].offset;
+	const uint8_t *end =
+		table->packed.data +
+		(low < table->block_count ? table->blocks[low].offset : table->packed.size);
+	out->address = table->blocks[low - 1].address;
+	while (pos < end) {
+		uint64_t next = out->address + varint_take_trusted(&pos);
+		if (next > address)
+			break;
+		size_t shared = (size_t)varint_take_trusted(&pos);
+		size_t rest = (size_t)varint_take_trusted(&pos);
+		out->address = next;
+		memcpy(out->name + shared, pos, rest);
+		out->name[shared + rest] = '\0';
+		pos += rest;
+	}
+	return address - out->address <= MAX_FUNCTION_SIZE;
+}
+
+// "ADDRESS TYPE NAME", and for a module's symbols a tab and "[MODULE]".
+static void add_line(struct loader *loader, char *line)
+{
+	uint64_t address = 0;
+	// Hex digits all lie above the space, and only the letters have bit 6.
+	for (; *line > ' '; line++)
+		address = address << 4 | (uint64_t)(((*line & 15) + 9 * (*line >> 6)) & 15);
+	if (!address || line[0] != ' ' || (line[1] | 32) != 't' || line[2] != ' ')
+		return;
+	char *name = line + 3;
+	size_t size = strcspn(name, TEXT_SPACE);
+	if (!size || name[0] == '$') // Arm's mapping symbols
+		return;
+	name[size] = '\0';
+	char *suffix = strrchr(name, '.');
+	if (suffix && (text_equal(suffix, ".cfi") || text_equal(suffix, ".cfi_jt")))
+		size = (size_t)(suffix - name);
+	size = MIN(size, KALLSYMS_MAX_NAME);
+
+	struct table *sorted = &loader->symbols->tables[0];
+	if (address >= sorted->last.address) {
+		table_add(sorted, address, name, size);
+		return;
+	}
+	*APPEND(loader->strays, loader->stray_count) =
+		(struct stray){ address, loader->stray_names.size };
+	name[size] = '\0';
+	buffer_append(&loader->stray_names, name, size + 1);
+}
+
+static int add_file(struct loader *loader, int fd)
+{
+	AUTO_FREE char *text = xmalloc(READ_SIZE + 1);
+	for (size_t kept = 0, total = 0; total <= FILE_MAX_SIZE;) {
+		ssize_t size = read(fd, text + kept, READ_SIZE - kept);
+		if (size < 0 && errno == EINTR)
+			continue;
+		if (size < 0)
+			return -errno;
+		total += (size_t)size;
+		char *line = text, *end = text + kept + size;
+		*end = '\0';
+		for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));) {
+			*newline = '\0';
+			add_line(loader, line);
+			line = newline + 1;
+		}
+		if (size == 0) {
+			add_line(loader, line);
+			return 0;
+		}
+		kept = (size_t)(end - line) %
+		       READ_SIZE; // a line that fills the buffer is no symbol
+		memmove(text, line, kept);
+	}
+	return -EFBIG;
+}
+
+static int compare_strays(const void *a, const void *b)
+{
+	const struct stray *left = a, *right = b;
+	if (left->address != right->address)
+		return left->address < right->address ? -1 : 1;
+	return left->name < right->name ? -1 : 1;
+}
+
+static void add_strays(struct loader *loader)
+{
+	if (loader->stray_count)
+		qsort(loader->strays, loader->stray_count, sizeof(struct stray), compare_strays);
+	FOR_EACH(stray, loader->strays, loader->stray_count) {
+		const char *name = (const char *)loader->stray_names.data + stray->name;
+		table_add(&loader->symbols->tables[1], stray->address, name, strlen(name));
+	}
+	free(loader->strays);
+	buffer_deinit(&loader->stray_names);
+}
+
+int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct failure *err)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return fail(err, errno, "cannot open %s", path);
+	struct loader loader = { .symbols = xcalloc(1, sizeof(struct kallsyms)) };
+	int result = add_file(&loader, fd);
+	add_strays(&loader);
+	if (result == 0 && kallsyms_count(loader.symbols)) {
+		*out = loader.symbols;
+		return 0;
+	}
+	kallsyms_destroy(loader.symbols);
+	if (result < 0)
+		return fail(err, -result, "cannot read %s", path);
+	return fail(err, EPERM, "%s shows no addresses", path);
+}
+
+struct kallsyms *kallsyms_parse(char *text)
+{
+	struct loader loader = { .symbols = xcalloc(1, sizeof(struct kallsyms)) };
+	for (char *line; (line = text_next_line(&text));)
+		add_line(&loader, line);
+	add_strays(&loader);
+	if (!kallsyms_count(loader.symbols))
+		kallsyms_destroy(TAKE_PTR(loader.symbols));
+	return loader.symbols;
+}
+
+int kallsyms_load_running(struct kallsyms **out, struct failure *err)
+{
+	int result = kallsyms_load(out, AT_FDCWD, "/proc/kallsyms", err);
+	uint64_t level;
+	// Level 1 still hides addresses from everyone without CAP_SYSLOG.
+	if (result != -EPERM || !file_number(AT_FDCWD, &level, KPTR_RESTRICT) || level != 2 ||
+	    file_write(AT_FDCWD, KPTR_RESTRICT, O_TRUNC, "1") < 0)
+		return result;
+	result = kallsyms_load(out, AT_FDCWD, "/proc/kallsyms", err);
+	file_write(AT_FDCWD, KPTR_RESTRICT, O_TRUNC, "2");
+	return result;
+}
+
+void kallsyms_destroy(struct kallsyms *symbols)
+{
+	if (!symbols)
+		return;
+	FOR_EACH(table, symbols->tables, ARRAY_SIZE(symbols->tables)) {
+		buffer_deinit(&table->packed);
+		free(table->blocks);
+	}
+	free(symbols);
+}
+
+bool kallsyms_find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *out)
+{
+	struct kernel_symbol other;
+	bool found = table_find(&symbols->tables[0], address, out);
+	if (!table_find(&symbols->tables[1], address, &other))
+		return found;
+	if (!found || other.address > out->address)
+		*out = other;
+	return true;
+}
+
+bool kallsyms_may_cover(const struct kallsyms *symbols, uint64_t address)
+{
+	FOR_EACH(table, symbols->tables, ARRAY_SIZE(symbols->tables))
+		if (table->count && address >= table->blocks[0].address)
+			return true;
+	return false;
+}
+
+size_t kallsyms_count(const struct kallsyms *symbols)
+{
+	return symbols->tables[0].count + symbols->tables[1].count;
+}
+
+size_t kallsyms_bytes(const struct kallsyms *symbols)
+{
+	size_t bytes = 0;
+	FOR_EACH(table, symbols->tables, ARRAY_SIZE(symbols->tables))
+		bytes += table->packed.size + table->block_count * sizeof(struct block);
+	return bytes;
+}

@@ -1,0 +1,166 @@
+#include "wire/track_writer.h"
+
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "trace_numbers.h"
+#include "wire/writer.h"
+
+enum {
+	MAX_THREADS = 1 << 17,
+};
+
+void tracks_deinit(struct tracks *tracks)
+{
+	buffer_deinit(&tracks->packet);
+	map_deinit(&tracks->described);
+	map_deinit(&tracks->processes);
+	sightings_deinit(&tracks->threads);
+}
+
+void tracks_begin_batch(struct tracks *tracks)
+{
+	map_clear(&tracks->described);
+	sightings_clear(&tracks->threads);
+	tracks->last_uuid = 0;
+}
+
+void tracks_set_process(struct tracks *tracks, uint32_t tid, uint32_t pid)
+{
+	if (tracks->processes.count == MAX_THREADS)
+		map_clear(&tracks->processes);
+	if (pid)
+		map_set(&tracks->processes, tid, pid);
+	tracks->last_uuid = 0;
+}
+
+uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid)
+{
+	uint32_t pid = (uint32_t)map_get(&tracks->processes, tid);
+	if (pid || !tid)
+		return pid;
+	AUTO_FREE char *status = tracks->has_foreign_pids
+					 ? NULL
+					 : file_text(AT_FDCWD, "/proc/%" PRIu32 "/status", tid);
+	pid = status ? (uint32_t)text_leading_u64(text_value_of(status, "Tgid")) : 0;
+	pid = pid ? pid : tid; // it has gone, and most threads are their own process
+	tracks_set_process(tracks, tid, pid);
+	return pid;
+}
+
+// 56 bits, which take 8 bytes, and are still unlikely to meet another producer's.
+static uint64_t mix(uint64_t sum, uint64_t value)
+{
+	sum = (sum ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+	return (sum ^ sum >> 29) * UINT64_C(0xbf58476d1ce4e5b9) >> 8 | 1;
+}
+
+static size_t begin_description(struct tracks *tracks, uint64_t uuid)
+{
+	// This tells a recorder that the batch stands alone.
+	if (!tracks->described.count)
+		wire_uint(&tracks->packet, TRACE_PACKET_SEQUENCE_FLAGS,
+			  TRACE_PACKET_SEQ_INCREMENTAL_STATE_CLEARED);
+	size_t begun = wire_begin(&tracks->packet, TRACE_PACKET_TRACK_DESCRIPTOR);
+	wire_uint(&tracks->packet, TRACK_DESCRIPTOR_UUID, uuid);
+	return begun;
+}
+
+static void end_description(struct tracks *tracks, uint64_t uuid, size_t begun)
+{
+	wire_end(&tracks->packet, begun);
+	if (sink_send(tracks->sink, &tracks->packet))
+		map_set(&tracks->described, uuid, true);
+}
+
+uint64_t tracks_named(struct tracks *tracks, uint64_t parent, const char *name, uint64_t key,
+		      bool is_counter)
+{
+	uint64_t uuid = mix(mix(parent, is_counter), key);
+	for (const char *at = name; *at; at++)
+		uuid = mix(uuid, (uint8_t)*at);
+	if (map_get(&tracks->described, uuid))
+		return uuid;
+	size_t begun = begin_description(tracks, uuid);
+	wire_string(&tracks->packet, TRACK_DESCRIPTOR_NAME, name);
+	if (parent)
+		wire_uint(&tracks->packet, TRACK_DESCRIPTOR_PARENT_UUID, parent);
+	if (is_counter)
+		wire_span(&tracks->packet, TRACK_DESCRIPTOR_COUNTER, NO_BYTES);
+	end_description(tracks, uuid, begun);
+	return uuid;
+}
+
+void tracks_describe_thread(struct tracks *tracks, uint64_t uuid, uint32_t pid, uint32_t tid,
+			    const char *name)
+{
+	size_t begun = begin_description(tracks, uuid),
+	       thread = wire_begin(&tracks->packet, TRACK_DESCRIPTOR_THREAD);
+	wire_uint(&tracks->packet, THREAD_DESCRIPTOR_PID, pid);
+	wire_uint(&tracks->packet, THREAD_DESCRIPTOR_TID, tid);
+	if (name)
+		wire_string(&tracks->packet, THREAD_DESCRIPTOR_THREAD_NAME, name);
+	wire_end(&tracks->packet, thread);
+	end_description(tracks, uuid, begun);
+}
+
+uint64_t tracks_of_other_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu)
+{
+	if (!tid) {
+		AUTO_FREE char *name = xasprintf("swapper/%" PRIu32, cpu);
+		return tracks_named(tracks, 0, name, 0, false);
+	}
+	uint32_t pid = tracks_process_of(tracks, tid);
+	uint64_t uuid = mix(mix(0x74666572, pid), tid);
+	if (!map_get(&tracks->described, uuid)) {
+		tracks_describe_thread(tracks, uuid, pid, tid, NULL);
+		sightings_add_task(&tracks->threads, tid);
+	}
+	tracks->last_thread = tid;
+	return tracks->last_uuid = uuid;
+}
+
+void tracks_change_opening(struct tracks *tracks, uint64_t time, uint64_t uuid)
+{
+	struct track_opening *opening = &tracks->opening;
+	opening->time_high = time >> 28;
+	opening->uuid = uuid;
+	uint8_t *out = varint_put(opening->bytes, opening->time_high);
+	*out = WIRE_TAG(TRACE_PACKET_TRACK_EVENT, WIRE_DELIMITED);
+	out += 2;
+	opening->event_at = (size_t)(out - opening->bytes);
+	out[0] = WIRE_TAG(TRACK_EVENT_TYPE, WIRE_VARINT);
+	out[2] = WIRE_TAG(TRACK_EVENT_TRACK_UUID, WIRE_VARINT);
+	opening->size = (size_t)(varint_put(out + 3, uuid) - opening->bytes);
+}
+
+void tracks_write(struct tracks *tracks, uint64_t time, uint64_t uuid, int type, const char *name,
+		  struct span fields)
+{
+	AUTO(buffer_deinit) struct buffer all = { 0 };
+	if (name)
+		wire_string(&all, TRACK_EVENT_NAME, name);
+	buffer_append(&all, fields.data, fields.size);
+	uint8_t *out = tracks_open(tracks, time, uuid, type, all.size);
+	tracks_close(tracks, all.size ? mempcpy(out, all.data, all.size) : out);
+}
+
+void annotate_number(struct buffer *fields, const char *name, uint32_t kind, uint64_t value)
+{
+	size_t begun = wire_begin(fields, TRACK_EVENT_DEBUG_ANNOTATIONS);
+	wire_string(fields, DEBUG_ANNOTATION_NAME, name);
+	wire_uint(fields, kind, value);
+	wire_end(fields, begun);
+}
+
+void annotate_text(struct buffer *fields, const char *name, const char *text)
+{
+	if (!text)
+		return;
+	size_t begun = wire_begin(fields, TRACK_EVENT_DEBUG_ANNOTATIONS);
+	wire_string(fields, DEBUG_ANNOTATION_NAME, name);
+	wire_string(fields, DEBUG_ANNOTATION_STRING_VALUE, text);
+	wire_end(fields, begun);
+}
