@@ -1,7 +1,7 @@
 #include "cli/ask.h"
 
 #include "base/cleanup.h"
-#include "recorder/standing.h"
+#include "recorder/persistent/standing.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 

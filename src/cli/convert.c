@@ -3,12 +3,12 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "base/output.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/inspect.h"
 #include "convert/ctf/export.h"
 #include "convert/inputs.h"
+#include "output/output.h"
 #include "wire/file_sink.h"
 
 static int to_perfetto(struct conversion *conversion, int argc, char **argv, const char *path,

@@ -4,7 +4,7 @@
 #include "base/string_list.h"
 #include "base/text.h"
 #include "cli/probe_target.h"
-#include "recorder/take.h"
+#include "recorder/oneshot/oneshot.h"
 
 struct record_request {
 	const char *config_path, *tracefs_path;

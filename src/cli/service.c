@@ -5,11 +5,11 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "base/users.h"
-#include "cli/capabilities.h"
 #include "cli/cli.h"
-#include "cli/daemon.h"
 #include "cli/service_standing.h"
 #include "config/trace_config.h"
+#include "daemon/capabilities.h"
+#include "daemon/daemon.h"
 #include "ipc/address.h"
 
 static int run_alone(const struct service_options *options)

@@ -3,14 +3,14 @@
 #include "base/cleanup.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "cli/capabilities.h"
 #include "cli/cli.h"
-#include "cli/daemon.h"
-#include "cli/helper.h"
+#include "daemon/capabilities.h"
+#include "daemon/daemon.h"
+#include "daemon/helper.h"
 #include "ftrace/control/recovery.h"
+#include "output/trace_folder.h"
 #include "recorder/config_check.h"
-#include "recorder/standing.h"
-#include "recorder/trace_folder.h"
+#include "recorder/persistent/standing.h"
 
 struct program {
 	const struct service_options *options;

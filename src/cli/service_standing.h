@@ -1,7 +1,7 @@
 // `traceferry service -c FILE`
 #pragma once
 
-#include "cli/sockets.h"
+#include "daemon/sockets.h"
 
 #define SERVICE_NOTIFY_VARIABLE "TRACED_NOTIFY_FD"
 

@@ -1,15 +1,15 @@
 // traceferry snapshot
-#include "recorder/snapshot.h"
+#include "recorder/persistent/snapshot.h"
 
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/loop.h"
-#include "base/output.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/ask.h"
 #include "cli/cli.h"
-#include "cli/daemon.h"
+#include "daemon/daemon.h"
+#include "output/output.h"
 #include "trace_numbers.h"
 #include "wire/file_sink.h"
 #include "wire/reader.h"

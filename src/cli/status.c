@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "cli/ask.h"
 #include "cli/cli.h"
-#include "recorder/status_report.h"
+#include "recorder/persistent/status_report.h"
 
 static int run(int argc, char **argv)
 {

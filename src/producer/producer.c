@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "ipc/address.h"
 #include "ipc/service_socket.h"
-#include "producer/ftrace_hub.h"
+#include "producer/ftrace/controller.h"
 #include "producer/sources.h"
 
 // Configs select producers by name, and existing ones expect this.

@@ -8,7 +8,7 @@
 #include "ftrace/control/dynamic_events.h"
 #include "ftrace/control/selection.h"
 #include "probe/resolve.h"
-#include "recorder/recipe.h"
+#include "recorder/config_builder.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"

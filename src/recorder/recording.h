@@ -5,7 +5,7 @@
 
 #include "base/failure.h"
 #include "config/trace_config.h"
-#include "recorder/tally.h"
+#include "recorder/trace_statistics.h"
 #include "wire/sink.h"
 
 // All but on_done may be NULL, and only that one may destroy the recording.

@@ -6,8 +6,8 @@
 #include "config/trace_config.h"
 #include "ipc/server.h"
 #include "ipc/smb.h"
-#include "service/notes.h"
 #include "service/service.h"
+#include "service/service_packets.h"
 #include "service/trace_buffer.h"
 
 struct service {

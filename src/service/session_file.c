@@ -5,8 +5,8 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "base/output.h"
 #include "base/safe_path.h"
+#include "output/output.h"
 #include "service/flush.h"
 #include "service/readout.h"
 #include "service/session.h"

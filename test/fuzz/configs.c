@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "config/options.h"
 #include "probe/probe.h"
-#include "recorder/standing_plan.h"
+#include "recorder/persistent/standing_plan.h"
 #include "support/fuzz.h"
 #include "trace_numbers.h"
 #include "wire/message.h"

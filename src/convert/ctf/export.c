@@ -5,12 +5,12 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/output.h"
 #include "base/syscall_names.h"
 #include "base/text.h"
 #include "convert/ctf/folder.h"
 #include "convert/ctf/lttng.h"
 #include "convert/ctf/out_stream.h"
+#include "output/output.h"
 
 enum {
 	MAX_METADATA_BYTES = 32 << 20,

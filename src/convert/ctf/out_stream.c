@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/output.h"
 #include "convert/ctf/folder.h"
+#include "output/output.h"
 
 void out_stream_init(struct out_stream *stream, int folder_fd, uint32_t cpu, uint64_t time)
 {

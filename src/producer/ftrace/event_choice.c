@@ -1,0 +1,332 @@
+// The fields of FtraceConfig that choose a session's events.
+#include "producer/ftrace/session.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/syscalls.h"
+#include "base/text.h"
+#include "ftrace/control/dynamic_events.h"
+#include "ftrace/control/function_graph.h"
+#include "ftrace/control/selection.h"
+#include "ftrace/translate/known_events.h"
+
+#define RSS_STAT "kmem/rss_stat"
+#define THROTTLED "rss_stat_throttled"
+
+enum {
+	MAX_MATCHES = 100000
+};
+
+static void report_failure(struct ftrace_session *session, const char *what,
+			   const struct failure *why)
+{
+	strings_addf(&session->report.failures, "%.300s (%s)", what, why->message);
+}
+
+static int feed_synthetic(struct ftrace_session *session, const char *name, struct failure *err)
+{
+	return synthetic_feed(&session->hub->definitions, &session->hub->top,
+			      &session->instance->control, name, &session->holds, err);
+}
+
+// Where the kernel cannot throttle, the plain event stays.
+static void throttle_rss_stat(struct ftrace_session *session, struct strings *events)
+{
+	struct failure err;
+	if (!strings_contain(events, RSS_STAT) || feed_synthetic(session, THROTTLED, &err) < 0)
+		return;
+	FOR_EACH(event, events->items, events->count) {
+		if (text_equal(*event, RSS_STAT)) {
+			free(*event);
+			*event = xstrdup(SYNTHETIC_GROUP "/" THROTTLED);
+		}
+	}
+}
+
+static void list_categories(struct ftrace_session *session, struct strings *events)
+{
+	const Pb__FtraceConfig *config = session->config;
+	const struct tracefs *fs = &session->instance->control.fs;
+	if (!config->atrace_userspace_only)
+		FOR_EACH(category, config->atrace_categories, config->n_atrace_categories)
+			selection_add_category(fs, *category, events);
+	throttle_rss_stat(session, events); // the memory category always asks for that
+	if (config->n_atrace_categories || config->n_atrace_apps)
+		strings_add(events, "ftrace/print");
+}
+
+static void list_pattern(struct ftrace_session *session, const char *pattern,
+			 struct strings *events)
+{
+	const char *synthetic = text_after(pattern, SYNTHETIC_GROUP "/");
+	struct failure err;
+	if (synthetic && synthetic_is_known(synthetic) &&
+	    feed_synthetic(session, synthetic, &err) < 0)
+		report_failure(session, pattern, &err);
+	else if (!selection_add_pattern(&session->instance->control.fs, pattern, events))
+		strings_add(&session->report.unknown_events, pattern);
+}
+
+// The kernel's filters, in step with a list of the events that have one.
+struct filters {
+	struct strings events, texts;
+};
+
+static void filters_deinit(struct filters *filters)
+{
+	strings_deinit(&filters->events);
+	strings_deinit(&filters->texts);
+}
+
+// A trigger's events are recorded too, but its filter does not narrow what is recorded anyway.
+static void list_entry(struct ftrace_session *session, const char *entry, bool is_trigger,
+		       struct strings *events, struct filters *filters)
+{
+	const char *filter;
+	AUTO_FREE char *pattern = selection_split_filter(entry, &filter);
+	size_t before = events->count;
+	list_pattern(session, pattern, events);
+	for (size_t i = before; filter && i < events->count; i++) {
+		const char *event = events->items[i];
+		if (is_trigger &&
+		    strings_contain(&(struct strings){ events->items, before }, event) &&
+		    !strings_contain(&filters->events, event))
+			continue;
+		strings_add(&filters->events, event);
+		strings_add(&filters->texts, filter);
+	}
+}
+
+// Several filters of one event are alternatives. False if the event is not to be recorded.
+static bool apply_filters(struct ftrace_session *session, const char *event,
+			  const struct filters *filters)
+{
+	AUTO(strings_deinit) struct strings own = { 0 };
+	for (size_t i = 0; i < filters->events.count; i++)
+		if (text_equal(filters->events.items[i], event))
+			strings_addf(&own, "(%s)", filters->texts.items[i]);
+	AUTO_FREE char *filter = strings_join(&own, " || ");
+	struct failure err;
+	if (!own.count ||
+	    control_filter_event(&session->instance->control, event, filter, &err) == 0)
+		return true;
+	AUTO_FREE char *what = xasprintf("%s if %s", event, filter);
+	report_failure(session, what, &err);
+	return false;
+}
+
+static void list_syscalls(struct ftrace_session *session, struct strings *events)
+{
+	FOR_EACH(name, session->config->syscall_events, session->config->n_syscall_events) {
+		int32_t number = syscall_number(*name);
+		if (number < 0)
+			strings_addf(&session->report.unknown_events, "syscall %s", *name);
+		else
+			map_set(&session->syscalls, (uint64_t)number, true);
+	}
+	if (session->syscalls.count) {
+		list_pattern(session, "raw_syscalls/sys_enter", events);
+		list_pattern(session, "raw_syscalls/sys_exit", events);
+	}
+	struct subscriber *subscriber = &session->subscriber;
+	subscriber->wants_syscalls = strings_contain(events, "raw_syscalls/sys_enter") ||
+				     strings_contain(events, "raw_syscalls/sys_exit");
+	subscriber->syscalls = session->config->n_syscall_events ? &session->syscalls : NULL;
+	ftrace_instance_update_syscalls(session->instance);
+}
+
+static void list_function_graph(struct ftrace_session *session, struct strings *events)
+{
+	const Pb__FtraceConfig *config = session->config;
+	if (!config->enable_function_graph)
+		return;
+	const struct function_graph graph = {
+		.filters = config->function_filters,
+		.filter_count = config->n_function_filters,
+		.roots = config->function_graph_roots,
+		.root_count = config->n_function_graph_roots,
+		.max_depth = config->function_graph_max_depth,
+	};
+	struct failure err;
+	if (session->instance->pipe_count && !session->instance->control.graph_on &&
+	    !session->instance->control.preserved)
+		strings_add(&session->report.failures, "enable_function_graph (the tracer cannot "
+						       "change while another session records)");
+	else if (function_graph_enable(&session->instance->control, &graph,
+				       &session->report.failures, &err) < 0)
+		report_failure(session, "enable_function_graph", &err);
+	else {
+		list_pattern(session, "ftrace/funcgraph_entry", events);
+		list_pattern(session, "ftrace/funcgraph_exit", events);
+	}
+}
+
+static int gate_print(struct ftrace_session *session, const struct event_format *format,
+		      struct failure *err)
+{
+	const Pb__FtraceConfig__PrintFilter *filter = session->config->print_filter;
+	session->print_rules = xcalloc(filter->n_rules, sizeof(struct print_rule));
+	for (size_t i = 0; i < filter->n_rules; i++) {
+		const Pb__FtraceConfig__PrintFilter__Rule *rule = filter->rules[i];
+		const char *prefix = rule->atrace_msg ? rule->atrace_msg->prefix : rule->prefix;
+		session->print_rules[i] =
+			(struct print_rule){ NULL, prefix ? prefix : "", rule->allow };
+		if (rule->atrace_msg)
+			session->print_rules[i].atrace_type =
+				rule->atrace_msg->type ? rule->atrace_msg->type : "";
+	}
+	return print_gate_init(&session->print_gate, format, session->print_rules, filter->n_rules,
+			       err);
+}
+
+static int choose_gate(struct ftrace_session *session, const struct event_format *format,
+		       struct plan_request *request, struct failure *err)
+{
+	if (format_is(format, "ftrace", "print") && session->config->print_filter) {
+		request->gate = &session->print_gate.gate;
+		return gate_print(session, format, err);
+	}
+	if (text_equal(format->group, "raw_syscalls") && session->subscriber.syscalls) {
+		struct syscall_gate *gate =
+			&session->syscall_gates[text_equal(format->name, "sys_exit")];
+		request->gate = &gate->gate;
+		return syscall_gate_init(gate, format, &session->instance->control.layout,
+					 &session->syscalls, err);
+	}
+	return 0;
+}
+
+// Formats are read anew for each session: a reloaded module's events have new ids and layouts.
+static int add_event(struct ftrace_session *session, const char *group, const char *name,
+		     struct plan_request request, struct failure *err)
+{
+	struct control *control = &session->instance->control;
+	struct translator *translator = session->subscriber.translator;
+	AUTO(format_deinit) struct event_format format = { 0 };
+	int result = tracefs_load_format(&control->fs, &control->layout, group, name, &format, err);
+	if (result == 0)
+		result = choose_gate(session, &format, &request, err);
+	if (result == 0)
+		result = translator_add_event(translator, &format, request, err);
+	if (result < 0)
+		return result;
+	result = control_enable_event(control, group, name, &session->holds, err);
+	if (result < 0)
+		translator_remove_event(translator, format.id);
+	return result;
+}
+
+static void add_listed_event(struct ftrace_session *session, const char *event)
+{
+	const char *name = strchr(event, '/') + 1;
+	AUTO_FREE char *group = xstrndup(event, (size_t)(name - 1 - event));
+	if (text_equal(group, KPROBE_GROUP) || text_equal(group, KRETPROBE_GROUP))
+		return; // those belong to kprobe_events
+
+	struct plan_request request = { .encoding = ENCODING_MESSAGE };
+	FOR_EACH(pattern, session->options->self_describe, session->options->n_self_describe)
+		if (selection_matches(*pattern, group, name))
+			request.encoding = ENCODING_SELF_DESCRIBED;
+	struct failure err;
+	if (session->config->disable_generic_events && !known_event_find(group, name))
+		strings_add(&session->report.failures, event);
+	else if (add_event(session, group, name, request, &err) < 0)
+		report_failure(session, event, &err);
+}
+
+static void add_kprobe(struct ftrace_session *session, const char *function, bool on_return,
+		       int type)
+{
+	const char *group = on_return ? KRETPROBE_GROUP : KPROBE_GROUP;
+	const struct plan_request request = { .encoding = ENCODING_KPROBE,
+					      .kprobe_function = function,
+					      .kprobe_type = type };
+	AUTO_FREE char *name = NULL;
+	AUTO_FREE char *what = xasprintf("%s/%s", group, function);
+	struct failure err;
+	if (kprobe_define(&session->hub->definitions, &session->hub->top, function, on_return,
+			  &name, &err) < 0 ||
+	    add_event(session, group, name, request, &err) < 0)
+		report_failure(session, what, &err);
+	else
+		session->has_kprobes = true;
+}
+
+static void add_kprobes(struct ftrace_session *session)
+{
+	FOR_EACH(entry, session->config->kprobe_events, session->config->n_kprobe_events) {
+		const char *function = (*entry)->probe ? (*entry)->probe : "";
+		switch ((*entry)->type) {
+		case PB__FTRACE_CONFIG__KPROBE_EVENT__KPROBE_TYPE__KPROBE_TYPE_KPROBE:
+			add_kprobe(session, function, false, KPROBE_EVENT_KPROBE_TYPE_INSTANT);
+			break;
+		case PB__FTRACE_CONFIG__KPROBE_EVENT__KPROBE_TYPE__KPROBE_TYPE_KRETPROBE:
+			add_kprobe(session, function, true, KPROBE_EVENT_KPROBE_TYPE_INSTANT);
+			break;
+		case PB__FTRACE_CONFIG__KPROBE_EVENT__KPROBE_TYPE__KPROBE_TYPE_BOTH:
+			add_kprobe(session, function, false, KPROBE_EVENT_KPROBE_TYPE_BEGIN);
+			add_kprobe(session, function, true, KPROBE_EVENT_KPROBE_TYPE_END);
+			break;
+		default:
+			strings_addf(&session->report.failures,
+				     KPROBE_GROUP "/%.300s (it has no type)", function);
+		}
+	}
+}
+
+static void check_self_describe(struct ftrace_session *session)
+{
+	FOR_EACH(pattern, session->options->self_describe, session->options->n_self_describe) {
+		AUTO(strings_deinit) struct strings matches = { 0 };
+		if (!selection_add_pattern(&session->instance->control.fs, *pattern, &matches))
+			strings_addf(&session->report.unknown_events, "self_describe %s", *pattern);
+	}
+}
+
+void ftrace_session_add_events(struct ftrace_session *session)
+{
+	const Pb__FtraceConfig *config = session->config;
+	AUTO(strings_deinit) struct strings events = { 0 };
+	AUTO(filters_deinit) struct filters filters = { 0 };
+	list_categories(session, &events);
+	FOR_EACH(pattern, config->ftrace_events, config->n_ftrace_events) {
+		if (events.count > MAX_MATCHES) {
+			strings_addf(&session->report.failures,
+				     "ftrace_events from \"%.100s\" on (those before it match more "
+				     "than %d events, repeats included)",
+				     *pattern, MAX_MATCHES);
+			break;
+		}
+		list_entry(session, *pattern, false, &events, &filters);
+	}
+	FOR_EACH(trigger, session->options->trigger, session->options->n_trigger)
+		list_entry(session, (*trigger)->event, true, &events, &filters);
+	// trace_printk writes these two, and whoever asks for messages means those as well.
+	if (strings_contain(&events, "ftrace/print") && !config->disable_generic_events &&
+	    !config->print_filter) {
+		selection_add_pattern(&session->instance->control.fs, "ftrace/bprint", &events);
+		selection_add_pattern(&session->instance->control.fs, "ftrace/bputs", &events);
+	}
+	if (config->throttle_rss_stat)
+		throttle_rss_stat(session, &events);
+	list_syscalls(session, &events);
+	list_function_graph(session, &events);
+	check_self_describe(session);
+
+	strings_sort(&events);
+	FOR_EACH(event, events.items, events.count)
+		if (apply_filters(session, *event, &filters))
+			add_listed_event(session, *event);
+	add_kprobes(session);
+
+	struct translator *translator = session->subscriber.translator;
+	struct printk_formats *strings = translator_wanted_strings(translator);
+	if (strings && !session->instance->control.read_only)
+		tracefs_load_strings(&session->instance->control.fs, strings);
+	if (translator_lacks_compact_sched(translator))
+		strings_add(&session->report.failures,
+			    "perfetto/compact_sched (sched_switch has an unusual format, so it is "
+			    "written in full)");
+}

@@ -1,0 +1,279 @@
+// linux.ftrace: the life of one session.
+#include "producer/ftrace/session_timeline.h"
+
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "config/options.h"
+#include "ftrace/control/dynamic_events.h"
+#include "ipc/trace_writer.h"
+#include "wire/message.h"
+
+static struct sightings *before_pass(struct subscriber *subscriber)
+{
+	struct ftrace_session *session = (struct ftrace_session *)subscriber;
+	ftrace_timeline_begin_pass(session);
+	return source_has_observers(session->source) ? &session->sightings : NULL;
+}
+
+static void after_pass(struct subscriber *subscriber)
+{
+	struct ftrace_session *session = (struct ftrace_session *)subscriber;
+	ftrace_timeline_end_pass(session, false);
+	trace_writer_publish(session->source->writer);
+	if (!session->sightings.count)
+		return;
+	source_share(session->source, &session->sightings);
+	sightings_clear(&session->sightings);
+}
+
+static void on_pages(struct subscriber *subscriber, uint32_t cpu, const struct page_batch *batch)
+{
+	ftrace_timeline_add_pages((struct ftrace_session *)subscriber, cpu, batch);
+}
+
+static void leave_instance(struct ftrace_session *session)
+{
+	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
+		kernel_trigger_destroy(TAKE_PTR(*trigger));
+	ftrace_timeline_destroy(session);
+	holds_release(&session->holds);
+	atrace_leave(&session->hub->atrace, session->config);
+	if (session->instance)
+		ftrace_instance_remove(TAKE_PTR(session->instance), &session->subscriber);
+	ftrace_hub_tidy(session->hub);
+	session->symbols = NULL;
+}
+
+// The protocol has no way to refuse, so the reason goes into the trace.
+static void refuse_session(struct ftrace_session *session, const struct failure *why)
+{
+	log_error("linux.ftrace records nothing: %s", why->message);
+	if (!session->report.exclusive_error)
+		strings_addf(&session->report.failures, "linux.ftrace (%s)", why->message);
+	leave_instance(session);
+}
+
+static void load_symbols(struct ftrace_session *session)
+{
+	bool retain = session->config->ksyms_mem_policy ==
+		      PB__FTRACE_CONFIG__KSYMS_MEM_POLICY__KSYMS_RETAIN;
+	struct failure err;
+	if (session->instance->control.read_only)
+		strings_add(
+			&session->report.failures,
+			"symbolize_ksyms (the buffer is from another boot, with other addresses)");
+	else if (ftrace_hub_load_symbols(session->hub, retain, &err) < 0)
+		strings_addf(&session->report.failures, "symbolize_ksyms (%s)", err.message);
+	else
+		session->symbols = session->hub->symbols;
+}
+
+static struct translator *create_translator(const struct ftrace_session *session)
+{
+	const Pb__FtraceConfig *config = session->config;
+	const struct translator_options options = {
+		.layout = session->instance->control.layout,
+		.symbols = session->symbols,
+		.compact_sched = !config->compact_sched || !config->compact_sched->has_enabled ||
+				 config->compact_sched->enabled,
+		.old_generic = config->has_denser_generic_event_encoding &&
+			       !config->denser_generic_event_encoding,
+		.keep_pointers = session->options->keep_pointers,
+		.copy_bad_pages = config->debug_ftrace_abi,
+	};
+	return translator_create(&options, session->source->sink);
+}
+
+// From the setup on, since a trigger may be what starts the session.
+static void watch_triggers(struct ftrace_session *session)
+{
+	for (size_t i = 0; i < session->options->n_trigger; i++) {
+		const Pb__Options__Trigger *rule = session->options->trigger[i];
+		struct failure err;
+		if (kernel_trigger_create(&session->triggers[i], session->source,
+					  &session->hub->top, rule, &err) < 0)
+			strings_addf(&session->report.failures, "trigger on %.300s (%s)",
+				     rule->event, err.message);
+	}
+}
+
+// Before the events are enabled, since an old atrace switches off all but its own.
+static void start_atrace(struct ftrace_session *session)
+{
+	struct buffer *errors = &session->report.atrace_errors;
+	bool is_alone = !session->instance->subscribers->next;
+	atrace_join(&session->hub->atrace, session->config, is_alone, errors);
+	if (errors->size)
+		log_warning("atrace: %s", buffer_text(errors));
+}
+
+static void setup(struct source *source)
+{
+	static const Pb__FtraceConfig empty_config = PB__FTRACE_CONFIG__INIT;
+	struct ftrace_session *session = source->state;
+	session->subscriber = (struct subscriber){ .before_pass = before_pass,
+						   .after_pass = after_pass,
+						   .on_pages = on_pages };
+	session->source = source;
+	session->hub = source->host->ftrace;
+	session->config =
+		source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
+
+	struct failure err;
+	int result = options_parse(source->config->legacy_config, &session->options, &err);
+	if (result == 0 && source->type == &libraries_source)
+		session->options->libraries = session->options->own_instance = true;
+	if (result < 0 || ftrace_session_join(session, &err) < 0) {
+		refuse_session(session, &err);
+		return;
+	}
+	source->has_foreign_pids = tracefs_has_foreign_pids(&session->hub->top);
+	if (source->has_foreign_pids)
+		strings_add(&session->report.failures,
+			    "process names from /proc (the producer is inside a pid namespace, and "
+			    "the kernel's events have the host's pids)");
+	if (map_get(&source->host->cut_sessions, source->config->tracing_session_id))
+		strings_add(&session->report.failures,
+			    "an unbroken recording (the link to this machine broke, and its events "
+			    "from then until now are lost)");
+	start_atrace(session);
+	if (session->config->symbolize_ksyms)
+		load_symbols(session);
+	session->subscriber.translator = create_translator(session);
+	ftrace_session_add_events(session);
+	ftrace_timeline_setup(session, session->options->libraries);
+	watch_triggers(session);
+
+	const struct setup_report *report = &session->report;
+	FOR_EACH(event, report->unknown_events.items, report->unknown_events.count)
+		log_warning("this kernel has no %s", *event);
+	FOR_EACH(failure, report->failures.items, report->failures.count)
+		log_warning("cannot honour %s", *failure);
+	translator_log_left_out(session->subscriber.translator, false);
+}
+
+static void read_stats(const struct ftrace_session *session, struct ftrace_stats *stats)
+{
+	const struct control *control = &session->instance->control;
+	uint64_t page_kb = (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
+	ftrace_stats_init(stats, &control->fs);
+	// Perfetto has no counter for a producer's own drops, and this one says the same to a user.
+	FOR_EACH(cpu, stats->cpus, stats->cpu_count) {
+		cpu->dropped_by_producer =
+			translator_dropped_on(session->subscriber.translator, cpu->cpu);
+		cpu->dropped_events += cpu->dropped_by_producer;
+	}
+	stats->buffer_pages = control_buffer_kb(control) / page_kb;
+	stats->requested_buffer_pages = control->requested_kb / page_kb;
+	if (session->symbols) {
+		stats->symbol_count = kallsyms_count(session->symbols);
+		stats->symbol_bytes = kallsyms_bytes(session->symbols);
+	}
+	ftrace_timeline_add_stats(session, stats);
+	stats->has_kprobes = session->has_kprobes;
+	if (session->has_kprobes)
+		kprobe_read_totals(&session->hub->top, &stats->kprobe_hits, &stats->kprobe_misses);
+}
+
+static void write_start_stats(struct ftrace_session *session)
+{
+	ftrace_stats_write(&session->start_stats, &session->report, &session->source->packet);
+	sink_send(session->source->sink, &session->source->packet);
+}
+
+// With overwriting off, or interrupts nested too deep, the kernel loses events and marks no page.
+static uint64_t unmarked_losses(const struct ftrace_stats *stats)
+{
+	uint64_t count = 0;
+	FOR_EACH(cpu, stats->cpus, stats->cpu_count)
+		count += cpu->dropped_events - cpu->dropped_by_producer + cpu->commit_overrun;
+	return count;
+}
+
+// Both phases, since a ring buffer may have overwritten the first. Returns the unmarked losses.
+static uint64_t write_stats(struct ftrace_session *session)
+{
+	write_start_stats(session);
+	AUTO(ftrace_stats_deinit) struct ftrace_stats now;
+	read_stats(session, &now);
+	ftrace_stats_write(&now, NULL, &session->source->packet);
+	sink_send(session->source->sink, &session->source->packet);
+	return unmarked_losses(&now);
+}
+
+static void start(struct source *source)
+{
+	struct ftrace_session *session = source->state;
+	struct failure err;
+	if (session->instance) {
+		read_stats(session, &session->start_stats);
+		if (ftrace_instance_start(session->instance, &session->subscriber, &err) < 0)
+			refuse_session(session, &err);
+	}
+	ftrace_timeline_start(session);
+	write_start_stats(session);
+}
+
+static void flush(struct source *source)
+{
+	struct ftrace_session *session = source->state;
+	if (!session->instance) {
+		write_start_stats(session);
+		return;
+	}
+	ftrace_instance_flush(session->instance);
+	write_stats(session);
+}
+
+static void finish_recording(struct ftrace_session *session)
+{
+	const struct translator *translator = session->subscriber.translator;
+	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
+		kernel_trigger_check(*trigger);
+	ftrace_instance_stop(session->instance, &session->subscriber);
+	ftrace_timeline_end_pass(session, true);
+	uint64_t total = write_stats(session);
+	uint64_t explained = unmarked_losses(&session->start_stats);
+	translator_log_losses(translator);
+	if (total > explained)
+		log_warning("the kernel found no room for %" PRIu64 " events; raise buffer_size_kb",
+			    total - explained);
+}
+
+static void stop(struct source *source)
+{
+	struct ftrace_session *session = source->state;
+	if (session->subscriber.started)
+		finish_recording(session);
+	translator_destroy(session->subscriber.translator);
+	leave_instance(session);
+	message_free(session->options);
+	setup_report_deinit(&session->report);
+	ftrace_stats_deinit(&session->start_stats);
+	sightings_deinit(&session->sightings);
+	map_deinit(&session->syscalls);
+	free(session->print_rules);
+}
+
+// Nothing outlasts a read pass, so there is no incremental state to clear.
+const struct source_type ftrace_source = {
+	.name = "linux.ftrace",
+	.state_size = sizeof(struct ftrace_session),
+	.describe = atrace_describe,
+	.setup = setup,
+	.start = start,
+	.flush = flush,
+	.stop = stop,
+};
+
+// The same, with `libraries` and `own_instance` set.
+const struct source_type libraries_source = {
+	.name = "traceferry.libraries",
+	.state_size = sizeof(struct ftrace_session),
+	.setup = setup,
+	.start = start,
+	.flush = flush,
+	.stop = stop,
+};

@@ -1,0 +1,156 @@
+// linux.process_stats: when to look at which process.
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "producer/proc/process_counters.h"
+#include "producer/proc/process_tree.h"
+#include "producer/source.h"
+#include "wire/writer.h"
+
+enum {
+	MIN_POLL_MS = 100
+};
+
+struct process_stats {
+	const Pb__ProcessStatsConfig *config;
+	struct process_tree tree;
+	struct process_counters counters;
+	bool on_demand;
+	bool cleared; // and the trace has not been told yet
+	struct timer *timer;
+	uint32_t poll_ms, polls_since_repeat;
+};
+
+static void send_entries(struct source *source, uint32_t number, struct buffer *entries,
+			 uint32_t end_time_number, uint64_t start_time)
+{
+	struct process_stats *stats = source->state;
+	if (!entries->size)
+		return;
+	if (stats->cleared)
+		wire_uint(&source->packet, TRACE_PACKET_INCREMENTAL_STATE_CLEARED, true);
+	stats->cleared = false;
+	wire_uint(entries, end_time_number, clock_boot_ns());
+	wire_bytes(&source->packet, number, entries->data, entries->size);
+	entries->size = 0;
+	if (source_send(source, start_time))
+		return;
+	// What was lost has to be said again.
+	map_clear(&stats->tree.known);
+	map_clear(&stats->counters.written);
+}
+
+static void send_all(struct source *source, uint64_t start_time)
+{
+	struct process_stats *stats = source->state;
+	send_entries(source, TRACE_PACKET_PROCESS_TREE, &stats->tree.entries,
+		     PROCESS_TREE_COLLECTION_END_TIMESTAMP, start_time);
+	send_entries(source, TRACE_PACKET_PROCESS_STATS, &stats->counters.entries,
+		     PROCESS_STATS_COLLECTION_END_TIMESTAMP, start_time);
+}
+
+static void scan_all(struct source *source)
+{
+	struct process_stats *stats = source->state;
+	uint64_t start_time = clock_boot_ns();
+	AUTO(numbers_deinit) struct numbers pids = file_list_numbered(AT_FDCWD, "/proc", "");
+	FOR_EACH(pid, pids.items, pids.count) {
+		process_tree_add_whole(&stats->tree, *pid);
+		process_counters_add_descriptors(&stats->counters, *pid);
+	}
+	send_all(source, start_time);
+}
+
+static void poll_all(void *context)
+{
+	struct source *source = context;
+	struct process_stats *stats = source->state;
+	uint64_t start_time = clock_boot_ns();
+	AUTO(numbers_deinit) struct numbers pids = file_list_numbered(AT_FDCWD, "/proc", "");
+	FOR_EACH(pid, pids.items, pids.count)
+		if (process_counters_poll(&stats->counters, *pid))
+			process_tree_add(&stats->tree, *pid);
+	send_all(source, start_time);
+
+	if (++stats->polls_since_repeat >=
+	    stats->config->proc_stats_cache_ttl_ms / stats->poll_ms) {
+		stats->polls_since_repeat = 0;
+		map_clear(&stats->counters.written);
+	}
+	timer_start_aligned(stats->timer, stats->poll_ms);
+}
+
+static void start(struct source *source)
+{
+	static const Pb__ProcessStatsConfig empty_config = PB__PROCESS_STATS_CONFIG__INIT;
+	struct process_stats *stats = source->state;
+	const Pb__ProcessStatsConfig *config = source->config->process_stats_config;
+	stats->config = stats->tree.config = stats->counters.config = config =
+		config ? config : &empty_config;
+	if (source_session_has_foreign_pids(source))
+		return; // the ftrace source has said why
+	stats->on_demand = true;
+	FOR_EACH(quirk, config->quirks, config->n_quirks)
+		stats->on_demand &= *quirk != PB__PROCESS_STATS_CONFIG__QUIRKS__DISABLE_ON_DEMAND;
+
+	if (config->scan_all_processes_on_start)
+		scan_all(source);
+	if (!config->proc_stats_poll_ms)
+		return;
+	if (config->proc_stats_poll_ms < MIN_POLL_MS)
+		log_warning("proc_stats_poll_ms is raised to its minimum, %d", MIN_POLL_MS);
+	stats->poll_ms = MAX(config->proc_stats_poll_ms, MIN_POLL_MS);
+	stats->timer = loop_timer_create(source->host->loop, poll_all, source);
+	timer_start(stats->timer, 0);
+}
+
+static void observe(struct source *source, const struct sightings *sightings)
+{
+	struct process_stats *stats = source->state;
+	uint64_t start_time = clock_boot_ns();
+	FOR_EACH(sighting, sightings->items, sightings->count) {
+		if (sighting->id > INT32_MAX)
+			continue;
+		uint32_t id = (uint32_t)sighting->id;
+		// A new name usually means a new program, with a new command line.
+		if (sighting->kind == SIGHTED_RENAME && stats->on_demand)
+			map_remove(&stats->tree.known, id);
+		if ((sighting->kind == SIGHTED_RENAME || sighting->kind == SIGHTED_TASK) &&
+		    stats->on_demand)
+			process_tree_add(&stats->tree, id);
+		uint64_t pid = sighting->kind == SIGHTED_DESCRIPTOR
+				       ? map_get(&stats->tree.known, sighting->owner)
+				       : 0;
+		if (pid)
+			process_counters_add_new_descriptor(&stats->counters, (uint32_t)pid, id);
+	}
+	send_all(source, start_time);
+}
+
+static void clear(struct source *source)
+{
+	struct process_stats *stats = source->state;
+	map_clear(&stats->tree.known);
+	map_clear(&stats->counters.written);
+	stats->polls_since_repeat = 0;
+	stats->cleared = true;
+}
+
+static void stop(struct source *source)
+{
+	struct process_stats *stats = source->state;
+	loop_timer_destroy(stats->timer);
+	process_tree_deinit(&stats->tree);
+	process_counters_deinit(&stats->counters);
+}
+
+const struct source_type process_stats_source = {
+	.name = "linux.process_stats",
+	.state_size = sizeof(struct process_stats),
+	.start = start,
+	.clear = clear,
+	.observe = observe,
+	.stop = stop,
+};

@@ -1,0 +1,37 @@
+#include "producer/proc/procfs.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+char *procfs_text(uint32_t pid, const char *name)
+{
+	return file_text(AT_FDCWD, "/proc/%" PRIu32 "/%s", pid, name);
+}
+
+uint64_t procfs_tick_ns(void)
+{
+	return NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+bool procfs_times(uint32_t pid, struct process_times *times)
+{
+	// Counted from after the name, which may itself hold spaces and brackets.
+	enum {
+		USER = 11,
+		SYSTEM = 12,
+		START = 19
+	};
+	AUTO_FREE char *text = procfs_text(pid, "stat");
+	char *name_end = text ? strrchr(text, ')') : NULL, *words[START + 1];
+	if (!name_end || text_split(name_end + 1, words, ARRAY_SIZE(words)) < ARRAY_SIZE(words))
+		return false;
+	uint64_t tick_ns = procfs_tick_ns();
+	*times = (struct process_times){ text_leading_u64(words[USER]) * tick_ns,
+					 text_leading_u64(words[SYSTEM]) * tick_ns,
+					 text_leading_u64(words[START]) * tick_ns };
+	return true;
+}

@@ -1,0 +1,111 @@
+// linux.sys_stats: polls each family of counters at its own period.
+#include <stddef.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "producer/proc/sys_readers.h"
+#include "producer/source.h"
+#include "wire/writer.h"
+
+enum {
+	MIN_PERIOD_MS = 10
+};
+
+#define FAMILY(period_field, reader)                                              \
+	{                                                                         \
+#period_field, offsetof(Pb__SysStatsConfig, period_field), reader \
+	}
+
+static const struct family {
+	const char *name;
+	size_t period_offset;
+	sys_reader *read;
+} families[] = {
+	FAMILY(meminfo_period_ms, sys_read_meminfo),
+	FAMILY(vmstat_period_ms, sys_read_vmstat),
+	FAMILY(stat_period_ms, sys_read_stat),
+	FAMILY(devfreq_period_ms, sys_read_devfreq),
+	FAMILY(cpufreq_period_ms, sys_read_cpufreq),
+	FAMILY(buddyinfo_period_ms, sys_read_buddyinfo),
+	FAMILY(diskstat_period_ms, sys_read_diskstats),
+	FAMILY(psi_period_ms, sys_read_pressure),
+	FAMILY(thermal_period_ms, sys_read_thermal),
+	FAMILY(cpuidle_period_ms, sys_read_cpuidle),
+	FAMILY(gpufreq_period_ms, sys_read_gpufreq),
+	FAMILY(slab_period_ms, sys_read_slabinfo),
+};
+
+struct schedule {
+	uint32_t period_ms; // 0 if it is not wanted
+	uint64_t due_ms;    // on the loop's clock; 0 before the first time
+};
+
+struct sys_stats {
+	struct timer *timer;
+	struct schedule schedules[ARRAY_SIZE(families)];
+};
+
+static void poll_due(void *context)
+{
+	struct source *source = context;
+	struct sys_stats *stats = source->state;
+	uint64_t start_time = clock_boot_ns(), now_ms = uv_now(source->host->loop),
+		 next_ms = UINT64_MAX;
+	size_t message = wire_begin(&source->packet, TRACE_PACKET_SYS_STATS);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		struct schedule *schedule = &stats->schedules[i];
+		if (!schedule->period_ms)
+			continue;
+		if (schedule->due_ms <= now_ms) {
+			if (!families[i].read(source->config->sys_stats_config, &source->packet) &&
+			    !schedule->due_ms)
+				log_warning("%s: this system has no such counters",
+					    families[i].name);
+			// On multiples of the period, so that families share their wake-ups.
+			schedule->due_ms =
+				now_ms - now_ms % schedule->period_ms + schedule->period_ms;
+		}
+		next_ms = MIN(next_ms, schedule->due_ms);
+	}
+	wire_uint(&source->packet, SYS_STATS_COLLECTION_END_TIMESTAMP, clock_boot_ns());
+	wire_end(&source->packet, message);
+	source_send(source, start_time);
+	timer_start_at(stats->timer, next_ms);
+}
+
+static void start(struct source *source)
+{
+	struct sys_stats *stats = source->state;
+	const char *config = (const char *)source->config->sys_stats_config;
+	bool any = false;
+	for (size_t i = 0; config && i < ARRAY_SIZE(families); i++) {
+		uint32_t period_ms = *(const uint32_t *)(config + families[i].period_offset);
+		if (!period_ms)
+			continue;
+		if (period_ms < MIN_PERIOD_MS)
+			log_warning("%s is raised to its minimum, %d", families[i].name,
+				    MIN_PERIOD_MS);
+		stats->schedules[i].period_ms = MAX(period_ms, MIN_PERIOD_MS);
+		any = true;
+	}
+	if (!any) {
+		log_warning("linux.sys_stats records nothing: its config sets no period");
+		return;
+	}
+	stats->timer = loop_timer_create(source->host->loop, poll_due, source);
+	timer_start(stats->timer, 0);
+}
+
+static void stop(struct source *source)
+{
+	struct sys_stats *stats = source->state;
+	loop_timer_destroy(stats->timer);
+}
+
+const struct source_type sys_stats_source = {
+	.name = "linux.sys_stats",
+	.state_size = sizeof(struct sys_stats),
+	.start = start,
+	.stop = stop,
+};

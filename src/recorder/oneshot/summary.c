@@ -1,0 +1,98 @@
+#include "recorder/oneshot/summary.h"
+
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/units.h"
+
+void progress_show(const struct tally *tally, uint64_t elapsed_ms, uint64_t file_bytes,
+		   bool streams)
+{
+	if (!isatty(STDERR_FILENO))
+		return;
+	const struct service_losses *service = &tally->service;
+	uint64_t events = tally->kernel_lost + tally->producer_lost;
+	uint64_t chunks = service->overwritten_chunks + service->discarded_chunks;
+	AUTO(buffer_deinit) struct buffer line = { 0 };
+	buffer_printf(&line, "%s  ", units_time(elapsed_ms).text);
+	if (streams)
+		buffer_printf(&line, "%s events  %s",
+			      units_count(tally->events + tally->track_events).text,
+			      units_bytes(file_bytes).text);
+	else
+		buffer_printf(&line, "%s taken in by buffers of %s",
+			      units_bytes(service->written_bytes).text,
+			      units_bytes(service->buffer_bytes).text);
+	if (events)
+		buffer_printf(&line, "  %s events LOST", units_count(events).text);
+	if (chunks)
+		buffer_printf(&line, "  %s chunks LOST", units_count(chunks).text);
+	if (streams && !events && !chunks)
+		buffer_printf(&line, "  no loss");
+	// The cursor goes back, so that whatever else is printed covers the line.
+	fprintf(stderr, "%s\033[K\r", buffer_text(&line));
+}
+
+void progress_clear(void)
+{
+	if (isatty(STDERR_FILENO))
+		fputs("\033[K", stderr);
+}
+
+void summary_tell_problems(const struct tally *tally)
+{
+	FOR_EACH(why, tally->refusals.items, tally->refusals.count)
+		log_warning("not recorded: %s", *why);
+	FOR_EACH(event, tally->unknown_events.items, tally->unknown_events.count)
+		log_warning("not recorded: %s (this kernel has none)", *event);
+	FOR_EACH(failure, tally->failures.items, tally->failures.count)
+		log_warning("not honoured: %s", *failure);
+}
+
+bool summary_tell_losses(const struct tally *tally, bool streams)
+{
+	const struct service_losses *service = &tally->service;
+	const char *larger =
+		streams ? "raise size_kb in a config, write to a faster disk, or record less"
+			: "raise size_kb, or set write_into_file: true to keep everything";
+	const struct {
+		uint64_t count;
+		const char *what, *remedy;
+	} stages[] = {
+		{ tally->kernel_lost, "events in the kernel, whose buffer overflowed",
+		  "raise --kernel-buffer-kb, or record fewer events" },
+		{ tally->bad_pages, "pages or events from the kernel that were malformed",
+		  "debug_ftrace_abi in a config keeps such pages" },
+		{ tally->unpaired_slices, "beginnings or ends of slices",
+		  "a slice may straddle the start, be left by a long jump, or nest deeper than 64 "
+		  "in a program" },
+		{ tally->producer_lost,
+		  "events in shared memory, which the service did not empty in time",
+		  "give it more CPU, or raise shm_size_kb in a config" },
+		{ service->abandoned_packets, "packets that a producer gave up",
+		  "raise shm_size_kb in a config" },
+		{ service->overwritten_chunks,
+		  "older chunks in the service's buffer, which overwrote them", larger },
+		{ service->discarded_chunks, "newer chunks at the service's buffer, which was full",
+		  larger },
+		{ service->malformed, "packets or chunks that a producer got wrong",
+		  "report it to its makers" },
+	};
+	bool any = false;
+	FOR_EACH(stage, stages, ARRAY_SIZE(stages)) {
+		if (stage->count)
+			log_warning("lost %s %s; %s", units_count(stage->count).text, stage->what,
+				    stage->remedy);
+		any |= stage->count > 0;
+	}
+	if (tally->gaps && !any)
+		log_warning("lost data in %s places before it reached the service; raise "
+			    "shm_size_kb in a config, or --kernel-buffer-kb",
+			    units_count(tally->gaps).text);
+	if (service->failed_flushes)
+		log_warning("a producer missed %s flushes, so its last data may be missing; raise "
+			    "flush_timeout_ms in a config",
+			    units_count(service->failed_flushes).text);
+	return any || tally->gaps || service->failed_flushes;
+}

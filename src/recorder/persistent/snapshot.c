@@ -1,0 +1,131 @@
+#include "recorder/persistent/snapshot.h"
+
+#include "base/loop.h"
+#include "ipc/consumer_port.h"
+
+enum {
+	TIMEOUT_MS = 60000
+};
+
+struct snapshot {
+	struct consumer_port *port;
+	struct buffer request;
+	struct service_losses stats;
+	struct packet_sink *sink;
+	struct timer *timer;  // for the service's silence, and after its answer for `done`
+	bool is_waiting;      // for the service
+	struct failure error; // the first; nothing works after it
+	snapshot_done *done;
+	void *context;
+};
+
+static void await(struct snapshot *snapshot, snapshot_done *done, void *context)
+{
+	snapshot->done = done;
+	snapshot->context = context;
+	snapshot->is_waiting = !*snapshot->error.message;
+	timer_start(snapshot->timer, snapshot->is_waiting ? TIMEOUT_MS : 0);
+}
+
+static void finish(void *context, const char *error)
+{
+	struct snapshot *snapshot = context;
+	if (error && !*snapshot->error.message)
+		failure_set(&snapshot->error, 0, "cannot take a snapshot: %s", error);
+	if (snapshot->is_waiting)
+		timer_start(snapshot->timer, 0);
+	snapshot->is_waiting = false;
+}
+
+static void on_timer(void *context)
+{
+	struct snapshot *snapshot = context;
+	struct failure error = snapshot->error;
+	if (snapshot->is_waiting)
+		finish(snapshot, "the service does not answer");
+	else
+		snapshot->done(snapshot->context, *error.message ? error.message : NULL);
+}
+
+static void on_bound(void *context)
+{
+	struct snapshot *snapshot = context;
+	consumer_port_clone(snapshot->port, span_of(&snapshot->request));
+}
+
+static void on_cloned(void *context, const char *error)
+{
+	if (error)
+		finish(context, error);
+	else
+		consumer_port_get_stats(((struct snapshot *)context)->port);
+}
+
+static void on_stats(void *context, struct span stats)
+{
+	((struct snapshot *)context)->stats = service_losses_read(stats);
+	finish(context, NULL);
+}
+
+static void on_packet(void *context, struct span packet)
+{
+	struct snapshot *snapshot = context;
+	if (!snapshot->is_waiting)
+		return;
+	sink_write(snapshot->sink, packet);
+	timer_start(snapshot->timer, TIMEOUT_MS);
+}
+
+static void on_read(void *context, bool success)
+{
+	finish(context, success ? NULL : "the service ended the copy early");
+}
+
+int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socket service,
+		    struct span request, snapshot_done *done, void *context, struct failure *err)
+{
+	int fd = service_socket_connect(service, err);
+	if (fd < 0)
+		return fd;
+	struct snapshot *snapshot = xmalloc(sizeof(*snapshot));
+	*snapshot = (struct snapshot){ .timer = loop_timer_create(loop, on_timer, snapshot) };
+	buffer_append(&snapshot->request, request.data, request.size);
+	await(snapshot, done, context);
+	const struct consumer_handler handler = { .on_bound = on_bound,
+						  .on_closed = finish,
+						  .on_cloned = on_cloned,
+						  .on_stats = on_stats,
+						  .on_packet = on_packet,
+						  .on_read = on_read,
+						  .context = snapshot };
+	int result = consumer_port_create(&snapshot->port, loop, fd, &handler, err);
+	if (result < 0)
+		snapshot_destroy(snapshot);
+	else
+		*out = snapshot;
+	return result;
+}
+
+void snapshot_destroy(struct snapshot *snapshot)
+{
+	if (!snapshot)
+		return;
+	consumer_port_destroy(snapshot->port);
+	loop_timer_destroy(snapshot->timer);
+	buffer_deinit(&snapshot->request);
+	free(snapshot);
+}
+
+const struct service_losses *snapshot_stats(const struct snapshot *snapshot)
+{
+	return &snapshot->stats;
+}
+
+void snapshot_read(struct snapshot *snapshot, struct packet_sink *sink, uint32_t keep_percent,
+		   snapshot_done *done, void *context)
+{
+	snapshot->sink = sink;
+	await(snapshot, done, context);
+	if (snapshot->is_waiting)
+		consumer_port_read(snapshot->port, keep_percent);
+}

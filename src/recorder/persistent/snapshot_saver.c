@@ -1,0 +1,200 @@
+#include "recorder/persistent/snapshot_saver.h"
+
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/units.h"
+#include "output/quota.h"
+#include "wire/reader.h"
+
+enum {
+	RETRY_MS = 5000,
+	TURN_MS = 20,
+	LEAST_PERCENT = 5,
+	// The service stamps some packets with the time of the reading, so two reads differ a
+	// little.
+	SLACK_BYTES = 512,
+};
+
+struct snapshot_saver {
+	struct packet_sink counter; // first, so that its callback finds the saver
+	struct deflate_sink deflate;
+	struct snapshot *snapshot;
+	struct trace_folder *folder;
+	enum file_class class;
+	struct buffer trailer;
+	struct saver_handler handler;
+	struct timer *timer;
+	bool is_reading, is_last_attempt;
+
+	uint32_t percent;   // of the events, that the file is to have
+	uint64_t size;	    // of that file; 0 before it is measured
+	uint64_t full_size; // with all of them
+	struct trace_file *file;
+};
+
+static void write_trailer(const struct snapshot_saver *saver, struct packet_sink *sink)
+{
+	FOR_EACH_FIELD(packet, span_of(&saver->trailer))
+		sink_write(sink, packet->bytes);
+}
+
+static void fail_attempt(struct snapshot_saver *saver, const char *error)
+{
+	if (saver->is_last_attempt) {
+		saver->handler.on_done(saver->handler.context, NULL, error);
+		return;
+	}
+	timer_start(saver->timer, RETRY_MS);
+	saver->handler.on_setback(saver->handler.context, error);
+}
+
+static void on_written(void *context, const char *read_error)
+{
+	struct snapshot_saver *saver = context;
+	struct trace_file *file = TAKE_PTR(saver->file);
+	saver->is_reading = false;
+	write_trailer(saver, file->output.sink);
+
+	struct failure err;
+	int result = trace_output_flush(&file->output);
+	// A file that is cut short lacks its newest events, which are those that it was saved for.
+	if (result < 0 && !read_error && !saver->is_last_attempt) {
+		trace_file_discard(file);
+		failure_set(&err, -result, "cannot write a snapshot in %s", saver->folder->path);
+		fail_attempt(saver, err.message);
+		return;
+	}
+	AUTO_FREE char *path = NULL;
+	const char *error = trace_file_finish(file, &path, &err) < 0 ? err.message : read_error;
+	if (path && saver->percent < 100)
+		log_warning("%s has only the newest %u%% of its %s, for want of room", path,
+			    (unsigned)saver->percent, units_bytes(saver->full_size).text);
+	if (path || read_error)
+		saver->handler.on_done(saver->handler.context, path, error);
+	else
+		fail_attempt(saver, error);
+}
+
+static void write_file(struct snapshot_saver *saver)
+{
+	struct failure err;
+	quota_make_room(saver->folder, saver->size, saver->class);
+	if (trace_file_create(&saver->file, saver->folder, saver->class, &err) < 0) {
+		fail_attempt(saver, err.message);
+		return;
+	}
+	saver->is_reading = true;
+	snapshot_read(saver->snapshot, saver->file->output.sink, saver->percent, on_written, saver);
+}
+
+static bool count_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
+{
+	uint8_t length[VARINT_MAX_SIZE];
+	size_t size = spans_size(pieces, count);
+	((struct snapshot_saver *)sink)->size +=
+		1 + (size_t)(varint_put(length, size) - length) + size;
+	return true;
+}
+
+static struct packet_sink *measuring_sink(struct snapshot_saver *saver)
+{
+	return saver->folder->compress ? &saver->deflate.sink : &saver->counter;
+}
+
+static void choose_size(struct snapshot_saver *saver);
+
+static void on_measured(void *context, const char *error)
+{
+	struct snapshot_saver *saver = context;
+	saver->is_reading = false;
+	if (error) {
+		saver->handler.on_done(saver->handler.context, NULL, error);
+		return;
+	}
+	write_trailer(saver, measuring_sink(saver));
+	deflate_sink_flush(&saver->deflate);
+	if (saver->percent == 100)
+		saver->full_size = saver->size;
+	choose_size(saver);
+}
+
+static void measure(struct snapshot_saver *saver, uint32_t percent)
+{
+	saver->percent = percent;
+	saver->size = SLACK_BYTES;
+	saver->is_reading = true;
+	snapshot_read(saver->snapshot, measuring_sink(saver), percent, on_measured, saver);
+}
+
+// Writes the file if it fits as measured. If not, measures the largest part that is likely to.
+static void choose_size(struct snapshot_saver *saver)
+{
+	struct trace_folder *folder = saver->folder;
+	// One at a time, so that each finds the quota and the reserve as the last has left them.
+	if (folder->open_files) {
+		timer_start(saver->timer, TURN_MS);
+		return;
+	}
+	trace_folder_rescan(folder);
+	uint32_t percent = saver->percent;
+	while (percent >= LEAST_PERCENT &&
+	       !quota_has_room(folder, saver->size * percent / saver->percent, saver->class))
+		percent = percent * 19 / 20;
+	if (percent == saver->percent) {
+		write_file(saver);
+	} else if (percent >= LEAST_PERCENT) {
+		measure(saver, percent);
+	} else {
+		struct failure err;
+		failure_set(
+			&err, 0,
+			"no room for a snapshot in %s: the disk is full, or quota_kb is too small",
+			folder->path);
+		fail_attempt(saver, err.message);
+	}
+}
+
+static void attempt(void *context)
+{
+	struct snapshot_saver *saver = context;
+	saver->percent = 100;
+	saver->size = saver->full_size;
+	if (saver->size)
+		choose_size(saver);
+	else
+		measure(saver, 100);
+}
+
+struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *snapshot,
+					     struct trace_folder *folder, enum file_class class,
+					     struct span trailer, struct saver_handler handler)
+{
+	struct snapshot_saver *saver = xmalloc(sizeof(*saver));
+	*saver = (struct snapshot_saver){ .counter.write = count_packet,
+					  .snapshot = snapshot,
+					  .folder = folder,
+					  .class = class,
+					  .handler = handler,
+					  .timer = loop_timer_create(loop, attempt, saver) };
+	deflate_sink_init(&saver->deflate, &saver->counter);
+	buffer_append(&saver->trailer, trailer.data, trailer.size);
+	timer_start(saver->timer, 0);
+	return saver;
+}
+
+void snapshot_saver_destroy(struct snapshot_saver *saver)
+{
+	snapshot_destroy(saver->snapshot);
+	deflate_sink_deinit(&saver->deflate);
+	buffer_deinit(&saver->trailer);
+	loop_timer_destroy(saver->timer);
+	free(saver);
+}
+
+void snapshot_saver_finish(struct snapshot_saver *saver)
+{
+	saver->is_last_attempt = true;
+	if (!saver->is_reading)
+		timer_start(saver->timer, 0);
+}
