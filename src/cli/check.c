@@ -103,13 +103,14 @@ static int survey_file(struct survey *survey, const struct config_file *file, st
 		return result;
 	}
 	AUTO(buffer_deinit) struct buffer given = { 0 };
-	AUTO(buffer_deinit) struct buffer cooked = { 0 };
+	AUTO(buffer_deinit) struct buffer built = { 0 };
 	AUTO(trace_config_deinit) struct trace_config config = { 0 };
 	if (config_file_to_trace_config(file, &given, err) < 0)
 		return -EINVAL;
-	if (recipe_cook(&(struct recipe){ .base = span_of(&given), .fs = survey->fs }, &cooked,
-			NULL, err) < 0 ||
-	    trace_config_init(&config, span_of(&cooked), err) < 0) {
+	if (config_builder_build(
+		    &(struct config_builder){ .base = span_of(&given), .fs = survey->fs }, &built,
+		    NULL, err) < 0 ||
+	    trace_config_init(&config, span_of(&built), err) < 0) {
 		failure_add_context(err, "%s", file->name);
 		return -EINVAL;
 	}

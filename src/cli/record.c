@@ -15,35 +15,35 @@
 
 static void on_end(void *context)
 {
-	take_stop(context, NULL);
+	oneshot_stop(context, NULL);
 }
 
 static void on_child(void *context)
 {
-	take_notice_child(context);
+	oneshot_notice_child(context);
 }
 
 static void on_helper_death(void *context)
 {
-	take_stop(context, "the recording ended early");
+	oneshot_stop(context, "the recording ended early");
 }
 
 // Takes the socket.
-static int run_take(int fd, struct helpers *helpers, const struct take_options *options)
+static int run_oneshot(int fd, struct helpers *helpers, const struct oneshot_options *options)
 {
 	uv_loop_t loop;
-	struct take *take;
+	struct oneshot *oneshot;
 	struct failure err;
 	if (loop_init(&loop, &err) < 0)
 		return cli_fail(&err);
-	int status =
-		take_create(&take, &loop, fd, options, &err) < 0 ? cli_fail(&err) : STATUS_DONE;
+	int status = oneshot_create(&oneshot, &loop, fd, options, &err) < 0 ? cli_fail(&err)
+									    : STATUS_DONE;
 	if (status == STATUS_DONE) {
-		helpers_watch(helpers, &loop, on_helper_death, take);
+		helpers_watch(helpers, &loop, on_helper_death, oneshot);
 		daemon_run(&loop, &(struct daemon_actions){ .on_end = on_end,
 							    .on_child = on_child,
-							    .context = take });
-		status = take_finish(take) ? STATUS_DONE : STATUS_FAILED;
+							    .context = oneshot });
+		status = oneshot_finish(oneshot) ? STATUS_DONE : STATUS_FAILED;
 	}
 	if (!helpers_stop(helpers))
 		status = STATUS_FAILED;
@@ -53,7 +53,7 @@ static int run_take(int fd, struct helpers *helpers, const struct take_options *
 
 // Beside the trace, unless that is no file.
 static int save_unread_events(const struct record_request *request,
-			      const struct take_options *options, struct failure *err)
+			      const struct oneshot_options *options, struct failure *err)
 {
 	AUTO(tracefs_close) struct tracefs top;
 	if (tracefs_open(&top, request->tracefs_path, err) < 0)
@@ -66,7 +66,8 @@ static int save_unread_events(const struct record_request *request,
 				  err);
 }
 
-static int record(const struct record_request *request, struct take_options options, char **command)
+static int record(const struct record_request *request, struct oneshot_options options,
+		  char **command)
 {
 	AUTO(workload_deinit) struct workload workload = { 0 };
 	struct failure err;
@@ -96,7 +97,7 @@ static int record(const struct record_request *request, struct take_options opti
 		result = fd = service_socket_connect(service_socket_for_consumers(), &err);
 	else
 		result = helpers_start(&helpers, &embedded, &err);
-	return result < 0 ? cli_fail(&err) : run_take(fd, &helpers, &options);
+	return result < 0 ? cli_fail(&err) : run_oneshot(fd, &helpers, &options);
 }
 
 static void request_deinit(struct record_request *request)
@@ -135,7 +136,7 @@ static int run(int argc, char **argv)
 		{ 0 },
 	};
 	AUTO(request_deinit) struct record_request request = { 0 };
-	struct take_options options = { 0 };
+	struct oneshot_options options = { 0 };
 	for (int option; (option = cli_next_option(&record_command, argc, argv,
 						   "+o:t:e:c:b:zp:" TARGET_LETTERS, table)) >= 0;) {
 		options.compress |= option == 'z';

@@ -20,7 +20,7 @@ enum {
 	STOP_TIMEOUT_MS = 30000
 };
 
-static int read_base(const char *path, struct buffer *base, struct take_options *options,
+static int read_base(const char *path, struct buffer *base, struct oneshot_options *options,
 		     struct failure *err)
 {
 	AUTO(config_file_deinit) struct config_file file = { 0 };
@@ -115,8 +115,8 @@ static int write_timeline(const struct record_request *request, struct buffer *o
 	return 0;
 }
 
-static int cook(const struct record_request *request, const struct tracefs *fs,
-		struct trace_config *config, struct take_options *options, struct failure *err)
+static int build(const struct record_request *request, const struct tracefs *fs,
+		 struct trace_config *config, struct oneshot_options *options, struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer base = { 0 };
 	if (!request->uses_system)
@@ -125,16 +125,17 @@ static int cook(const struct record_request *request, const struct tracefs *fs,
 	if (read_base(request->config_path, &base, options, err) < 0 ||
 	    write_timeline(request, &timeline, err) < 0)
 		return -EINVAL;
-	const struct recipe recipe = { .base = span_of(&base),
-				       .fs = fs,
-				       .is_ring = !options->streams,
-				       .events = request->events,
-				       .options = timeline.size ? buffer_text(&timeline) : NULL,
-				       .kernel_buffer_kb = request->kernel_buffer_kb,
-				       .only_pid =
-					       request->only_command ? options->workload->pid : 0 };
+	const struct config_builder builder = {
+		.base = span_of(&base),
+		.fs = fs,
+		.is_ring = !options->streams,
+		.events = request->events,
+		.options = timeline.size ? buffer_text(&timeline) : NULL,
+		.kernel_buffer_kb = request->kernel_buffer_kb,
+		.only_pid = request->only_command ? options->workload->pid : 0
+	};
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	int result = recipe_cook(&recipe, &bytes, NULL, err);
+	int result = config_builder_build(&builder, &bytes, NULL, err);
 	if (result == 0)
 		result = trace_config_init(config, span_of(&bytes), err);
 	if (result == 0 && !request->uses_system)
@@ -148,13 +149,13 @@ static int cook(const struct record_request *request, const struct tracefs *fs,
 }
 
 int record_config_make(const struct record_request *request, struct trace_config *config,
-		       struct take_options *options)
+		       struct oneshot_options *options)
 {
 	AUTO(tracefs_close) struct tracefs fs;
 	struct failure err, tracefs_err;
 	bool can_trace = cli_open_tracefs(&fs, request->tracefs_path, !request->uses_system,
 					  &tracefs_err) == 0;
-	if (cook(request, can_trace ? &fs : NULL, config, options, &err) < 0)
+	if (build(request, can_trace ? &fs : NULL, config, options, &err) < 0)
 		return cli_refuse(&err);
 	options->is_strict = request->events.count || request->probes.count || request->plots.count;
 

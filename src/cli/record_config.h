@@ -17,4 +17,4 @@ struct record_request {
 
 // Also fills in the options that a config decides. Logs what is wrong, and returns an exit status.
 int record_config_make(const struct record_request *request, struct trace_config *config,
-		       struct take_options *options);
+		       struct oneshot_options *options);

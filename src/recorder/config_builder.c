@@ -47,29 +47,29 @@ static void add_source(struct buffer *config, const char *name, uint32_t buffer,
 	wire_end(config, entry);
 }
 
-static void add_usual_sources(const struct recipe *recipe, bool has_side_buffers,
+static void add_usual_sources(const struct config_builder *builder, bool has_side_buffers,
 			      struct buffer *config)
 {
 	AUTO(buffer_deinit) struct buffer settings = { 0 };
 	FOR_EACH(event, default_events, ARRAY_SIZE(default_events)) {
 		AUTO(strings_deinit) struct strings found = { 0 };
-		if (!recipe->events.count &&
-		    (!recipe->fs || selection_add_pattern(recipe->fs, *event, &found)))
+		if (!builder->events.count &&
+		    (!builder->fs || selection_add_pattern(builder->fs, *event, &found)))
 			wire_string(&settings, FTRACE_CONFIG_FTRACE_EVENTS, *event);
 	}
 	// None of the defaults names a function, and reading the symbols takes time and memory.
-	if (recipe->events.count)
+	if (builder->events.count)
 		wire_uint(&settings, FTRACE_CONFIG_SYMBOLIZE_KSYMS, true);
 	add_source(config, FTRACE_SOURCE, 0, DATA_SOURCE_CONFIG_FTRACE_CONFIG, &settings);
 
-	wire_uint(&settings, PROCESS_STATS_CONFIG_SCAN_ALL_PROCESSES_ON_START, !recipe->only_pid);
+	wire_uint(&settings, PROCESS_STATS_CONFIG_SCAN_ALL_PROCESSES_ON_START, !builder->only_pid);
 	wire_uint(&settings, PROCESS_STATS_CONFIG_RECORD_THREAD_NAMES, true);
 	add_source(config, "linux.process_stats", has_side_buffers,
 		   DATA_SOURCE_CONFIG_PROCESS_STATS_CONFIG, &settings);
 	add_source(config, "linux.system_info", has_side_buffers ? 2 : 0, 0, &settings);
 
 	// The events tell only of changes, and some drivers send none.
-	if (!recipe->events.count &&
+	if (!builder->events.count &&
 	    file_exists(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq")) {
 		wire_uint(&settings, SYS_STATS_CONFIG_CPUFREQ_PERIOD_MS, CPUFREQ_PERIOD_MS);
 		add_source(config, "linux.sys_stats", 0, DATA_SOURCE_CONFIG_SYS_STATS_CONFIG,
@@ -84,28 +84,28 @@ static bool is_ftrace(struct span entry)
 	return text_equal(name, FTRACE_SOURCE);
 }
 
-static void add_missing(const struct recipe *recipe, struct buffer *config)
+static void add_missing(const struct config_builder *builder, struct buffer *config)
 {
-	bool has_buffers = wire_get_bytes(recipe->base, TRACE_CONFIG_BUFFERS).data;
+	bool has_buffers = wire_get_bytes(builder->base, TRACE_CONFIG_BUFFERS).data;
 	bool has_sources = false, has_ftrace = false;
-	FOR_EACH_NUMBERED(entry, recipe->base, TRACE_CONFIG_DATA_SOURCES) {
+	FOR_EACH_NUMBERED(entry, builder->base, TRACE_CONFIG_DATA_SOURCES) {
 		has_sources = true;
 		has_ftrace |= is_ftrace(entry->bytes);
 	}
-	bool has_side_buffers = recipe->is_ring && !has_buffers && !has_sources;
+	bool has_side_buffers = builder->is_ring && !has_buffers && !has_sources;
 	if (!has_buffers)
 		add_buffer(config,
-			   recipe->buffer_kb ? recipe->buffer_kb
-					     : MIN(DEFAULT_BUFFER_KB,
-						   default_buffer_limit() / 1024 / 8 / 4 * 4),
+			   builder->buffer_kb ? builder->buffer_kb
+					      : MIN(DEFAULT_BUFFER_KB,
+						    default_buffer_limit() / 1024 / 8 / 4 * 4),
 			   TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
 	if (has_side_buffers) {
 		add_buffer(config, NAMES_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
 		add_buffer(config, ONCE_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_DISCARD);
 	}
 	if (!has_sources)
-		add_usual_sources(recipe, has_side_buffers, config);
-	else if (!has_ftrace && (recipe->events.count || recipe->options || recipe->preserve))
+		add_usual_sources(builder, has_side_buffers, config);
+	else if (!has_ftrace && (builder->events.count || builder->options || builder->preserve))
 		add_source(config, FTRACE_SOURCE, 0, 0, &(struct buffer){ 0 });
 }
 
@@ -129,18 +129,18 @@ static bool needs_top_level(struct span ftrace)
 	       wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER);
 }
 
-static void add_settings(const struct recipe *recipe, bool is_first, struct buffer *ftrace)
+static void add_settings(const struct config_builder *builder, bool is_first, struct buffer *ftrace)
 {
-	FOR_EACH(event, recipe->events.items, is_first ? recipe->events.count : 0)
+	FOR_EACH(event, builder->events.items, is_first ? builder->events.count : 0)
 		wire_string(ftrace, FTRACE_CONFIG_FTRACE_EVENTS, *event);
-	if (is_first && recipe->instance)
-		wire_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME, recipe->instance);
-	if (is_first && recipe->preserve)
+	if (is_first && builder->instance)
+		wire_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME, builder->instance);
+	if (is_first && builder->preserve)
 		wire_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER, true);
-	if (recipe->kernel_buffer_kb)
-		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, recipe->kernel_buffer_kb);
-	if (recipe->only_pid) {
-		wire_int(ftrace, FTRACE_CONFIG_TIDS_TO_TRACE, recipe->only_pid);
+	if (builder->kernel_buffer_kb)
+		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, builder->kernel_buffer_kb);
+	if (builder->only_pid) {
+		wire_int(ftrace, FTRACE_CONFIG_TIDS_TO_TRACE, builder->only_pid);
 		size_t begun = wire_begin(ftrace, FTRACE_CONFIG_TRACEFS_OPTIONS);
 		wire_string(ftrace, FTRACE_CONFIG_TRACEFS_OPTION_NAME, "event-fork");
 		wire_uint(ftrace, FTRACE_CONFIG_TRACEFS_OPTION_STATE,
@@ -150,7 +150,7 @@ static void add_settings(const struct recipe *recipe, bool is_first, struct buff
 }
 
 // Appends the fields of the source's new DataSourceConfig.
-static int adapt_ftrace(const struct recipe *recipe, bool is_first, struct span source,
+static int adapt_ftrace(const struct config_builder *builder, bool is_first, struct span source,
 			struct buffer *out, struct strings *instances, struct failure *err)
 {
 	AUTO_FREE char *own_text = wire_get_string(source, DATA_SOURCE_CONFIG_LEGACY_CONFIG);
@@ -158,12 +158,12 @@ static int adapt_ftrace(const struct recipe *recipe, bool is_first, struct span 
 	if (options_parse(own_text, &own, err) < 0)
 		return -EINVAL;
 	AUTO(buffer_deinit) struct buffer options = { 0 };
-	buffer_printf(&options, "%s\n%s\n", own_text, is_first ? or_empty(recipe->options) : "");
+	buffer_printf(&options, "%s\n%s\n", own_text, is_first ? or_empty(builder->options) : "");
 
 	AUTO(buffer_deinit) struct buffer ftrace = { 0 };
 	FOR_EACH_NUMBERED(part, source, DATA_SOURCE_CONFIG_FTRACE_CONFIG)
 		buffer_append(&ftrace, part->bytes.data, part->bytes.size);
-	add_settings(recipe, is_first, &ftrace);
+	add_settings(builder, is_first, &ftrace);
 
 	AUTO_FREE char *instance = wire_get_string(span_of(&ftrace), FTRACE_CONFIG_INSTANCE_NAME);
 	bool gets_own = !*instance && !own->has_own_instance && !needs_top_level(span_of(&ftrace));
@@ -185,8 +185,8 @@ static int adapt_ftrace(const struct recipe *recipe, bool is_first, struct span 
 	return 0;
 }
 
-int recipe_cook(const struct recipe *recipe, struct buffer *out, struct strings *instances,
-		struct failure *err)
+int config_builder_build(const struct config_builder *builder, struct buffer *out,
+			 struct strings *instances, struct failure *err)
 {
 	static const uint32_t recorders_own[] = {
 		TRACE_CONFIG_WRITE_INTO_FILE,	   TRACE_CONFIG_OUTPUT_PATH,
@@ -195,8 +195,8 @@ int recipe_cook(const struct recipe *recipe, struct buffer *out, struct strings 
 		TRACE_CONFIG_DEFERRED_START,	   0,
 	};
 	AUTO(buffer_deinit) struct buffer draft = { 0 };
-	wire_copy_except(&draft, recipe->base, recorders_own);
-	add_missing(recipe, &draft);
+	wire_copy_except(&draft, builder->base, recorders_own);
+	add_missing(builder, &draft);
 
 	bool is_first = true;
 	FOR_EACH_FIELD(field, span_of(&draft)) {
@@ -208,7 +208,7 @@ int recipe_cook(const struct recipe *recipe, struct buffer *out, struct strings 
 		wire_copy_except(out, field->bytes,
 				 (uint32_t[]){ TRACE_CONFIG_DATA_SOURCE_CONFIG, 0 });
 		size_t source = wire_begin(out, TRACE_CONFIG_DATA_SOURCE_CONFIG);
-		if (adapt_ftrace(recipe, is_first,
+		if (adapt_ftrace(builder, is_first,
 				 wire_get_bytes(field->bytes, TRACE_CONFIG_DATA_SOURCE_CONFIG), out,
 				 instances, err) < 0)
 			return -EINVAL;

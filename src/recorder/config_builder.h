@@ -11,7 +11,7 @@
 #define FTRACE_SOURCE "linux.ftrace"
 
 // A zeroed struct gives a system trace. All pointers are borrowed.
-struct recipe {
+struct config_builder {
 	// A TraceConfig. If it has no data sources it gets the usual ones, and likewise for
 	// buffers.
 	struct span base;
@@ -34,5 +34,5 @@ struct recipe {
 // Appends the config, without the fields that the recorder acts on itself: those on files and
 // compression. Each ftrace source that can do without the top level gets an instance of its own.
 // Those are named if `instances` is not NULL, which then gets the name of every source's instance.
-int recipe_cook(const struct recipe *recipe, struct buffer *out, struct strings *instances,
-		struct failure *err);
+int config_builder_build(const struct config_builder *builder, struct buffer *out,
+			 struct strings *instances, struct failure *err);

@@ -27,7 +27,7 @@ struct recording {
 	struct recording_handler handler;
 	struct consumer_port *port;
 	struct timer *tick_timer, *start_timer, *silence_timer, *done_timer;
-	struct tally tally;
+	struct trace_statistics statistics;
 	struct failure error;
 
 	bool is_bound, has_started, is_stopping, has_ended, is_done;
@@ -130,7 +130,7 @@ static void on_packet(void *context, struct span packet)
 		return;
 	recording->read_bytes += packet.size;
 	if (sink_write(recording->options.sink, packet))
-		tally_add(&recording->tally, packet);
+		trace_statistics_add(&recording->statistics, packet);
 	if (recording->is_stopping)
 		expect_answer(recording);
 }
@@ -182,7 +182,7 @@ static void on_stats(void *context, struct span stats)
 	struct recording *recording = context;
 	recording->awaits_stats = false;
 	if (stats.data && !recording->is_last_read)
-		recording->tally.service = service_losses_read(stats);
+		recording->statistics.service = service_losses_read(stats);
 	call(recording, recording->handler.on_progress);
 }
 
@@ -300,7 +300,7 @@ void recording_destroy(struct recording *recording)
 	loop_timer_destroy(recording->start_timer);
 	loop_timer_destroy(recording->silence_timer);
 	loop_timer_destroy(recording->done_timer);
-	tally_deinit(&recording->tally);
+	trace_statistics_deinit(&recording->statistics);
 	free(recording);
 }
 
@@ -318,7 +318,7 @@ void recording_sync(struct recording *recording)
 		want_flush(recording, FOR_SYNC);
 }
 
-const struct tally *recording_tally(const struct recording *recording)
+const struct trace_statistics *recording_statistics(const struct recording *recording)
 {
-	return &recording->tally;
+	return &recording->statistics;
 }

@@ -43,4 +43,4 @@ void recording_stop(struct recording *recording);
 // first.
 void recording_sync(struct recording *recording);
 
-const struct tally *recording_tally(const struct recording *recording);
+const struct trace_statistics *recording_statistics(const struct recording *recording);

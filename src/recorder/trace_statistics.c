@@ -39,13 +39,13 @@ struct service_losses service_losses_read(struct span stats)
 	return losses;
 }
 
-void tally_deinit(struct tally *tally)
+void trace_statistics_deinit(struct trace_statistics *statistics)
 {
-	strings_deinit(&tally->unknown_events);
-	strings_deinit(&tally->failures);
-	strings_deinit(&tally->refusals);
-	map_deinit(&tally->sequences);
-	free(tally->counters);
+	strings_deinit(&statistics->unknown_events);
+	strings_deinit(&statistics->failures);
+	strings_deinit(&statistics->refusals);
+	map_deinit(&statistics->sequences);
+	free(statistics->counters);
 }
 
 // Each varint ends in its one byte below 0x80.
@@ -77,15 +77,15 @@ static uint64_t skip_events(struct span *rest)
 	return count;
 }
 
-static void add_bundle(struct tally *tally, struct span rest)
+static void add_bundle(struct trace_statistics *statistics, struct span rest)
 {
 	for (struct wire_field field;
-	     tally->events += skip_events(&rest), wire_take_field(&rest, &field);) {
-		tally->events += field.number == FTRACE_EVENT_BUNDLE_EVENT;
-		tally->gaps += field.number == FTRACE_EVENT_BUNDLE_LOST_EVENTS && field.value;
-		tally->bad_pages += field.number == FTRACE_EVENT_BUNDLE_ERROR;
+	     statistics->events += skip_events(&rest), wire_take_field(&rest, &field);) {
+		statistics->events += field.number == FTRACE_EVENT_BUNDLE_EVENT;
+		statistics->gaps += field.number == FTRACE_EVENT_BUNDLE_LOST_EVENTS && field.value;
+		statistics->bad_pages += field.number == FTRACE_EVENT_BUNDLE_ERROR;
 		if (field.number == FTRACE_EVENT_BUNDLE_COMPACT_SCHED)
-			tally->events +=
+			statistics->events +=
 				count_varints(wire_get_bytes(
 					field.bytes,
 					FTRACE_EVENT_BUNDLE_COMPACT_SCHED_SWITCH_NEXT_PRIO)) +
@@ -109,31 +109,32 @@ static bool is_refusal(struct span failure)
 	return text_after(text, FTRACE_SOURCE " (");
 }
 
-static struct kernel_counters *find_counters(struct tally *tally, uint64_t sequence)
+static struct kernel_counters *find_counters(struct trace_statistics *statistics, uint64_t sequence)
 {
-	FOR_EACH(counters, tally->counters, tally->counter_count)
+	FOR_EACH(counters, statistics->counters, statistics->counter_count)
 		if (counters->sequence == sequence)
 			return counters;
-	if (tally->counter_count == MAX_FTRACE_SOURCES)
+	if (statistics->counter_count == MAX_FTRACE_SOURCES)
 		return NULL;
-	struct kernel_counters *counters = APPEND(tally->counters, tally->counter_count);
+	struct kernel_counters *counters = APPEND(statistics->counters, statistics->counter_count);
 	counters->sequence = sequence;
 	return counters;
 }
 
-static void add_stats(struct tally *tally, uint64_t sequence, struct span stats)
+static void add_stats(struct trace_statistics *statistics, uint64_t sequence, struct span stats)
 {
 	uint64_t lost = 0, dropped = 0;
 	FOR_EACH_FIELD(field, stats) {
 		if (field->number == FTRACE_STATS_UNKNOWN_FTRACE_EVENTS)
-			add_problem(&tally->unknown_events, field->bytes);
+			add_problem(&statistics->unknown_events, field->bytes);
 		else if (field->number == FTRACE_STATS_FAILED_FTRACE_EVENTS)
-			add_problem(is_refusal(field->bytes) ? &tally->refusals : &tally->failures,
+			add_problem(is_refusal(field->bytes) ? &statistics->refusals
+							     : &statistics->failures,
 				    field->bytes);
 		else if (field->number == FTRACE_STATS_ATRACE_ERRORS && field->bytes.size)
-			add_problem(&tally->failures, field->bytes);
+			add_problem(&statistics->failures, field->bytes);
 		else if (field->number == FTRACE_STATS_EXCLUSIVE_FEATURE_ERROR && field->bytes.size)
-			add_problem(&tally->refusals, field->bytes);
+			add_problem(&statistics->refusals, field->bytes);
 		if (field->number != FTRACE_STATS_CPU_STATS)
 			continue;
 		dropped += wire_get_uint(field->bytes, FTRACE_CPU_STATS_DROPPED_BY_PRODUCER);
@@ -142,7 +143,7 @@ static void add_stats(struct tally *tally, uint64_t sequence, struct span stats)
 			wire_get_uint(field->bytes, FTRACE_CPU_STATS_DROPPED_EVENTS);
 	}
 
-	struct kernel_counters *counters = find_counters(tally, sequence);
+	struct kernel_counters *counters = find_counters(statistics, sequence);
 	if (!counters)
 		return;
 	if (wire_get_uint(stats, FTRACE_STATS_PHASE) == FTRACE_STATS_START_OF_TRACE) {
@@ -150,16 +151,16 @@ static void add_stats(struct tally *tally, uint64_t sequence, struct span stats)
 		return;
 	}
 	lost -= MIN(lost, dropped + counters->lost_at_start);
-	tally->kernel_lost += lost - counters->lost;
-	tally->producer_lost += dropped - counters->dropped_by_producer;
+	statistics->kernel_lost += lost - counters->lost;
+	statistics->producer_lost += dropped - counters->dropped_by_producer;
 	uint64_t unpaired = wire_get_uint(stats, FTRACE_STATS_UNPAIRED_SLICES);
-	tally->unpaired_slices += unpaired - counters->unpaired_slices;
+	statistics->unpaired_slices += unpaired - counters->unpaired_slices;
 	counters->unpaired_slices = unpaired;
 	counters->lost = lost;
 	counters->dropped_by_producer = dropped;
 }
 
-void tally_add(struct tally *tally, struct span packet)
+void trace_statistics_add(struct trace_statistics *statistics, struct span packet)
 {
 	struct span bundle = NO_BYTES, stats = NO_BYTES;
 	uint64_t sequence = 0;
@@ -176,22 +177,22 @@ void tally_add(struct tally *tally, struct span packet)
 		else if (field->number == TRACE_PACKET_PREVIOUS_PACKET_DROPPED)
 			follows_loss = field->value;
 		else if (field->number == TRACE_PACKET_TRACE_STATS)
-			tally->service = service_losses_read(field->bytes);
+			statistics->service = service_losses_read(field->bytes);
 	}
 	if (sequence == SERVICE_SEQUENCE_ID)
 		return;
 
 	// The first packet of a sequence always has the mark.
-	tally->gaps += follows_loss && map_get(&tally->sequences, sequence);
-	if (tally->sequences.count == MAX_SEQUENCES)
-		map_clear(&tally->sequences);
-	map_set(&tally->sequences, sequence, true);
+	statistics->gaps += follows_loss && map_get(&statistics->sequences, sequence);
+	if (statistics->sequences.count == MAX_SEQUENCES)
+		map_clear(&statistics->sequences);
+	map_set(&statistics->sequences, sequence, true);
 	if (bundle.data)
-		add_bundle(tally, bundle);
+		add_bundle(statistics, bundle);
 	else if (stats.data)
-		add_stats(tally, sequence, stats);
+		add_stats(statistics, sequence, stats);
 	else if (is_track_event)
-		tally->track_events++;
+		statistics->track_events++;
 	else
-		tally->other_packets++;
+		statistics->other_packets++;
 }

@@ -19,7 +19,7 @@ struct service_losses {
 struct service_losses service_losses_read(struct span trace_stats);
 
 // A zeroed struct is empty.
-struct tally {
+struct trace_statistics {
 	uint64_t events;       // from the kernel
 	uint64_t track_events; // the ends of slices, instants and counter values
 	uint64_t unpaired_slices;
@@ -38,5 +38,5 @@ struct tally {
 	size_t counter_count;
 };
 
-void tally_deinit(struct tally *tally);
-void tally_add(struct tally *tally, struct span packet);
+void trace_statistics_deinit(struct trace_statistics *statistics);
+void trace_statistics_add(struct trace_statistics *statistics, struct span packet);

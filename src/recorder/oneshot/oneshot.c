@@ -18,9 +18,9 @@ enum {
 	FLUSH_PERIOD_MS = 1000,
 };
 
-struct take {
+struct oneshot {
 	uv_loop_t *loop;
-	struct take_options options;
+	struct oneshot_options options;
 	struct output output;
 	struct trace_output trace;
 	struct recording *recording;
@@ -30,116 +30,118 @@ struct take {
 	bool is_worthless; // it failed before there was anything to record
 };
 
-void take_stop(struct take *take, const char *reason)
+void oneshot_stop(struct oneshot *oneshot, const char *reason)
 {
-	if (reason && !*take->error.message)
-		failure_set(&take->error, 0, "%s", reason);
-	if (!take->end_ms)
-		take->end_ms = uv_now(take->loop);
-	recording_stop(take->recording);
+	if (reason && !*oneshot->error.message)
+		failure_set(&oneshot->error, 0, "%s", reason);
+	if (!oneshot->end_ms)
+		oneshot->end_ms = uv_now(oneshot->loop);
+	recording_stop(oneshot->recording);
 }
 
 static void on_time_over(void *context)
 {
-	take_stop(context, NULL);
+	oneshot_stop(context, NULL);
 }
 
-void take_notice_child(struct take *take)
+void oneshot_notice_child(struct oneshot *oneshot)
 {
-	if (workload_poll(take->options.workload))
-		take_stop(take, NULL);
+	if (workload_poll(oneshot->options.workload))
+		oneshot_stop(oneshot, NULL);
 }
 
-static const char *find_fatal_problem(const struct take *take)
+static const char *find_fatal_problem(const struct oneshot *oneshot)
 {
-	const struct tally *tally = recording_tally(take->recording);
-	FOR_EACH(failure, tally->failures.items, tally->failures.count)
-		if (take->options.is_strict &&
+	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
+	FOR_EACH(failure, statistics->failures.items, statistics->failures.count)
+		if (oneshot->options.is_strict &&
 		    (strstr(*failure, " if (") || text_after(*failure, "probe ") ||
 		     text_after(*failure, "counter ")))
 			return *failure;
-	return tally->refusals.count ? tally->refusals.items[0] : NULL;
+	return statistics->refusals.count ? statistics->refusals.items[0] : NULL;
 }
 
 static void on_started(void *context)
 {
-	struct take *take = context;
-	struct workload *workload = take->options.workload;
-	if (take->end_ms)
+	struct oneshot *oneshot = context;
+	struct workload *workload = oneshot->options.workload;
+	if (oneshot->end_ms)
 		return;
-	take->start_ms = uv_now(take->loop);
+	oneshot->start_ms = uv_now(oneshot->loop);
 	struct failure err;
-	const char *problem = find_fatal_problem(take);
+	const char *problem = find_fatal_problem(oneshot);
 	if (problem)
 		failure_set(&err, 0, "cannot record %s", problem);
 	else if (!workload->pid)
 		log_info("recording%s",
-			 take->options.duration_ms || take->options.config->message->duration_ms
+			 oneshot->options.duration_ms ||
+					 oneshot->options.config->message->duration_ms
 				 ? ""
 				 : "; Ctrl-C ends it");
 	if (problem || (workload->pid && workload_release(workload, &err) < 0)) {
-		take->is_worthless = true;
-		take_stop(take, err.message);
-	} else if (take->options.duration_ms) {
-		timer_start(take->end_timer, take->options.duration_ms);
+		oneshot->is_worthless = true;
+		oneshot_stop(oneshot, err.message);
+	} else if (oneshot->options.duration_ms) {
+		timer_start(oneshot->end_timer, oneshot->options.duration_ms);
 	}
 }
 
 static void on_progress(void *context)
 {
-	struct take *take = context;
+	struct oneshot *oneshot = context;
 	// A compressor needs whole batches to do well, so only what it has passed on is flushed.
-	if (file_sink_flush(&take->trace.file) < 0 || take->trace.file.is_at_max)
-		take_stop(take, NULL);
-	if (take->start_ms && !take->end_ms)
-		progress_show(recording_tally(take->recording), uv_now(take->loop) - take->start_ms,
-			      take->trace.file.size, take->options.streams);
+	if (file_sink_flush(&oneshot->trace.file) < 0 || oneshot->trace.file.is_at_max)
+		oneshot_stop(oneshot, NULL);
+	if (oneshot->start_ms && !oneshot->end_ms)
+		progress_show(recording_statistics(oneshot->recording),
+			      uv_now(oneshot->loop) - oneshot->start_ms, oneshot->trace.file.size,
+			      oneshot->options.streams);
 }
 
 static void on_done(void *context, const char *error)
 {
-	struct take *take = context;
-	take_stop(take, error);
-	uv_stop(take->loop);
+	struct oneshot *oneshot = context;
+	oneshot_stop(oneshot, error);
+	uv_stop(oneshot->loop);
 }
 
-static void destroy(struct take *take)
+static void destroy(struct oneshot *oneshot)
 {
-	recording_destroy(take->recording);
-	loop_timer_destroy(take->end_timer);
-	trace_output_deinit(&take->trace);
-	output_deinit(&take->output);
-	free(take);
+	recording_destroy(oneshot->recording);
+	loop_timer_destroy(oneshot->end_timer);
+	trace_output_deinit(&oneshot->trace);
+	output_deinit(&oneshot->output);
+	free(oneshot);
 }
 
-int take_create(struct take **out, uv_loop_t *loop, int fd, const struct take_options *options,
-		struct failure *err)
+int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
+		   const struct oneshot_options *options, struct failure *err)
 {
 	AUTO_CLOSE int socket_fd = fd;
-	struct take *take = xmalloc(sizeof(*take));
-	*take = (struct take){ .loop = loop,
-			       .options = *options,
-			       .end_timer = loop_timer_create(loop, on_time_over, take) };
-	int result = output_open(&take->output, options->path, err);
-	trace_output_init(&take->trace, take->output.fd, options->compress);
-	take->trace.file.max_size = options->max_file_bytes;
+	struct oneshot *oneshot = xmalloc(sizeof(*oneshot));
+	*oneshot = (struct oneshot){ .loop = loop,
+				     .options = *options,
+				     .end_timer = loop_timer_create(loop, on_time_over, oneshot) };
+	int result = output_open(&oneshot->output, options->path, err);
+	trace_output_init(&oneshot->trace, oneshot->output.fd, options->compress);
+	oneshot->trace.file.max_size = options->max_file_bytes;
 
 	const struct recording_options recording = { .config = options->config,
-						     .sink = take->trace.sink,
+						     .sink = oneshot->trace.sink,
 						     .streams = options->streams,
 						     .period_ms = READ_PERIOD_MS,
 						     .flush_period_ms = FLUSH_PERIOD_MS };
 	const struct recording_handler handler = { .on_started = on_started,
 						   .on_progress = on_progress,
 						   .on_done = on_done,
-						   .context = take };
+						   .context = oneshot };
 	if (result == 0)
-		result = recording_create(&take->recording, loop, take_fd(&socket_fd), &recording,
-					  &handler, err);
+		result = recording_create(&oneshot->recording, loop, take_fd(&socket_fd),
+					  &recording, &handler, err);
 	if (result < 0)
-		destroy(take);
+		destroy(oneshot);
 	else
-		*out = take;
+		*out = oneshot;
 	return result;
 }
 
@@ -157,58 +159,59 @@ static void tell_of_workload(struct workload *workload)
 			    WEXITSTATUS(workload->status));
 }
 
-static void tell_of_trace(const struct take *take, const char *name)
+static void tell_of_trace(const struct oneshot *oneshot, const char *name)
 {
-	const struct tally *tally = recording_tally(take->recording);
-	const struct file_sink *file = &take->trace.file;
-	if (!tally->events && !tally->track_events &&
-	    trace_config_has_source(take->options.config, FTRACE_SOURCE))
+	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
+	const struct file_sink *file = &oneshot->trace.file;
+	if (!statistics->events && !statistics->track_events &&
+	    trace_config_has_source(oneshot->options.config, FTRACE_SOURCE))
 		log_warning("the trace has no kernel event: none that was asked for occurred, or "
 			    "passed the filters");
 	if (file->is_at_max)
 		log_warning("stopped at max_file_size_bytes, and left out what came after");
-	bool has_losses = summary_tell_losses(tally, take->options.streams) || file->is_at_max ||
-			  *take->error.message;
-	AUTO_FREE char *timeline =
-		tally->track_events
-			? xasprintf(", %s timeline events", units_count(tally->track_events).text)
-			: xstrdup("");
+	bool has_losses = summary_tell_losses(statistics, oneshot->options.streams) ||
+			  file->is_at_max || *oneshot->error.message;
+	AUTO_FREE char *timeline = statistics->track_events
+					   ? xasprintf(", %s timeline events",
+						       units_count(statistics->track_events).text)
+					   : xstrdup("");
 	log_info("recorded %s%s kernel events%s and %s other packets in %s%s",
-		 file->lost_bytes ? "up to " : "", units_count(tally->events).text, timeline,
-		 units_count(tally->other_packets).text,
-		 units_time(take->start_ms ? take->end_ms - take->start_ms : 0).text,
+		 file->lost_bytes ? "up to " : "", units_count(statistics->events).text, timeline,
+		 units_count(statistics->other_packets).text,
+		 units_time(oneshot->start_ms ? oneshot->end_ms - oneshot->start_ms : 0).text,
 		 has_losses ? "" : "; nothing was lost");
 	log_info("wrote %s to %s; open it at https://ui.perfetto.dev", units_bytes(file->size).text,
 		 name);
 }
 
-bool take_finish(struct take *take)
+bool oneshot_finish(struct oneshot *oneshot)
 {
 	progress_clear();
-	const struct tally *tally = recording_tally(take->recording);
+	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
 	const char *name =
-		text_equal(take->options.path, "-") ? "standard output" : take->options.path;
-	if (trace_output_flush(&take->trace) < 0)
-		failure_set(&take->error, -take->trace.file.error,
+		text_equal(oneshot->options.path, "-") ? "standard output" : oneshot->options.path;
+	if (trace_output_flush(&oneshot->trace) < 0)
+		failure_set(&oneshot->error, -oneshot->trace.file.error,
 			    "cannot write all of the trace to %s", name);
 
-	bool has_data = take->trace.file.size &&
-			(tally->events || tally->track_events || tally->other_packets);
-	if (!take->is_worthless) {
-		summary_tell_problems(tally);
-		tell_of_workload(take->options.workload);
-		if (has_data && output_commit(&take->output, &take->error) == 0)
-			tell_of_trace(take, name);
-		else if (!*take->error.message)
-			failure_set(&take->error, 0,
+	bool has_data =
+		oneshot->trace.file.size &&
+		(statistics->events || statistics->track_events || statistics->other_packets);
+	if (!oneshot->is_worthless) {
+		summary_tell_problems(statistics);
+		tell_of_workload(oneshot->options.workload);
+		if (has_data && output_commit(&oneshot->output, &oneshot->error) == 0)
+			tell_of_trace(oneshot, name);
+		else if (!*oneshot->error.message)
+			failure_set(&oneshot->error, 0,
 				    "nothing was recorded, so %s is not written: %s", name,
-				    take->options.config->trigger_mode
+				    oneshot->options.config->trigger_mode
 					    ? "no trigger came"
 					    : "no data source wrote anything");
 	}
-	bool is_well = !*take->error.message;
+	bool is_well = !*oneshot->error.message;
 	if (!is_well)
-		log_error("%s", take->error.message);
-	destroy(take);
+		log_error("%s", oneshot->error.message);
+	destroy(oneshot);
 	return is_well;
 }

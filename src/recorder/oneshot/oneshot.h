@@ -7,7 +7,7 @@
 #include "recorder/oneshot/workload.h"
 
 // All pointers are borrowed.
-struct take_options {
+struct oneshot_options {
 	const struct trace_config *config;
 	const char *path; // "-" is standard output
 	struct workload *workload;
@@ -16,14 +16,14 @@ struct take_options {
 	bool is_strict; // a filter, probe or counter that is refused ends it at once
 };
 
-struct take;
+struct oneshot;
 
 // Takes the socket, which is connected to a service. Stops the loop when it is over.
-int take_create(struct take **out, uv_loop_t *loop, int fd, const struct take_options *options,
-		struct failure *err);
+int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
+		   const struct oneshot_options *options, struct failure *err);
 // Ends the recording in good order. With a reason, the take counts as failed.
-void take_stop(struct take *take, const char *reason);
-void take_notice_child(struct take *take); // for SIGCHLD
+void oneshot_stop(struct oneshot *oneshot, const char *reason);
+void oneshot_notice_child(struct oneshot *oneshot); // for SIGCHLD
 // Puts the file in place if it has anything, tells the user how it went, and frees the take. False
 // if it failed.
-bool take_finish(struct take *take);
+bool oneshot_finish(struct oneshot *oneshot);

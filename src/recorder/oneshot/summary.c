@@ -6,19 +6,19 @@
 #include "base/log.h"
 #include "base/units.h"
 
-void progress_show(const struct tally *tally, uint64_t elapsed_ms, uint64_t file_bytes,
-		   bool streams)
+void progress_show(const struct trace_statistics *statistics, uint64_t elapsed_ms,
+		   uint64_t file_bytes, bool streams)
 {
 	if (!isatty(STDERR_FILENO))
 		return;
-	const struct service_losses *service = &tally->service;
-	uint64_t events = tally->kernel_lost + tally->producer_lost;
+	const struct service_losses *service = &statistics->service;
+	uint64_t events = statistics->kernel_lost + statistics->producer_lost;
 	uint64_t chunks = service->overwritten_chunks + service->discarded_chunks;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	buffer_printf(&line, "%s  ", units_time(elapsed_ms).text);
 	if (streams)
 		buffer_printf(&line, "%s events  %s",
-			      units_count(tally->events + tally->track_events).text,
+			      units_count(statistics->events + statistics->track_events).text,
 			      units_bytes(file_bytes).text);
 	else
 		buffer_printf(&line, "%s taken in by buffers of %s",
@@ -40,19 +40,19 @@ void progress_clear(void)
 		fputs("\033[K", stderr);
 }
 
-void summary_tell_problems(const struct tally *tally)
+void summary_tell_problems(const struct trace_statistics *statistics)
 {
-	FOR_EACH(why, tally->refusals.items, tally->refusals.count)
+	FOR_EACH(why, statistics->refusals.items, statistics->refusals.count)
 		log_warning("not recorded: %s", *why);
-	FOR_EACH(event, tally->unknown_events.items, tally->unknown_events.count)
+	FOR_EACH(event, statistics->unknown_events.items, statistics->unknown_events.count)
 		log_warning("not recorded: %s (this kernel has none)", *event);
-	FOR_EACH(failure, tally->failures.items, tally->failures.count)
+	FOR_EACH(failure, statistics->failures.items, statistics->failures.count)
 		log_warning("not honoured: %s", *failure);
 }
 
-bool summary_tell_losses(const struct tally *tally, bool streams)
+bool summary_tell_losses(const struct trace_statistics *statistics, bool streams)
 {
-	const struct service_losses *service = &tally->service;
+	const struct service_losses *service = &statistics->service;
 	const char *larger =
 		streams ? "raise size_kb in a config, write to a faster disk, or record less"
 			: "raise size_kb, or set write_into_file: true to keep everything";
@@ -60,14 +60,14 @@ bool summary_tell_losses(const struct tally *tally, bool streams)
 		uint64_t count;
 		const char *what, *remedy;
 	} stages[] = {
-		{ tally->kernel_lost, "events in the kernel, whose buffer overflowed",
+		{ statistics->kernel_lost, "events in the kernel, whose buffer overflowed",
 		  "raise --kernel-buffer-kb, or record fewer events" },
-		{ tally->bad_pages, "pages or events from the kernel that were malformed",
+		{ statistics->bad_pages, "pages or events from the kernel that were malformed",
 		  "debug_ftrace_abi in a config keeps such pages" },
-		{ tally->unpaired_slices, "beginnings or ends of slices",
+		{ statistics->unpaired_slices, "beginnings or ends of slices",
 		  "a slice may straddle the start, be left by a long jump, or nest deeper than 64 "
 		  "in a program" },
-		{ tally->producer_lost,
+		{ statistics->producer_lost,
 		  "events in shared memory, which the service did not empty in time",
 		  "give it more CPU, or raise shm_size_kb in a config" },
 		{ service->abandoned_packets, "packets that a producer gave up",
@@ -86,13 +86,13 @@ bool summary_tell_losses(const struct tally *tally, bool streams)
 				    stage->remedy);
 		any |= stage->count > 0;
 	}
-	if (tally->gaps && !any)
+	if (statistics->gaps && !any)
 		log_warning("lost data in %s places before it reached the service; raise "
 			    "shm_size_kb in a config, or --kernel-buffer-kb",
-			    units_count(tally->gaps).text);
+			    units_count(statistics->gaps).text);
 	if (service->failed_flushes)
 		log_warning("a producer missed %s flushes, so its last data may be missing; raise "
 			    "flush_timeout_ms in a config",
 			    units_count(service->failed_flushes).text);
-	return any || tally->gaps || service->failed_flushes;
+	return any || statistics->gaps || service->failed_flushes;
 }

@@ -48,17 +48,18 @@ static void on_synced(void *context)
 static void log_losses(struct standing_session *session)
 {
 	struct continuous *continuous = session->state;
-	const struct tally *tally = recording_tally(session->recording);
-	uint64_t chunks = tally->service.overwritten_chunks + tally->service.discarded_chunks;
-	uint64_t losses = tally->kernel_lost + tally->producer_lost + chunks,
+	const struct trace_statistics *statistics = recording_statistics(session->recording);
+	uint64_t chunks =
+		statistics->service.overwritten_chunks + statistics->service.discarded_chunks;
+	uint64_t losses = statistics->kernel_lost + statistics->producer_lost + chunks,
 		 now_ms = uv_now(session->loop);
 	if (losses == continuous->logged_losses ||
 	    (continuous->logged_ms && now_ms - continuous->logged_ms < LOSS_LOG_PERIOD_MS))
 		return;
 	log_warning("%s has lost %llu events in the kernel (raise kernel_buffer_kb), %llu in "
 		    "shared memory, and %llu chunks in the service (raise buffer_kb)",
-		    session->plan->message->name, (unsigned long long)tally->kernel_lost,
-		    (unsigned long long)tally->producer_lost, (unsigned long long)chunks);
+		    session->plan->message->name, (unsigned long long)statistics->kernel_lost,
+		    (unsigned long long)statistics->producer_lost, (unsigned long long)chunks);
 	continuous->logged_losses = losses;
 	continuous->logged_ms = now_ms;
 }
@@ -101,7 +102,7 @@ static void describe(struct standing_session *session, struct buffer *out)
 	wire_uint(out, STANDING_STATUS_UNWRITTEN_BYTES, rotation->unwritten_bytes);
 	if (session->recording)
 		wire_uint(out, STANDING_STATUS_PRODUCER_LOST_EVENTS,
-			  recording_tally(session->recording)->producer_lost);
+			  recording_statistics(session->recording)->producer_lost);
 	if (*rotation->error.message)
 		wire_string(out, STANDING_STATUS_ERROR, rotation->error.message);
 }

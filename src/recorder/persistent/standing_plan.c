@@ -144,7 +144,7 @@ static int add_boot_events(const struct tracefs *top, const char *instance, stru
 	return 0;
 }
 
-static int cook(struct standing_plan *plan, const struct tracefs *fs, struct failure *err)
+static int build(struct standing_plan *plan, const struct tracefs *fs, struct failure *err)
 {
 	const Pb__StandingSession *session = plan->message;
 	AUTO(buffer_deinit) struct buffer base = { 0 };
@@ -165,7 +165,7 @@ static int cook(struct standing_plan *plan, const struct tracefs *fs, struct fai
 	FOR_EACH(event, session->event, session->n_event)
 		strings_add(&events, *event);
 
-	const struct recipe recipe = {
+	const struct config_builder builder = {
 		.base = span_of(&base),
 		.fs = fs,
 		.buffer_kb = session->buffer_kb,
@@ -177,7 +177,7 @@ static int cook(struct standing_plan *plan, const struct tracefs *fs, struct fai
 		.kernel_buffer_kb = session->kernel_buffer_kb,
 	};
 	AUTO(buffer_deinit) struct buffer config = { 0 };
-	if (recipe_cook(&recipe, &config, &plan->instances, err) < 0 ||
+	if (config_builder_build(&builder, &config, &plan->instances, err) < 0 ||
 	    trace_config_init(&plan->config, span_of(&config), err) < 0)
 		return -EINVAL;
 	if (session->flight_recorder && plan->config.buffer_bytes > session->quota_kb * 1024)
@@ -229,7 +229,7 @@ static int add_plans(struct standing_plan **plans, const Pb__ServiceConfig *conf
 		message_pack(*session, &plan->identity);
 		buffer_printf(&plan->identity, "%s", plan->directory);
 		if (check_name(*plans, plan, err) < 0 || check_mode(plan, err) < 0 ||
-		    check_base(plan, err) < 0 || cook(plan, fs, err) < 0) {
+		    check_base(plan, err) < 0 || build(plan, fs, err) < 0) {
 			failure_add_context(err, "session \"%.100s\"", or_empty((*session)->name));
 			return -EINVAL;
 		}
