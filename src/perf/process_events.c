@@ -112,8 +112,8 @@ static int open_ring(struct perf_feed *feed, uv_loop_t *loop, int pid, uint32_t 
 }
 
 int perf_feed_create(struct perf_feed **out, uv_loop_t *loop, struct timeline *timeline,
-		     const uint32_t *tids, size_t tid_count, moment_handler *handle, void *context,
-		     struct failure *err)
+		     const uint32_t *tids, size_t tid_count, timeline_handler *handle,
+		     void *context, struct failure *err)
 {
 	if (tid_count > MAX_TIDS)
 		return refuse(err, "it can follow %d of tids_to_trace at most", MAX_TIDS);

@@ -12,7 +12,7 @@ struct perf_feed;
 // For those threads and their children, or with none for all. The handler gets records that start
 // with a perf_event_header.
 int perf_feed_create(struct perf_feed **out, uv_loop_t *loop, struct timeline *timeline,
-		     const uint32_t *tids, size_t tid_count, moment_handler *handle, void *context,
-		     struct failure *err);
+		     const uint32_t *tids, size_t tid_count, timeline_handler *handle,
+		     void *context, struct failure *err);
 void perf_feed_destroy(struct perf_feed *feed); // accepts NULL
 void perf_feed_drain(struct perf_feed *feed);

@@ -222,7 +222,7 @@ struct producer *producer_create(uv_loop_t *loop, const struct producer_options 
 		.options = *options,
 		.host = { .loop = loop,
 			  .allows_probes = options->allows_probes,
-			  .ftrace = ftrace_hub_create(loop, options->tracefs_path) },
+			  .ftrace = ftrace_controller_create(loop, options->tracefs_path) },
 		.retry_timer = loop_timer_create(loop, connect_now, producer),
 		.retry_ms = FIRST_RETRY_MS,
 		.inotify_fd = -1,
@@ -236,7 +236,7 @@ void producer_destroy(struct producer *producer)
 	disconnect(producer);
 	stop_watching(producer);
 	loop_timer_destroy(producer->retry_timer);
-	ftrace_hub_destroy(producer->host.ftrace);
+	ftrace_controller_destroy(producer->host.ftrace);
 	map_deinit(&producer->host.cut_sessions);
 	free(producer);
 }

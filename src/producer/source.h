@@ -16,7 +16,7 @@ struct source;
 struct source_host {
 	uv_loop_t *loop;
 	struct producer_port *port; // NULL between connections
-	struct ftrace_hub *ftrace;
+	struct ftrace_controller *ftrace;
 	bool allows_probes;
 	struct source *first;
 	struct map cut_sessions; // those that were running when a link to another machine broke
@@ -33,7 +33,7 @@ struct source_type {
 	void (*clear)(
 		struct source *source); // forget what was written, so that it is written again
 	// Hears what the ftrace events of the same session mentioned.
-	void (*observe)(struct source *source, const struct sightings *sightings);
+	void (*observe)(struct source *source, const struct ftrace_metadata *metadata);
 	// Writes the rest, and frees what the state holds. It can come without a start.
 	void (*stop)(struct source *source);
 };
@@ -63,4 +63,4 @@ bool source_send(struct source *source, uint64_t time);
 bool source_session_has_foreign_pids(const struct source *source);
 // True if another source of this one's session wants sightings.
 bool source_has_observers(const struct source *source);
-void source_share(const struct source *source, const struct sightings *sightings);
+void source_share(const struct source *source, const struct ftrace_metadata *metadata);

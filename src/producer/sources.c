@@ -177,9 +177,9 @@ bool source_has_observers(const struct source *source)
 	return false;
 }
 
-void source_share(const struct source *source, const struct sightings *sightings)
+void source_share(const struct source *source, const struct ftrace_metadata *metadata)
 {
 	for (struct source *other = source->host->first; other; other = other->next)
 		if (observes(other, source))
-			other->type->observe(other, sightings);
+			other->type->observe(other, metadata);
 }

@@ -164,11 +164,11 @@ struct mapping_record {
 	char path[];
 };
 
-static void on_perf_record(void *context, const struct moment *moment)
+static void on_perf_record(void *context, const struct timeline_event *timeline_event)
 {
 	struct libraries *libraries = context;
-	const struct task_record *task = (const void *)moment->record.data;
-	const struct mapping_record *map = (const void *)moment->record.data;
+	const struct task_record *task = (const void *)timeline_event->record.data;
+	const struct mapping_record *map = (const void *)timeline_event->record.data;
 	uint32_t type = task->header.type, pid = task->ids[0];
 	if (type == PERF_RECORD_MMAP2 && map->path[0] == '/' &&
 	    map->path[1] != '/') { // as in //anon
@@ -176,14 +176,14 @@ static void on_perf_record(void *context, const struct moment *moment)
 		load(libraries,
 		     &(struct mapping){ pid, map->start, map->size, map->offset, map->inode,
 					map->path },
-		     map->tid, moment->time);
+		     map->tid, timeline_event->time);
 	} else if (type == PERF_RECORD_COMM && (task->header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
 		loaded_objects_forget(&libraries->objects, pid);
 	} else if (type == PERF_RECORD_FORK && pid != task->ids[1]) {
 		loaded_objects_fork(&libraries->objects, task->ids[1], pid);
 	} else if (type == PERF_RECORD_EXIT) {
 		for (struct call *call; (call = find_call(libraries, task->ids[2]));)
-			end_call(libraries, call, moment->time, -1,
+			end_call(libraries, call, timeline_event->time, -1,
 				 NO_BYTES); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
 		if (pid == task->ids[2])
 			loaded_objects_forget(&libraries->objects, pid);
@@ -192,22 +192,24 @@ static void on_perf_record(void *context, const struct moment *moment)
 	}
 }
 
-static uint64_t field_of(const struct ear *ear, int field, const struct moment *moment)
+static uint64_t field_of(const struct ear *ear, int field,
+			 const struct timeline_event *timeline_event)
 {
 	return ear->fields[field].is_plain
-		       ? annotation_value(&ear->fields[field], moment->record.data)
+		       ? annotation_value(&ear->fields[field], timeline_event->record.data)
 		       : 0;
 }
 
-static void on_unmap(void *context, const struct moment *moment)
+static void on_unmap(void *context, const struct timeline_event *timeline_event)
 {
 	const struct ear *ear = context;
-	unload(ear->owner, tracks_process_of(ear->owner->options.tracks, moment->tid), moment->tid,
-	       moment->time, field_of(ear, FIRST_FIELD, moment),
-	       field_of(ear, SECOND_FIELD, moment));
+	unload(ear->owner, tracks_process_of(ear->owner->options.tracks, timeline_event->tid),
+	       timeline_event->tid, timeline_event->time,
+	       field_of(ear, FIRST_FIELD, timeline_event),
+	       field_of(ear, SECOND_FIELD, timeline_event));
 }
 
-static void on_entry(void *context, const struct moment *moment)
+static void on_entry(void *context, const struct timeline_event *timeline_event)
 {
 	const struct ear *ear = context;
 	struct libraries *libraries = ear->owner;
@@ -215,34 +217,34 @@ static void on_entry(void *context, const struct moment *moment)
 	bool is_slice = ear->has_exit && libraries->call_count < MAX_CALLS;
 	AUTO(buffer_deinit) struct buffer fields = { 0 };
 	uint8_t *start = buffer_reserve(&fields, ear->annotations.bound);
-	fields.size = (size_t)(annotations_put(&ear->annotations, start, moment->record,
+	fields.size = (size_t)(annotations_put(&ear->annotations, start, timeline_event->record,
 					       &libraries->context) -
 			       start);
-	tracks_write(tracks, moment->time, loader_track(tracks, moment->tid),
+	tracks_write(tracks, timeline_event->time, loader_track(tracks, timeline_event->tid),
 		     is_slice ? TRACK_EVENT_TYPE_SLICE_BEGIN : TRACK_EVENT_TYPE_INSTANT,
 		     ear->function, span_of(&fields));
 	if (!is_slice)
 		return;
 	struct call *call = xmalloc(sizeof(*call));
-	*call = (struct call){ .tid = moment->tid,
+	*call = (struct call){ .tid = timeline_event->tid,
 			       .function = ear->function,
 			       .next = libraries->calls };
 	libraries->calls = call;
 	libraries->call_count++;
 }
 
-static void on_return(void *context, const struct moment *moment)
+static void on_return(void *context, const struct timeline_event *timeline_event)
 {
 	const struct ear *ear = context;
 	struct libraries *libraries = ear->owner;
-	struct call *call = find_call(libraries, moment->tid);
+	struct call *call = find_call(libraries, timeline_event->tid);
 	if (!call || !text_equal(call->function, ear->function))
 		return;
-	uint64_t result = field_of(ear, FIRST_FIELD, moment);
+	uint64_t result = field_of(ear, FIRST_FIELD, timeline_event);
 	bool opens = !text_equal(ear->function, "dlclose"),
 	     has_failed = opens ? !result : (uint32_t)result;
 	int64_t link_namespace = !has_failed && ear->fields[THIRD_FIELD].is_plain
-					 ? (int64_t)field_of(ear, THIRD_FIELD, moment)
+					 ? (int64_t)field_of(ear, THIRD_FIELD, timeline_event)
 					 : -1;
 	AUTO(buffer_deinit) struct buffer fields = { 0 };
 	annotate_number(&fields, "failed", DEBUG_ANNOTATION_BOOL_VALUE, has_failed);
@@ -252,8 +254,8 @@ static void on_return(void *context, const struct moment *moment)
 		annotate_number(&fields, "handle", DEBUG_ANNOTATION_POINTER_VALUE, result);
 		const struct loaded_object *object = loaded_objects_find(
 			&libraries->objects,
-			tracks_process_of(libraries->options.tracks, moment->tid),
-			field_of(ear, SECOND_FIELD, moment));
+			tracks_process_of(libraries->options.tracks, timeline_event->tid),
+			field_of(ear, SECOND_FIELD, timeline_event));
 		if (object) {
 			annotate_text(&fields, "file", object->file->path);
 			describe(object, &fields);
@@ -262,11 +264,11 @@ static void on_return(void *context, const struct moment *moment)
 	if (link_namespace >= 0)
 		annotate_number(&fields, "namespace", DEBUG_ANNOTATION_INT_VALUE,
 				(uint64_t)link_namespace);
-	end_call(libraries, call, moment->time, link_namespace, span_of(&fields));
+	end_call(libraries, call, timeline_event->time, link_namespace, span_of(&fields));
 }
 
 static struct ear *add_ear(struct libraries *libraries, const struct event_format *format,
-			   const char *const *names, moment_handler *handle)
+			   const char *const *names, timeline_handler *handle)
 {
 	struct ear *ear = xmalloc(sizeof(*ear));
 	*ear = (struct ear){ .owner = libraries, .next = libraries->ears };

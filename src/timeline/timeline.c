@@ -9,7 +9,7 @@ enum {
 };
 
 struct listener {
-	moment_handler *handle;
+	timeline_handler *handle;
 	void *context;
 	uint32_t min_size, pid_offset;
 	struct listener *next;
@@ -59,7 +59,7 @@ void timeline_destroy(struct timeline *timeline)
 }
 
 void timeline_listen(struct timeline *timeline, const struct event_format *format,
-		     moment_handler *handle, void *context)
+		     timeline_handler *handle, void *context)
 {
 	while (timeline->event_count <= format->id)
 		*APPEND(timeline->by_event, timeline->event_count) = NULL;
@@ -76,7 +76,7 @@ void timeline_listen(struct timeline *timeline, const struct event_format *forma
 			listener->min_size, MIN((uint64_t)field->offset + field->size, UINT32_MAX));
 }
 
-uint32_t timeline_add_feed(struct timeline *timeline, moment_handler *handle, void *context)
+uint32_t timeline_add_feed(struct timeline *timeline, timeline_handler *handle, void *context)
 {
 	*APPEND(timeline->feeds, timeline->feed_count) =
 		(struct listener){ .handle = handle, .context = context };
@@ -150,7 +150,7 @@ static void hand_on(const struct timeline *timeline, struct queue *queue, uint64
 	for (const struct entry *entry; (entry = head_of(queue)) && entry->time <= until;
 	     queue->taken += stored_size(entry->size)) {
 		__builtin_prefetch((const uint8_t *)entry + 1024); // a pass outgrows the caches
-		struct moment moment = {
+		struct timeline_event timeline_event = {
 			entry->time, queue->cpu, 0, { (const uint8_t *)(entry + 1), entry->size }
 		};
 		for (const struct listener *listener =
@@ -159,11 +159,12 @@ static void hand_on(const struct timeline *timeline, struct queue *queue, uint64
 		     listener; listener = listener->next) {
 			if (entry->size < listener->min_size)
 				continue;
-			moment.tid = listener->pid_offset
-					     ? load_u32(moment.record.data + listener->pid_offset,
-							timeline->layout.big_endian)
-					     : 0;
-			listener->handle(listener->context, &moment);
+			timeline_event.tid = listener->pid_offset
+						     ? load_u32(timeline_event.record.data +
+									listener->pid_offset,
+								timeline->layout.big_endian)
+						     : 0;
+			listener->handle(listener->context, &timeline_event);
 		}
 	}
 }

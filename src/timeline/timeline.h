@@ -8,13 +8,13 @@
 #include "ftrace/format/format.h"
 #include "ftrace/format/page.h"
 
-struct moment {
+struct timeline_event {
 	uint64_t time; // on the boot clock
 	uint32_t cpu, tid;
 	struct page_record record; // PAGE_SLACK readable bytes follow it
 };
 
-typedef void moment_handler(void *context, const struct moment *moment);
+typedef void timeline_handler(void *context, const struct timeline_event *timeline_event);
 
 struct timeline;
 
@@ -23,9 +23,9 @@ void timeline_destroy(struct timeline *timeline); // accepts NULL
 
 // The handler gets only records that hold all of the format's fields.
 void timeline_listen(struct timeline *timeline, const struct event_format *format,
-		     moment_handler *handle, void *context);
+		     timeline_handler *handle, void *context);
 // For records from elsewhere than ftrace. Returns what timeline_add_record takes.
-uint32_t timeline_add_feed(struct timeline *timeline, moment_handler *handle, void *context);
+uint32_t timeline_add_feed(struct timeline *timeline, timeline_handler *handle, void *context);
 
 // `to_boot` is added to the page's times. `is_behind` means that the CPU has more pages waiting.
 void timeline_add_page(struct timeline *timeline, uint32_t cpu, const uint8_t *page,

@@ -6,31 +6,31 @@
 #include "wire/track_writer.h"
 
 // Set the first three and zero the rest, then call views_init.
-struct views {
+struct track_mapper {
 	struct timeline *timeline;
 	struct tracks *tracks;
 	struct page_layout layout;
 
 	uint64_t unpaired; // slices that lack their beginning or their end
 	struct field_context context;
-	struct view *first;
+	struct track_mapping *first;
 	struct map stacks; // of open slices, by track
 	uint64_t last_track;
 	struct stack *last_stack; // of that track, or NULL if it has to be looked up
 };
 
-void views_init(struct views *views, bool keep_pointers);
-void views_deinit(struct views *views);
+void track_mapper_init(struct track_mapper *mapper, bool keep_pointers);
+void track_mapper_deinit(struct track_mapper *mapper);
 
-enum view_kind {
-	VIEW_INSTANT,
-	VIEW_BEGIN,
-	VIEW_END,
-	VIEW_COUNTER
+enum track_mapping_kind {
+	MAP_TO_INSTANT,
+	MAP_TO_BEGIN,
+	MAP_TO_END,
+	MAP_TO_COUNTER
 };
 
-struct view_request {
-	enum view_kind kind;
+struct track_mapping_request {
+	enum track_mapping_kind kind;
 	const char *name;
 	const Pb__Probe *probe; // that the event comes from, or NULL
 	// The value of a counter. For a slice of tracepoints, NULL, or the key that pairs its ends
@@ -42,5 +42,5 @@ struct view_request {
 	bool nests;		 // a slice of tracepoints can begin inside itself
 };
 
-int views_add(struct views *views, const struct event_format *format,
-	      const struct view_request *request, struct failure *err);
+int track_mapper_add(struct track_mapper *mapper, const struct event_format *format,
+		     const struct track_mapping_request *request, struct failure *err);

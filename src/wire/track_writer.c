@@ -17,13 +17,13 @@ void tracks_deinit(struct tracks *tracks)
 	buffer_deinit(&tracks->packet);
 	map_deinit(&tracks->described);
 	map_deinit(&tracks->processes);
-	sightings_deinit(&tracks->threads);
+	ftrace_metadata_deinit(&tracks->threads);
 }
 
 void tracks_begin_batch(struct tracks *tracks)
 {
 	map_clear(&tracks->described);
-	sightings_clear(&tracks->threads);
+	ftrace_metadata_clear(&tracks->threads);
 	tracks->last_uuid = 0;
 }
 
@@ -116,7 +116,7 @@ uint64_t tracks_of_other_thread(struct tracks *tracks, uint32_t tid, uint32_t cp
 	uint64_t uuid = mix(mix(0x74666572, pid), tid);
 	if (!map_get(&tracks->described, uuid)) {
 		tracks_describe_thread(tracks, uuid, pid, tid, NULL);
-		sightings_add_task(&tracks->threads, tid);
+		ftrace_metadata_add_task(&tracks->threads, tid);
 	}
 	tracks->last_thread = tid;
 	return tracks->last_uuid = uuid;

@@ -20,8 +20,8 @@ struct track_opening {
 // Set the first two and zero the rest.
 struct tracks {
 	struct packet_sink *sink;
-	bool has_foreign_pids;	  // so /proc must not be asked
-	struct sightings threads; // of this batch
+	bool has_foreign_pids;		// so /proc must not be asked
+	struct ftrace_metadata threads; // of this batch
 	uint64_t written, dropped;
 
 	struct buffer packet;

@@ -26,44 +26,45 @@ static bool rule_matches(const struct print_rule *rule, struct page_record text)
 	return take(&text, rule->prefix);
 }
 
-static bool admits_print(const struct event_gate *base, struct page_record record)
+static bool admits_print(const struct event_filter *base, struct page_record record)
 {
-	const struct print_gate *gate = (const struct print_gate *)base;
-	size_t offset = MIN(gate->text_offset, record.size);
+	const struct print_filter *event_filter = (const struct print_filter *)base;
+	size_t offset = MIN(event_filter->text_offset, record.size);
 	struct page_record text = { record.data + offset, record.size - offset };
-	FOR_EACH(rule, gate->rules, gate->rule_count)
+	FOR_EACH(rule, event_filter->rules, event_filter->rule_count)
 		if (rule_matches(rule, text))
 			return rule->allow;
 	return true;
 }
 
-int print_gate_init(struct print_gate *gate, const struct event_format *format,
-		    const struct print_rule *rules, size_t rule_count, struct failure *err)
+int print_filter_init(struct print_filter *event_filter, const struct event_format *format,
+		      const struct print_rule *rules, size_t rule_count, struct failure *err)
 {
 	const struct field_format *text = format_field(format, "buf");
 	if (!text || text->location != LOCATION_INLINE)
 		return refuse(err, "it has no text to filter by");
-	*gate = (struct print_gate){ { admits_print }, rules, rule_count, text->offset };
+	*event_filter = (struct print_filter){ { admits_print }, rules, rule_count, text->offset };
 	return 0;
 }
 
-static bool admits_syscall(const struct event_gate *base, struct page_record record)
+static bool admits_syscall(const struct event_filter *base, struct page_record record)
 {
-	const struct syscall_gate *gate = (const struct syscall_gate *)base;
-	return gate->id.offset < record.size &&
-	       map_get(gate->numbers, number_load(&gate->id, record.data, gate->big_endian));
+	const struct syscall_filter *event_filter = (const struct syscall_filter *)base;
+	return event_filter->id.offset < record.size &&
+	       map_get(event_filter->numbers,
+		       number_load(&event_filter->id, record.data, event_filter->big_endian));
 }
 
-int syscall_gate_init(struct syscall_gate *gate, const struct event_format *format,
-		      const struct page_layout *layout, const struct map *numbers,
-		      struct failure *err)
+int syscall_filter_init(struct syscall_filter *event_filter, const struct event_format *format,
+			const struct page_layout *layout, const struct map *numbers,
+			struct failure *err)
 {
 	const struct field_format *field = format_field(format, "id");
 	struct field_access id =
 		field ? field_classify(format, field, layout) : (struct field_access){ 0 };
 	if (!field || !field_has_trait(&id, PLAIN))
 		return refuse(err, "it has no id to filter by");
-	*gate = (struct syscall_gate){
+	*event_filter = (struct syscall_filter){
 		{ admits_syscall }, numbers, number_step_of(&id), layout->big_endian
 	};
 	return 0;

@@ -9,8 +9,8 @@
 #include "base/map.h"
 #include "ftrace/translate/plan.h"
 
-struct event_gate {
-	bool (*admits)(const struct event_gate *gate, struct page_record record);
+struct event_filter {
+	bool (*admits)(const struct event_filter *event_filter, struct page_record record);
 };
 
 struct print_rule {
@@ -20,24 +20,24 @@ struct print_rule {
 };
 
 // The first rule that matches the text decides. Without one, the event is kept.
-struct print_gate {
-	struct event_gate gate;
+struct print_filter {
+	struct event_filter event_filter;
 	const struct print_rule *rules; // borrowed
 	size_t rule_count;
 	size_t text_offset;
 };
 
-int print_gate_init(struct print_gate *gate, const struct event_format *format,
-		    const struct print_rule *rules, size_t rule_count, struct failure *err);
+int print_filter_init(struct print_filter *event_filter, const struct event_format *format,
+		      const struct print_rule *rules, size_t rule_count, struct failure *err);
 
 // Admits the raw_syscalls events of some system calls.
-struct syscall_gate {
-	struct event_gate gate;
+struct syscall_filter {
+	struct event_filter event_filter;
 	const struct map *numbers; // borrowed
 	struct number_step id;
 	bool big_endian;
 };
 
-int syscall_gate_init(struct syscall_gate *gate, const struct event_format *format,
-		      const struct page_layout *layout, const struct map *numbers,
-		      struct failure *err);
+int syscall_filter_init(struct syscall_filter *event_filter, const struct event_format *format,
+			const struct page_layout *layout, const struct map *numbers,
+			struct failure *err);

@@ -7,61 +7,61 @@
 #include "base/syscalls.h"
 #include "ftrace/translate/field_encoders.h"
 
-void sightings_deinit(struct sightings *sightings)
+void ftrace_metadata_deinit(struct ftrace_metadata *metadata)
 {
-	free(sightings->items);
-	*sightings = (struct sightings){ 0 };
+	free(metadata->items);
+	*metadata = (struct ftrace_metadata){ 0 };
 }
 
-void sightings_clear(struct sightings *sightings)
+void ftrace_metadata_clear(struct ftrace_metadata *metadata)
 {
-	sightings->count = 0;
-	memset(sightings->recent, 0, sizeof(sightings->recent));
+	metadata->count = 0;
+	memset(metadata->recent, 0, sizeof(metadata->recent));
 }
 
-static ALWAYS_INLINE void add(struct sightings *sightings, enum sighting_kind kind, uint64_t id,
-			      uint64_t owner)
+static ALWAYS_INLINE void add(struct ftrace_metadata *metadata, enum metadata_kind kind,
+			      uint64_t id, uint64_t owner)
 {
-	uint32_t *recent = &sightings->recent[(id + owner + 61 * (uint64_t)kind) %
-					      ARRAY_SIZE(sightings->recent)];
+	uint32_t *recent = &metadata->recent[(id + owner + 61 * (uint64_t)kind) %
+					     ARRAY_SIZE(metadata->recent)];
 	if (LIKELY(*recent)) {
-		const struct sighting *last = &sightings->items[*recent - 1];
+		const struct metadata_item *last = &metadata->items[*recent - 1];
 		if (LIKELY(last->id == id && last->owner == owner && last->kind == kind))
 			return;
 	}
-	if (sightings->count == sightings->capacity) {
-		sightings->capacity = MAX(2 * sightings->capacity, 64);
-		sightings->items =
-			xrealloc(sightings->items, sightings->capacity * sizeof(struct sighting));
+	if (metadata->count == metadata->capacity) {
+		metadata->capacity = MAX(2 * metadata->capacity, 64);
+		metadata->items = xrealloc(metadata->items,
+					   metadata->capacity * sizeof(struct metadata_item));
 	}
-	sightings->items[sightings->count++] = (struct sighting){ id, owner, kind };
-	*recent = (uint32_t)sightings->count;
+	metadata->items[metadata->count++] = (struct metadata_item){ id, owner, kind };
+	*recent = (uint32_t)metadata->count;
 }
 
-void sightings_note(struct sightings *sightings, const struct plan *plan, const uint8_t *record,
-		    bool big_endian)
+void metadata_fields_collect(struct ftrace_metadata *metadata, const struct plan *plan,
+			     const uint8_t *record, bool big_endian)
 {
 	uint64_t device = 0, syscall = 0;
-	FOR_EACH(note, plan->notes, plan->note_count) {
-		uint64_t value = number_load(&note->number, record, big_endian);
-		if (LIKELY(note->kind == NOTE_TASK))
-			add(sightings, SIGHTED_TASK, value, 0);
-		else if (note->kind == NOTE_RENAME)
-			add(sightings, SIGHTED_RENAME, value, 0);
-		else if (note->kind == NOTE_DEVICE && !device)
+	FOR_EACH(metadata_field, plan->metadata_fields, plan->metadata_field_count) {
+		uint64_t value = number_load(&metadata_field->number, record, big_endian);
+		if (LIKELY(metadata_field->kind == METADATA_FIELD_TASK))
+			add(metadata, METADATA_TASK, value, 0);
+		else if (metadata_field->kind == METADATA_FIELD_RENAME)
+			add(metadata, METADATA_RENAME, value, 0);
+		else if (metadata_field->kind == METADATA_FIELD_DEVICE && !device)
 			device = device_for_user_space(value);
-		else if (note->kind == NOTE_INODE && device && value)
-			add(sightings, SIGHTED_INODE, value, device);
-		else if (note->kind == NOTE_SYSCALL)
+		else if (metadata_field->kind == METADATA_FIELD_INODE && device && value)
+			add(metadata, METADATA_INODE, value, device);
+		else if (metadata_field->kind == METADATA_FIELD_SYSCALL)
 			syscall = value;
-		else if (note->kind == NOTE_RESULT && value <= INT32_MAX &&
+		else if (metadata_field->kind == METADATA_FIELD_RESULT && value <= INT32_MAX &&
 			 syscall_returns_descriptor(syscall))
-			add(sightings, SIGHTED_DESCRIPTOR, value,
+			add(metadata, METADATA_DESCRIPTOR, value,
 			    plan_load_pid(plan, record, big_endian));
 	}
 }
 
-void sightings_add_task(struct sightings *sightings, uint32_t tid)
+void ftrace_metadata_add_task(struct ftrace_metadata *metadata, uint32_t tid)
 {
-	add(sightings, SIGHTED_TASK, tid, 0);
+	add(metadata, METADATA_TASK, tid, 0);
 }

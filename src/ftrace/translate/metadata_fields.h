@@ -7,29 +7,29 @@
 #include "base/buffer.h"
 #include "ftrace/translate/plan.h"
 
-enum sighting_kind {
-	SIGHTED_TASK,	    // id: a thread
-	SIGHTED_RENAME,	    // id: a thread that has a new name
-	SIGHTED_INODE,	    // id: an inode; owner: its device, as in st_dev
-	SIGHTED_DESCRIPTOR, // id: a descriptor just opened; owner: the thread
+enum metadata_kind {
+	METADATA_TASK,	     // id: a thread
+	METADATA_RENAME,     // id: a thread that has a new name
+	METADATA_INODE,	     // id: an inode; owner: its device, as in st_dev
+	METADATA_DESCRIPTOR, // id: a descriptor just opened; owner: the thread
 };
 
-struct sighting {
+struct metadata_item {
 	uint64_t id, owner;
-	enum sighting_kind kind;
+	enum metadata_kind kind;
 };
 
 // A zeroed struct is empty.
-struct sightings {
-	struct sighting *items;
+struct ftrace_metadata {
+	struct metadata_item *items;
 	size_t count, capacity;
 	uint32_t recent[256]; // by hash, one more than an index into the items
 };
 
-void sightings_deinit(struct sightings *sightings);
-void sightings_clear(struct sightings *sightings);
+void ftrace_metadata_deinit(struct ftrace_metadata *metadata);
+void ftrace_metadata_clear(struct ftrace_metadata *metadata);
 
-void sightings_add_task(struct sightings *sightings, uint32_t tid);
+void ftrace_metadata_add_task(struct ftrace_metadata *metadata, uint32_t tid);
 // Runs the plan's notes on one record.
-void sightings_note(struct sightings *sightings, const struct plan *plan, const uint8_t *record,
-		    bool big_endian);
+void metadata_fields_collect(struct ftrace_metadata *metadata, const struct plan *plan,
+			     const uint8_t *record, bool big_endian);

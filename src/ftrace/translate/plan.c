@@ -95,44 +95,47 @@ static uint32_t plan_kprobe(struct builder *b)
 	return FTRACE_EVENT_KPROBE_EVENT;
 }
 
-static void add_note(struct plan *plan, const struct field_access *field, enum note_kind kind)
+static void add_metadata_field(struct plan *plan, const struct field_access *field,
+			       enum metadata_field_kind kind)
 {
-	*APPEND(plan->notes, plan->note_count) = (struct note_step){ number_step_of(field), kind };
+	*APPEND(plan->metadata_fields, plan->metadata_field_count) =
+		(struct metadata_field){ number_step_of(field), kind };
 }
 
-static void add_notes_by_trait(struct builder *b, unsigned trait, enum note_kind kind)
+static void add_metadata_fields_by_trait(struct builder *b, unsigned trait,
+					 enum metadata_field_kind kind)
 {
 	FOR_EACH(field, b->format->fields, b->format->field_count) {
 		struct field_access access = builder_access(b, field);
 		// A note must not make a record too short that the message could do with.
 		if (field_has_trait(&access, trait) && access.type != FIELD_COMMON_PID &&
 		    access.offset + access.size <= b->plan->min_size)
-			add_note(b->plan, &access, kind);
+			add_metadata_field(b->plan, &access, kind);
 	}
 }
 
-static void plan_notes(struct builder *b)
+static void plan_metadata_fields(struct builder *b)
 {
 	struct field_access number, result;
 	if (format_is(b->format, "task", "task_rename") &&
 	    (builder_find_number(b, "pid", &number) ||
 	     builder_find_number(b, "common_pid", &number)))
-		add_note(b->plan, &number, NOTE_RENAME);
-	add_notes_by_trait(b, TASK, NOTE_TASK);
-	add_notes_by_trait(b, DEVICE, NOTE_DEVICE);
-	add_notes_by_trait(b, INODE, NOTE_INODE);
+		add_metadata_field(b->plan, &number, METADATA_FIELD_RENAME);
+	add_metadata_fields_by_trait(b, TASK, METADATA_FIELD_TASK);
+	add_metadata_fields_by_trait(b, DEVICE, METADATA_FIELD_DEVICE);
+	add_metadata_fields_by_trait(b, INODE, METADATA_FIELD_INODE);
 
 	if (format_is(b->format, "raw_syscalls", "sys_exit") &&
 	    builder_find_number(b, "id", &number) && builder_find_number(b, "ret", &result)) {
-		add_note(b->plan, &number, NOTE_SYSCALL);
-		add_note(b->plan, &result, NOTE_RESULT);
+		add_metadata_field(b->plan, &number, METADATA_FIELD_SYSCALL);
+		add_metadata_field(b->plan, &result, METADATA_FIELD_RESULT);
 	}
 }
 
 // A short record's type is its size in words.
 static uint32_t usual_types(const struct plan *plan)
 {
-	if (plan->gate || !plan->pid_mask || plan->pid_offset != PLAN_USUAL_PID_OFFSET)
+	if (plan->event_filter || !plan->pid_mask || plan->pid_offset != PLAN_USUAL_PID_OFFSET)
 		return 0;
 	uint32_t types = 0;
 	for (uint32_t type = PAGE_MAX_SHORT_TYPE; 4 * type >= plan->min_size; type--)
@@ -150,7 +153,7 @@ int plan_create(struct plan **out, const struct event_format *format,
 		accesses[i] = field_classify(format, &format->fields[i], layout);
 	struct builder b = { plan, format, layout, request, accesses };
 	plan->name = xasprintf("%s/%s", format->group, format->name);
-	plan->gate = request->gate;
+	plan->event_filter = request->event_filter;
 	if (builder_find_offset(&b, "common_pid", 4,
 				&plan->pid_offset)) // a hypervisor's events have none
 		plan->pid_mask = UINT32_MAX;
@@ -170,7 +173,7 @@ int plan_create(struct plan **out, const struct event_format *format,
 		builder_add_step(plan, OP_EXTRAS, 0, 0);
 	builder_add_step(plan, OP_END, 0, 0);
 	plan->output_bound += plan->literal.size + 2 * (uint64_t)FRAMING_BOUND;
-	plan_notes(&b);
+	plan_metadata_fields(&b);
 	plan->usual_types = usual_types(plan);
 
 	if (plan->output_bound > PLAN_MAX_EVENT_BYTES) {
@@ -198,7 +201,7 @@ void plan_destroy(struct plan *plan)
 	free(plan->steps);
 	free_steps(plan->fields, plan->field_count);
 	free_steps(plan->labelled, plan->labelled_count);
-	free(plan->notes);
+	free(plan->metadata_fields);
 	buffer_deinit(&plan->literal);
 	buffer_deinit(&plan->descriptor);
 	strings_deinit(&plan->left_out);

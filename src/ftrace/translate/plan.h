@@ -89,19 +89,19 @@ enum label_style {
 	LABELS_GENERIC // each a GenericFtraceEvent.Field
 };
 
-enum note_kind {
-	NOTE_TASK,
-	NOTE_RENAME,
-	NOTE_DEVICE,
-	NOTE_INODE,
-	NOTE_SYSCALL,
-	NOTE_RESULT
+enum metadata_field_kind {
+	METADATA_FIELD_TASK,
+	METADATA_FIELD_RENAME,
+	METADATA_FIELD_DEVICE,
+	METADATA_FIELD_INODE,
+	METADATA_FIELD_SYSCALL,
+	METADATA_FIELD_RESULT
 };
 
 // A field, other than common_pid, whose value another data source wants to hear of.
-struct note_step {
+struct metadata_field {
 	struct number_step number;
-	enum note_kind kind;
+	enum metadata_field_kind kind;
 };
 
 enum compact_kind {
@@ -120,7 +120,7 @@ struct compact_steps {
 };
 
 struct compact_rows;
-struct event_gate;
+struct event_filter;
 
 struct plan {
 	// What every event needs comes first, to share a cache line.
@@ -128,23 +128,23 @@ struct plan {
 	uint32_t tag;	      // of the event's message in FtraceEvent: its bytes, little-endian
 	uint8_t tag_size;
 	bool used;		   // by the bundle being built
-	bool wants_notes;	   // in this pass
+	bool wants_metadata;	   // in this pass
 	struct compact_rows *rows; // where it goes instead, if it is written compactly
 	struct step *steps;
 
 	struct field_step *fields;
 	size_t step_count, field_count;
-	uint32_t min_size;	       // of a record
-	uint32_t pid_offset, pid_mask; // the mask is 0 if the event has no pid
-	const struct event_gate *gate; // borrowed; NULL lets every event through
+	uint32_t min_size;			 // of a record
+	uint32_t pid_offset, pid_mask;		 // the mask is 0 if the event has no pid
+	const struct event_filter *event_filter; // borrowed; NULL lets every event through
 	struct compact_steps compact;
 	bool compact_unfit;    // a sched_switch whose format rules the compact encoding out
 	struct buffer literal; // fields that are the same in every event
 	struct field_step *labelled;
 	size_t labelled_count;
 	enum label_style label_style;
-	struct note_step *notes;
-	size_t note_count;
+	struct metadata_field *metadata_fields;
+	size_t metadata_field_count;
 	struct buffer descriptor; // the bundle field that describes a self-described event
 	bool needs_strings;
 	bool ever_used;
@@ -174,7 +174,7 @@ struct plan_request {
 	bool names_call_sites; // also of fields that hold an address in a plain long
 	const char *kprobe_function;
 	int kprobe_type; // KPROBE_EVENT_KPROBE_TYPE_*
-	const struct event_gate *gate;
+	const struct event_filter *event_filter;
 };
 
 int plan_create(struct plan **out, const struct event_format *format,

@@ -66,8 +66,8 @@ static ALWAYS_INLINE void open_thread(struct record_output *output, uint32_t pid
 	opening->pid = pid;
 	opening->size =
 		(size_t)(varint_put32(opening->bytes + opening->pid_at, pid) - opening->bytes);
-	if (output->sightings)
-		sightings_add_task(output->sightings, pid);
+	if (output->metadata)
+		ftrace_metadata_add_task(output->metadata, pid);
 }
 
 static NO_INLINE void open_period(struct record_output *output, uint64_t time, uint32_t pid)
@@ -97,8 +97,8 @@ static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *ou
 	store_le32(out, plan->tag);
 	uint8_t *message = out + plan->tag_size + 1;
 	plan->used = true;
-	if (UNLIKELY(plan->wants_notes))
-		sightings_note(output->sightings, plan, record.data, big_endian);
+	if (UNLIKELY(plan->wants_metadata))
+		metadata_fields_collect(output->metadata, plan, record.data, big_endian);
 	out = put_steps(message, &output->context, plan, record, big_endian);
 
 	size_t size = (size_t)(out - start) - 2;
@@ -204,7 +204,7 @@ static NO_INLINE void encode_any(struct record_output *output, struct page_recor
 	output->unplanned_count += !plan;
 	output->short_count += plan && record.size < plan->min_size;
 	if (!plan || record.size < plan->min_size ||
-	    (plan->gate && !plan->gate->admits(plan->gate, record)))
+	    (plan->event_filter && !plan->event_filter->admits(plan->event_filter, record)))
 		return;
 	output->event_count++;
 	output->last_time = time;
@@ -213,9 +213,9 @@ static NO_INLINE void encode_any(struct record_output *output, struct page_recor
 	if (plan->rows && !output->running_task_unknown) {
 		// Each thread comes this way at least once in a bundle, so it need be noted only
 		// here.
-		if (output->sightings) {
-			sightings_add_task(output->sightings, pid);
-			sightings_note(output->sightings, plan, record.data, big_endian);
+		if (output->metadata) {
+			ftrace_metadata_add_task(output->metadata, pid);
+			metadata_fields_collect(output->metadata, plan, record.data, big_endian);
 		}
 		compact_sched_add(&output->compact, plan->rows, record.data, time, big_endian);
 		return;

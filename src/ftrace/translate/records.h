@@ -25,7 +25,7 @@ struct record_output {
 	struct plan **plans; // by event id; NULL for events that are not wanted
 	size_t plan_count;
 	bool big_endian;
-	struct sightings *sightings; // NULL if nobody wants them
+	struct ftrace_metadata *metadata; // NULL if nobody wants them
 
 	uint8_t *end;	      // of the FtraceEvent fields so far
 	const uint8_t *limit; // the bundle is full past this; any one event still fits after it

@@ -255,16 +255,16 @@ static void report_fault(struct translator *t, int fault, uint64_t time, const u
 }
 
 void translator_begin_pass(struct translator *t, struct pass_clock clock,
-			   struct sightings *sightings)
+			   struct ftrace_metadata *metadata)
 {
 	if (!t->events)
 		finish_setup(t);
 	t->clock = clock;
-	if (!sightings != !t->output.sightings)
+	if (!metadata != !t->output.metadata)
 		FOR_EACH(plan, t->output.plans, t->output.plan_count)
 			if (*plan)
-				(*plan)->wants_notes = sightings && (*plan)->note_count;
-	t->output.sightings = sightings;
+				(*plan)->wants_metadata = metadata && (*plan)->metadata_field_count;
+	t->output.metadata = metadata;
 	t->output.opening.period_end = 0; // so that its thread is sighted again
 }
 

@@ -66,7 +66,7 @@ bool translator_lacks_compact_sched(const struct translator *translator);
 
 // Adds to `sightings`, unless that is NULL.
 void translator_begin_pass(struct translator *translator, struct pass_clock clock,
-			   struct sightings *sightings);
+			   struct ftrace_metadata *metadata);
 
 // PAGE_SLACK readable bytes must follow the page.
 void translator_add_page(struct translator *translator, uint32_t cpu, const uint8_t *page);

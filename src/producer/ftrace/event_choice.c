@@ -27,7 +27,7 @@ static void report_failure(struct ftrace_session *session, const char *what,
 
 static int feed_synthetic(struct ftrace_session *session, const char *name, struct failure *err)
 {
-	return synthetic_feed(&session->hub->definitions, &session->hub->top,
+	return synthetic_feed(&session->controller->definitions, &session->controller->top,
 			      &session->instance->control, name, &session->holds, err);
 }
 
@@ -163,8 +163,8 @@ static void list_function_graph(struct ftrace_session *session, struct strings *
 	}
 }
 
-static int gate_print(struct ftrace_session *session, const struct event_format *format,
-		      struct failure *err)
+static int filter_print(struct ftrace_session *session, const struct event_format *format,
+			struct failure *err)
 {
 	const Pb__FtraceConfig__PrintFilter *filter = session->config->print_filter;
 	session->print_rules = xcalloc(filter->n_rules, sizeof(struct print_rule));
@@ -177,23 +177,23 @@ static int gate_print(struct ftrace_session *session, const struct event_format 
 			session->print_rules[i].atrace_type =
 				rule->atrace_msg->type ? rule->atrace_msg->type : "";
 	}
-	return print_gate_init(&session->print_gate, format, session->print_rules, filter->n_rules,
-			       err);
+	return print_filter_init(&session->print_filter, format, session->print_rules,
+				 filter->n_rules, err);
 }
 
-static int choose_gate(struct ftrace_session *session, const struct event_format *format,
-		       struct plan_request *request, struct failure *err)
+static int choose_filter(struct ftrace_session *session, const struct event_format *format,
+			 struct plan_request *request, struct failure *err)
 {
 	if (format_is(format, "ftrace", "print") && session->config->print_filter) {
-		request->gate = &session->print_gate.gate;
-		return gate_print(session, format, err);
+		request->event_filter = &session->print_filter.event_filter;
+		return filter_print(session, format, err);
 	}
 	if (text_equal(format->group, "raw_syscalls") && session->subscriber.syscalls) {
-		struct syscall_gate *gate =
-			&session->syscall_gates[text_equal(format->name, "sys_exit")];
-		request->gate = &gate->gate;
-		return syscall_gate_init(gate, format, &session->instance->control.layout,
-					 &session->syscalls, err);
+		struct syscall_filter *event_filter =
+			&session->syscall_filters[text_equal(format->name, "sys_exit")];
+		request->event_filter = &event_filter->event_filter;
+		return syscall_filter_init(event_filter, format, &session->instance->control.layout,
+					   &session->syscalls, err);
 	}
 	return 0;
 }
@@ -207,7 +207,7 @@ static int add_event(struct ftrace_session *session, const char *group, const ch
 	AUTO(format_deinit) struct event_format format = { 0 };
 	int result = tracefs_load_format(&control->fs, &control->layout, group, name, &format, err);
 	if (result == 0)
-		result = choose_gate(session, &format, &request, err);
+		result = choose_filter(session, &format, &request, err);
 	if (result == 0)
 		result = translator_add_event(translator, &format, request, err);
 	if (result < 0)
@@ -246,8 +246,8 @@ static void add_kprobe(struct ftrace_session *session, const char *function, boo
 	AUTO_FREE char *name = NULL;
 	AUTO_FREE char *what = xasprintf("%s/%s", group, function);
 	struct failure err;
-	if (kprobe_define(&session->hub->definitions, &session->hub->top, function, on_return,
-			  &name, &err) < 0 ||
+	if (kprobe_define(&session->controller->definitions, &session->controller->top, function,
+			  on_return, &name, &err) < 0 ||
 	    add_event(session, group, name, request, &err) < 0)
 		report_failure(session, what, &err);
 	else

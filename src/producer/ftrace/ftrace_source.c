@@ -10,11 +10,11 @@
 #include "ipc/trace_writer.h"
 #include "wire/message.h"
 
-static struct sightings *before_pass(struct subscriber *subscriber)
+static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 {
 	struct ftrace_session *session = (struct ftrace_session *)subscriber;
 	ftrace_timeline_begin_pass(session);
-	return source_has_observers(session->source) ? &session->sightings : NULL;
+	return source_has_observers(session->source) ? &session->metadata : NULL;
 }
 
 static void after_pass(struct subscriber *subscriber)
@@ -22,10 +22,10 @@ static void after_pass(struct subscriber *subscriber)
 	struct ftrace_session *session = (struct ftrace_session *)subscriber;
 	ftrace_timeline_end_pass(session, false);
 	trace_writer_publish(session->source->writer);
-	if (!session->sightings.count)
+	if (!session->metadata.count)
 		return;
-	source_share(session->source, &session->sightings);
-	sightings_clear(&session->sightings);
+	source_share(session->source, &session->metadata);
+	ftrace_metadata_clear(&session->metadata);
 }
 
 static void on_pages(struct subscriber *subscriber, uint32_t cpu, const struct page_batch *batch)
@@ -39,10 +39,10 @@ static void leave_instance(struct ftrace_session *session)
 		kernel_trigger_destroy(TAKE_PTR(*trigger));
 	ftrace_timeline_destroy(session);
 	holds_release(&session->holds);
-	atrace_leave(&session->hub->atrace, session->config);
+	atrace_leave(&session->controller->atrace, session->config);
 	if (session->instance)
 		ftrace_instance_remove(TAKE_PTR(session->instance), &session->subscriber);
-	ftrace_hub_tidy(session->hub);
+	ftrace_controller_tidy(session->controller);
 	session->symbols = NULL;
 }
 
@@ -64,10 +64,10 @@ static void load_symbols(struct ftrace_session *session)
 		strings_add(
 			&session->report.failures,
 			"symbolize_ksyms (the buffer is from another boot, with other addresses)");
-	else if (ftrace_hub_load_symbols(session->hub, retain, &err) < 0)
+	else if (ftrace_controller_load_symbols(session->controller, retain, &err) < 0)
 		strings_addf(&session->report.failures, "symbolize_ksyms (%s)", err.message);
 	else
-		session->symbols = session->hub->symbols;
+		session->symbols = session->controller->symbols;
 }
 
 static struct translator *create_translator(const struct ftrace_session *session)
@@ -93,7 +93,7 @@ static void watch_triggers(struct ftrace_session *session)
 		const Pb__Options__Trigger *rule = session->options->trigger[i];
 		struct failure err;
 		if (kernel_trigger_create(&session->triggers[i], session->source,
-					  &session->hub->top, rule, &err) < 0)
+					  &session->controller->top, rule, &err) < 0)
 			strings_addf(&session->report.failures, "trigger on %.300s (%s)",
 				     rule->event, err.message);
 	}
@@ -104,7 +104,7 @@ static void start_atrace(struct ftrace_session *session)
 {
 	struct buffer *errors = &session->report.atrace_errors;
 	bool is_alone = !session->instance->subscribers->next;
-	atrace_join(&session->hub->atrace, session->config, is_alone, errors);
+	atrace_join(&session->controller->atrace, session->config, is_alone, errors);
 	if (errors->size)
 		log_warning("atrace: %s", buffer_text(errors));
 }
@@ -117,7 +117,7 @@ static void setup(struct source *source)
 						   .after_pass = after_pass,
 						   .on_pages = on_pages };
 	session->source = source;
-	session->hub = source->host->ftrace;
+	session->controller = source->host->ftrace;
 	session->config =
 		source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
 
@@ -129,7 +129,7 @@ static void setup(struct source *source)
 		refuse_session(session, &err);
 		return;
 	}
-	source->has_foreign_pids = tracefs_has_foreign_pids(&session->hub->top);
+	source->has_foreign_pids = tracefs_has_foreign_pids(&session->controller->top);
 	if (source->has_foreign_pids)
 		strings_add(&session->report.failures,
 			    "process names from /proc (the producer is inside a pid namespace, and "
@@ -174,7 +174,8 @@ static void read_stats(const struct ftrace_session *session, struct ftrace_stats
 	ftrace_timeline_add_stats(session, stats);
 	stats->has_kprobes = session->has_kprobes;
 	if (session->has_kprobes)
-		kprobe_read_totals(&session->hub->top, &stats->kprobe_hits, &stats->kprobe_misses);
+		kprobe_read_totals(&session->controller->top, &stats->kprobe_hits,
+				   &stats->kprobe_misses);
 }
 
 static void write_start_stats(struct ftrace_session *session)
@@ -252,7 +253,7 @@ static void stop(struct source *source)
 	message_free(session->options);
 	setup_report_deinit(&session->report);
 	ftrace_stats_deinit(&session->start_stats);
-	sightings_deinit(&session->sightings);
+	ftrace_metadata_deinit(&session->metadata);
 	map_deinit(&session->syscalls);
 	free(session->print_rules);
 }

@@ -72,9 +72,9 @@ static struct pass_result read_pass(struct ftrace_instance *instance)
 	for (struct subscriber *s = instance->subscribers; s; s = s->next) {
 		if (!s->started)
 			continue;
-		struct sightings *sightings = s->before_pass(s);
-		result.observed |= sightings != NULL;
-		translator_begin_pass(s->translator, clock, sightings);
+		struct ftrace_metadata *metadata = s->before_pass(s);
+		result.observed |= metadata != NULL;
+		translator_begin_pass(s->translator, clock, metadata);
 	}
 
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {

@@ -20,7 +20,7 @@ struct subscriber {
 	const struct map *syscalls; // which ones; NULL for all
 
 	// Around each read pass. The first gives where to note sightings, or NULL.
-	struct sightings *(*before_pass)(struct subscriber *subscriber);
+	struct ftrace_metadata *(*before_pass)(struct subscriber *subscriber);
 	void (*after_pass)(struct subscriber *subscriber);
 	void (*on_pages)(struct subscriber *subscriber, uint32_t cpu,
 			 const struct page_batch *batch);

@@ -15,22 +15,22 @@ struct ftrace_session {
 	struct source *source;
 	const Pb__FtraceConfig *config;
 	Pb__Options *options;
-	struct ftrace_hub *hub;
+	struct ftrace_controller *controller;
 	struct ftrace_instance *instance; // NULL once refused
 	const struct kallsyms *symbols;
 
 	struct holds holds;
 	struct setup_report report;
 	struct ftrace_stats start_stats;
-	struct sightings sightings;
+	struct ftrace_metadata metadata;
 	bool has_kprobes;
 	struct session_timeline *timeline; // NULL if it has none
 	struct kernel_trigger *triggers[OPTIONS_MAX_TRIGGERS];
 
 	struct print_rule *print_rules;
-	struct print_gate print_gate;
+	struct print_filter print_filter;
 	struct map syscalls;
-	struct syscall_gate syscall_gates[2]; // on entry, and on exit
+	struct syscall_filter syscall_filters[2]; // on entry, and on exit
 };
 
 // ftrace_settings.c: joins the session to its instance, and applies the settings that concern the

@@ -18,7 +18,7 @@
 struct session_timeline {
 	struct timeline *timeline;
 	struct tracks tracks;
-	struct views views;
+	struct track_mapper mapper;
 	struct libraries *libraries;
 	Pb__Probes *probes, *loader_probes;
 	struct annotation new_tid, clone_flags;
@@ -55,12 +55,12 @@ static int enable_tracepoint(struct ftrace_session *session, const char *pattern
 static int enable_probe(struct ftrace_session *session, const Pb__Probe *probe, bool with_stack,
 			struct event_format *format, struct failure *err)
 {
-	struct ftrace_hub *hub = session->hub;
+	struct ftrace_controller *controller = session->controller;
 	const char *event;
-	int result = probe_registry_define(&hub->probes, &hub->definitions, &hub->top, probe,
-					   with_stack, &event, err);
+	int result = probe_registry_define(&controller->probes, &controller->definitions,
+					   &controller->top, probe, with_stack, &event, err);
 	session->has_kprobes |= result == 0 && !probe->binary;
-	return result < 0 ? result : enable(session, hub->probes.group, event, format, err);
+	return result < 0 ? result : enable(session, controller->probes.group, event, format, err);
 }
 
 // The first entry, or the first return, of the probe's function.
@@ -91,18 +91,19 @@ static void add_probe(struct ftrace_session *session, const Pb__Probe *probe)
 	struct session_timeline *own = session->timeline;
 	const Pb__Probe *entry = entry_of_slice(own->probes, probe);
 	AUTO_FREE char *name = xasprintf("%s%s", probe->title, probe->on_return ? "%return" : "");
-	const struct view_request request = { .kind = !entry	       ? VIEW_INSTANT
-						      : probe == entry ? VIEW_BEGIN
-								       : VIEW_END,
-					      .name = name,
-					      .probe = probe,
-					      .stack_field = entry ? PROBE_STACK_FIELD : NULL,
-					      .pair = (uintptr_t)entry,
-					      .stack_is_lower = probe->stack_is_lower };
+	const struct track_mapping_request request = { .kind = !entry		? MAP_TO_INSTANT
+							       : probe == entry ? MAP_TO_BEGIN
+										: MAP_TO_END,
+						       .name = name,
+						       .probe = probe,
+						       .stack_field =
+							       entry ? PROBE_STACK_FIELD : NULL,
+						       .pair = (uintptr_t)entry,
+						       .stack_is_lower = probe->stack_is_lower };
 	AUTO(format_deinit) struct event_format format = { 0 };
 	struct failure err;
 	if (enable_probe(session, probe, entry, &format, &err) < 0 ||
-	    views_add(&own->views, &format, &request, &err) < 0)
+	    track_mapper_add(&own->mapper, &format, &request, &err) < 0)
 		report(session, "probe", name, &err);
 }
 
@@ -139,16 +140,16 @@ static void add_slice(struct ftrace_session *session, const Pb__Options__Slice *
 	int result = enable_tracepoint(session, or_empty(slice->begin), &begin, &err);
 	if (result == 0)
 		result = enable_tracepoint(session, or_empty(slice->end), &end, &err);
-	struct view_request request = { .kind = VIEW_END,
-					.name = slice->name ? slice->name : begin.name,
-					.field = slice->key,
-					.pair = (uintptr_t)slice,
-					.nests = slice->nests };
+	struct track_mapping_request request = { .kind = MAP_TO_END,
+						 .name = slice->name ? slice->name : begin.name,
+						 .field = slice->key,
+						 .pair = (uintptr_t)slice,
+						 .nests = slice->nests };
 	// The end first, so that an event that is both ends one slice and begins the next.
 	if (result == 0)
-		result = views_add(&session->timeline->views, &end, &request, &err);
-	request.kind = VIEW_BEGIN;
-	if (result < 0 || views_add(&session->timeline->views, &begin, &request, &err) < 0)
+		result = track_mapper_add(&session->timeline->mapper, &end, &request, &err);
+	request.kind = MAP_TO_BEGIN;
+	if (result < 0 || track_mapper_add(&session->timeline->mapper, &begin, &request, &err) < 0)
 		report(session, "slice", or_empty(slice->begin), &err);
 }
 
@@ -160,9 +161,9 @@ static int add_counter(struct ftrace_session *session, const Pb__Options__Counte
 	const char *event = or_empty(counter->event);
 	AUTO_FREE char *name = counter->name ? xstrdup(counter->name)
 					     : xasprintf("%s.%s", event, or_empty(counter->field));
-	struct view_request request = { .kind = VIEW_COUNTER,
-					.name = name,
-					.field = or_empty(counter->field) };
+	struct track_mapping_request request = { .kind = MAP_TO_COUNTER,
+						 .name = name,
+						 .field = or_empty(counter->field) };
 	FOR_EACH(probe, own->probes->probe, own->probes->n_probe) {
 		AUTO(format_deinit) struct event_format format = { 0 };
 		if (!selection_matches(event, (*probe)->group, (*probe)->event))
@@ -170,7 +171,7 @@ static int add_counter(struct ftrace_session *session, const Pb__Options__Counte
 		request.probe = *probe;
 		if (enable_probe(session, *probe, entry_of_slice(own->probes, *probe), &format,
 				 err) < 0 ||
-		    views_add(&own->views, &format, &request, err) < 0)
+		    track_mapper_add(&own->mapper, &format, &request, err) < 0)
 			return -EINVAL;
 	}
 	AUTO(format_deinit) struct event_format format = { 0 };
@@ -178,14 +179,14 @@ static int add_counter(struct ftrace_session *session, const Pb__Options__Counte
 		return 0;
 	return enable_tracepoint(session, event, &format, err) < 0
 		       ? -EINVAL
-		       : views_add(&own->views, &format, &request, err);
+		       : track_mapper_add(&own->mapper, &format, &request, err);
 }
 
 static void add_libraries(struct ftrace_session *session)
 {
 	struct session_timeline *own = session->timeline;
 	own->libraries = libraries_create(&(struct libraries_options){
-		session->hub->loop, own->timeline, &own->tracks, own->views.layout,
+		session->controller->loop, own->timeline, &own->tracks, own->mapper.layout,
 		session->config->tids_to_trace, session->config->n_tids_to_trace });
 	own->loader_probes = probes_create();
 	loader_add_probes(own->loader_probes, &session->report.failures);
@@ -205,13 +206,14 @@ static void add_libraries(struct ftrace_session *session)
 }
 
 // A short-lived thread is gone before /proc can be asked for its process.
-static void on_new_task(void *context, const struct moment *moment)
+static void on_new_task(void *context, const struct timeline_event *timeline_event)
 {
 	struct session_timeline *own = context;
-	uint32_t tid = (uint32_t)annotation_value(&own->new_tid, moment->record.data);
-	bool is_thread = annotation_value(&own->clone_flags, moment->record.data) & CLONE_THREAD;
+	uint32_t tid = (uint32_t)annotation_value(&own->new_tid, timeline_event->record.data);
+	bool is_thread =
+		annotation_value(&own->clone_flags, timeline_event->record.data) & CLONE_THREAD;
 	tracks_set_process(&own->tracks, tid,
-			   is_thread ? tracks_process_of(&own->tracks, moment->tid) : tid);
+			   is_thread ? tracks_process_of(&own->tracks, timeline_event->tid) : tid);
 }
 
 static void follow_new_tasks(struct ftrace_session *session)
@@ -223,9 +225,9 @@ static void follow_new_tasks(struct ftrace_session *session)
 	    !format_field(&format, "pid") || !format_field(&format, "clone_flags"))
 		return;
 	own->new_tid =
-		annotation_of(&format, format_field(&format, "pid"), &own->views.layout, NULL);
+		annotation_of(&format, format_field(&format, "pid"), &own->mapper.layout, NULL);
 	own->clone_flags = annotation_of(&format, format_field(&format, "clone_flags"),
-					 &own->views.layout, NULL);
+					 &own->mapper.layout, NULL);
 	timeline_listen(own->timeline, &format, on_new_task, own);
 }
 
@@ -242,12 +244,12 @@ void ftrace_timeline_setup(struct ftrace_session *session, bool with_libraries)
 						      .has_foreign_pids =
 							      session->source->has_foreign_pids },
 					  .probes = probes_create() };
-	own->views = (struct views){ .timeline = own->timeline,
-				     .tracks = &own->tracks,
-				     .layout = control->layout };
-	views_init(&own->views, options->keep_pointers);
+	own->mapper = (struct track_mapper){ .timeline = own->timeline,
+					     .tracks = &own->tracks,
+					     .layout = control->layout };
+	track_mapper_init(&own->mapper, options->keep_pointers);
 	if (options->n_slice)
-		tracefs_load_strings(&control->fs, &own->views.context.strings);
+		tracefs_load_strings(&control->fs, &own->mapper.context.strings);
 	follow_new_tasks(session);
 
 	gather_probes(session, own->probes);
@@ -318,7 +320,7 @@ void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftra
 	const struct session_timeline *own = session->timeline;
 	if (!own || !stats->cpu_count)
 		return;
-	stats->unpaired_slices = own->views.unpaired;
+	stats->unpaired_slices = own->mapper.unpaired;
 	stats->cpus[0].dropped_by_producer += own->tracks.dropped;
 	stats->cpus[0].dropped_events +=
 		own->tracks.dropped + (own->libraries ? libraries_lost(own->libraries) : 0);
@@ -329,13 +331,13 @@ void ftrace_timeline_destroy(struct ftrace_session *session)
 	AUTO_FREE struct session_timeline *own = TAKE_PTR(session->timeline);
 	if (!own)
 		return;
-	if (own->views.unpaired || own->tracks.dropped)
+	if (own->mapper.unpaired || own->tracks.dropped)
 		log_warning("%llu slices lacked their beginning or end, and %llu events of the "
 			    "timeline could not be passed on",
-			    (unsigned long long)own->views.unpaired,
+			    (unsigned long long)own->mapper.unpaired,
 			    (unsigned long long)own->tracks.dropped);
 	libraries_destroy(own->libraries);
-	views_deinit(&own->views);
+	track_mapper_deinit(&own->mapper);
 	timeline_destroy(own->timeline);
 	tracks_deinit(&own->tracks);
 	message_free(own->probes);

@@ -114,14 +114,14 @@ static int find_instance(struct ftrace_session *session, const char *name,
 			 struct ftrace_instance **out, struct failure *err)
 {
 	if (!session->options->own_instance)
-		return ftrace_hub_instance(session->hub, name, false, out, err);
+		return ftrace_controller_instance(session->controller, name, false, out, err);
 	AUTO_FREE char *own_name = *name ? xstrdup(name) : tracefs_new_instance_name();
-	int result = ftrace_hub_instance(session->hub, own_name, true, out, err);
+	int result = ftrace_controller_instance(session->controller, own_name, true, out, err);
 	if (result != -EOPNOTSUPP)
 		return result;
 	strings_addf(&session->report.failures, "own_instance (%s; the top level is used)",
 		     err->message);
-	return ftrace_hub_instance(session->hub, "", false, out, err);
+	return ftrace_controller_instance(session->controller, "", false, out, err);
 }
 
 int ftrace_session_join(struct ftrace_session *session, struct failure *err)

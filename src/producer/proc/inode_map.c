@@ -187,20 +187,20 @@ static struct device *find_device(struct inode_map *map, uint64_t id)
 	return device;
 }
 
-static void observe(struct source *source, const struct sightings *sightings)
+static void observe(struct source *source, const struct ftrace_metadata *metadata)
 {
 	struct inode_map *map = source->state;
-	FOR_EACH(sighting, sightings->items, sightings->count) {
-		if (sighting->kind != SIGHTED_INODE || map->config->do_not_scan)
+	FOR_EACH(item, metadata->items, metadata->count) {
+		if (item->kind != METADATA_INODE || map->config->do_not_scan)
 			continue;
-		struct device *device = find_device(map, sighting->owner);
-		if (map_get(&device->inodes, sighting->id))
+		struct device *device = find_device(map, item->owner);
+		if (map_get(&device->inodes, item->id))
 			continue;
 		if (device->inodes.count == MAX_INODES) {
 			map->overflowed = true;
 			continue;
 		}
-		map_set(&device->inodes, sighting->id, WAITING);
+		map_set(&device->inodes, item->id, WAITING);
 		device->waiting++;
 		if (!map->timer_running)
 			timer_start(map->timer,

@@ -106,22 +106,22 @@ static void start(struct source *source)
 	timer_start(stats->timer, 0);
 }
 
-static void observe(struct source *source, const struct sightings *sightings)
+static void observe(struct source *source, const struct ftrace_metadata *metadata)
 {
 	struct process_stats *stats = source->state;
 	uint64_t start_time = clock_boot_ns();
-	FOR_EACH(sighting, sightings->items, sightings->count) {
-		if (sighting->id > INT32_MAX)
+	FOR_EACH(item, metadata->items, metadata->count) {
+		if (item->id > INT32_MAX)
 			continue;
-		uint32_t id = (uint32_t)sighting->id;
+		uint32_t id = (uint32_t)item->id;
 		// A new name usually means a new program, with a new command line.
-		if (sighting->kind == SIGHTED_RENAME && stats->on_demand)
+		if (item->kind == METADATA_RENAME && stats->on_demand)
 			map_remove(&stats->tree.known, id);
-		if ((sighting->kind == SIGHTED_RENAME || sighting->kind == SIGHTED_TASK) &&
+		if ((item->kind == METADATA_RENAME || item->kind == METADATA_TASK) &&
 		    stats->on_demand)
 			process_tree_add(&stats->tree, id);
-		uint64_t pid = sighting->kind == SIGHTED_DESCRIPTOR
-				       ? map_get(&stats->tree.known, sighting->owner)
+		uint64_t pid = item->kind == METADATA_DESCRIPTOR
+				       ? map_get(&stats->tree.known, item->owner)
 				       : 0;
 		if (pid)
 			process_counters_add_new_descriptor(&stats->counters, (uint32_t)pid, id);

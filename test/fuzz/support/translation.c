@@ -14,7 +14,7 @@ enum option {
 	WITHOUT_SYMBOLS = 1 << 4,
 	SELF_DESCRIBED = 1 << 5,
 	PORTABLE = 1 << 6,
-	SIGHTINGS = 1 << 7,
+	METADATA = 1 << 7,
 };
 
 static size_t column_length(struct span compact, uint32_t number)
@@ -89,7 +89,7 @@ void translation_init(struct translation *translation, struct span *options,
 		// It takes many pages to fill a bundle, but most runs should be quick.
 		.rounds = rounds == 64 ? rounds : 1 + rounds % 3,
 		.refusals = fuzz_take_byte(options),
-		.wants_sightings = flags & SIGHTINGS,
+		.wants_metadata = flags & METADATA,
 		.encoding = flags & SELF_DESCRIBED ? ENCODING_SELF_DESCRIBED : ENCODING_MESSAGE,
 	};
 	if (flags & PORTABLE)
@@ -135,9 +135,9 @@ static uint64_t count_records(const struct page_layout *layout, const uint8_t *p
 bool translation_run(struct translation *translation, const uint8_t *page)
 {
 	struct translator *translator = translation->translator;
-	AUTO(sightings_deinit) struct sightings sightings = { 0 };
+	AUTO(ftrace_metadata_deinit) struct ftrace_metadata metadata = { 0 };
 	translator_begin_pass(translator, (struct pass_clock){ 0 },
-			      translation->wants_sightings ? &sightings : NULL);
+			      translation->wants_metadata ? &metadata : NULL);
 	for (uint32_t round = 0; round < translation->rounds; round++)
 		translator_add_page(translator, round == 1, page);
 	translator_end_pass(translator);

@@ -11,7 +11,7 @@ struct translation {
 	uint8_t rounds;	  // how often the page is handed in
 	uint8_t refusals; // a bit for each packet in turn: the sink is full
 	uint64_t events;  // in the packets that the sink took
-	bool wants_sightings;
+	bool wants_metadata;
 	enum event_encoding encoding;
 };
 
