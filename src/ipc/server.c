@@ -37,10 +37,10 @@ struct server {
 	struct peer *peers;
 };
 
-static void send_reply(struct peer *peer, const struct ticket *ticket, const struct span *message,
-		       bool has_more, int fd)
+static void send_reply(struct peer *peer, const struct pending_reply *pending_reply,
+		       const struct span *message, bool has_more, int fd)
 {
-	if (!ticket->is_open)
+	if (!pending_reply->is_open)
 		return;
 	Pb__IPCFrame__InvokeMethodReply reply = PB__IPCFRAME__INVOKE_METHOD_REPLY__INIT;
 	PB_SET(&reply, success, message != NULL);
@@ -48,26 +48,27 @@ static void send_reply(struct peer *peer, const struct ticket *ticket, const str
 	if (message)
 		PB_SET(&reply, reply_proto, message_bytes(*message));
 	Pb__IPCFrame frame = PB__IPCFRAME__INIT;
-	PB_SET(&frame, request_id, ticket->request_id);
+	PB_SET(&frame, request_id, pending_reply->request_id);
 	frame.msg_invoke_method_reply = &reply;
 	channel_send(peer->channel, &frame, fd);
 }
 
-void peer_reply(struct peer *peer, struct ticket *ticket, struct span message)
+void peer_reply(struct peer *peer, struct pending_reply *pending_reply, struct span message)
 {
-	send_reply(peer, ticket, &message, false, -1);
-	ticket->is_open = false;
+	send_reply(peer, pending_reply, &message, false, -1);
+	pending_reply->is_open = false;
 }
 
-void peer_refuse(struct peer *peer, struct ticket *ticket)
+void peer_refuse(struct peer *peer, struct pending_reply *pending_reply)
 {
-	send_reply(peer, ticket, NULL, false, -1);
-	ticket->is_open = false;
+	send_reply(peer, pending_reply, NULL, false, -1);
+	pending_reply->is_open = false;
 }
 
-void peer_stream(struct peer *peer, const struct ticket *ticket, struct span message, int fd)
+void peer_stream(struct peer *peer, const struct pending_reply *pending_reply, struct span message,
+		 int fd)
 {
-	send_reply(peer, ticket, &message, true, fd);
+	send_reply(peer, pending_reply, &message, true, fd);
 }
 
 bool peer_is_trusted(const struct peer *peer)
@@ -117,10 +118,11 @@ static void invoke(struct peer *peer, uint64_t request_id, const Pb__IPCFrame__I
 	struct span arguments = { call->args_proto.data, call->args_proto.len };
 	if (call->service_id != SERVICE_ID || !call->method_id ||
 	    call->method_id > port->method_count || !wire_is_whole(arguments))
-		peer_refuse(peer, &(struct ticket){ request_id, true });
+		peer_refuse(peer, &(struct pending_reply){ request_id, true });
 	else
 		port->methods[call->method_id - 1].call(
-			peer->state, arguments, (struct ticket){ request_id, !call->drop_reply });
+			peer->state, arguments,
+			(struct pending_reply){ request_id, !call->drop_reply });
 }
 
 static void on_frame(void *context, const Pb__IPCFrame *frame)

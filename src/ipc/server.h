@@ -29,7 +29,7 @@ struct peer {
 
 // The right to answer a call, now or later. A zeroed one, or one whose caller wants no answer,
 // swallows replies.
-struct ticket {
+struct pending_reply {
 	uint64_t request_id;
 	bool is_open;
 };
@@ -37,7 +37,7 @@ struct ticket {
 struct port_method {
 	const char *name;
 	// The arguments' top-level fields are known to be whole.
-	void (*call)(void *state, struct span arguments, struct ticket ticket);
+	void (*call)(void *state, struct span arguments, struct pending_reply pending_reply);
 };
 
 struct port {
@@ -62,7 +62,8 @@ void server_adopt(struct server *server, int connected_fd);
 bool peer_is_trusted(const struct peer *peer); // root, or our own user
 
 // The last reply to a call, which closes the ticket.
-void peer_reply(struct peer *peer, struct ticket *ticket, struct span message);
-void peer_refuse(struct peer *peer, struct ticket *ticket);
+void peer_reply(struct peer *peer, struct pending_reply *pending_reply, struct span message);
+void peer_refuse(struct peer *peer, struct pending_reply *pending_reply);
 // One reply of a stream. `fd` is borrowed, or -1.
-void peer_stream(struct peer *peer, const struct ticket *ticket, struct span message, int fd);
+void peer_stream(struct peer *peer, const struct pending_reply *pending_reply, struct span message,
+		 int fd);

@@ -170,14 +170,15 @@ static const char *find_obstacle(const struct consumer_link *consumer,
 	return NULL;
 }
 
-void clone_start(struct consumer_link *consumer, struct span request, struct ticket ticket, int fd)
+void clone_start(struct consumer_link *consumer, struct span request,
+		 struct pending_reply pending_reply, int fd)
 {
 	AUTO_CLOSE int file_fd = fd;
 	if (consumer->clone_request || consumer->cloning.is_open) {
-		peer_refuse(consumer->peer, &ticket);
+		peer_refuse(consumer->peer, &pending_reply);
 		return;
 	}
-	consumer->cloning = ticket;
+	consumer->cloning = pending_reply;
 	struct session *original = find_original(consumer->service, request);
 	const char *obstacle = find_obstacle(consumer, original, fd);
 	if (obstacle) {

@@ -19,77 +19,78 @@ enum {
 	MAX_CONSUMERS_PER_USER = 32
 };
 
-static void answer(struct consumer_link *consumer, struct ticket ticket, bool success)
+static void answer(struct consumer_link *consumer, struct pending_reply pending_reply, bool success)
 {
 	if (success)
-		peer_reply(consumer->peer, &ticket, NO_BYTES);
+		peer_reply(consumer->peer, &pending_reply, NO_BYTES);
 	else
-		peer_refuse(consumer->peer, &ticket);
+		peer_refuse(consumer->peer, &pending_reply);
 }
 
-static void refuse_session(struct consumer_link *consumer, struct ticket ticket, const char *why)
+static void refuse_session(struct consumer_link *consumer, struct pending_reply pending_reply,
+			   const char *why)
 {
 	log_peer_warning("refused a session of pid %d: %s", (int)consumer->peer->pid, why);
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_uint(&reply, ENABLE_TRACING_RESPONSE_DISABLED, true);
 	wire_string(&reply, ENABLE_TRACING_RESPONSE_ERROR, why);
-	peer_reply(consumer->peer, &ticket, span_of(&reply));
+	peer_reply(consumer->peer, &pending_reply, span_of(&reply));
 }
 
-static void enable_tracing(void *state, struct span arguments, struct ticket ticket)
+static void enable_tracing(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct consumer_link *consumer = state;
 	AUTO_CLOSE int fd = channel_take_fd(consumer->peer->channel);
 	struct failure err;
 	if (wire_get_uint(arguments, ENABLE_TRACING_REQUEST_ATTACH_NOTIFICATION_ONLY)) {
 		peer_refuse(consumer->peer, &consumer->ending);
-		consumer->ending = ticket;
+		consumer->ending = pending_reply;
 		if (consumer->session && consumer->session->is_concluded)
 			session_conclude(consumer->session);
 	} else if (consumer->session || consumer->clone_request) {
-		refuse_session(consumer, ticket, "this connection has a session already");
+		refuse_session(consumer, pending_reply, "this connection has a session already");
 	} else if (session_enable(consumer,
 				  wire_get_bytes(arguments, ENABLE_TRACING_REQUEST_TRACE_CONFIG),
 				  take_fd(&fd), &err) < 0) {
-		refuse_session(consumer, ticket, err.message);
+		refuse_session(consumer, pending_reply, err.message);
 	} else {
-		consumer->ending = ticket;
+		consumer->ending = pending_reply;
 	}
 }
 
-static void disable_tracing(void *state, struct span arguments, struct ticket ticket)
+static void disable_tracing(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
 	struct consumer_link *consumer = state;
 	if (consumer->session)
 		session_stop(consumer->session);
-	answer(consumer, ticket, true);
+	answer(consumer, pending_reply, true);
 }
 
-static void read_buffers(void *state, struct span arguments, struct ticket ticket)
+static void read_buffers(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct consumer_link *consumer = state;
 	if (consumer->session && consumer->session->held && !consumer->read)
 		held_clone_rewind(consumer->session,
 				  wire_get_uint(arguments, READ_BUFFERS_REQUEST_KEEP_PERCENT));
-	consumer_read_start(consumer, ticket);
+	consumer_read_start(consumer, pending_reply);
 }
 
-static void free_buffers(void *state, struct span arguments, struct ticket ticket)
+static void free_buffers(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
 	struct consumer_link *consumer = state;
 	if (consumer->session)
 		session_abandon(consumer->session);
-	answer(consumer, ticket, true);
+	answer(consumer, pending_reply, true);
 }
 
 static void on_flushed(const struct flush_result *result)
 {
-	answer(result->context, result->ticket, result->in_time);
+	answer(result->context, result->pending_reply, result->in_time);
 }
 
-static void flush(void *state, struct span arguments, struct ticket ticket)
+static void flush(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct consumer_link *consumer = state;
 	const struct flush_request request = {
@@ -97,22 +98,22 @@ static void flush(void *state, struct span arguments, struct ticket ticket)
 		.timeout_ms = (uint32_t)wire_get_uint(arguments, FLUSH_REQUEST_TIMEOUT_MS),
 		.done = on_flushed,
 		.context = consumer,
-		.ticket = ticket,
+		.pending_reply = pending_reply,
 	};
 	bool is_started = consumer->session && consumer->session->state == SESSION_STARTED;
 	if (is_started && wire_get_uint(arguments, FLUSH_REQUEST_CLEAR_STATE))
 		instances_clear_state(consumer->session);
 	if (!is_started || !flush_start(consumer->session, request))
-		answer(consumer, ticket, false);
+		answer(consumer, pending_reply, false);
 }
 
-static void start_tracing(void *state, struct span arguments, struct ticket ticket)
+static void start_tracing(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
 	struct consumer_link *consumer = state;
 	if (consumer->session)
 		session_start(consumer->session);
-	answer(consumer, ticket, true);
+	answer(consumer, pending_reply, true);
 }
 
 static bool has_same_sources(const struct trace_config *a, const struct trace_config *b)
@@ -124,7 +125,8 @@ static bool has_same_sources(const struct trace_config *a, const struct trace_co
 }
 
 // Only the filters on producers' names change, and what is running stays.
-static void change_trace_config(void *state, struct span arguments, struct ticket ticket)
+static void change_trace_config(void *state, struct span arguments,
+				struct pending_reply pending_reply)
 {
 	struct consumer_link *consumer = state;
 	struct session *session = consumer->session;
@@ -143,7 +145,7 @@ static void change_trace_config(void *state, struct span arguments, struct ticke
 	}
 	if (config)
 		trace_config_deinit(config);
-	answer(consumer, ticket, is_usable);
+	answer(consumer, pending_reply, is_usable);
 }
 
 static struct session *find_detached(const struct consumer_link *consumer, const char *key)
@@ -155,7 +157,7 @@ static struct session *find_detached(const struct consumer_link *consumer, const
 	return NULL;
 }
 
-static void detach(void *state, struct span arguments, struct ticket ticket)
+static void detach(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct consumer_link *consumer = state;
 	struct session *session = consumer->session;
@@ -165,16 +167,16 @@ static void detach(void *state, struct span arguments, struct ticket ticket)
 		session_detach(session, TAKE_PTR(key));
 	if (can && session->is_concluded)
 		session_conclude(session);
-	answer(consumer, ticket, can);
+	answer(consumer, pending_reply, can);
 }
 
-static void attach(void *state, struct span arguments, struct ticket ticket)
+static void attach(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct consumer_link *consumer = state;
 	AUTO_FREE char *key = wire_get_string(arguments, ATTACH_REQUEST_KEY);
 	struct session *session = find_detached(consumer, key);
 	if (!session || consumer->session || consumer->clone_request) {
-		answer(consumer, ticket, false);
+		answer(consumer, pending_reply, false);
 		return;
 	}
 	free(TAKE_PTR(session->detach_key));
@@ -182,25 +184,25 @@ static void attach(void *state, struct span arguments, struct ticket ticket)
 	consumer->session = session;
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_span(&reply, ATTACH_RESPONSE_TRACE_CONFIG, span_of(&session->config.bytes));
-	peer_reply(consumer->peer, &ticket, span_of(&reply));
+	peer_reply(consumer->peer, &pending_reply, span_of(&reply));
 }
 
-static void get_trace_stats(void *state, struct span arguments, struct ticket ticket)
+static void get_trace_stats(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
 	struct consumer_link *consumer = state;
 	if (!consumer->session) {
-		answer(consumer, ticket, false);
+		answer(consumer, pending_reply, false);
 		return;
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	size_t begun = wire_begin(&reply, GET_TRACE_STATS_RESPONSE_TRACE_STATS);
 	query_write_stats(consumer->session, &reply);
 	wire_end(&reply, begun);
-	peer_reply(consumer->peer, &ticket, span_of(&reply));
+	peer_reply(consumer->peer, &pending_reply, span_of(&reply));
 }
 
-static void observe_events(void *state, struct span arguments, struct ticket ticket)
+static void observe_events(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	uint64_t types = 0;
 	FOR_EACH_NUMBERED(type, arguments, OBSERVE_EVENTS_REQUEST_EVENTS_TO_OBSERVE) {
@@ -208,16 +210,18 @@ static void observe_events(void *state, struct span arguments, struct ticket tic
 		for (uint64_t packed; wire_take_varint(&type->bytes, &packed);)
 			types |= packed;
 	}
-	events_subscribe(state, ticket, types);
+	events_subscribe(state, pending_reply, types);
 }
 
-static void query_service_state(void *state, struct span arguments, struct ticket ticket)
+static void query_service_state(void *state, struct span arguments,
+				struct pending_reply pending_reply)
 {
-	query_send_state(state, ticket,
+	query_send_state(state, pending_reply,
 			 wire_get_uint(arguments, QUERY_SERVICE_STATE_REQUEST_SESSIONS_ONLY));
 }
 
-static void query_capabilities(void *state, struct span arguments, struct ticket ticket)
+static void query_capabilities(void *state, struct span arguments,
+			       struct pending_reply pending_reply)
 {
 	(void)arguments;
 	static const uint32_t types[] = { OBSERVABLE_EVENTS_TYPE_DATA_SOURCES_INSTANCES,
@@ -231,23 +235,24 @@ static void query_capabilities(void *state, struct span arguments, struct ticket
 	wire_uint(&reply, TRACING_SERVICE_CAPABILITIES_HAS_TRACE_CONFIG_OUTPUT_PATH, true);
 	wire_uint(&reply, TRACING_SERVICE_CAPABILITIES_HAS_CLONE_SESSION, true);
 	wire_end(&reply, begun);
-	peer_reply(((struct consumer_link *)state)->peer, &ticket, span_of(&reply));
+	peer_reply(((struct consumer_link *)state)->peer, &pending_reply, span_of(&reply));
 }
 
 // Upstream has retired it too.
-static void save_trace_for_bugreport(void *state, struct span arguments, struct ticket ticket)
+static void save_trace_for_bugreport(void *state, struct span arguments,
+				     struct pending_reply pending_reply)
 {
 	(void)arguments;
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_uint(&reply, SAVE_TRACE_FOR_BUGREPORT_RESPONSE_SUCCESS, false);
 	wire_string(&reply, SAVE_TRACE_FOR_BUGREPORT_RESPONSE_MSG, "use CloneSession");
-	peer_reply(((struct consumer_link *)state)->peer, &ticket, span_of(&reply));
+	peer_reply(((struct consumer_link *)state)->peer, &pending_reply, span_of(&reply));
 }
 
-static void clone_session(void *state, struct span arguments, struct ticket ticket)
+static void clone_session(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct consumer_link *consumer = state;
-	clone_start(consumer, arguments, ticket, channel_take_fd(consumer->peer->channel));
+	clone_start(consumer, arguments, pending_reply, channel_take_fd(consumer->peer->channel));
 }
 
 static void *on_connect(void *context, struct peer *peer)

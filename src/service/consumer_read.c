@@ -13,7 +13,7 @@ enum {
 struct consumer_read {
 	struct packet_sink sink;
 	struct consumer_link *consumer;
-	struct ticket ticket;
+	struct pending_reply pending_reply;
 	struct readout readout;
 	struct timer *timer;
 	struct buffer reply;
@@ -22,7 +22,7 @@ struct consumer_read {
 static void send_reply(struct consumer_read *read)
 {
 	if (read->reply.size)
-		peer_stream(read->consumer->peer, &read->ticket, span_of(&read->reply), -1);
+		peer_stream(read->consumer->peer, &read->pending_reply, span_of(&read->reply), -1);
 	read->reply.size = 0;
 }
 
@@ -57,7 +57,7 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 static void finish(struct consumer_link *consumer)
 {
 	AUTO_FREE struct consumer_read *read = TAKE_PTR(consumer->read);
-	peer_reply(consumer->peer, &read->ticket, span_of(&read->reply));
+	peer_reply(consumer->peer, &read->pending_reply, span_of(&read->reply));
 	readout_deinit(&read->readout);
 	loop_timer_destroy(read->timer);
 	buffer_deinit(&read->reply);
@@ -78,17 +78,18 @@ static void step(void *context)
 		timer_start(read->timer, 0);
 }
 
-void consumer_read_start(struct consumer_link *consumer, struct ticket ticket)
+void consumer_read_start(struct consumer_link *consumer, struct pending_reply pending_reply)
 {
-	if (!consumer->session || consumer->session->file || consumer->read || !ticket.is_open) {
-		peer_refuse(consumer->peer, &ticket);
+	if (!consumer->session || consumer->session->file || consumer->read ||
+	    !pending_reply.is_open) {
+		peer_refuse(consumer->peer, &pending_reply);
 		return;
 	}
 	consumer->read = xmalloc(sizeof(*consumer->read));
 	*consumer->read = (struct consumer_read){
 		.sink.write = write_packet,
 		.consumer = consumer,
-		.ticket = ticket,
+		.pending_reply = pending_reply,
 		.timer = loop_timer_create(consumer->service->loop, step, consumer),
 	};
 	step(consumer);
@@ -104,6 +105,6 @@ void consumer_read_cancel(struct consumer_link *consumer)
 {
 	if (!consumer->read)
 		return;
-	peer_refuse(consumer->peer, &consumer->read->ticket);
+	peer_refuse(consumer->peer, &consumer->read->pending_reply);
 	finish(consumer);
 }

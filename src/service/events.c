@@ -51,10 +51,11 @@ void events_tell_clone_trigger(const struct session *session, struct span hit)
 	tell(session, OBSERVABLE_EVENTS_TYPE_CLONE_TRIGGER_HIT, &events);
 }
 
-void events_subscribe(struct consumer_link *consumer, struct ticket ticket, uint64_t types)
+void events_subscribe(struct consumer_link *consumer, struct pending_reply pending_reply,
+		      uint64_t types)
 {
 	peer_reply(consumer->peer, &consumer->events, NO_BYTES);
-	consumer->events = ticket;
+	consumer->events = pending_reply;
 	consumer->observed = types;
 	if (!types)
 		peer_reply(consumer->peer, &consumer->events, NO_BYTES);

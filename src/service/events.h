@@ -4,7 +4,8 @@
 #include "service/model.h"
 
 // Replaces the consumer's stream, and tells it how things stand.
-void events_subscribe(struct consumer_link *consumer, struct ticket ticket, uint64_t types);
+void events_subscribe(struct consumer_link *consumer, struct pending_reply pending_reply,
+		      uint64_t types);
 
 void events_tell_instance(const struct instance *instance);
 void events_tell_all_started(const struct session *session);

@@ -29,7 +29,7 @@ static void conclude(struct flush *flush, bool session_lives)
 	struct flush_request request = flush->request;
 	struct flush_result result = { flush->session, session_lives,
 				       session_lives && !flush->awaited.count, request.context,
-				       request.ticket };
+				       request.pending_reply };
 	UNLINK(flush->session->flushes, flush);
 	loop_timer_destroy(flush->timer);
 	map_deinit(&flush->awaited);

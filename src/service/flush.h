@@ -16,7 +16,7 @@ struct flush_result {
 	bool session_lives; // else it is being destroyed
 	bool in_time;
 	void *context;
-	struct ticket ticket;
+	struct pending_reply pending_reply;
 };
 
 struct flush_request {
@@ -25,7 +25,7 @@ struct flush_request {
 	// Called once, and never from within flush_start. May be NULL.
 	void (*done)(const struct flush_result *result);
 	void *context;
-	struct ticket ticket; // handed back
+	struct pending_reply pending_reply; // handed back
 };
 
 // False, and `done` is not called, if too many flushes are waiting already.

@@ -42,7 +42,7 @@ struct producer_link {
 	bool is_trusted;	  // it may give kernel data
 	bool wants_scraping;
 	bool sends_chunks; // in its calls, for want of shared memory
-	struct ticket commands;
+	struct pending_reply commands;
 	struct offer *offers;
 	size_t offer_count, offer_bytes;
 
@@ -58,9 +58,9 @@ struct consumer_link {
 	struct service *service;
 	struct peer *peer;
 	struct session *session;
-	struct ticket ending;  // EnableTracing, which is answered at the end
-	struct ticket cloning; // CloneSession
-	struct ticket events;
+	struct pending_reply ending;  // EnableTracing, which is answered at the end
+	struct pending_reply cloning; // CloneSession
+	struct pending_reply events;
 	uint64_t observed; // OBSERVABLE_EVENTS_TYPE_* bits
 	struct consumer_read *read;
 	struct clone_request *clone_request;

@@ -22,12 +22,12 @@ enum {
 };
 
 // Answers the call. False if the producer has not introduced itself, and the call is refused.
-static bool admit(struct producer_link *producer, struct ticket ticket)
+static bool admit(struct producer_link *producer, struct pending_reply pending_reply)
 {
 	if (producer->name)
-		peer_reply(producer->peer, &ticket, NO_BYTES);
+		peer_reply(producer->peer, &pending_reply, NO_BYTES);
 	else
-		peer_refuse(producer->peer, &ticket);
+		peer_refuse(producer->peer, &pending_reply);
 	return producer->name;
 }
 
@@ -44,12 +44,13 @@ static bool can_seal_memory(void)
 	return fd >= 0 || errno != ENOSYS;
 }
 
-static void initialize_connection(void *state, struct span arguments, struct ticket ticket)
+static void initialize_connection(void *state, struct span arguments,
+				  struct pending_reply pending_reply)
 {
 	struct producer_link *producer = state;
 	AUTO_CLOSE int fd = channel_take_fd(producer->peer->channel);
 	if (producer->name) {
-		peer_refuse(producer->peer, &ticket);
+		peer_refuse(producer->peer, &pending_reply);
 		return;
 	}
 	producer->name = short_text(arguments, INITIALIZE(PRODUCER_NAME));
@@ -74,17 +75,17 @@ static void initialize_connection(void *state, struct span arguments, struct tic
 	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_DIRECT_SMB_PATCHING_SUPPORTED, true);
 	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_USE_SHMEM_EMULATION,
 		  producer->sends_chunks);
-	peer_reply(producer->peer, &ticket, span_of(&reply));
+	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 
 static void change_offers(struct producer_link *producer, struct span arguments,
-			  struct ticket ticket,
+			  struct pending_reply pending_reply,
 			  int (*change)(struct producer_link *, struct span, struct failure *))
 {
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	struct failure err;
 	if (!producer->name) {
-		peer_refuse(producer->peer, &ticket);
+		peer_refuse(producer->peer, &pending_reply);
 		return;
 	}
 	if (change(producer,
@@ -94,59 +95,65 @@ static void change_offers(struct producer_link *producer, struct span arguments,
 				 err.message);
 		wire_string(&reply, REGISTER_DATA_SOURCE_RESPONSE_ERROR, err.message);
 	}
-	peer_reply(producer->peer, &ticket, span_of(&reply));
+	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 
-static void register_data_source(void *state, struct span arguments, struct ticket ticket)
+static void register_data_source(void *state, struct span arguments,
+				 struct pending_reply pending_reply)
 {
-	change_offers(state, arguments, ticket, offers_add);
+	change_offers(state, arguments, pending_reply, offers_add);
 }
 
-static void update_data_source(void *state, struct span arguments, struct ticket ticket)
+static void update_data_source(void *state, struct span arguments,
+			       struct pending_reply pending_reply)
 {
-	change_offers(state, arguments, ticket, offers_update);
+	change_offers(state, arguments, pending_reply, offers_update);
 }
 
-static void unregister_data_source(void *state, struct span arguments, struct ticket ticket)
+static void unregister_data_source(void *state, struct span arguments,
+				   struct pending_reply pending_reply)
 {
 	AUTO_FREE char *name =
 		wire_get_string(arguments, UNREGISTER_DATA_SOURCE_REQUEST_DATA_SOURCE_NAME);
 	offers_remove(state, name);
-	admit(state, ticket);
+	admit(state, pending_reply);
 }
 
 // The reply tells the producer that its chunks are free again, so it comes last.
-static void commit_data(void *state, struct span arguments, struct ticket ticket)
+static void commit_data(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	commits_apply(state, arguments);
-	admit(state, ticket);
+	admit(state, pending_reply);
 }
 
-static void get_async_command(void *state, struct span arguments, struct ticket ticket)
+static void get_async_command(void *state, struct span arguments,
+			      struct pending_reply pending_reply)
 {
 	(void)arguments;
 	struct producer_link *producer = state;
 	if (!producer->name || producer->commands.is_open) {
-		peer_refuse(producer->peer, &ticket);
+		peer_refuse(producer->peer, &pending_reply);
 		return;
 	}
-	producer->commands = ticket;
+	producer->commands = pending_reply;
 	FOR_EACH_LINKED(session, producer->service->sessions)
 		instances_match(session, producer, NULL);
 }
 
-static void register_trace_writer(void *state, struct span arguments, struct ticket ticket)
+static void register_trace_writer(void *state, struct span arguments,
+				  struct pending_reply pending_reply)
 {
 	struct producer_link *producer = state;
 	uint64_t writer_id =
 		wire_get_uint(arguments, REGISTER_TRACE_WRITER_REQUEST_TRACE_WRITER_ID);
 	uint64_t buffer_id = wire_get_uint(arguments, REGISTER_TRACE_WRITER_REQUEST_TARGET_BUFFER);
-	if (admit(producer, ticket) && writer_id && writer_id <= SMB_MAX_WRITER_ID && buffer_id &&
-	    producer->writers.count < TRACE_BUFFER_MAX_WRITERS)
+	if (admit(producer, pending_reply) && writer_id && writer_id <= SMB_MAX_WRITER_ID &&
+	    buffer_id && producer->writers.count < TRACE_BUFFER_MAX_WRITERS)
 		map_set(&producer->writers, writer_id, buffer_id);
 }
 
-static void unregister_trace_writer(void *state, struct span arguments, struct ticket ticket)
+static void unregister_trace_writer(void *state, struct span arguments,
+				    struct pending_reply pending_reply)
 {
 	struct producer_link *producer = state;
 	uint64_t writer_id =
@@ -156,35 +163,36 @@ static void unregister_trace_writer(void *state, struct span arguments, struct t
 	if (buffer)
 		trace_buffer_close_writer(buffer->data, producer->id, (uint16_t)writer_id);
 	map_remove(&producer->writers, writer_id);
-	admit(producer, ticket);
+	admit(producer, pending_reply);
 }
 
-static void notify_started(void *state, struct span arguments, struct ticket ticket)
+static void notify_started(void *state, struct span arguments, struct pending_reply pending_reply)
 {
-	if (admit(state, ticket))
+	if (admit(state, pending_reply))
 		instances_confirm(
 			state,
 			wire_get_uint(arguments, NOTIFY_DATA_SOURCE_STARTED_REQUEST_DATA_SOURCE_ID),
 			INSTANCE_STARTED);
 }
 
-static void notify_stopped(void *state, struct span arguments, struct ticket ticket)
+static void notify_stopped(void *state, struct span arguments, struct pending_reply pending_reply)
 {
-	if (admit(state, ticket))
+	if (admit(state, pending_reply))
 		instances_confirm(
 			state,
 			wire_get_uint(arguments, NOTIFY_DATA_SOURCE_STOPPED_REQUEST_DATA_SOURCE_ID),
 			INSTANCE_STOPPED);
 }
 
-static void activate_triggers(void *state, struct span arguments, struct ticket ticket)
+static void activate_triggers(void *state, struct span arguments,
+			      struct pending_reply pending_reply)
 {
 	struct producer_link *producer = state;
 	size_t count = 0, awaited = 0;
 	FOR_EACH_FIELD(field, arguments)
 		count++;
 	if (!producer->name || count > MAX_TRIGGERS_PER_CALL) {
-		peer_refuse(producer->peer, &ticket);
+		peer_refuse(producer->peer, &pending_reply);
 		return;
 	}
 	uint64_t session_id =
@@ -195,13 +203,13 @@ static void activate_triggers(void *state, struct span arguments, struct ticket 
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_uint(&reply, ACTIVATE_TRIGGERS_RESPONSE_AWAITED_COUNT, awaited);
-	peer_reply(producer->peer, &ticket, span_of(&reply));
+	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 
-static void sync_calls(void *state, struct span arguments, struct ticket ticket)
+static void sync_calls(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
-	admit(state, ticket);
+	admit(state, pending_reply);
 }
 
 static bool is_trusted(const struct service *service, const struct peer *peer)

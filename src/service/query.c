@@ -63,7 +63,7 @@ void query_write_stats(const struct session *session, struct buffer *out)
 // The state goes out in parts, each of which fits in a frame.
 struct state_stream {
 	struct peer *peer;
-	struct ticket ticket;
+	struct pending_reply pending_reply;
 	struct buffer part, item;
 };
 
@@ -72,9 +72,9 @@ static void send_part(struct state_stream *stream, bool is_last)
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_span(&reply, QUERY_SERVICE_STATE_RESPONSE_SERVICE_STATE, span_of(&stream->part));
 	if (is_last)
-		peer_reply(stream->peer, &stream->ticket, span_of(&reply));
+		peer_reply(stream->peer, &stream->pending_reply, span_of(&reply));
 	else
-		peer_stream(stream->peer, &stream->ticket, span_of(&reply), -1);
+		peer_stream(stream->peer, &stream->pending_reply, span_of(&reply), -1);
 	stream->part.size = 0;
 }
 
@@ -139,9 +139,10 @@ static void describe_session(const struct session *session, struct buffer *out)
 	wire_end(out, begun);
 }
 
-void query_send_state(struct consumer_link *consumer, struct ticket ticket, bool sessions_only)
+void query_send_state(struct consumer_link *consumer, struct pending_reply pending_reply,
+		      bool sessions_only)
 {
-	struct state_stream stream = { .peer = consumer->peer, .ticket = ticket };
+	struct state_stream stream = { .peer = consumer->peer, .pending_reply = pending_reply };
 	size_t offered = 0, count = 0, started = 0;
 	FOR_EACH_LINKED(producer, consumer->service->producers)
 		offered += producer->offer_bytes;

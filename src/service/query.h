@@ -6,4 +6,5 @@
 // Appends the fields of a TraceStats.
 void query_write_stats(const struct session *session, struct buffer *out);
 // Answers QueryServiceState. A consumer other than root sees only its own user's sessions.
-void query_send_state(struct consumer_link *consumer, struct ticket ticket, bool sessions_only);
+void query_send_state(struct consumer_link *consumer, struct pending_reply pending_reply,
+		      bool sessions_only);

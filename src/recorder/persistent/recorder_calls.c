@@ -18,7 +18,7 @@ enum {
 struct caller {
 	struct standing *standing;
 	struct peer *peer; // NULL once it has gone
-	struct ticket ticket;
+	struct pending_reply pending_reply;
 	bool is_waiting;
 };
 
@@ -65,7 +65,7 @@ static void describe(struct standing_session *session, struct buffer *out)
 		wire_string(out, STANDING_STATUS_ERROR, session->error.message);
 }
 
-static void status(void *state, struct span arguments, struct ticket ticket)
+static void status(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
 	struct caller *caller = state;
@@ -74,9 +74,9 @@ static void status(void *state, struct span arguments, struct ticket ticket)
 		size_t begun = wire_begin(&reply, STATUS_RESPONSE_SESSION);
 		describe(session, &reply);
 		wire_end(&reply, begun);
-		peer_stream(caller->peer, &ticket, span_of(&reply), -1);
+		peer_stream(caller->peer, &pending_reply, span_of(&reply), -1);
 	}
-	peer_reply(caller->peer, &ticket, NO_BYTES);
+	peer_reply(caller->peer, &pending_reply, NO_BYTES);
 }
 
 static void on_saved(void *context, const char *path, const char *error)
@@ -87,19 +87,19 @@ static void on_saved(void *context, const char *path, const char *error)
 	wire_string(&reply, SNAPSHOT_RESPONSE_ERROR, or_empty(error));
 	caller->is_waiting = false;
 	if (caller->peer)
-		peer_reply(caller->peer, &caller->ticket, span_of(&reply));
+		peer_reply(caller->peer, &caller->pending_reply, span_of(&reply));
 	else
 		free(caller);
 }
 
-static void snapshot(void *state, struct span arguments, struct ticket ticket)
+static void snapshot(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct caller *caller = state;
 	if (caller->is_waiting) {
-		peer_refuse(caller->peer, &ticket);
+		peer_refuse(caller->peer, &pending_reply);
 		return;
 	}
-	caller->ticket = ticket;
+	caller->pending_reply = pending_reply;
 	caller->is_waiting = true;
 	AUTO_FREE char *name = wire_get_string(arguments, SNAPSHOT_REQUEST_NAME);
 	FOR_EACH_LINKED(session, caller->standing->sessions) {
