@@ -3,6 +3,7 @@ sources = files(
   'base/buffer.c',
   'base/failure.c',
   'base/file.c',
+  'base/ftrace_metadata.c',
   'base/json.c',
   'base/log.c',
   'base/loop.c',

@@ -5,9 +5,10 @@
 #include <stdint.h>
 #include <uv.h>
 
+#include "base/ftrace_metadata.h"
 #include "base/map.h"
 #include "data_source.pb-c.h"
-#include "ftrace/translate/metadata_fields.h"
+#include "trace_numbers.h"
 #include "wire/sink.h"
 
 struct source;

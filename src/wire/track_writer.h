@@ -4,8 +4,8 @@
 // file that keeps only some batches has all that they need.
 #pragma once
 
+#include "base/ftrace_metadata.h"
 #include "base/map.h"
-#include "ftrace/translate/metadata_fields.h"
 #include "trace_numbers.h"
 #include "wire/sink.h"
 #include "wire/varint.h"
