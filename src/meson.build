@@ -5,6 +5,7 @@ sources = files(
   'base/file.c',
   'base/ftrace_metadata.c',
   'base/json.c',
+  'base/library.c',
   'base/log.c',
   'base/loop.c',
   'base/map.c',

@@ -1,10 +1,10 @@
 #include "symbols/symbol_table.h"
 
-#include <dlfcn.h>
 #include <fnmatch.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/library.h"
 #include "base/text.h"
 #include "symbols/elf_fields.h"
 
@@ -141,8 +141,9 @@ char *symbol_title(const char *name)
 	static char *(*demangle)(const char *, char *, size_t *, int *);
 	static bool has_tried;
 	if (text_after(name, "_Z") && !has_tried) {
-		void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
-		*(void **)&demangle = library ? dlsym(library, "__cxa_demangle") : NULL;
+		// Without the library, `demangle` stays NULL and names stay mangled.
+		library_load("libstdc++.so.6",
+			     &(struct library_function){ "__cxa_demangle", &demangle }, 1);
 		has_tried = true;
 	}
 	char *title =

@@ -1,6 +1,5 @@
 #include "convert/ctf/babeltrace.h"
 
-#include <dlfcn.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/library.h"
 #include "base/log.h"
 #include "base/scratch.h"
 #include "base/text.h"
@@ -58,12 +58,13 @@ void babeltrace_forget_log(void)
 
 int babeltrace_load(const bt_component_class_source **reader, struct failure *err)
 {
-	void *library = dlopen("libbabeltrace2.so.0", RTLD_LAZY);
-#define LOAD(name) &&(*(void **)&bt.name = dlsym(library, "bt_" #name))
-	if (!(library BABELTRACE_FUNCTIONS(LOAD)))
+#define ENTRY(name) { "bt_" #name, &bt.name },
+	static const struct library_function functions[] = { BABELTRACE_FUNCTIONS(ENTRY) };
+	const char *problem = library_load("libbabeltrace2.so.0", functions, ARRAY_SIZE(functions));
+	if (problem)
 		return refuse(err,
 			      "reading CTF needs libbabeltrace2 (Debian's libbabeltrace2-0): %s",
-			      dlerror());
+			      problem);
 	bt.logging_set_global_level(BT_LOGGING_LEVEL_NONE);
 	hide_chatter();
 	// The metadata's parser has a level of its own, and only it knows the line of an error.

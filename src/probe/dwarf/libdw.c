@@ -1,9 +1,9 @@
 #include "probe/dwarf/libdw.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 
 #include "base/cleanup.h"
+#include "base/library.h"
 #include "base/text.h"
 
 struct dwarf_functions dw;
@@ -11,14 +11,14 @@ struct dwfl_functions dwfl;
 
 static int load_library(struct failure *err)
 {
-	static bool is_loaded;
-	void *library = is_loaded ? NULL : dlopen("libdw.so.1", RTLD_LAZY);
-#define LOAD_DWARF(name) &&(*(void **)&dw.name = dlsym(library, "dwarf_" #name))
-#define LOAD_DWFL(name) &&(*(void **)&dwfl.name = dlsym(library, "dwfl_" #name))
-	is_loaded |= library DWARF_FUNCTIONS(LOAD_DWARF) DWFL_FUNCTIONS(LOAD_DWFL);
-	return is_loaded
-		       ? 0
-		       : refuse(err, "reading DWARF needs libdw (Debian's libdw1): %s", dlerror());
+#define DWARF_ENTRY(name) { "dwarf_" #name, &dw.name },
+#define DWFL_ENTRY(name) { "dwfl_" #name, &dwfl.name },
+	static const struct library_function functions[] = { DWARF_FUNCTIONS(DWARF_ENTRY)
+								     DWFL_FUNCTIONS(DWFL_ENTRY) };
+	const char *problem = library_load("libdw.so.1", functions, ARRAY_SIZE(functions));
+	if (problem)
+		return refuse(err, "reading DWARF needs libdw (Debian's libdw1): %s", problem);
+	return 0;
 }
 
 // Only the file that we have checked, and so never a download.

@@ -1,7 +1,7 @@
 // libzstd is loaded on demand, so that only a process that meets such data pays for it.
-#include <dlfcn.h>
 #include <zstd.h>
 
+#include "base/library.h"
 #include "wire/unpack/unpack.h"
 
 #define ZSTD_FUNCTIONS(X) X(createDCtx) X(DCtx_reset) X(decompressStream) X(getErrorName) X(isError)
@@ -17,13 +17,13 @@ static ZSTD_DCtx *context;
 
 static int load_library(struct failure *err)
 {
-	void *library = dlopen("libzstd.so.1", RTLD_LAZY);
-#define LOAD(name) &&(*(void **)&zstd.name = dlsym(library, "ZSTD_" #name))
-	bool is_loaded = library ZSTD_FUNCTIONS(LOAD);
-	if (is_loaded && (context = zstd.createDCtx()))
+#define ENTRY(name) { "ZSTD_" #name, &zstd.name },
+	static const struct library_function functions[] = { ZSTD_FUNCTIONS(ENTRY) };
+	const char *problem = library_load("libzstd.so.1", functions, ARRAY_SIZE(functions));
+	if (!problem && (context = zstd.createDCtx()))
 		return 0;
 	failure_set(err, 0, "zstd data needs libzstd (Debian's libzstd1): %s",
-		    is_loaded ? "out of memory" : dlerror());
+		    problem ? problem : "out of memory");
 	return -ENOSYS;
 }
 
