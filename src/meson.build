@@ -15,6 +15,7 @@ sources = files(
   'base/random.c',
   'base/safe_path.c',
   'base/string_list.c',
+  'base/string_table.c',
   'base/system.c',
   'base/text.c',
   'base/units.c',

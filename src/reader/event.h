@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/hash.h"
 #include "base/span.h"
 
 enum value_kind {
@@ -138,26 +139,4 @@ static inline struct value *event_operand(const struct event *event, int operand
 static inline struct span span_of_text(const char *text)
 {
 	return (struct span){ text, strlen(text) };
-}
-
-// For the keys of maps.
-static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
-{
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 29;
-}
-
-static inline uint64_t hash_bytes(uint64_t hash, struct span bytes)
-{
-	hash = hash_mix(hash, bytes.size);
-	for (size_t at = 0; at < bytes.size; at += 8) {
-		uint64_t word = 0;
-		if (bytes.size - at >= 8)
-			memcpy(&word, (const char *)bytes.data + at, 8);
-		else
-			for (size_t i = at; i < bytes.size; i++)
-				word = word << 8 | ((const uint8_t *)bytes.data)[i];
-		hash = hash_mix(hash, word);
-	}
-	return hash;
 }

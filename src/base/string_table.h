@@ -1,0 +1,24 @@
+// Numbers distinct byte strings from 1 up, in the order in which they are added. Strings are
+// compared whole, so two that differ never share a number. A zeroed struct is an empty table.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "base/span.h"
+
+struct string_table {
+	struct map numbers;  // by hash. A string whose hash is taken has the next free key
+	struct buffer bytes; // of all strings, one after the other
+	size_t *ends;	     // of each string, as an offset into `bytes`
+	size_t count;
+};
+
+void string_table_deinit(struct string_table *table);
+
+// The string's number, or 0 if it is not in the table.
+size_t string_table_find(const struct string_table *table, struct span string);
+// The string's number. If the string is new, the table copies it, and its number is the new `count`.
+size_t string_table_add(struct string_table *table, struct span string);
