@@ -1,0 +1,7 @@
+sources += files(
+  'filter.c',
+  'histogram.c',
+  'kernel_slices.c',
+  'schedule.c',
+  'summary.c',
+)

@@ -1,0 +1,25 @@
+cli_sources = files(
+  'ask.c',
+  'check.c',
+  'cli.c',
+  'list.c',
+  'main.c',
+  'probe.c',
+  'probe_listings.c',
+  'probe_target.c',
+  'producer.c',
+  'record.c',
+  'record_config.c',
+  'service.c',
+  'service_standing.c',
+  'snapshot.c',
+  'status.c',
+  'table.c',
+  'trigger.c',
+)
+
+if has_convert
+  cli_sources += files('convert.c', 'dump.c', 'inspect.c', 'report.c')
+else
+  cli_sources += files('inspect_absent.c')
+endif

@@ -1,0 +1,6 @@
+sources += files(
+  'config_file.c',
+  'name_pattern.c',
+  'options.c',
+  'trace_config.c',
+)

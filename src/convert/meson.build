@@ -1,0 +1,35 @@
+sources += files(
+  'capture.c',
+  'inputs.c',
+  'kernel_buffer.c',
+  'ctf/encoding.c',
+  'ctf/export.c',
+  'ctf/folder.c',
+  'ctf/lttng.c',
+  'ctf/metadata.c',
+  'ctf/out_stream.c',
+  'dat/cursor.c',
+  'dat/dat_file.c',
+  'dat/times.c',
+  'dat/trace_dat.c',
+  'dat/version_6.c',
+  'dat/version_7.c',
+)
+
+if babeltrace.found()
+  sources += files(
+    'ctf/arguments.c',
+    'ctf/babeltrace.c',
+    'ctf/import.c',
+    'ctf/layout.c',
+    'ctf/mapper.c',
+    'ctf/mapper_functions.c',
+    'ctf/mapper_kernel.c',
+    'ctf/mapper_libraries.c',
+    'ctf/packets.c',
+    'ctf/repair.c',
+    'ctf/streams.c',
+  )
+else
+  sources += files('ctf/import_absent.c')
+endif

@@ -1,0 +1,6 @@
+sources += files(
+  'capabilities.c',
+  'daemon.c',
+  'helper.c',
+  'sockets.c',
+)

@@ -1,0 +1,46 @@
+sources += files(
+  'control/control.c',
+  'control/dynamic_events.c',
+  'control/function_graph.c',
+  'control/journal.c',
+  'control/page_reader.c',
+  'control/recovery.c',
+  'control/selection.c',
+  'control/stats.c',
+  'control/tracefs.c',
+  'control/undo.c',
+  'format/format.c',
+  'format/page.c',
+  'format/printk_formats.c',
+  'translate/compact_sched.c',
+  'translate/event_filter.c',
+  'translate/field_encoders.c',
+  'translate/field_types.c',
+  'translate/known_events.c',
+  'translate/metadata_fields.c',
+  'translate/plan.c',
+  'translate/plan_builder.c',
+  'translate/plan_described.c',
+  'translate/pointers.c',
+  'translate/printk_text.c',
+  'translate/records_rest.c',
+  'translate/translator.c',
+)
+
+# The hot loop is optimised for speed even in a build for size, and is built once more for each
+# instruction set that is chosen at run time.
+for_speed = get_option('optimization') == 's' ? ['optimization=2', 'b_lto=false'] : []
+hot_loop = files('translate/records.c')
+hot_loops = [static_library('records', hot_loop, override_options: for_speed, dependencies: common)]
+if host_machine.cpu_family() == 'x86_64'
+  sources += files('translate/records_choice_x86_64.c')
+  hot_loops += static_library(
+    'records_bmi2',
+    hot_loop,
+    override_options: for_speed,
+    c_args: ['-mbmi', '-mbmi2', '-mlzcnt', '-DRECORDS_ENCODER=records_encode_bmi2'],
+    dependencies: common,
+  )
+else
+  sources += files('translate/records_choice_portable.c')
+endif

@@ -1,0 +1,5 @@
+sources += files(
+  'lines.c',
+  'summary_json.c',
+  'summary_text.c',
+)

@@ -1,0 +1,16 @@
+sources += files(
+  'address.c',
+  'channel.c',
+  'chunk_pool.c',
+  'client.c',
+  'consumer_port.c',
+  'listener.c',
+  'machine_info.c',
+  'one_shot.c',
+  'producer_port.c',
+  'relay.c',
+  'server.c',
+  'service_socket.c',
+  'smb.c',
+  'trace_writer.c',
+)

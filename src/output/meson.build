@@ -1,0 +1,7 @@
+sources += files(
+  'disk_reserve.c',
+  'output.c',
+  'quota.c',
+  'rotation.c',
+  'trace_folder.c',
+)

@@ -1,0 +1,3 @@
+sources += files(
+  'process_events.c',
+)

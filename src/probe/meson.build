@@ -1,0 +1,26 @@
+sources += files(
+  'definition.c',
+  'global_offsets.c',
+  'install.c',
+  'loader.c',
+  'machine.c',
+  'probe.c',
+  'read_back.c',
+  'resolve.c',
+  'sdt.c',
+  'sites.c',
+  'target.c',
+  'x86.c',
+)
+
+if libdw.found()
+  sources += files(
+    'dwarf/libdw.c',
+    'dwarf/location.c',
+    'dwarf/places.c',
+    'dwarf/values.c',
+    'dwarf/variables.c',
+  )
+else
+  sources += files('dwarf_absent.c')
+endif

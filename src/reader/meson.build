@@ -1,0 +1,13 @@
+sources += files(
+  'bundles.c',
+  'conversion.c',
+  'decoder.c',
+  'perfetto_file.c',
+  'reader.c',
+  'slices.c',
+  'sorter.c',
+  'threads.c',
+  'track_events.c',
+  'types.c',
+  'values.c',
+)

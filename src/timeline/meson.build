@@ -1,0 +1,6 @@
+sources += files(
+  'annotations.c',
+  'libraries.c',
+  'timeline.c',
+  'track_mapping.c',
+)
