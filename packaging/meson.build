@@ -64,7 +64,7 @@ foreach page, names : pages
   custom_target(
     input: '../docs' / names[0] + '.md',
     output: page,
-    command: [python, '-B', files('../tools/generate_man.py'), '@INPUT@', '@OUTPUT@', links],
+    command: [python, '-B', files('../tools/codegen/generate_man.py'), '@INPUT@', '@OUTPUT@', links],
     install: true,
     install_dir: get_option('mandir') / section,
     install_tag: 'man',

@@ -1,6 +1,6 @@
 protoc = find_program('protoc-c', 'protoc', native: true)
-generate = [python, '-B', files('../tools/generate_tables.py')]
-generator_parts = files('../tools/protofile.py')
+generate = [python, '-B', files('../tools/codegen/generate_tables.py')]
+generator_parts = files('../tools/codegen/protofile.py')
 
 generated_sources = []
 generated_headers = []

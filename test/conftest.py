@@ -2,18 +2,14 @@ import os
 import pathlib
 import shutil
 import subprocess
-import sys
 import tempfile
 
 import pytest
 
-ROOT = pathlib.Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tools"))
-
-from handmade import Capture, PlainKernel  # noqa: E402
-from rig import peers as rig_peers, replay  # noqa: E402
-from standing import Daemon  # noqa: E402
-from support import SANITIZED, missing  # noqa: E402
+from support import ROOT, peers as peer_programs, replay
+from support.handmade import Capture, PlainKernel
+from support.product import SANITIZED, missing
+from support.standing import Daemon
 
 # No test may reach a service that this machine happens to run.
 os.environ["PERFETTO_PRODUCER_SOCK_NAME"] = f"@traceferry-test-{os.getpid()}-producer"
@@ -63,7 +59,7 @@ def fetch(pytestconfig):
         if pytestconfig.option.quick:
             pytest.skip("needs a download")
         try:
-            return rig_peers.fetch(*what)
+            return peer_programs.fetch(*what)
         except subprocess.CalledProcessError:
             missing(f"cannot fetch {' '.join(what)} from Debian")
 
@@ -94,7 +90,7 @@ def recorded(tmp_path_factory):
 @pytest.fixture
 def peers(fetch, tmp_path_factory):
     work = tmp_path_factory.mktemp("peers")  # short, for the sockets' sake
-    with rig_peers.peers(work, lambda: fetch("perfetto")) as running:
+    with peer_programs.peers(work, lambda: fetch("perfetto")) as running:
         yield running
     shutil.rmtree(work)
 

@@ -2,8 +2,8 @@
 import struct
 
 from fuzz.support import seeds as made
-from rig import wire
-from scripted import CONTINUED, CONTINUES, NEEDS_PATCH, chunk, config, packet
+from support import wire
+from support.scripted import CONTINUED, CONTINUES, NEEDS_PATCH, chunk, config, packet
 
 MAX_SIZE = 4096
 PRODUCER, CONSUMER, OTHER_CONSUMER = 0, 2, 3

@@ -2,7 +2,7 @@
 import struct
 
 from fuzz.support.seeds import parts
-from scripted import CONTINUED, CONTINUES, NEEDS_PATCH, chunk, packet
+from support.scripted import CONTINUED, CONTINUES, NEEDS_PATCH, chunk, packet
 
 MAX_SIZE = 2048
 SHARED, COPY, SCRAPE, PATCH, CLOSE_WRITER, CLOSE_PRODUCER, BEGIN, READ, CLONE, CLEAR, WAIT = (

@@ -2,8 +2,8 @@
 import re
 
 from fuzz.support.seeds import quoted
-from rig import wire
-from scripted import config
+from support import wire
+from support.scripted import config
 
 MAX_SIZE = 4096
 OURS = r"TraceConfig|DataSourceConfig$|Options|Probe|ServiceConfig|StandingSession"
@@ -27,7 +27,7 @@ def words():
 
 
 def seeds():
-    for text in quoted("docs/*.md", "test/test_*.py", "test/guest/test_*.py"):
+    for text in quoted("docs/*.md", "test/*/test_*.py"):
         if re.search(r"^\s*[a-z_]+( \{|: [\d\"t])", text, re.M):
             yield text.encode(errors="replace")
     yield f"version: 1 probe {PROBE} probe {KERNEL_PROBE}".encode()

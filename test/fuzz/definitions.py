@@ -13,7 +13,7 @@ def words():
 def seeds():
     sources = [PROGRAMS / "a.c", PROGRAMS / "b.c"]
     program("app", "gcc", "-O2", "-g", "-Wl,--defsym=_text=work", *sources)
-    for text in quoted("docs/probes.md", "test/test_probe_resolve.py", "test/guest/test_probes.py"):
+    for text in quoted("docs/probes.md", "test/*/test_probe*.py"):
         if re.search(r"\b(work|many|mixed|odd|helper|inl|cp|app:\w+|a\.c)\b|%return", text):
             yield text.encode(errors="replace")
     for name in ("kprobe_events", "uprobe_events"):

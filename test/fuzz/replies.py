@@ -1,6 +1,6 @@
 """What a service answers to our producer and to our consumer."""
 from fuzz.support import seeds as made
-from rig import wire
+from support import wire
 
 MAX_SIZE = 2048
 PRODUCER, CONSUMER = 0, 1

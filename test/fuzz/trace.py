@@ -3,8 +3,8 @@ import struct
 import zlib
 
 from fuzz.support.seeds import parts
-from handmade_traces import TYPES_METADATA, ctf_packet, event, sdk_packets, trace_of
-from rig import wire
+from support import wire
+from support.handmade_traces import TYPES_METADATA, ctf_packet, event, sdk_packets, trace_of
 
 MAX_SIZE = 4096
 COMPACT = "FtraceEventBundle.CompactSched"

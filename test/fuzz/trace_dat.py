@@ -2,8 +2,8 @@
 import pathlib
 import shutil
 
-from handmade import SWITCH, WAKING, Capture
-from rig import trace_dat
+from support import trace_dat
+from support.handmade import SWITCH, WAKING, Capture
 
 MAX_SIZE = 8192
 

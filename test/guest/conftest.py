@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from compiled import SOURCES, build
-from rig import guest as rig_guest
-from rig.peers import with_buffer
-from rig.trace import Trace
-from support import OPTIMISED, check_importable, missing
+from support import guest as qemu
+from support.compiled import SOURCES, build
+from support.peers import with_buffer
+from support.product import OPTIMISED, check_importable, missing
+from support.trace import Trace
 
 # The first has no BMI2, so the two kernels also cover both encoders.
 GUESTS = {"bookworm": "qemu64", "forky": "max"}
@@ -108,10 +108,10 @@ def booted(request, fetch, perfetto, tmp_path_factory):
     if platform.machine() != "x86_64" or not shutil.which("qemu-system-x86_64"):
         missing("the guests need an x86-64 host with qemu-system-x86_64")
     work = tmp_path_factory.mktemp("guest")
-    rig_guest.add_program(work / "root", OPTIMISED)
-    rig_guest.add_program(work / "root", next(pathlib.Path("/usr/lib").glob("*/libdw.so.1")), True)
-    rig_guest.add_perfetto(work / "root", perfetto)
-    with rig_guest.boot(fetch("kernel", request.param), work, GUESTS[request.param]) as guest:
+    qemu.add_program(work / "root", OPTIMISED)
+    qemu.add_program(work / "root", next(pathlib.Path("/usr/lib").glob("*/libdw.so.1")), True)
+    qemu.add_perfetto(work / "root", perfetto)
+    with qemu.boot(fetch("kernel", request.param), work, GUESTS[request.param]) as guest:
         machine = Machine(guest)
         # A buffer that has never been used cannot be put back into that state.
         machine.run("echo 1408 >buffer_size_kb; echo local >trace_clock")

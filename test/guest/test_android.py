@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from rig import ROOT
-from rig.peers import ftrace
-from rig.trace import Trace
+from support import ROOT
+from support.peers import ftrace
+from support.trace import Trace
 
 pytestmark = pytest.mark.kernel("bookworm")
 LAST_SYSCALL_OF_3_10 = 313

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rig.peers import ftrace
+from support.peers import ftrace
 
 PRINT = "ftrace/print"
 EXEC = "sched/sched_process_exec"

@@ -1,6 +1,6 @@
 """With few capabilities, as an ordinary user, in a pid namespace, and over vsock."""
-from rig.peers import ftrace, source
-from rig.trace import Trace
+from support.peers import ftrace, source
+from support.trace import Trace
 
 DAC_OVERRIDE, DAC_READ_SEARCH, IPC_LOCK, SYS_PTRACE = 1, 2, 14, 19
 SYSLOG, PERFMON, CHECKPOINT_RESTORE = 34, 38, 40

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from rig import ROOT
-from rig.trace import Trace
-from support import convert, run
+from support import ROOT
+from support.product import convert, run
+from support.trace import Trace
 
 pytestmark = pytest.mark.kernel("bookworm")
 

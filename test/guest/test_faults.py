@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from rig.peers import ftrace, source
-from rig.trace import Trace
-from support import check_importable
+from support.peers import ftrace, source
+from support.product import check_importable
+from support.trace import Trace
 
 long = pytest.mark.long
 PRIVATE = "export PERFETTO_PRODUCER_SOCK_NAME=/tmp/own-p PERFETTO_CONSUMER_SOCK_NAME=/tmp/own-c\n"

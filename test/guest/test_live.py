@@ -1,7 +1,7 @@
 """Sessions, CPUs and services coming and going on a real kernel."""
 import re
 
-from rig.peers import ftrace
+from support.peers import ftrace
 
 PRINT = "ftrace/print"
 EVERYTHING = ftrace(

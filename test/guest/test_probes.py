@@ -7,10 +7,10 @@ import zlib
 
 import pytest
 
-from compiled import SOURCES, build, build_id, tool
-from rig import ROOT
-from rig.peers import ftrace, source
-from rig.trace import Trace, timeline
+from support import ROOT
+from support.compiled import SOURCES, build, build_id, tool
+from support.peers import ftrace, source
+from support.trace import Trace, timeline
 
 CALLS = 10000
 

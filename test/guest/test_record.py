@@ -1,9 +1,9 @@
 """traceferry record on real kernels."""
 import pytest
 
-from rig.peers import ftrace
-from rig.trace import Trace
-from support import check_importable
+from support.peers import ftrace
+from support.product import check_importable
+from support.trace import Trace
 
 
 def record(machine, arguments):

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from rig import wire
-from rig.peers import ftrace, source
-from rig.trace import Trace
+from support import wire
+from support.peers import ftrace, source
+from support.trace import Trace
 
 PERIODS = [
     "meminfo",

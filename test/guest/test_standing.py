@@ -2,7 +2,7 @@
 import contextlib
 import json
 
-from rig.trace import Trace
+from support.trace import Trace
 
 OWN_SOCKETS = (
     "export PERFETTO_PRODUCER_SOCK_NAME=/tmp/p.sock PERFETTO_CONSUMER_SOCK_NAME=/tmp/c.sock\n"

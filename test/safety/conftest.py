@@ -8,11 +8,11 @@ import shutil
 
 import pytest
 
-from compiled import SOURCES, build
 from guest.conftest import GUESTS, HELPERS, STATE
-from rig import ROOT, guest as rig_guest
-from rig.trace import Trace
-from support import OPTIMISED, missing
+from support import ROOT, guest as qemu
+from support.compiled import SOURCES, build
+from support.product import OPTIMISED, missing
+from support.trace import Trace
 
 SHIPPED = (ROOT / "packaging/configs/traceferry.cfg").read_text()
 FOLDER = "/var/lib/traceferry"
@@ -119,9 +119,9 @@ def booted(request, fetch, perfetto, tmp_path_factory):
         missing("the guests need an x86-64 host with qemu-system-x86_64")
     work = tmp_path_factory.mktemp("device")
     for program in OPTIMISED, build(work / "confined", sources=[SOURCES / "confined.c"]):
-        rig_guest.add_program(work / "root", program)
-    rig_guest.add_perfetto(work / "root", perfetto)
-    with rig_guest.boot(fetch("kernel", request.param), work, GUESTS[request.param]) as guest:
+        qemu.add_program(work / "root", program)
+    qemu.add_perfetto(work / "root", perfetto)
+    with qemu.boot(fetch("kernel", request.param), work, GUESTS[request.param]) as guest:
         guest.run(SET_UP)
         yield Device(guest)
     shutil.rmtree(work)

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from rig.peers import ftrace, with_buffer
+from support.peers import ftrace, with_buffer
 
 from .conftest import ALICE, FOLDER
 

@@ -3,8 +3,8 @@ import struct
 
 import pytest
 
-from handmade import Capture, PlainKernel
-from rig.peers import ftrace
+from support.handmade import Capture, PlainKernel
+from support.peers import ftrace
 
 from .conftest import ALICE, MALLORY, cause, shipped_with, victims
 

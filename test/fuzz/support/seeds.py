@@ -6,7 +6,7 @@ import shutil
 import struct
 import subprocess
 
-from rig import ROOT, wire
+from support import ROOT, wire
 
 PROGRAMS = ROOT / "test/programs"
 SEND_FRAME, SEND_RAW, SEND_WITH_MEMORY, FILL_MEMORY, HANG_UP, LET_TIME_PASS = range(6)  # wires.h

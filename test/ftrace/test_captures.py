@@ -1,0 +1,277 @@
+"""`convert` on real captures, judged by libtraceevent and by the kernel's own text."""
+import collections
+import json
+import os
+import pathlib
+import re
+import shutil
+import struct
+import subprocess
+
+import pytest
+
+from support import ROOT
+from support.handmade import Capture
+from support.product import CAPTURES, OPTIMISED, Symbols, convert, declarations, missing
+from support.trace import KNOWN
+
+# More folders that hold events/*/*/format, such as those of phones, can be named here.
+EXTRA_FORMATS = list(filter(None, os.environ.get("TRACEFERRY_EXTRA_FORMATS", "").split(":")))
+LINE = re.compile(r"^\s*(.*?)-(\d+)\s+\[(\d+)\] \S+\s+(\d+)\.(\d+): (.*)$", re.M)
+
+
+def layout(folder):
+    sizes = re.findall(r"offset:(\d+);\s*size:(\d+)", (folder / "events/header_page").read_text())
+    return sum(map(int, sizes[-1])), int(sizes[1][1]), "big" if "s390x" in folder.name else "little"
+
+
+def is_code_pointer(event, field):
+    return re.match(r"void ?\*", field["type"]) or (
+        event.startswith("funcgraph_") and field["name"] == "func"
+    )
+
+
+class Judge:
+    """What each field of libtraceevent's reading should look like in a trace."""
+
+    def __init__(self, folder):
+        program = ROOT / "build/test/traceevent_dump"
+        if not program.exists():
+            missing("libtraceevent is not installed")
+        _, self.long_size, self.order = layout(folder)
+        output = subprocess.check_output([program, folder, *map(str, layout(folder))])
+        self.records = [json.loads(line) for line in output.splitlines()]
+        self.symbols = Symbols(folder / "kallsyms")
+        self.strings = {
+            int(address, 16): text.replace("\\n", "\n")
+            for address, text in re.findall(
+                r'^(0x\w+) : "(.*)"$', (folder / "printk_formats").read_text(), re.M
+            )
+        }
+
+    def number(self, event, field):
+        value, kind = field["number"], field["type"]
+        if is_code_pointer(event, field):
+            return (self.symbols.find(value) or [value])[0]
+        if kind.endswith("char *"):
+            return self.strings.get(value, hex(value))
+        if kind == "dev_t":
+            return os.makedev(value >> 20, value & 0xFFFFF)
+        signed = field["signed"] or (kind == "pid_t" and field["size"] == 4)
+        bits = 8 * field["size"]
+        return value - (1 << bits) if signed and value >> bits - 1 else value
+
+    def value(self, event, field):
+        if "number" in field:
+            return self.number(event, field)
+        data = bytes.fromhex(field["bytes"])
+        if (
+            re.match(r"(__data_loc )?(const )?char\b", field["type"])
+            and field["name"] != "__buf_val"
+        ):
+            return data.partition(b"\0")[0].decode("utf-8", "backslashreplace")
+        # libtraceevent knows the size of only some element types.
+        size = field["size"] or next(
+            size
+            for name, size in (
+                ("8", 1),
+                ("char", 1),
+                ("32", 4),
+                ("int", 4),
+                ("64", 8),
+                ("long", self.long_size),
+                ("cpumask", self.long_size),
+            )
+            if name in field["type"]
+        )
+        items = [
+            int.from_bytes(
+                data[at : at + size],
+                self.order,
+                signed=bool(field["signed"]) and "char" not in field["type"],
+            )
+            for at in range(0, len(data), size)
+        ]
+        if field["name"] in ("target_cpus", "cpumask"):
+            mask = sum(item << 8 * size * at for at, item in enumerate(items))
+            items = [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
+        return "{%s}" % ",".join(map(str, items))
+
+
+def as_written(event, field, want):
+    """Puts a field in the terms of the judge."""
+    value = event.fields[field["name"]]
+    if is_code_pointer(event.name, field):
+        name = event.symbols.get(value, hex(value))
+        return int(name, 16) if name.startswith("0x") else name
+    if isinstance(value, int) and field["name"] == "target_cpus":
+        value = [bit for bit in range(64) if value >> bit & 1]
+    if isinstance(value, (list, bytes)):
+        return "{%s}" % ",".join(map(str, value))
+    if isinstance(value, int) and event.encoding == "message" and (value - want) % 2**64 == 0:
+        return want  # the message may differ from the kernel in sign
+    return value
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_every_value_is_what_libtraceevent_reads(captured, tmp_path, name):
+    judge = Judge(captured(name))
+    entries = sum(
+        int(re.search(r"entries: (\d+)", path.read_text())[1])
+        for path in captured(name).glob("per_cpu/*/stats")
+    )
+    assert len(judge.records) == entries
+    for options in (
+        ["--self-describe", "*"],
+        ["--self-describe", "*", "--old-generic"],
+        ["--no-compact-sched"],
+    ):
+        events = convert(captured(name), tmp_path / "out", *options).trace.events
+        assert len(events) == entries
+        for event, record in zip(events, judge.records):
+            assert (event.cpu, event.time, event.pid, event.name) == (
+                record["cpu"],
+                record["time"],
+                record["pid"],
+                record["name"],
+            )
+            has_place = [field.name for field in KNOWN.get((event.group, event.name), (0, []))[1]]
+            for field in record["fields"]:
+                if field["name"] == "argv" and event.name == "execve":
+                    continue  # libtraceevent reads no string arrays; the kernel's text has them
+                if event.encoding != "message" or field["name"] in has_place:
+                    want = judge.value(event.name, field)
+                    assert as_written(event, field, want) == want, (event, field)
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_both_encoders_and_both_builds_write_the_same_bytes(captured, tmp_path, monkeypatch, name):
+    convert(captured(name), tmp_path / "tuned", program=OPTIMISED)
+    monkeypatch.setenv("TRACEFERRY_PORTABLE", "1")
+    convert(captured(name), tmp_path / "portable")
+    assert (tmp_path / "tuned").read_bytes() == (tmp_path / "portable").read_bytes()
+
+
+def kernel_lines(folder):
+    return LINE.findall((folder / "trace.txt").read_text(errors="replace"))
+
+
+@pytest.mark.parametrize("name", [name for name in CAPTURES if "funcgraph" not in name])
+def test_events_and_thread_names_match_the_kernels_text(captured, tmp_path, name):
+    trace = convert(captured(name), tmp_path / "out", "--no-compact-sched").trace
+    lines = sorted(kernel_lines(captured(name)), key=lambda line: int(line[2]))
+    assert [(e.cpu, e.pid) for e in trace.events] == [(int(x[2]), int(x[1])) for x in lines]
+    late = sum(
+        (event.time + 500) // 1000 != int(line[3] + line[4])
+        for event, line in zip(trace.events, lines)
+    )
+    # The kernel's text forgets the deltas of discarded records.
+    assert late == (31 if "dynamic" in name else 0)
+    names = {entry["tid"]: entry["comm"] for entry in trace.all("generic_kernel_task_rename_event")}
+    assert all(names[int(pid)] == comm for comm, pid, *_ in lines if not comm.startswith("<"))
+    assert (
+        trace.all("system_info")[0]["utsname"]["machine"] in (captured(name) / "uname").read_text()
+    )
+
+
+def numbers(text, base=0):
+    return "{%s}" % ",".join(str(int(item, base)) for item in re.split("[,: ]", text) if item)
+
+
+def cpus(text):
+    mask = int(text.replace(",", ""), 16)
+    return "{%s}" % ",".join(str(bit) for bit in range(mask.bit_length()) if mask >> bit & 1)
+
+
+@pytest.mark.parametrize(
+    "name, event, field, pattern, meaning",
+    [
+        ("x86_64-6.1-dynamic", "execve", "argv", r"^execve: .* argv=(\{.*\})$", str),
+        ("x86_64-6.1-dynamic", "open", "how", r"^open: .* how=\{(.*?)\}", numbers),
+        ("x86_64-6.1-dynamic", "filp_open", "bytes", r"^filp_open: .* bytes=\{(.*?)\}", numbers),
+        ("armhf-6.1-mixed", "ipi_raise", "target_cpus", r"^ipi_raise: target_mask=(\S+)", cpus),
+        (
+            "s390x-6.1-mixed",
+            "sys_enter",
+            "args",
+            r"^sys_enter: NR \d+ \((.*)\)",
+            lambda text: numbers(text, 16),
+        ),
+        (
+            "x86_64-7.2-arrays",
+            "dma_map_sg",
+            "dma_addrs",
+            r"^dma_map_sg: .* dma_addrs=\{(.*?)\}",
+            numbers,
+        ),
+        ("x86_64-7.2-arrays", "dma_map_sg", "lengths", r"^dma_map_sg: .* sizes=\{(.*?)\}", numbers),
+        (
+            "x86_64-7.2-arrays",
+            "scsi_dispatch_cmd_start",
+            "cmnd",
+            r"^scsi_dispatch_cmd_start:.*raw=(.*)\)",
+            lambda text: numbers(text, 16),
+        ),
+        (
+            "x86_64-7.2-arrays",
+            "sys_enter_write",
+            "__buf_val",
+            r"^sys_write\(.*? \(([0-9a-f:]*)",
+            lambda text: numbers(text, 16),
+        ),
+    ],
+)
+def test_arrays_match_the_kernels_text(captured, tmp_path, name, event, field, pattern, meaning):
+    trace = convert(captured(name), tmp_path / "out", "--self-describe", event).trace
+    want = [
+        meaning(match[1])
+        for line in kernel_lines(captured(name))
+        if (match := re.search(pattern, line[5]))
+    ]
+    assert want
+    assert collections.Counter(e.fields[field] for e in trace.named(event)) == collections.Counter(
+        want
+    )
+
+
+@pytest.mark.parametrize("name", CAPTURES + EXTRA_FORMATS)
+def test_every_format_loads_and_every_field_has_a_conversion(captured, tmp_path, name):
+    """Makes one record of zeros for each event."""
+    source = captured(name) if name in CAPTURES else pathlib.Path(name)
+    capture = Capture(tmp_path / "capture", long_size=layout(source)[1])
+    shutil.copytree(
+        source / "events",
+        capture.folder / "events",
+        dirs_exist_ok=True,
+        copy_function=shutil.copyfile,
+        ignore=shutil.ignore_patterns("header_page"),
+    )
+    want, records = [], []
+    for path in sorted(source.glob("events/*/*/format")):
+        text = path.read_text(errors="replace").partition("\nprint fmt:")[0]
+        fields = declarations(text)
+        want.append((path.parts[-3:-1], {f[1] for f in fields if not f[1].startswith("common_")}))
+        records.append(
+            struct.pack("<H", int(re.search(r"ID: (\d+)", text)[1])).ljust(
+                max(offset + size for _, _, offset, size in fields), b"\0"
+            )
+        )
+    capture.add(*records)
+
+    whole = capture.convert("--self-describe", "*")
+    assert "left out" not in whole.log
+    assert [
+        (
+            (e.group, e.name),
+            set(e.fields) - {"more_fields"}
+            | set(re.findall(r"(\w+)=", e.fields.get("more_fields", ""))),
+        )
+        for e in whole.trace.events
+    ] == want
+
+    usual = capture.convert("--no-compact-sched")
+    assert "(now a" not in usual.log  # no field that Perfetto has a number for is lost
+    for event, (key, names) in zip(usual.trace.events, want, strict=True):
+        for field in names - set(event.fields) if key in KNOWN else ():
+            assert f"{key[0]}/{key[1]}.{field}" in usual.log
+    shutil.rmtree(capture.folder)

@@ -1,0 +1,159 @@
+"""The device profile and the Debian package, in guests that are booted for them."""
+import json
+import pathlib
+import shutil
+
+import pytest
+
+from support import ROOT, guest as qemu
+from support.compiled import tool
+from support.product import OPTIMISED, check_importable, missing
+from support.trace import Trace
+
+long = pytest.mark.long
+COMPILERS = {
+    "arm64": "aarch64-linux-gnu",
+    "armhf": "arm-linux-gnueabihf",
+    "s390x": "s390x-linux-gnu",
+}
+MARK = "i=0; while [ $i -lt 2000 ]; do echo n$i >trace_marker; i=$((i + 1)); done; sleep 0.1"
+
+
+def build_device(*arguments):
+    for architecture in COMPILERS.keys() & arguments:
+        if not shutil.which(f"{COMPILERS[architecture]}-gcc"):
+            missing(f"no compiler; run tools/install-packages {architecture}")
+    return pathlib.Path(tool(ROOT / "tools/build-device", *arguments).strip())
+
+
+@pytest.mark.parametrize(
+    "architecture, kernel, page_size",
+    [
+        ("arm64", ("trixie", "arm64-16k"), 16384),
+        pytest.param("armhf", ("bookworm", "armhf"), 4096, marks=long),
+        pytest.param("s390x", ("bookworm", "s390x"), 4096, marks=long),
+    ],
+    ids=list(COMPILERS),
+)
+def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page_size):
+    program = build_device("--static", architecture)
+    assert program.stat().st_size <= 1_900_000
+    (tmp_path / "root/bin").mkdir(parents=True)
+    shutil.copy(program, tmp_path / "root/bin")
+    with qemu.boot(fetch("kernel", *kernel), tmp_path, architecture=architecture) as guest:
+        output = guest.run(
+            "traceferry record -z -o /tmp/out -e ftrace/print -e sched_switch -e hrtimer_start "
+            f"-e kmalloc -- sh -c '{MARK}'"
+        )
+        trace = Trace(guest.fetch("/tmp/out"))
+    check_importable(trace)
+    assert trace.markers == [f"n{i}" for i in range(2000)] and "nothing was lost" in output
+    assert trace.all("system_info")[0]["page_size"] == page_size
+    assert "sleep" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
+    timers = trace.named("hrtimer_start")
+    assert "hrtimer_wakeup" in {event.symbols.get(event.fields["function"]) for event in timers}
+
+
+@long
+@pytest.mark.parametrize("architecture", ["native", *COMPILERS])
+def test_the_size_of_the_device_profile(architecture):
+    assert build_device(architecture).stat().st_size <= 500_000
+
+
+@long
+@pytest.mark.parametrize("architecture", ["armhf", "s390x"])
+def test_32_bits_and_big_endian_convert_as_this_machine_does(
+    fetch, recorded, tmp_path, architecture
+):
+    """The device profile leaves these commands out, but a distribution's build has them."""
+    program = build_device("--static", architecture, tmp_path / "build", "-Dconvert=enabled")
+    (tmp_path / "root/bin").mkdir(parents=True)
+    shutil.copy(program, tmp_path / "root/bin")
+    inputs = shutil.copytree(recorded, tmp_path / "root/traces")
+    script = """for input in trace-cmd-*/v6.dat; do
+        traceferry convert $input -o out 2>/dev/null
+        traceferry convert out --to ctf -o ctf 2>/dev/null
+        { cat ctf/*; traceferry dump $input; traceferry report --json out; } >all
+        wc -c <all; md5sum <all
+    done"""
+    kernel = fetch("kernel", "bookworm", architecture)
+    with qemu.boot(kernel, tmp_path, architecture=architecture) as guest:
+        got = guest.run(f"cd /traces; {script}")
+    want = tool("sh", "-c", f"PATH={OPTIMISED.parent}:$PATH; {script}", cwd=inputs).split()
+    assert got.split() == want and min(map(int, want[::3])) > 100_000
+
+
+@pytest.fixture(scope="module")
+def systemd(fetch, tmp_path_factory):
+    """With the package of what is committed."""
+    work = tmp_path_factory.mktemp("systemd")
+    tool("git", "clone", ROOT, work / "source")
+    tool("dpkg-buildpackage", "-b", "--no-sign", cwd=work / "source")
+    system = fetch("packages", "bookworm", "amd64", "systemd", "mount", "libuv1", "libprotobuf-c1")
+    shutil.copytree(system / "root", work / "root", symlinks=True)
+    tool("dpkg-deb", "-x", next(work.glob("traceferry_*.deb")), work / "root")
+    (work / "root/etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
+    (work / "root/etc/machine-id").write_text("")
+    (work / "root/var/tmp").mkdir(parents=True, exist_ok=True)
+    with qemu.boot(fetch("kernel", "bookworm"), work) as guest:
+        guest.run(
+            "ln -s /usr/bin/traceferry /bin; echo 1408 >buffer_size_kb\n"
+            "until systemctl -q is-active basic.target; do sleep 1; done"
+        )
+        yield guest
+
+
+def in_guest(guest, script):
+    try:
+        return guest.run(script)
+    except RuntimeError as error:
+        pytest.fail(f"{error}\n{guest.run('journalctl -n 40')}")
+
+
+@long
+@pytest.mark.xdist_group("systemd")
+def test_the_unit_with_standing_sessions(systemd):
+    in_guest(systemd, "systemctl start traceferry; sleep 0.5; systemctl reload traceferry")
+    trace = Trace(systemd.fetch(in_guest(systemd, "traceferry snapshot")))
+    assert "sleep" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
+    assert json.loads(in_guest(systemd, "traceferry status --json"))["sessions"][0][
+        "reserved_bytes"
+    ]
+    in_guest(systemd, "traceferry record --system --libraries -o /tmp/out -- systemctl --version")
+    assert b"libsystemd-shared" in systemd.fetch("/tmp/out")
+
+    # All three processes at once, so that only the journal can put tracefs back.
+    in_guest(
+        systemd,
+        """old=$(ls instances | head -n 1); systemctl kill -s KILL traceferry
+        until [ ! -d instances/$old ] && systemctl -q is-active traceferry; do sleep 0.2; done
+        traceferry snapshot; systemctl stop traceferry""",
+    )
+    assert in_guest(systemd, "systemctl show -P Result traceferry; ls instances") == "success"
+
+
+@long
+@pytest.mark.xdist_group("systemd")
+def test_the_producers_unit_alone_starts_and_refuses_a_strangers_service(systemd):
+    output = in_guest(
+        systemd,
+        """rm -rf /run/perfetto; echo mallory:x:1001:1001::/:/bin/sh >>/etc/passwd
+        pid=$(su mallory -c 'traceferry service --background')
+        systemctl start traceferry-producer; su mallory -c 'traceferry status --json'
+        systemctl stop traceferry-producer; kill $pid; journalctl -o cat -u traceferry-producer""",
+    )
+    assert '"producers":[]' in output and "mallory (1001)" in output
+
+
+@long
+@pytest.mark.xdist_group("systemd")
+def test_the_units_in_place_of_upstreams(systemd):
+    units = "traceferry-service traceferry-producer"
+    output = in_guest(
+        systemd,
+        f"""systemctl start {units}
+        traceferry record --system -e ftrace/print -o /tmp/out -- sh -c '{MARK}'
+        systemctl stop {units}; systemctl show -P Result {units}""",
+    )
+    assert Trace(systemd.fetch("/tmp/out")).markers == [f"n{i}" for i in range(2000)]
+    assert output.split()[-2:] == ["success"] * 2 and "warning" not in output

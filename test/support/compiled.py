@@ -1,0 +1,45 @@
+"""Builds the programs that the probe tests look into, and asks binutils about them."""
+import re
+import subprocess
+
+from support import ROOT
+
+SOURCES = ROOT / "test/programs"
+APP = [SOURCES / "a.c", SOURCES / "b.c"]
+
+
+def tool(*argv, **options):
+    return subprocess.run(argv, check=True, capture_output=True, text=True, **options).stdout
+
+
+def build(path, *flags, sources=APP, compiler="gcc"):
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tool(compiler, "-O2", "-g", "-o", path, *sources, *flags, cwd=path.parent)
+    return path
+
+
+def addresses(path, name):
+    listing = tool("nm", "-C", path) + tool("nm", "-DC", path)
+    return sorted({int(found, 16) for found in re.findall(rf"^(\w+) \w {name}$", listing, re.M)})
+
+
+def file_offset(path, address):
+    for offset, start, size in re.findall(
+        r"LOAD +(\w+) (\w+) \w+ (\w+)", tool("readelf", "-lW", path)
+    ):
+        if 0 <= address - int(start, 16) < int(size, 16):
+            return address - int(start, 16) + int(offset, 16)
+
+
+def offsets(path, name):
+    return [file_offset(path, address) for address in addresses(path, name)]
+
+
+def build_id(path):
+    return re.findall(r"Build ID: (\w+)", tool("readelf", "-n", path))[0]
+
+
+def line_of(text):
+    lines = (SOURCES / "a.c").read_text().splitlines()
+    return 1 + next(number for number, line in enumerate(lines) if text in line)

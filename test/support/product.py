@@ -1,0 +1,78 @@
+"""The programs under test, and small helpers."""
+import bisect
+import dataclasses
+import os
+import pathlib
+import re
+import subprocess
+
+import pytest
+
+from support import ROOT
+from support.trace import Trace, bundle_times
+
+OPTIMISED = ROOT / "build/traceferry"
+SANITIZED = ROOT / "build-sanitized/traceferry"
+CAPTURES = sorted(path.name.removesuffix(".tar.xz") for path in ROOT.glob("test/captures/*.xz"))
+
+
+def missing(what):
+    """CI must not pass for want of a peer or a guest."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(what)
+
+
+def run(*arguments, program=SANITIZED, **options):
+    return subprocess.run(
+        [program, *arguments], capture_output=True, timeout=120, errors="replace", **options
+    )
+
+
+@dataclasses.dataclass
+class Converted:
+    trace: Trace
+    log: str
+
+
+def convert(folder, output, *options, status=0, program=SANITIZED):
+    result = run("convert", folder, "-o", output, *options, program=program)
+    assert result.returncode == status, result.stderr
+    trace = Trace.read(output)
+    check_importable(trace)
+    return Converted(trace, result.stderr)
+
+
+def check_importable(trace):
+    """What Perfetto's importer relies on, besides the events."""
+    for stats in trace.all("ftrace_stats"):
+        assert stats["phase"] in (1, 2) and "ftrace_parse_errors" not in stats
+    last = {}
+    for packet in trace.packets:
+        if bundle := packet.get("ftrace_events"):
+            key = packet["trusted_packet_sequence_id"], bundle["cpu"]
+            assert bundle["cpu"] < 1024 and bundle.get("ftrace_clock") != 1
+            assert bundle["previous_bundle_end_timestamp"] == last.get(key, 0)
+            last[key] = max(bundle_times(bundle), default=last.get(key, 0))
+
+
+def declarations(format_text):
+    """Each field's (declaration, name, offset, size), in order."""
+    found = re.findall(r"field:\s*(.*?);\s*offset:(\d+);\s*size:(\d+)", format_text)
+    return [
+        (text, re.findall(r"\w+", re.sub(r"\[[^\]]*\]", " ", text))[-1], int(offset), int(size))
+        for text, offset, size in found
+    ]
+
+
+class Symbols:
+    def __init__(self, kallsyms: pathlib.Path):
+        self.names = {}
+        for address, _, name, *_ in map(str.split, kallsyms.read_text().splitlines()):
+            if int(address, 16) and not name.startswith("$"):
+                self.names.setdefault(int(address, 16), name)
+        self.addresses = sorted(self.names)
+
+    def find(self, address):
+        """The function's name and the offset into it, or None."""
+        at = bisect.bisect_right(self.addresses, address)
+        start = self.addresses[at - 1]
+        return (self.names[start], address - start) if at and address - start <= 1 << 20 else None

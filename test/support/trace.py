@@ -1,0 +1,227 @@
+"""Reads the ftrace events of a Perfetto trace, whatever their encoding."""
+import collections
+import dataclasses
+import functools
+import itertools
+import pathlib
+import zlib
+from typing import Any, Iterator, Optional
+
+from codegen import protofile
+
+from . import ROOT, wire
+from .wire import Message
+
+KNOWN = protofile.known_events(ROOT / "protos/ftrace_events.tsv")
+_BY_NUMBER = {
+    number: (group, name, {field.number: field for field in fields})
+    for (group, name), (number, fields) in KNOWN.items()
+}
+_DESCRIBED_TYPES = {3: "int64", 4: "uint64", 9: "string", 12: "bytes"}
+_HIGH_BYTES = bytes(range(0x80, 0x100))
+LAST_FIELD_NUMBER = 31  # Perfetto drops a self-described event that has a higher one
+
+
+@dataclasses.dataclass
+class Event:
+    cpu: int
+    time: int
+    pid: Optional[int]  # compact events have none
+    name: str
+    fields: Message
+    encoding: str  # message, compact, dense or generic
+    symbols: dict[int, str]  # the interned names that were valid for it
+    group: Optional[str] = None
+
+
+def _compact_events(bundle: Message) -> Iterator[Event]:
+    compact = bundle.get("compact_sched", {})
+    for kind, comm in (("switch", "next_comm"), ("waking", "comm")):
+        columns = {
+            key.removeprefix(f"{kind}_"): column
+            for key, column in compact.items()
+            if key.startswith(kind)
+        }
+        if len({len(column) for column in columns.values()}) > 1:
+            raise ValueError("compact columns differ in length")
+        for row, time in enumerate(itertools.accumulate(columns.pop("timestamp", []))):
+            fields = {key: column[row] for key, column in columns.items()}
+            fields[comm] = compact["intern_table"][fields.pop(f"{comm}_index")]
+            yield Event(bundle["cpu"], time, None, f"sched_{kind}", fields, "compact", {}, "sched")
+
+
+def _descriptors(bundle: Message) -> dict[int, tuple[str, str, wire.Fields]]:
+    described = {}
+    for entry in bundle.get("generic_event_descriptors", []):
+        message = wire.decode(entry["event_descriptor"], "DescriptorProto")
+        fields = {
+            field["number"]: protofile.Field(
+                field["name"], field["number"], _DESCRIBED_TYPES[field["type"]], False
+            )
+            for field in message.get("field", [])
+        }
+        if max(fields, default=0) > LAST_FIELD_NUMBER:
+            raise ValueError(f"Perfetto would drop {message['name']}: too many fields")
+        described[entry["field_id"]] = entry.get("group_name"), message["name"], fields
+    return described
+
+
+def _full_events(bundle: Message, symbols: dict[int, str]) -> Iterator[Event]:
+    # Only this bundle's descriptors: a ring buffer may have lost the earlier ones.
+    described = _descriptors(bundle)
+    for event in bundle.get("event", []):
+        ((key, body),) = (
+            (key, body) for key, body in event.items() if key not in ("timestamp", "pid")
+        )
+        group, name, encoding = None, key, "message"
+        if key == "generic":
+            name, encoding = body["event_name"], "generic"
+            body = {
+                field["name"]: next((v for k, v in field.items() if k != "name"), None)
+                for field in body.get("field", [])
+            }
+        elif key.startswith("#"):
+            number = int(key[1:])
+            encoding = "dense" if number in described else "message"
+            group, name, fields = described.get(number) or _BY_NUMBER[number]
+            body = wire.decode(body, fields)
+        yield Event(
+            bundle["cpu"],
+            event["timestamp"],
+            event.get("pid"),
+            name,
+            body,
+            encoding,
+            symbols,
+            group,
+        )
+
+
+def bundle_times(bundle: Message) -> list[int]:
+    return [event["timestamp"] for event in bundle.get("event", [])] + [
+        event.time for event in _compact_events(bundle)
+    ]
+
+
+def packets_of(data: bytes) -> Iterator[bytes]:
+    """Compressed ones are unpacked."""
+    for _, packet in wire.fields_of(data):
+        packed = [body for number, body in wire.fields_of(packet) if number == 50]
+        yield from packets_of(zlib.decompress(packed[0])) if packed else [packet]
+
+
+class Trace:
+    def __init__(self, data: bytes) -> None:
+        self.size = len(data)
+        self.packets = [wire.decode(packet, "TracePacket") for packet in packets_of(data)]
+
+    @classmethod
+    def read(cls, path: pathlib.Path) -> "Trace":
+        return cls(path.read_bytes())
+
+    def all(self, key: str) -> list[Any]:
+        """That field of every packet that has it."""
+        return [packet[key] for packet in self.packets if key in packet]
+
+    @property
+    def bundles(self) -> list[Message]:
+        return self.all("ftrace_events")
+
+    def stats(self, phase: int) -> Message:
+        """The last FtraceStats of the start (1) or end (2) phase."""
+        found: list[Message] = [s for s in self.all("ftrace_stats") if s["phase"] == phase]
+        return found[-1]
+
+    @functools.cached_property
+    def events(self) -> list[Event]:
+        """In the order of the bundles, and by time within each."""
+        symbols: dict[int, dict[int, str]] = collections.defaultdict(dict)
+        events = []
+        for packet in self.packets:
+            sequence = packet.get("trusted_packet_sequence_id", 0)
+            if packet.get("sequence_flags", 0) & 1:
+                symbols[sequence] = {}
+            for symbol in packet.get("interned_data", {}).get("kernel_symbols", []):
+                symbols[sequence][symbol["iid"]] = symbol["str"].decode()
+            if bundle := packet.get("ftrace_events"):
+                events += sorted(
+                    [*_full_events(bundle, symbols[sequence]), *_compact_events(bundle)],
+                    key=lambda event: event.time,
+                )
+        return events
+
+    def named(self, name: str) -> list[Event]:
+        return sorted(
+            (event for event in self.events if event.name == name), key=lambda event: event.time
+        )
+
+    @property
+    def names(self) -> set[str]:
+        return {event.name for event in self.events}
+
+    @property
+    def markers(self) -> list[str]:
+        return [event.fields["buf"].rstrip("\n") for event in self.named("print")]
+
+
+def count_events(data: bytes) -> int:
+    """Much faster than decoding them."""
+    bundles = (
+        body
+        for packet in packets_of(data)
+        for number, body in wire.fields_of(packet)
+        if number == 1
+    )
+    total = 0
+    for number, value in itertools.chain.from_iterable(map(wire.fields_of, bundles)):
+        total += number == 2
+        if number == 4:  # compact sched: each time in its two columns ends in one low byte
+            total += sum(
+                len(column.translate(None, _HIGH_BYTES))
+                for key, column in wire.fields_of(value)
+                if key in (1, 7)
+            )
+    return total
+
+
+@dataclasses.dataclass
+class Slice:
+    """An instant has no duration, and neither has a slice that never ended."""
+
+    name: str
+    start: int
+    duration: Optional[int]
+    depth: int
+    thread: Message  # pid and tid; empty for a track that belongs to none
+    args: Message
+
+
+def _arguments(event: Message) -> Message:
+    return {
+        entry["name"]: next(value for key, value in entry.items() if key != "name")
+        for entry in event.get("debug_annotations", [])
+    }
+
+
+def timeline(trace: Trace) -> tuple[list[Slice], dict[str, list[float]]]:
+    """The slices and instants in the order of their start, and each counter's values."""
+    tracks = {track["uuid"]: track for track in trace.all("track_descriptor")}
+    stacks: dict[int, list[Slice]] = collections.defaultdict(list)
+    slices, counters = [], collections.defaultdict(list)
+    packets = [packet for packet in trace.packets if "track_event" in packet]
+    for packet in sorted(packets, key=lambda packet: int(packet["timestamp"])):
+        event, time = packet["track_event"], packet["timestamp"]
+        track, stack = tracks[event["track_uuid"]], stacks[event["track_uuid"]]
+        if event["type"] == 4:
+            counters[track["name"]].append(
+                event.get("counter_value", event.get("double_counter_value"))
+            )
+        elif event["type"] == 2:
+            ended = stack.pop()
+            ended.duration = time - ended.start
+            ended.args |= _arguments(event)
+        else:
+            thread = tracks.get(track.get("parent_uuid"), track).get("thread", {})
+            slices.append(Slice(event["name"], time, None, len(stack), thread, _arguments(event)))
+            stack += slices[-1:] * (event["type"] == 1)
+    return slices, counters

@@ -1,0 +1,18 @@
+"""Runs the C tests of test/unit, optimised and under the sanitizers."""
+import os
+
+import pytest
+
+from support import ROOT
+from support.product import run
+
+
+@pytest.mark.parametrize("build", ["build", "build-sanitized"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("test/unit/test_*.c")))
+def test_program(build, name):
+    result = run(
+        program=ROOT / build / "test" / name, env=os.environ | {"CMOCKA_MESSAGE_OUTPUT": "TAP"}
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    written = (ROOT / f"test/unit/{name}.c").read_text().count("\nTEST(")
+    assert result.stdout.count("\nok ") == written

@@ -1,0 +1,114 @@
+"""The cost of resolving a probe, and of translating its events. No kernel takes part."""
+import os
+import pathlib
+import re
+import struct
+import subprocess
+import tempfile
+import time
+
+from support import peers, replay
+
+from .measure import OURS, SERVICE_BUFFER_KB, cpu_ns, medians, private_peers
+
+PAGES, PER_PAGE = 20000, 100
+PROBE = "probe { binary: 'libc' definition: 'malloc%return size=$arg1:u64 result=$retval:u64' }"
+FORMAT = """name: {name}
+ID: {id}
+format:
+\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;
+\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;
+
+\tfield:unsigned long __probe_ip;\toffset:8;\tsize:8;\tsigned:0;
+\tfield:u64 {field};\toffset:16;\tsize:8;\tsigned:0;
+\tfield:u64 tf_stack;\toffset:24;\tsize:8;\tsigned:0;
+
+print fmt: ""
+"""
+FIRST_ID, STACK = 5000, 0x7FFC12345670
+
+
+def _resolve_ms(command: list[peers.Argument]) -> float:
+    start = time.perf_counter()
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    took = time.perf_counter() - start
+    if "libc.so.6:0x" not in output:
+        raise RuntimeError(f"{command[0]} resolved nothing")
+    return 1000 * took
+
+
+def _write_calls(path: pathlib.Path, pages: int) -> None:
+    """Entries and returns of malloc by turns, a microsecond apart, as uprobes record them."""
+    records = b"".join(
+        struct.pack(
+            "<IHxxiQQQ",
+            1000 << 5 | 8,
+            FIRST_ID + i % 2,
+            os.getpid(),
+            0x7F1234598930,
+            0x55D0C0DE0000 + 64 * i if i % 2 else 24 * i,
+            STACK + 8 * (i % 2),
+        )
+        for i in range(PER_PAGE)
+    )
+    with open(path, "wb") as out:
+        for page in range(pages):
+            header = struct.pack("<QQ", 10**9 + page * PER_PAGE * 1000, len(records))
+            out.write((header + records).ljust(4096, b"\0"))
+
+
+def _translate_ns(capture: pathlib.Path, as_probes: bool, pages: int) -> int:
+    with private_peers() as running:
+        tracefs = replay.stage(capture, running.work / "tracefs", 0)
+        (tracefs / "uprobe_events").touch()
+        (tracefs / "instances").mkdir()
+        idle = replay.stage(capture, tracefs / "instances/idle", 0)
+        _write_calls(tracefs / "per_cpu/cpu0/trace_pipe_raw", pages)
+        running.start_service()
+        pid = running.start_producer(OURS, "producer", "--allow-probes", "--tracefs", tracefs).pid
+        # A first session has the probes defined, so that we can add their formats as a kernel does.
+        running.record(peers.ftrace(config=f'instance_name: "{idle.name}"', options=PROBE))
+        events = re.findall(r"^[pr]:(\S+)", (tracefs / "uprobe_events").read_text(), re.M)
+        for number, (event, field) in enumerate(zip(events, ("size", "result"), strict=True)):
+            folder = tracefs / "events" / event
+            folder.mkdir(parents=True)
+            (folder / "enable").write_text("0")
+            text = FORMAT.format(name=folder.name, id=FIRST_ID + number, field=field)
+            (folder / "format").write_text(text)
+
+        before = cpu_ns(pid)
+        config = peers.ftrace(options=PROBE) if as_probes else peers.ftrace(*events)
+        session = running.record(peers.with_buffer(config, SERVICE_BUFFER_KB))
+        peers.wait_until("every page was read", lambda: replay.has_read_everything(pid))
+        time.sleep(0.3)
+        took = cpu_ns(pid) - before
+        slices = session.stop().read_bytes()
+        if as_probes and slices.count(b"malloc") < pages * PER_PAGE * 0.49:  # chunks cut some
+            raise RuntimeError(f"slices are missing:\n{running.log('producer')}")
+        return took
+
+
+def run(runs: int) -> None:
+    libc = re.findall(r"/\S+/libc\.so\.6", pathlib.Path("/proc/self/maps").read_text())[0]
+    commands: list[list[peers.Argument]] = [
+        ["perf", "probe", "-x", libc, "-D", "malloc"],
+        [OURS, "probe", "-x", libc, "--dry-run", "malloc"],
+    ]
+    times = [[_resolve_ms(command) for command in commands] for _ in range(runs)]
+    with tempfile.TemporaryDirectory() as folder:
+        capture = replay.unpack("x86_64-6.1-overrun", pathlib.Path(folder))
+        costs = [
+            [
+                (_translate_ns(capture, as_probes, PAGES) - _translate_ns(capture, as_probes, 0))
+                / (PAGES * PER_PAGE)
+                for as_probes in (False, True)
+            ]
+            for _ in range(runs)
+        ]
+    print("\n| Probes | Beside | That | Ours | Ours over that |\n|---|---|---|---|---|")
+    for title, pairs in (
+        ("Resolving `malloc` in libc, ms | `perf probe -D`", times),
+        ("An end of a slice, ns | The same record as a plain event", costs),
+    ):
+        that, ours = medians(pairs)
+        print(f"| {title} | {that:.0f} | {ours:.0f} | {ours / that:.2f} |")

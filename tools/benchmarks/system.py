@@ -1,0 +1,168 @@
+"""What whole tracers cost a system while they record to a file: ours, upstream's and trace-cmd."""
+import contextlib
+import os
+import pathlib
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from typing import Callable, Iterator
+
+from support import peers
+
+from . import live
+from .measure import OURS, medians, private_peers
+
+UPSTREAM, TUNED, TRACE_CMD, DAEMONS, RECORD = TRACERS = [
+    "Upstream",
+    "Upstream, tuned",
+    "`trace-cmd record`",
+    "Our daemons",
+    "`traceferry record`",
+]
+HUGE_KB, LARGE_KB, SMALL_KB = 256 << 10, 32 << 10, 256
+QUIET_S = 5
+RATES = [round(25000 * 2 ** (step / 2)) for step in range(19)]
+# Makes that many events in half a second, evenly. Fails if it cannot keep the pace.
+PACED_LOAD = """
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+int main(int argc, char **argv)
+{
+    double rate = atof(argv[1]), start = now();
+    for (long events = 0; events < rate / 2; events += 32) {
+        while (now() < start + events / rate)
+            continue;
+        for (int i = 0; i < 16; i++)
+            getppid();
+    }
+    return now() > start + 0.55;
+}
+"""
+
+
+def _start(running: peers.Peers, tracer: str, events: list[str], size_kb: int, cpu: int) -> None:
+    pin: list[peers.Argument] = ["taskset", "-c", str(cpu)]
+    listed = [word for event in events for word in ("-e", event.replace("/", ":"))]
+    if tracer in (UPSTREAM, TUNED, DAEMONS):
+        if tracer == DAEMONS:
+            running.start_service(program=[*pin, OURS, "service"])
+            running.start_producer(*pin, OURS, "producer")
+        else:
+            running.start_service(program=[*pin, running.bin / "traced"])
+            running.start_producer(*pin, running.bin / "traced_probes")
+        config = f"buffer_size_kb: {size_kb}" + " drain_buffer_percent: 25" * (tracer == TUNED)
+        running.record(
+            "write_into_file: true buffers { size_kb: 524288 }"
+            + peers.ftrace(*events, config=config)
+        )
+    elif tracer == RECORD:
+        options = ["--kernel-buffer-kb", str(size_kb), "-o", str(running.work / "out"), *listed]
+        running.start("tracer", [*pin, OURS, "record", *options], "")
+    else:
+        options = ["-b", str(size_kb), "-C", "boot", "-o", str(running.work / "out"), *listed]
+        confine = live.without_other_views(running.work)
+        running.start("tracer", ["setsid", *confine, *pin, "trace-cmd", "record", *options], "")
+    switch = live.TRACEFS / "tracing_on"
+    peers.wait_until(f"{tracer} recorded", lambda: switch.read_text().startswith("1"), 20)
+    time.sleep(1)
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """If trace-cmd fails, its readers live on in its process group and hold the instance."""
+    process.send_signal(signal.SIGINT)
+    try:
+        process.wait(peers.TIMEOUT_S)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+            time.sleep(0.5)
+
+
+@contextlib.contextmanager
+def _recording(tracer: str, events: list[str], size_kb: int, cpu: int) -> Iterator[peers.Peers]:
+    """The tracer runs on that CPU, and the loads on CPU 0."""
+    with live.own_instance(), private_peers() as running:
+        try:
+            _start(running, tracer, events, size_kb, cpu)
+            yield running
+        finally:
+            for process in running.processes[-1:]:
+                _stop(process)
+
+
+def _table(title: str, form: str, measure: Callable[[str], float], runs: int) -> None:
+    rounds = [[measure(tracer) for tracer in TRACERS] for _ in range(runs)]
+    cells = [format(figure, form) for figure in medians(rounds)]
+    print(f"\n| | {' | '.join(TRACERS)} |\n|{'---|' * (1 + len(TRACERS))}")
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
+def _seconds(load: list[peers.Argument]) -> float:
+    start = time.perf_counter()
+    live.run_traced(load)
+    return time.perf_counter() - start
+
+
+def _slowdown(tracer: str) -> float:
+    with live.own_instance(), private_peers() as idle:
+        alone = _seconds(live.build_load(idle.work))
+    with _recording(tracer, live.SCHED + live.SYSCALLS, HUGE_KB, 0) as running:
+        load = live.build_load(running.work)
+        # Long enough for each tracer's periodic work to be part of it.
+        traced = statistics.mean(_seconds(load) for _ in range(4))
+        if live.count("overrun"):
+            raise RuntimeError(f"{tracer} lost events")
+    return traced / alone - 1
+
+
+def compare_slowdown(runs: int) -> None:
+    _table("Slowdown of a load that shares their CPU", ".0%", _slowdown, runs)
+
+
+def _highest_rate(tracer: str) -> float:
+    held = 0
+    with _recording(tracer, live.SYSCALLS, SMALL_KB, 1) as running:
+        load = live.build_load(running.work, PACED_LOAD)
+        for rate in RATES:
+            kept_pace = live.run_traced([*load, str(rate)], check=False)
+            if live.count("overrun"):
+                break
+            if not kept_pace:
+                print(f"{tracer}: nothing lost, but the load cannot make {rate:,}", file=sys.stderr)
+                break
+            held = rate
+    return held
+
+
+def compare_rates(runs: int) -> None:
+    _table("Events a second without loss, in 256 KiB", ",.0f", _highest_rate, runs)
+
+
+def _sleeps(pid: int) -> int:
+    """Of all its threads and children."""
+    own = sum(
+        int(re.findall(r"^voluntary_ctxt_switches:\s+(\d+)", path.read_text(), re.M)[0])
+        for path in pathlib.Path(f"/proc/{pid}/task").glob("*/status")
+    )
+    return own + sum(_sleeps(child) for _, child in peers.named_children(pid))
+
+
+def _wake_ups(tracer: str) -> float:
+    with _recording(tracer, live.SCHED, LARGE_KB, 1) as running:
+        before = sum(_sleeps(process.pid) for process in running.processes)
+        time.sleep(QUIET_S)
+        return (sum(_sleeps(process.pid) for process in running.processes) - before) / QUIET_S
+
+
+def compare_wake_ups(runs: int) -> None:
+    _table("Wake-ups a second with no events", ".1f", _wake_ups, runs)

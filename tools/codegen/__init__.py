@@ -1,0 +1,1 @@
+"""What the build generates: C tables from protos/, and man pages from docs/."""
