@@ -1,6 +1,7 @@
 protoc = find_program('protoc-c', 'protoc', native: true)
 generate = [python, '-B', files('../tools/codegen/generate_tables.py')]
 generator_parts = files('../tools/codegen/protofile.py')
+generator_env = {'PYTHONPATH': meson.project_source_root() / 'tools'}
 
 generated_sources = []
 generated_headers = []
@@ -45,6 +46,7 @@ foreach output, job : {
     output: output,
     command: [generate, job[0], '@OUTPUT@', '@INPUT@'],
     depend_files: generator_parts,
+    env: generator_env,
   )
 endforeach
 
@@ -52,6 +54,7 @@ generated_headers += custom_target(
   output: 'syscalls.inc',
   command: [generate, 'syscalls', '@OUTPUT@', cc.cmd_array(), get_option('c_args')],
   depend_files: generator_parts,
+  env: generator_env,
 )
 
 configure_file(

@@ -1,5 +1,5 @@
-// Fast hashes for tables. Input can be made to collide, so equal hashes do not prove equal contents:
-// use base/string_table.h where that matters.
+// Fast hashes for tables. Input can be made to collide, so equal hashes do not prove equal
+// contents: use base/string_table.h where that matters.
 #pragma once
 
 #include <stdint.h>

@@ -124,7 +124,9 @@ def test_upstreams_compressed_trace_keeps_its_scheduling_there_and_back(peers, c
     session = peers.record(
         peer_programs.with_buffer(config, 1 << 16) + " compression_type: COMPRESSION_TYPE_DEFLATE"
     )
-    peer_programs.wait_until("every page was read", lambda: replay.has_read_everything(producer.pid))
+    peer_programs.wait_until(
+        "every page was read", lambda: replay.has_read_everything(producer.pid)
+    )
     path = session.stop()
     upstreams = Trace.read(path)
     assert b"rcu_preempt" not in path.read_bytes()

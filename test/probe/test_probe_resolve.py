@@ -10,7 +10,16 @@ import subprocess
 import pytest
 
 from support import ROOT
-from support.compiled import SOURCES, addresses, build, build_id, file_offset, line_of, offsets, tool
+from support.compiled import (
+    SOURCES,
+    addresses,
+    build,
+    build_id,
+    file_offset,
+    line_of,
+    offsets,
+    tool,
+)
 from support.product import run
 
 pytestmark = pytest.mark.skipif(

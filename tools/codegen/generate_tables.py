@@ -17,7 +17,7 @@ import sys
 import zlib
 from typing import Callable, Iterable
 
-import protofile
+from codegen import protofile
 
 
 class Names:
@@ -190,7 +190,7 @@ GENERATORS: dict[str, Callable[[list[str]], list[str]]] = {
 def main(arguments: list[str]) -> None:
     if len(arguments) < 3 or arguments[0] not in GENERATORS:
         sys.exit(__doc__)
-    lines = ["// Made by tools/codegen/generate_tables.py.", *GENERATORS[arguments[0]](arguments[2:])]
+    lines = ["// Made by generate_tables.py.", *GENERATORS[arguments[0]](arguments[2:])]
     pathlib.Path(arguments[1]).write_text("\n".join(lines) + "\n")
 
 
