@@ -1,6 +1,6 @@
 protoc = find_program('protoc-c', 'protoc', native: true)
 generate = [python, '-B', files('../tools/codegen/generate_tables.py')]
-generator_parts = files('../tools/codegen/protofile.py')
+generator_parts = files('../tools/codegen/schema.py')
 generator_env = {'PYTHONPATH': meson.project_source_root() / 'tools'}
 
 generated_sources = []
@@ -16,28 +16,35 @@ foreach name : ['data_source', 'ipc', 'options', 'producer_port', 'standing', 't
   generated_headers += pair[1]
 endforeach
 
-numbered = files(
-  'consumer_port.proto',
-  'data_source.proto',
-  'journal.proto',
-  'options.proto',
-  'producer_port.proto',
-  'recorder_port.proto',
-  'relay_port.proto',
-  'service_packets.proto',
-  'trace.proto',
-  'trace_config.proto',
-)
-in_text = files(
-  'data_source.proto',
-  'options.proto',
-  'standing.proto',
-  'trace_config.proto',
-  'config_fields.tsv',
-)
+# protoc reads the .proto files, and the generator takes its descriptors.
+descriptors = {}
+foreach name, inputs : {
+  'numbered': [
+    'consumer_port.proto',
+    'data_source.proto',
+    'journal.proto',
+    'options.proto',
+    'producer_port.proto',
+    'recorder_port.proto',
+    'relay_port.proto',
+    'service_packets.proto',
+    'trace.proto',
+    'trace_config.proto',
+  ],
+  'in_text': ['data_source.proto', 'options.proto', 'standing.proto', 'trace_config.proto'],
+}
+  descriptors += {
+    name: custom_target(
+      input: inputs,
+      output: name + '.descriptors',
+      command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '-o', '@OUTPUT@', '@INPUT@'],
+    ),
+  }
+endforeach
+
 foreach output, job : {
-  'trace_numbers.h': ['numbers', numbered],
-  'schema_tables.inc': ['schema', in_text],
+  'trace_numbers.h': ['numbers', descriptors['numbered']],
+  'schema_tables.inc': ['schema', [descriptors['in_text'], 'config_fields.tsv']],
   'known_events.inc': ['events', 'ftrace_events.tsv'],
   'counters.inc': ['counters', 'counters.tsv'],
 }

@@ -7,12 +7,11 @@ import pathlib
 import zlib
 from typing import Any, Iterator, Optional
 
-from codegen import protofile
-
-from . import ROOT, wire
+from . import wire
+from .schema import Field, known_events
 from .wire import Message
 
-KNOWN = protofile.known_events(ROOT / "protos/ftrace_events.tsv")
+KNOWN = known_events()
 _BY_NUMBER = {
     number: (group, name, {field.number: field for field in fields})
     for (group, name), (number, fields) in KNOWN.items()
@@ -55,9 +54,7 @@ def _descriptors(bundle: Message) -> dict[int, tuple[str, str, wire.Fields]]:
     for entry in bundle.get("generic_event_descriptors", []):
         message = wire.decode(entry["event_descriptor"], "DescriptorProto")
         fields = {
-            field["number"]: protofile.Field(
-                field["name"], field["number"], _DESCRIBED_TYPES[field["type"]], False
-            )
+            field["number"]: Field(field["name"], field["number"], _DESCRIBED_TYPES[field["type"]])
             for field in message.get("field", [])
         }
         if max(fields, default=0) > LAST_FIELD_NUMBER:

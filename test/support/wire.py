@@ -1,29 +1,99 @@
-"""Protobuf's wire format, by the schema in protos/. It shares no code with the product."""
+"""Messages as dicts, by the schema in protos/.
+
+The protobuf library decodes. Encoding is done here, since tests also send what the schema forbids.
+"""
+import functools
 import struct
 from typing import Any, Iterator, Union
 
-from codegen import protofile
+from google.protobuf import descriptor_pb2, descriptor_pool, empty_pb2, message_factory
+from google.protobuf.unknown_fields import UnknownFieldSet
 
-from . import ROOT
+from .schema import PROTOS, Field, compile_protos, config_table
 
 Message = dict[str, Any]
-Fields = dict[int, protofile.Field]
+Fields = dict[int, Field]
+_FieldProto = descriptor_pb2.FieldDescriptorProto
 
-SCHEMA = protofile.read(*sorted(ROOT.glob("protos/*.proto")), ROOT / "protos/config_fields.tsv")
-MESSAGES: dict[str, Fields] = {
-    name: {field.number: field for field in fields} for name, fields in SCHEMA.messages.items()
-}
+
+def _load_messages() -> dict[str, Fields]:
+    """A row of the config table replaces the field of that number in a .proto file."""
+    messages: dict[str, Fields] = {}
+    for schema in compile_protos(path.name for path in PROTOS.glob("*.proto")), config_table():
+        for name, fields in schema.messages.items():
+            messages.setdefault(name, {}).update({field.number: field for field in fields})
+    return messages
+
+
+MESSAGES = _load_messages()
+
+
+def _library_type(kind: str) -> Any:
+    """Like Perfetto's importer, we do not cut an integer to its declared width, keep an enum's
+    unknown values, and take any bytes as a string. A nested message is decoded in a later step."""
+    if kind in MESSAGES or kind in ("string", "bytes"):
+        return _FieldProto.TYPE_BYTES
+    if kind in ("double", "float", "fixed32", "fixed64"):
+        return _FieldProto.Type.Value(f"TYPE_{kind.upper()}")
+    return _FieldProto.TYPE_INT64 if kind.startswith("int") else _FieldProto.TYPE_UINT64
+
+
+@functools.cache
+def _message_class(fields: tuple[Field, ...]) -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="message.proto")
+    message = file.message_type.add(name="Message")
+    for field in fields:
+        message.field.add(
+            name=f"field{field.number}",
+            number=field.number,
+            type=_library_type(field.type),
+            label=_FieldProto.LABEL_REPEATED if field.repeated else _FieldProto.LABEL_OPTIONAL,
+        )
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.MessageFactory(pool).GetPrototype(pool.FindMessageTypeByName("Message"))
+
+
+@functools.cache
+def _named_class(name: str) -> Any:
+    return _message_class(tuple(MESSAGES[name].values()))
+
+
+def _value(kind: str, value: Any) -> Any:
+    if kind in MESSAGES:
+        return decode(value, kind)
+    return value.decode("utf-8", "backslashreplace") if kind == "string" else value
+
+
+def decode(data: bytes, fields: Union[str, Fields]) -> Message:
+    """Fields that the schema lacks, or that have another wire type, are kept under "#NUMBER"."""
+    if isinstance(fields, str):
+        known, parsed = MESSAGES[fields], _named_class(fields).FromString(data)
+    else:
+        known, parsed = fields, _message_class(tuple(fields.values())).FromString(data)
+    message: Message = {}
+    for descriptor, value in parsed.ListFields():
+        field = known[descriptor.number]
+        if field.repeated:
+            message[field.name] = [_value(field.type, item) for item in value]
+        else:
+            message[field.name] = _value(field.type, value)
+    for unknown in UnknownFieldSet(parsed):
+        message[f"#{unknown.field_number}"] = unknown.data
+    return message
+
+
+def fields_of(data: bytes) -> Iterator[tuple[int, Any]]:
+    """Each field's number, with its integer or its bytes, in the order in which they stand."""
+    for field in UnknownFieldSet(empty_pb2.Empty.FromString(data)):
+        yield field.field_number, field.data
 
 
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        byte = data[at]
-        at += 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, at
-        shift += 7
+    """The integer at that offset, and the offset after it."""
+    end = 1 + next(index for index in range(at, len(data)) if data[index] < 0x80)
+    ((_, value),) = fields_of(varint(1 << 3) + data[at:end])
+    return value, end
 
 
 def varint(value: int) -> bytes:
@@ -32,66 +102,12 @@ def varint(value: int) -> bytes:
     return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
 
 
-def fields_of(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Each field's number, with its integer or its bytes."""
-    at = 0
-    while at < len(data):
-        tag, at = read_varint(data, at)
-        if tag & 7 == 0:
-            value, at = read_varint(data, at)
-            yield tag >> 3, value
-            continue
-        size, at = read_varint(data, at) if tag & 7 == 2 else ({1: 8, 5: 4}[tag & 7], at)
-        if at + size > len(data):
-            raise ValueError(f"field {tag >> 3} runs past the end of its message")
-        yield tag >> 3, data[at : at + size]
-        at += size
-
-
-def _scalar(kind: str, value: Union[int, bytes]) -> Any:
-    """Like Perfetto's importer, this does not cut a value to its declared width."""
-    if isinstance(value, int):
-        return value - (1 << 64) if kind.startswith("int") and value >> 63 else value
-    if kind == "double":
-        return struct.unpack("<d", value)[0]
-    return value.decode("utf-8", "backslashreplace") if kind == "string" else value
-
-
-def _unpack(data: bytes) -> Iterator[int]:
-    at = 0
-    while at < len(data):
-        value, at = read_varint(data, at)
-        yield value
-
-
-def decode(data: bytes, fields: Union[str, Fields]) -> Message:
-    """Fields that the schema lacks are kept under "#NUMBER"."""
-    known = MESSAGES[fields] if isinstance(fields, str) else fields
-    message: Message = {}
-    for number, value in fields_of(data):
-        field = known.get(number)
-        if field is None:
-            message[f"#{number}"] = value
-            continue
-        if field.type in MESSAGES:
-            values = [decode(value, field.type)]
-        elif field.repeated and isinstance(value, bytes) and field.type not in ("string", "bytes"):
-            values = [_scalar(field.type, item) for item in _unpack(value)]
-        else:
-            values = [_scalar(field.type, value)]
-        if field.repeated:
-            message.setdefault(field.name, []).extend(values)
-        else:
-            message[field.name] = values[0]
-    return message
-
-
 def encode(message: Message, name: str) -> bytes:
     by_name = {field.name: field for field in MESSAGES[name].values()}
     out = b""
     for key, values in message.items():
         if key.startswith("#"):  # a field that the schema lacks
-            field = protofile.Field(key, int(key[1:]), "bytes", False)
+            field = Field(key, int(key[1:]), "bytes")
         else:
             field = by_name[key]
         for value in values if field.repeated else [values]:

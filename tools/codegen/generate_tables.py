@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Turns the data in protos/ into C at build time.
 
-  generate_tables.py numbers  OUT PROTO...     a constant for every field number and enum value
-  generate_tables.py schema   OUT PROTO...     the tables that drive the text-format parser
-  generate_tables.py events   OUT TABLE        the kernel events that have a Perfetto message
-  generate_tables.py counters OUT TABLE        the keys of /proc/meminfo and /proc/vmstat
-  generate_tables.py syscalls OUT COMPILER...  the system calls of the compiler's target
+  numbers  OUT DESCRIPTORS        a constant for every field number and enum value
+  schema   OUT DESCRIPTORS TABLE  the tables that drive the text-format parser
+  events   OUT TABLE              the kernel events that have a Perfetto message
+  counters OUT TABLE              the keys of /proc/meminfo and /proc/vmstat
+  syscalls OUT COMPILER...        the system calls of the compiler's target
+
+DESCRIPTORS is a file from `protoc --descriptor_set_out`.
 
 Tables refer to names by offset, not by pointer: they need no relocation, so they stay shared and
 only the pages that are used become resident. The largest are deflated, for small boards.
@@ -17,7 +19,7 @@ import sys
 import zlib
 from typing import Callable, Iterable
 
-from codegen import protofile
+from codegen.schema import add_table, known_events, read_descriptors, rows
 
 
 class Names:
@@ -80,7 +82,7 @@ def constant(name: str) -> str:
 
 def numbers(arguments: list[str]) -> list[str]:
     """Fields are named MESSAGE_FIELD. Enum values take the name of the message around them."""
-    schema = protofile.read(*map(pathlib.Path, arguments))
+    schema = read_descriptors(pathlib.Path(arguments[0]))
     lines = ["#pragma once", "enum {"]
     for message, fields in schema.messages.items():
         lines += [
@@ -96,7 +98,8 @@ def numbers(arguments: list[str]) -> list[str]:
 
 def schema_tables(arguments: list[str]) -> list[str]:
     """Each type is followed by its members, both among the names and among the numbers."""
-    schema = protofile.read(*map(pathlib.Path, arguments))
+    schema = read_descriptors(pathlib.Path(arguments[0]))
+    add_table(schema, pathlib.Path(arguments[1]))
     index = {name: at for at, name in enumerate([*schema.messages, *schema.enums])}
     kinds: dict[str, int] = {}
     types: dict[str, list[tuple[str, int, str, bool]]] = {
@@ -125,7 +128,7 @@ def schema_tables(arguments: list[str]) -> list[str]:
 
 def events(arguments: list[str]) -> list[str]:
     """Each event is followed by its fields, both among the names and among the numbers."""
-    known = protofile.known_events(pathlib.Path(arguments[0]))
+    known = known_events(pathlib.Path(arguments[0]))
     targets: dict[str, int] = {}
     names, numbers = [], []
     for (group, event), (number, fields) in sorted(known.items()):
@@ -154,11 +157,11 @@ def numbered(variable: str, pairs: Iterable[tuple[str, object]]) -> list[str]:
 
 
 def counters(arguments: list[str]) -> list[str]:
-    rows = protofile.rows(pathlib.Path(arguments[0]))
+    keys = rows(pathlib.Path(arguments[0]))
     return [
         line
         for file in ("meminfo", "vmstat")
-        for line in numbered(f"{file}_keys", [(row[1], row[2]) for row in rows if row[0] == file])
+        for line in numbered(f"{file}_keys", [(row[1], row[2]) for row in keys if row[0] == file])
     ]
 
 
