@@ -11,6 +11,7 @@
 #include "ftrace/control/control.h"
 #include "ftrace/control/recovery.h"
 #include "ipc/address.h"
+#include "producer/source_types.h"
 
 enum {
 	MAX_MACHINE_NAME = 255
@@ -49,7 +50,7 @@ static int serve(const struct producer_options *options)
 	struct failure err;
 	if (loop_init(&loop, &err) < 0)
 		return cli_fail(&err);
-	capabilities_keep_for_producer(options->tracefs_path);
+	capabilities_keep_for_producer(options->source_settings.tracefs_path);
 	struct producer *producer = producer_create(&loop, options);
 	if (options->relay.address)
 		daemon_notify_manager(); // a boot must not wait for another machine
@@ -103,16 +104,20 @@ static int run(int argc, char **argv)
 		{ "machine-name", required_argument, NULL, MACHINE_NAME },
 		{ 0 },
 	};
-	struct producer_options options = { .on_ready = on_ready, .on_waiting = on_waiting };
+	struct producer_options options = {
+		.source_types = builtin_source_types,
+		.on_ready = on_ready,
+		.on_waiting = on_waiting,
+	};
 	bool background = false, reset = false, cleanup = false;
 	for (int option;
 	     (option = cli_next_option(&producer_command, argc, argv, "", table)) >= 0;) {
 		background |= option == BACKGROUND;
 		reset |= option == RESET;
-		options.allows_probes |= option == PROBES;
+		options.source_settings.allows_probes |= option == PROBES;
 		cleanup |= option == CLEANUP;
 		if (option == TRACEFS)
-			options.tracefs_path = optarg;
+			options.source_settings.tracefs_path = optarg;
 		if (option == RELAY)
 			options.relay.address = optarg;
 		if (option == MACHINE_NAME)
@@ -126,9 +131,11 @@ static int run(int argc, char **argv)
 		return status;
 
 	if (cleanup)
-		return tidy_tracefs(options.tracefs_path, reset) ? STATUS_DONE : STATUS_FAILED;
+		return tidy_tracefs(options.source_settings.tracefs_path, reset) ? STATUS_DONE
+										 : STATUS_FAILED;
 	if (reset)
-		tidy_tracefs(options.tracefs_path, true); // the other data sources work without it
+		tidy_tracefs(options.source_settings.tracefs_path,
+			     true); // the other data sources work without it
 	struct failure err;
 	if (background && daemon_detach(&err) < 0)
 		return cli_fail(&err);

@@ -11,6 +11,7 @@
 #include "base/loop.h"
 #include "daemon/capabilities.h"
 #include "producer/producer.h"
+#include "producer/source_types.h"
 #include "service/service.h"
 
 // Descriptors that a child keeps; -1 where it has none.
@@ -92,12 +93,15 @@ static void run_service(uv_loop_t *loop, struct job *job)
 
 static void run_producer(uv_loop_t *loop, struct job *job)
 {
-	const struct producer_options options = { .tracefs_path = job->options->tracefs_path,
-						  .allows_probes = job->options->allows_probes,
-						  .connected_fd = &job->producer_fd,
-						  .on_ready = tell_ready,
-						  .context = job };
-	capabilities_keep_for_producer(options.tracefs_path);
+	const struct producer_options options = {
+		.source_types = builtin_source_types,
+		.source_settings = { .tracefs_path = job->options->tracefs_path,
+				     .allows_probes = job->options->allows_probes },
+		.connected_fd = &job->producer_fd,
+		.on_ready = tell_ready,
+		.context = job,
+	};
+	capabilities_keep_for_producer(job->options->tracefs_path);
 	struct producer *producer = producer_create(loop, &options);
 	run_while_wanted(loop, job->lifeline);
 	producer_destroy(producer);

@@ -1,5 +1,7 @@
 sources += files(
   'producer.c',
+  'source.c',
+  'source_types.c',
   'sources.c',
   'ftrace/atrace.c',
   'ftrace/controller.c',

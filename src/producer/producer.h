@@ -1,4 +1,5 @@
-// The producer: keeps a connection to a trace service, and runs the data sources that it asks for.
+// The producer: keeps a connection to a trace service, and runs the data sources that the service
+// asks for. Nothing here fails: a connection that cannot be made is logged and tried again.
 #pragma once
 
 #include <stdbool.h>
@@ -6,27 +7,34 @@
 
 #include "base/string_list.h"
 #include "ipc/relay.h"
+#include "producer/source_settings.h"
+
+struct source_type;
 
 struct producer_options {
-	const char *tracefs_path; // NULL to look in the usual places
-	// A socket to take over, in place of connecting and reconnecting by name. May be NULL.
+	const struct source_type *const *source_types; // ends with NULL; see source_types.h
+	struct source_settings source_settings;
+
+	// A connected socket to take over, or NULL to find the service by its socket's name. With
+	// such a socket, a lost connection is not made again.
 	const int *connected_fd;
 	struct relay_options relay; // with an address, the service is on another machine
-	bool allows_probes;	    // that consumers define
-	// Called once, when a service has first seen all the data sources. May be NULL.
+
+	// Called once, the first time that a service has registered all data sources. May be NULL.
 	void (*on_ready)(void *context);
-	// Called once, when it first finds no service that it can use. May be NULL.
+	// Called once, the first time that the producer has to wait for a service. May be NULL.
 	void (*on_waiting)(void *context);
 	void *context;
 };
 
 struct producer;
 
-// What the options point to is borrowed.
+// Connects once the loop runs. The options are copied, and what they point to is borrowed.
 struct producer *producer_create(uv_loop_t *loop, const struct producer_options *options);
 
-// Ends every session: passes on what it has recorded, and puts tracefs back as it was.
+// Stops every data source, which passes on what it has recorded and puts the kernel's settings
+// back as they were.
 void producer_destroy(struct producer *producer);
 
-// Adds the names of the data sources that it offers.
+// Adds the names of the built-in data sources. It is defined beside their table, in source_types.c.
 void producer_list_sources(struct strings *names);

@@ -1,4 +1,12 @@
-// What a data source is. A new one is a file that defines a source_type, and a row in sources.c.
+// What a data source implements, and what the producer's core gives it in return.
+//
+// To add a data source, define a source_type and give it a row in source_types.c. The core calls
+// the type's functions in this order, all on the loop's thread:
+//
+//   setup --> start --> (flush | clear | observe)... --> stop
+//     |                                                   ^
+//     +---------------------------------------------------+
+//                 the session ends before it starts
 #pragma once
 
 #include <stdbool.h>
@@ -8,60 +16,86 @@
 #include "base/ftrace_metadata.h"
 #include "base/map.h"
 #include "data_source.pb-c.h"
+#include "producer/source_settings.h"
 #include "trace_numbers.h"
 #include "wire/sink.h"
 
 struct source;
+struct source_host;
 
-// What all of a producer's sources share.
-struct source_host {
-	uv_loop_t *loop;
-	struct producer_port *port; // NULL between connections
-	struct ftrace_controller *ftrace;
-	bool allows_probes;
-	struct source *first;
-	struct map cut_sessions; // those that were running when a link to another machine broke
+// A kind of state that outlives the sessions. A producer creates it once, when the producer itself
+// is created, and all sources whose types point to the same shared_state_type get that one object.
+struct shared_state_type {
+	void *(*create)(const struct source_host *host);
+	void (*destroy)(void *state); // after the last source has stopped
 };
 
-// Only `start` is required. A source that cannot work says why, in the log and in its packets.
+// Only `name` and `start` are required. No function can fail, because the protocol has no way to
+// refuse: a source that cannot work says why in the log and in its packets.
 struct source_type {
 	const char *name;
-	size_t state_size;
-	void (*describe)(struct buffer *out); // appends the fields of an FtraceDescriptor
-	void (*setup)(struct source *source); // prepare, but record nothing yet
+	size_t state_size; // of source->state
+	const struct shared_state_type *shared_state_type;
+
+	// Appends the fields of the FtraceDescriptor that the data source is registered with.
+	void (*describe)(struct buffer *out);
+	// Prepares to record, but records nothing yet.
+	void (*setup)(struct source *source);
 	void (*start)(struct source *source);
-	void (*flush)(struct source *source); // write all that has happened so far
-	void (*clear)(
-		struct source *source); // forget what was written, so that it is written again
-	// Hears what the ftrace events of the same session mentioned.
+	// Writes everything that has happened so far.
+	void (*flush)(struct source *source);
+	// Clears the incremental state: what earlier packets have described must be written again.
+	void (*clear)(struct source *source);
+	// Receives the threads, inodes and descriptors that the same session's events mention.
 	void (*observe)(struct source *source, const struct ftrace_metadata *metadata);
-	// Writes the rest, and frees what the state holds. It can come without a start.
+	// Writes the last packets, and frees what source->state points to.
 	void (*stop)(struct source *source);
 };
 
-// One data source in one session.
+// What all sources of one producer have in common. sources.c maintains it.
+struct source_host {
+	uv_loop_t *loop;
+	struct source_settings settings;
+	struct producer_port *port; // NULL between connections
+	struct source *first;	    // the sources that are set up, oldest first
+
+	const struct source_type *const *types; // ends with NULL
+	struct shared_state *shared_states;
+	size_t shared_state_count;
+	// The ids of the sessions that were running when the link to another machine last broke.
+	struct map interrupted_sessions;
+};
+
+// One data source in one session, which Perfetto calls a data source instance. The core owns it.
 struct source {
 	const struct source_type *type;
 	struct source_host *host;
 	Pb__DataSourceConfig *config;
-	struct packet_sink *sink;
-	struct buffer packet; // scratch space, empty between packets
-	void *state;	      // type->state_size bytes, zeroed at first
+	struct packet_sink *sink; // the packet side of `writer`
+	struct buffer packet;	  // scratch space, empty between packets
+	void *state;		  // type->state_size bytes, zeroed before setup
+	void *shared_state;	  // from type->shared_state_type, or NULL
 	bool started;
-	bool has_foreign_pids; // its events number processes otherwise than our /proc does
+	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
+	bool has_foreign_pids;
 
-	uint64_t id;
+	uint64_t id; // assigned by the service
 	struct trace_writer *writer;
 	struct source *next;
 };
 
-extern const struct source_type ftrace_source, process_stats_source, sys_stats_source,
-	system_info_source, inode_map_source, libraries_source;
-
-// Stamps source->packet with a time on the boot clock, and writes it. False if it was lost.
+// Adds a timestamp on the boot clock to source->packet, and writes it. False if it was lost.
 bool source_send(struct source *source, uint64_t time);
 
+// True if any source of the same session has set has_foreign_pids.
 bool source_session_has_foreign_pids(const struct source *source);
-// True if another source of this one's session wants sightings.
+
+// True if the session was already running when the link to the service's machine last broke.
+bool source_session_was_interrupted(const struct source *source);
+
+// True if a started source of the same session has an `observe` function, so that collecting
+// metadata is worth its cost.
 bool source_has_observers(const struct source *source);
-void source_share(const struct source *source, const struct ftrace_metadata *metadata);
+
+// Calls `observe` of each of those sources.
+void source_share_metadata(const struct source *source, const struct ftrace_metadata *metadata);

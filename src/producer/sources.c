@@ -7,32 +7,60 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "producer/producer.h"
+#include "ipc/producer_port.h"
 #include "wire/message.h"
-#include "wire/writer.h"
 
-static const struct source_type *const types[] = {
-	&ftrace_source,	     &process_stats_source, &sys_stats_source,
-	&system_info_source, &inode_map_source,	    &libraries_source,
+enum {
+	MAX_SOURCES = 256
 };
 
-void sources_register(struct producer_port *port)
+struct shared_state {
+	const struct shared_state_type *type;
+	void *state;
+};
+
+static void *find_shared_state(const struct source_host *host, const struct shared_state_type *type)
 {
-	FOR_EACH(type, types, ARRAY_SIZE(types)) {
-		AUTO(buffer_deinit) struct buffer descriptor = { 0 };
-		if ((*type)->describe)
-			(*type)->describe(&descriptor);
-		producer_port_register(port, (*type)->name, (*type)->clear, span_of(&descriptor));
+	FOR_EACH(shared, host->shared_states, host->shared_state_count)
+		if (shared->type == type)
+			return shared->state;
+	return NULL;
+}
+
+void sources_init(struct source_host *host, uv_loop_t *loop, const struct source_type *const *types,
+		  const struct source_settings *settings)
+{
+	*host = (struct source_host){ .loop = loop, .settings = *settings, .types = types };
+	for (size_t i = 0; types[i]; i++) {
+		const struct shared_state_type *type = types[i]->shared_state_type;
+		if (!type || find_shared_state(host, type))
+			continue;
+		const struct shared_state shared = { type, type->create(host) };
+		*APPEND(host->shared_states, host->shared_state_count) = shared;
 	}
 }
 
-void producer_list_sources(struct strings *names)
+void sources_deinit(struct source_host *host)
 {
-	FOR_EACH(type, types, ARRAY_SIZE(types))
-		strings_add(names, (*type)->name);
+	FOR_EACH(shared, host->shared_states, host->shared_state_count)
+		shared->type->destroy(shared->state);
+	free(host->shared_states);
+	map_deinit(&host->interrupted_sessions);
 }
 
-static struct source *find(const struct source_host *host, uint64_t id)
+void sources_register(const struct source_host *host)
+{
+	for (size_t i = 0; host->types[i]; i++) {
+		const struct source_type *type = host->types[i];
+		AUTO(buffer_deinit) struct buffer descriptor = { 0 };
+		if (type->describe)
+			type->describe(&descriptor);
+		bool handles_clear = type->clear != NULL;
+		producer_port_register(host->port, type->name, handles_clear, span_of(&descriptor));
+	}
+}
+
+static struct source *find_source(const struct source_host *host, uint64_t id)
 {
 	struct source *source = host->first;
 	while (source && source->id != id)
@@ -40,51 +68,54 @@ static struct source *find(const struct source_host *host, uint64_t id)
 	return source;
 }
 
-static const struct source_type *find_type(const char *name)
+static const struct source_type *find_type(const struct source_host *host, const char *name)
 {
-	FOR_EACH(type, types, ARRAY_SIZE(types))
-		if (name && text_equal((*type)->name, name))
-			return *type;
+	for (size_t i = 0; host->types[i]; i++)
+		if (text_equal(host->types[i]->name, name))
+			return host->types[i];
 	return NULL;
 }
 
 void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceConfig *config)
 {
-	if (find(host, id))
+	if (find_source(host, id))
 		return;
-	const struct source_type *type = find_type(config->name);
+	const char *name = or_empty(config->name);
+	const struct source_type *type = find_type(host, name);
 	if (!type) {
 		log_warning("the service asked for \"%s\", which this producer does not offer",
-			    config->name ? config->name : "");
+			    name);
 		return;
 	}
 	size_t count = 0;
 	struct source **end = &host->first;
 	for (; *end; end = &(*end)->next)
 		count++;
-	if (count == SOURCES_MAX) {
+	if (count == MAX_SOURCES) {
 		log_warning("%s is not set up: %d data sources are running", type->name,
-			    SOURCES_MAX);
+			    MAX_SOURCES);
 		return;
 	}
 
-	struct source *source = *end = xmalloc(sizeof(*source));
+	struct source *source = xmalloc(sizeof(*source));
 	*source = (struct source){
 		.type = type,
 		.host = host,
 		.config = message_clone(config),
 		.state = xcalloc(1, type->state_size),
+		.shared_state = find_shared_state(host, type->shared_state_type),
 		.id = id,
 		.writer = producer_port_open_writer(host->port, config),
 	};
 	source->sink = trace_writer_sink(source->writer);
+	*end = source;
 	if (type->setup)
 		type->setup(source);
 }
 
 void sources_start(struct source_host *host, uint64_t id)
 {
-	struct source *source = find(host, id);
+	struct source *source = find_source(host, id);
 	if (!source || source->started)
 		return;
 	source->started = true;
@@ -94,13 +125,13 @@ void sources_start(struct source_host *host, uint64_t id)
 void sources_flush(struct source_host *host, const uint64_t *ids, size_t count)
 {
 	FOR_EACH(id, ids, count) {
-		struct source *source = find(host, *id);
+		struct source *source = find_source(host, *id);
 		if (source && source->started && source->type->flush)
 			source->type->flush(source);
 	}
-	// Only now, since flushing one source can give another something to write.
+	// The writers come second, since flushing one source can make its observers write packets.
 	FOR_EACH(id, ids, count) {
-		struct source *source = find(host, *id);
+		struct source *source = find_source(host, *id);
 		if (source)
 			trace_writer_flush(source->writer);
 	}
@@ -108,14 +139,14 @@ void sources_flush(struct source_host *host, const uint64_t *ids, size_t count)
 
 void sources_clear(struct source_host *host, uint64_t id)
 {
-	struct source *source = find(host, id);
+	struct source *source = find_source(host, id);
 	if (source && source->started && source->type->clear)
 		source->type->clear(source);
 }
 
 void sources_stop(struct source_host *host, uint64_t id)
 {
-	struct source *source = find(host, id);
+	struct source *source = find_source(host, id);
 	if (!source)
 		return;
 	if (source->type->stop)
@@ -132,54 +163,25 @@ void sources_stop(struct source_host *host, uint64_t id)
 	free(source->state);
 	free(source);
 	if (!host->first)
-		memory_release();
+		memory_release(); // an idle producer should be small
 }
 
 void sources_stop_all(struct source_host *host)
 {
-	// Those that observe go last, to hear of the others' final events.
-	for (struct source *source = host->first, *next; source; source = next) {
-		next = source->next;
+	// Observers stop last, so that they get the metadata of the other sources' final events.
+	FOR_EACH_LINKED(source, host->first)
 		if (!source->type->observe)
 			sources_stop(host, source->id);
-	}
-	while (host->first)
-		sources_stop(host,
-			     host->first->id); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a source is unlinked before it is freed
+	FOR_EACH_LINKED(source, host->first)
+		sources_stop(host, source->id);
 }
 
-bool source_send(struct source *source, uint64_t time)
+void sources_mark_interrupted(struct source_host *host)
 {
-	wire_uint(&source->packet, TRACE_PACKET_TIMESTAMP, time);
-	return sink_send(source->sink, &source->packet);
-}
-
-static bool observes(const struct source *observer, const struct source *source)
-{
-	return observer->started && observer->type->observe &&
-	       observer->config->tracing_session_id == source->config->tracing_session_id;
-}
-
-bool source_session_has_foreign_pids(const struct source *source)
-{
-	for (const struct source *other = source->host->first; other; other = other->next)
-		if (other->has_foreign_pids &&
-		    other->config->tracing_session_id == source->config->tracing_session_id)
-			return true;
-	return false;
-}
-
-bool source_has_observers(const struct source *source)
-{
-	for (const struct source *other = source->host->first; other; other = other->next)
-		if (observes(other, source))
-			return true;
-	return false;
-}
-
-void source_share(const struct source *source, const struct ftrace_metadata *metadata)
-{
-	for (struct source *other = source->host->first; other; other = other->next)
-		if (observes(other, source))
-			other->type->observe(other, metadata);
+	if (!host->first)
+		return;
+	map_clear(&host->interrupted_sessions);
+	FOR_EACH_LINKED(source, host->first)
+		map_set(&host->interrupted_sessions, source->config->tracing_session_id, true);
 }

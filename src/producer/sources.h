@@ -1,19 +1,30 @@
-// The data sources that are running, and the service's commands to them.
+// The set of data sources that a producer is running, and the service's commands to them.
 #pragma once
 
-#include "ipc/producer_port.h"
 #include "producer/source.h"
 
-enum {
-	SOURCES_MAX = 256
-};
+// Creates the shared state of each type. `types` ends with NULL, and is borrowed. The host must not
+// move afterwards.
+void sources_init(struct source_host *host, uv_loop_t *loop, const struct source_type *const *types,
+		  const struct source_settings *settings);
+// All sources must have been stopped.
+void sources_deinit(struct source_host *host);
 
-void sources_register(struct producer_port *port);
+// Registers every type with the service at host->port.
+void sources_register(const struct source_host *host);
 
-// Commands for an id that is not running are ignored.
+// Creates a source with a copy of the config, unless the id is in use. An unknown name, or one
+// source too many, is logged and ignored.
 void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceConfig *config);
+
+// These ignore an id that is not set up.
 void sources_start(struct source_host *host, uint64_t id);
 void sources_flush(struct source_host *host, const uint64_t *ids, size_t count);
 void sources_clear(struct source_host *host, uint64_t id);
-void sources_stop(struct source_host *host, uint64_t id);
+void sources_stop(struct source_host *host, uint64_t id); // also destroys the source
+
 void sources_stop_all(struct source_host *host);
+
+// Remembers the sessions that are running for source_session_was_interrupted. If there are none,
+// the sessions of an earlier interruption stay remembered.
+void sources_mark_interrupted(struct source_host *host);

@@ -1,5 +1,4 @@
-// linux.ftrace: the life of one session.
-#include "producer/ftrace/session_timeline.h"
+#include "producer/ftrace/ftrace_source.h"
 
 #include <inttypes.h>
 
@@ -8,6 +7,7 @@
 #include "config/options.h"
 #include "ftrace/control/dynamic_events.h"
 #include "ipc/trace_writer.h"
+#include "producer/ftrace/session_timeline.h"
 #include "wire/message.h"
 
 static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
@@ -24,7 +24,7 @@ static void after_pass(struct subscriber *subscriber)
 	trace_writer_publish(session->source->writer);
 	if (!session->metadata.count)
 		return;
-	source_share(session->source, &session->metadata);
+	source_share_metadata(session->source, &session->metadata);
 	ftrace_metadata_clear(&session->metadata);
 }
 
@@ -117,7 +117,7 @@ static void setup(struct source *source)
 						   .after_pass = after_pass,
 						   .on_pages = on_pages };
 	session->source = source;
-	session->controller = source->host->ftrace;
+	session->controller = source->shared_state;
 	session->config =
 		source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
 
@@ -134,7 +134,7 @@ static void setup(struct source *source)
 		strings_add(&session->report.failures,
 			    "process names from /proc (the producer is inside a pid namespace, and "
 			    "the kernel's events have the host's pids)");
-	if (map_get(&source->host->cut_sessions, source->config->tracing_session_id))
+	if (source_session_was_interrupted(source))
 		strings_add(&session->report.failures,
 			    "an unbroken recording (the link to this machine broke, and its events "
 			    "from then until now are lost)");
@@ -258,10 +258,26 @@ static void stop(struct source *source)
 	free(session->print_rules);
 }
 
+static void *create_controller(const struct source_host *host)
+{
+	return ftrace_controller_create(host->loop, host->settings.tracefs_path);
+}
+
+static void destroy_controller(void *controller)
+{
+	ftrace_controller_destroy(controller);
+}
+
+static const struct shared_state_type controller_type = {
+	.create = create_controller,
+	.destroy = destroy_controller,
+};
+
 // Nothing outlasts a read pass, so there is no incremental state to clear.
 const struct source_type ftrace_source = {
 	.name = "linux.ftrace",
 	.state_size = sizeof(struct ftrace_session),
+	.shared_state_type = &controller_type,
 	.describe = atrace_describe,
 	.setup = setup,
 	.start = start,
@@ -269,10 +285,10 @@ const struct source_type ftrace_source = {
 	.stop = stop,
 };
 
-// The same, with `libraries` and `own_instance` set.
 const struct source_type libraries_source = {
 	.name = "traceferry.libraries",
 	.state_size = sizeof(struct ftrace_session),
+	.shared_state_type = &controller_type,
 	.setup = setup,
 	.start = start,
 	.flush = flush,

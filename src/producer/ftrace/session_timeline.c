@@ -112,7 +112,7 @@ static void gather_probes(struct ftrace_session *session, Pb__Probes *probes)
 	const Pb__Options *options = session->options;
 	struct failure err;
 	if ((options->n_probe || options->n_resolved_probe || options->n_saved_probes) &&
-	    !session->source->host->allows_probes) {
+	    !session->source->host->settings.allows_probes) {
 		strings_add(&session->report.failures,
 			    "probe definitions (they read other processes' memory, so the producer "
 			    "takes them only with --allow-probes)");
@@ -312,7 +312,7 @@ void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last)
 	if (is_last && own->libraries)
 		libraries_finish(own->libraries);
 	if (own->tracks.threads.count)
-		source_share(session->source, &own->tracks.threads);
+		source_share_metadata(session->source, &own->tracks.threads);
 }
 
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats)

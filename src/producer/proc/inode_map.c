@@ -1,5 +1,5 @@
-// linux.inode_file_map: finds the paths of the inodes that the session's events mention. No system
-// call does that, so it searches the file systems, a little at a time.
+#include "producer/proc/inode_map.h"
+
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -8,7 +8,6 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "producer/proc/file_walk.h"
-#include "producer/source.h"
 #include "wire/writer.h"
 
 enum {

@@ -1,4 +1,5 @@
-// linux.process_stats: when to look at which process.
+#include "producer/proc/process_stats.h"
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -6,7 +7,6 @@
 #include "base/loop.h"
 #include "producer/proc/process_counters.h"
 #include "producer/proc/process_tree.h"
-#include "producer/source.h"
 #include "wire/writer.h"
 
 enum {

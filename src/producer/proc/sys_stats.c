@@ -1,11 +1,11 @@
-// linux.sys_stats: polls each family of counters at its own period.
+#include "producer/proc/sys_stats.h"
+
 #include <stddef.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "producer/proc/sys_readers.h"
-#include "producer/source.h"
 #include "wire/writer.h"
 
 enum {

@@ -1,4 +1,5 @@
-// linux.system_info: describes the CPUs, and on request the interrupts, once.
+#include "producer/proc/system_info.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,7 +8,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "producer/source.h"
 #include "wire/writer.h"
 
 #define CPU_FOLDER "/sys/devices/system/cpu/cpu%" PRIu32

@@ -1,0 +1,10 @@
+// The data sources that record through tracefs. Both types share one ftrace controller.
+#pragma once
+
+#include "producer/source.h"
+
+// linux.ftrace: kernel events, and whatever traceferry's own options add to them.
+extern const struct source_type ftrace_source;
+
+// traceferry.libraries: linux.ftrace with the options `libraries` and `own_instance` set.
+extern const struct source_type libraries_source;

@@ -1,0 +1,47 @@
+#include "producer/source.h"
+
+#include "wire/writer.h"
+
+bool source_send(struct source *source, uint64_t time)
+{
+	wire_uint(&source->packet, TRACE_PACKET_TIMESTAMP, time);
+	return sink_send(source->sink, &source->packet);
+}
+
+static bool in_same_session(const struct source *a, const struct source *b)
+{
+	return a->config->tracing_session_id == b->config->tracing_session_id;
+}
+
+bool source_session_has_foreign_pids(const struct source *source)
+{
+	FOR_EACH_LINKED(other, source->host->first)
+		if (other->has_foreign_pids && in_same_session(other, source))
+			return true;
+	return false;
+}
+
+bool source_session_was_interrupted(const struct source *source)
+{
+	return map_get(&source->host->interrupted_sessions, source->config->tracing_session_id);
+}
+
+static bool observes(const struct source *observer, const struct source *source)
+{
+	return observer->started && observer->type->observe && in_same_session(observer, source);
+}
+
+bool source_has_observers(const struct source *source)
+{
+	FOR_EACH_LINKED(other, source->host->first)
+		if (observes(other, source))
+			return true;
+	return false;
+}
+
+void source_share_metadata(const struct source *source, const struct ftrace_metadata *metadata)
+{
+	FOR_EACH_LINKED(other, source->host->first)
+		if (observes(other, source))
+			other->type->observe(other, metadata);
+}

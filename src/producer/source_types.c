@@ -1,0 +1,24 @@
+#include "producer/source_types.h"
+
+#include "producer/ftrace/ftrace_source.h"
+#include "producer/proc/inode_map.h"
+#include "producer/proc/process_stats.h"
+#include "producer/proc/sys_stats.h"
+#include "producer/proc/system_info.h"
+#include "producer/producer.h"
+
+const struct source_type *const builtin_source_types[] = {
+	&ftrace_source,	       // linux.ftrace
+	&process_stats_source, // linux.process_stats
+	&sys_stats_source,     // linux.sys_stats
+	&system_info_source,   // linux.system_info
+	&inode_map_source,     // linux.inode_file_map
+	&libraries_source,     // traceferry.libraries
+	NULL,
+};
+
+void producer_list_sources(struct strings *names)
+{
+	for (size_t i = 0; builtin_source_types[i]; i++)
+		strings_add(names, builtin_source_types[i]->name);
+}
