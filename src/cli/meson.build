@@ -11,7 +11,6 @@ cli_sources = files(
   'record.c',
   'record_config.c',
   'service.c',
-  'service_standing.c',
   'snapshot.c',
   'status.c',
   'table.c',

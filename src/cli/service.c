@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "base/users.h"
 #include "cli/cli.h"
-#include "cli/service_standing.h"
 #include "config/trace_config.h"
 #include "daemon/capabilities.h"
 #include "daemon/daemon.h"
+#include "daemon/standing_process.h"
 #include "ipc/address.h"
 
 static int run_alone(const struct service_options *options)

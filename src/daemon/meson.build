@@ -3,4 +3,5 @@ sources += files(
   'daemon.c',
   'helper.c',
   'sockets.c',
+  'standing_process.c',
 )

@@ -1,4 +1,4 @@
-#include "cli/service_standing.h"
+#include "daemon/standing_process.h"
 
 #include "base/cleanup.h"
 #include "base/loop.h"
