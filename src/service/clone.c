@@ -66,7 +66,7 @@ static void copy_buffers(struct session *clone, struct session *original, struct
 	}
 }
 
-static void note_cause(struct session *clone, struct span request)
+static void add_clone_trigger_packet(struct session *clone, struct span request)
 {
 	struct span name = wire_get_bytes(request, REQUEST(CLONE_TRIGGER_NAME));
 	if (!name.size || trace_config_builtins(&clone->config)->disable_trace_config)
@@ -79,8 +79,9 @@ static void note_cause(struct session *clone, struct span request)
 		  wire_get_uint(request, REQUEST(CLONE_TRIGGER_TRUSTED_PRODUCER_UID)));
 	wire_uint(&trigger, TRIGGER_STOP_DELAY_MS,
 		  wire_get_uint(request, REQUEST(CLONE_TRIGGER_DELAY_MS)));
-	notes_add(clone, NOTE_LASTING, TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER, span_of(&trigger),
-		  wire_get_uint(request, REQUEST(CLONE_TRIGGER_BOOT_TIME_NS)));
+	service_packets_add(clone, SERVICE_PACKET_LASTING, TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER,
+			    span_of(&trigger),
+			    wire_get_uint(request, REQUEST(CLONE_TRIGGER_BOOT_TIME_NS)));
 }
 
 static int make_clone(struct consumer_link *consumer, struct session *original, bool was_flushed,
@@ -112,10 +113,11 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 
 	struct span request = span_of(&consumer->clone_request->message);
 	copy_buffers(clone, original, request);
-	notes_copy(&clone->notes, &original->notes, original->file);
-	note_cause(clone, request);
-	notes_add_clocks(clone);
-	notes_add_event(clone, NOTE_LASTING, TRACING_SERVICE_EVENT_TRACING_DISABLED);
+	service_packets_copy(&clone->service_packets, &original->service_packets, original->file);
+	add_clone_trigger_packet(clone, request);
+	service_packets_add_clocks(clone);
+	service_packets_add_event(clone, SERVICE_PACKET_LASTING,
+				  TRACING_SERVICE_EVENT_TRACING_DISABLED);
 	if (wire_get_uint(request, REQUEST(IS_HELD)))
 		held_clone_create(clone);
 	return 0;

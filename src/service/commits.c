@@ -32,7 +32,7 @@ static void store(struct producer_link *producer, uint64_t buffer_id,
 		.now_ms = uv_now(producer->service->loop),
 	};
 	trace_buffer_write(buffer->data, &chunk);
-	notes_refresh_clocks(buffer->session);
+	service_packets_refresh_clocks(buffer->session);
 	session_file_notice_write(buffer);
 }
 

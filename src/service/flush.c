@@ -49,7 +49,8 @@ static void on_timer(void *context)
 	session->flushes_failed += flush->awaited.count > 0;
 	session->flushes_succeeded += flush->awaited.count == 0;
 	commits_scrape_session(session);
-	notes_add_event(session, NOTE_FLUSH, TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_FLUSHED);
+	service_packets_add_event(session, SERVICE_PACKET_FLUSH,
+				  TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_FLUSHED);
 	conclude(flush, true);
 }
 
@@ -98,7 +99,8 @@ bool flush_start(struct session *session, struct flush_request request)
 				 .request = request,
 				 .timer = loop_timer_create(service->loop, on_timer, flush) };
 	session->flushes_requested++;
-	notes_add_event(session, NOTE_FLUSH, TRACING_SERVICE_EVENT_FLUSH_STARTED);
+	service_packets_add_event(session, SERVICE_PACKET_FLUSH,
+				  TRACING_SERVICE_EVENT_FLUSH_STARTED);
 	FOR_EACH_LINKED(producer, service->producers) {
 		if (commands_flush(producer, session, can_flush, flush->id, request.flags)) {
 			map_set(&flush->awaited, producer->id, true);

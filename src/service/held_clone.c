@@ -3,17 +3,17 @@
 #include "base/cleanup.h"
 
 struct held_clone {
-	struct notes notes;
+	struct service_packets service_packets;
 	uint64_t invalid_packets;
 	struct trace_buffer *buffers[]; // as many as the session has
 };
 
 void held_clone_create(struct session *clone)
 {
-	notes_remove(&clone->notes, NOTE_TRIGGER);
+	service_packets_remove(&clone->service_packets, SERVICE_PACKET_TRIGGER);
 	struct held_clone *held = clone->held =
 		xcalloc(1, sizeof(*held) + clone->buffer_count * sizeof(void *));
-	notes_copy(&held->notes, &clone->notes, false);
+	service_packets_copy(&held->service_packets, &clone->service_packets, false);
 	held->invalid_packets = clone->invalid_packets;
 	for (size_t i = 0; i < clone->buffer_count; i++)
 		held->buffers[i] = trace_buffer_clone(clone->buffers[i].data, 0);
@@ -24,7 +24,7 @@ void held_clone_destroy(struct session *session)
 	AUTO_FREE struct held_clone *held = TAKE_PTR(session->held);
 	if (!held)
 		return;
-	notes_deinit(&held->notes);
+	service_packets_deinit(&held->service_packets);
 	for (size_t i = 0; i < session->buffer_count; i++)
 		trace_buffer_destroy(held->buffers[i]);
 }
@@ -32,9 +32,9 @@ void held_clone_destroy(struct session *session)
 void held_clone_rewind(struct session *clone, uint64_t keep_percent)
 {
 	struct held_clone *held = clone->held;
-	notes_deinit(&clone->notes);
-	clone->notes = (struct notes){ 0 };
-	notes_copy(&clone->notes, &held->notes, false);
+	service_packets_deinit(&clone->service_packets);
+	clone->service_packets = (struct service_packets){ 0 };
+	service_packets_copy(&clone->service_packets, &held->service_packets, false);
 	clone->invalid_packets = held->invalid_packets;
 
 	struct trace_buffer *fullest = NULL;

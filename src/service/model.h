@@ -125,7 +125,7 @@ struct session {
 	struct pending_trigger *pending_triggers;
 	bool was_triggered;
 	struct session_file *file; // NULL unless the service writes the trace
-	struct notes notes;
+	struct service_packets service_packets;
 	struct held_clone *held; // NULL unless it is a clone that can be read again
 
 	uint64_t invalid_packets, flushes_requested, flushes_succeeded, flushes_failed;

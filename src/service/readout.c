@@ -47,7 +47,7 @@ static void begin(struct readout *readout, struct session *session, struct packe
 		.sink = session->config.deflate ? &readout->deflate.sink : sink,
 	};
 	deflate_sink_init(&readout->deflate, sink);
-	notes_write_before(session, readout->sink);
+	service_packets_write_before(session, readout->sink);
 	FOR_EACH(buffer, session->buffers, session->buffer_count)
 		trace_buffer_begin_read(buffer->data, readout->is_final,
 					uv_now(session->service->loop));
@@ -68,7 +68,7 @@ bool readout_step(struct readout *readout, struct session *session, struct packe
 
 	bool is_over = readout->buffer == session->buffer_count;
 	if (is_over)
-		notes_write_after(session, readout->sink, readout->is_final);
+		service_packets_write_after(session, readout->sink, readout->is_final);
 	deflate_sink_flush(&readout->deflate);
 	if (is_over)
 		readout_deinit(readout);

@@ -13,45 +13,48 @@ enum {
 	INTERVAL_MS = 10000,
 };
 
-struct note {
-	enum note_kind kind;
+struct service_packet {
+	enum service_packet_kind kind;
 	bool written;
-	struct buffer packet;
+	struct buffer bytes;
 };
 
-void notes_deinit(struct notes *notes)
+void service_packets_deinit(struct service_packets *packets)
 {
-	FOR_EACH(note, notes->items, notes->count)
-		buffer_deinit(&note->packet);
-	free(notes->items);
+	FOR_EACH(packet, packets->items, packets->count)
+		buffer_deinit(&packet->bytes);
+	free(packets->items);
 }
 
-static void remove_note(struct notes *notes, size_t at)
+static void remove_packet(struct service_packets *packets, size_t at)
 {
-	buffer_deinit(&notes->items[at].packet);
-	memmove(notes->items + at, notes->items + at + 1,
-		(--notes->count - at) * sizeof(struct note));
+	buffer_deinit(&packets->items[at].bytes);
+	memmove(packets->items + at, packets->items + at + 1,
+		(--packets->count - at) * sizeof(struct service_packet));
 }
 
-void notes_remove(struct notes *notes, enum note_kind kind)
+void service_packets_remove(struct service_packets *packets, enum service_packet_kind kind)
 {
-	for (size_t at = notes->count; at--;)
-		if (notes->items[at].kind == kind)
-			remove_note(notes, at);
+	for (size_t at = packets->count; at--;)
+		if (packets->items[at].kind == kind)
+			remove_packet(packets, at);
 }
 
-void notes_copy(struct notes *to, struct notes *from, bool only_unwritten)
+void service_packets_copy(struct service_packets *to, struct service_packets *from,
+			  bool only_unwritten)
 {
 	to->clocks_ms = from->clocks_ms;
 	to->wrote_opening = only_unwritten && from->wrote_opening;
 	for (size_t i = 0; i < from->count; i++) {
-		const struct note *note = &from->items[i];
-		struct note *copy = APPEND(to->items, to->count);
-		*copy = (struct note){ note->kind, only_unwritten && note->written, { 0 } };
-		buffer_append(&copy->packet, note->packet.data, note->packet.size);
+		const struct service_packet *packet = &from->items[i];
+		struct service_packet *copy = APPEND(to->items, to->count);
+		*copy = (struct service_packet){ packet->kind,
+						 only_unwritten && packet->written,
+						 { 0 } };
+		buffer_append(&copy->bytes, packet->bytes.data, packet->bytes.size);
 	}
 	if (!only_unwritten)
-		notes_remove(from, NOTE_TRIGGER);
+		service_packets_remove(from, SERVICE_PACKET_TRIGGER);
 }
 
 // A time of 0 is left out.
@@ -72,33 +75,35 @@ static void write_now(struct packet_sink *sink, uint32_t field, struct span mess
 	sink_send(sink, &packet);
 }
 
-void notes_add(struct session *session, enum note_kind kind, uint32_t field, struct span message,
-	       uint64_t boot_ns)
+void service_packets_add(struct session *session, enum service_packet_kind kind, uint32_t field,
+			 struct span message, uint64_t boot_ns)
 {
-	struct notes *notes = &session->notes;
-	for (size_t at = notes->count, newer = 0; at--;)
-		if (notes->items[at].kind == kind && ++newer == MAX_OF_A_KIND)
-			remove_note(notes, at);
-	struct note *note = APPEND(notes->items, notes->count);
-	note->kind = kind;
-	compose(&note->packet, field, message, boot_ns);
+	struct service_packets *packets = &session->service_packets;
+	for (size_t at = packets->count, newer = 0; at--;)
+		if (packets->items[at].kind == kind && ++newer == MAX_OF_A_KIND)
+			remove_packet(packets, at);
+	struct service_packet *packet = APPEND(packets->items, packets->count);
+	packet->kind = kind;
+	compose(&packet->bytes, field, message, boot_ns);
 }
 
-void notes_add_event(struct session *session, enum note_kind kind, uint32_t event)
+void service_packets_add_event(struct session *session, enum service_packet_kind kind,
+			       uint32_t event)
 {
 	if (trace_config_builtins(&session->config)->disable_service_events)
 		return;
 	AUTO(buffer_deinit) struct buffer message = { 0 };
 	wire_uint(&message, event, true);
-	notes_add(session, kind, TRACE_PACKET_SERVICE_EVENT, span_of(&message), clock_boot_ns());
+	service_packets_add(session, kind, TRACE_PACKET_SERVICE_EVENT, span_of(&message),
+			    clock_boot_ns());
 }
 
-void notes_add_clocks(struct session *session)
+void service_packets_add_clocks(struct session *session)
 {
 	const Pb__TraceConfig__BuiltinDataSource *builtins =
 		trace_config_builtins(&session->config);
-	bool is_first = !session->notes.clocks_ms;
-	session->notes.clocks_ms = uv_now(session->service->loop);
+	bool is_first = !session->service_packets.clocks_ms;
+	session->service_packets.clocks_ms = uv_now(session->service->loop);
 	if (builtins->disable_clock_snapshotting)
 		return;
 
@@ -107,17 +112,17 @@ void notes_add_clocks(struct session *session)
 	wire_uint(&message, CLOCK_SNAPSHOT_PRIMARY_TRACE_CLOCK,
 		  builtins->primary_trace_clock ? (uint64_t)builtins->primary_trace_clock
 						: BUILTIN_CLOCK_BOOTTIME);
-	notes_add(session, is_first ? NOTE_LASTING : NOTE_CLOCKS, TRACE_PACKET_CLOCK_SNAPSHOT,
-		  span_of(&message), 0);
+	service_packets_add(session, is_first ? SERVICE_PACKET_LASTING : SERVICE_PACKET_CLOCKS,
+			    TRACE_PACKET_CLOCK_SNAPSHOT, span_of(&message), 0);
 }
 
-void notes_refresh_clocks(struct session *session)
+void service_packets_refresh_clocks(struct session *session)
 {
 	uint32_t interval_ms = trace_config_builtins(&session->config)->snapshot_interval_ms;
 	if (session->state == SESSION_STARTED &&
-	    uv_now(session->service->loop) - session->notes.clocks_ms >=
+	    uv_now(session->service->loop) - session->service_packets.clocks_ms >=
 		    (interval_ms ? interval_ms : INTERVAL_MS))
-		notes_add_clocks(session);
+		service_packets_add_clocks(session);
 }
 
 static bool is_due(const struct session *session, uint64_t *last_ms)
@@ -147,30 +152,30 @@ static void write_opening(const struct session *session, struct packet_sink *sin
 		write_now(sink, TRACE_PACKET_SYSTEM_INFO, span_of(&message), 0);
 }
 
-void notes_write_before(struct session *session, struct packet_sink *sink)
+void service_packets_write_before(struct session *session, struct packet_sink *sink)
 {
 	static const uint8_t marker[] = { 0x82, 0x47, 0x7a, 0x76, 0xb2, 0x8d, 0x42, 0xba,
 					  0x81, 0xdc, 0x33, 0x32, 0x6d, 0x57, 0xa0, 0x79 };
-	struct notes *notes = &session->notes;
-	notes_refresh_clocks(session);
-	if (!notes->wrote_opening)
+	struct service_packets *packets = &session->service_packets;
+	service_packets_refresh_clocks(session);
+	if (!packets->wrote_opening)
 		write_opening(session, sink);
-	notes->wrote_opening = true;
-	if (is_due(session, &notes->marker_ms))
+	packets->wrote_opening = true;
+	if (is_due(session, &packets->marker_ms))
 		write_now(sink, TRACE_PACKET_SYNCHRONIZATION_MARKER,
 			  (struct span){ marker, sizeof(marker) }, 0);
 
-	for (size_t i = 0; i < notes->count; i++) {
-		struct note *note = &notes->items[i];
-		if (!note->written)
-			sink_write(sink, span_of(&note->packet));
-		note->written = true;
-		if (note->kind != NOTE_LASTING) // those are for a later clone
-			remove_note(notes, i--);
+	for (size_t i = 0; i < packets->count; i++) {
+		struct service_packet *packet = &packets->items[i];
+		if (!packet->written)
+			sink_write(sink, span_of(&packet->bytes));
+		packet->written = true;
+		if (packet->kind != SERVICE_PACKET_LASTING) // those are for a later clone
+			remove_packet(packets, i--);
 	}
 }
 
-void notes_write_after(struct session *session, struct packet_sink *sink, bool is_final)
+void service_packets_write_after(struct session *session, struct packet_sink *sink, bool is_final)
 {
 	// The importer takes this to mean that all data up to the flushes noted so far has been
 	// read. So a flush that ended during the pass is noted only at the start of the next.
@@ -179,7 +184,7 @@ void notes_write_after(struct session *session, struct packet_sink *sink, bool i
 	if (!trace_config_builtins(&session->config)->disable_service_events)
 		write_now(sink, TRACE_PACKET_SERVICE_EVENT, span_of(&message), clock_boot_ns());
 
-	if (is_due(session, &session->notes.stats_ms) || is_final) {
+	if (is_due(session, &session->service_packets.stats_ms) || is_final) {
 		message.size = 0;
 		query_write_stats(session, &message);
 		write_now(sink, TRACE_PACKET_TRACE_STATS, span_of(&message), 0);

@@ -58,8 +58,9 @@ static void on_stopped(void *context)
 	commits_scrape_session(session);
 	triggers_tell_due(session);
 	session->state = SESSION_ENDED;
-	notes_add_clocks(session);
-	notes_add_event(session, NOTE_LASTING, TRACING_SERVICE_EVENT_TRACING_DISABLED);
+	service_packets_add_clocks(session);
+	service_packets_add_event(session, SERVICE_PACKET_LASTING,
+				  TRACING_SERVICE_EVENT_TRACING_DISABLED);
 	if (session->file)
 		session_file_finish(session);
 	else
@@ -90,8 +91,8 @@ void session_notice_instances(struct session *session)
 		notice_stopped(session);
 	if (session->state == SESSION_STARTED && !session->all_started && has_started(session)) {
 		session->all_started = true;
-		notes_add_event(session, NOTE_LASTING,
-				TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_STARTED);
+		service_packets_add_event(session, SERVICE_PACKET_LASTING,
+					  TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_STARTED);
 		events_tell_all_started(session);
 	}
 }
@@ -163,8 +164,9 @@ void session_start(struct session *session)
 	session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
 	session->start_ms = uv_now(session->service->loop);
 	// Before any command: the importer drops ftrace events from before this.
-	notes_add_clocks(session);
-	notes_add_event(session, NOTE_LASTING, TRACING_SERVICE_EVENT_TRACING_STARTED);
+	service_packets_add_clocks(session);
+	service_packets_add_event(session, SERVICE_PACKET_LASTING,
+				  TRACING_SERVICE_EVENT_TRACING_STARTED);
 
 	timer_stop(session->end_timer);
 	if (session->duration_ms)
@@ -309,7 +311,7 @@ void session_destroy(struct session *session, const char *error)
 	loop_timer_destroy(session->stop_timer);
 	loop_timer_destroy(session->flush_timer);
 	loop_timer_destroy(session->clear_timer);
-	notes_deinit(&session->notes);
+	service_packets_deinit(&session->service_packets);
 	trace_config_deinit(&session->config);
 	if (session->new_filters)
 		trace_config_deinit(session->new_filters);

@@ -118,8 +118,8 @@ static void plan_clone(struct session *session, const trigger_rule *rule,
 	timer_start(pending->timer, rule->stop_delay_ms);
 }
 
-static void note_trigger(struct session *session, const trigger_rule *rule,
-			 const struct producer_link *producer)
+static void add_trigger_packet(struct session *session, const trigger_rule *rule,
+			       const struct producer_link *producer)
 {
 	if (trace_config_builtins(&session->config)->disable_trace_config)
 		return;
@@ -128,13 +128,14 @@ static void note_trigger(struct session *session, const trigger_rule *rule,
 	wire_string(&message, TRIGGER_PRODUCER_NAME, producer->name);
 	wire_int(&message, TRIGGER_TRUSTED_PRODUCER_UID, (int32_t)producer->peer->uid);
 	wire_uint(&message, TRIGGER_STOP_DELAY_MS, rule->stop_delay_ms);
-	notes_add(session, NOTE_TRIGGER, TRACE_PACKET_TRIGGER, span_of(&message), clock_boot_ns());
+	service_packets_add(session, SERVICE_PACKET_TRIGGER, TRACE_PACKET_TRIGGER,
+			    span_of(&message), clock_boot_ns());
 }
 
 static void obey(struct session *session, const trigger_rule *rule,
 		 const struct producer_link *producer)
 {
-	note_trigger(session, rule, producer);
+	add_trigger_packet(session, rule, producer);
 	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT) {
 		plan_clone(session, rule, producer);
 	} else if (session->was_triggered) {
