@@ -76,9 +76,9 @@ static void write_config(const struct instance *instance, struct buffer *out)
 		0,
 	};
 	const struct session *session = instance->session;
-	wire_copy_except(out, instance->source->config, ours);
+	wire_copy_except(out, instance->entry->config, ours);
 	wire_uint(out, DATA_SOURCE_CONFIG_TARGET_BUFFER,
-		  session->buffers[instance->source->buffer].id);
+		  session->buffers[instance->entry->buffer].id);
 	// Never a trigger's: a producer compares the config of the start with that of the setup.
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACE_DURATION_MS, session->config.message->duration_ms);
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACING_SESSION_ID, session->id);

@@ -7,11 +7,11 @@
 #include "wire/reader.h"
 
 enum {
-	MAX_OFFERS = 1024, // of one producer
+	MAX_DATA_SOURCES = 1024, // of one producer
 	MAX_NAME = 256,
 	MAX_DESCRIPTOR = 127 << 10,
 	MAX_BYTES_PER_USER = 16 << 20,
-	OFFER_OVERHEAD = 128,
+	DESCRIPTOR_OVERHEAD = 128,
 };
 
 static int check_size(const struct producer_link *producer, struct span descriptor, size_t replaced,
@@ -23,27 +23,29 @@ static int check_size(const struct producer_link *producer, struct span descript
 			      MAX_DESCRIPTOR >> 10);
 	size_t total = descriptor.size;
 	FOR_EACH_LINKED(other, producer->service->producers)
-		total += other->peer->uid == producer->peer->uid ? other->offer_bytes : 0;
+		total += other->peer->uid == producer->peer->uid ? other->descriptor_bytes : 0;
 	if (total - replaced > MAX_BYTES_PER_USER)
 		return refuse(err, "one user's descriptors may take %d MiB",
 			      MAX_BYTES_PER_USER >> 20);
 	return 0;
 }
 
-static struct offer *find_by_id(const struct producer_link *producer, struct span descriptor)
+static struct registered_data_source *find_by_id(const struct producer_link *producer,
+						 struct span descriptor)
 {
 	uint64_t id = wire_get_uint(descriptor, DATA_SOURCE_DESCRIPTOR_ID);
-	FOR_EACH_LINKED(offer, producer->offers)
-		if (id && offer->id == id)
-			return offer;
+	FOR_EACH_LINKED(data_source, producer->data_sources)
+		if (id && data_source->id == id)
+			return data_source;
 	return NULL;
 }
 
-static void describe(struct producer_link *producer, struct offer *offer, struct span descriptor)
+static void describe(struct producer_link *producer, struct registered_data_source *data_source,
+		     struct span descriptor)
 {
-	producer->offer_bytes += descriptor.size - offer->descriptor.size;
-	buffer_deinit(&offer->descriptor);
-	buffer_append(&offer->descriptor, descriptor.data, descriptor.size);
+	producer->descriptor_bytes += descriptor.size - data_source->descriptor.size;
+	buffer_deinit(&data_source->descriptor);
+	buffer_append(&data_source->descriptor, descriptor.data, descriptor.size);
 }
 
 // Perfetto's prefix for what the kernel reports, and ours.
@@ -52,7 +54,8 @@ static bool gives_kernel_data(const char *name)
 	return text_after(name, "linux.") || text_after(name, "traceferry.");
 }
 
-int offers_add(struct producer_link *producer, struct span descriptor, struct failure *err)
+int data_sources_register(struct producer_link *producer, struct span descriptor,
+			  struct failure *err)
 {
 	AUTO_FREE char *name = wire_get_string(descriptor, DATA_SOURCE_DESCRIPTOR_NAME);
 	if (!*name || strlen(name) > MAX_NAME)
@@ -62,51 +65,52 @@ int offers_add(struct producer_link *producer, struct span descriptor, struct fa
 			      "%s is taken only from root and the service's own user, unless the "
 			      "service has --trust-user %u",
 			      name, (unsigned)producer->peer->uid);
-	if (producer->offer_count == MAX_OFFERS)
-		return refuse(err, "a producer may have %d", MAX_OFFERS);
+	if (producer->data_source_count == MAX_DATA_SOURCES)
+		return refuse(err, "a producer may have %d", MAX_DATA_SOURCES);
 	if (find_by_id(producer, descriptor))
 		return refuse(err, "its id is in use");
 	if (check_size(producer, descriptor, 0, err) < 0)
 		return -EINVAL;
 
-	struct offer **end = &producer->offers;
+	struct registered_data_source **end = &producer->data_sources;
 	while (*end)
 		end = &(*end)->next;
-	struct offer *offer = *end = xmalloc(sizeof(*offer));
-	*offer = (struct offer){ .name = TAKE_PTR(name),
-				 .id = wire_get_uint(descriptor, DATA_SOURCE_DESCRIPTOR_ID) };
-	describe(producer, offer, descriptor);
-	producer->offer_bytes += OFFER_OVERHEAD;
-	producer->offer_count++;
-	producer->service->offers_seen++;
+	struct registered_data_source *data_source = *end = xmalloc(sizeof(*data_source));
+	*data_source = (struct registered_data_source){
+		.name = TAKE_PTR(name), .id = wire_get_uint(descriptor, DATA_SOURCE_DESCRIPTOR_ID)
+	};
+	describe(producer, data_source, descriptor);
+	producer->descriptor_bytes += DESCRIPTOR_OVERHEAD;
+	producer->data_source_count++;
+	producer->service->data_sources_seen++;
 	FOR_EACH_LINKED(session, producer->service->sessions)
-		instances_match(session, producer, offer);
+		instances_match(session, producer, data_source);
 	return 0;
 }
 
-int offers_update(struct producer_link *producer, struct span descriptor, struct failure *err)
+int data_sources_update(struct producer_link *producer, struct span descriptor, struct failure *err)
 {
 	AUTO_FREE char *name = wire_get_string(descriptor, DATA_SOURCE_DESCRIPTOR_NAME);
-	struct offer *offer = find_by_id(producer, descriptor);
-	if (!offer || !text_equal(offer->name, name))
+	struct registered_data_source *data_source = find_by_id(producer, descriptor);
+	if (!data_source || !text_equal(data_source->name, name))
 		return refuse(err, "none of that name and id is registered");
-	if (check_size(producer, descriptor, offer->descriptor.size, err) < 0)
+	if (check_size(producer, descriptor, data_source->descriptor.size, err) < 0)
 		return -EINVAL;
-	describe(producer, offer, descriptor);
+	describe(producer, data_source, descriptor);
 	return 0;
 }
 
-void offers_remove(struct producer_link *producer, const char *name)
+void data_sources_unregister(struct producer_link *producer, const char *name)
 {
-	FOR_EACH_LINKED(offer, producer->offers) {
-		if (name && !text_equal(offer->name, name))
+	FOR_EACH_LINKED(data_source, producer->data_sources) {
+		if (name && !text_equal(data_source->name, name))
 			continue;
-		instances_withdraw(producer->service, offer);
-		UNLINK(producer->offers, offer);
-		producer->offer_bytes -= offer->descriptor.size + OFFER_OVERHEAD;
-		producer->offer_count--;
-		buffer_deinit(&offer->descriptor);
-		free(offer->name);
-		free(offer);
+		instances_withdraw(producer->service, data_source);
+		UNLINK(producer->data_sources, data_source);
+		producer->descriptor_bytes -= data_source->descriptor.size + DESCRIPTOR_OVERHEAD;
+		producer->data_source_count--;
+		buffer_deinit(&data_source->descriptor);
+		free(data_source->name);
+		free(data_source);
 	}
 }

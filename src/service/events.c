@@ -29,7 +29,7 @@ void events_tell_instance(const struct instance *instance)
 	size_t begun = wire_begin(&events, OBSERVABLE_EVENTS_INSTANCE_STATE_CHANGES);
 #define FIELD(name) OBSERVABLE_EVENTS_DATA_SOURCE_INSTANCE_STATE_##name
 	wire_string(&events, FIELD(CHANGE_PRODUCER_NAME), instance->producer->name);
-	wire_string(&events, FIELD(CHANGE_DATA_SOURCE_NAME), instance->offer->name);
+	wire_string(&events, FIELD(CHANGE_DATA_SOURCE_NAME), instance->data_source->name);
 	wire_uint(&events, FIELD(CHANGE_STATE),
 		  instance->state == INSTANCE_STARTED ? FIELD(STARTED) : FIELD(STOPPED));
 #undef FIELD

@@ -22,7 +22,7 @@ bool instance_is_running(const struct instance *instance)
 
 bool instance_promises(const struct instance *instance, uint32_t field)
 {
-	return wire_get_uint(span_of(&instance->offer->descriptor), field);
+	return wire_get_uint(span_of(&instance->data_source->descriptor), field);
 }
 
 bool instances_all_are(const struct session *session, enum instance_state state)
@@ -65,29 +65,29 @@ static void stop(struct instance *instance)
 				    : INSTANCE_STOPPED);
 }
 
-static void add(struct session *session, struct producer_link *producer, const struct offer *offer,
-		const struct source_entry *source)
+static void add(struct session *session, struct producer_link *producer,
+		const struct registered_data_source *data_source, const struct source_entry *entry)
 {
 	size_t count = 0;
 	struct instance **end = &session->instances;
 	for (; *end; end = &(*end)->next) {
-		if ((*end)->offer == offer && (*end)->source == source)
+		if ((*end)->data_source == data_source && (*end)->entry == entry)
 			return;
 		count += (*end)->producer == producer;
 	}
 	struct failure err;
 	if ((count == MAX_INSTANCES ? refuse(&err, "it has %d in this session", MAX_INSTANCES)
 				    : commands_give_memory(producer, session, &err)) < 0) {
-		log_peer_warning("%s of \"%s\" is not set up: %s", offer->name, producer->name,
-				 err.message);
+		log_peer_warning("%s of \"%s\" is not set up: %s", data_source->name,
+				 producer->name, err.message);
 		return;
 	}
 	struct instance *instance = *end = xmalloc(sizeof(*instance));
 	*instance = (struct instance){ .id = ++session->service->last_instance_id,
 				       .session = session,
 				       .producer = producer,
-				       .offer = offer,
-				       .source = source };
+				       .data_source = data_source,
+				       .entry = entry };
 	struct session_buffer *buffer = &session->buffers[source->buffer];
 	map_set(&producer->buffers, buffer->id, (uintptr_t)buffer);
 	commands_setup(instance);
@@ -97,20 +97,21 @@ static void add(struct session *session, struct producer_link *producer, const s
 }
 
 void instances_match(struct session *session, struct producer_link *producer,
-		     const struct offer *only)
+		     const struct registered_data_source *only)
 {
 	if (session->state > SESSION_STARTED || !producer->commands.is_open ||
 	    (session->service->lockdown && producer->peer->uid != geteuid()))
 		return;
 	for (size_t i = 0; i < session->config.source_count; i++) {
-		const struct source_entry *source = &session->config.sources[i];
+		const struct source_entry *entry = &session->config.sources[i];
 		const struct source_entry *filter =
-			session->new_filters ? &session->new_filters->sources[i] : source;
-		for (const struct offer *offer = only ? only : producer->offers; offer;
-		     offer = only ? NULL : offer->next)
-			if (text_equal(offer->name, source->name) &&
+			session->new_filters ? &session->new_filters->sources[i] : entry;
+		for (const struct registered_data_source *data_source =
+			     only ? only : producer->data_sources;
+		     data_source; data_source = only ? NULL : data_source->next)
+			if (text_equal(data_source->name, entry->name) &&
 			    source_entry_wants(filter, producer->name))
-				add(session, producer, offer, source);
+				add(session, producer, data_source, entry);
 	}
 }
 
@@ -144,11 +145,11 @@ void instances_clear_state(struct session *session)
 		commands_clear(producer, session, can_clear);
 }
 
-void instances_withdraw(struct service *service, const struct offer *offer)
+void instances_withdraw(struct service *service, const struct registered_data_source *data_source)
 {
 	FOR_EACH_LINKED(session, service->sessions) {
 		FOR_EACH_LINKED(instance, session->instances) {
-			if (instance->offer != offer)
+			if (instance->data_source != data_source)
 				continue;
 			stop(instance);
 			if (instance->state != INSTANCE_STOPPED)

@@ -5,14 +5,14 @@
 
 // Sets up what is missing, and starts it if the session has started. With `only`, that offer alone.
 void instances_match(struct session *session, struct producer_link *producer,
-		     const struct offer *only);
+		     const struct registered_data_source *only);
 void instances_match_all(struct session *session);
 
 void instances_start(struct session *session);
 void instances_stop(struct session *session);
 void instances_clear_state(struct session *session);
 // Stops and forgets those of an offer that is going away, in every session.
-void instances_withdraw(struct service *service, const struct offer *offer);
+void instances_withdraw(struct service *service, const struct registered_data_source *data_source);
 void instances_free(struct session *session);
 
 // The producer's word that an instance has started or stopped.

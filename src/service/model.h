@@ -23,15 +23,15 @@ struct service {
 	uint64_t last_session_id, last_instance_id, last_flush_id;
 	uint32_t last_producer_id;
 	uint16_t last_buffer_id; // producers keep 16 bits of it
-	uint64_t offers_seen, chunks_discarded, patches_discarded;
+	uint64_t data_sources_seen, chunks_discarded, patches_discarded;
 };
 
 // A data source that a producer has registered.
-struct offer {
+struct registered_data_source {
 	char *name;
 	uint64_t id; // 0 for none
 	struct buffer descriptor;
-	struct offer *next;
+	struct registered_data_source *next;
 };
 
 struct producer_link {
@@ -43,8 +43,8 @@ struct producer_link {
 	bool wants_scraping;
 	bool sends_chunks; // in its calls, for want of shared memory
 	struct pending_reply commands;
-	struct offer *offers;
-	size_t offer_count, offer_bytes;
+	struct registered_data_source *data_sources;
+	size_t data_source_count, descriptor_bytes;
 
 	struct smb smb;
 	uint64_t size_hint, page_size_hint;
@@ -79,8 +79,8 @@ struct instance {
 	uint64_t id;
 	struct session *session;
 	struct producer_link *producer;
-	const struct offer *offer;
-	const struct source_entry *source;
+	const struct registered_data_source *data_source;
+	const struct source_entry *entry;
 	enum instance_state state;
 	struct instance *next;
 };

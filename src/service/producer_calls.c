@@ -78,9 +78,9 @@ static void initialize_connection(void *state, struct span arguments,
 	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 
-static void change_offers(struct producer_link *producer, struct span arguments,
-			  struct pending_reply pending_reply,
-			  int (*change)(struct producer_link *, struct span, struct failure *))
+static void change_data_source(struct producer_link *producer, struct span arguments,
+			       struct pending_reply pending_reply,
+			       int (*change)(struct producer_link *, struct span, struct failure *))
 {
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	struct failure err;
@@ -101,13 +101,13 @@ static void change_offers(struct producer_link *producer, struct span arguments,
 static void register_data_source(void *state, struct span arguments,
 				 struct pending_reply pending_reply)
 {
-	change_offers(state, arguments, pending_reply, offers_add);
+	change_data_source(state, arguments, pending_reply, data_sources_register);
 }
 
 static void update_data_source(void *state, struct span arguments,
 			       struct pending_reply pending_reply)
 {
-	change_offers(state, arguments, pending_reply, offers_update);
+	change_data_source(state, arguments, pending_reply, data_sources_update);
 }
 
 static void unregister_data_source(void *state, struct span arguments,
@@ -115,7 +115,7 @@ static void unregister_data_source(void *state, struct span arguments,
 {
 	AUTO_FREE char *name =
 		wire_get_string(arguments, UNREGISTER_DATA_SOURCE_REQUEST_DATA_SOURCE_NAME);
-	offers_remove(state, name);
+	data_sources_unregister(state, name);
 	admit(state, pending_reply);
 }
 
@@ -239,7 +239,7 @@ static void on_disconnect(void *state)
 	struct producer_link *producer = state;
 	commits_scrape_producer(producer);
 	producer->commands.is_open = false;
-	offers_remove(producer, NULL);
+	data_sources_unregister(producer, NULL);
 	flush_acknowledge(producer, UINT64_MAX);
 	FOR_EACH(slot, producer->buffers.slots, producer->buffers.capacity)
 		if (slot->value)

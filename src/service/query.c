@@ -34,10 +34,10 @@ static void write_buffer_stats(const struct buffer_stats *stats, struct buffer *
 void query_write_stats(const struct session *session, struct buffer *out)
 {
 	const struct service *service = session->service;
-	size_t producers = 0, offers = 0, sessions = 0, buffers = 0;
+	size_t producers = 0, data_sources = 0, sessions = 0, buffers = 0;
 	FOR_EACH_LINKED(producer, service->producers) {
 		producers++;
-		offers += producer->offer_count;
+		data_sources += producer->data_source_count;
 	}
 	FOR_EACH_LINKED(other, service->sessions) {
 		sessions++;
@@ -47,8 +47,8 @@ void query_write_stats(const struct session *session, struct buffer *out)
 		write_buffer_stats(trace_buffer_stats(buffer->data), out);
 	wire_uint(out, TRACE_STATS_PRODUCERS_CONNECTED, producers);
 	wire_uint(out, TRACE_STATS_PRODUCERS_SEEN, service->last_producer_id);
-	wire_uint(out, TRACE_STATS_DATA_SOURCES_REGISTERED, offers);
-	wire_uint(out, TRACE_STATS_DATA_SOURCES_SEEN, service->offers_seen);
+	wire_uint(out, TRACE_STATS_DATA_SOURCES_REGISTERED, data_sources);
+	wire_uint(out, TRACE_STATS_DATA_SOURCES_SEEN, service->data_sources_seen);
 	wire_uint(out, TRACE_STATS_TRACING_SESSIONS, sessions);
 	wire_uint(out, TRACE_STATS_TOTAL_BUFFERS, buffers);
 	wire_uint(out, TRACE_STATS_CHUNKS_DISCARDED, service->chunks_discarded);
@@ -96,9 +96,9 @@ static void add_producer(struct state_stream *stream, const struct producer_link
 	wire_string(item, TRACING_SERVICE_STATE_PRODUCER_SDK_VERSION, producer->sdk_version);
 	add_item(stream, TRACING_SERVICE_STATE_PRODUCERS);
 
-	FOR_EACH_LINKED(offer, producer->offers) {
+	FOR_EACH_LINKED(data_source, producer->data_sources) {
 		wire_span(item, TRACING_SERVICE_STATE_DATA_SOURCE_DS_DESCRIPTOR,
-			  span_of(&offer->descriptor));
+			  span_of(&data_source->descriptor));
 		wire_uint(item, TRACING_SERVICE_STATE_DATA_SOURCE_PRODUCER_ID, producer->id);
 		add_item(stream, TRACING_SERVICE_STATE_DATA_SOURCES);
 	}
@@ -143,10 +143,10 @@ void query_send_state(struct consumer_link *consumer, struct pending_reply pendi
 		      bool sessions_only)
 {
 	struct state_stream stream = { .peer = consumer->peer, .pending_reply = pending_reply };
-	size_t offered = 0, count = 0, started = 0;
+	size_t descriptor_bytes = 0, count = 0, started = 0;
 	FOR_EACH_LINKED(producer, consumer->service->producers)
-		offered += producer->offer_bytes;
-	channel_allow_burst(consumer->peer->channel, offered + CHANNEL_MAX_BACKLOG);
+		descriptor_bytes += producer->descriptor_bytes;
+	channel_allow_burst(consumer->peer->channel, descriptor_bytes + CHANNEL_MAX_BACKLOG);
 
 	FOR_EACH_LINKED(producer, consumer->service->producers)
 		if (producer->name && !sessions_only)

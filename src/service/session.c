@@ -53,7 +53,7 @@ static void on_stopped(void *context)
 	FOR_EACH_LINKED(instance, session->instances)
 		if (instance->state != INSTANCE_STOPPED)
 			log_peer_warning("%s of \"%s\" (pid %d) did not stop in time",
-					 instance->offer->name, instance->producer->name,
+					 instance->data_source->name, instance->producer->name,
 					 (int)instance->producer->peer->pid);
 	commits_scrape_session(session);
 	triggers_tell_due(session);
