@@ -134,7 +134,7 @@ static void on_flushed(const struct flush_result *result)
 	else if (consumer->session->file)
 		session_file_finish(consumer->session);
 	else
-		session_conclude(consumer->session);
+		session_complete(consumer->session);
 	clone_cancel(consumer);
 }
 

@@ -45,8 +45,8 @@ static void enable_tracing(void *state, struct span arguments, struct pending_re
 	if (wire_get_uint(arguments, ENABLE_TRACING_REQUEST_ATTACH_NOTIFICATION_ONLY)) {
 		peer_refuse(consumer->peer, &consumer->ending);
 		consumer->ending = pending_reply;
-		if (consumer->session && consumer->session->is_concluded)
-			session_conclude(consumer->session);
+		if (consumer->session && consumer->session->is_complete)
+			session_complete(consumer->session);
 	} else if (consumer->session || consumer->clone_request) {
 		refuse_session(consumer, pending_reply, "this connection has a session already");
 	} else if (session_enable(consumer,
@@ -165,8 +165,8 @@ static void detach(void *state, struct span arguments, struct pending_reply pend
 	bool can = session && session->state != SESSION_CLONED && !find_detached(consumer, key);
 	if (can)
 		session_detach(session, TAKE_PTR(key));
-	if (can && session->is_concluded)
-		session_conclude(session);
+	if (can && session->is_complete)
+		session_complete(session);
 	answer(consumer, pending_reply, can);
 }
 

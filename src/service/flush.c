@@ -24,7 +24,7 @@ struct flush {
 	struct flush *next;
 };
 
-static void conclude(struct flush *flush, bool session_lives)
+static void complete(struct flush *flush, bool session_lives)
 {
 	struct flush_request request = flush->request;
 	struct flush_result result = { flush->session, session_lives,
@@ -51,7 +51,7 @@ static void on_timer(void *context)
 	commits_scrape_session(session);
 	service_packets_add_event(session, SERVICE_PACKET_FLUSH,
 				  TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_FLUSHED);
-	conclude(flush, true);
+	complete(flush, true);
 }
 
 static bool can_flush(const struct instance *instance)
@@ -136,5 +136,5 @@ void flush_forget(struct service *service, const void *context)
 void flush_abort_all(struct session *session)
 {
 	FOR_EACH_LINKED(flush, session->flushes)
-		conclude(flush, false);
+		complete(flush, false);
 }

@@ -111,7 +111,7 @@ struct session {
 
 	enum session_state state;
 	bool all_started;
-	bool is_concluded; // it has ended, and its file is complete
+	bool is_complete; // it has ended, and its file is complete
 	uint32_t duration_ms;
 	uint64_t start_realtime_ns, start_ms, stop_ms;
 	struct timer *end_timer, *stop_timer, *flush_timer, *clear_timer;

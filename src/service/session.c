@@ -36,9 +36,9 @@ static void answer_ending(struct consumer_link *consumer, const char *error)
 	peer_reply(consumer->peer, &consumer->ending, span_of(&reply));
 }
 
-void session_conclude(struct session *session)
+void session_complete(struct session *session)
 {
-	session->is_concluded = true;
+	session->is_complete = true;
 	if (!session->consumer)
 		session_destroy(session, NULL);
 	else if (session->state == SESSION_CLONED)
@@ -64,7 +64,7 @@ static void on_stopped(void *context)
 	if (session->file)
 		session_file_finish(session);
 	else
-		session_conclude(session);
+		session_complete(session);
 }
 
 static void notice_stopped(struct session *session)
@@ -282,7 +282,7 @@ void session_detach(struct session *session, char *key)
 void session_abandon(struct session *session)
 {
 	session_detach(session, NULL);
-	if (session->file && !session->is_concluded)
+	if (session->file && !session->is_complete)
 		session_finish_after(session, 0);
 	else
 		session_destroy(session, NULL);

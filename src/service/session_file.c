@@ -18,7 +18,7 @@ enum {
 	MIN_PERIOD_MS = 100,
 	FLUSH_PERIOD_MS = 5000,
 	COPY_SIZE = 256 << 10,
-	PIPE_PATIENCE_MS = 30000,
+	STALL_TIMEOUT_MS = 30000,
 };
 
 struct session_file {
@@ -27,7 +27,7 @@ struct session_file {
 	struct watch *watch; // for a pipe or a socket
 	struct file_sink sink;
 	struct readout readout;
-	struct timer *period_timer, *step_timer, *patience_timer;
+	struct timer *period_timer, *step_timer, *stall_timer;
 	bool is_draining, is_done;
 	uint64_t flushed_ms;
 	// What a clone has yet to take from its original's file.
@@ -77,7 +77,7 @@ static void stop_writing(struct session_file *file)
 				 session->error.message);
 	}
 	if (session->state == SESSION_ENDED || session->state == SESSION_CLONED)
-		session_conclude(session);
+		session_complete(session);
 	else
 		session_stop(session);
 }
@@ -91,9 +91,9 @@ static bool push(struct session_file *file)
 	if (file->watch)
 		watch_set(file->watch, is_waiting ? UV_WRITABLE : 0);
 	if (!is_waiting)
-		timer_stop(file->patience_timer);
+		timer_stop(file->stall_timer);
 	else if (file->sink.pending.size != before || file->session->state >= SESSION_ENDED)
-		timer_start(file->patience_timer, PIPE_PATIENCE_MS);
+		timer_start(file->stall_timer, STALL_TIMEOUT_MS);
 	return !is_waiting;
 }
 
@@ -124,7 +124,7 @@ static void on_writable(void *context, int events)
 }
 
 // While the session runs, a slow reader only makes its buffers overflow.
-static void on_patience_over(void *context)
+static void on_stall_timeout(void *context)
 {
 	struct session_file *file = context;
 	if (file->session->state < SESSION_ENDED)
@@ -183,7 +183,7 @@ static struct session_file *attach(struct session *session, int fd)
 		.old_flags = fcntl(fd, F_GETFL),
 		.period_timer = loop_timer_create(loop, on_period, file),
 		.step_timer = loop_timer_create(loop, step, file),
-		.patience_timer = loop_timer_create(loop, on_patience_over, file),
+		.stall_timer = loop_timer_create(loop, on_stall_timeout, file),
 		.copy_fd = -1,
 	};
 	file->watch = watch_create(loop, fd, on_writable, file); // which makes it non-blocking
@@ -242,7 +242,7 @@ void session_file_close(struct session *session)
 	file_sink_deinit(&file->sink);
 	loop_timer_destroy(file->period_timer);
 	loop_timer_destroy(file->step_timer);
-	loop_timer_destroy(file->patience_timer);
+	loop_timer_destroy(file->stall_timer);
 	watch_destroy(file->watch);
 	fcntl(file->fd, F_SETFL, file->old_flags); // the consumer shares them
 	close_fd(&file->fd);
@@ -268,7 +268,7 @@ void session_file_notice_write(const struct session_buffer *buffer)
 void session_file_finish(struct session *session)
 {
 	if (session->file && session->file->is_done)
-		session_conclude(session);
+		session_complete(session);
 	else if (session->file)
 		drain(session->file);
 }

@@ -14,7 +14,7 @@ void session_file_close(struct session *session);
 void session_file_start(struct session *session);
 // Drains before the period is over, if this buffer would not last until then.
 void session_file_notice_write(const struct session_buffer *buffer);
-// Writes the rest of a session that has ended, then calls session_conclude.
+// Writes the rest of a session that has ended, then calls session_complete.
 void session_file_finish(struct session *session);
 // Writes what it can without waiting for anyone.
 void session_file_write_last(struct session *session);
