@@ -17,22 +17,22 @@
 
 enum {
 	SERVICE_ID = 1,
-	STRANGER_MAX_BACKLOG = 512 << 10,
+	UNTRUSTED_MAX_BACKLOG = 512 << 10,
 	ACCEPT_RETRY_MS = 100
 };
 
-struct door {
+struct server_listener {
 	struct listener listener;
 	struct watch *watch;
 	struct server *server;
-	struct door *next;
+	struct server_listener *next;
 };
 
 struct server {
 	uv_loop_t *loop;
 	const struct port *port;
 	void *context;
-	struct door *doors;
+	struct server_listener *listeners;
 	struct timer *retry_timer;
 	struct peer *peers;
 };
@@ -186,15 +186,15 @@ static gid_t identify(struct peer *peer, int fd)
 
 static int check_room(const struct server *server, const struct peer *peer, struct failure *err)
 {
-	size_t all = 0, strangers = 0, same_user = 0;
+	size_t all = 0, untrusted = 0, same_user = 0;
 	for (const struct peer *other = server->peers; other; other = other->next) {
 		all++;
-		strangers += !peer_is_trusted(other);
+		untrusted += !peer_is_trusted(other);
 		same_user += other->uid == peer->uid;
 	}
 	// A quarter is kept for our own user, whom others must not be able to lock out.
 	size_t most = server->port->max_peers;
-	if (all >= most || (!peer_is_trusted(peer) && strangers >= most - most / 4))
+	if (all >= most || (!peer_is_trusted(peer) && untrusted >= most - most / 4))
 		return refuse(err, "the limit of %zu connections is reached", most);
 	if (!peer_is_trusted(peer) && same_user >= server->port->max_peers_per_user)
 		return refuse(err, "the limit of %zu connections for one user is reached",
@@ -202,7 +202,7 @@ static int check_room(const struct server *server, const struct peer *peer, stru
 	return 0;
 }
 
-static void admit(struct server *server, int fd, const struct listener *listener)
+static void accept_peer(struct server *server, int fd, const struct listener *listener)
 {
 	AUTO_FREE struct peer *peer = xmalloc(sizeof(*peer));
 	*peer = (struct peer){ .server = server, .next = server->peers };
@@ -224,39 +224,41 @@ static void admit(struct server *server, int fd, const struct listener *listener
 		return;
 	}
 	if (!peer_is_trusted(peer))
-		channel_limit_backlog(peer->channel, STRANGER_MAX_BACKLOG);
+		channel_limit_backlog(peer->channel, UNTRUSTED_MAX_BACKLOG);
 	peer->state = server->port->on_connect(server->context, peer);
 	server->peers = TAKE_PTR(peer);
 }
 
-static void on_knock(void *context, int events)
+static void on_acceptable(void *context, int events)
 {
 	(void)events;
-	struct door *door = context;
-	int fd = accept4(door->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct server_listener *entry = context;
+	int fd = accept4(entry->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (fd >= 0) {
-		admit(door->server, fd, &door->listener);
+		accept_peer(entry->server, fd, &entry->listener);
 	} else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
 		log_peer_warning("cannot accept a connection: %s", strerror(errno));
-		watch_set(door->watch, 0); // it stays readable
-		timer_start(door->server->retry_timer, ACCEPT_RETRY_MS);
+		watch_set(entry->watch, 0); // it stays readable
+		timer_start(entry->server->retry_timer, ACCEPT_RETRY_MS);
 	}
 }
 
-static void open_doors(void *context)
+static void start_accepting(void *context)
 {
-	for (struct door *door = ((struct server *)context)->doors; door; door = door->next)
-		if (door->watch)
-			watch_set(door->watch, UV_READABLE);
+	for (struct server_listener *entry = ((struct server *)context)->listeners; entry;
+	     entry = entry->next)
+		if (entry->watch)
+			watch_set(entry->watch, UV_READABLE);
 }
 
 struct server *server_create(uv_loop_t *loop, const struct port *port, void *context)
 {
 	struct server *server = xmalloc(sizeof(*server));
-	*server = (struct server){ .loop = loop,
-				   .port = port,
-				   .context = context,
-				   .retry_timer = loop_timer_create(loop, open_doors, server) };
+	*server =
+		(struct server){ .loop = loop,
+				 .port = port,
+				 .context = context,
+				 .retry_timer = loop_timer_create(loop, start_accepting, server) };
 	return server;
 }
 
@@ -264,10 +266,10 @@ void server_destroy(struct server *server)
 {
 	if (!server)
 		return;
-	FOR_EACH_LINKED(door, server->doors) {
-		watch_destroy(door->watch);
-		listener_close(&door->listener);
-		free(door);
+	FOR_EACH_LINKED(entry, server->listeners) {
+		watch_destroy(entry->watch);
+		listener_close(&entry->listener);
+		free(entry);
 	}
 	FOR_EACH_LINKED(peer, server->peers)
 		drop_peer(peer);
@@ -277,15 +279,17 @@ void server_destroy(struct server *server)
 
 void server_listen(struct server *server, struct listener *listener)
 {
-	struct door *door = xmalloc(sizeof(*door));
-	*door = (struct door){ *listener, watch_create(server->loop, listener->fd, on_knock, door),
-			       server, server->doors };
+	struct server_listener *entry = xmalloc(sizeof(*entry));
+	*entry = (struct server_listener){
+		*listener, watch_create(server->loop, listener->fd, on_acceptable, entry), server,
+		server->listeners
+	};
 	*listener = (struct listener){ .fd = -1 };
-	server->doors = door;
-	open_doors(server);
+	server->listeners = entry;
+	start_accepting(server);
 }
 
 void server_adopt(struct server *server, int connected_fd)
 {
-	admit(server, connected_fd, NULL);
+	accept_peer(server, connected_fd, NULL);
 }
