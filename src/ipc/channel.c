@@ -25,8 +25,8 @@ struct channel {
 	struct buffer in, out;
 	size_t sent; // of `out`
 	size_t max_backlog, burst;
-	bool had_backlog;  // and on_drained is owed, although a later send may have emptied it
-	bool peer_is_deaf; // what it sent before it left still counts
+	bool had_backlog; // and on_drained is owed, although a later send may have emptied it
+	bool cannot_send; // what it sent before it left still counts
 	const char *closed_reason;
 };
 
@@ -73,7 +73,7 @@ static void send_backlog(struct channel *channel)
 		channel->sent += (size_t)sent;
 		close_fd(&channel->outgoing_fd);
 	} else if (errno != EAGAIN && errno != EINTR) {
-		channel->peer_is_deaf = true;
+		channel->cannot_send = true;
 		channel->sent = channel->out.size;
 		shutdown(channel->fd, SHUT_RD); // so that reading ends after what has arrived
 	}
@@ -213,7 +213,7 @@ void channel_send(struct channel *channel, const Pb__IPCFrame *frame, int fd)
 		channel_abort(channel, "the peer has stopped reading");
 	if (fd >= 0 && (channel->outgoing_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		channel_abort(channel, "there are no descriptors left");
-	if (channel->closed_reason || channel->peer_is_deaf)
+	if (channel->closed_reason || channel->cannot_send)
 		return;
 
 	uint8_t *start = buffer_reserve(&channel->out, LENGTH_SIZE + size);
@@ -250,5 +250,5 @@ bool channel_pause(struct channel *channel, long microseconds)
 		return false;
 	if (channel->out.size)
 		send_backlog(channel);
-	return !channel->closed_reason && !channel->peer_is_deaf;
+	return !channel->closed_reason && !channel->cannot_send;
 }

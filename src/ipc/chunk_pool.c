@@ -16,7 +16,7 @@ enum {
 	MAX_MOVES = 64,
 	// Any burst would make all the memory resident. So writers keep to its start, until the
 	// service has been late once.
-	FIRST_REACH = 3 * COMMIT_BYTES,
+	FIRST_USABLE_SIZE = 3 * COMMIT_BYTES,
 	LATE_MS = 10,
 	// Past this, private chunks stay where they are, so a slow link fills the pool.
 	MAX_BACKLOG = 512 << 10,
@@ -32,7 +32,7 @@ struct submitted {
 
 struct chunk_pool {
 	struct smb smb;
-	size_t reach;
+	size_t usable_size;
 	bool is_private;
 	bool gave_up; // a wait has run out, and no chunk has come free since
 	struct client *client;
@@ -93,7 +93,7 @@ struct chunk_pool *chunk_pool_create(uv_loop_t *loop, struct client *client, str
 	struct chunk_pool *pool = xmalloc(sizeof(*pool));
 	*pool = (struct chunk_pool){
 		.smb = smb,
-		.reach = is_private ? SIZE_MAX : FIRST_REACH,
+		.usable_size = is_private ? SIZE_MAX : FIRST_USABLE_SIZE,
 		.is_private = is_private,
 		.client = client,
 		.timer = loop_timer_create(loop, on_timer, pool),
@@ -114,7 +114,7 @@ void chunk_pool_destroy(struct chunk_pool *pool)
 
 bool chunk_pool_try(struct chunk_pool *pool, struct smb_chunk *chunk)
 {
-	if (!smb_acquire(&pool->smb, pool->reach, chunk))
+	if (!smb_acquire(&pool->smb, pool->usable_size, chunk))
 		return false;
 	pool->gave_up = false;
 	return true;
@@ -122,7 +122,7 @@ bool chunk_pool_try(struct chunk_pool *pool, struct smb_chunk *chunk)
 
 bool chunk_pool_try_all(struct chunk_pool *pool, struct smb_chunk *chunk)
 {
-	pool->reach = SIZE_MAX;
+	pool->usable_size = SIZE_MAX;
 	return chunk_pool_try(pool, chunk);
 }
 

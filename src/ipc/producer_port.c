@@ -12,8 +12,8 @@ enum {
 	SIZE_HINT = 2 << 20,
 	PAGE_SIZE_HINT = 32 << 10,
 	PRIVATE_SIZE = 1 << 20,
-	PARTING_PAUSES = 100,
-	PARTING_PAUSE_US = 10000,
+	CLOSE_PAUSES = 100,
+	CLOSE_PAUSE_US = 10000,
 };
 
 struct producer_port {
@@ -22,7 +22,7 @@ struct producer_port {
 	const char *name;
 	struct client *client;
 	struct trace_writers writers;
-	bool service_is_remote;
+	bool emulates_shmem;
 	struct failure cause; // of an abort
 };
 
@@ -37,14 +37,14 @@ static void set_up_memory(struct producer_port *port, size_t page_size)
 	if (port->writers.pool)
 		return;
 	struct smb smb;
-	int result = port->service_is_remote
+	int result = port->emulates_shmem
 			     ? smb_allocate(&smb, PRIVATE_SIZE, page_size, &port->cause)
 			     : smb_map(&smb, fd, page_size, &port->cause);
 	if (result < 0)
 		abort_port(port, port->cause.message);
 	else
 		port->writers.pool =
-			chunk_pool_create(port->loop, port->client, smb, port->service_is_remote);
+			chunk_pool_create(port->loop, port->client, smb, port->emulates_shmem);
 }
 
 static void set_up(struct producer_port *port, uint64_t id, ProtobufCBinaryData bytes)
@@ -88,7 +88,7 @@ static void flush(struct producer_port *port, const Pb__GetAsyncCommandResponse_
 	client_call(port->client, "CommitData", &request, NULL);
 }
 
-static void obey(struct producer_port *port, const Pb__GetAsyncCommandResponse *command)
+static void run_command(struct producer_port *port, const Pb__GetAsyncCommandResponse *command)
 {
 	const Pb__GetAsyncCommandResponse__SetupDataSource *setup = command->setup_data_source;
 	const Pb__GetAsyncCommandResponse__ClearIncrementalState *clear =
@@ -118,7 +118,7 @@ static void on_command(void *context, const struct reply *reply)
 	if (!command)
 		abort_port(port, "the service sent a malformed command");
 	else if (reply->success)
-		obey(port, command);
+		run_command(port, command);
 	if (!reply->success || !reply->has_more)
 		abort_port(port, "the service ended the stream of commands");
 }
@@ -132,7 +132,7 @@ static void on_initialized(void *context, const struct reply *reply)
 	if (!reply->success || !response)
 		abort_port(port, "the service refused the connection");
 	else
-		port->service_is_remote = response->use_shmem_emulation;
+		port->emulates_shmem = response->use_shmem_emulation;
 }
 
 static void on_synced(void *context, const struct reply *reply)
@@ -189,8 +189,8 @@ void producer_port_destroy(struct producer_port *port)
 	if (!port)
 		return;
 	struct channel *channel = client_channel(port->client);
-	for (int i = 0; i < PARTING_PAUSES && channel_backlog(channel); i++)
-		if (!channel_pause(channel, PARTING_PAUSE_US))
+	for (int i = 0; i < CLOSE_PAUSES && channel_backlog(channel); i++)
+		if (!channel_pause(channel, CLOSE_PAUSE_US))
 			break;
 	chunk_pool_destroy(port->writers.pool);
 	client_destroy(port->client);

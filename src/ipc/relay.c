@@ -119,7 +119,7 @@ static void on_timer(void *context)
 }
 
 // Only now, so that the first round trip is not slowed by the describing.
-static void on_described(void *context, const struct reply *reply)
+static void on_initialized(void *context, const struct reply *reply)
 {
 	(void)reply;
 	send_clocks(context, SYNC_CLOCK_REQUEST_PING, on_pinged);
@@ -134,8 +134,8 @@ static void on_bound(void *context)
 	machine_info_write(&request);
 	wire_string(&request, SYSTEM_INFO_MACHINE_NAME, relay->machine_name); // for the UI
 	wire_end(&request, begun);
-	if (!client_call_bytes(relay->client, "InitRelay", span_of(&request), on_described))
-		on_described(relay, NULL); // an older service takes only the clocks
+	if (!client_call_bytes(relay->client, "InitRelay", span_of(&request), on_initialized))
+		on_initialized(relay, NULL); // an older service takes only the clocks
 }
 
 static void on_closed(void *context, const char *reason)

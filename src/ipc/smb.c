@@ -32,7 +32,7 @@ static _Atomic uint32_t *state_word(const struct smb *smb, uint32_t page)
 	return (_Atomic uint32_t *)(smb->base + page * smb->page_size);
 }
 
-bool smb_is_valid_shape(uint64_t size, size_t page_size)
+bool smb_sizes_are_valid(uint64_t size, size_t page_size)
 {
 	return page_size >= MIN_PAGE_SIZE && page_size <= MAX_PAGE_SIZE &&
 	       !(page_size & (page_size - 1)) && size && size <= SMB_MAX_SIZE &&
@@ -41,7 +41,7 @@ bool smb_is_valid_shape(uint64_t size, size_t page_size)
 
 static int map(struct smb *smb, int fd, uint64_t size, size_t page_size, struct failure *err)
 {
-	if (!smb_is_valid_shape(size, page_size))
+	if (!smb_sizes_are_valid(size, page_size))
 		return refuse(err, "shared memory of %llu bytes in pages of %zu is not valid",
 			      (unsigned long long)size, page_size);
 	void *base = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE,
@@ -92,9 +92,9 @@ void smb_deinit(struct smb *smb)
 	*smb = (struct smb){ 0 };
 }
 
-bool smb_acquire(const struct smb *smb, size_t reach, struct smb_chunk *chunk)
+bool smb_acquire(const struct smb *smb, size_t usable_size, struct smb_chunk *chunk)
 {
-	for (uint32_t page = 0; page < MIN(reach, smb->size) / smb->page_size; page++) {
+	for (uint32_t page = 0; page < MIN(usable_size, smb->size) / smb->page_size; page++) {
 		uint32_t expected = 0;
 		// Acquire pairs with the service's release, after it has copied the old contents.
 		if (atomic_load_explicit(state_word(smb, page), memory_order_relaxed) != 0 ||

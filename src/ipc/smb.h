@@ -51,7 +51,7 @@ struct smb_chunk_header {
 	uint8_t flags;
 };
 
-bool smb_is_valid_shape(uint64_t size, size_t page_size);
+bool smb_sizes_are_valid(uint64_t size, size_t page_size);
 
 // Maps the service's memory. The descriptor is borrowed.
 int smb_map(struct smb *smb, int fd, size_t page_size, struct failure *err);
@@ -65,9 +65,9 @@ int smb_adopt(struct smb *smb, int fd, size_t page_size, struct failure *err);
 int smb_create(struct smb *smb, size_t size, size_t page_size, struct failure *err);
 void smb_deinit(struct smb *smb); // accepts a zeroed struct
 
-// Takes a free page as one chunk, "being written". It takes the lowest within the first `reach`
-// bytes, so pages that are never needed never become resident.
-bool smb_acquire(const struct smb *smb, size_t reach, struct smb_chunk *chunk);
+// Takes a free page as one chunk, "being written". It takes the lowest within the first
+// `usable_size` bytes, so pages that are never needed never become resident.
+bool smb_acquire(const struct smb *smb, size_t usable_size, struct smb_chunk *chunk);
 
 // Writes the header of a chunk that is still being written, for a service that scrapes it.
 void smb_publish(const struct smb_chunk *chunk, struct smb_chunk_header header);

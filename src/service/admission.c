@@ -63,8 +63,8 @@ static int check_semaphore(const struct service *service,
 		      or_empty(wanted->name), most, holders);
 }
 
-static int check_company(const struct service *service, const Pb__TraceConfig *config,
-			 struct failure *err)
+static int check_other_sessions(const struct service *service, const Pb__TraceConfig *config,
+				struct failure *err)
 {
 	const char *name = or_empty(config->unique_session_name);
 	FOR_EACH_LINKED(session, service->sessions)
@@ -103,7 +103,7 @@ int admission_check(const struct service *service, const struct peer *consumer,
 	}
 	if (message->exclusive_prio)
 		return check_memory(service, config->buffer_bytes, 0, err);
-	if (check_company(service, message, err) < 0)
+	if (check_other_sessions(service, message, err) < 0)
 		return -EINVAL;
 	return admission_check_room(service, consumer->uid, config->buffer_bytes, err);
 }

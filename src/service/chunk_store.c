@@ -55,7 +55,7 @@ static struct sequence *add_sequence(struct trace_buffer *buffer, struct sequenc
 	return buffer->last = sequence;
 }
 
-void chunk_store_tidy(struct trace_buffer *buffer, struct sequence *sequence)
+void chunk_store_free_if_unused(struct trace_buffer *buffer, struct sequence *sequence)
 {
 	if (sequence->is_open || sequence->first)
 		return;
@@ -145,7 +145,7 @@ static void evict(struct trace_buffer *buffer, struct sequence *sequence, bool i
 		}
 		remove_chunk(buffer, chunk);
 	}
-	chunk_store_tidy(buffer, sequence);
+	chunk_store_free_if_unused(buffer, sequence);
 }
 
 struct trace_buffer *trace_buffer_create(uint64_t size, bool discards, uint32_t *last_sequence_id)
@@ -177,7 +177,7 @@ struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint6
 	struct trace_buffer *clone = trace_buffer_create(buffer->stats.size, true, NULL);
 	clone->stats = buffer->stats;
 	clone->serial = buffer->serial;
-	clone->shares[TRUSTED].is_shut = clone->shares[UNTRUSTED].is_shut = true;
+	clone->shares[TRUSTED].is_closed = clone->shares[UNTRUSTED].is_closed = true;
 	FOR_EACH_LINKED(sequence, buffer->first) {
 		struct sequence *copy = NULL;
 		FOR_EACH_LINKED(chunk, sequence->first) {
@@ -197,7 +197,7 @@ void trace_buffer_clear(struct trace_buffer *buffer)
 	for (const struct chunk *chunk; (chunk = oldest_chunk(buffer));)
 		evict(buffer, chunk->sequence,
 		      false); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
-	buffer->shares[TRUSTED].is_shut = buffer->shares[UNTRUSTED].is_shut = false;
+	buffer->shares[TRUSTED].is_closed = buffer->shares[UNTRUSTED].is_closed = false;
 }
 
 // In a clone the shares are not in the order of arrival, so this looks at each sequence.
@@ -307,13 +307,13 @@ static bool has_room(struct trace_buffer *buffer, enum trust trust, uint64_t cos
 		     uint64_t replaced)
 {
 	struct share *untrusted = &buffer->shares[UNTRUSTED];
-	while (!buffer->shares[trust].is_shut) {
+	while (!buffer->shares[trust].is_closed) {
 		uint64_t others = trace_buffer_used(buffer) - replaced;
 		if (!others || others + cost <= buffer->stats.size)
 			return true;
-		untrusted->is_shut = true;
+		untrusted->is_closed = true;
 		if (trust == UNTRUSTED || !untrusted_exceed_half(buffer, 0)) {
-			buffer->shares[trust].is_shut = true;
+			buffer->shares[trust].is_closed = true;
 		} else {
 			// As if the untrusted share had been shut a little earlier.
 			struct sequence *sequence =
@@ -321,7 +321,7 @@ static bool has_room(struct trace_buffer *buffer, enum trust trust, uint64_t cos
 							     // it unlinks
 			buffer->stats.chunks_discarded++;
 			remove_chunk(buffer, sequence->last);
-			chunk_store_tidy(buffer, sequence);
+			chunk_store_free_if_unused(buffer, sequence);
 		}
 	}
 	return false;
@@ -421,7 +421,7 @@ void trace_buffer_close_writer(struct trace_buffer *buffer, uint32_t producer_id
 		map_remove(&buffer->open_sequences, count_key);
 	map_remove(&buffer->open_sequences, writer_key(buffer, producer_id, writer_id));
 	sequence->is_open = false;
-	chunk_store_tidy(buffer, sequence);
+	chunk_store_free_if_unused(buffer, sequence);
 }
 
 void trace_buffer_close_producer(struct trace_buffer *buffer, uint32_t producer_id)

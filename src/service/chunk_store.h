@@ -43,7 +43,7 @@ struct sequence {
 struct share {
 	struct chunk *oldest, *newest;
 	uint64_t used;
-	bool is_shut; // it has overflowed, in a buffer that discards
+	bool is_closed; // it has overflowed, in a buffer that discards
 };
 
 struct trace_buffer {
@@ -58,14 +58,14 @@ struct trace_buffer {
 
 	// The read pass.
 	struct sequence *cursor;
-	uint64_t serial, horizon, now_ms;
+	uint64_t serial, last_serial_to_read, now_ms;
 	bool is_final;
 };
 
 // Removes the first chunk of a sequence, and goes on after it.
 void chunk_store_advance(struct trace_buffer *buffer, struct sequence *sequence);
 // Frees the sequence if it has neither chunks nor a writer.
-void chunk_store_tidy(struct trace_buffer *buffer, struct sequence *sequence);
+void chunk_store_free_if_unused(struct trace_buffer *buffer, struct sequence *sequence);
 
 static inline void sequence_move_to(struct sequence *sequence, uint32_t id)
 {

@@ -32,7 +32,7 @@ void clone_answer(struct consumer_link *consumer, const char *error)
 		wire_uint(&reply, CLONE_SESSION_RESPONSE_WAS_WRITE_INTO_FILE,
 			  consumer->session->file != NULL);
 	}
-	peer_reply(consumer->peer, &consumer->cloning, span_of(&reply));
+	peer_reply(consumer->peer, &consumer->clone_reply, span_of(&reply));
 }
 
 void clone_cancel(struct consumer_link *consumer)
@@ -158,8 +158,8 @@ static struct session *find_original(const struct service *service, struct span 
 	return best;
 }
 
-static const char *find_obstacle(const struct consumer_link *consumer,
-				 const struct session *original, int fd)
+static const char *reason_to_refuse(const struct consumer_link *consumer,
+				    const struct session *original, int fd)
 {
 	if (consumer->session)
 		return "this connection has a session already";
@@ -176,15 +176,15 @@ void clone_start(struct consumer_link *consumer, struct span request,
 		 struct pending_reply pending_reply, int fd)
 {
 	AUTO_CLOSE int file_fd = fd;
-	if (consumer->clone_request || consumer->cloning.is_open) {
+	if (consumer->clone_request || consumer->clone_reply.is_open) {
 		peer_refuse(consumer->peer, &pending_reply);
 		return;
 	}
-	consumer->cloning = pending_reply;
+	consumer->clone_reply = pending_reply;
 	struct session *original = find_original(consumer->service, request);
-	const char *obstacle = find_obstacle(consumer, original, fd);
-	if (obstacle) {
-		clone_answer(consumer, obstacle);
+	const char *refusal = reason_to_refuse(consumer, original, fd);
+	if (refusal) {
+		clone_answer(consumer, refusal);
 		return;
 	}
 

@@ -23,7 +23,7 @@ static void send_command(struct producer_link *producer, uint32_t kind, const st
 	peer_stream(producer->peer, &producer->commands, span_of(&command), fd);
 }
 
-static void choose_shape(const struct producer_link *producer, const Pb__TraceConfig *config,
+static void choose_sizes(const struct producer_link *producer, const Pb__TraceConfig *config,
 			 size_t *size_out, size_t *page_size_out)
 {
 	uint64_t size = producer->size_hint, page_size = producer->page_size_hint;
@@ -36,30 +36,30 @@ static void choose_shape(const struct producer_link *producer, const Pb__TraceCo
 	}
 	*size_out = size ? (size_t)MIN(size, SMB_MAX_SIZE) : DEFAULT_SIZE;
 	*page_size_out = page_size ? (size_t)MIN(page_size, MAX_PAGE_SIZE) : DEFAULT_PAGE_SIZE;
-	if (!smb_is_valid_shape(*size_out, *page_size_out)) {
+	if (!smb_sizes_are_valid(*size_out, *page_size_out)) {
 		*size_out = DEFAULT_SIZE;
 		*page_size_out = DEFAULT_PAGE_SIZE;
 	}
 }
 
-int commands_give_memory(struct producer_link *producer, const struct session *session,
-			 struct failure *err)
+int commands_setup_tracing(struct producer_link *producer, const struct session *session,
+			   struct failure *err)
 {
-	if (producer->knows_its_memory)
+	if (producer->has_setup_tracing)
 		return 0;
 	size_t size, page_size;
-	choose_shape(producer, session->config.message, &size, &page_size);
+	choose_sizes(producer, session->config.message, &size, &page_size);
 	AUTO_CLOSE int fd = -1;
 	if (producer->smb.base)
 		page_size = producer->smb.page_size;
-	else if (!producer->sends_chunks &&
+	else if (!producer->emulates_shmem &&
 		 (fd = smb_create(&producer->smb, size, page_size, err)) < 0)
 		return fd;
 
 	AUTO(buffer_deinit) struct buffer body = { 0 };
 	wire_uint(&body, COMMAND(SETUP_TRACING_SHARED_BUFFER_PAGE_SIZE_KB), page_size / 1024);
 	send_command(producer, COMMAND(SETUP_TRACING), &body, fd);
-	producer->knows_its_memory = true;
+	producer->has_setup_tracing = true;
 	return 0;
 }
 

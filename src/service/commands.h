@@ -4,8 +4,8 @@
 #include "service/model.h"
 
 // Gives the producer its shared memory, unless it has that already.
-int commands_give_memory(struct producer_link *producer, const struct session *session,
-			 struct failure *err);
+int commands_setup_tracing(struct producer_link *producer, const struct session *session,
+			   struct failure *err);
 
 void commands_setup(const struct instance *instance);
 void commands_start(const struct instance *instance);

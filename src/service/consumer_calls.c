@@ -43,8 +43,8 @@ static void enable_tracing(void *state, struct span arguments, struct pending_re
 	AUTO_CLOSE int fd = channel_take_fd(consumer->peer->channel);
 	struct failure err;
 	if (wire_get_uint(arguments, ENABLE_TRACING_REQUEST_ATTACH_NOTIFICATION_ONLY)) {
-		peer_refuse(consumer->peer, &consumer->ending);
-		consumer->ending = pending_reply;
+		peer_refuse(consumer->peer, &consumer->enable_reply);
+		consumer->enable_reply = pending_reply;
 		if (consumer->session && consumer->session->is_complete)
 			session_complete(consumer->session);
 	} else if (consumer->session || consumer->clone_request) {
@@ -54,7 +54,7 @@ static void enable_tracing(void *state, struct span arguments, struct pending_re
 				  take_fd(&fd), &err) < 0) {
 		refuse_session(consumer, pending_reply, err.message);
 	} else {
-		consumer->ending = pending_reply;
+		consumer->enable_reply = pending_reply;
 	}
 }
 

@@ -9,7 +9,7 @@ enum {
 	MAX_BACKLOG_FOR_INSTANCES = 256 << 10
 };
 
-static void tell(const struct session *session, uint64_t type, const struct buffer *events)
+static void send_events(const struct session *session, uint64_t type, const struct buffer *events)
 {
 	struct consumer_link *consumer = session->consumer;
 	if (!consumer || !(consumer->observed & type))
@@ -19,7 +19,7 @@ static void tell(const struct session *session, uint64_t type, const struct buff
 	peer_stream(consumer->peer, &consumer->events, span_of(&reply), -1);
 }
 
-void events_tell_instance(const struct instance *instance)
+void events_send_instance(const struct instance *instance)
 {
 	const struct consumer_link *consumer = instance->session->consumer;
 	if (instance->state == INSTANCE_STARTING || instance->state == INSTANCE_STOPPING ||
@@ -34,21 +34,21 @@ void events_tell_instance(const struct instance *instance)
 		  instance->state == INSTANCE_STARTED ? FIELD(STARTED) : FIELD(STOPPED));
 #undef FIELD
 	wire_end(&events, begun);
-	tell(instance->session, OBSERVABLE_EVENTS_TYPE_DATA_SOURCES_INSTANCES, &events);
+	send_events(instance->session, OBSERVABLE_EVENTS_TYPE_DATA_SOURCES_INSTANCES, &events);
 }
 
-void events_tell_all_started(const struct session *session)
+void events_send_all_started(const struct session *session)
 {
 	AUTO(buffer_deinit) struct buffer events = { 0 };
 	wire_uint(&events, OBSERVABLE_EVENTS_ALL_DATA_SOURCES_STARTED, true);
-	tell(session, OBSERVABLE_EVENTS_TYPE_ALL_DATA_SOURCES_STARTED, &events);
+	send_events(session, OBSERVABLE_EVENTS_TYPE_ALL_DATA_SOURCES_STARTED, &events);
 }
 
-void events_tell_clone_trigger(const struct session *session, struct span hit)
+void events_send_clone_trigger(const struct session *session, struct span hit)
 {
 	AUTO(buffer_deinit) struct buffer events = { 0 };
 	wire_span(&events, OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT, hit);
-	tell(session, OBSERVABLE_EVENTS_TYPE_CLONE_TRIGGER_HIT, &events);
+	send_events(session, OBSERVABLE_EVENTS_TYPE_CLONE_TRIGGER_HIT, &events);
 }
 
 void events_subscribe(struct consumer_link *consumer, struct pending_reply pending_reply,
@@ -62,7 +62,7 @@ void events_subscribe(struct consumer_link *consumer, struct pending_reply pendi
 	if (!consumer->session)
 		return;
 	FOR_EACH_LINKED(instance, consumer->session->instances)
-		events_tell_instance(instance);
+		events_send_instance(instance);
 	if (consumer->session->all_started)
-		events_tell_all_started(consumer->session);
+		events_send_all_started(consumer->session);
 }

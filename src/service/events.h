@@ -7,6 +7,6 @@
 void events_subscribe(struct consumer_link *consumer, struct pending_reply pending_reply,
 		      uint64_t types);
 
-void events_tell_instance(const struct instance *instance);
-void events_tell_all_started(const struct session *session);
-void events_tell_clone_trigger(const struct session *session, struct span hit);
+void events_send_instance(const struct instance *instance);
+void events_send_all_started(const struct session *session);
+void events_send_clone_trigger(const struct session *session, struct span hit);

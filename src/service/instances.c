@@ -44,7 +44,7 @@ bool instances_trusted_are(const struct session *session, enum instance_state st
 static void set_state(struct instance *instance, enum instance_state state)
 {
 	instance->state = state;
-	events_tell_instance(instance);
+	events_send_instance(instance);
 }
 
 static void start(struct instance *instance)
@@ -65,8 +65,9 @@ static void stop(struct instance *instance)
 				    : INSTANCE_STOPPED);
 }
 
-static void add(struct session *session, struct producer_link *producer,
-		const struct registered_data_source *data_source, const struct source_entry *entry)
+static void add_instance(struct session *session, struct producer_link *producer,
+			 const struct registered_data_source *data_source,
+			 const struct source_entry *entry)
 {
 	size_t count = 0;
 	struct instance **end = &session->instances;
@@ -77,7 +78,7 @@ static void add(struct session *session, struct producer_link *producer,
 	}
 	struct failure err;
 	if ((count == MAX_INSTANCES ? refuse(&err, "it has %d in this session", MAX_INSTANCES)
-				    : commands_give_memory(producer, session, &err)) < 0) {
+				    : commands_setup_tracing(producer, session, &err)) < 0) {
 		log_peer_warning("%s of \"%s\" is not set up: %s", data_source->name,
 				 producer->name, err.message);
 		return;
@@ -111,7 +112,7 @@ void instances_match(struct session *session, struct producer_link *producer,
 		     data_source; data_source = only ? NULL : data_source->next)
 			if (text_equal(data_source->name, entry->name) &&
 			    source_entry_wants(filter, producer->name))
-				add(session, producer, data_source, entry);
+				add_instance(session, producer, data_source, entry);
 	}
 }
 

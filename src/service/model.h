@@ -41,14 +41,14 @@ struct producer_link {
 	char *name, *sdk_version; // NULL until it has introduced itself
 	bool is_trusted;	  // it may give kernel data
 	bool wants_scraping;
-	bool sends_chunks; // in its calls, for want of shared memory
+	bool emulates_shmem; // in its calls, for want of shared memory
 	struct pending_reply commands;
 	struct registered_data_source *data_sources;
 	size_t data_source_count, descriptor_bytes;
 
 	struct smb smb;
 	uint64_t size_hint, page_size_hint;
-	bool knows_its_memory;
+	bool has_setup_tracing;
 	struct map writers; // writer id to buffer id, as registered
 	struct map buffers; // buffer id to the session_buffer, for those that it may write to
 	struct producer_link *next;
@@ -58,8 +58,8 @@ struct consumer_link {
 	struct service *service;
 	struct peer *peer;
 	struct session *session;
-	struct pending_reply ending;  // EnableTracing, which is answered at the end
-	struct pending_reply cloning; // CloneSession
+	struct pending_reply enable_reply; // EnableTracing, which is answered at the end
+	struct pending_reply clone_reply;  // CloneSession
 	struct pending_reply events;
 	uint64_t observed; // OBSERVABLE_EVENTS_TYPE_* bits
 	struct consumer_read *read;

@@ -67,14 +67,14 @@ static void initialize_connection(void *state, struct span arguments,
 		      &err) < 0)
 		log_peer_warning("\"%s\" gets new shared memory: %s", producer->name, err.message);
 
-	producer->sends_chunks = producer->peer->is_remote || !can_seal_memory();
+	producer->emulates_shmem = producer->peer->is_remote || !can_seal_memory();
 
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_USING_SHMEM_PROVIDED_BY_PRODUCER,
 		  producer->smb.base != NULL);
 	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_DIRECT_SMB_PATCHING_SUPPORTED, true);
 	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_USE_SHMEM_EMULATION,
-		  producer->sends_chunks);
+		  producer->emulates_shmem);
 	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 

@@ -91,7 +91,8 @@ static void finish_chunk(struct trace_buffer *buffer, struct sequence *sequence)
 // Moves on to a fragment that can be read. False if there is none for now.
 static bool seek_fragment(struct trace_buffer *buffer, struct sequence *sequence)
 {
-	for (struct chunk *chunk; (chunk = sequence->first) && chunk->serial <= buffer->horizon;) {
+	for (struct chunk *chunk;
+	     (chunk = sequence->first) && chunk->serial <= buffer->last_serial_to_read;) {
 		if (chunk->id != sequence->next_id) {
 			if (!gives_up_on_gap(buffer, sequence))
 				return false;
@@ -168,7 +169,7 @@ static bool read_sequence(struct trace_buffer *buffer, struct sequence *sequence
 void trace_buffer_begin_read(struct trace_buffer *buffer, bool is_final, uint64_t now_ms)
 {
 	buffer->cursor = buffer->first;
-	buffer->horizon = buffer->serial;
+	buffer->last_serial_to_read = buffer->serial;
 	buffer->is_final = is_final;
 	buffer->now_ms = now_ms;
 }
@@ -179,7 +180,7 @@ bool trace_buffer_read(struct trace_buffer *buffer, packet_visitor *visit, void 
 		if (!read_sequence(buffer, sequence, visit, context))
 			return false;
 		buffer->cursor = sequence->next;
-		chunk_store_tidy(buffer, sequence);
+		chunk_store_free_if_unused(buffer, sequence);
 	}
 	return true;
 }

@@ -33,7 +33,7 @@ static void answer_ending(struct consumer_link *consumer, const char *error)
 	wire_uint(&reply, ENABLE_TRACING_RESPONSE_DISABLED, true);
 	if (error && *error)
 		wire_string(&reply, ENABLE_TRACING_RESPONSE_ERROR, error);
-	peer_reply(consumer->peer, &consumer->ending, span_of(&reply));
+	peer_reply(consumer->peer, &consumer->enable_reply, span_of(&reply));
 }
 
 void session_complete(struct session *session)
@@ -93,7 +93,7 @@ void session_notice_instances(struct session *session)
 		session->all_started = true;
 		service_packets_add_event(session, SERVICE_PACKET_LASTING,
 					  TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_STARTED);
-		events_tell_all_started(session);
+		events_send_all_started(session);
 	}
 }
 

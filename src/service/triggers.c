@@ -66,7 +66,7 @@ void triggers_disarm(struct session *session)
 
 static void tell(struct pending_trigger *pending)
 {
-	events_tell_clone_trigger(pending->session, span_of(&pending->hit));
+	events_send_clone_trigger(pending->session, span_of(&pending->hit));
 	drop_pending(pending);
 }
 
@@ -132,8 +132,8 @@ static void add_trigger_packet(struct session *session, const trigger_rule *rule
 			    span_of(&message), clock_boot_ns());
 }
 
-static void obey(struct session *session, const trigger_rule *rule,
-		 const struct producer_link *producer)
+static void apply_trigger(struct session *session, const trigger_rule *rule,
+			  const struct producer_link *producer)
 {
 	add_trigger_packet(session, rule, producer);
 	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT) {
@@ -149,7 +149,7 @@ static void obey(struct session *session, const trigger_rule *rule,
 	session->was_triggered = true;
 }
 
-static size_t count_today(const struct service *service, const char *name)
+static size_t count_in_last_day(const struct service *service, const char *name)
 {
 	size_t count = 0;
 	uint64_t now_ns = clock_boot_ns();
@@ -169,7 +169,7 @@ static void remember(struct service *service, const char *name)
 		(struct past_trigger){ xstrdup(name), clock_boot_ns() };
 }
 
-static bool is_vetoed(const trigger_rule *rule, const struct producer_link *producer)
+static bool is_skipped(const trigger_rule *rule, const struct producer_link *producer)
 {
 	uint32_t dice;
 	random_fill(&dice, sizeof(dice));
@@ -177,7 +177,7 @@ static bool is_vetoed(const trigger_rule *rule, const struct producer_link *prod
 		!name_pattern_matches(rule->producer_name_regex, producer->name)) ||
 	       dice / 0x1p32 < rule->skip_probability ||
 	       (rule->max_per_24_h &&
-		count_today(producer->service, or_empty(rule->name)) >= rule->max_per_24_h);
+		count_in_last_day(producer->service, or_empty(rule->name)) >= rule->max_per_24_h);
 }
 
 static bool may_activate(const struct session *session, const trigger_rule *rule,
@@ -192,7 +192,7 @@ static bool may_activate(const struct session *session, const trigger_rule *rule
 bool triggers_activate(struct producer_link *producer, const char *name,
 		       uint64_t kernel_event_session_id)
 {
-	bool is_rationed = false, is_awaited = false;
+	bool has_daily_limit = false, is_awaited = false;
 	FOR_EACH_LINKED(session, producer->service->sessions) {
 		if (!session->config.trigger_mode)
 			continue;
@@ -205,13 +205,13 @@ bool triggers_activate(struct producer_link *producer, const char *name,
 			    !may_activate(session, *rule, is_own_kernel_event))
 				continue;
 			is_awaited = true;
-			if (!is_vetoed(*rule, producer)) {
-				is_rationed |= (*rule)->max_per_24_h > 0;
-				obey(session, *rule, producer);
+			if (!is_skipped(*rule, producer)) {
+				has_daily_limit |= (*rule)->max_per_24_h > 0;
+				apply_trigger(session, *rule, producer);
 			}
 		}
 	}
-	if (is_rationed)
+	if (has_daily_limit)
 		remember(producer->service, name);
 	return is_awaited;
 }
