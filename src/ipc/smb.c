@@ -201,3 +201,22 @@ struct smb_chunk_header smb_load_header(const struct smb_chunk *chunk)
 	words[0] = atomic_load_explicit(place, memory_order_relaxed);
 	return smb_decode_header((const uint8_t *)words);
 }
+
+enum fragment_kind smb_take_fragment(struct span *rest, struct span *fragment)
+{
+	const volatile uint8_t *bytes = rest->data;
+	size_t size = 0, header = 0;
+	for (uint8_t byte = 0x80; byte & 0x80; header++) {
+		if (header == MIN(rest->size, SMB_FRAGMENT_HEADER_SIZE))
+			return FRAGMENT_MALFORMED;
+		byte = bytes[header];
+		size |= (size_t)(byte & 0x7f) << 7 * header;
+	}
+	if (size == SMB_FRAGMENT_ABANDONED)
+		return FRAGMENT_ABANDONED;
+	if (size > rest->size - header)
+		return FRAGMENT_MALFORMED;
+	*fragment = (struct span){ span_from(*rest, header).data, size };
+	*rest = span_from(*rest, header + size);
+	return FRAGMENT_WHOLE;
+}

@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/failure.h"
+#include "base/span.h"
 
 enum {
 	SMB_MAX_SIZE = 32 << 20,
@@ -87,3 +88,11 @@ void smb_end_read(const struct smb *smb, struct smb_chunk *chunk);
 struct smb_chunk_header smb_load_header(const struct smb_chunk *chunk);
 // For a chunk that came over the socket.
 struct smb_chunk_header smb_decode_header(const uint8_t *start);
+
+enum fragment_kind {
+	FRAGMENT_WHOLE,
+	FRAGMENT_ABANDONED,
+	FRAGMENT_MALFORMED
+};
+// Takes a fragment off the front of `rest`. It reads each byte once, so they may be changing.
+enum fragment_kind smb_take_fragment(struct span *rest, struct span *fragment);

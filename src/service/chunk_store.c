@@ -265,7 +265,7 @@ static size_t used_size(struct span body, size_t fragment_count)
 {
 	struct span rest = body, fragment;
 	for (size_t i = 0; i < fragment_count; i++)
-		if (fragment_take(&rest, &fragment) != FRAGMENT_WHOLE)
+		if (smb_take_fragment(&rest, &fragment) != FRAGMENT_WHOLE)
 			return body.size - rest.size + MIN(rest.size, SMB_FRAGMENT_HEADER_SIZE);
 	return body.size - rest.size;
 }

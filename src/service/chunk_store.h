@@ -73,11 +73,3 @@ static inline void sequence_move_to(struct sequence *sequence, uint32_t id)
 	sequence->offset = sequence->fragments_read = 0;
 	sequence->gap_since_ms = 0;
 }
-
-enum fragment_kind {
-	FRAGMENT_WHOLE,
-	FRAGMENT_ABANDONED,
-	FRAGMENT_MALFORMED
-};
-// Takes a fragment off the front of `rest`. It reads each byte once, so they may be changing.
-enum fragment_kind fragment_take(struct span *rest, struct span *fragment);

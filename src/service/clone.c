@@ -3,8 +3,10 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "service/admission.h"
+#include "service/consumer_replies.h"
 #include "service/flush.h"
 #include "service/held_clone.h"
+#include "service/service_packets.h"
 #include "service/session.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
@@ -20,20 +22,6 @@ struct clone_request {
 	uint64_t time_ms; // ages count from here, however long the flush takes
 	int fd;
 };
-
-void clone_answer(struct consumer_link *consumer, const char *error)
-{
-	AUTO(buffer_deinit) struct buffer reply = { 0 };
-	wire_uint(&reply, CLONE_SESSION_RESPONSE_SUCCESS, !*error);
-	wire_string(&reply, CLONE_SESSION_RESPONSE_ERROR, error);
-	if (!*error) {
-		wire_uint(&reply, CLONE_SESSION_RESPONSE_UUID_MSB, consumer->session->uuid_msb);
-		wire_uint(&reply, CLONE_SESSION_RESPONSE_UUID_LSB, consumer->session->uuid_lsb);
-		wire_uint(&reply, CLONE_SESSION_RESPONSE_WAS_WRITE_INTO_FILE,
-			  consumer->session->file != NULL);
-	}
-	peer_reply(consumer->peer, &consumer->clone_reply, span_of(&reply));
-}
 
 void clone_cancel(struct consumer_link *consumer)
 {
@@ -97,8 +85,8 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 
 	struct session *clone = session_create(consumer, &config);
 	if (original->file &&
-	    session_file_continue(clone, original, take_fd(&consumer->clone_request->fd), err) <
-		    0) {
+	    session_file_continue(clone, original, take_fd(&consumer->clone_request->fd),
+				  session_complete, err) < 0) {
 		session_destroy(clone, NULL);
 		return -EINVAL;
 	}
@@ -128,9 +116,9 @@ static void on_flushed(const struct flush_result *result)
 	struct consumer_link *consumer = result->context;
 	struct failure err;
 	if (!result->session_lives)
-		clone_answer(consumer, "the session ended before it could be cloned");
+		consumer_reply_clone(consumer, "the session ended before it could be cloned");
 	else if (make_clone(consumer, result->session, result->in_time, &err) < 0)
-		clone_answer(consumer, err.message);
+		consumer_reply_clone(consumer, err.message);
 	else if (consumer->session->file)
 		session_file_finish(consumer->session);
 	else
@@ -184,7 +172,7 @@ void clone_start(struct consumer_link *consumer, struct span request,
 	struct session *original = find_original(consumer->service, request);
 	const char *refusal = reason_to_refuse(consumer, original, fd);
 	if (refusal) {
-		clone_answer(consumer, refusal);
+		consumer_reply_clone(consumer, refusal);
 		return;
 	}
 
@@ -195,7 +183,7 @@ void clone_start(struct consumer_link *consumer, struct span request,
 							  (for_bugreport ? FLUSH_FOR_BUGREPORT : 0),
 						 .done = on_flushed,
 						 .context = consumer })) {
-		clone_answer(consumer, "too many flushes are waiting");
+		consumer_reply_clone(consumer, "too many flushes are waiting");
 		return;
 	}
 	for (size_t i = 0; i < original->buffer_count; i++)

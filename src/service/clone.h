@@ -7,5 +7,3 @@
 void clone_start(struct consumer_link *consumer, struct span request,
 		 struct pending_reply pending_reply, int fd);
 void clone_cancel(struct consumer_link *consumer);
-// Answers the call, if that is still owed. An empty error is success.
-void clone_answer(struct consumer_link *consumer, const char *error);

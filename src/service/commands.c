@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "service/session.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -82,7 +81,7 @@ static void write_config(const struct instance *instance, struct buffer *out)
 	// Never a trigger's: a producer compares the config of the start with that of the setup.
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACE_DURATION_MS, session->config.message->duration_ms);
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACING_SESSION_ID, session->id);
-	wire_uint(out, DATA_SOURCE_CONFIG_STOP_TIMEOUT_MS, session_stop_timeout_ms(session));
+	wire_uint(out, DATA_SOURCE_CONFIG_STOP_TIMEOUT_MS, session->stop_timeout_ms);
 	wire_uint(out, DATA_SOURCE_CONFIG_ENABLE_EXTRA_GUARDRAILS,
 		  session->config.message->enable_extra_guardrails != 0);
 	wire_uint(out, DATA_SOURCE_CONFIG_SESSION_INITIATOR,

@@ -1,6 +1,6 @@
 #include "service/commits.h"
 
-#include "service/flush.h"
+#include "service/service_packets.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
@@ -81,9 +81,6 @@ void commits_apply(struct producer_link *producer, struct span request)
 		move_chunk(producer, move->bytes);
 	FOR_EACH_NUMBERED(entry, request, COMMIT_DATA_REQUEST_CHUNKS_TO_PATCH)
 		patch_chunk(producer, entry->bytes);
-	uint64_t flush_id = wire_get_uint(request, COMMIT_DATA_REQUEST_FLUSH_REQUEST_ID);
-	if (flush_id)
-		flush_acknowledge(producer, flush_id);
 }
 
 // For one session, or for all if that is NULL.

@@ -1,9 +1,11 @@
-// The methods of the consumer port.
+#include "service/consumer_calls.h"
+
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "service/clone.h"
 #include "service/consumer_read.h"
+#include "service/consumer_replies.h"
 #include "service/events.h"
 #include "service/flush.h"
 #include "service/held_clone.h"
@@ -31,10 +33,7 @@ static void refuse_session(struct consumer_link *consumer, struct pending_reply 
 			   const char *why)
 {
 	log_peer_warning("refused a session of pid %d: %s", (int)consumer->peer->pid, why);
-	AUTO(buffer_deinit) struct buffer reply = { 0 };
-	wire_uint(&reply, ENABLE_TRACING_RESPONSE_DISABLED, true);
-	wire_string(&reply, ENABLE_TRACING_RESPONSE_ERROR, why);
-	peer_reply(consumer->peer, &pending_reply, span_of(&reply));
+	consumer_reply_enable(consumer->peer, &pending_reply, why);
 }
 
 static void enable_tracing(void *state, struct span arguments, struct pending_reply pending_reply)

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "service/instances.h"
+#include "service/session.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 
@@ -105,7 +106,10 @@ void data_sources_unregister(struct producer_link *producer, const char *name)
 	FOR_EACH_LINKED(data_source, producer->data_sources) {
 		if (name && !text_equal(data_source->name, name))
 			continue;
-		instances_withdraw(producer->service, data_source);
+		FOR_EACH_LINKED(session, producer->service->sessions) {
+			instances_withdraw(session, data_source);
+			session_notice_instances(session);
+		}
 		UNLINK(producer->data_sources, data_source);
 		producer->descriptor_bytes -= data_source->descriptor.size + DESCRIPTOR_OVERHEAD;
 		producer->data_source_count--;

@@ -5,6 +5,7 @@
 #include "service/commands.h"
 #include "service/commits.h"
 #include "service/instances.h"
+#include "service/service_packets.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 

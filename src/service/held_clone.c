@@ -1,6 +1,7 @@
 #include "service/held_clone.h"
 
 #include "base/cleanup.h"
+#include "service/service_packets.h"
 
 struct held_clone {
 	struct service_packets service_packets;

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "service/commands.h"
 #include "service/events.h"
-#include "service/session.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 
@@ -89,7 +88,7 @@ static void add_instance(struct session *session, struct producer_link *producer
 				       .producer = producer,
 				       .data_source = data_source,
 				       .entry = entry };
-	struct session_buffer *buffer = &session->buffers[source->buffer];
+	struct session_buffer *buffer = &session->buffers[entry->buffer];
 	map_set(&producer->buffers, buffer->id, (uintptr_t)buffer);
 	commands_setup(instance);
 	set_state(instance, INSTANCE_CONFIGURED);
@@ -146,19 +145,16 @@ void instances_clear_state(struct session *session)
 		commands_clear(producer, session, can_clear);
 }
 
-void instances_withdraw(struct service *service, const struct registered_data_source *data_source)
+void instances_withdraw(struct session *session, const struct registered_data_source *data_source)
 {
-	FOR_EACH_LINKED(session, service->sessions) {
-		FOR_EACH_LINKED(instance, session->instances) {
-			if (instance->data_source != data_source)
-				continue;
-			stop(instance);
-			if (instance->state != INSTANCE_STOPPED)
-				set_state(instance, INSTANCE_STOPPED);
-			UNLINK(session->instances, instance);
-			free(instance);
-		}
-		session_notice_instances(session);
+	FOR_EACH_LINKED(instance, session->instances) {
+		if (instance->data_source != data_source)
+			continue;
+		stop(instance);
+		if (instance->state != INSTANCE_STOPPED)
+			set_state(instance, INSTANCE_STOPPED);
+		UNLINK(session->instances, instance);
+		free(instance);
 	}
 }
 
@@ -169,7 +165,8 @@ void instances_free(struct session *session)
 	session->instances = NULL;
 }
 
-void instances_confirm(struct producer_link *producer, uint64_t id, enum instance_state state)
+struct session *instances_confirm(struct producer_link *producer, uint64_t id,
+				  enum instance_state state)
 {
 	enum instance_state awaited =
 		state == INSTANCE_STARTED ? INSTANCE_STARTING : INSTANCE_STOPPING;
@@ -178,9 +175,9 @@ void instances_confirm(struct producer_link *producer, uint64_t id, enum instanc
 			if (instance->id == id && instance->producer == producer &&
 			    instance->state == awaited) {
 				set_state(instance, state);
-				session_notice_instances(session);
-				return;
+				return session;
 			}
 		}
 	}
+	return NULL;
 }

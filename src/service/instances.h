@@ -12,11 +12,12 @@ void instances_start(struct session *session);
 void instances_stop(struct session *session);
 void instances_clear_state(struct session *session);
 // Stops and forgets those of an offer that is going away, in every session.
-void instances_withdraw(struct service *service, const struct registered_data_source *data_source);
+void instances_withdraw(struct session *session, const struct registered_data_source *data_source);
 void instances_free(struct session *session);
 
 // The producer's word that an instance has started or stopped.
-void instances_confirm(struct producer_link *producer, uint64_t id, enum instance_state state);
+struct session *instances_confirm(struct producer_link *producer, uint64_t id,
+				  enum instance_state state);
 
 bool instance_is_running(const struct instance *instance);
 // `field` is a flag of the DataSourceDescriptor.

@@ -6,9 +6,10 @@
 #include "config/trace_config.h"
 #include "ipc/server.h"
 #include "ipc/smb.h"
-#include "service/service.h"
-#include "service/service_packets.h"
+#include "service/settings.h"
 #include "service/trace_buffer.h"
+
+typedef Pb__TraceConfig__TriggerConfig__Trigger trigger_rule;
 
 struct service {
 	uv_loop_t *loop;
@@ -91,6 +92,19 @@ struct session_buffer {
 	struct session *session;
 };
 
+// A zeroed struct is empty.
+struct service_packets {
+	struct service_packet *items;
+	size_t count;
+	bool wrote_opening;
+	uint64_t clocks_ms, marker_ms, stats_ms; // when each was last done; 0 for never
+};
+
+struct periodic {
+	struct timer *flush_timer, *clear_timer, *write_timer;
+	uint64_t write_flush_ms;
+};
+
 enum session_state {
 	SESSION_CONFIGURED,
 	SESSION_STARTED,
@@ -112,9 +126,10 @@ struct session {
 	enum session_state state;
 	bool all_started;
 	bool is_complete; // it has ended, and its file is complete
-	uint32_t duration_ms;
+	uint32_t duration_ms, stop_timeout_ms;
 	uint64_t start_realtime_ns, start_ms, stop_ms;
-	struct timer *end_timer, *stop_timer, *flush_timer, *clear_timer;
+	struct timer *end_timer, *stop_timer;
+	struct periodic periodic;
 	struct failure error; // why it ended early; empty if it did not
 
 	struct session_buffer *buffers;
@@ -132,5 +147,3 @@ struct session {
 	int final_flush_outcome;
 	struct session *next;
 };
-
-extern const struct port producer_calls, consumer_calls;

@@ -1,4 +1,5 @@
-// The methods of the producer port. Nothing that a producer sends is trusted.
+#include "service/producer_calls.h"
+
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
@@ -7,6 +8,7 @@
 #include "service/data_sources.h"
 #include "service/flush.h"
 #include "service/instances.h"
+#include "service/session.h"
 #include "service/triggers.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
@@ -123,6 +125,9 @@ static void unregister_data_source(void *state, struct span arguments,
 static void commit_data(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	commits_apply(state, arguments);
+	uint64_t flush_id = wire_get_uint(arguments, COMMIT_DATA_REQUEST_FLUSH_REQUEST_ID);
+	if (flush_id)
+		flush_acknowledge(state, flush_id);
 	admit(state, pending_reply);
 }
 
@@ -166,22 +171,26 @@ static void unregister_trace_writer(void *state, struct span arguments,
 	admit(producer, pending_reply);
 }
 
+static void notify(struct producer_link *producer, uint64_t instance_id, enum instance_state state,
+		   struct pending_reply pending_reply)
+{
+	if (!admit(producer, pending_reply))
+		return;
+	struct session *session = instances_confirm(producer, instance_id, state);
+	if (session)
+		session_notice_instances(session);
+}
+
 static void notify_started(void *state, struct span arguments, struct pending_reply pending_reply)
 {
-	if (admit(state, pending_reply))
-		instances_confirm(
-			state,
-			wire_get_uint(arguments, NOTIFY_DATA_SOURCE_STARTED_REQUEST_DATA_SOURCE_ID),
-			INSTANCE_STARTED);
+	uint64_t id = wire_get_uint(arguments, NOTIFY_DATA_SOURCE_STARTED_REQUEST_DATA_SOURCE_ID);
+	notify(state, id, INSTANCE_STARTED, pending_reply);
 }
 
 static void notify_stopped(void *state, struct span arguments, struct pending_reply pending_reply)
 {
-	if (admit(state, pending_reply))
-		instances_confirm(
-			state,
-			wire_get_uint(arguments, NOTIFY_DATA_SOURCE_STOPPED_REQUEST_DATA_SOURCE_ID),
-			INSTANCE_STOPPED);
+	uint64_t id = wire_get_uint(arguments, NOTIFY_DATA_SOURCE_STOPPED_REQUEST_DATA_SOURCE_ID);
+	notify(state, id, INSTANCE_STOPPED, pending_reply);
 }
 
 static void activate_triggers(void *state, struct span arguments,

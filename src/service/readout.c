@@ -1,7 +1,7 @@
 #include "service/readout.h"
 
 #include "service/packet_check.h"
-#include "service/triggers.h"
+#include "service/service_packets.h"
 #include "trace_numbers.h"
 #include "wire/varint.h"
 
@@ -53,11 +53,21 @@ static void begin(struct readout *readout, struct session *session, struct packe
 					uv_now(session->service->loop));
 }
 
+// A session that has triggers gives no data until one has come. In CLONE_SNAPSHOT mode it never
+// does, because its data is for its clones.
+static bool withholds_data(const struct session *session)
+{
+	int mode = session->config.trigger_mode;
+	if (!mode || session->state == SESSION_CLONED)
+		return false;
+	return !session->was_triggered || mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT;
+}
+
 bool readout_step(struct readout *readout, struct session *session, struct packet_sink *sink)
 {
 	if (!readout->is_running) {
 		readout->is_final = session->state == SESSION_ENDED;
-		if (triggers_withhold_data(session))
+		if (withholds_data(session))
 			return true;
 		begin(readout, session, sink);
 	}

@@ -2,25 +2,6 @@
 #include "base/cleanup.h"
 #include "service/chunk_store.h"
 
-enum fragment_kind fragment_take(struct span *rest, struct span *fragment)
-{
-	const volatile uint8_t *bytes = rest->data;
-	size_t size = 0, header = 0;
-	for (uint8_t byte = 0x80; byte & 0x80; header++) {
-		if (header == MIN(rest->size, SMB_FRAGMENT_HEADER_SIZE))
-			return FRAGMENT_MALFORMED;
-		byte = bytes[header];
-		size |= (size_t)(byte & 0x7f) << 7 * header;
-	}
-	if (size == SMB_FRAGMENT_ABANDONED)
-		return FRAGMENT_ABANDONED;
-	if (size > rest->size - header)
-		return FRAGMENT_MALFORMED;
-	*fragment = (struct span){ span_from(*rest, header).data, size };
-	*rest = span_from(*rest, header + size);
-	return FRAGMENT_WHOLE;
-}
-
 // A packet that is being put together.
 struct assembly {
 	struct span *pieces;
@@ -45,7 +26,7 @@ static enum fragment_kind add_piece(struct assembly *packet, struct chunk *chunk
 	}
 	struct span rest = { chunk->payload->data, chunk->payload->size };
 	rest = span_from(rest, MIN(offset, rest.size));
-	enum fragment_kind kind = fragment_take(&rest, &packet->pieces[packet->count++]);
+	enum fragment_kind kind = smb_take_fragment(&rest, &packet->pieces[packet->count++]);
 	packet->end = chunk;
 	packet->end_fragments = index + 1;
 	packet->end_offset = chunk->payload->size - (uint32_t)rest.size;

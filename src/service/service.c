@@ -1,5 +1,7 @@
 #include "service/service.h"
 
+#include "service/consumer_calls.h"
+#include "service/producer_calls.h"
 #include "service/session.h"
 #include "service/session_file.h"
 #include "service/triggers.h"

@@ -5,16 +5,10 @@
 #include <stdint.h>
 #include <uv.h>
 
-#include "base/file.h"
 #include "ipc/server.h"
+#include "service/settings.h"
 
 struct service;
-
-struct service_settings {
-	uint64_t max_buffer_bytes; // for the buffers of all sessions together
-	// Whose producers may give kernel data, besides root's and our own user's. Borrowed.
-	struct numbers trusted_users;
-};
 
 struct service *service_create(uv_loop_t *loop, const struct service_settings *settings);
 // Sessions that write into a file write what their buffers hold.

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "ipc/machine_info.h"
-#include "service/model.h"
 #include "service/query.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"

@@ -3,9 +3,8 @@
 
 #include <stdint.h>
 
+#include "service/model.h"
 #include "wire/sink.h"
-
-struct session;
 
 // Only the latest ones of each kind are kept.
 enum service_packet_kind {
@@ -13,14 +12,6 @@ enum service_packet_kind {
 	SERVICE_PACKET_CLOCKS,
 	SERVICE_PACKET_FLUSH,
 	SERVICE_PACKET_TRIGGER,
-};
-
-// A zeroed struct is empty.
-struct service_packets {
-	struct service_packet *items;
-	size_t count;
-	bool wrote_opening;
-	uint64_t clocks_ms, marker_ms, stats_ms; // when each was last done; 0 for never
 };
 
 void service_packets_deinit(struct service_packets *packets);

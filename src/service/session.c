@@ -5,15 +5,17 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "service/admission.h"
-#include "service/clone.h"
+#include "service/clone_triggers.h"
 #include "service/commits.h"
 #include "service/consumer_read.h"
+#include "service/consumer_replies.h"
 #include "service/events.h"
 #include "service/flush.h"
 #include "service/held_clone.h"
 #include "service/instances.h"
+#include "service/periodic.h"
+#include "service/service_packets.h"
 #include "service/session_file.h"
-#include "service/triggers.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
@@ -21,30 +23,17 @@ enum {
 	DEFAULT_STOP_TIMEOUT_MS = 5000
 };
 
-uint32_t session_stop_timeout_ms(const struct session *session)
-{
-	uint32_t asked_ms = session->config.message->data_source_stop_timeout_ms;
-	return asked_ms ? asked_ms : DEFAULT_STOP_TIMEOUT_MS;
-}
-
-static void answer_ending(struct consumer_link *consumer, const char *error)
-{
-	AUTO(buffer_deinit) struct buffer reply = { 0 };
-	wire_uint(&reply, ENABLE_TRACING_RESPONSE_DISABLED, true);
-	if (error && *error)
-		wire_string(&reply, ENABLE_TRACING_RESPONSE_ERROR, error);
-	peer_reply(consumer->peer, &consumer->enable_reply, span_of(&reply));
-}
-
 void session_complete(struct session *session)
 {
+	struct consumer_link *consumer = session->consumer;
 	session->is_complete = true;
-	if (!session->consumer)
+	if (!consumer)
 		session_destroy(session, NULL);
 	else if (session->state == SESSION_CLONED)
-		clone_answer(session->consumer, session->error.message);
+		consumer_reply_clone(consumer, session->error.message);
 	else
-		answer_ending(session->consumer, session->error.message);
+		consumer_reply_enable(consumer->peer, &consumer->enable_reply,
+				      session->error.message);
 }
 
 static void on_stopped(void *context)
@@ -56,7 +45,7 @@ static void on_stopped(void *context)
 					 instance->data_source->name, instance->producer->name,
 					 (int)instance->producer->peer->pid);
 	commits_scrape_session(session);
-	triggers_tell_due(session);
+	clone_triggers_send_due(session);
 	session->state = SESSION_ENDED;
 	service_packets_add_clocks(session);
 	service_packets_add_event(session, SERVICE_PACKET_LASTING,
@@ -74,8 +63,7 @@ static void notice_stopped(struct session *session)
 		timer_start(session->stop_timer, 0);
 	else if (untrusted_ms && instances_trusted_are(session, INSTANCE_STOPPED))
 		timer_start_at(session->stop_timer,
-			       session->stop_ms +
-				       MIN(untrusted_ms, session_stop_timeout_ms(session)));
+			       session->stop_ms + MIN(untrusted_ms, session->stop_timeout_ms));
 }
 
 static bool has_started(const struct session *session)
@@ -104,9 +92,8 @@ void session_stop(struct session *session)
 	session->state = SESSION_STOPPING;
 	session->stop_ms = uv_now(session->service->loop);
 	timer_stop(session->end_timer);
-	timer_stop(session->flush_timer);
-	timer_stop(session->clear_timer);
-	timer_start(session->stop_timer, session_stop_timeout_ms(session));
+	periodic_stop(session);
+	timer_start(session->stop_timer, session->stop_timeout_ms);
 	instances_stop(session);
 	session_notice_instances(session);
 }
@@ -134,28 +121,6 @@ void session_finish_after(struct session *session, uint32_t delay_ms)
 		timer_start(session->end_timer, delay_ms);
 }
 
-static void on_flush_period(void *context)
-{
-	struct session *session = context;
-	if (!session->flushes) // a slow producer gets no queue of them
-		flush_start(session, (struct flush_request){ .flags = FLUSH_PERIODIC });
-	timer_start_aligned(session->flush_timer, session->config.message->flush_period_ms);
-}
-
-static uint32_t clear_period_ms(const struct session *session)
-{
-	const Pb__TraceConfig__IncrementalStateConfig *config =
-		session->config.message->incremental_state_config;
-	return config ? config->clear_period_ms : 0;
-}
-
-static void on_clear_period(void *context)
-{
-	struct session *session = context;
-	instances_clear_state(session);
-	timer_start_aligned(session->clear_timer, clear_period_ms(session));
-}
-
 void session_start(struct session *session)
 {
 	if (session->state != SESSION_CONFIGURED)
@@ -171,11 +136,7 @@ void session_start(struct session *session)
 	timer_stop(session->end_timer);
 	if (session->duration_ms)
 		session_finish_after(session, session->duration_ms);
-	if (session->config.message->flush_period_ms)
-		timer_start(session->flush_timer, session->config.message->flush_period_ms);
-	if (clear_period_ms(session))
-		timer_start(session->clear_timer, clear_period_ms(session));
-	session_file_start(session);
+	periodic_start(session);
 	instances_start(session);
 	session_notice_instances(session);
 }
@@ -183,6 +144,7 @@ void session_start(struct session *session)
 struct session *session_create(struct consumer_link *consumer, struct trace_config *config)
 {
 	struct service *service = consumer->service;
+	uint32_t stop_timeout_ms = config->message->data_source_stop_timeout_ms;
 	struct session *session = xmalloc(sizeof(*session)), **end = &service->sessions;
 	*session = (struct session){
 		.service = service,
@@ -191,14 +153,14 @@ struct session *session_create(struct consumer_link *consumer, struct trace_conf
 		.consumer = consumer,
 		.config = *config,
 		.duration_ms = config->message->duration_ms,
+		.stop_timeout_ms = stop_timeout_ms ? stop_timeout_ms : DEFAULT_STOP_TIMEOUT_MS,
 		.end_timer = loop_timer_create(service->loop, on_end, session),
 		.stop_timer = loop_timer_create(service->loop, on_stopped, session),
-		.flush_timer = loop_timer_create(service->loop, on_flush_period, session),
-		.clear_timer = loop_timer_create(service->loop, on_clear_period, session),
 		.buffers = xcalloc(config->message->n_buffers, sizeof(struct session_buffer)),
 		.last_sequence_id = SERVICE_SEQUENCE_ID,
 	};
 	*config = (struct trace_config){ 0 };
+	periodic_init(session);
 	random_uuid(&session->uuid_msb, &session->uuid_lsb);
 	while (*end)
 		end = &(*end)->next;
@@ -244,6 +206,30 @@ static void apply_to_service(struct session *session)
 			session_destroy(other, "ended by a session with a higher exclusive_prio");
 }
 
+// A file that is full or has failed stops a session that still runs.
+static void on_file_done(struct session *session)
+{
+	if (session->state == SESSION_ENDED)
+		session_complete(session);
+	else
+		session_stop(session);
+}
+
+// A session that waits for a start trigger ends if none comes within trigger_timeout_ms. In the
+// other trigger modes, that timeout takes the place of duration_ms.
+static void apply_trigger_timeout(struct session *session)
+{
+	if (!session->config.trigger_mode)
+		return;
+	uint32_t timeout_ms = session->config.message->trigger_config->trigger_timeout_ms;
+	if (timeout_ms == TRIGGER_TIMEOUT_NEVER)
+		return;
+	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING)
+		session_finish_after(session, timeout_ms);
+	else
+		session->duration_ms = timeout_ms;
+}
+
 int session_enable(struct consumer_link *consumer, struct span bytes, int fd, struct failure *err)
 {
 	AUTO_CLOSE int file_fd = fd;
@@ -253,7 +239,8 @@ int session_enable(struct consumer_link *consumer, struct span bytes, int fd, st
 		return -EINVAL;
 	struct session *session = session_create(consumer, &config);
 	const Pb__TraceConfig *message = session->config.message;
-	if (message->write_into_file && session_file_open(session, take_fd(&file_fd), err) < 0) {
+	if (message->write_into_file &&
+	    session_file_open(session, take_fd(&file_fd), on_file_done, err) < 0) {
 		session_destroy(session, NULL);
 		return -EINVAL;
 	}
@@ -264,7 +251,9 @@ int session_enable(struct consumer_link *consumer, struct span bytes, int fd, st
 	apply_to_service(session);
 	add_buffers(session);
 	instances_match_all(session);
-	if (triggers_arm(session) && !message->deferred_start)
+	apply_trigger_timeout(session);
+	if (!message->deferred_start &&
+	    session->config.trigger_mode != TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING)
 		session_start(session);
 	return 0;
 }
@@ -290,16 +279,17 @@ void session_abandon(struct session *session)
 
 void session_destroy(struct session *session, const char *error)
 {
-	if (session->consumer) {
-		answer_ending(session->consumer, error);
+	struct consumer_link *consumer = session->consumer;
+	if (consumer) {
+		consumer_reply_enable(consumer->peer, &consumer->enable_reply, or_empty(error));
 		if (session->state == SESSION_CLONED)
-			clone_answer(session->consumer, error ? error : "the clone was freed");
+			consumer_reply_clone(consumer, error ? error : "the clone was freed");
 		session_detach(session, NULL);
 	}
 	instances_stop(session);
 	instances_free(session);
 	flush_abort_all(session);
-	triggers_disarm(session);
+	clone_triggers_cancel(session);
 	session_file_close(session);
 	held_clone_destroy(session);
 	FOR_EACH(buffer, session->buffers, session->buffer_count) {
@@ -309,8 +299,7 @@ void session_destroy(struct session *session, const char *error)
 	}
 	loop_timer_destroy(session->end_timer);
 	loop_timer_destroy(session->stop_timer);
-	loop_timer_destroy(session->flush_timer);
-	loop_timer_destroy(session->clear_timer);
+	periodic_deinit(session);
 	service_packets_deinit(&session->service_packets);
 	trace_config_deinit(&session->config);
 	if (session->new_filters)

@@ -25,5 +25,3 @@ void session_detach(struct session *session, char *key); // takes the key, which
 void session_notice_instances(struct session *session);
 // All is written: tells the consumer, or without one destroys the session.
 void session_complete(struct session *session);
-
-uint32_t session_stop_timeout_ms(const struct session *session);

@@ -7,16 +7,11 @@
 #include "base/log.h"
 #include "base/safe_path.h"
 #include "output/output.h"
-#include "service/flush.h"
 #include "service/readout.h"
-#include "service/session.h"
 #include "trace_numbers.h"
 #include "wire/file_sink.h"
 
 enum {
-	DEFAULT_PERIOD_MS = 5000,
-	MIN_PERIOD_MS = 100,
-	FLUSH_PERIOD_MS = 5000,
 	COPY_SIZE = 256 << 10,
 	STALL_TIMEOUT_MS = 30000,
 };
@@ -27,9 +22,9 @@ struct session_file {
 	struct watch *watch; // for a pipe or a socket
 	struct file_sink sink;
 	struct readout readout;
-	struct timer *period_timer, *step_timer, *stall_timer;
+	struct timer *step_timer, *stall_timer;
+	session_file_done *on_done;
 	bool is_draining, is_done;
-	uint64_t flushed_ms;
 	// What a clone has yet to take from its original's file.
 	int copy_fd;
 	uint64_t copy_at, copy_end;
@@ -69,17 +64,13 @@ static void stop_writing(struct session_file *file)
 {
 	struct session *session = file->session;
 	file->is_done = true;
-	timer_stop(file->period_timer);
 	sync_file(file);
 	if (file->sink.error) {
 		failure_set(&session->error, -file->sink.error, "cannot write the trace");
 		log_peer_warning("session %llu: %s", (unsigned long long)session->id,
 				 session->error.message);
 	}
-	if (session->state == SESSION_ENDED || session->state == SESSION_CLONED)
-		session_complete(session);
-	else
-		session_stop(session);
+	file->on_done(session);
 }
 
 // True if the sink has nothing pending.
@@ -134,46 +125,13 @@ static void on_stall_timeout(void *context)
 	step(file);
 }
 
-static void drain(struct session_file *file)
+void session_file_drain(struct session *session)
 {
-	file->is_draining = true;
-	timer_start(file->step_timer, 0);
+	session->file->is_draining = true;
+	timer_start(session->file->step_timer, 0);
 }
 
-static uint32_t period_ms(const struct session_file *file)
-{
-	uint32_t asked_ms = file->session->config.message->file_write_period_ms;
-	return asked_ms ? MAX(asked_ms, MIN_PERIOD_MS) : DEFAULT_PERIOD_MS;
-}
-
-static void on_flushed(const struct flush_result *result)
-{
-	if (result->session_lives)
-		drain(result->context);
-}
-
-static void on_period(void *context)
-{
-	struct session_file *file = context;
-	struct session *session = file->session;
-	if (session->state != SESSION_STARTED)
-		return;
-	timer_start(file->period_timer, period_ms(file));
-	uint64_t now_ms = uv_now(session->service->loop);
-	int mode = (int)session->config.message->write_flush_mode;
-	if (mode == TRACE_CONFIG_WRITE_FLUSH_ENABLED ||
-	    (mode != TRACE_CONFIG_WRITE_FLUSH_DISABLED &&
-	     now_ms - file->flushed_ms >= FLUSH_PERIOD_MS)) {
-		file->flushed_ms = now_ms;
-		if (flush_start(session, (struct flush_request){ .flags = FLUSH_PERIODIC,
-								 .done = on_flushed,
-								 .context = file }))
-			return;
-	}
-	drain(file);
-}
-
-static struct session_file *attach(struct session *session, int fd)
+static struct session_file *attach(struct session *session, int fd, session_file_done *on_done)
 {
 	uv_loop_t *loop = session->service->loop;
 	struct session_file *file = session->file = xmalloc(sizeof(*file));
@@ -181,7 +139,7 @@ static struct session_file *attach(struct session *session, int fd)
 		.session = session,
 		.fd = fd,
 		.old_flags = fcntl(fd, F_GETFL),
-		.period_timer = loop_timer_create(loop, on_period, file),
+		.on_done = on_done,
 		.step_timer = loop_timer_create(loop, step, file),
 		.stall_timer = loop_timer_create(loop, on_stall_timeout, file),
 		.copy_fd = -1,
@@ -203,7 +161,8 @@ static int create(const char *path, struct failure *err)
 	return fd < 0 ? fail(err, errno, "cannot create %.300s", path) : fd;
 }
 
-int session_file_open(struct session *session, int fd, struct failure *err)
+int session_file_open(struct session *session, int fd, session_file_done *on_done,
+		      struct failure *err)
 {
 	const char *path = or_empty(session->config.message->output_path);
 	if ((fd < 0) == !*path) {
@@ -215,14 +174,14 @@ int session_file_open(struct session *session, int fd, struct failure *err)
 				   "a descriptor");
 	if (fd < 0 && (fd = create(path, err)) < 0)
 		return fd;
-	attach(session, fd);
+	attach(session, fd, on_done);
 	return 0;
 }
 
 int session_file_continue(struct session *clone, struct session *original, int fd,
-			  struct failure *err)
+			  session_file_done *on_done, struct failure *err)
 {
-	struct session_file *file = attach(clone, fd), *source = original->file;
+	struct session_file *file = attach(clone, fd, on_done), *source = original->file;
 	file_sink_flush(&source->sink);
 	off_t end = lseek(source->fd, 0, SEEK_CUR);
 	if (end < 0 || (uint64_t)end < source->sink.size ||
@@ -240,7 +199,6 @@ void session_file_close(struct session *session)
 		return;
 	readout_deinit(&file->readout);
 	file_sink_deinit(&file->sink);
-	loop_timer_destroy(file->period_timer);
 	loop_timer_destroy(file->step_timer);
 	loop_timer_destroy(file->stall_timer);
 	watch_destroy(file->watch);
@@ -249,28 +207,20 @@ void session_file_close(struct session *session)
 	close_fd(&file->copy_fd);
 }
 
-void session_file_start(struct session *session)
-{
-	if (!session->file)
-		return;
-	session->file->flushed_ms = uv_now(session->service->loop);
-	timer_start(session->file->period_timer, period_ms(session->file));
-}
-
 void session_file_notice_write(const struct session_buffer *buffer)
 {
 	struct session_file *file = buffer->session->file;
 	if (file && !file->is_draining &&
 	    trace_buffer_used(buffer->data) > trace_buffer_stats(buffer->data)->size / 4)
-		drain(file);
+		session_file_drain(buffer->session);
 }
 
 void session_file_finish(struct session *session)
 {
-	if (session->file && session->file->is_done)
-		session_complete(session);
-	else if (session->file)
-		drain(session->file);
+	if (session->file->is_done)
+		session->file->on_done(session);
+	else
+		session_file_drain(session);
 }
 
 void session_file_write_last(struct session *session)

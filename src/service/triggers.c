@@ -5,7 +5,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "config/name_pattern.h"
-#include "service/events.h"
+#include "service/clone_triggers.h"
+#include "service/service_packets.h"
 #include "service/session.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
@@ -14,109 +15,13 @@
 
 enum {
 	MAX_HISTORY = 10000,
-	BUSY_CONSUMER_MS = 100,
 };
-
-typedef Pb__TraceConfig__TriggerConfig__Trigger trigger_rule;
 
 // Kept only for triggers that have a max_per_24_h.
 struct past_trigger {
 	char *name;
 	uint64_t boot_ns;
 };
-
-// A clone trigger that waits out its delay.
-struct pending_trigger {
-	struct session *session;
-	const trigger_rule *rule;
-	bool is_trusted;
-	uint64_t due_ms;
-	struct buffer hit;
-	struct timer *timer;
-	struct pending_trigger *next;
-};
-
-bool triggers_arm(struct session *session)
-{
-	int mode = session->config.trigger_mode;
-	uint32_t timeout_ms =
-		mode ? session->config.message->trigger_config->trigger_timeout_ms : 0;
-	if (mode && timeout_ms != TRIGGER_TIMEOUT_NEVER) {
-		if (mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING)
-			session_finish_after(session, timeout_ms);
-		else
-			session->duration_ms = timeout_ms;
-	}
-	return mode != TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING;
-}
-
-static void drop_pending(struct pending_trigger *pending)
-{
-	UNLINK(pending->session->pending_triggers, pending);
-	loop_timer_destroy(pending->timer);
-	buffer_deinit(&pending->hit);
-	free(pending);
-}
-
-void triggers_disarm(struct session *session)
-{
-	FOR_EACH_LINKED(pending, session->pending_triggers)
-		drop_pending(pending);
-}
-
-static void tell(struct pending_trigger *pending)
-{
-	events_send_clone_trigger(pending->session, span_of(&pending->hit));
-	drop_pending(pending);
-}
-
-void triggers_tell_due(struct session *session)
-{
-	FOR_EACH_LINKED(pending, session->pending_triggers)
-		if (pending->due_ms <= uv_now(session->service->loop))
-			tell(pending);
-}
-
-static void on_delay_over(void *context)
-{
-	struct pending_trigger *pending = context;
-	const struct consumer_link *consumer = pending->session->consumer;
-	// A consumer that is not reading gets no pile of them.
-	if (consumer && channel_backlog(consumer->peer->channel))
-		timer_start(pending->timer, BUSY_CONSUMER_MS);
-	else
-		tell(pending);
-}
-
-// While one waits, more of the same name add nothing to the clone.
-static void plan_clone(struct session *session, const trigger_rule *rule,
-		       const struct producer_link *producer)
-{
-	FOR_EACH_LINKED(pending, session->pending_triggers)
-		if (pending->rule == rule && pending->is_trusted == producer->is_trusted)
-			return;
-	struct pending_trigger *pending = xmalloc(sizeof(*pending));
-	*pending = (struct pending_trigger){
-		.session = session,
-		.rule = rule,
-		.is_trusted = producer->is_trusted,
-		.due_ms = uv_now(session->service->loop) + rule->stop_delay_ms,
-		.timer = loop_timer_create(session->service->loop, on_delay_over, pending),
-		.next = session->pending_triggers,
-	};
-	session->pending_triggers = pending;
-#define FIELD(name) OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_##name
-	wire_uint(&pending->hit, FIELD(TRACING_SESSION_ID), session->id);
-	wire_string(&pending->hit, FIELD(TRIGGER_NAME), or_empty(rule->name));
-	wire_string(&pending->hit, FIELD(PRODUCER_NAME), producer->name);
-	wire_uint(&pending->hit, FIELD(PRODUCER_UID), producer->peer->uid);
-	wire_uint(&pending->hit, FIELD(BOOT_TIME_NS), clock_boot_ns());
-	wire_uint(&pending->hit, FIELD(TRIGGER_DELAY_MS), rule->stop_delay_ms);
-	wire_uint(&pending->hit, FIELD(IS_TRUSTED), producer->is_trusted);
-	wire_uint(&pending->hit, FIELD(IS_KERNEL_EVENT), rule->kernel_event_only != 0);
-#undef FIELD
-	timer_start(pending->timer, rule->stop_delay_ms);
-}
 
 static void add_trigger_packet(struct session *session, const trigger_rule *rule,
 			       const struct producer_link *producer)
@@ -137,7 +42,7 @@ static void apply_trigger(struct session *session, const trigger_rule *rule,
 {
 	add_trigger_packet(session, rule, producer);
 	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT) {
-		plan_clone(session, rule, producer);
+		clone_triggers_add(session, rule, producer);
 	} else if (session->was_triggered) {
 		return;
 	} else if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_STOP_TRACING) {
@@ -214,13 +119,6 @@ bool triggers_activate(struct producer_link *producer, const char *name,
 	if (has_daily_limit)
 		remember(producer->service, name);
 	return is_awaited;
-}
-
-bool triggers_withhold_data(const struct session *session)
-{
-	int mode = session->config.trigger_mode;
-	return mode && session->state != SESSION_CLONED &&
-	       (!session->was_triggered || mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT);
 }
 
 void triggers_forget_history(struct service *service)

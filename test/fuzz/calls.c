@@ -18,12 +18,13 @@ enum {
 // output_path, so the input cannot name a file.
 __typeof__(session_file_open) __wrap_session_file_open, __real_session_file_open;
 
-int __wrap_session_file_open(struct session *session, int fd, struct failure *err)
+int __wrap_session_file_open(struct session *session, int fd, session_file_done *on_done,
+			     struct failure *err)
 {
 	if (fd < 0)
 		fd = open(fuzz_file(NO_BYTES), O_RDWR | O_CLOEXEC);
 	REQUIRE(fd >= 0);
-	return __real_session_file_open(session, fd, err);
+	return __real_session_file_open(session, fd, on_done, err);
 }
 
 bool fuzz_one(struct span input)
