@@ -8,7 +8,7 @@
 #include "cli/cli.h"
 #include "ftrace/control/selection.h"
 #include "output/output.h"
-#include "producer/producer.h"
+#include "producer/source_types.h"
 #include "recorder/config_builder.h"
 #include "recorder/config_check.h"
 #include "recorder/persistent/standing_plan.h"

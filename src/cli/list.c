@@ -6,7 +6,7 @@
 #include "cli/ask.h"
 #include "cli/cli.h"
 #include "ftrace/control/selection.h"
-#include "producer/producer.h"
+#include "producer/source_types.h"
 #include "recorder/config_check.h"
 
 static void print_fields(const struct tracefs *fs, const struct page_layout *layout,

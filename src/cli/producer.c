@@ -1,63 +1,35 @@
 // traceferry producer
-#include "producer/producer.h"
-
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "base/loop.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "daemon/capabilities.h"
-#include "daemon/daemon.h"
+#include "daemon/producer_process.h"
 #include "ftrace/control/control.h"
 #include "ftrace/control/recovery.h"
 #include "ipc/address.h"
-#include "producer/source_types.h"
 
 enum {
 	MAX_MACHINE_NAME = 255
 };
 
-static bool tidy_tracefs(const char *tracefs_path, bool resets)
+// Undoes what killed processes of ours left in tracefs. With `reset`, also switches off all
+// top-level tracing. False on a failure, which has been logged.
+static bool clean_up_tracefs(const char *tracefs_path, bool reset)
 {
 	AUTO(tracefs_close) struct tracefs top;
 	struct failure err;
 	int result = tracefs_open(&top, tracefs_path, &err);
-	if (result == 0 && (result = recovery_run(&top, &err)) < 0 && resets)
-		log_warning("%s", err.message);
-	if (top.fd >= 0 && resets)
-		result = control_hard_reset(&top, &err);
+	if (result == 0) {
+		result = recovery_run(&top, &err);
+		if (reset) {
+			if (result < 0)
+				log_warning("%s", err.message);
+			result = control_hard_reset(&top, &err);
+		}
+	}
 	if (result < 0)
-		log_error("cannot %s ftrace: %s", resets ? "reset" : "clean up", err.message);
+		log_error("cannot %s ftrace: %s", reset ? "reset" : "clean up", err.message);
 	return result == 0;
-}
-
-static void on_ready(void *context)
-{
-	(void)context;
-	daemon_notify("TRACED_PROBES_NOTIFY_FD");
-}
-
-// Neither a boot nor a script must hang for want of a service.
-static void on_waiting(void *context)
-{
-	(void)context;
-	daemon_notify_manager();
-}
-
-static int serve(const struct producer_options *options)
-{
-	uv_loop_t loop;
-	struct failure err;
-	if (loop_init(&loop, &err) < 0)
-		return cli_fail(&err);
-	capabilities_keep_for_producer(options->source_settings.tracefs_path);
-	struct producer *producer = producer_create(&loop, options);
-	if (options->relay.address)
-		daemon_notify_manager(); // a boot must not wait for another machine
-	daemon_run(&loop, &(struct daemon_actions){ 0 });
-	producer_destroy(producer);
-	loop_finish(&loop);
-	return STATUS_DONE;
 }
 
 static int check_relay(const struct relay_options *relay)
@@ -76,7 +48,7 @@ static int check_relay(const struct relay_options *relay)
 		return cli_usage_error(&producer_command,
 				       "--relay needs HOST:PORT or vsock://CID:PORT, not \"%s\"",
 				       relay->address);
-	// A host that cannot be looked up yet is no mistake.
+	// Only bad syntax is refused. A host that cannot be looked up yet may appear later.
 	if (relay->address && address_parse(relay->address, &address, &err) == -EINVAL)
 		return cli_usage_error(&producer_command, "%s", err.message);
 	return STATUS_DONE;
@@ -104,24 +76,35 @@ static int run(int argc, char **argv)
 		{ "machine-name", required_argument, NULL, MACHINE_NAME },
 		{ 0 },
 	};
-	struct producer_options options = {
-		.source_types = builtin_source_types,
-		.on_ready = on_ready,
-		.on_waiting = on_waiting,
-	};
-	bool background = false, reset = false, cleanup = false;
+	struct producer_process_options options = { 0 };
+	bool reset = false, cleanup = false;
 	for (int option;
 	     (option = cli_next_option(&producer_command, argc, argv, "", table)) >= 0;) {
-		background |= option == BACKGROUND;
-		reset |= option == RESET;
-		options.source_settings.allows_probes |= option == PROBES;
-		cleanup |= option == CLEANUP;
-		if (option == TRACEFS)
+		switch (option) {
+		case BACKGROUND:
+			options.background = true;
+			break;
+		case RESET:
+			reset = true;
+			break;
+		case CLEANUP:
+			cleanup = true;
+			break;
+		case TRACEFS:
 			options.source_settings.tracefs_path = optarg;
-		if (option == RELAY)
+			break;
+		case PROBES:
+			options.source_settings.allows_probes = true;
+			break;
+		case RELAY:
 			options.relay.address = optarg;
-		if (option == MACHINE_NAME)
+			break;
+		case MACHINE_NAME:
 			options.relay.machine_name = optarg;
+			break;
+		default:
+			break;
+		}
 	}
 	if (optind < argc)
 		return cli_usage_error(&producer_command, "unexpected \"%s\"", argv[optind]);
@@ -130,16 +113,13 @@ static int run(int argc, char **argv)
 	if (status != STATUS_DONE)
 		return status;
 
+	const char *tracefs_path = options.source_settings.tracefs_path;
 	if (cleanup)
-		return tidy_tracefs(options.source_settings.tracefs_path, reset) ? STATUS_DONE
-										 : STATUS_FAILED;
+		return clean_up_tracefs(tracefs_path, reset) ? STATUS_DONE : STATUS_FAILED;
+	// A reset that fails does not end the producer, since the other data sources still work.
 	if (reset)
-		tidy_tracefs(options.source_settings.tracefs_path,
-			     true); // the other data sources work without it
-	struct failure err;
-	if (background && daemon_detach(&err) < 0)
-		return cli_fail(&err);
-	return serve(&options);
+		clean_up_tracefs(tracefs_path, true);
+	return producer_process_run(&options) ? STATUS_DONE : STATUS_FAILED;
 }
 
 const struct command producer_command = {

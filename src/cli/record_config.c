@@ -5,7 +5,7 @@
 #include "cli/ask.h"
 #include "cli/cli.h"
 #include "config/config_file.h"
-#include "producer/producer.h"
+#include "producer/source_types.h"
 #include "recorder/config_builder.h"
 #include "recorder/config_check.h"
 #include "trace_numbers.h"

@@ -1,40 +1,40 @@
 // traceferry service
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/log.h"
-#include "base/loop.h"
 #include "base/text.h"
 #include "base/users.h"
 #include "cli/cli.h"
 #include "config/trace_config.h"
-#include "daemon/capabilities.h"
-#include "daemon/daemon.h"
+#include "daemon/service_process.h"
+#include "daemon/standing_config.h"
 #include "daemon/standing_process.h"
-#include "ipc/address.h"
 
-static int run_alone(const struct service_options *options)
+static int run_with_config(const struct service_options *options)
 {
-	AUTO(service_sockets_close) struct service_sockets sockets;
+	// A config that records no kernel events can do without tracefs.
+	AUTO(tracefs_close) struct tracefs top;
+	struct failure tracefs_err;
+	const struct tracefs *fs = NULL;
+	if (cli_open_tracefs(&top, options->tracefs_path, true, &tracefs_err) == 0)
+		fs = &top;
+
+	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
 	struct failure err;
-	uv_loop_t loop;
-	if (service_sockets_open(&sockets, &options->permissions, &err) < 0 ||
-	    (options->background && daemon_detach(&err) < 0) || loop_init(&loop, &err) < 0)
+	int result = standing_config_load(options, fs, &plans, &err);
+	if (result == -EINVAL)
+		return cli_refuse(&err);
+	// If a folder fails too, the likely cause is that the user is not root, as tracefs_err
+	// says.
+	if (!fs && (result < 0 || standing_config_needs_tracefs(plans)))
+		return cli_fail(&tracefs_err);
+	if (result < 0)
 		return cli_fail(&err);
-	capabilities_keep_for_files();
-	daemon_hold_signals();
-	struct service *service = service_create(&loop, &options->settings);
-	service_sockets_hand_over(&sockets, service);
-	log_info("the service is listening");
-	daemon_notify(SERVICE_NOTIFY_VARIABLE);
-	daemon_run(&loop, &(struct daemon_actions){ 0 });
-	service_destroy(service);
-	loop_finish(&loop);
-	return STATUS_DONE;
+	return standing_process_run(options, fs, &plans) ? STATUS_DONE : STATUS_FAILED;
 }
 
-static int trust_user(struct numbers *users, struct failure *err)
+static int add_trusted_user(struct numbers *users, const char *name, struct failure *err)
 {
-	return user_parse(optarg, APPEND(users->items, users->count), err);
+	return user_parse(name, APPEND(users->items, users->count), err);
 }
 
 static void options_deinit(struct service_options *options)
@@ -72,24 +72,39 @@ static int run(int argc, char **argv)
 	struct failure err;
 	for (int option;
 	     (option = cli_next_option(&service_command, argc, argv, "c:", table)) >= 0;) {
-		options.background |= option == BACKGROUND;
-		options.allows_probes |= option == PROBES;
-		if (option == 'c')
+		switch (option) {
+		case 'c':
 			options.config_path = optarg;
-		if (option == TRACEFS)
-			options.tracefs_path = optarg;
-		if (option == MAX_BUFFER)
+			break;
+		case BACKGROUND:
+			options.background = true;
+			break;
+		case PERMISSIONS:
+			if (socket_permissions_parse(optarg, &options.permissions, &err) < 0)
+				return cli_usage_error(&service_command, "%s", err.message);
+			break;
+		case MAX_BUFFER:
 			options.settings.max_buffer_bytes =
 				(uint64_t)cli_number(&service_command, "--max-buffer-kb") * 1024;
-		if (option == PERMISSIONS &&
-		    socket_permissions_parse(optarg, &options.permissions, &err) < 0)
-			return cli_usage_error(&service_command, "%s", err.message);
-		if (option == TRUST_USER && trust_user(&options.settings.trusted_users, &err) < 0)
-			return cli_usage_error(&service_command, "--trust-user: %s", err.message);
-		if (option == RELAY)
+			break;
+		case TRUST_USER:
+			if (add_trusted_user(&options.settings.trusted_users, optarg, &err) < 0)
+				return cli_usage_error(&service_command, "--trust-user: %s",
+						       err.message);
+			break;
+		case TRACEFS:
+			options.tracefs_path = optarg;
+			break;
+		case PROBES:
+			options.allows_probes = true;
+			break;
+		case RELAY:
 			return cli_usage_error(
 				&service_command,
 				"this service takes no relayed machines; upstream's traced does");
+		default:
+			break;
+		}
 	}
 	if (optind < argc)
 		return cli_usage_error(&service_command, "unexpected \"%s\"", argv[optind]);
@@ -100,7 +115,9 @@ static int run(int argc, char **argv)
 		return cli_usage_error(
 			&service_command,
 			"--tracefs and --allow-probes are for the producer that comes with -c");
-	return options.config_path ? service_run_standing(&options) : run_alone(&options);
+	if (options.config_path)
+		return run_with_config(&options);
+	return service_process_run(&options) ? STATUS_DONE : STATUS_FAILED;
 }
 
 const struct command service_command = {

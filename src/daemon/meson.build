@@ -2,6 +2,10 @@ sources += files(
   'capabilities.c',
   'daemon.c',
   'helper.c',
+  'producer_process.c',
+  'readiness.c',
+  'service_process.c',
   'sockets.c',
+  'standing_config.c',
   'standing_process.c',
 )

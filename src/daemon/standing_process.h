@@ -1,16 +1,12 @@
-// `traceferry service -c FILE`
+// The process of `traceferry service -c FILE`. It runs the standing sessions itself, and supervises
+// the service and the producer as helper processes.
 #pragma once
 
-#include "daemon/sockets.h"
+#include "daemon/service_process.h"
+#include "recorder/persistent/standing_plan.h"
 
-#define SERVICE_NOTIFY_VARIABLE "TRACED_NOTIFY_FD"
-
-struct service_options {
-	const char *config_path, *tracefs_path;
-	struct socket_permissions permissions;
-	struct service_settings settings;
-	bool background, allows_probes;
-};
-
-// Returns the exit status.
-int service_run_standing(const struct service_options *options);
+// Runs until a signal ends the process or a helper dies. If the process starts, it takes over the
+// list in *plans and leaves NULL there. `fs` is NULL if tracefs is not available. False if the
+// process could not start or a helper failed, which has been logged.
+bool standing_process_run(const struct service_options *options, const struct tracefs *fs,
+			  struct standing_plan **plans);

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "base/string_list.h"
 #include "ipc/relay.h"
 #include "producer/source_settings.h"
 
@@ -35,6 +34,3 @@ struct producer *producer_create(uv_loop_t *loop, const struct producer_options 
 // Stops every data source, which passes on what it has recorded and puts the kernel's settings
 // back as they were.
 void producer_destroy(struct producer *producer);
-
-// Adds the names of the built-in data sources. It is defined beside their table, in source_types.c.
-void producer_list_sources(struct strings *names);

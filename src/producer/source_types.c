@@ -5,7 +5,6 @@
 #include "producer/proc/process_stats.h"
 #include "producer/proc/sys_stats.h"
 #include "producer/proc/system_info.h"
-#include "producer/producer.h"
 
 const struct source_type *const builtin_source_types[] = {
 	&ftrace_source,	       // linux.ftrace
