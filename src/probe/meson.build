@@ -15,12 +15,8 @@ sources += files(
 
 if libdw.found()
   sources += files(
-    'dwarf/libdw.c',
     'dwarf/location.c',
-    'dwarf/places.c',
     'dwarf/values.c',
     'dwarf/variables.c',
   )
-else
-  sources += files('dwarf_absent.c')
 endif

@@ -1,8 +1,8 @@
 // What probes are resolved against: a binary, the running kernel, or a kernel's image or module.
 #pragma once
 
-#include "probe/debug_info.h"
 #include "probe/machine.h"
+#include "symbols/debug_info.h"
 #include "symbols/symbol_table.h"
 
 // All may be NULL, and then it is the running kernel.

@@ -5,3 +5,12 @@ sources += files(
   'mappings.c',
   'symbol_table.c',
 )
+
+if libdw.found()
+  sources += files(
+    'debug_sites.c',
+    'libdw.c',
+  )
+else
+  sources += files('dwarf_absent.c')
+endif

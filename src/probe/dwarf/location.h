@@ -1,8 +1,8 @@
 // Where a variable is at one address, in the terms of the kernel's fetch arguments.
 #pragma once
 
-#include "probe/dwarf/libdw.h"
 #include "probe/target.h"
+#include "symbols/libdw.h"
 
 enum location_kind {
 	IN_VALUE,  // `base` fetches the value itself, whose first byte is `offset` bytes into it

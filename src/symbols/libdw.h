@@ -5,7 +5,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
-#include "probe/debug_info.h"
+#include "symbols/debug_info.h"
 
 // clang-format off
 #define DWARF_FUNCTIONS(X) \

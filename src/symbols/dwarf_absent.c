@@ -1,5 +1,5 @@
 // For a build without libdw. Only debug_info_open and debug_info_close are ever called.
-#include "probe/debug_info.h"
+#include "symbols/debug_info.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)

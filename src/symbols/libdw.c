@@ -1,4 +1,4 @@
-#include "probe/dwarf/libdw.h"
+#include "symbols/libdw.h"
 
 #include <fcntl.h>
 

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "probe/dwarf/libdw.h"
+#include "symbols/libdw.h"
 
 struct search {
 	const struct definition *definition;
