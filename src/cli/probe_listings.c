@@ -8,9 +8,11 @@
 #include "cli/cli.h"
 #include "cli/table.h"
 #include "ftrace/control/selection.h"
+#include "probe/dwarf/variables.h"
 #include "probe/read_back.h"
 #include "probe/sdt.h"
 #include "probe/sites.h"
+#include "symbols/symbol_names.h"
 
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define CELLS(...) ((const char *const[]){ __VA_ARGS__ })
@@ -104,12 +106,12 @@ int probe_list_markers(struct target_name name, const char *pattern, bool as_jso
 static void print_variables(struct target *target, struct site site, struct table *table)
 {
 	if (site.symbol && site.address == site.symbol->address)
-		site.address = debug_info_after_prologue(target->debug, site.symbol);
+		site.address = debug_sites_after_prologue(target->debug, site.symbol);
 	const struct symbol *host = symbols_function_at(&target->symbols, site.address);
 	AUTO_FREE char *place = xasprintf("%s+%" PRIu64, host ? host->name : "",
 					  site.address - (host ? host->address : 0));
 	AUTO(strings_deinit) struct strings variables = { 0 };
-	debug_info_list_variables(target, &site, &variables);
+	variables_list(target, &site, &variables);
 	FOR_EACH(variable, variables.items, variables.count) {
 		char *type = *variable, *name = strsep(&type, "\t");
 		table_print_row(table, CELLS(place, name, type));
@@ -128,7 +130,7 @@ int probe_list_variables(struct target_name name, const char *location, bool as_
 	if (!target_debug(&target))
 		return cli_fail(&target.why_no_debug);
 	struct sites sites = { 0 };
-	int result = sites_find(&target, &definition, true, &sites, &notices, &err);
+	int result = sites_find(&target, &definition, &sites, &notices, &err);
 	struct table table = { KEYS("site", "name", "type"), as_json, 0, 0 };
 	FOR_EACH(site, sites.items, result < 0 ? 0 : sites.count)
 		print_variables(&target, *site, &table);

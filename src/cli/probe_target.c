@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "symbols/mappings.h"
+#include "symbols/binary_path.h"
 
 void probe_requests_deinit(struct probe_requests *requests)
 {

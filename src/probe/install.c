@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "probe/definition.h"
 #include "probe/global_offsets.h"
-#include "probe/target.h"
+#include "symbols/debug_file.h"
 #include "wire/message.h"
 
 enum {
@@ -29,7 +29,8 @@ int probe_open_binary(const Pb__Probe *probe, struct elf_file *elf, struct failu
 	const char *colon = probe->binary ? NULL : strchr(probe->symbol, ':');
 	AUTO_FREE char *module =
 		colon ? xstrndup(probe->symbol, (size_t)(colon - probe->symbol)) : NULL;
-	AUTO_FREE char *id = probe->binary ? target_identity(elf) : target_running_build_id(module);
+	AUTO_FREE char *id =
+		probe->binary ? build_id_or_checksum(elf) : build_id_of_running_kernel(module);
 	if (id && text_equal(id, probe->build_id))
 		return 0;
 	return refuse(err, "%s was resolved for the build id %.64s, but that of %s is %s",

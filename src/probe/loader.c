@@ -5,10 +5,10 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "probe/resolve.h"
+#include "probe/placement.h"
 #include "probe/sites.h"
+#include "symbols/binary_path.h"
 #include "symbols/mappings.h"
-#include "wire/message.h"
 
 enum {
 	MAX_LIBRARIES = 16,
@@ -48,8 +48,7 @@ static bool on_mapping(void *context, const struct mapping *mapping)
 static Pb__Probe *place(const struct target *target, const struct site *site, const char *name,
 			Pb__Probes *probes, struct failure *err)
 {
-	Pb__Probe *probe =
-		resolver_place(target, &(struct definition){ 0 }, site, false, probes, err);
+	Pb__Probe *probe = probe_place(target, &(struct definition){ 0 }, site, false, probes, err);
 	if (probe) {
 		free(probe->title);
 		probe->title = xstrdup(name);
@@ -132,11 +131,11 @@ void loader_add_probes(Pb__Probes *probes, struct strings *problems)
 		FOR_EACH(function, functions, ARRAY_SIZE(functions))
 			result =
 				result < 0 ? result : add_function(&target, function, probes, &err);
-		while (result < 0 && probes->n_probe > before)
-			message_free(probes->probe[--probes->n_probe]);
-		if (result < 0)
+		if (result < 0) {
+			probes_truncate(probes, before);
 			strings_addf(problems, "libraries (the calls in %s are not seen: %s)",
 				     *path, err.message);
+		}
 	}
 	map_deinit(&search.inodes);
 	strings_deinit(&search.paths);

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "base/bytes.h"
+#include "probe/x86.h"
 
 static const struct machine machines[] = {
 	{ EM_X86_64, 8, 7, 0, 8, true, 16, "ax dx cx bx si di bp sp", "r", "541289" },

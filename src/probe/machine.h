@@ -30,4 +30,3 @@ char *machine_argument(const struct machine *machine, unsigned number); // from 
 // The size of the instruction that starts `code`, or 0 if that is unknown.
 size_t machine_instruction_size(const struct machine *machine, bool is_thumb, struct span code);
 bool machine_is_return(const struct machine *machine, struct span instruction);
-size_t x86_instruction_size(struct span code, bool is_64);

@@ -4,6 +4,7 @@ sources += files(
   'install.c',
   'loader.c',
   'machine.c',
+  'placement.c',
   'probe.c',
   'read_back.c',
   'resolve.c',
@@ -19,4 +20,6 @@ if libdw.found()
     'dwarf/values.c',
     'dwarf/variables.c',
   )
+else
+  sources += files('dwarf/variables_absent.c')
 endif

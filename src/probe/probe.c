@@ -28,6 +28,12 @@ Pb__Probe *probes_add(Pb__Probes *probes)
 	return probe;
 }
 
+void probes_truncate(Pb__Probes *probes, size_t count)
+{
+	while (probes->n_probe > count)
+		message_free(probes->probe[--probes->n_probe]);
+}
+
 char *probe_legal_name(const char *text, size_t max_size)
 {
 	char *name = xasprintf("_%s", text), *out = name + (!*text || strchr(TEXT_DIGITS, *text));

@@ -1,4 +1,5 @@
-// A resolved probe (protos/options.proto): one kernel event, with nothing left to look up.
+// Resolved probes (Probe in protos/options.proto). Each is one kernel event, with nothing left to
+// look up, so it can be saved and installed on a machine that has no symbols or DWARF.
 #pragma once
 
 #include "base/buffer.h"
@@ -6,25 +7,33 @@
 #include "options.pb-c.h"
 
 enum {
-	PROBES_MAX = 512, // of one command or session
+	PROBES_MAX = 512, // in one command or session
 	PROBES_FORMAT_VERSION = 1,
 };
 
-// The result is for message_free.
+// An empty list, which owns its probes. Free it with message_free.
 Pb__Probes *probes_create(void);
+// Appends an empty probe.
 Pb__Probe *probes_add(Pb__Probes *probes);
-// Appends an argument, and takes the fetch text. The name is made legal and unique.
+// Frees all probes but the first `count`.
+void probes_truncate(Pb__Probes *probes, size_t count);
+
+// Appends an argument, which takes ownership of `fetch`. The name is made legal and unique.
 Pb__Probe__Argument *probe_add_argument(Pb__Probe *probe, const char *name, char *fetch);
-// NULL if there is none, or no probe.
+// NULL if there is no such argument, or if `probe` is NULL.
 const Pb__Probe__Argument *probe_argument_named(const Pb__Probe *probe, const char *name);
-// What a name becomes in an event's or an argument's, for the caller to free.
+// Turns any text into an identifier that the kernel accepts as the name of a group, an event or an
+// argument. The caller frees it.
 char *probe_legal_name(const char *text, size_t max_size);
 
-// Checks one that comes from a file or a config, since its texts will go into a tracefs command.
+// Checks that the probe is complete, and that its texts are safe to put into a tracefs command. A
+// probe from a file or a config must pass this before any other use.
 int probe_check(const Pb__Probe *probe, struct failure *err);
-// Appends what follows the event's name in kprobe_events or uprobe_events. A binary is `path`.
+// Appends what follows the event's name in a line of kprobe_events or uprobe_events. A uprobe's
+// binary is written as `path`.
 void probe_write_body(const Pb__Probe *probe, const char *path, struct buffer *out);
 
-// The file of `probe --save`.
+// These write and read the file of `probe --save`. Loading appends, and may have appended some
+// probes when it fails.
 void probes_write_text(const Pb__Probes *probes, struct buffer *out);
-int probes_load(Pb__Probes *probes, const char *path, struct failure *err); // appends
+int probes_load(Pb__Probes *probes, const char *path, struct failure *err);

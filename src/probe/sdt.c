@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "probe/definition.h"
 #include "probe/probe.h"
 #include "wire/message.h"
 

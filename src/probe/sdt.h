@@ -1,6 +1,8 @@
 // SDT markers: the notes that <sys/sdt.h> leaves in a binary.
 #pragma once
 
+#include "base/string_list.h"
+#include "options.pb-c.h"
 #include "probe/target.h"
 
 // Its texts last for the visit.

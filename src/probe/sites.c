@@ -6,28 +6,36 @@
 #include "base/nearest.h"
 #include "base/text.h"
 #include "probe/probe.h"
+#include "symbols/symbol_names.h"
 
-static bool read_code(const struct target *target, const struct symbol *function,
+// Leaves the buffer empty if the file does not have the function's code.
+static void read_code(const struct target *target, const struct symbol *function,
 		      struct buffer *code)
 {
 	uint64_t offset;
-	return elf_offset_of(&target->elf, function->address, &offset) &&
-	       elf_read(&target->elf, offset, function->size, code);
+	if (elf_offset_of(&target->elf, function->address, &offset))
+		elf_read(&target->elf, offset, function->size, code);
 }
 
+// Checks that an instruction starts at that offset, by decoding the function from its entry.
 static int check_offset(const struct target *target, const struct symbol *function, uint64_t offset,
 			struct failure *err)
 {
 	if (function->size && offset >= function->size)
 		return refuse(err, "%s ends at +%" PRIu64, function->name, function->size - 1);
-	// The kernel checks its own code, which it also patches. It does not check a program's.
+	// The kernel checks offsets into its own code, which it patches and which thus differs from
+	// the file. It does not check offsets into a program.
 	if (target->is_kernel || !offset)
 		return 0;
 	AUTO(buffer_deinit) struct buffer code = { 0 };
-	uint64_t at = 0, size = read_code(target, function, &code);
-	for (; size && at < offset && at < code.size; at += size)
+	read_code(target, function, &code);
+	uint64_t at = 0, size = 0;
+	for (; at < offset && at < code.size; at += size) {
 		size = machine_instruction_size(target->machine, function->is_thumb,
 						span_from(span_of(&code), (size_t)at));
+		if (!size)
+			break;
+	}
 	if (at == offset)
 		return 0;
 	if (at > offset)
@@ -43,31 +51,36 @@ void sites_add_exits(const struct target *target, const struct symbol *function,
 		     struct sites *sites)
 {
 	AUTO(buffer_deinit) struct buffer code = { 0 };
-	for (size_t at = 0, size = read_code(target, function, &code); size && at < code.size;
-	     at += size) {
+	read_code(target, function, &code);
+	for (size_t at = 0, size; at < code.size; at += size) {
 		struct span rest = span_from(span_of(&code), at);
 		size = machine_instruction_size(target->machine, function->is_thumb, rest);
-		if (size && size <= rest.size &&
-		    machine_is_return(target->machine, (struct span){ rest.data, size }))
+		if (!size || size > rest.size)
+			break;
+		if (machine_is_return(target->machine, (struct span){ rest.data, size }))
 			*APPEND(sites->items, sites->count) =
 				(struct site){ .address = function->address + at,
 					       .symbol = function };
 	}
 }
 
-static bool is_of_source(struct target *target, const struct symbol *symbol, const char *source,
-			 bool with_dwarf)
+// `source` is what follows '@' in a definition: a source file or a symbol version. In "f@@V2" it
+// starts with the second '@'.
+static bool is_of_source(struct target *target, const struct symbol *symbol, const char *source)
 {
-	if (!source || (symbol->version && text_equal(symbol->version, source + (*source == '@'))))
+	if (!source)
 		return true;
-	struct debug_info *debug = with_dwarf ? target_debug(target) : NULL;
-	const char *file = debug ? debug_info_file_at(debug, symbol->address) : NULL;
+	const char *version = *source == '@' ? source + 1 : source;
+	if (symbol->version && text_equal(symbol->version, version))
+		return true;
+	struct debug_info *debug = target_debug(target);
+	const char *file = debug ? debug_sites_file_at(debug, symbol->address) : NULL;
 	return source_matches(source, file ? file : symbol->file);
 }
 
 static bool is_listed(const struct sites *sites, const struct symbol *symbol)
 {
-	// kallsyms may hide all addresses.
+	// kallsyms may show every address as 0, and then only the names tell symbols apart.
 	FOR_EACH(site, sites->items, sites->count)
 		if (site->symbol->address == symbol->address &&
 		    (symbol->address || text_equal(site->symbol->name, symbol->name)))
@@ -75,14 +88,15 @@ static bool is_listed(const struct sites *sites, const struct symbol *symbol)
 	return false;
 }
 
+// Appends a site in each matching function of the symbol table. Returns -ERANGE for a bad offset,
+// whose message already has its column.
 static int add_functions(struct target *target, const struct definition *definition,
-			 bool with_dwarf, struct sites *sites, struct strings *notices,
-			 struct failure *err)
+			 struct sites *sites, struct strings *notices, struct failure *err)
 {
 	bool is_glob = strpbrk(definition->function, "*?");
 	FOR_EACH(symbol, target->symbols.items, target->symbols.count) {
 		if (!symbol_matches(symbol, definition->function) || is_listed(sites, symbol) ||
-		    !is_of_source(target, symbol, definition->source, with_dwarf))
+		    !is_of_source(target, symbol, definition->source))
 			continue;
 		if (symbol->type == STT_GNU_IFUNC) {
 			failure_set(err, 0,
@@ -95,7 +109,7 @@ static int add_functions(struct target *target, const struct definition *definit
 			strings_add(notices, err->message);
 			continue;
 		}
-		if (sites->count > PROBES_MAX)
+		if (sites->count > PROBES_MAX) // enough for probe_place to report the limit
 			break;
 		if (check_offset(target, symbol, definition->offset, err) < 0) {
 			definition_point_at(definition, definition->modifier_place, err);
@@ -111,13 +125,13 @@ static int add_functions(struct target *target, const struct definition *definit
 static void explain_inlined(const struct target *target, const struct sites *copies,
 			    struct failure *err)
 {
-	AUTO(strings_deinit) struct strings hosts = { 0 };
+	AUTO(strings_deinit) struct strings callers = { 0 };
 	FOR_EACH(copy, copies->items, copies->count) {
-		const struct symbol *host = symbols_function_at(&target->symbols, copy->address);
-		strings_add(&hosts, host ? host->name : "?");
+		const struct symbol *caller = symbols_function_at(&target->symbols, copy->address);
+		strings_add(&callers, caller ? caller->name : "?");
 	}
-	strings_sort(&hosts);
-	AUTO_FREE char *list = strings_join(&hosts, ", ");
+	strings_sort(&callers);
+	AUTO_FREE char *list = strings_join(&callers, ", ");
 	failure_set(err, 0, "%s is inlined into %.200s, where it has neither a return nor offsets",
 		    copies->items[0].function, list);
 }
@@ -132,48 +146,58 @@ static int refuse_unknown(const struct target *target, const struct definition *
 	if (nearest.best && !nearest.distance && definition->source)
 		return refuse(err, "%s has %s, but not in a file or version called %s",
 			      target_title(target), nearest.best, definition->source);
+	bool is_stripped = !target->is_kernel && !elf_section(&target->elf, ".symtab") &&
+			   !target->debug_elf.path;
 	return refuse(err, "%s has no such function%s%.100s%s", target_title(target),
-		      nearest.best ? "; the nearest is " : "", nearest.best ? nearest.best : "",
-		      target->is_kernel || elf_section(&target->elf, ".symtab") ||
-				      target->debug_elf.path
-			      ? ""
-			      : "; it is stripped");
+		      nearest.best ? "; the nearest is " : "", or_empty(nearest.best),
+		      is_stripped ? "; it is stripped" : "");
 }
 
-static int find_entries(struct target *target, const struct definition *definition, bool with_dwarf,
-			struct sites *sites, struct strings *notices, struct failure *err)
+// Finds the functions that the definition names, and their inlined copies.
+static int find_functions(struct target *target, const struct definition *definition,
+			  const struct source_query *query, struct sites *sites,
+			  struct strings *notices, struct failure *err)
 {
-	int result = add_functions(target, definition, with_dwarf, sites, notices, err);
+	int result = add_functions(target, definition, sites, notices, err);
 	if (result < 0)
 		return result;
-	// As in perf, a glob over a whole binary would otherwise find every inlined helper.
-	bool wants_copies = with_dwarf && (!sites->count || !strpbrk(definition->function, "*?"));
+	// As in perf, a glob that matches some symbol does not match inlined copies too. Over a
+	// whole binary it would find every inlined helper.
+	bool wants_copies = !sites->count || !strpbrk(definition->function, "*?");
 	struct sites copies = { 0 };
 	if (wants_copies && target_debug(target))
-		debug_info_add_inlined(target->debug, definition, &copies);
+		debug_sites_add_inlined(target->debug, query, &copies);
 	if (copies.count && (definition->on_return || definition->has_offset)) {
 		explain_inlined(target, &copies, err);
-		result = sites->count ? 0 : -EINVAL;
 		if (sites->count)
 			strings_addf(notices, "%s; those calls are not seen", err->message);
+		else
+			result = -EINVAL;
 	} else {
 		FOR_EACH(copy, copies.items, copies.count)
 			*APPEND(sites->items, sites->count) = *copy;
 	}
 	free(copies.items);
-	return result == 0 && !sites->count ? refuse_unknown(target, definition, err) : result;
+	if (result == 0 && !sites->count)
+		return refuse_unknown(target, definition, err);
+	return result;
 }
 
-int sites_find(struct target *target, const struct definition *definition, bool with_dwarf,
-	       struct sites *sites, struct strings *notices, struct failure *err)
+int sites_find(struct target *target, const struct definition *definition, struct sites *sites,
+	       struct strings *notices, struct failure *err)
 {
+	const struct source_query query = { .function = definition->function,
+					    .file = definition->source,
+					    .pattern = definition->pattern,
+					    .line = definition->line };
+	// FUNCTION:0 is the function's entry, which needs no line table.
 	bool by_line = definition->pattern ||
 		       (definition->has_line && (definition->line || !definition->function));
 	int result;
 	if (!by_line)
-		result = find_entries(target, definition, with_dwarf, sites, notices, err);
+		result = find_functions(target, definition, &query, sites, notices, err);
 	else if (target_debug(target))
-		result = debug_info_add_lines(target->debug, definition, sites, notices, err);
+		result = debug_sites_add_lines(target->debug, &query, sites, notices, err);
 	else
 		result = refuse(err, "%s", target->why_no_debug.message);
 	if (result == -EINVAL)

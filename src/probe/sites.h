@@ -1,12 +1,14 @@
-// From a definition's location to places in the code, each the start of an instruction.
+// From a definition's location to places in the code, each of them the start of an instruction.
 #pragma once
 
+#include "probe/definition.h"
 #include "probe/target.h"
+#include "symbols/debug_sites.h"
 
-// Not for markers. With `with_dwarf` false, only the symbols are used. The caller frees
-// sites->items.
-int sites_find(struct target *target, const struct definition *definition, bool with_dwarf,
-	       struct sites *sites, struct strings *notices, struct failure *err);
-// Adds a function's return instructions, where they can be told.
+// Fills an empty list with the sites of a definition, which must not name an SDT marker. Fails if
+// there are none. Whatever the outcome, the caller frees sites->items.
+int sites_find(struct target *target, const struct definition *definition, struct sites *sites,
+	       struct strings *notices, struct failure *err);
+// Appends a function's return instructions, as far as machine_is_return can recognise them.
 void sites_add_exits(const struct target *target, const struct symbol *function,
 		     struct sites *sites);

@@ -1,5 +1,5 @@
 // The lengths of x86 instructions, from the opcode maps.
-#include "probe/machine.h"
+#include "probe/x86.h"
 
 // What follows each opcode. '.' nothing; 'm' an operand byte; '1' to '3' that many bytes; 'z' a
 // word of up to 4 bytes; 'v' one of up to 8; 'j' a jump's distance; 'a' an address; 'B' and 'Z' an

@@ -1,4 +1,5 @@
-// From functions and lines to addresses.
+#include "symbols/debug_sites.h"
+
 #include <fnmatch.h>
 
 #include "base/cleanup.h"
@@ -6,52 +7,66 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "symbols/libdw.h"
+#include "symbols/symbol_names.h"
 
 struct search {
-	const struct definition *definition;
-	char *name; // without C++'s scopes
+	const struct source_query *query;
+	char *name; // the query's function without its C++ scopes, or NULL
 	bool is_glob;
 	struct sites *sites;
 };
 
-static bool is_wanted(const struct search *search, Dwarf_Die *function)
+static bool name_matches(const struct search *search, const char *name)
 {
-	const char *name = dw.diename(function), *source = search->definition->source;
-	if (!search->name)
-		return true;
-	// A template's name has its arguments.
-	const char *rest = name ? text_after(name, search->name) : NULL;
-	if (!name || (search->is_glob ? fnmatch(search->name, name, 0) != 0
-				      : !rest || (*rest && *rest != '<')))
-		return false;
-	const char *mangled =
-		strstr(search->definition->function, "::") ||
-				strchr(search->definition->function, '(')
-			? dw.formstring(dw.attr_integrate(function, DW_AT_linkage_name,
-							  &(Dwarf_Attribute){ 0 }))
-			: NULL;
-	return (!mangled || symbol_matches(&(struct symbol){ .name = mangled, .type = STT_FUNC },
-					   search->definition->function)) &&
-	       (!source || source_matches(source, dw.decl_file(function)));
+	if (search->is_glob)
+		return fnmatch(search->name, name, 0) == 0;
+	// DWARF's name for an instance of a template includes the template arguments.
+	const char *rest = text_after(name, search->name);
+	return rest && (!*rest || *rest == '<');
 }
 
-static struct search begin_search(const struct definition *definition, struct sites *sites)
+static bool is_wanted(const struct search *search, Dwarf_Die *function)
 {
-	const char *function = definition->function;
-	bool is_glob = function && strpbrk(function, "*?[") && !strchr(function, '(');
-	const char *colon = is_glob ? strrchr(function, ':') : NULL;
-	return (struct search){ definition,
-				is_glob	   ? xstrdup(colon ? colon + 1 : function)
-				: function ? symbol_plain_name(function)
-					   : NULL,
-				is_glob, sites };
+	const struct source_query *query = search->query;
+	if (!search->name)
+		return true;
+	const char *name = dw.diename(function);
+	if (!name || !name_matches(search, name))
+		return false;
+	// Only the mangled name has the function's scopes and signature.
+	if (strstr(query->function, "::") || strchr(query->function, '(')) {
+		const char *mangled = dw.formstring(
+			dw.attr_integrate(function, DW_AT_linkage_name, &(Dwarf_Attribute){ 0 }));
+		const struct symbol symbol = { .name = mangled, .type = STT_FUNC };
+		if (mangled && !symbol_matches(&symbol, query->function))
+			return false;
+	}
+	return !query->file || source_matches(query->file, dw.decl_file(function));
+}
+
+// The caller frees the result's name.
+static struct search begin_search(const struct source_query *query, struct sites *sites)
+{
+	struct search search = { .query = query, .sites = sites };
+	if (!query->function)
+		return search;
+	search.is_glob = symbol_pattern_is_glob(query->function);
+	if (search.is_glob) {
+		const char *colon = strrchr(query->function, ':');
+		search.name = xstrdup(colon ? colon + 1 : query->function);
+	} else {
+		search.name = symbol_plain_name(query->function);
+	}
+	return search;
 }
 
 static void add_copy(struct search *search, Dwarf_Die *copy)
 {
 	Dwarf_Addr address, base, end;
-	if ((dw.entrypc(copy, &address) != 0 && dw.ranges(copy, 0, &base, &address, &end) <= 0) ||
-	    !address)
+	// A copy that names no entry starts with its first range.
+	if (dw.entrypc(copy, &address) != 0 && dw.ranges(copy, 0, &base, &address, &end) <= 0)
+		return;
+	if (!address) // the linker has discarded the code
 		return;
 	FOR_EACH(site, search->sites->items, search->sites->count)
 		if (site->address == address && site->is_inlined_entry)
@@ -61,23 +76,25 @@ static void add_copy(struct search *search, Dwarf_Die *copy)
 	};
 }
 
-// A function that the compiler has split shows up as inlined into itself, which is no new call.
-static void find_copies(struct search *search, Dwarf_Die *parent, Dwarf_Die *host, int depth)
+// Adds the wanted inlined copies below `parent`, which is part of the function `caller`. A function
+// that the compiler has split shows up as inlined into itself. That is no new call, and is skipped.
+static void find_copies(struct search *search, Dwarf_Die *parent, Dwarf_Die *caller, int depth)
 {
 	FOR_EACH_CHILD(child, parent) {
 		int tag = dw.tag(child);
 		if (tag == DW_TAG_inlined_subroutine && is_wanted(search, child) &&
-		    !(host && die_is_named(host, dw.diename(child))))
+		    !(caller && die_is_named(caller, dw.diename(child))))
 			add_copy(search, child);
 		if (depth < MAX_DEPTH && (die_is_function(child) || tag == DW_TAG_lexical_block ||
 					  tag == DW_TAG_namespace))
-			find_copies(search, child, die_is_function(child) ? child : host,
+			find_copies(search, child, die_is_function(child) ? child : caller,
 				    depth + 1);
 	}
 }
 
-// Much cheaper than looking into every function. An abstract one in another unit is not seen, so a
-// unit that has imports or comes from link-time optimisation is always searched.
+// Looks for the function's abstract instance at the top of the unit, which is much cheaper than
+// looking into every function. The instance may be in another unit if this one has imports or comes
+// from link-time optimisation, and it may be inside a namespace, so such units are always searched.
 static bool may_have_copies(struct search *search, Dwarf_Die *unit)
 {
 	if (die_is_named(unit, "<artificial>"))
@@ -92,10 +109,10 @@ static bool may_have_copies(struct search *search, Dwarf_Die *unit)
 	return false;
 }
 
-void debug_info_add_inlined(struct debug_info *debug, const struct definition *definition,
-			    struct sites *sites)
+void debug_sites_add_inlined(struct debug_info *debug, const struct source_query *query,
+			     struct sites *sites)
 {
-	struct search search = begin_search(definition, sites);
+	struct search search = begin_search(query, sites);
 	Dwarf_Die skeleton, unit;
 	for (Dwarf_CU *cursor = NULL; debug_next_unit(debug, &cursor, &skeleton, &unit);)
 		if (may_have_copies(&search, &unit))
@@ -103,6 +120,7 @@ void debug_info_add_inlined(struct debug_info *debug, const struct definition *d
 	free(search.name);
 }
 
+// A row of the line table.
 struct row {
 	Dwarf_Addr address;
 	int line;
@@ -110,6 +128,7 @@ struct row {
 	bool ends_prologue;
 };
 
+// False unless the row is the start of a statement.
 static bool read_statement(Dwarf_Lines *lines, size_t index, struct row *row)
 {
 	Dwarf_Line *line = dw.onesrcline(lines, index);
@@ -132,6 +151,7 @@ static char *without_blanks(const char *text, size_t size)
 	return copy;
 }
 
+// The source file that was read last.
 struct source_file {
 	const char *name;
 	char *text;
@@ -143,74 +163,92 @@ static bool line_matches(struct source_file *source, Dwarf_Die *skeleton, struct
 	if (!source->name || !text_equal(source->name, row.file)) {
 		const char *folder =
 			dw.formstring(dw.attr(skeleton, DW_AT_comp_dir, &(Dwarf_Attribute){ 0 }));
+		if (!folder || *row.file == '/')
+			folder = "";
 		free(source->text);
-		*source = (struct source_file){
-			row.file, file_text(AT_FDCWD, "%s/%s",
-					    *row.file == '/' || !folder ? "" : folder, row.file)
-		};
+		source->name = row.file;
+		source->text = file_text(AT_FDCWD, "%s/%s", folder, row.file);
 	}
 	const char *at = source->text;
-	for (int line = 1; at && line < row.line; line++)
-		at = strchr(at, '\n'), at += at != NULL;
-	AUTO_FREE char *text = at ? without_blanks(at, strcspn(at, "\n")) : NULL;
-	return text && fnmatch(pattern, text, 0) == 0;
+	for (int line = 1; at && line < row.line; line++) {
+		at = strchr(at, '\n');
+		if (at)
+			at++;
+	}
+	if (!at)
+		return false;
+	AUTO_FREE char *text = without_blanks(at, strcspn(at, "\n"));
+	return fnmatch(pattern, text, 0) == 0;
 }
 
 // The best row so far for one copy of a function: the earliest line, and of that the lowest
 // address.
-struct choice {
+struct candidate {
 	struct site site;
 	int wanted_line;
 };
 
-struct choices {
-	struct choice *items;
+struct candidates {
+	struct candidate *items;
 	size_t count;
-	struct map by_copy; // one more than the index
+	struct map by_copy; // from a function's copy and a wanted line to an index, plus 1
 	struct source_file source;
 };
 
-static void consider(struct search *search, struct scopes *scopes, struct row row,
-		     struct choices *choices)
+// The innermost of the scopes whose source text can hold the row, or NULL. That need not be the
+// innermost function: the row may belong to a caller of what is inlined at its address.
+static Dwarf_Die *function_of_row(struct scopes *scopes, struct row row, int *first_line)
 {
-	const struct definition *definition = search->definition;
-	if (!scopes_find_in_unit(row.address, scopes))
-		return;
-	// The row may belong to a caller of what is inlined at its address.
-	size_t at = scopes->count;
-	int first_line = 0;
-	Dwarf_Die *function = NULL;
-	while (at-- && !function) {
+	for (size_t at = scopes->count; at--;) {
 		Dwarf_Die *scope = &scopes->items[at];
 		const char *file = die_is_function(scope) ? dw.decl_file(scope) : NULL;
-		if (file && text_equal(file, row.file) && dw.decl_line(scope, &first_line) == 0 &&
-		    first_line <= row.line)
-			function = scope;
+		if (file && text_equal(file, row.file) && dw.decl_line(scope, first_line) == 0 &&
+		    *first_line <= row.line)
+			return scope;
 	}
-	int wanted = definition->pattern ? row.line
-					 : (int)definition->line + (search->name ? first_line : 0);
-	if (!function || !is_wanted(search, function) || row.line < wanted || wanted < first_line ||
-	    (definition->pattern &&
-	     !line_matches(&choices->source, &scopes->skeleton, row, definition->pattern)))
-		return;
-
-	uint64_t key = (uintptr_t)function->addr * 1000003 + (uint64_t)wanted;
-	struct choice choice = { { .address = row.address,
-				   .function = dw.diename(function),
-				   .file = row.file,
-				   .line = (unsigned)row.line },
-				 wanted };
-	if (!map_get(&choices->by_copy, key)) {
-		*APPEND(choices->items, choices->count) = choice;
-		map_set(&choices->by_copy, key, choices->count);
-	}
-	struct site *best = &choices->items[map_get(&choices->by_copy, key) - 1].site;
-	if (choice.site.line < best->line ||
-	    (choice.site.line == best->line && row.address < best->address))
-		*best = choice.site;
+	return NULL;
 }
 
-static bool has_function(struct search *search, Dwarf_Die *unit)
+static void consider_row(struct search *search, struct scopes *scopes, struct row row,
+			 struct candidates *candidates)
+{
+	const struct source_query *query = search->query;
+	if (!scopes_find_in_unit(row.address, scopes))
+		return;
+	int first_line = 0;
+	Dwarf_Die *function = function_of_row(scopes, row, &first_line);
+	if (!function || !is_wanted(search, function))
+		return;
+
+	int wanted_line = (int)query->line;
+	if (query->pattern)
+		wanted_line = row.line;
+	else if (search->name)
+		wanted_line += first_line;
+	if (row.line < wanted_line || wanted_line < first_line)
+		return;
+	if (query->pattern &&
+	    !line_matches(&candidates->source, &scopes->skeleton, row, query->pattern))
+		return;
+
+	const struct site site = { .address = row.address,
+				   .function = dw.diename(function),
+				   .file = row.file,
+				   .line = (unsigned)row.line };
+	uint64_t key = (uintptr_t)function->addr * 1000003 + (uint64_t)wanted_line;
+	uint64_t number = map_get(&candidates->by_copy, key);
+	if (!number) {
+		*APPEND(candidates->items, candidates->count) =
+			(struct candidate){ site, wanted_line };
+		map_set(&candidates->by_copy, key, candidates->count);
+		return;
+	}
+	struct site *best = &candidates->items[number - 1].site;
+	if (site.line < best->line || (site.line == best->line && site.address < best->address))
+		*best = site;
+}
+
+static bool may_have_function(struct search *search, Dwarf_Die *unit)
 {
 	FOR_EACH_CHILD(child, unit)
 		if (dw.tag(child) == DW_TAG_subprogram && !dw.hasattr(child, DW_AT_declaration) &&
@@ -219,74 +257,76 @@ static bool has_function(struct search *search, Dwarf_Die *unit)
 	return may_have_copies(search, unit);
 }
 
-int debug_info_add_lines(struct debug_info *debug, const struct definition *definition,
-			 struct sites *sites, struct strings *notices, struct failure *err)
+int debug_sites_add_lines(struct debug_info *debug, const struct source_query *query,
+			  struct sites *sites, struct strings *notices, struct failure *err)
 {
-	struct search search = begin_search(definition, sites);
-	struct choices choices = { 0 };
+	struct search search = begin_search(query, sites);
+	struct candidates candidates = { 0 };
 	struct scopes scopes;
 	for (Dwarf_CU *cursor = NULL;
 	     debug_next_unit(debug, &cursor, &scopes.skeleton, &scopes.unit);) {
 		Dwarf_Lines *lines;
 		size_t count;
 		struct row row;
-		if ((search.name && !has_function(&search, &scopes.unit)) ||
+		if ((search.name && !may_have_function(&search, &scopes.unit)) ||
 		    dw.getsrclines(&scopes.skeleton, &lines, &count) != 0)
 			continue;
-		for (size_t i = 0; i < count; i++)
-			if (read_statement(lines, i, &row) && row.address &&
-			    (search.name || (source_matches(definition->source, row.file) &&
-					     (uint64_t)row.line >= definition->line)))
-				consider(&search, &scopes, row, &choices);
+		for (size_t i = 0; i < count; i++) {
+			if (!read_statement(lines, i, &row) || !row.address)
+				continue;
+			if (search.name || (source_matches(query->file, row.file) &&
+					    (uint64_t)row.line >= query->line))
+				consider_row(&search, &scopes, row, &candidates);
+		}
 	}
-	FOR_EACH(choice, choices.items, choices.count) {
-		*APPEND(sites->items, sites->count) = choice->site;
-		if ((int)choice->site.line != choice->wanted_line)
+	FOR_EACH(candidate, candidates.items, candidates.count) {
+		*APPEND(sites->items, sites->count) = candidate->site;
+		if ((int)candidate->site.line != candidate->wanted_line)
 			strings_addf(notices,
 				     "line %d has no code of its own, so the probe is at line %u",
-				     choice->wanted_line, choice->site.line);
+				     candidate->wanted_line, candidate->site.line);
 	}
 	free(search.name);
-	free(choices.items);
-	free(choices.source.text);
-	map_deinit(&choices.by_copy);
-	if (choices.count)
+	free(candidates.items);
+	free(candidates.source.text);
+	map_deinit(&candidates.by_copy);
+	if (candidates.count)
 		return 0;
-	return refuse(err, definition->pattern
-				   ? "no line with code matches, or its source file cannot be read"
-				   : "no function has code on that line or after it");
+	if (query->pattern)
+		return refuse(err, "no line with code matches, or its source file cannot be read");
+	return refuse(err, "no function has code on that line or after it");
 }
 
-const char *debug_info_file_at(struct debug_info *debug, uint64_t address)
+const char *debug_sites_file_at(struct debug_info *debug, uint64_t address)
 {
 	struct scopes scopes;
 	return scopes_find(debug, address, &scopes) ? dw.decl_file(&scopes.items[0]) : NULL;
 }
 
-// Optimised code describes a parameter by a list of places that starts at the entry. Unoptimised
-// code gives one place below the frame's base, where the parameter is only after the prologue.
+// Optimised code describes a parameter by a location list that is valid from the entry on.
+// Unoptimised code gives a single place on the stack, where the prologue has yet to store it.
 static bool spills_parameters(Dwarf_Die *function)
 {
 	FOR_EACH_CHILD(child, function) {
-		Dwarf_Op *steps;
+		Dwarf_Op *ops;
 		size_t count;
 		if (dw.tag(child) == DW_TAG_formal_parameter &&
-		    dw.getlocation(dw.attr(child, DW_AT_location, &(Dwarf_Attribute){ 0 }), &steps,
+		    dw.getlocation(dw.attr(child, DW_AT_location, &(Dwarf_Attribute){ 0 }), &ops,
 				   &count) == 0 &&
 		    count &&
-		    ((steps->atom == DW_OP_fbreg && (int64_t)steps->number < 0) ||
-		     (steps->atom >= DW_OP_breg0 && steps->atom <= DW_OP_breg31)))
+		    ((ops->atom == DW_OP_fbreg && (int64_t)ops->number < 0) ||
+		     (ops->atom >= DW_OP_breg0 && ops->atom <= DW_OP_breg31)))
 			return true;
 	}
 	return false;
 }
 
-uint64_t debug_info_after_prologue(struct debug_info *debug, const struct symbol *function)
+uint64_t debug_sites_after_prologue(struct debug_info *debug, const struct symbol *function)
 {
 	struct scopes scopes;
 	Dwarf_Lines *lines;
 	size_t count;
-	uint64_t second = 0;
+	uint64_t second_statement = 0;
 	if (!scopes_find(debug, function->address, &scopes) ||
 	    !spills_parameters(&scopes.items[0]) ||
 	    dw.getsrclines(&scopes.skeleton, &lines, &count) != 0)
@@ -298,8 +338,9 @@ uint64_t debug_info_after_prologue(struct debug_info *debug, const struct symbol
 			continue;
 		if (row.ends_prologue)
 			return row.address;
-		if (!second && row.address > function->address)
-			second = row.address;
+		if (!second_statement && row.address > function->address)
+			second_statement = row.address;
 	}
-	return second ? second : function->address;
+	// Where no row marks the end of the prologue, the body starts with the second statement.
+	return second_statement ? second_statement : function->address;
 }

@@ -1,5 +1,7 @@
-// For a build without libdw. Only debug_info_open and debug_info_close are ever called.
+// Stands in for debug_info.c and debug_sites.c in a build without libdw. Since debug_info_open
+// fails, no other function but debug_info_close is ever called.
 #include "symbols/debug_info.h"
+#include "symbols/debug_sites.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
@@ -19,35 +21,25 @@ void debug_info_add_symbols(struct debug_info *debug, struct symbols *symbols)
 {
 }
 
-void debug_info_add_inlined(struct debug_info *debug, const struct definition *definition,
-			    struct sites *sites)
+void debug_sites_add_inlined(struct debug_info *debug, const struct source_query *query,
+			     struct sites *sites)
 {
 }
 
-int debug_info_add_lines(struct debug_info *debug, const struct definition *definition,
-			 struct sites *sites, struct strings *notices, struct failure *err)
+int debug_sites_add_lines(struct debug_info *debug, const struct source_query *query,
+			  struct sites *sites, struct strings *notices, struct failure *err)
 {
 	return -ENOSYS;
 }
 
-const char *debug_info_file_at(struct debug_info *debug, uint64_t address)
+const char *debug_sites_file_at(struct debug_info *debug, uint64_t address)
 {
 	return NULL;
 }
 
-uint64_t debug_info_after_prologue(struct debug_info *debug, const struct symbol *function)
+uint64_t debug_sites_after_prologue(struct debug_info *debug, const struct symbol *function)
 {
 	return function->address;
 }
 
-int debug_info_add_argument(struct target *target, const struct site *site,
-			    const struct argument_definition *argument, Pb__Probe *probe,
-			    struct strings *notices, struct failure *err)
-{
-	return -ENOSYS;
-}
-
-void debug_info_list_variables(struct target *target, const struct site *site, struct strings *out)
-{
-}
 // NOLINTEND(misc-unused-parameters)

@@ -11,15 +11,19 @@
 enum {
 	MAX_READ = 256 << 20,
 	MAX_NOTES = 1 << 20,
+	MAX_SECTION_NAMES = 1 << 20,
+	MAX_SEARCHED = 64, // sections or segments, in the search for a build id
+	NOTE_HEADER_SIZE = 12,
 	MAX_BUILD_ID = 64,
 };
 
 bool elf_read(const struct elf_file *elf, uint64_t offset, uint64_t size, struct buffer *out)
 {
 	out->size = 0;
-	if (offset > elf->size || size > elf->size - offset || size > MAX_READ ||
-	    pread(elf->fd, buffer_reserve(out, (size_t)size + 1), (size_t)size, (off_t)offset) !=
-		    (ssize_t)size)
+	if (offset > elf->size || size > elf->size - offset || size > MAX_READ)
+		return false;
+	if (pread(elf->fd, buffer_reserve(out, (size_t)size + 1), (size_t)size, (off_t)offset) !=
+	    (ssize_t)size)
 		return false;
 	out->size = (size_t)size;
 	buffer_text(out);
@@ -70,14 +74,14 @@ static void read_sections(struct elf_file *elf, const uint8_t *header)
 		};
 	}
 	uint64_t names = ELF_GET(header, Ehdr, e_shstrndx);
-	if (names < elf->section_count && elf->sections[names].size <= MAX_NOTES)
+	if (names < elf->section_count && elf->sections[names].size <= MAX_SECTION_NAMES)
 		elf_read_section(elf, &elf->sections[names], &elf->section_names);
 }
 
 int elf_open(struct elf_file *elf, const char *where, const char *path, struct failure *err)
 {
 	*elf = (struct elf_file){ .fd = -1, .path = xstrdup(path) };
-	// Opening a device can have effects, so look first.
+	// Opening a device can have side effects, so the type is checked first.
 	struct stat status;
 	if (stat(where, &status) == 0 && !S_ISREG(status.st_mode))
 		return refuse(err, "%s is not a regular file", path);
@@ -134,15 +138,15 @@ bool elf_take_note(struct span *rest, bool big_endian, uint32_t *type, struct sp
 		   struct span *body)
 {
 	const uint8_t *start = rest->data;
-	if (rest->size < 12)
+	if (rest->size < NOTE_HEADER_SIZE)
 		return false;
 	uint64_t owner_size = load_u32(start, big_endian),
 		 body_size = load_u32(start + 4, big_endian);
-	uint64_t body_at = 12 + (owner_size + 3) / 4 * 4;
+	uint64_t body_at = NOTE_HEADER_SIZE + (owner_size + 3) / 4 * 4;
 	if (body_at + body_size > rest->size)
 		return false;
 	*type = load_u32(start + 8, big_endian);
-	*owner = (struct span){ start + 12, (size_t)owner_size };
+	*owner = (struct span){ start + NOTE_HEADER_SIZE, (size_t)owner_size };
 	*body = (struct span){ start + body_at, (size_t)body_size };
 	*rest = span_from(*rest, (size_t)MIN(body_at + (body_size + 3) / 4 * 4, rest->size));
 	return true;
@@ -167,17 +171,19 @@ char *elf_build_id(const struct elf_file *elf)
 {
 	AUTO(buffer_deinit) struct buffer notes = { 0 };
 	char *id = NULL;
-	FOR_EACH(section, elf->sections, MIN(elf->section_count, 64))
+	FOR_EACH(section, elf->sections, MIN(elf->section_count, MAX_SEARCHED))
 		if (!id && section->type == SHT_NOTE && section->size <= MAX_NOTES &&
 		    elf_read_section(elf, section, &notes))
 			id = elf_build_id_in_notes(span_of(&notes), elf->big_endian);
-	FOR_EACH(segment, elf->segments, MIN(elf->segment_count, 64))
+	// A file without section headers still has its notes in a segment.
+	FOR_EACH(segment, elf->segments, MIN(elf->segment_count, MAX_SEARCHED))
 		if (!id && segment->type == PT_NOTE &&
 		    elf_read(elf, segment->offset, MIN(segment->file_size, MAX_NOTES), &notes))
 			id = elf_build_id_in_notes(span_of(&notes), elf->big_endian);
 	return id;
 }
 
+// The section holds the name with its NUL, padded to 4 bytes, and then the CRC.
 char *elf_debug_link(const struct elf_file *elf, uint32_t *crc)
 {
 	AUTO(buffer_deinit) struct buffer link = { 0 };

@@ -10,7 +10,8 @@
 #include "base/span.h"
 
 struct elf_section {
-	uint32_t name, type, link;
+	uint32_t name; // an offset into the file's section_names
+	uint32_t type, link;
 	uint64_t address, offset, size;
 };
 
@@ -21,7 +22,7 @@ struct elf_segment {
 
 struct elf_file {
 	int fd;
-	char *path; // NULL in one that is not open
+	char *path; // NULL if the file is not open
 	uint64_t size;
 	bool is_64, big_endian;
 	uint16_t type, machine;
@@ -31,7 +32,8 @@ struct elf_file {
 	struct buffer section_names;
 };
 
-// Opens `where`, and calls it `path`. Whatever the outcome, elf_close must follow.
+// Opens the file at `where`. `path` is its name in messages and in the struct. Returns -EINVAL if
+// it is not a regular file in the ELF format. Whatever the outcome, elf_close must follow.
 int elf_open(struct elf_file *elf, const char *where, const char *path, struct failure *err);
 void elf_close(struct elf_file *elf); // accepts a zeroed struct
 
@@ -41,13 +43,19 @@ bool elf_read(const struct elf_file *elf, uint64_t offset, uint64_t size, struct
 bool elf_read_section(const struct elf_file *elf, const struct elf_section *section,
 		      struct buffer *out);
 const struct elf_section *elf_section(const struct elf_file *elf, const char *name); // or NULL
-// Where an address is in the file. False if it is not.
+// Converts a virtual address to a file offset. False if no loaded segment has it in the file.
 bool elf_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *offset);
 
-// Takes a note off the front of `rest`. False at the end.
+// Takes a note off the front of `rest`. False at the end, or if the note is cut short. `owner`
+// includes its NUL.
+//
+//   | u32 owner size | u32 body size | u32 type | owner, padded to 4 | body, padded to 4 |
 bool elf_take_note(struct span *rest, bool big_endian, uint32_t *type, struct span *owner,
 		   struct span *body);
-// In hex, for the caller to free; NULL if there is none.
+
+// Each gives the GNU build id in hex, for the caller to free, or NULL if there is none.
 char *elf_build_id(const struct elf_file *elf);
 char *elf_build_id_in_notes(struct span notes, bool big_endian);
+// The debug file's name from .gnu_debuglink, for the caller to free, and that file's CRC-32. NULL
+// if there is no link.
 char *elf_debug_link(const struct elf_file *elf, uint32_t *crc);

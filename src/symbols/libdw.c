@@ -1,15 +1,12 @@
 #include "symbols/libdw.h"
 
-#include <fcntl.h>
-
-#include "base/cleanup.h"
 #include "base/library.h"
 #include "base/text.h"
 
 struct dwarf_functions dw;
 struct dwfl_functions dwfl;
 
-static int load_library(struct failure *err)
+int libdw_load(struct failure *err)
 {
 #define DWARF_ENTRY(name) { "dwarf_" #name, &dw.name },
 #define DWFL_ENTRY(name) { "dwfl_" #name, &dwfl.name },
@@ -19,72 +16,6 @@ static int load_library(struct failure *err)
 	if (problem)
 		return refuse(err, "reading DWARF needs libdw (Debian's libdw1): %s", problem);
 	return 0;
-}
-
-// Only the file that we have checked, and so never a download.
-static int give_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
-			   const char *file, const char *link, GElf_Word sum, char **path)
-{
-	(void)module, (void)name, (void)base, (void)file, (void)link, (void)sum;
-	const struct elf_file *elf = TAKE_PTR(((struct debug_info *)*context)->debug_elf);
-	if (!elf)
-		return -1;
-	*path = xstrdup(elf->path);
-	return fcntl(elf->fd, F_DUPFD_CLOEXEC, 0);
-}
-
-int debug_info_open(struct debug_info **out, const struct elf_file *elf,
-		    const struct elf_file *debug_elf, struct failure *err)
-{
-	static Dwfl_Callbacks callbacks = { .find_debuginfo = give_debug_file };
-	if (load_library(err) < 0)
-		return -ENOSYS;
-	callbacks.section_address = dwfl.offline_section_address;
-	struct debug_info *debug = xmalloc(sizeof(*debug));
-	*debug = (struct debug_info){ .session = dwfl.begin(&callbacks), .debug_elf = debug_elf };
-	int fd = fcntl(elf->fd, F_DUPFD_CLOEXEC, 0);
-	debug->module = elf->type == ET_REL
-				? dwfl.report_offline(debug->session, "", elf->path, fd)
-				: dwfl.report_elf(debug->session, "", elf->path, fd, 0, true);
-	if (debug->module) {
-		void **context;
-		dwfl.module_info(debug->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
-		*context = debug;
-		dwfl.report_end(debug->session, NULL, NULL);
-		debug->dwarf = dwfl.module_getdwarf(debug->module, &(Dwarf_Addr){ 0 });
-	} else {
-		close_fd(&fd);
-	}
-	if (!debug->dwarf) {
-		failure_set(err, 0, "cannot read the DWARF of %s: %s", elf->path, dwfl.errmsg(-1));
-		debug_info_close(debug);
-		return -EINVAL;
-	}
-	*out = debug;
-	return 0;
-}
-
-void debug_info_close(struct debug_info *debug)
-{
-	if (debug)
-		dwfl.end(debug->session);
-	free(debug);
-}
-
-void debug_info_add_symbols(struct debug_info *debug, struct symbols *symbols)
-{
-	for (int i = 1, count = dwfl.module_getsymtab(debug->module); i < count; i++) {
-		GElf_Sym entry;
-		GElf_Addr address;
-		const char *name = dwfl.module_getsym_info(debug->module, i, &entry, &address, NULL,
-							   NULL, NULL);
-		if (name && *name && entry.st_shndx != SHN_UNDEF)
-			*APPEND(symbols->items, symbols->count) =
-				(struct symbol){ .name = name,
-						 .address = address,
-						 .size = entry.st_size,
-						 .type = GELF_ST_TYPE(entry.st_info) };
-	}
 }
 
 bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *out)
@@ -121,6 +52,8 @@ bool debug_next_unit(struct debug_info *debug, Dwarf_CU **cursor, Dwarf_Die *ske
 	return false;
 }
 
+// Appends the scopes below `parent` that hold the address. False if there are none. A namespace or
+// module has no addresses of its own, so each one is searched.
 static bool descend(Dwarf_Die *parent, uint64_t address, struct scopes *scopes, int depth)
 {
 	FOR_EACH_CHILD(child, parent) {
@@ -146,7 +79,7 @@ bool scopes_find_in_unit(uint64_t address, struct scopes *scopes)
 	return descend(&scopes->unit, address, scopes, 0);
 }
 
-// Clang writes no table of addresses, so each unit is asked.
+// Clang writes no .debug_aranges, so each unit is asked whether it holds the address.
 bool scopes_find(struct debug_info *debug, uint64_t address, struct scopes *scopes)
 {
 	for (Dwarf_CU *cursor = NULL;

@@ -1,11 +1,14 @@
-// libdw through a table of functions, so that only a process that reads DWARF pays for the library,
-// and what the files of this folder share.
+// What every reader of DWARF shares: libdw's functions, and helpers for walking debugging
+// information entries (DIEs).
+//
+// libdw is loaded at run time, so that only a process that reads DWARF pays for it. Call dwarf_NAME
+// as dw.NAME, and dwfl_NAME as dwfl.NAME. Only a build with libdw can include this header.
 #pragma once
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
-#include "symbols/debug_info.h"
+#include "symbols/elf_file.h"
 
 // clang-format off
 #define DWARF_FUNCTIONS(X) \
@@ -31,15 +34,20 @@ extern struct dwfl_functions {
 	DWFL_FUNCTIONS(DWFL_MEMBER)
 } dwfl;
 
+// Fills in the two tables. debug_info_open calls it.
+int libdw_load(struct failure *err);
+
 struct debug_info {
 	Dwfl *session;
 	Dwfl_Module *module;
 	Dwarf *dwarf;
-	const struct elf_file *debug_elf;
+	const struct elf_file *debug_elf; // NULL once libdw has asked for it
 };
 
 enum {
-	MAX_DEPTH = 64 // of scopes and of types, which a damaged file can make endless
+	// Bounds the nesting of scopes, types and expressions, which a damaged file can make
+	// endless.
+	MAX_DEPTH = 64
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `child` is a name being declared
@@ -53,25 +61,29 @@ static inline Dwarf_Die *die_first_child(Dwarf_Die *parent, Dwarf_Die *out)
 	return dw.child(parent, out) ? NULL : out;
 }
 
-// These follow an abstract origin or a specification too. False if there is no such attribute.
+// These two read an attribute, also from the DIE's abstract origin or specification. False if there
+// is no such attribute.
 bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *out);
 bool die_number(Dwarf_Die *die, unsigned attribute, Dwarf_Word *out);
-bool die_is_named(Dwarf_Die *die, const char *name);
-bool die_is_function(Dwarf_Die *die); // or an inlined copy
 
-// Steps through the units, from a cursor of NULL. With split DWARF `unit` is the part that has the
-// contents.
+bool die_is_named(Dwarf_Die *die, const char *name);
+bool die_is_function(Dwarf_Die *die); // true for an inlined copy too
+
+// Steps through the compilation units, starting from a cursor of NULL. With split DWARF, `skeleton`
+// has the addresses and the line table, and `unit` has the DIEs. Otherwise the two are the same.
 bool debug_next_unit(struct debug_info *debug, Dwarf_CU **cursor, Dwarf_Die *skeleton,
 		     Dwarf_Die *unit);
 
-// What encloses an address, the outermost first.
+// The functions, inlined copies and lexical blocks that enclose an address, the outermost first.
 struct scopes {
 	Dwarf_Die skeleton, unit;
 	Dwarf_Die items[MAX_DEPTH];
 	size_t count;
 };
-// The second is for when the two units are known.
+
+// False if no function holds the address.
 bool scopes_find(struct debug_info *debug, uint64_t address, struct scopes *scopes);
+// The same, but it searches only scopes->unit, which the caller has set.
 bool scopes_find_in_unit(uint64_t address, struct scopes *scopes);
-// The index of the innermost function.
+// The index of the innermost function or inlined copy.
 size_t scopes_function(const struct scopes *scopes);

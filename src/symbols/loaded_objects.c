@@ -18,7 +18,7 @@ static void read_file(struct object_file *file, const char *where)
 	AUTO(elf_close) struct elf_file elf;
 	struct failure err;
 	int result = elf_open(&elf, where, file->path, &err);
-	file->was_read = result == 0 || result == -EINVAL; // the second is no ELF file
+	file->was_read = result == 0 || result == -EINVAL; // -EINVAL: it is no ELF file
 	uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE), start = UINT64_MAX, end = 0;
 	FOR_EACH(segment, elf.segments, elf.segment_count) {
 		if (segment->type != PT_LOAD)
@@ -33,7 +33,8 @@ static void read_file(struct object_file *file, const char *where)
 	file->debug_link = elf_debug_link(&elf, &file->debug_link_crc);
 }
 
-// An inode's number is used again, as when a library is rebuilt, so its time counts too.
+// Reads the file on first sight. An inode's number can be used again, as when a library is rebuilt,
+// so the change time is part of the key.
 static const struct object_file *find_file(struct loaded_objects *all,
 					   const struct mapping *mapping)
 {
@@ -60,7 +61,9 @@ const struct loaded_object *loaded_objects_find(const struct loaded_objects *all
 						uint64_t base)
 {
 	const struct process *process = map_get_pointer(&all->processes, pid);
-	FOR_EACH(object, process ? process->items : NULL, process ? process->count : 0)
+	if (!process)
+		return NULL;
+	FOR_EACH(object, process->items, process->count)
 		if (object->base == base)
 			return object;
 	return NULL;
@@ -72,7 +75,8 @@ bool loaded_objects_describe(struct loaded_objects *all, const struct mapping *m
 	const struct object_file *file = find_file(all, mapping);
 	if (!file || (file->was_read && !file->code_count))
 		return false;
-	// Without the file, the usual layout is the best guess.
+	// A segment's address usually equals its offset, and that is the guess if the file could
+	// not be read. Otherwise the segment that the mapping overlaps gives the difference.
 	*out = (struct loaded_object){ file, mapping->start - mapping->offset, mapping->start };
 	FOR_EACH(segment, file->code, file->code_count) {
 		if (segment->offset < mapping->offset + mapping->size &&
@@ -88,8 +92,10 @@ bool loaded_objects_describe(struct loaded_objects *all, const struct mapping *m
 void loaded_objects_add(struct loaded_objects *all, uint32_t pid, struct loaded_object object)
 {
 	struct process *process = map_get_pointer(&all->processes, pid);
-	if (!process)
-		map_set(&all->processes, pid, (uintptr_t)(process = xcalloc(1, sizeof(*process))));
+	if (!process) {
+		process = xcalloc(1, sizeof(*process));
+		map_set(&all->processes, pid, (uintptr_t)process);
+	}
 	*APPEND(process->items, process->count) = object;
 }
 
@@ -97,7 +103,9 @@ bool loaded_objects_take(struct loaded_objects *all, uint32_t pid, uint64_t star
 			 struct loaded_object *out)
 {
 	struct process *process = map_get_pointer(&all->processes, pid);
-	FOR_EACH(object, process ? process->items : NULL, process ? process->count : 0) {
+	if (!process)
+		return false;
+	FOR_EACH(object, process->items, process->count) {
 		if (object->code_address - start < size) {
 			*out = *object;
 			*object = process->items[--process->count];
@@ -119,7 +127,9 @@ void loaded_objects_fork(struct loaded_objects *all, uint32_t parent, uint32_t c
 {
 	loaded_objects_forget(all, child);
 	const struct process *process = map_get_pointer(&all->processes, parent);
-	FOR_EACH(object, process ? process->items : NULL, process ? process->count : 0)
+	if (!process)
+		return;
+	FOR_EACH(object, process->items, process->count)
 		loaded_objects_add(all, child, *object);
 }
 

@@ -7,14 +7,12 @@
 struct mapping {
 	uint32_t pid;
 	uint64_t start, size, offset, inode;
-	const char *path; // as that process sees it
+	const char *path; // as that process sees it; valid only during a visit
 };
 
-// Of one process, or with 0 of all. Stops when `visit` returns false.
+// Visits the executable mappings of files in one process, or if `pid` is 0, in all. Stops when
+// `visit` returns false.
 void mappings_visit(uint32_t pid, bool (*visit)(void *context, const struct mapping *mapping),
 		    void *context);
 // A path by which we can open the mapped file, for the caller to free. NULL if it is out of reach.
 char *mapping_locate(const struct mapping *mapping);
-
-// A program or library by path or name, as a path for the caller to free. NULL if there is none.
-char *binary_find(const char *name);

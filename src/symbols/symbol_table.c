@@ -1,15 +1,13 @@
 #include "symbols/symbol_table.h"
 
-#include <fnmatch.h>
-
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/library.h"
 #include "base/text.h"
 #include "symbols/elf_fields.h"
 
 enum {
-	MAX_VERSIONS = 1024
+	MAX_VERSIONS = 1024,
+	VERSION_INDEX_MASK = 0x7fff, // the top bit of an entry in .gnu.version means "hidden"
 };
 
 void symbols_deinit(struct symbols *symbols)
@@ -26,6 +24,8 @@ static char *name_at(const struct buffer *names, uint64_t offset)
 	return offset < names->size ? (char *)names->data + offset : NULL;
 }
 
+// Fills in the name of each version that the file defines, by its index. .gnu.version_d is a chain
+// of Verdef entries, and the first Verdaux of each has the name.
 static void read_versions(const struct elf_file *elf, const struct buffer *names,
 			  const char **versions)
 {
@@ -43,18 +43,28 @@ static void read_versions(const struct elf_file *elf, const struct buffer *names
 	}
 }
 
+// "_text" has no type, but is kept because a kernel's probes may have to count from it.
+static bool is_kept(const char *name, uint8_t type)
+{
+	// .dynsym has the versioned symbols too, and there the version is apart from the name.
+	if (!name || !*name || strchr(name, '@'))
+		return false;
+	return type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_OBJECT || type == STT_TLS ||
+	       text_equal(name, "_text");
+}
+
 static void add_table(struct symbols *symbols, const struct elf_file *elf,
 		      const struct elf_section *section)
 {
 	AUTO(buffer_deinit) struct buffer table = { 0 };
-	AUTO(buffer_deinit) struct buffer indexes = { 0 };
+	AUTO(buffer_deinit) struct buffer version_indexes = { 0 };
 	struct buffer *names = APPEND(symbols->pools, symbols->pool_count);
 	if (!elf_read_section(elf, section, &table) || section->link >= elf->section_count ||
 	    !elf_read_section(elf, &elf->sections[section->link], names))
 		return;
 	AUTO_FREE const char **versions = xcalloc(MAX_VERSIONS, sizeof(*versions));
 	if (section->type == SHT_DYNSYM &&
-	    elf_read_section(elf, elf_section(elf, ".gnu.version"), &indexes))
+	    elf_read_section(elf, elf_section(elf, ".gnu.version"), &version_indexes))
 		read_versions(elf, names, versions);
 
 	const char *file = NULL;
@@ -62,22 +72,21 @@ static void add_table(struct symbols *symbols, const struct elf_file *elf,
 		const uint8_t *entry = table.data + i * ELF_SIZE(Sym);
 		uint8_t info = (uint8_t)ELF_GET(entry, Sym, st_info), type = ELF64_ST_TYPE(info);
 		char *name = name_at(names, ELF_GET(entry, Sym, st_name));
-		file = type == STT_FILE ? name : file;
-		// The other table has versioned names too, and there the version stands apart.
-		if (!name || !*name || strchr(name, '@') ||
-		    ELF_GET(entry, Sym, st_shndx) == SHN_UNDEF ||
-		    (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_OBJECT &&
-		     type != STT_TLS && !text_equal(name, "_text")))
+		if (type == STT_FILE) // it names the source of the local symbols that follow
+			file = name;
+		if (!is_kept(name, type) || ELF_GET(entry, Sym, st_shndx) == SHN_UNDEF)
 			continue;
-		size_t version = 2 * i + 2 <= indexes.size
-					 ? load_u16(indexes.data + 2 * i, elf->big_endian) & 0x7fffU
-					 : 0;
+		size_t version = 0;
+		if (2 * i + 2 <= version_indexes.size)
+			version = load_u16(version_indexes.data + 2 * i, elf->big_endian) &
+				  VERSION_INDEX_MASK;
 		struct symbol symbol = { .name = name,
 					 .version = versions[version < MAX_VERSIONS ? version : 0],
 					 .file = ELF64_ST_BIND(info) == STB_LOCAL ? file : NULL,
 					 .address = ELF_GET(entry, Sym, st_value),
 					 .size = ELF_GET(entry, Sym, st_size),
 					 .type = type };
+		// On Arm, the low bit of a function's address says that its code is Thumb.
 		symbol.is_thumb =
 			elf->machine == EM_ARM && symbol_is_code(&symbol) && (symbol.address & 1);
 		symbol.address -= symbol.is_thumb;
@@ -91,31 +100,41 @@ void symbols_add_elf(struct symbols *symbols, const struct elf_file *elf)
 	add_table(symbols, elf, elf_section(elf, ".symtab"));
 }
 
+// kallsyms gives no sizes, so the last symbols are taken to end where the next one starts.
+static void end_last_symbols(struct symbols *symbols, uint64_t next_address)
+{
+	for (size_t i = symbols->count; i--;) {
+		struct symbol *symbol = &symbols->items[i];
+		if (symbol->size || symbol->address >= next_address)
+			break;
+		symbol->size = next_address - symbol->address;
+	}
+}
+
 int symbols_add_kallsyms(struct symbols *symbols, const char *module, struct failure *err)
 {
 	struct buffer *text = APPEND(symbols->pools, symbols->pool_count);
 	int result = file_read(AT_FDCWD, "/proc/kallsyms", text);
 	if (result < 0)
 		return fail(err, -result, "cannot read /proc/kallsyms");
+	// Each line is "ADDRESS TYPE NAME", followed by "[MODULE]" for a module's symbol.
 	for (char *cursor = buffer_text(text), *line; (line = text_next_line(&cursor));) {
 		char *words[4] = { 0 };
 		if (text_split(line, words, 4) < 3)
 			continue;
-		if (words[3])
-			words[3][strlen(words[3]) - 1] = '\0'; // of [module]
-		if (module && !(words[3] && text_equal(words[3] + 1, module)))
-			continue;
-		uint64_t address = strtoull(words[0], NULL, 16);
-		// Only the kernel's own are sorted.
-		for (size_t i = symbols->count; !words[3] && i-- && !symbols->items[i].size &&
-						symbols->items[i].address < address;)
-			symbols->items[i].size = address - symbols->items[i].address;
-		*APPEND(symbols->items, symbols->count) =
-			(struct symbol){ .name = words[2],
-					 .module = words[3] ? words[3] + 1 : NULL,
-					 .address = address,
+		struct symbol symbol = { .name = words[2],
 					 .type = strchr("tTwW", *words[1]) ? STT_FUNC
 									   : STT_OBJECT };
+		if (words[3]) {
+			words[3][strlen(words[3]) - 1] = '\0';
+			symbol.module = words[3] + 1;
+		}
+		if (module && !(symbol.module && text_equal(symbol.module, module)))
+			continue;
+		symbol.address = strtoull(words[0], NULL, 16);
+		if (!symbol.module) // only the kernel's own symbols are sorted by address
+			end_last_symbols(symbols, symbol.address);
+		*APPEND(symbols->items, symbols->count) = symbol;
 	}
 	return 0;
 }
@@ -134,95 +153,4 @@ const struct symbol *symbols_function_at(const struct symbols *symbols, uint64_t
 		if (symbol_is_code(symbol) && address - symbol->address < MAX(symbol->size, 1))
 			return symbol;
 	return NULL;
-}
-
-char *symbol_title(const char *name)
-{
-	static char *(*demangle)(const char *, char *, size_t *, int *);
-	static bool has_tried;
-	if (text_after(name, "_Z") && !has_tried) {
-		// Without the library, `demangle` stays NULL and names stay mangled.
-		library_load("libstdc++.so.6",
-			     &(struct library_function){ "__cxa_demangle", &demangle }, 1);
-		has_tried = true;
-	}
-	char *title =
-		demangle && text_after(name, "_Z") ? demangle(name, NULL, NULL, &(int){ 0 }) : NULL;
-	return title ? title : xstrdup(name);
-}
-
-// Drops the return type, the signature and, unless they are wanted, template arguments.
-static char *qualified_name(const char *title, bool with_templates)
-{
-	char *name = xstrdup(title), *out = name;
-	int depth = 0;
-	for (const char *at = title; *at && (depth || *at != '(' || text_after(at, "(anonymous"));
-	     at++) {
-		const char *rest = depth ? NULL : text_after(at, "operator");
-		if (rest) {
-			out = mempcpy(out, at,
-				      strlen("operator") +
-					      (text_after(rest, "()") ? 2 : strcspn(rest, "(")));
-			break;
-		}
-		depth += *at == '<' || *at == '[' || *at == '(';
-		if (*at == ' ' && !depth)
-			out = name;
-		else if (!depth || with_templates)
-			*out++ = *at;
-		depth -= depth && (*at == '>' || *at == ']' || *at == ')');
-	}
-	*out = '\0';
-	return name;
-}
-
-char *symbol_plain_name(const char *title)
-{
-	AUTO_FREE char *name = qualified_name(title, false);
-	const char *colon = strrchr(name, ':');
-	return xstrndup(colon ? colon + 1 : name, strcspn(colon ? colon + 1 : name, "."));
-}
-
-static bool matches_any_tail(const char *pattern, const char *name, bool is_glob)
-{
-	for (const char *tail = name;; tail += strlen("::")) {
-		if (is_glob ? fnmatch(pattern, tail, 0) == 0 : text_equal(pattern, tail))
-			return true;
-		if (!(tail = strstr(tail, "::")))
-			return false;
-	}
-}
-
-static bool matches_cxx(const char *mangled, const char *pattern, bool is_glob)
-{
-	AUTO_FREE char *plain = symbol_plain_name(pattern);
-	if (!is_glob && text_only_has(plain, TEXT_IDENTIFIER) && !strstr(mangled, plain))
-		return false;
-	AUTO_FREE char *title = symbol_title(mangled);
-	AUTO_FREE char *bare = qualified_name(title, false);
-	AUTO_FREE char *full = qualified_name(title, true);
-	const char *with_signature = strstr(title, full);
-	return !strstr(title, " for ") && !strstr(title, "thunk to ") &&
-	       (matches_any_tail(pattern, bare, is_glob) ||
-		matches_any_tail(pattern, full, is_glob) ||
-		(with_signature && matches_any_tail(pattern, with_signature, false)));
-}
-
-bool symbol_matches(const struct symbol *symbol, const char *pattern)
-{
-	const char *name = symbol->name, *dot = strchr(name, '.');
-	if (!symbol_is_code(symbol))
-		return false;
-	if (text_equal(name, pattern))
-		return true;
-	// These are pieces of a function, or padding before it, and no call enters there.
-	if ((dot && (strstr(dot, ".cold") || strstr(dot, ".part"))) || text_after(name, "__pfx_") ||
-	    text_after(name, "__cfi_"))
-		return false;
-	bool is_glob = strpbrk(pattern, "*?[") && !strchr(pattern, '(');
-	AUTO_FREE char *cut = dot ? xstrndup(name, (size_t)(dot - name)) : NULL;
-	name = cut ? cut : name;
-	if (text_after(name, "_Z") && !text_after(pattern, "_Z"))
-		return matches_cxx(name, pattern, is_glob);
-	return is_glob ? fnmatch(pattern, name, 0) == 0 : text_equal(pattern, name);
 }

@@ -3,7 +3,9 @@
 #include "base/cleanup.h"
 #include "probe/probe.h"
 #include "probe/sdt.h"
+#include "probe/x86.h"
 #include "support/fuzz.h"
+#include "symbols/symbol_names.h"
 #include "wire/message.h"
 
 enum {

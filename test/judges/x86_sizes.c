@@ -1,7 +1,7 @@
 // For each line of bytes in hex, prints the size of the instruction that they start.
 #include <stdio.h>
 
-#include "probe/machine.h"
+#include "probe/x86.h"
 
 int main(void)
 {

@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "convert/ctf/mapper.h"
-#include "symbols/symbol_table.h"
+#include "symbols/symbol_names.h"
 #include "trace_numbers.h"
 
 enum {

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "probe/definition.h"
 #include "wire/message.h"
 
 #define SHOWN(how) PB__PROBE__ARGUMENT__SHOWN__##how

@@ -1,6 +1,7 @@
 // A typed value at a location: stepping into it, and turning it into fetch arguments.
 #pragma once
 
+#include "base/string_list.h"
 #include "probe/dwarf/location.h"
 #include "probe/probe.h"
 

@@ -1,11 +1,8 @@
-// Finds the variables of a place, and follows C expressions from them.
-#include "probe/dwarf/values.h"
-
-#include <inttypes.h>
+#include "probe/dwarf/variables.h"
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "wire/message.h"
+#include "probe/dwarf/values.h"
 
 static bool find_in(Dwarf_Die *scope, const char *name, int depth, Dwarf_Die *out)
 {
@@ -187,9 +184,9 @@ static bool open_frame(struct target *target, const struct site *site, struct fr
 	return true;
 }
 
-int debug_info_add_argument(struct target *target, const struct site *site,
-			    const struct argument_definition *argument, Pb__Probe *probe,
-			    struct strings *notices, struct failure *err)
+int variables_add_argument(struct target *target, const struct site *site,
+			   const struct argument_definition *argument, Pb__Probe *probe,
+			   struct strings *notices, struct failure *err)
 {
 	struct frame frame;
 	if (!open_frame(target, site, &frame)) {
@@ -230,7 +227,7 @@ static void write_type(Dwarf_Die *die, int depth, struct buffer *out)
 						     : "");
 }
 
-void debug_info_list_variables(struct target *target, const struct site *site, struct strings *out)
+void variables_list(struct target *target, const struct site *site, struct strings *out)
 {
 	struct frame frame;
 	AUTO(strings_deinit) struct strings names = { 0 };

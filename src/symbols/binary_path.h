@@ -1,0 +1,10 @@
+// Finds a program or library from the name that a user gives it.
+#pragma once
+
+// `name` is a path, a command, or a library as in "c", "libc" or "libc.so.6". The search goes
+// through the working directory, $PATH, $LD_LIBRARY_PATH, the folders of our own libraries, the
+// usual folders, and last the mappings of all processes.
+//
+// Returns a path for the caller to free, or NULL if nothing is found. A name with a slash is always
+// accepted, even if there is no such file.
+char *binary_find(const char *name);
