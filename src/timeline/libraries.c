@@ -1,7 +1,5 @@
 #include "timeline/libraries.h"
 
-#include <linux/perf_event.h>
-
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -12,59 +10,68 @@
 #include "trace_numbers.h"
 
 enum {
-	MAX_CALLS = 4096
+	MAX_CALLS = 4096, // that are open at once; further ones become instants
+	UNKNOWN_NAMESPACE = -1,
 };
 
+// Indexes into a subscription's fields, for munmap and for the exit of a loader function.
 enum {
-	FIRST_FIELD,
-	SECOND_FIELD,
-	THIRD_FIELD,
-	FIELD_COUNT
+	UNMAP_ADDRESS,
+	UNMAP_SIZE,
+};
+enum {
+	EXIT_RESULT,
+	EXIT_BASE,
+	EXIT_NAMESPACE,
+	MAX_FIELDS
 };
 
-// One kernel event that we hear.
-struct ear {
+// One kernel event that we listen to, and the context of its handler.
+struct subscription {
 	struct libraries *owner;
-	const char *function;
-	bool has_exit;
+	const char *function; // that the probe is in
+	bool has_exit;	      // the function's exits are probed too
 	struct annotations annotations;
-	struct annotation fields[FIELD_COUNT]; // a missing one is not plain
-	struct ear *next;
+	struct annotation fields[MAX_FIELDS]; // is_plain is false if the event lacks the field
+	struct subscription *next;
 };
 
+// A load or an unload.
 struct change {
 	uint64_t time;
 	struct loaded_object object;
 };
 
-// A call that has not returned. Only then does dlmopen tell the namespace, so its loads wait here.
+// A call of a loader function that has not returned.
 struct call {
 	uint32_t tid;
 	const char *function;
 	size_t loads, unloads;
-	struct change *held;
+	// Only dlmopen's result tells the link namespace, so its loads are written when it returns.
+	struct change *held_loads;
 	size_t held_count;
 	struct call *next;
 };
 
 struct libraries {
 	struct libraries_options options;
-	struct perf_feed *feed;
+	struct process_events *process_events;
+	uint32_t feed; // the timeline's, for the records of process_events
 	struct loaded_objects objects;
 	struct field_context context;
-	struct ear *ears;
+	struct subscription *subscriptions;
 	struct call *calls; // the innermost first
 	size_t call_count;
 	uint64_t lost;
 };
 
-// A track of their own, since they need not nest with a thread's probed functions.
+// Loader calls need not nest with a thread's probed functions, so they get a track of their own.
 static uint64_t loader_track(struct tracks *tracks, uint32_t tid)
 {
 	return tracks_named(tracks, tracks_of_thread(tracks, tid, 0), "Libraries", 0, false);
 }
 
-static void describe(const struct loaded_object *object, struct buffer *fields)
+static void annotate_object(const struct loaded_object *object, struct buffer *fields)
 {
 	const struct object_file *file = object->file;
 	annotate_number(fields, "base_address", DEBUG_ANNOTATION_POINTER_VALUE, object->base);
@@ -78,18 +85,19 @@ static void describe(const struct loaded_object *object, struct buffer *fields)
 				file->debug_link_crc);
 }
 
-// Adds to the fields that are there, and frees them.
+// Writes an instant with the object's annotations after those in `fields`, and frees that buffer.
 static void write_change(struct libraries *libraries, const char *name, uint32_t tid,
 			 struct change change, struct buffer *fields)
 {
 	struct tracks *tracks = libraries->options.tracks;
 	annotate_text(fields, "path", change.object.file->path);
-	describe(&change.object, fields);
+	annotate_object(&change.object, fields);
 	tracks_write(tracks, change.time, loader_track(tracks, tid), TRACK_EVENT_TYPE_INSTANT, name,
 		     span_of(fields));
 	buffer_deinit(fields);
 }
 
+// The thread's innermost open call, or NULL.
 static struct call *find_call(const struct libraries *libraries, uint32_t tid)
 {
 	FOR_EACH_LINKED(call, libraries->calls)
@@ -98,26 +106,27 @@ static struct call *find_call(const struct libraries *libraries, uint32_t tid)
 	return NULL;
 }
 
-// `fields` are those of the slice's end; `link_namespace` is negative if unknown.
+// Ends the call's slice with those fields, and frees the call. A negative namespace is unknown.
 static void end_call(struct libraries *libraries, struct call *call, uint64_t time,
 		     int64_t link_namespace, struct span fields)
 {
-	FOR_EACH(change, call->held, call->held_count) {
-		struct buffer own = { 0 };
+	FOR_EACH(change, call->held_loads, call->held_count) {
+		struct buffer load_fields = { 0 };
 		if (link_namespace >= 0)
-			annotate_number(&own, "namespace", DEBUG_ANNOTATION_INT_VALUE,
+			annotate_number(&load_fields, "namespace", DEBUG_ANNOTATION_INT_VALUE,
 					(uint64_t)link_namespace);
-		write_change(libraries, "load", call->tid, *change, &own);
+		write_change(libraries, "load", call->tid, *change, &load_fields);
 	}
 	struct tracks *tracks = libraries->options.tracks;
 	tracks_write(tracks, time, loader_track(tracks, call->tid), TRACK_EVENT_TYPE_SLICE_END,
 		     NULL, fields);
 	UNLINK(libraries->calls, call);
 	libraries->call_count--;
-	free(call->held);
+	free(call->held_loads);
 	free(call);
 }
 
+// Unloads every object whose code starts in that range.
 static void unload(struct libraries *libraries, uint32_t pid, uint32_t tid, uint64_t time,
 		   uint64_t start, uint64_t size)
 {
@@ -136,116 +145,118 @@ static void load(struct libraries *libraries, const struct mapping *mapping, uin
 	struct change change = { .time = time };
 	if (!loaded_objects_describe(&libraries->objects, mapping, &change.object))
 		return;
-	// Where unmapping cannot be seen, a mapping in the same place shows it.
+	// An object that was in this place has been unloaded, even if its munmap was not seen.
 	unload(libraries, mapping->pid, tid, time, mapping->start, mapping->size);
 	loaded_objects_add(&libraries->objects, mapping->pid, change.object);
 	struct call *call = find_call(libraries, tid);
 	if (call)
 		call->loads++;
 	if (call && text_equal(call->function, "dlmopen"))
-		*APPEND(call->held, call->held_count) = change;
+		*APPEND(call->held_loads, call->held_count) = change;
 	else
 		write_change(libraries, "load", tid, change, &(struct buffer){ 0 });
 }
 
-// The start of every record that we read.
-struct task_record {
-	struct perf_event_header header;
-	uint32_t ids[4];
-};
+static void end_calls_of_thread(struct libraries *libraries, uint32_t tid, uint64_t time)
+{
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_call unlinks the call that it frees
+	for (struct call *call; (call = find_call(libraries, tid));)
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+		end_call(libraries, call, time, UNKNOWN_NAMESPACE, NO_BYTES);
+}
 
-struct mapping_record {
-	struct perf_event_header header;
-	uint32_t pid, tid;
-	uint64_t start, size, offset;
-	uint32_t major, minor;
-	uint64_t inode, generation;
-	uint32_t protection, flags;
-	char path[];
-};
+// Perf's records go through the timeline, which orders them with the ftrace events.
+static void queue_perf_record(void *context, uint32_t cpu, uint64_t time, struct span record)
+{
+	const struct libraries *libraries = context;
+	timeline_add_record(libraries->options.timeline, libraries->feed, cpu, time, record);
+}
 
-static void on_perf_record(void *context, const struct timeline_event *timeline_event)
+static void on_perf_record(void *context, const struct timeline_event *event)
 {
 	struct libraries *libraries = context;
-	const struct task_record *task = (const void *)timeline_event->record.data;
-	const struct mapping_record *map = (const void *)timeline_event->record.data;
-	uint32_t type = task->header.type, pid = task->ids[0];
-	if (type == PERF_RECORD_MMAP2 && map->path[0] == '/' &&
-	    map->path[1] != '/') { // as in //anon
-		tracks_set_process(libraries->options.tracks, map->tid, pid);
-		load(libraries,
-		     &(struct mapping){ pid, map->start, map->size, map->offset, map->inode,
-					map->path },
-		     map->tid, timeline_event->time);
-	} else if (type == PERF_RECORD_COMM && (task->header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
-		loaded_objects_forget(&libraries->objects, pid);
-	} else if (type == PERF_RECORD_FORK && pid != task->ids[1]) {
-		loaded_objects_fork(&libraries->objects, task->ids[1], pid);
-	} else if (type == PERF_RECORD_EXIT) {
-		for (struct call *call; (call = find_call(libraries, task->ids[2]));)
-			end_call(libraries, call, timeline_event->time, -1,
-				 NO_BYTES); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
-		if (pid == task->ids[2])
-			loaded_objects_forget(&libraries->objects, pid);
-	} else if (type == PERF_RECORD_LOST) {
-		libraries->lost += load_u64(&task->ids[2], HOST_IS_BIG_ENDIAN);
+	const struct process_event decoded = process_event_decode(event->record.data);
+	switch (decoded.kind) {
+	case PROCESS_EVENT_MAP:
+		tracks_set_process(libraries->options.tracks, decoded.tid, decoded.pid);
+		load(libraries, &decoded.mapping, decoded.tid, event->time);
+		break;
+	case PROCESS_EVENT_EXEC:
+		loaded_objects_forget(&libraries->objects, decoded.pid);
+		break;
+	case PROCESS_EVENT_FORK:
+		loaded_objects_fork(&libraries->objects, decoded.parent_pid, decoded.pid);
+		break;
+	case PROCESS_EVENT_EXIT:
+		end_calls_of_thread(libraries, decoded.tid, event->time);
+		if (decoded.tid == decoded.pid)
+			loaded_objects_forget(&libraries->objects, decoded.pid);
+		break;
+	case PROCESS_EVENT_LOST:
+		libraries->lost += decoded.lost_count;
+		break;
+	case PROCESS_EVENT_OTHER:
+		break;
 	}
 }
 
-static uint64_t field_of(const struct ear *ear, int field,
-			 const struct timeline_event *timeline_event)
+// 0 if the event lacks the field.
+static uint64_t field_of(const struct subscription *subscription, int index,
+			 const struct timeline_event *event)
 {
-	return ear->fields[field].is_plain
-		       ? annotation_value(&ear->fields[field], timeline_event->record.data)
-		       : 0;
+	const struct annotation *field = &subscription->fields[index];
+	return field->is_plain ? annotation_value(field, event->record.data) : 0;
 }
 
-static void on_unmap(void *context, const struct timeline_event *timeline_event)
+static void on_unmap(void *context, const struct timeline_event *event)
 {
-	const struct ear *ear = context;
-	unload(ear->owner, tracks_process_of(ear->owner->options.tracks, timeline_event->tid),
-	       timeline_event->tid, timeline_event->time,
-	       field_of(ear, FIRST_FIELD, timeline_event),
-	       field_of(ear, SECOND_FIELD, timeline_event));
+	const struct subscription *subscription = context;
+	struct libraries *libraries = subscription->owner;
+	uint32_t pid = tracks_process_of(libraries->options.tracks, event->tid);
+	unload(libraries, pid, event->tid, event->time,
+	       field_of(subscription, UNMAP_ADDRESS, event),
+	       field_of(subscription, UNMAP_SIZE, event));
 }
 
-static void on_entry(void *context, const struct timeline_event *timeline_event)
+static void on_entry(void *context, const struct timeline_event *event)
 {
-	const struct ear *ear = context;
-	struct libraries *libraries = ear->owner;
+	const struct subscription *subscription = context;
+	struct libraries *libraries = subscription->owner;
 	struct tracks *tracks = libraries->options.tracks;
-	bool is_slice = ear->has_exit && libraries->call_count < MAX_CALLS;
+	bool is_slice = subscription->has_exit && libraries->call_count < MAX_CALLS;
 	AUTO(buffer_deinit) struct buffer fields = { 0 };
-	uint8_t *start = buffer_reserve(&fields, ear->annotations.bound);
-	fields.size = (size_t)(annotations_put(&ear->annotations, start, timeline_event->record,
-					       &libraries->context) -
-			       start);
-	tracks_write(tracks, timeline_event->time, loader_track(tracks, timeline_event->tid),
+	uint8_t *start = buffer_reserve(&fields, subscription->annotations.bound);
+	uint8_t *end = annotations_put(&subscription->annotations, start, event->record,
+				       &libraries->context);
+	fields.size = (size_t)(end - start);
+	tracks_write(tracks, event->time, loader_track(tracks, event->tid),
 		     is_slice ? TRACK_EVENT_TYPE_SLICE_BEGIN : TRACK_EVENT_TYPE_INSTANT,
-		     ear->function, span_of(&fields));
+		     subscription->function, span_of(&fields));
 	if (!is_slice)
 		return;
 	struct call *call = xmalloc(sizeof(*call));
-	*call = (struct call){ .tid = timeline_event->tid,
-			       .function = ear->function,
+	*call = (struct call){ .tid = event->tid,
+			       .function = subscription->function,
 			       .next = libraries->calls };
 	libraries->calls = call;
 	libraries->call_count++;
 }
 
-static void on_return(void *context, const struct timeline_event *timeline_event)
+static void on_return(void *context, const struct timeline_event *event)
 {
-	const struct ear *ear = context;
-	struct libraries *libraries = ear->owner;
-	struct call *call = find_call(libraries, timeline_event->tid);
-	if (!call || !text_equal(call->function, ear->function))
+	const struct subscription *subscription = context;
+	struct libraries *libraries = subscription->owner;
+	struct call *call = find_call(libraries, event->tid);
+	if (!call || !text_equal(call->function, subscription->function))
 		return;
-	uint64_t result = field_of(ear, FIRST_FIELD, timeline_event);
-	bool opens = !text_equal(ear->function, "dlclose"),
-	     has_failed = opens ? !result : (uint32_t)result;
-	int64_t link_namespace = !has_failed && ear->fields[THIRD_FIELD].is_plain
-					 ? (int64_t)field_of(ear, THIRD_FIELD, timeline_event)
-					 : -1;
+	uint64_t result = field_of(subscription, EXIT_RESULT, event);
+	// dlopen and dlmopen fail with NULL, and dlclose with an int that is not 0.
+	bool opens = !text_equal(subscription->function, "dlclose");
+	bool has_failed = opens ? result == 0 : (uint32_t)result != 0;
+	int64_t link_namespace = UNKNOWN_NAMESPACE;
+	if (!has_failed && subscription->fields[EXIT_NAMESPACE].is_plain)
+		link_namespace = (int64_t)field_of(subscription, EXIT_NAMESPACE, event);
+
 	AUTO(buffer_deinit) struct buffer fields = { 0 };
 	annotate_number(&fields, "failed", DEBUG_ANNOTATION_BOOL_VALUE, has_failed);
 	annotate_number(&fields, opens ? "objects_loaded" : "objects_unloaded",
@@ -254,50 +265,56 @@ static void on_return(void *context, const struct timeline_event *timeline_event
 		annotate_number(&fields, "handle", DEBUG_ANNOTATION_POINTER_VALUE, result);
 		const struct loaded_object *object = loaded_objects_find(
 			&libraries->objects,
-			tracks_process_of(libraries->options.tracks, timeline_event->tid),
-			field_of(ear, SECOND_FIELD, timeline_event));
+			tracks_process_of(libraries->options.tracks, event->tid),
+			field_of(subscription, EXIT_BASE, event));
 		if (object) {
 			annotate_text(&fields, "file", object->file->path);
-			describe(object, &fields);
+			annotate_object(object, &fields);
 		}
 	}
 	if (link_namespace >= 0)
 		annotate_number(&fields, "namespace", DEBUG_ANNOTATION_INT_VALUE,
 				(uint64_t)link_namespace);
-	end_call(libraries, call, timeline_event->time, link_namespace, span_of(&fields));
+	end_call(libraries, call, event->time, link_namespace, span_of(&fields));
 }
 
-static struct ear *add_ear(struct libraries *libraries, const struct event_format *format,
-			   const char *const *names, timeline_handler *handle)
+// `names` are those of the fields to read, up to MAX_FIELDS or a NULL.
+static struct subscription *subscribe(struct libraries *libraries,
+				      const struct event_format *format, const char *const *names,
+				      timeline_handler *handle)
 {
-	struct ear *ear = xmalloc(sizeof(*ear));
-	*ear = (struct ear){ .owner = libraries, .next = libraries->ears };
-	for (size_t i = 0; i < FIELD_COUNT && names[i]; i++)
-		if (format_field(format, names[i]))
-			ear->fields[i] = annotation_of(format, format_field(format, names[i]),
-						       &libraries->options.layout, NULL);
-	timeline_listen(libraries->options.timeline, format, handle, ear);
-	return libraries->ears = ear;
+	struct subscription *subscription = xmalloc(sizeof(*subscription));
+	*subscription =
+		(struct subscription){ .owner = libraries, .next = libraries->subscriptions };
+	libraries->subscriptions = subscription;
+	for (size_t i = 0; i < MAX_FIELDS && names[i]; i++) {
+		const struct field_format *field = format_field(format, names[i]);
+		if (field)
+			subscription->fields[i] =
+				annotation_of(format, field, &libraries->options.layout, NULL);
+	}
+	timeline_listen(libraries->options.timeline, format, handle, subscription);
+	return subscription;
 }
 
 void libraries_hear_unmaps(struct libraries *libraries, const struct event_format *format)
 {
-	add_ear(libraries, format, (const char *[]){ "addr", "len", NULL }, on_unmap);
+	subscribe(libraries, format, (const char *[]){ "addr", "len", NULL }, on_unmap);
 }
 
 void libraries_hear_probe(struct libraries *libraries, const Pb__Probe *probe,
 			  const struct event_format *format)
 {
 	bool is_exit = probe_argument_named(probe, "result");
-	struct ear *ear =
-		add_ear(libraries, format, (const char *[]){ "result", "base", "namespace" },
-			is_exit ? on_return : on_entry);
-	ear->function = probe->title;
-	ear->has_exit = probe->function;
-	annotations_init(&ear->annotations, format, &libraries->options.layout, probe, "");
+	struct subscription *subscription =
+		subscribe(libraries, format, (const char *[]){ "result", "base", "namespace" },
+			  is_exit ? on_return : on_entry);
+	subscription->function = probe->title;
+	subscription->has_exit = probe->function;
+	annotations_init(&subscription->annotations, format, &libraries->options.layout, probe, "");
 }
 
-static bool on_present(void *context, const struct mapping *mapping)
+static bool on_existing_mapping(void *context, const struct mapping *mapping)
 {
 	struct libraries *libraries = context;
 	struct change change = { .time = clock_boot_ns() };
@@ -313,26 +330,32 @@ static bool on_present(void *context, const struct mapping *mapping)
 int libraries_start(struct libraries *libraries, struct failure *err)
 {
 	const struct libraries_options *options = &libraries->options;
-	int result =
-		perf_feed_create(&libraries->feed, options->loop, options->timeline, options->tids,
-				 options->tid_count, on_perf_record, libraries, err);
+	libraries->feed = timeline_add_feed(options->timeline, on_perf_record, libraries);
+	const struct process_events_options perf = { .loop = options->loop,
+						     .tids = options->tids,
+						     .tid_count = options->tid_count,
+						     .on_record = queue_perf_record,
+						     .context = libraries };
+	int result = process_events_create(&libraries->process_events, &perf, err);
+	// The rings are open before /proc is read, so that no mapping falls between the two.
 	if (!options->tid_count)
-		mappings_visit(0, on_present, libraries);
+		mappings_visit(0, on_existing_mapping, libraries);
 	FOR_EACH(tid, options->tids, options->tid_count)
-		mappings_visit(tracks_process_of(options->tracks, *tid), on_present, libraries);
+		mappings_visit(tracks_process_of(options->tracks, *tid), on_existing_mapping,
+			       libraries);
 	return result;
 }
 
 void libraries_drain(struct libraries *libraries)
 {
-	if (libraries->feed)
-		perf_feed_drain(libraries->feed);
+	if (libraries->process_events)
+		process_events_drain(libraries->process_events);
 }
 
 void libraries_finish(struct libraries *libraries)
 {
 	FOR_EACH_LINKED(call, libraries->calls)
-		end_call(libraries, call, clock_boot_ns(), -1, NO_BYTES);
+		end_call(libraries, call, clock_boot_ns(), UNKNOWN_NAMESPACE, NO_BYTES);
 }
 
 uint64_t libraries_lost(const struct libraries *libraries)
@@ -351,14 +374,14 @@ void libraries_destroy(struct libraries *libraries)
 {
 	if (!libraries)
 		return;
-	perf_feed_destroy(libraries->feed);
+	process_events_destroy(libraries->process_events);
 	loaded_objects_deinit(&libraries->objects);
-	FOR_EACH_LINKED(ear, libraries->ears) {
-		annotations_deinit(&ear->annotations);
-		free(ear);
+	FOR_EACH_LINKED(subscription, libraries->subscriptions) {
+		annotations_deinit(&subscription->annotations);
+		free(subscription);
 	}
 	FOR_EACH_LINKED(call, libraries->calls) {
-		free(call->held);
+		free(call->held_loads);
 		free(call);
 	}
 	free(libraries);
