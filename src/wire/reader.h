@@ -1,4 +1,10 @@
-// Reads protobuf fields in place. Any bytes are safe input.
+// Reads protobuf fields in place: every span that it returns points into the message. Any bytes are
+// safe input. A field is a tag, which is the varint `number << 3 | type`, and then by its type:
+//
+//   WIRE_VARINT     | tag | varint                |
+//   WIRE_FIXED32    | tag | 4 bytes               |
+//   WIRE_FIXED64    | tag | 8 bytes               |
+//   WIRE_DELIMITED  | tag | varint N | N bytes    |
 #pragma once
 
 #include <stdbool.h>
@@ -13,33 +19,30 @@ struct wire_field {
 	enum wire_type type;
 	uint64_t value;	   // 0 for a delimited field
 	struct span bytes; // of a delimited field; its data is NULL for any other
-	struct span whole; // with the tag
+	struct span whole; // the field as it is encoded, from its tag on
 };
 
-// Each takes one item off the front of `rest`. False, with `rest` unchanged, if there is no whole
-// one.
+// These two take one item off the front of `rest`. They return false, and leave `rest` unchanged,
+// if it does not start with a whole item.
 static inline bool wire_take_varint(struct span *rest, uint64_t *value)
 {
 	const uint8_t *bytes = rest->data;
-	*value = 0;
-	for (size_t i = 0; i < rest->size && i < VARINT_MAX_SIZE; i++) {
-		*value |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
-		if (bytes[i] < 0x80) {
-			*rest = (struct span){ bytes + i + 1, rest->size - i - 1 };
-			return true;
-		}
-	}
-	return false;
+	size_t size = varint_decode(bytes, rest->size, value);
+	if (!size)
+		return false;
+	*rest = (struct span){ bytes + size, rest->size - size };
+	return true;
 }
 bool wire_take_field(struct span *rest, struct wire_field *field);
 
-// Declares `field` as a pointer to each field in turn, up to the end or the first damage.
+// Declares `field` as a pointer to each field in turn, up to the end or the first damage. A `for`
+// can declare only one type, so the unread rest of the message is kept in a second wire_field.
 // NOLINTBEGIN(bugprone-macro-parentheses): `field` is a name being declared
 #define FOR_EACH_FIELD(field, message)                                       \
 	for (struct wire_field field##_both[2] = { { .whole = (message) } }, \
 			       *field = field##_both + 1;                    \
 	     wire_take_field(&field##_both[0].whole, field);)
-// The same, for the fields of one number.
+// Like FOR_EACH_FIELD, but only for the fields of one number.
 #define FOR_EACH_NUMBERED(field, message, wanted) \
 	FOR_EACH_FIELD(field, message)            \
 		if (field->number != (wanted))    \
@@ -47,10 +50,11 @@ bool wire_take_field(struct span *rest, struct wire_field *field);
 		else
 // NOLINTEND(bugprone-macro-parentheses)
 
-// True if the top-level fields end exactly at the end.
+// True if the message consists of whole fields. Nested messages are not looked into.
 bool wire_is_whole(struct span message);
 
-// The last field of that number, as protobuf has it. An absent one gives 0, NULL data, or "".
+// These return the last field of that number, which is protobuf's rule for a field that is not
+// repeated. For an absent field they return 0, a span whose data is NULL, and "".
 uint64_t wire_get_uint(struct span message, uint32_t number);
 struct span wire_get_bytes(struct span message, uint32_t number);
 char *wire_get_string(struct span message, uint32_t number); // the caller frees it

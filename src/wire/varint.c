@@ -1,7 +1,7 @@
 #include "wire/varint.h"
 
-// Bit 63 is alone in the tenth byte; each smaller size spans seven bits; the last entry is for
-// zero.
+// The first entry is for values with bit 63 set, which alone need a tenth byte. Each smaller size
+// covers seven counts of leading zeros. The last entry is for the value 0.
 #define SEVEN(value) value, value, value, value, value, value, value
 
 const struct varint_shapes varint_shapes = {

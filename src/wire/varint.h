@@ -1,4 +1,10 @@
-// Protobuf's base-128 integers, written without branches for the hot paths.
+// Protobuf's base-128 integers. Each byte holds 7 bits of the value, the lowest first, below a
+// continuation bit that is set in every byte but the last:
+//
+//   300 = 0b10_0101100  ->  | 1 0101100 | 0 0000010 |
+//
+// The encoders run for every field of every event, so they avoid branches by storing more bytes
+// than the value needs. Each says how much room it needs, and returns the end of the value.
 #pragma once
 
 #include <stdint.h>
@@ -27,9 +33,32 @@ enum {
 	VARINT_PADDED_SIZE = 4,
 };
 
-// By the number of leading zero bits. One struct, so that a loop needs one register for it.
+// Decodes the varint at the start of `size` bytes, and returns its length. Returns 0 if it does not
+// end within those bytes, or within VARINT_MAX_SIZE. Each byte is read once.
+static inline size_t varint_decode(const uint8_t *bytes, size_t size, uint64_t *value)
+{
+	*value = 0;
+	for (size_t i = 0; i < size && i < VARINT_MAX_SIZE; i++) {
+		uint8_t byte = bytes[i];
+		*value |= (uint64_t)(byte & 0x7f) << 7 * i;
+		if (byte < 0x80)
+			return i + 1;
+	}
+	return 0;
+}
+
+// Decodes a varint that this program wrote, and so is known to be whole, and moves *from past it.
+static inline uint64_t varint_take_trusted(const uint8_t **from)
+{
+	uint64_t value;
+	*from += varint_decode(*from, VARINT_MAX_SIZE, &value);
+	return value;
+}
+
+// The layout of a varint, indexed by the number of leading zero bits of its value. The two tables
+// share a struct so that a loop needs only one register to address both.
 extern const struct varint_shapes {
-	uint64_t continuations[65]; // the high bits of the first 8 bytes
+	uint64_t continuations[65]; // the continuation bits of the first 8 bytes
 	size_t sizes[65];
 } varint_shapes;
 
@@ -46,7 +75,7 @@ static ALWAYS_INLINE uint64_t varint_spread(uint64_t value)
 #endif
 }
 
-// The same for the low 28 bits, which are then moved up by a constant.
+// Like varint_spread for the low 28 bits. The result is shifted left by `shift`, a constant.
 static ALWAYS_INLINE uint64_t varint_spread28(uint64_t value, unsigned shift)
 {
 #if defined(__BMI2__) && defined(__x86_64__)
@@ -57,7 +86,7 @@ static ALWAYS_INLINE uint64_t varint_spread28(uint64_t value, unsigned shift)
 #endif
 }
 
-// An index into varint_shapes.
+// The value's index into varint_shapes.
 static ALWAYS_INLINE size_t varint_class(uint64_t value)
 {
 #if defined(__LZCNT__) && defined(__x86_64__)
@@ -69,10 +98,11 @@ static ALWAYS_INLINE size_t varint_class(uint64_t value)
 #endif
 }
 
-// Returns the end of the value, but always stores VARINT_MAX_SIZE bytes.
+// Always stores VARINT_MAX_SIZE bytes.
 static ALWAYS_INLINE uint8_t *varint_put(uint8_t *out, uint64_t value)
 {
-	// For the ninth byte: bit 63 happens to sit where its continuation bit belongs.
+	// This store is for the ninth byte, which is the value's top byte as it stands: bit 63 is
+	// set exactly if a tenth byte follows, and the tenth byte is always 1.
 	store_le64(out + 1, value);
 	out[9] = 1;
 	uint64_t low_bytes = varint_spread(value);
@@ -99,7 +129,8 @@ static ALWAYS_INLINE uint8_t *varint_put28(uint8_t *out, uint64_t value)
 	return out + varint_shapes.sizes[class];
 }
 
-// A byte's top bit is also its continuation bit, and then a 1 follows. Always stores 2 bytes.
+// For a value below 256. Always stores 2 bytes: bit 7 of the value serves as the continuation bit,
+// and if it is set, the second byte is 1.
 static ALWAYS_INLINE uint8_t *varint_put_byte(uint8_t *out, size_t byte)
 {
 	store_le16(out, (uint16_t)(byte | 0x100));
@@ -115,25 +146,14 @@ static ALWAYS_INLINE uint8_t *varint_put_small(uint8_t *out, uint64_t value)
 	return out + 1;
 }
 
-// For a value below 2^28, in exactly 4 bytes.
+// Writes a value below 2^28 in exactly 4 bytes, so that room can be left before it is known.
 static ALWAYS_INLINE uint8_t *varint_put_padded(uint8_t *out, uint32_t value)
 {
 	store_le32(out, (uint32_t)varint_spread28(value, 0) | 0x808080);
 	return out + VARINT_PADDED_SIZE;
 }
 
-// Reads a varint that this program wrote, so it checks no bounds.
-static inline uint64_t varint_take_trusted(const uint8_t **from)
-{
-	uint64_t value = 0;
-	for (unsigned shift = 0;; shift += 7) {
-		uint8_t byte = *(*from)++;
-		value |= (uint64_t)(byte & 0x7f) << shift;
-		if (byte < 0x80)
-			return value;
-	}
-}
-
+// The slow path of varint_close.
 uint8_t *varint_close_long(uint8_t *body, const uint8_t *end);
 
 // Fills in the length of body..end, for which one byte was left before `body`. A longer length
