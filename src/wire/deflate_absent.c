@@ -1,4 +1,4 @@
-#include "wire/deflate_sink.h"
+#include "wire/deflate.h"
 #include "wire/packed_table.h"
 
 const bool deflate_is_built_in = false;

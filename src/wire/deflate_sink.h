@@ -1,6 +1,8 @@
-// A packet sink that gathers packets into `compressed_packets`, and passes those on.
+// A packet sink that gathers packets into batches, and passes each batch on as one packet with the
+// field `compressed_packets`. In a build without zlib, packets pass through as they are.
 #pragma once
 
+#include "wire/deflate.h"
 #include "wire/sink.h"
 
 struct deflate_sink {
@@ -9,13 +11,7 @@ struct deflate_sink {
 	struct buffer plain, packed;
 };
 
-// False in a build without zlib, where packets pass through as they are.
-extern const bool deflate_is_built_in;
-
 void deflate_sink_init(struct deflate_sink *deflate, struct packet_sink *next);
 void deflate_sink_deinit(struct deflate_sink *deflate);
-// Passes on what has been gathered. False if the next sink lost it.
+// Passes on the batch so far. Returns false if the next sink lost any of it.
 bool deflate_sink_flush(struct deflate_sink *deflate);
-
-// Appends one zlib stream. False if that is not possible.
-bool deflate_append(struct buffer *out, struct span plain);

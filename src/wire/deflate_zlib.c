@@ -1,7 +1,7 @@
 #include <zlib.h>
 
 #include "base/alloc.h"
-#include "wire/deflate_sink.h"
+#include "wire/deflate.h"
 #include "wire/packed_table.h"
 
 // A fast level: the time is taken from the system under study.
