@@ -5,6 +5,49 @@
 
 #include "base/text.h"
 
+// For a code point below U+10000.
+static uint8_t *put_code_point(uint8_t *out, unsigned code)
+{
+	*out++ = '\\';
+	*out++ = 'u';
+	for (int shift = 12; shift >= 0; shift -= 4)
+		*out++ = (uint8_t)TEXT_HEX_DIGITS[code >> shift & 0xf];
+	return out;
+}
+
+// U+0080 to U+009F are valid UTF-8, but a terminal acts on them.
+static bool starts_with_c1_control(const uint8_t *text, size_t size)
+{
+	return size >= 2 && text[0] == 0xc2 && text[1] >= 0x80 && text[1] < 0xa0;
+}
+
+uint8_t *json_escape(uint8_t *out, struct span text)
+{
+	const uint8_t *bytes = text.data;
+	for (size_t at = 0; at < text.size;) {
+		uint8_t byte = bytes[at];
+		if (LIKELY(byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\')) {
+			*out++ = byte;
+			at++;
+			continue;
+		}
+		size_t size = text_printable_size((const char *)bytes + at, text.size - at);
+		if (size) {
+			if (byte == '"' || byte == '\\')
+				*out++ = '\\';
+			out = mempcpy(out, bytes + at, size);
+			at += size;
+		} else if (starts_with_c1_control(bytes + at, text.size - at)) {
+			out = put_code_point(out, bytes[at + 1]);
+			at += 2;
+		} else {
+			out = put_code_point(out, byte < 0x80 ? byte : 0xfffd);
+			at++;
+		}
+	}
+	return out;
+}
+
 static void start_value(struct buffer *out, const char *key)
 {
 	if (out->size && !strchr("{[\n", out->data[out->size - 1]))
@@ -32,17 +75,9 @@ void json_string(struct buffer *out, const char *key, const char *text)
 		return;
 	}
 	buffer_append(out, "\"", 1);
-	for (const uint8_t *at = (const uint8_t *)text, *end = at + strlen(text); at < end;) {
-		size_t size = text_printable_size((const char *)at, (size_t)(end - at));
-		bool is_c1 = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-		if (*at == '"' || *at == '\\')
-			buffer_append(out, "\\", 1);
-		if (size)
-			buffer_append(out, at, size);
-		else
-			buffer_printf(out, "\\u%04x", is_c1 ? *++at : *at < 0x80 ? *at : 0xfffd);
-		at += size ? size : 1;
-	}
+	struct span plain = { text, strlen(text) };
+	uint8_t *end = json_escape(buffer_reserve(out, JSON_MAX_ESCAPE_SIZE * plain.size), plain);
+	out->size = (size_t)(end - out->data);
 	buffer_append(out, "\"", 1);
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "ftrace/translate/field_encoders.h"
 #include "reader/threads.h"
@@ -55,29 +56,24 @@ enum text_style {
 	JSON
 };
 
-static NO_INLINE uint8_t *put_unusual(uint8_t *at, struct span *rest, enum text_style style)
+// Writes the first character of `rest`, which is not plain ASCII, and takes it off.
+static NO_INLINE uint8_t *put_special(uint8_t *at, struct span *rest, bool is_quoted)
 {
 	const uint8_t *next = rest->data;
 	size_t size = text_printable_size(rest->data, rest->size);
-	if (*next == '\\' || (*next == '"' && style != BARE))
+	if (*next == '\\' || (*next == '"' && is_quoted))
 		*at++ = '\\';
 	if (size)
 		at = mempcpy(at, next, size);
-	else if (style != JSON)
-		at += sprintf((char *)at, "\\x%02x", *next);
-	else if (*next == 0xc2 && rest->size > 1 && next[1] >= 0x80 && next[1] < 0xa0)
-		at += sprintf((char *)at, "\\u%04x", next[(size = 2) - 1]);
 	else
-		at += sprintf((char *)at, "\\u%04x", *next < 0x80 ? *next : 0xfffd);
+		at += sprintf((char *)at, "\\x%02x", *next);
 	*rest = span_from(*rest, MAX(size, 1));
 	return at;
 }
 
-static void add_text(struct buffer *out, struct span text, enum text_style style)
+// Writes text for a terminal: control characters and invalid UTF-8 become \xNN.
+static uint8_t *put_printable(uint8_t *at, struct span text, bool is_quoted)
 {
-	uint8_t *at = room(out, strlen("\\u0000") * text.size);
-	*at = '"';
-	at += style != BARE;
 	for (size_t i = 0; i < text.size;) {
 		uint8_t byte = ((const uint8_t *)text.data)[i];
 		if (LIKELY(byte >= ' ' && byte < 0x7f && byte != '\\' && byte != '"')) {
@@ -86,11 +82,25 @@ static void add_text(struct buffer *out, struct span text, enum text_style style
 			continue;
 		}
 		struct span rest = span_from(text, i);
-		at = put_unusual(at, &rest, style);
+		at = put_special(at, &rest, is_quoted);
 		i = text.size - rest.size;
 	}
-	*at = '"';
-	used(out, at + (style != BARE));
+	return at;
+}
+
+static void add_text(struct buffer *out, struct span text, enum text_style style)
+{
+	// No escape of the other styles is longer than JSON's.
+	uint8_t *at = room(out, JSON_MAX_ESCAPE_SIZE * text.size);
+	if (style != BARE)
+		*at++ = '"';
+	if (style == JSON)
+		at = json_escape(at, text);
+	else
+		at = put_printable(at, text, style == QUOTED_TEXT);
+	if (style != BARE)
+		*at++ = '"';
+	used(out, at);
 }
 
 // With the fewest digits that give the same number back.

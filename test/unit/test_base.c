@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/json.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "ftrace/control/tracefs.h"
@@ -17,6 +18,14 @@ TEST(a_map_keeps_its_other_keys_through_removals)
 	for (uint64_t key = 0; key < 5000; key++)
 		assert_int_equal(map_get(&map, key * key), key % 3 ? key + 1 : 0);
 	assert_int_equal(map.count, 3333);
+}
+
+TEST(json_escapes_quotes_controls_and_broken_utf8)
+{
+	AUTO(buffer_deinit) struct buffer out = { 0 };
+	json_string(&out, NULL, "\"\\\n\x7f \xc3\xa9 \xc2\x9b \xff \xc2");
+	assert_string_equal(buffer_text(&out),
+			    "\"\\\"\\\\\\u000a\\u007f \xc3\xa9 \\u009b \\ufffd \\ufffd\"");
 }
 
 TEST(control_characters_and_broken_utf8_are_escaped)
