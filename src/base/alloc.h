@@ -1,5 +1,5 @@
-// Allocation that does not return when memory is exhausted. A size that comes from input must be
-// checked against a stated limit first.
+// Allocation that ends the process when memory is exhausted, so callers check no result. A size
+// that comes from input must be checked against a stated limit first.
 #pragma once
 
 #include <stddef.h>
@@ -20,7 +20,8 @@ NEVER_NULL PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...);
 void memory_release(void);
 
 // Grows a heap array by one zeroed element, raises `count`, and gives a pointer to that element.
-// Pointers into the array do not survive it.
+// The array may move. It must start as NULL and grow only in this way, because its capacity is not
+// stored but derived from the count.
 #define APPEND(array, count) \
 	((array) = array_grow((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
 

@@ -43,6 +43,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
 {
+	// Most texts fit at the first try. A longer one is formatted again once its size is known.
 	va_list again;
 	va_copy(again, args);
 	char *end = (char *)buffer_reserve(buffer, USUAL_TEXT_SIZE);

@@ -1,4 +1,5 @@
-// A growing run of bytes. A zeroed struct is an empty buffer.
+// An array of bytes that grows as needed, and may move when it does. A zeroed struct is an empty
+// buffer.
 #pragma once
 
 #include <stdarg.h>

@@ -1,4 +1,5 @@
-// Scope-bound ownership of memory and descriptors.
+// Scope-bound ownership of memory and descriptors. A local variable that is declared with AUTO(f)
+// has f(&variable) called when it leaves its scope, so it must be initialised by then.
 #pragma once
 
 #include <stdlib.h>

@@ -10,12 +10,13 @@ struct failure {
 	char message[640];
 };
 
+// Sets the message. Unless `code` is 0, ": " and the text of that errno follow it.
 PRINTF_LIKE(3, 4) void failure_set(struct failure *err, int code, const char *format, ...);
 
 // Puts "CONTEXT: " before the message.
 PRINTF_LIKE(2, 3) void failure_add_context(struct failure *err, const char *format, ...);
 
-// Fills err with the message and the text of `code`, and gives -code.
+// Calls failure_set, and evaluates to -code, or to -EIO if `code` is not a positive errno.
 #define fail(err, code, ...)                              \
 	__extension__({                                   \
 		int fail_code = (code);                   \
@@ -23,5 +24,5 @@ PRINTF_LIKE(2, 3) void failure_add_context(struct failure *err, const char *form
 		fail_code > 0 ? -fail_code : -EIO;        \
 	})
 
-// For bad input, where the message says it all. Gives -EINVAL.
+// Like fail, for bad input: no errno's text follows the message. Evaluates to -EINVAL.
 #define refuse(err, ...) (failure_set(err, 0, __VA_ARGS__), -EINVAL)

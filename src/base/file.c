@@ -31,7 +31,7 @@ int fd_read_all(int fd, struct buffer *out)
 int file_read(int dir_fd, const char *path, struct buffer *out)
 {
 	out->size = 0;
-	// Non-blocking, or a FIFO planted in a capture would hang us.
+	// Without O_NONBLOCK, a FIFO in a capture folder would block the open for ever.
 	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	return fd < 0 ? -errno : fd_read_all(fd, out);
 }
@@ -104,8 +104,9 @@ const char *file_scratch_folder(void)
 		return named;
 	if (access("/var/tmp", W_OK) == 0)
 		return "/var/tmp";
-	return access("/data/local/tmp", W_OK) == 0 ? "/data/local/tmp"
-						    : "/tmp"; // the first is Android's
+	if (access("/data/local/tmp", W_OK) == 0) // Android's
+		return "/data/local/tmp";
+	return "/tmp";
 }
 
 bool file_exists(int dir_fd, const char *path)
@@ -116,10 +117,12 @@ bool file_exists(int dir_fd, const char *path)
 static int list_folder(int dir_fd, const char *path, bool with_hidden, struct strings *out)
 {
 	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	if (fd < 0)
+		return -errno;
+	DIR *folder = fdopendir(fd);
 	if (!folder)
 		return -errno;
-	take_fd(&fd);
+	take_fd(&fd); // closedir closes it
 	for (const struct dirent *entry; (entry = readdir(folder));)
 		if (with_hidden || entry->d_name[0] != '.')
 			strings_add(out, entry->d_name);

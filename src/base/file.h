@@ -1,5 +1,6 @@
-// Whole-file reads and writes. Paths are relative to dir_fd, which may be AT_FDCWD. All return 0
-// or a negative errno; the caller, who knows what the file is for, words the message.
+// Whole-file reads and writes. Paths are relative to dir_fd, which may be AT_FDCWD. A function that
+// returns an int returns 0 or a negative errno. The caller, who knows what the file is for, words
+// the message.
 #pragma once
 
 #include <fcntl.h>
@@ -14,20 +15,21 @@ enum {
 	FILE_MAX_SIZE = 64 << 20
 };
 
-// Replaces the contents of `out`, also on failure. Reads to the end, since tracefs and /proc report
-// no sizes. -EFBIG past FILE_MAX_SIZE.
+// These replace the contents of `out`, also on failure. They read until the end of the file,
+// because tracefs and /proc report no sizes, and fail with -EFBIG past FILE_MAX_SIZE.
 int file_read(int dir_fd, const char *path, struct buffer *out);
 int fd_read_all(int fd, struct buffer *out);
 
 // The file as a C string that the caller frees, or NULL with errno set.
 PRINTF_LIKE(2, 3) char *file_text(int dir_fd, const char *path_format, ...);
 
-// True if the file starts with a decimal number.
+// Reads the decimal number that the file starts with. Returns false if there is none, or no file.
 PRINTF_LIKE(3, 4) bool file_number(int dir_fd, uint64_t *value, const char *path_format, ...);
 
 // Writes to a file that exists. `mode` is O_TRUNC or O_APPEND.
 int file_write(int dir_fd, const char *path, int mode, const char *text);
 
+// Continues after short writes and signals.
 int fd_write_all(int fd, const void *data, size_t size);
 
 // Makes a rename in the folder survive a power cut, where the file system can.
@@ -35,12 +37,13 @@ void file_sync_folder(int dir_fd);
 
 bool file_exists(int dir_fd, const char *path);
 
-// For temporary files: $TMPDIR, or else one of the system's.
+// The folder for temporary files: $TMPDIR, or else one of the system's.
 const char *file_scratch_folder(void);
 
 // Adds a folder's entries to `out`, except those that start with a dot, and sorts it.
 int file_list(int dir_fd, const char *path, struct strings *out);
 
+// A list of numbers, such as those of CPUs or threads. A zeroed struct is empty.
 struct numbers {
 	uint32_t *items;
 	size_t count;

@@ -36,7 +36,8 @@ void ftrace_metadata_clear(struct ftrace_metadata *metadata);
 // Adds an item without looking for a repeat, and returns the new count.
 uint32_t ftrace_metadata_append(struct ftrace_metadata *metadata, struct metadata_item item);
 
-// Runs for most events, and nearly always finds a repeat.
+// Adds an item unless the cache has it. This is inline because it runs for most events, and nearly
+// always finds a repeat.
 static ALWAYS_INLINE void ftrace_metadata_add(struct ftrace_metadata *metadata,
 					      enum metadata_kind kind, uint64_t id, uint64_t owner)
 {

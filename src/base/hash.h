@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "base/span.h"
 
-// Each continues from `hash`, which is 0 at first.
+// These two fold more data into `hash`. Pass 0 to start a new hash.
 static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 {
 	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);

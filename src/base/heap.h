@@ -1,4 +1,5 @@
-// A queue that has its earliest entry first, for merging sources by time. A zeroed struct is empty.
+// A binary min-heap, for merging sources by time. entries[0] is the earliest entry. The items are
+// borrowed. A zeroed struct is empty.
 #pragma once
 
 #include <stdbool.h>
@@ -34,12 +35,17 @@ static inline void heap_push(struct heap *heap, struct heap_entry entry)
 		heap->entries = xrealloc(heap->entries, heap->capacity * sizeof(entry));
 	}
 	size_t at = heap->count++;
-	for (; at && heap_is_before(&entry, &heap->entries[(at - 1) / 2]); at = (at - 1) / 2)
-		heap->entries[at] = heap->entries[(at - 1) / 2];
+	while (at) {
+		size_t parent = (at - 1) / 2;
+		if (!heap_is_before(&entry, &heap->entries[parent]))
+			break;
+		heap->entries[at] = heap->entries[parent];
+		at = parent;
+	}
 	heap->entries[at] = entry;
 }
 
-// Gives the first entry a new time.
+// Gives the first entry a new time, and moves it to its place. The heap must not be empty.
 static inline void heap_delay_first(struct heap *heap, uint64_t time)
 {
 	struct heap_entry *entries = heap->entries, moved = entries[0];
@@ -55,6 +61,7 @@ static inline void heap_delay_first(struct heap *heap, uint64_t time)
 	entries[at] = moved;
 }
 
+// Removes the first entry. The heap must not be empty.
 static inline void heap_pop(struct heap *heap)
 {
 	heap->entries[0] = heap->entries[--heap->count];

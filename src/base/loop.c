@@ -6,7 +6,8 @@
 
 struct timer {
 	uv_timer_t handle;
-	uv_idle_t next_turn; // libuv reruns a 0 ms timer without polling in between
+	// For a delay of 0. libuv would rerun a 0 ms timer without polling for I/O in between.
+	uv_idle_t next_turn;
 	int open_handles;
 	void (*fire)(void *context);
 	void *context;
@@ -72,8 +73,8 @@ void timer_start_at(struct timer *timer, uint64_t loop_time_ms)
 	uv_update_time(timer->handle.loop);
 	uint64_t now_ms = uv_now(timer->handle.loop);
 	timer_stop(timer);
-	uv_timer_start(&timer->handle, on_timeout,
-		       loop_time_ms > now_ms ? loop_time_ms - now_ms : 1, 0);
+	uint64_t delay_ms = loop_time_ms > now_ms ? loop_time_ms - now_ms : 1;
+	uv_timer_start(&timer->handle, on_timeout, delay_ms, 0);
 }
 
 void timer_start_aligned(struct timer *timer, uint64_t period_ms)

@@ -1,5 +1,6 @@
-// Timers and descriptor watches on a libuv loop that their owner can destroy at any moment, even
-// from their own callback. libuv's deferred close stays inside this module.
+// Timers and descriptor watches on a libuv loop. Their owner can destroy them at any time, even
+// from their own callback, and no callback follows. libuv's deferred close stays inside this
+// module.
 #pragma once
 
 #include <stdint.h>
@@ -26,7 +27,8 @@ void timer_stop(struct timer *timer);
 struct watch;
 
 // `events` are UV_READABLE and UV_WRITABLE; an error on the descriptor counts as both.
-// NULL if the descriptor cannot be polled. Destroy the watch before closing it.
+// Returns NULL if the descriptor cannot be polled. The watch starts paused, and must be destroyed
+// before the descriptor is closed.
 struct watch *watch_create(uv_loop_t *loop, int fd, void (*ready)(void *context, int events),
 			   void *context);
 void watch_destroy(struct watch *watch); // accepts NULL

@@ -34,7 +34,8 @@ void map_set(struct map *map, uint64_t key, uint64_t value)
 	if (2 * map->count >= map->capacity)
 		grow(map);
 	struct map_slot *slot = map_probe(map, key);
-	map->count += !slot->value;
+	if (!slot->value)
+		map->count++;
 	*slot = (struct map_slot){ key, value };
 }
 
@@ -46,7 +47,7 @@ void map_remove(struct map *map, uint64_t key)
 	hole->value = 0;
 	map->count--;
 
-	// The entries after the hole may have been pushed past it, so place each again.
+	// A search stops at a free slot, so the entries that follow the hole are inserted again.
 	size_t last = map->capacity - 1;
 	for (size_t at = ((size_t)(hole - map->slots) + 1) & last; map->slots[at].value;
 	     at = (at + 1) & last) {

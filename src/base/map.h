@@ -1,4 +1,5 @@
 // A hash map from 64-bit keys to non-zero 64-bit values. A zeroed struct is an empty map.
+// It uses open addressing with linear probing, and is at most half full.
 #pragma once
 
 #include <stddef.h>
@@ -19,10 +20,12 @@ void map_deinit(struct map *map);
 // Empties the map and keeps its memory.
 void map_clear(struct map *map);
 
+// Adds the key or replaces its value. `value` must not be 0.
 void map_set(struct map *map, uint64_t key, uint64_t value);
 void map_remove(struct map *map, uint64_t key);
 
-static inline size_t map_home(const struct map *map, uint64_t key)
+// The slot at which the search for a key starts.
+static inline size_t map_first_slot(const struct map *map, uint64_t key)
 {
 	return (size_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (map->capacity - 1);
 }
@@ -30,13 +33,13 @@ static inline size_t map_home(const struct map *map, uint64_t key)
 // The key's slot, or the free one where it would go. The map must have a capacity.
 static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
 {
-	size_t at = map_home(map, key);
+	size_t at = map_first_slot(map, key);
 	while (map->slots[at].value && map->slots[at].key != key)
 		at = (at + 1) & (map->capacity - 1);
 	return &map->slots[at];
 }
 
-// 0 if the key is absent.
+// Returns 0 if the key is absent.
 static inline uint64_t map_get(const struct map *map, uint64_t key)
 {
 	return map->count ? map_probe(map, key)->value : 0;

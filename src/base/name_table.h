@@ -16,7 +16,7 @@ struct name_table {
 	size_t count;
 };
 
-// -1 if the name is not there.
+// Returns the name's number, or -1 if the table lacks the name.
 static inline int32_t name_table_find(const struct name_table *table, const char *name)
 {
 	for (size_t low = 0, high = table->count; low < high;) {

@@ -9,6 +9,7 @@ enum {
 	MAX_COMPARED = 127
 };
 
+// The Levenshtein distance, computed with one row of its matrix at a time.
 static size_t edit_distance(const char *a, const char *b)
 {
 	size_t a_size = strnlen(a, MAX_COMPARED), b_size = strnlen(b, MAX_COMPARED);

@@ -5,8 +5,9 @@
 
 struct nearest {
 	const char *wanted; // set this and zero the rest
-	const char *best;   // one of the candidates, borrowed; NULL until one is offered
+	const char *best;   // one of the candidates, borrowed; NULL before the first
 	size_t distance;    // edits between the two, ignoring letter case
 };
 
+// Makes the candidate the best one if it is nearer than every earlier one.
 void nearest_offer(struct nearest *nearest, const char *candidate);

@@ -14,7 +14,9 @@ void random_fill(void *out, size_t size)
 	if (fd >= 0 && read(fd, out, size) == (ssize_t)size)
 		return;
 
-	// The kernel gives every process 16 random bytes. The time tells calls apart.
+	// The kernel gives every process 16 random bytes, and the time makes each call differ. The
+	// first 16 rounds only mix those bytes in, so that every byte of output depends on them
+	// all.
 	const uint8_t *seed = (const uint8_t *)getauxval(AT_RANDOM); // NOLINT(*-no-int-to-ptr)
 	uint64_t state = clock_boot_ns();
 	for (size_t i = 0; i < 16 + size; i++) {
@@ -28,6 +30,7 @@ void random_uuid(uint64_t *msb, uint64_t *lsb)
 {
 	random_fill(msb, sizeof(*msb));
 	random_fill(lsb, sizeof(*lsb));
+	// RFC 4122 fixes the version, 4, and the variant, binary 10.
 	*msb = (*msb & ~UINT64_C(0xf000)) | 0x4000;
 	*lsb = *lsb >> 2 | UINT64_C(1) << 63;
 }

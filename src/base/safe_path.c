@@ -12,16 +12,17 @@
 #include "base/users.h"
 
 enum {
-	MAX_LINKS = 40, // the kernel's
+	MAX_LINKS = 40, // the kernel's MAXSYMLINKS
 	PARENT_MODE = 0755,
 };
 
+// A path is resolved one part at a time, so that each link can be checked.
 struct walk {
-	const char *whole;
-	int fd;	    // how far it has come
-	char *rest; // what is left, owned
-	mode_t mode;
-	unsigned links;
+	const char *whole; // the path as it was given, for messages
+	int fd;		   // what the parts so far lead to
+	char *rest;	   // the parts that are left, owned
+	mode_t mode;	   // of the last folder if it has to be created; 0 to create nothing
+	unsigned links;	   // followed so far
 };
 
 bool safe_path_trusts(uid_t owner)
@@ -32,6 +33,7 @@ bool safe_path_trusts(uid_t owner)
 	       (stat("/", &top) == 0 && owner == top.st_uid);
 }
 
+// Lets the kernel resolve `name`, with no check.
 static int move(struct walk *walk, const char *name, struct failure *err)
 {
 	int fd = openat(walk->fd, name, O_PATH | O_CLOEXEC);
@@ -42,7 +44,8 @@ static int move(struct walk *walk, const char *name, struct failure *err)
 	return 0;
 }
 
-// By its descriptor, so that the link that was checked is the one that is read.
+// Puts a link's target before the rest of the path. The link is read through its descriptor, so
+// that nobody can replace it between the check and the read.
 static int follow(struct walk *walk, const char *name, int link_fd, uid_t owner,
 		  struct failure *err)
 {
@@ -55,7 +58,8 @@ static int follow(struct walk *walk, const char *name, int link_fd, uid_t owner,
 	}
 	if (++walk->links > MAX_LINKS)
 		return fail(err, ELOOP, "cannot reach %.300s", walk->whole);
-	// What /proc's links point to, such as a pipe, may have no name.
+	// The target of a link in /proc, such as a pipe, may have no name, so the kernel follows
+	// it.
 	struct statfs system;
 	if (fstatfs(link_fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
 		return move(walk, name, err);
@@ -99,9 +103,11 @@ static int walk_to(const char *path, const char *whole, mode_t mode, struct fail
 	while (result == 0 && *walk.rest)
 		result = step(&walk, err);
 	free(walk.rest);
-	if (result < 0)
+	if (result < 0) {
 		close_fd(&walk.fd);
-	return result < 0 ? result : walk.fd;
+		return result;
+	}
+	return walk.fd;
 }
 
 int safe_path_open_folder(const char *path, mode_t mode, struct failure *err)

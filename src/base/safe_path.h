@@ -1,6 +1,9 @@
-// Paths to write to. For root, a link that another user has planted anywhere along one is refused,
-// since it could send the write to any file. Links of root's own, and of the user who ran sudo, are
-// followed.
+// Resolves paths that are about to be written to. In a process of root's, a symbolic link that
+// belongs to another user is refused anywhere along the path, because it could send the write to
+// any file. Links that belong to root, or to the user who ran sudo, are followed.
+//
+// The first three functions return an O_PATH descriptor that the caller closes, or a negative
+// errno.
 #pragma once
 
 #include <stdbool.h>
@@ -8,12 +11,13 @@
 
 #include "base/failure.h"
 
-// A descriptor of the folder, good for the *at calls, or a negative errno. With a non-zero `mode`
-// the folder is created if need be, with its parents.
+// Opens a folder for the *at calls. With a non-zero `mode`, a missing folder is created, with its
+// parents.
 int safe_path_open_folder(const char *path, mode_t mode, struct failure *err);
-// The same for the folder that holds `path`. *name points to the last part of the path.
+// Opens the folder that holds `path`. *name points to the last part of the path.
 int safe_path_open_parent(const char *path, const char **name, struct failure *err);
-// Where the path leads, with its last part followed too, opened as O_PATH.
+// Opens whatever the path leads to. A link in its last part is followed too.
 int safe_path_find(const char *path, struct failure *err);
 
+// True if this process may follow a link of that owner. Always true unless the process is root's.
 bool safe_path_trusts(uid_t owner);

@@ -9,8 +9,9 @@
 // Appends up to `size` bytes, and returns how many: fewer at the end of the file or on an error.
 size_t read_at(int fd, uint64_t offset, size_t size, struct buffer *out);
 
-// A descriptor of a file in file_scratch_folder() that has no name, or a negative errno.
+// Creates a file in file_scratch_folder() and unlinks it, so that it goes when it is closed.
+// Returns its descriptor, or a negative errno.
 int scratch_open(struct failure *err);
 
-// Removes a folder and the files in it, but no folder in it. Returns 0 or a negative errno.
+// Removes a folder and its files. Fails if it has subfolders. Returns 0 or a negative errno.
 int folder_remove(const char *path);

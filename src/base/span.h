@@ -15,7 +15,7 @@ struct span {
 
 #define NO_BYTES ((struct span){ 0 })
 
-// Valid until the buffer changes.
+// The buffer's contents. The span is valid until the buffer changes.
 static inline struct span span_of(const struct buffer *buffer)
 {
 	return (struct span){ buffer->data, buffer->size };
@@ -24,8 +24,9 @@ static inline struct span span_of(const struct buffer *buffer)
 // What follows the first `offset` bytes, which must exist.
 static inline struct span span_from(struct span span, size_t offset)
 {
-	return offset ? (struct span){ (const uint8_t *)span.data + offset, span.size - offset }
-		      : span;
+	if (!offset) // the data may be NULL, to which C does not even let 0 be added
+		return span;
+	return (struct span){ (const uint8_t *)span.data + offset, span.size - offset };
 }
 
 static inline bool span_equal(struct span a, struct span b)

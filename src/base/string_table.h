@@ -10,9 +10,11 @@
 #include "base/span.h"
 
 struct string_table {
-	struct map numbers;  // by hash. A string whose hash is taken has the next free key
-	struct buffer bytes; // of all strings, one after the other
-	size_t *ends;	     // of each string, as an offset into `bytes`
+	// From a string's hash to its number. If another string has that key, the next free key is
+	// used.
+	struct map numbers;
+	struct buffer bytes; // all strings, one after the other
+	size_t *ends;	     // where each string ends in `bytes`
 	size_t count;
 };
 
@@ -20,5 +22,6 @@ void string_table_deinit(struct string_table *table);
 
 // The string's number, or 0 if it is not in the table.
 size_t string_table_find(const struct string_table *table, struct span string);
-// The string's number. If the string is new, the table copies it, and its number is the new `count`.
+// The string's number. If the string is new, the table copies it, and its number is the new
+// `count`.
 size_t string_table_add(struct string_table *table, struct span string);

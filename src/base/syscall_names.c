@@ -6,7 +6,7 @@
 
 static const struct {
 	char name[30];
-	int16_t numbers[5];
+	int16_t numbers[5]; // one column for each architecture; -1 where it lacks the call
 } calls[] = {
 #include "base/syscall_table.inc"
 };
@@ -24,14 +24,22 @@ static int column_of(const char *machine)
 	return -1;
 }
 
+static void load_names(struct syscall_names *table, const char *machine)
+{
+	table->is_loaded = true;
+	int column = column_of(machine);
+	if (column < 0)
+		return;
+	FOR_EACH(call, calls, ARRAY_SIZE(calls)) {
+		int number = call->numbers[column];
+		if (number >= 0 && number < (int)ARRAY_SIZE(table->names))
+			table->names[number] = call->name;
+	}
+}
+
 const char *syscall_name(struct syscall_names *table, const char *machine, uint64_t number)
 {
-	if (!table->is_loaded && machine) {
-		int column = column_of(machine);
-		FOR_EACH(call, calls, ARRAY_SIZE(calls))
-			if (column >= 0 && (size_t)call->numbers[column] < ARRAY_SIZE(table->names))
-				table->names[call->numbers[column]] = call->name;
-		table->is_loaded = true;
-	}
+	if (!table->is_loaded && machine)
+		load_names(table, machine);
 	return number < ARRAY_SIZE(table->names) ? table->names[number] : NULL;
 }

@@ -8,12 +8,16 @@
 #include "base/program.h"
 #include "base/text.h"
 
-#define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffcU // the kernel's PROC_PID_INIT_INO
 #define GETPROP "/system/bin/getprop"
 
+// Returns NULL for a text that is NULL or blank.
 static char *trimmed_copy(char *text)
 {
-	return text && *(text = text_trim(text)) ? xstrdup(text) : NULL;
+	if (!text)
+		return NULL;
+	text = text_trim(text);
+	return *text ? xstrdup(text) : NULL;
 }
 
 char *system_boot_id(void)
@@ -34,7 +38,7 @@ bool system_is_android(void)
 	return access(GETPROP, X_OK) == 0;
 }
 
-// Through the program, since a static binary cannot call into Android's C library.
+// This runs getprop, because a static binary cannot call into Android's C library.
 char *system_android_property(const char *name)
 {
 	AUTO(buffer_deinit) struct buffer value = { 0 };

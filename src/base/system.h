@@ -3,12 +3,13 @@
 
 #include <stdbool.h>
 
-// Differs between machines, and between boots. The caller frees it. NULL if it is hidden.
+// The kernel's random id of this boot, for the caller to free. NULL if /proc does not show it.
 char *system_boot_id(void);
 
-// Then /proc numbers processes in one way, and the kernel's trace in another.
+// True inside a PID namespace other than the initial one. There, /proc and the kernel's trace give
+// the same process different ids.
 bool system_is_in_pid_namespace(void);
 
 bool system_is_android(void);
-// An Android system property, for the caller to free. NULL if it is unset, or this is no Android.
+// An Android system property, for the caller to free. NULL if it is unset, or this is not Android.
 char *system_android_property(const char *name);

@@ -50,7 +50,7 @@ bool text_equal(const char *a, const char *b)
 
 const char *text_after(const char *text, const char *prefix)
 {
-	// Most calls fail at the first letter, so this beats the library's two passes.
+	// Most calls fail at the first letter, so this loop is faster than strlen and strncmp.
 	for (; *prefix; text++, prefix++)
 		if (*text != *prefix)
 			return NULL;
@@ -89,7 +89,8 @@ const char *text_value_of(const char *lines, const char *key)
 		if (rest && *rest == ':')
 			return rest + 1 + strspn(rest + 1, " \t");
 		lines = strchrnul(lines, '\n');
-		lines += *lines == '\n';
+		if (*lines)
+			lines++;
 	}
 	return NULL;
 }
@@ -101,7 +102,12 @@ size_t text_printable_size(const char *start, size_t size)
 		return text[0] >= ' ' && text[0] != 0x7f;
 	if (text[0] < 0xc2 || text[0] > 0xf4)
 		return 0;
-	size_t length = 2 + (size_t)(text[0] >= 0xe0) + (size_t)(text[0] >= 0xf0);
+	// The first byte is 110xxxxx, 1110xxxx or 11110xxx, and each further one is 10xxxxxx.
+	size_t length = 2;
+	if (text[0] >= 0xf0)
+		length = 4;
+	else if (text[0] >= 0xe0)
+		length = 3;
 	if (length > size)
 		return 0;
 	uint32_t code = text[0] & (0x7fU >> length);

@@ -1,4 +1,5 @@
-// Taking apart the line-oriented text of tracefs and /proc.
+// Helpers for C strings: taking apart the line-oriented text of tracefs and /proc, and making any
+// bytes safe to print.
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +14,8 @@
 #define TEXT_IDENTIFIER TEXT_DIGITS "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define TEXT_SPACE " \t\r\n"
 
-// Cut the next line or blank-separated word out of *cursor, in place. NULL at the end.
+// These return the next line, or blank-separated word, and move *cursor past it. They end it with a
+// NUL in place, and return NULL at the end of the text.
 char *text_next_line(char **cursor);
 char *text_next_word(char **cursor);
 
@@ -47,10 +49,11 @@ uint64_t text_leading_u64(const char *text);
 // In lines of "key: value", where the value of `key` starts. NULL if no line has it.
 const char *text_value_of(const char *lines, const char *key);
 
-// The size of the printable UTF-8 character at the start of some bytes, or 0.
+// The size of the UTF-8 character at `start`, or 0 if it is invalid or a control character. `size`
+// must be at least 1.
 size_t text_printable_size(const char *start, size_t size);
 // Appends the text with control characters and invalid UTF-8 written as \xNN.
 void text_append_printable(struct buffer *out, const char *text, size_t size);
-// Appends the formatted text in that way, and a newline.
+// These append the formatted text as text_append_printable does, and then a newline.
 PRINTF_LIKE(2, 3) void text_append_line(struct buffer *out, const char *format, ...);
 PRINTF_LIKE(2, 0) void text_append_vline(struct buffer *out, const char *format, va_list args);

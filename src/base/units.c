@@ -28,7 +28,8 @@ struct phrase units_bytes(uint64_t bytes)
 	while (unit + 1 < ARRAY_SIZE(units) && bytes >> 10 * (unit + 1))
 		unit++;
 	struct phrase phrase;
-	snprintf(phrase.text, sizeof(phrase.text), "%.*f %s", unit > 0,
+	int decimals = unit ? 1 : 0;
+	snprintf(phrase.text, sizeof(phrase.text), "%.*f %s", decimals,
 		 (double)bytes / (double)(UINT64_C(1) << 10 * unit), units[unit]);
 	return phrase;
 }
@@ -57,6 +58,7 @@ bool units_parse_time(const char *text, uint64_t *time_ms)
 		      { "min", 6e4 }, { "h", 3.6e6 }, { "d", 864e5 } };
 	char *end;
 	double number = strtod(text, &end);
+	// strtod also takes signs, exponents, hexadecimal and "inf", which are not wanted.
 	if (end != text + strspn(text, TEXT_DIGITS "."))
 		return false;
 	FOR_EACH(unit, units, ARRAY_SIZE(units)) {

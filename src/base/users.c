@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-// The highest value is no id: to chown it means "leave as it is".
+// UINT32_MAX is refused, because chown takes that value to mean "leave the owner as it is".
 static bool parse_id(const char *text, uint32_t *id)
 {
 	uint64_t number;

@@ -14,9 +14,9 @@ bool user_is_trusted(uid_t uid);
 
 // "NAME (UID)", or the number alone if it has no name. The caller frees it.
 char *user_describe(uid_t uid);
-// Takes a name or a number.
+// Finds the id of a user who is given by name or by number.
 int user_parse(const char *text, uid_t *uid, struct failure *err);
 
-// As root under sudo, gives the file to the user who ran it. Otherwise, and on a file system that
+// As root under sudo, gives the file to the user who ran sudo. Otherwise, and on a file system that
 // has no owners, it does nothing.
 void user_give_to_sudo(int fd);

@@ -15,6 +15,7 @@ enum {
 	NAME_PATTERN_MAX_WORK = 1 << 18, // the steps of all the patterns of one config
 };
 
-// Adds its steps to `work`, which starts at 0 for each config.
+// Checks the pattern, and adds its steps to *work, which starts at 0 for each config. Returns
+// -EINVAL for bad syntax, or if a limit is passed.
 int name_pattern_check(const char *pattern, size_t *work, struct failure *err);
 bool name_pattern_matches(const char *pattern, const char *name); // false for a bad pattern

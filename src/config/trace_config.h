@@ -10,12 +10,12 @@
 #include "trace_config.pb-c.h"
 
 enum {
-	TRACE_CONFIG_MAX_SIZE = 127 << 10, // it has to fit in one frame
+	TRACE_CONFIG_MAX_SIZE = 127 << 10, // a config has to fit in one IPC frame
 	TRACE_CONFIG_MAX_BUFFERS = 128,
 	TRACE_CONFIG_MAX_SOURCES = 1024,
 };
 
-// Ours: as trigger_timeout_ms, wait for as long as the session lives.
+// Our own extension: a trigger_timeout_ms of this value waits for as long as the session lives.
 #define TRIGGER_TIMEOUT_NEVER UINT32_MAX
 
 // One entry of data_sources.
@@ -23,17 +23,17 @@ struct source_entry {
 	const Pb__TraceConfig__DataSource *message;
 	struct span config; // a DataSourceConfig
 	char *name;
-	size_t buffer; // an index that is in range
+	size_t buffer; // the index of its target buffer, checked to be in range
 };
 
 struct trace_config {
-	struct buffer bytes;
+	struct buffer bytes; // the binary form
 	Pb__TraceConfig *message;
 	struct source_entry *sources;
 	size_t source_count;
 	int trigger_mode; // TRACE_CONFIG_TRIGGER_CONFIG_*
 	bool deflate;
-	uint64_t buffer_bytes; // of all buffers
+	uint64_t buffer_bytes; // the size of all buffers together
 	size_t pattern_work;   // for name_pattern_check
 };
 
@@ -41,14 +41,16 @@ struct trace_config {
 int trace_config_init(struct trace_config *config, struct span bytes, struct failure *err);
 void trace_config_deinit(struct trace_config *config); // accepts a zeroed struct
 
-// Refuses what our own service lacks, where leaving it out would expose data.
+// Refuses a config with a trace_filter. Our service cannot apply one, and ignoring it would record
+// what the filter was meant to hide.
 int trace_config_check_honoured(const struct trace_config *config, struct failure *err);
 
 bool trace_config_asks_for_deflate(struct span bytes);
-// Never NULL.
+// The config's builtin_data_sources, or the defaults if it has none. Never NULL.
 const Pb__TraceConfig__BuiltinDataSource *trace_config_builtins(const struct trace_config *config);
 bool trace_config_has_source(const struct trace_config *config, const char *name);
+// True if the entry's filters on machine and producer names let that producer in.
 bool source_entry_wants(const struct source_entry *source, const char *producer_name);
 
-// Half of the memory: what a service lets all its buffers take, unless it is told otherwise.
+// The bytes that a service lets all its buffers take by default: half of the machine's memory.
 uint64_t default_buffer_limit(void);

@@ -11,25 +11,27 @@
 enum convert_purpose {
 	FOR_PERFETTO,
 	// The other two are for our own event reader. They keep every field of a kernel page as it
-	// was recorded, and say how far the packets are complete.
+	// was recorded, and say up to which time the packets are complete.
 	FOR_ANALYSIS, // LTTng's events become scheduling and slices, as for Perfetto
-	FOR_LISTING,  // they stay as they are
+	FOR_LISTING,  // LTTng's events stay as they are
 };
 
 struct convert_options {
 	enum convert_purpose purpose;
-	struct strings self_describe; // patterns
+	struct strings self_describe; // patterns of the events to write in self-described form
 	bool compact_sched, old_generic;
 	bool shows_progress;
 };
 
 struct packet_consumer {
 	struct packet_sink *sink; // refusing a packet stops the conversion
-	// Unless the purpose is FOR_PERFETTO, this sees all packets of a Perfetto file before the
-	// sink gets the first. It gives the time of the packet's earliest event, or UINT64_MAX.
-	uint64_t (*survey)(struct packet_sink *sink, struct span packet);
+	// Unless the purpose is FOR_PERFETTO, a Perfetto file is read twice, and this gets every
+	// packet of the first pass. It returns the time of the packet's earliest event, or
+	// UINT64_MAX.
+	uint64_t (*prescan)(struct packet_sink *sink, struct span packet);
 };
 
+// One run over all the inputs. Set the first two members, and zero the rest.
 struct conversion {
 	const struct convert_options *options;
 	struct packet_consumer consumer;
@@ -41,7 +43,7 @@ struct conversion {
 	size_t cpu_count;
 	bool damaged; // part of an input was unusable; the log says which
 	uint64_t damage_count;
-	bool stopped;
+	bool stopped; // the sink has refused a packet
 	uint64_t progress_due_ns;
 	bool has_shown_progress;
 };
@@ -55,20 +57,22 @@ struct sequence {
 
 void sequence_init(struct sequence *sequence, struct conversion *conversion);
 
-// For a packet that has its sequence id.
+// Writes a packet that already has its sequence id. Returns false once the conversion has stopped.
 bool conversion_write(struct conversion *conversion, const struct span *pieces, size_t count);
-// Promises that no further event of this input is earlier.
+// Promises that no further event of this input is earlier than `time`, so that the event reader can
+// hand out what came before. This does nothing until the last input.
 void conversion_advance(struct conversion *conversion, uint64_t time);
 
-// Logs the damage, and marks the conversion.
+// Logs a warning about a damaged input, up to a limit, and sets `damaged`.
 PRINTF_LIKE(2, 3) void conversion_damage(struct conversion *conversion, const char *format, ...);
 
-// Shows how far it has got, a few times a second. Without a total, `done` counts events.
+// Shows the progress on standard error, a few times a second. If `total` is 0, `done` counts
+// events.
 void conversion_progress(struct conversion *conversion, uint64_t done, uint64_t total);
 void conversion_end_progress(struct conversion *conversion);
 
-// The importer takes system call names from the machine, and task states from the release. Either
-// may be NULL.
+// Perfetto's importer takes the names of system calls from the machine, and the meaning of task
+// states from the kernel's release. Either may be NULL.
 void write_system_info(struct packet_sink *sink, const char *release, const char *machine);
 void write_thread_name(struct packet_sink *sink, uint64_t time, uint32_t tid, struct span name);
 void write_thread_group(struct packet_sink *sink, uint64_t time, uint32_t tid, uint32_t pid);

@@ -25,23 +25,26 @@ enum {
 };
 #define NO_TID UINT32_MAX
 
+// A field of an event, or a member of a list or a struct.
 struct value {
 	struct span name;     // empty in a list
 	uint8_t kind;	      // enum value_kind
 	uint8_t element_kind; // of a list that is known to have one kind; else VALUE_NONE
 	uint8_t size;	      // bytes that hold the integer, or each of those elements
-	bool is_fixed;	      // such a list always has this length
+	bool is_fixed;	      // such a list has the same length in every event
 	union {
 		uint64_t number;
 		double real;
 		struct span text;
 		struct {
-			uint32_t first, count; // among the event's values
+			uint32_t first, count; // the members, as a range of the event's values
 		};
 	};
 };
 
-// The kernel events whose meaning matters to someone, and the fields that carry it.
+// The kernel events that the reader or an analysis interprets. A row has the role, the event's
+// group and name, and the role's operands: the fields that event_operand finds by their position
+// here.
 // clang-format off
 #define EVENT_ROLES(X) \
 	X(SWITCH,        "sched",        "sched_switch",            "prev_pid", "prev_comm", "next_pid", "next_comm") \
@@ -87,12 +90,12 @@ struct event_type {
 	int16_t operands[ROLE_MAX_OPERANDS]; // indexes of the role's fields; -1 for an absent one
 
 	struct type_field *fields;
-	struct value *blank; // each field's name and size
+	struct value *blank; // the values that an event starts with: only names and sizes
 	size_t field_count;
-	uint16_t *by_number; // one more than an index
+	uint16_t *by_number; // from a protobuf field number to the field's index plus 1, or 0
 	size_t number_count;
-	bool has_symbols;
-	struct buffer descriptor;
+	bool has_symbols;	  // some field has a symbol_number
+	struct buffer descriptor; // a DescriptorProto; empty unless the type is self-described
 };
 
 enum event_kind {
@@ -106,33 +109,37 @@ enum event_kind {
 
 struct thread;
 
-// All that it points at, except the type and the thread, lasts only until the next event. The
-// consumer may change the values.
+// What an event points at lasts only until the next event, except the type, the thread and the
+// instance. The consumer may change the values.
 struct event {
 	enum event_kind kind;
 	uint64_t time;
 	uint32_t cpu, tid;     // or NO_CPU, NO_TID
 	struct thread *thread; // NULL if there is none. Each CPU has its own thread 0
 	const char *instance;  // NULL for the top level
-	struct span name;      // an end has that of its slice
-	struct value *values;  // the fields come first, in order
+	struct span name;      // an end has the name of the slice that it ends
+	struct value *values;  // the fields in order, and then the members of lists and structs
 	size_t field_count;
 
 	const struct event_type *type; // of a kernel event
 	const char *track;	       // of a track event; NULL if the track has no name
-	bool has_duration;	       // an end whose beginning was seen
+	bool has_duration;	       // true for an end whose beginning was seen
+	uint16_t instance_number;      // counts the instances from 1; 0 for the top level
 	uint64_t duration;
-	uint64_t lost;	    // events; 0 if that is not known
-	bool is_track_loss; // no kernel events were among them
+	uint64_t lost;	    // how many events a loss stands for; 0 if that is not known
+	bool is_track_loss; // the loss is of track events only
 };
 
-// NULL if the event lacks that field of its role, or it is of another kind than wanted.
+// Returns an operand of a kernel event's role, as EVENT_ROLES lists them. Returns NULL if the event
+// lacks that field, or if the field is not of the wanted kind: a text, or else an integer.
 static inline struct value *event_operand(const struct event *event, int operand, bool is_text)
 {
 	int index = event->type->operands[operand];
-	struct value *value = index < 0 ? NULL : &event->values[index];
-	if (!value || is_text)
-		return value && value->kind == VALUE_TEXT ? value : NULL;
+	if (index < 0)
+		return NULL;
+	struct value *value = &event->values[index];
+	if (is_text)
+		return value->kind == VALUE_TEXT ? value : NULL;
 	return value->kind >= VALUE_UNSIGNED && value->kind <= VALUE_BOOL ? value : NULL;
 }
 

@@ -7,9 +7,9 @@
 #include "reader/types.h"
 
 struct track {
-	uint64_t parent;
-	uint32_t tid; // or NO_TID; a process's track has its id
-	char name[];  // may be empty
+	uint64_t parent; // a uuid, or 0
+	uint32_t tid;	 // the track's thread or process, or NO_TID
+	char name[];	 // may be empty
 };
 
 struct trace_facts {
@@ -18,12 +18,13 @@ struct trace_facts {
 	struct event_types types;
 	struct map tracks; // by uuid
 	struct strings instances;
-	// By the kernel's counters. They also cover gaps whose size no page gives.
+	// The events that each CPU lost, by the kernel's counters. These also cover the gaps whose
+	// size no page gives.
 	uint64_t lost[TRANSLATOR_MAX_CPUS];
 	uint64_t unreadable; // events and packets that made no sense, or were past a limit
 };
 
-// For a map whose values are plain allocations.
+// Frees every value of a map of pointers, and then the map.
 static inline void map_free_pointers(struct map *map)
 {
 	FOR_EACH(slot, map->slots, map->capacity)

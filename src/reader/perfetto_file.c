@@ -32,7 +32,7 @@ struct reader {
 	struct failure *err;
 	int error;
 
-	bool is_survey;
+	bool is_prescan;
 	uint64_t *earliest; // in each stretch, and after the survey from it to the end
 	size_t stretch_count, stretch, stretch_size;
 	bool renumbers;	      // another input has used sequence ids
@@ -94,7 +94,7 @@ static bool is_likely_packet(struct reader *r, uint64_t offset)
 
 static void report(struct reader *r, uint64_t offset, const char *what)
 {
-	if (!r->is_survey)
+	if (!r->is_prescan)
 		conversion_damage(r->conversion, "%s: at offset %" PRIu64 ": %s", r->path, offset,
 				  what);
 }
@@ -126,17 +126,17 @@ static void pass_on(struct reader *r, struct span packet, uint64_t sequence)
 	if (r->stretch_size >= STRETCH_BYTES) {
 		r->stretch++;
 		r->stretch_size = 0;
-		if (!r->is_survey && r->stretch < r->stretch_count)
+		if (!r->is_prescan && r->stretch < r->stretch_count)
 			conversion_advance(r->conversion, r->earliest[r->stretch]);
 	}
 	r->stretch_size += packet.size;
-	if (!r->is_survey) {
+	if (!r->is_prescan) {
 		write_packet(r, packet, sequence);
 		return;
 	}
 	if (r->stretch == r->stretch_count)
 		*APPEND(r->earliest, r->stretch_count) = UINT64_MAX;
-	uint64_t time = consumer->survey(consumer->sink, packet);
+	uint64_t time = consumer->prescan(consumer->sink, packet);
 	r->earliest[r->stretch] = MIN(r->earliest[r->stretch], time);
 }
 
@@ -209,7 +209,7 @@ static void read_packets(struct reader *r)
 		else
 			offset = skip_damage(r, offset);
 		if (offset - shown >= READ_BYTES)
-			conversion_progress(r->conversion, r->is_survey ? 0 : offset, r->size);
+			conversion_progress(r->conversion, r->is_prescan ? 0 : offset, r->size);
 		shown = offset - shown >= READ_BYTES ? offset : shown;
 	}
 	conversion_end_progress(r->conversion);
@@ -238,9 +238,9 @@ int perfetto_file_convert(struct conversion *c, int fd, const char *path, struct
 			    .err = err,
 			    .renumbers = c->sequence_count };
 	if (c->options->purpose != FOR_PERFETTO) {
-		r.is_survey = true;
+		r.is_prescan = true;
 		read_packets(&r);
-		r.is_survey = false;
+		r.is_prescan = false;
 		for (size_t i = r.stretch_count; i > 1; i--)
 			r.earliest[i - 2] = MIN(r.earliest[i - 2], r.earliest[i - 1]);
 	}

@@ -15,7 +15,7 @@ struct event_reader {
 	struct packet_sink sink;
 	struct event_consumer *consumer;
 	struct trace_facts facts;
-	struct decoder surveyor, decoder;
+	struct decoder prescanner, decoder;
 	struct sorter sorter;
 	struct values values;
 	struct event blank_event;
@@ -58,6 +58,7 @@ static void hand_out(struct event_reader *r, const struct record *record)
 	event.cpu = record->cpu;
 	event.tid = record->tid;
 	event.instance = record->instance ? r->facts.instances.items[record->instance - 1] : NULL;
+	event.instance_number = record->instance;
 	if (LIKELY(event.kind == EVENT_KERNEL)) {
 		event.type = r->facts.types.items[record->type - RECORD_FIRST_KERNEL];
 		event.name = (struct span){ event.type->name, event.type->name_size };
@@ -101,10 +102,10 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	return !r->is_stopped && !r->sorter.error;
 }
 
-static uint64_t survey_packet(struct packet_sink *sink, struct span packet)
+static uint64_t prescan_packet(struct packet_sink *sink, struct span packet)
 {
 	struct event_reader *r = (struct event_reader *)sink;
-	uint64_t unreadable = r->facts.unreadable, time = decoder_add(&r->surveyor, packet);
+	uint64_t unreadable = r->facts.unreadable, time = decoder_add(&r->prescanner, packet);
 	r->facts.unreadable = unreadable; // it is counted when the packet comes again
 	return time;
 }
@@ -114,7 +115,7 @@ struct event_reader *event_reader_create(struct event_consumer *consumer)
 	struct event_reader *r = xcalloc(1, sizeof(*r));
 	r->sink.write = write_packet;
 	r->consumer = consumer;
-	r->surveyor.facts = r->decoder.facts = &r->facts;
+	r->prescanner.facts = r->decoder.facts = &r->facts;
 	r->decoder.sorter = &r->sorter;
 	return r;
 }
@@ -123,7 +124,7 @@ void event_reader_destroy(struct event_reader *r)
 {
 	if (!r)
 		return;
-	decoder_deinit(&r->surveyor);
+	decoder_deinit(&r->prescanner);
 	decoder_deinit(&r->decoder);
 	sorter_deinit(&r->sorter);
 	values_deinit(&r->values);
@@ -140,7 +141,7 @@ void event_reader_destroy(struct event_reader *r)
 
 struct packet_consumer event_reader_input(struct event_reader *r)
 {
-	return (struct packet_consumer){ &r->sink, survey_packet };
+	return (struct packet_consumer){ &r->sink, prescan_packet };
 }
 
 int event_reader_finish(struct event_reader *r, struct conversion *c, struct failure *err)

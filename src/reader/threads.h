@@ -33,7 +33,8 @@ struct threads {
 
 void threads_deinit(struct threads *threads);
 
-// NULL past the limit. The CPU matters only for thread 0.
+// Adds a thread, which takes over the id from any earlier thread. Returns NULL past THREADS_MAX.
+// The CPU matters only for thread 0, because each CPU has an idle task with that id.
 struct thread *threads_add(struct threads *threads, uint32_t tid, uint32_t cpu);
 
 static inline uint64_t thread_key(uint32_t tid, uint32_t cpu)
@@ -41,16 +42,18 @@ static inline uint64_t thread_key(uint32_t tid, uint32_t cpu)
 	return tid ? tid : (UINT64_C(1) + cpu) << 32;
 }
 
+// Finds the thread, or adds it. Returns NULL past THREADS_MAX.
 static inline struct thread *threads_get(struct threads *threads, uint32_t tid, uint32_t cpu)
 {
 	struct thread *thread = map_get_pointer(&threads->by_id, thread_key(tid, cpu));
 	return thread ? thread : threads_add(threads, tid, cpu);
 }
 
-// What lists of threads and descriptions of tracks say holds only where no event says otherwise.
-// The pid may be 0, and the name empty.
+// Sets the thread's process and name where they are still unknown. This is for process trees and
+// track descriptors, which must not override what events say. The pid may be 0, and the name empty.
 void threads_fill_in(struct threads *threads, uint64_t tid, uint64_t pid, struct span name);
 void threads_name_process(struct threads *threads, uint64_t pid, struct span name);
 
-// Learns from a kernel event, and gives a compact switch the name that it lacks.
+// Updates the threads from a kernel event. It also fills in the prev_comm that a compact
+// sched_switch lacks.
 void threads_follow(struct threads *threads, struct event *event);

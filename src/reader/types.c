@@ -194,7 +194,7 @@ static void add_described_field(struct event_type *type, struct span described)
 		field.kind = shape == FIELD_DESCRIPTOR_PROTO_SHAPE_UNSIGNED_LIST ? VALUE_UNSIGNED
 			     : shape == FIELD_DESCRIPTOR_PROTO_SHAPE_SIGNED_LIST ? VALUE_SIGNED
 										 : VALUE_TEXT;
-		field.form = shape ? FORM_SPELT_LIST : FORM_PLAIN;
+		field.form = shape ? FORM_TEXT_LIST : FORM_PLAIN;
 	} else if (wire == FIELD_DESCRIPTOR_PROTO_TYPE_INT64) {
 		field.kind = VALUE_SIGNED;
 	} else {

@@ -11,18 +11,18 @@ enum {
 };
 
 enum field_form {
-	FORM_PLAIN,
-	FORM_SPELT_LIST, // {7,8,9} or {"a","b"}
-	FORM_BYTES,
-	FORM_REPEATED,
+	FORM_PLAIN,	// one number or text
+	FORM_TEXT_LIST, // a list, written as a string: {7,8,9} or {"a","b"}
+	FORM_BYTES,	// a list of bytes
+	FORM_REPEATED,	// a list, as a repeated field
 };
 
 struct type_field {
 	char *name;
 	uint32_t number;
-	uint8_t kind; // enum value_kind; of the elements, unless the form is plain
-	uint8_t form; // enum field_form
-	uint32_t fixed_length;
+	uint8_t kind;	       // enum value_kind; of the elements, unless the form is plain
+	uint8_t form;	       // enum field_form
+	uint32_t fixed_length; // of a list that is an array in the kernel; else 0
 	// If the value may be the id of an interned function, the number of the field for its name.
 	uint32_t symbol_number;
 };
@@ -36,13 +36,13 @@ struct event_types {
 
 void event_types_deinit(struct event_types *types);
 
-// These give NULL past the limits. The first takes a field number of FtraceEvent, and makes a type
-// without fields for one that is unknown.
+// These find a type, or make it, and return NULL past the limits. The first takes a field number of
+// FtraceEvent; an unknown number gets a type without fields. The second takes a DescriptorProto.
 struct event_type *event_types_numbered(struct event_types *types, uint32_t number);
 struct event_type *event_types_described(struct event_types *types, struct span group,
 					 struct span descriptor);
 
-// One more than the field's index, or 0.
+// The index of the field of that number plus 1, or 0 if there is no such field.
 static inline size_t type_field_place(const struct event_type *type, uint64_t number)
 {
 	return number < type->number_count ? type->by_number[number] : 0;

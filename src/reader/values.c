@@ -48,7 +48,7 @@ static void add_element(struct values *values, size_t list_index, struct value e
 		list->size = size_for(element.number, element.kind, list->size);
 }
 
-static void read_spelt_numbers(struct values *values, size_t list, uint8_t kind, struct span text)
+static void parse_number_list(struct values *values, size_t list, uint8_t kind, struct span text)
 {
 	uint64_t number = 0;
 	bool is_negative = false, has_digits = false;
@@ -71,7 +71,7 @@ static void read_spelt_numbers(struct values *values, size_t list, uint8_t kind,
 }
 
 // An item is in quotes, or else a word such as (fault).
-static void read_spelt_texts(struct values *values, size_t list, struct span text)
+static void parse_text_list(struct values *values, size_t list, struct span text)
 {
 	const uint8_t *bytes = text.data;
 	for (size_t at = 1; at + 1 < text.size; at++) {
@@ -125,9 +125,9 @@ static NO_INLINE void read_list(struct values *values, size_t index, const struc
 		// Room for all lists of the event at once, so that no text moves.
 		if (!values->texts.size)
 			buffer_reserve(&values->texts, body.size);
-		read_spelt_texts(values, index, bytes);
+		parse_text_list(values, index, bytes);
 	} else {
-		read_spelt_numbers(values, index, field->kind, bytes);
+		parse_number_list(values, index, field->kind, bytes);
 	}
 	list = &values->items[index];
 	list->is_fixed = list->count && list->count == field->fixed_length;

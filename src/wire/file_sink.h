@@ -11,15 +11,20 @@ struct file_sink {
 	struct packet_sink sink;
 	int fd;	       // borrowed
 	int error;     // the first negative errno; nothing is written after it
-	uint64_t size; // with what is pending
-	// These may be set before the first packet.
-	uint64_t max_size; // 0 for none. Nothing is written from the packet that would pass it on
-	bool never_waits;  // for a non-blocking descriptor: what it does not take stays pending
-	uint32_t sequence_id; // if not 0, stamped on each packet, as a service would
+	uint64_t size; // of the file, including what is pending
+
+	// The caller may set these three before the first packet.
+	// The first packet that would take the file past this size is refused, and so are all later
+	// ones. 0 means no limit.
+	uint64_t max_size;
+	// For a non-blocking descriptor: bytes that it does not accept stay pending.
+	bool never_waits;
+	// Unless it is 0, this is stamped on each packet, as a service would do.
+	uint32_t sequence_id;
 
 	bool is_at_max;
-	uint64_t lost_bytes; // that it had taken when the error came
-	struct buffer pending;
+	uint64_t lost_bytes;   // accepted by the sink, but kept out of the file by the error
+	struct buffer pending; // accepted, and not yet written
 };
 
 void file_sink_init(struct file_sink *file, int fd);
@@ -27,6 +32,6 @@ void file_sink_deinit(struct file_sink *file);
 // Writes out what is pending. Returns file->error.
 int file_sink_flush(struct file_sink *file);
 
-// Cuts a trace file, open for reading and writing, after its last whole packet. Returns 0 or a
-// negative errno.
+// Truncates a trace file after its last whole packet, and sets *size to the new size. `fd` must be
+// open for reading and writing. Returns 0 or a negative errno.
 int trace_file_trim(int fd, uint64_t *size);

@@ -1,4 +1,4 @@
-// Conveniences for protobuf-c messages, which carry the control traffic and the configs.
+// Conveniences for protobuf-c messages, such as configs.
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>

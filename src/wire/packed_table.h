@@ -6,14 +6,14 @@
 
 struct packed_table {
 	struct span stored;
-	size_t size;
-	const uint8_t *unpacked;
+	size_t size;		 // once it is unpacked
+	const uint8_t *unpacked; // NULL before the first use
 };
 
-// The bytes, which last as long as the program.
+// Returns the table's bytes, which last as long as the program.
 const uint8_t *packed_table_open(struct packed_table *table);
 
-// From a table of NUL-terminated names.
+// Returns the next of a table's NUL-terminated names, and moves *cursor past it.
 static inline const char *packed_take_name(const char **cursor)
 {
 	const char *name = *cursor;

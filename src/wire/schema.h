@@ -36,12 +36,12 @@ struct schema_type {
 struct schema_member {
 	const char *name;
 	int32_t number;
-	uint16_t type;
-	uint8_t kind;
+	uint16_t type; // for schema_type_of
+	uint8_t kind;  // enum schema_kind
 	bool repeated;
 };
 
-// NULL if there is no such type.
+// Finds a type by a name such as "TraceConfig", or returns NULL. Types last as long as the program.
 const struct schema_type *schema_find(const char *name);
 
 // The type of a message or enum field.

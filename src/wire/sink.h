@@ -8,29 +8,33 @@
 #include "base/span.h"
 #include "wire/varint.h"
 
-// Memory of the sink's own, where packets can be added without a call or a copy. Each follows its
-// size, as a padded varint.
+// Memory of the sink's own, in which a writer can build packets without a call or a copy. Each
+// packet follows its size, which is a padded varint of 4 bytes:
+//
+//   | size | packet | size | packet |     free     |
+//                                   ^ next         ^ end
 struct packet_window {
 	uint8_t *next, *end;
 	size_t packets_left;
 };
 
 struct packet_sink {
-	// Takes one TracePacket, given in pieces. False if the packet was lost, whole.
+	// Writes one TracePacket, given in pieces that are borrowed for the call. Returns false if
+	// the packet was lost. A packet is never written in part.
 	bool (*write)(struct packet_sink *sink, const struct span *pieces, size_t count);
 	struct packet_window window; // zero if there is none
 };
 
-// Where the next packet goes, or NULL if there is not that much room.
+// Returns where to build the next packet, or NULL if the window cannot take one of `room` bytes.
 static inline uint8_t *window_lend(const struct packet_window *window, size_t room)
 {
-	return window->packets_left &&
-			       VARINT_PADDED_SIZE + room <= (size_t)(window->end - window->next)
-		       ? window->next + VARINT_PADDED_SIZE
-		       : NULL;
+	if (!window->packets_left ||
+	    VARINT_PADDED_SIZE + room > (size_t)(window->end - window->next))
+		return NULL;
+	return window->next + VARINT_PADDED_SIZE;
 }
 
-// Takes the packet that was built there.
+// Commits the packet that was built where window_lend said.
 static inline void window_add(struct packet_window *window, size_t size)
 {
 	window->packets_left--;

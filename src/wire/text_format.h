@@ -1,4 +1,4 @@
-// Turns protobuf's text format into its binary form.
+// Converts between protobuf's text format and its binary form, for the types of wire/schema.h.
 #pragma once
 
 #include <stddef.h>
@@ -12,11 +12,14 @@ enum {
 	TEXT_FORMAT_MAX_DEPTH = 32,
 };
 
-// Appends a message of the named type to `out`. A failure starts with "SOURCE_NAME:LINE:COLUMN".
+// Parses a message of the named type, and appends its binary form to `out`. For a mistake in the
+// text it returns -EINVAL, with a message that starts with "SOURCE_NAME:LINE:COLUMN". `out` may
+// then hold a part of the message.
 int text_format_parse(const char *type_name, const char *source_name, const char *text, size_t size,
 		      struct buffer *out, struct failure *err);
 
-// The reverse, for a message that we have made.
+// Appends the text form of a binary message. This handles only the kinds of field that our own
+// files have, so the message must be one that this program made.
 void text_format_write(const char *type_name, struct span message, struct buffer *out);
-// Appends the text as a string of the text format.
+// Appends the text in quotes, with the escapes of the text format.
 void text_format_quote(struct buffer *out, const char *text);

@@ -4,12 +4,14 @@
 #include "base/failure.h"
 #include "base/span.h"
 
-// Each replaces the contents of `out`. -EINVAL for damage or for more than `limit` bytes, with what
-// came before it in `out`; -ENOSYS if this build or this system cannot unpack the kind at all.
+// An unpacker replaces the contents of `out`. It returns -EINVAL if the data is damaged or unpacks
+// to more than `limit` bytes; `out` then holds what was unpacked so far. It returns -ENOSYS if this
+// build or this system lacks the library.
 typedef int unpacker(struct span packed, size_t limit, struct buffer *out, struct failure *err);
 unpacker unpack_zlib, unpack_zstd;
 
-// How much to make room for next. Room for one byte past the limit shows that there is more.
+// Grows `out`, and returns how many bytes to unpack next. That allows one byte past the limit, so
+// that data which is too large can be told from data which just fits.
 static inline size_t unpack_room(struct buffer *out, size_t limit)
 {
 	buffer_reserve(out, 64 << 10);
