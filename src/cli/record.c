@@ -20,7 +20,7 @@ static void on_end(void *context)
 
 static void on_child(void *context)
 {
-	oneshot_notice_child(context);
+	oneshot_poll_workload(context);
 }
 
 static void on_helper_death(void *context)
@@ -62,8 +62,8 @@ static int save_unread_events(const struct record_request *request,
 	bool is_file = !text_equal(options->path, "-") &&
 		       (lstat(options->path, &status) < 0 || S_ISREG(status.st_mode));
 	AUTO_FREE char *prefix = is_file ? xasprintf("%s.unread-", options->path) : NULL;
-	return unread_events_save(&top, options->config, &(struct unread_place){ .prefix = prefix },
-				  err);
+	return unread_events_save(&top, options->config,
+				  &(struct unread_destination){ .prefix = prefix }, err);
 }
 
 static int record(const struct record_request *request, struct oneshot_options options,

@@ -34,10 +34,10 @@ static int read_base(const char *path, struct buffer *base, struct oneshot_optio
 			      file.name);
 
 	// As in Perfetto, a config's own buffers bound the trace unless it says write_into_file.
-	options->streams = wire_get_uint(given, TRACE_CONFIG_WRITE_INTO_FILE) ||
-			   (!wire_get_bytes(given, TRACE_CONFIG_BUFFERS).data &&
-			    !wire_get_bytes(given, TRACE_CONFIG_TRIGGER_CONFIG).data);
-	if (options->streams)
+	options->is_streaming = wire_get_uint(given, TRACE_CONFIG_WRITE_INTO_FILE) ||
+				(!wire_get_bytes(given, TRACE_CONFIG_BUFFERS).data &&
+				 !wire_get_bytes(given, TRACE_CONFIG_TRIGGER_CONFIG).data);
+	if (options->is_streaming)
 		options->max_file_bytes = wire_get_uint(given, TRACE_CONFIG_MAX_FILE_SIZE_BYTES);
 	options->compress |= trace_config_asks_for_deflate(given);
 	if (options->compress && !deflate_is_built_in)
@@ -128,7 +128,7 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 	const struct config_builder builder = {
 		.base = span_of(&base),
 		.fs = fs,
-		.is_ring = !options->streams,
+		.is_ring = !options->is_streaming,
 		.events = request->events,
 		.options = timeline.size ? buffer_text(&timeline) : NULL,
 		.kernel_buffer_kb = request->kernel_buffer_kb,

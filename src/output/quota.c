@@ -14,9 +14,10 @@ static bool is_flight_recorder(const struct trace_folder *folder)
 
 uint64_t quota_disk_limit(const struct trace_folder *folder)
 {
-	if (!folder->most_room)
+	if (!folder->peak_room_bytes)
 		return UINT64_MAX;
-	uint64_t limit = folder->most_room - folder->most_room / 8, taken = folder->padding_bytes;
+	uint64_t limit = folder->peak_room_bytes - folder->peak_room_bytes / 8,
+		 taken = folder->padding_bytes;
 	// On a disk that sessions share, continuous ones give way to flight recorders.
 	FOR_EACH_LINKED(other, *folder->all)
 		if (other != folder && other->device == folder->device &&
@@ -45,7 +46,7 @@ static uint64_t mark_oldest(struct trace_folder *folder, enum file_class class, 
 		struct stored_file *file = &folder->stored[i];
 		bool is_newest = i + 1 == folder->stored_count;
 		if (file->class == class && total - freed > (is_newest ? hard_limit : limit)) {
-			file->is_to_go = true;
+			file->is_marked = true;
 			freed += file->size;
 		}
 	}
@@ -58,7 +59,7 @@ static bool mark_for_limit(struct trace_folder *folder, uint64_t size, enum file
 			   uint64_t limit, uint64_t *freed)
 {
 	FOR_EACH(file, folder->stored, folder->stored_count)
-		file->is_to_go = false;
+		file->is_marked = false;
 	uint64_t total = trace_folder_bytes(folder) + size;
 	*freed = 0;
 	if (class == FILE_TRUSTED) {
@@ -87,7 +88,7 @@ static void delete_marked(struct trace_folder *folder)
 				     ? "the disk is too small for quota_kb"
 				     : "quota_kb is reached";
 	for (size_t i = 0; i < folder->stored_count;) {
-		if (folder->stored[i].is_to_go)
+		if (folder->stored[i].is_marked)
 			trace_folder_delete(folder, i, reason);
 		else
 			i++;

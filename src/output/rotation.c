@@ -212,7 +212,7 @@ void rotation_init(struct rotation *rotation)
 void rotation_deinit(struct rotation *rotation)
 {
 	rotation->current = NULL;
-	rotation_settle(rotation);
+	rotation_complete_cut(rotation);
 	FOR_EACH(kept, rotation->kept, ROTATION_KEPT_KINDS)
 		buffer_deinit(kept);
 	buffer_deinit(&rotation->names);
@@ -225,7 +225,7 @@ void rotation_cut(struct rotation *rotation)
 		rotation->on_cut(rotation->context);
 }
 
-void rotation_settle(struct rotation *rotation)
+void rotation_complete_cut(struct rotation *rotation)
 {
 	FOR_EACH_LINKED(file, rotation->folder->open_files)
 		if (file != rotation->current)

@@ -39,6 +39,6 @@ void rotation_deinit(struct rotation *rotation);
 // The next packet starts a new file.
 void rotation_cut(struct rotation *rotation);
 // Finishes the files that were cut off.
-void rotation_settle(struct rotation *rotation);
+void rotation_complete_cut(struct rotation *rotation);
 // Hands what is pending to the kernel.
 void rotation_flush(struct rotation *rotation);

@@ -173,7 +173,7 @@ static void measure_room(struct trace_folder *folder)
 	// We leave an eighth free. If most of that is gone, another program has filled the disk,
 	// and the figure says nothing about our room.
 	if (unused >= (used + unused) / 16)
-		folder->most_room = MAX(folder->most_room, used + unused);
+		folder->peak_room_bytes = MAX(folder->peak_room_bytes, used + unused);
 }
 
 static void look_at_disk(struct trace_folder *folder, int folder_fd)
@@ -185,7 +185,7 @@ static void look_at_disk(struct trace_folder *folder, int folder_fd)
 		return;
 	if (status.st_dev != folder->device) { // another disk has been mounted there
 		folder->device = status.st_dev;
-		folder->most_room = 0;
+		folder->peak_room_bytes = 0;
 		FOR_EACH(reserve, folder->reserves, FILE_CLASSES)
 			disk_reserve_deinit(reserve);
 	}

@@ -34,7 +34,7 @@ struct stored_file {
 	char *name;
 	uint64_t size;
 	enum file_class class;
-	bool is_to_go; // quota.c's mark while it plans
+	bool is_marked; // quota.c's mark while it plans
 };
 
 struct trace_folder {
@@ -52,9 +52,9 @@ struct trace_folder {
 
 	// The disk, as of the last rescan.
 	dev_t device;
-	uint64_t free_bytes;	// UINT64_MAX if it does not say
-	uint64_t padding_bytes; // that the stored files take beyond their sizes
-	uint64_t most_room;	// that our files have had on it; 0 if unknown
+	uint64_t free_bytes;	  // UINT64_MAX if it does not say
+	uint64_t padding_bytes;	  // that the stored files take beyond their sizes
+	uint64_t peak_room_bytes; // that our files have had on it; 0 if unknown
 	struct disk_reserve reserves[FILE_CLASSES];
 	uint64_t spare_bytes[FILE_CLASSES]; // that the last file has left of its reserve
 	struct trace_folder *next;

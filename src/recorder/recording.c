@@ -7,9 +7,9 @@
 
 enum {
 	// Upstream's producer never confirms a source whose setup failed.
-	START_PATIENCE_MS = 20000,
+	START_TIMEOUT_MS = 20000,
 	// On top of the config's own waits.
-	SILENCE_PATIENCE_MS = 30000,
+	SILENCE_TIMEOUT_MS = 30000,
 	MIN_PERIOD_MS = 10,
 };
 
@@ -69,7 +69,7 @@ static void expect_answer(struct recording *recording)
 {
 	const Pb__TraceConfig *config = recording->options.config->message;
 	if (recording->is_stopping || !recording->is_bound)
-		timer_start(recording->silence_timer, (uint64_t)SILENCE_PATIENCE_MS +
+		timer_start(recording->silence_timer, (uint64_t)SILENCE_TIMEOUT_MS +
 							      config->flush_timeout_ms +
 							      config->data_source_stop_timeout_ms);
 	else
@@ -145,7 +145,7 @@ static void set_pace(struct recording *recording)
 				 recording->options.period_ms);
 	recording->read_ms = now_ms;
 	recording->read_bytes = 0;
-	if (recording->options.streams)
+	if (recording->options.is_streaming)
 		timer_start(recording->tick_timer, recording->pace_ms);
 }
 
@@ -193,8 +193,8 @@ static void on_tick(void *context)
 	if (recording->has_ended || recording->is_done)
 		return;
 	timer_start(recording->tick_timer,
-		    options->streams ? recording->pace_ms : options->period_ms);
-	if (!options->streams) {
+		    options->is_streaming ? recording->pace_ms : options->period_ms);
+	if (!options->is_streaming) {
 		get_stats(recording);
 	} else if (options->flush_period_ms && !recording->flushing && !recording->is_stopping &&
 		   uv_now(recording->loop) - recording->flushed_ms >= options->flush_period_ms) {
@@ -243,7 +243,7 @@ static void on_bound(void *context)
 	timer_start(recording->start_timer,
 		    config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING
 			    ? 0
-			    : START_PATIENCE_MS);
+			    : START_TIMEOUT_MS);
 	if (recording->options.period_ms)
 		timer_start(recording->tick_timer, recording->options.period_ms);
 	advance(recording);

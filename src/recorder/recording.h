@@ -24,7 +24,7 @@ struct recording_options {
 	struct packet_sink *sink; // borrowed; NULL if the session is only there to be cloned
 	// Read while it runs, and sooner than the period if the buffers fill fast. Otherwise the
 	// period is only that of the statistics.
-	bool streams;
+	bool is_streaming;
 	uint32_t period_ms, flush_period_ms; // 0 for never
 };
 

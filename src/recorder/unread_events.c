@@ -80,16 +80,16 @@ struct unread {
 };
 
 // Gives the next free name, and deletes the files that are then too many.
-static char *choose_path(const char *prefix, unsigned most_files)
+static char *choose_path(const char *prefix, unsigned max_files)
 {
 	const char *name;
 	AUTO_CLOSE int folder_fd = safe_path_open_parent(prefix, &name, &(struct failure){ 0 });
 	AUTO(numbers_deinit) struct numbers taken = file_list_numbered(folder_fd, ".", name);
-	for (size_t i = 0; most_files && i + most_files <= taken.count; i++) {
+	for (size_t i = 0; max_files && i + max_files <= taken.count; i++) {
 		AUTO_FREE char *old = xasprintf("%s%" PRIu32, name, taken.items[i]);
 		if (unlinkat(folder_fd, old, 0) == 0)
 			log_info("deleted %s%" PRIu32 ": the newest %u are kept", prefix,
-				 taken.items[i], most_files);
+				 taken.items[i], max_files);
 	}
 	for (uint64_t number = taken.count ? taken.items[taken.count - 1] : 0;;) {
 		AUTO_FREE char *path = xasprintf("%s%" PRIu64, prefix, ++number);
@@ -98,10 +98,10 @@ static char *choose_path(const char *prefix, unsigned most_files)
 	}
 }
 
-static int save_to(const struct unread *unread, const char *prefix, unsigned most_files,
+static int save_to(const struct unread *unread, const char *prefix, unsigned max_files,
 		   struct failure *err)
 {
-	AUTO_FREE char *path = choose_path(prefix, most_files);
+	AUTO_FREE char *path = choose_path(prefix, max_files);
 	AUTO(output_deinit) struct output output;
 	if (output_open(&output, path, err) < 0)
 		return -EIO;
@@ -119,9 +119,10 @@ static int save_to(const struct unread *unread, const char *prefix, unsigned mos
 	return 0;
 }
 
-static int save(const struct unread *unread, const struct unread_place *place, struct failure *err)
+static int save(const struct unread *unread, const struct unread_destination *place,
+		struct failure *err)
 {
-	if (place->prefix && save_to(unread, place->prefix, place->most_files, err) == 0)
+	if (place->prefix && save_to(unread, place->prefix, place->max_files, err) == 0)
 		return 0;
 	AUTO_FREE char *prefix = xasprintf("%s/traceferry-unread-", file_scratch_folder());
 	if (save_to(unread, prefix, 0, err) == 0)
@@ -132,7 +133,7 @@ static int save(const struct unread *unread, const struct unread_place *place, s
 }
 
 int unread_events_save(const struct tracefs *top, const struct trace_config *config,
-		       struct unread_place *place, struct failure *err)
+		       struct unread_destination *place, struct failure *err)
 {
 	AUTO(strings_deinit) struct strings names = { 0 };
 	FOR_EACH(source, config->sources, config->source_count) {

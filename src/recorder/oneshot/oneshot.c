@@ -44,7 +44,7 @@ static void on_time_over(void *context)
 	oneshot_stop(context, NULL);
 }
 
-void oneshot_notice_child(struct oneshot *oneshot)
+void oneshot_poll_workload(struct oneshot *oneshot)
 {
 	if (workload_poll(oneshot->options.workload))
 		oneshot_stop(oneshot, NULL);
@@ -93,9 +93,9 @@ static void on_progress(void *context)
 	if (file_sink_flush(&oneshot->trace.file) < 0 || oneshot->trace.file.is_at_max)
 		oneshot_stop(oneshot, NULL);
 	if (oneshot->start_ms && !oneshot->end_ms)
-		progress_show(recording_statistics(oneshot->recording),
-			      uv_now(oneshot->loop) - oneshot->start_ms, oneshot->trace.file.size,
-			      oneshot->options.streams);
+		summary_show_progress(recording_statistics(oneshot->recording),
+				      uv_now(oneshot->loop) - oneshot->start_ms,
+				      oneshot->trace.file.size, oneshot->options.is_streaming);
 }
 
 static void on_done(void *context, const char *error)
@@ -128,7 +128,7 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 
 	const struct recording_options recording = { .config = options->config,
 						     .sink = oneshot->trace.sink,
-						     .streams = options->streams,
+						     .is_streaming = options->is_streaming,
 						     .period_ms = READ_PERIOD_MS,
 						     .flush_period_ms = FLUSH_PERIOD_MS };
 	const struct recording_handler handler = { .on_started = on_started,
@@ -169,7 +169,7 @@ static void tell_of_trace(const struct oneshot *oneshot, const char *name)
 			    "passed the filters");
 	if (file->is_at_max)
 		log_warning("stopped at max_file_size_bytes, and left out what came after");
-	bool has_losses = summary_tell_losses(statistics, oneshot->options.streams) ||
+	bool has_losses = summary_log_losses(statistics, oneshot->options.is_streaming) ||
 			  file->is_at_max || *oneshot->error.message;
 	AUTO_FREE char *timeline = statistics->track_events
 					   ? xasprintf(", %s timeline events",
@@ -186,7 +186,7 @@ static void tell_of_trace(const struct oneshot *oneshot, const char *name)
 
 bool oneshot_finish(struct oneshot *oneshot)
 {
-	progress_clear();
+	summary_clear_progress();
 	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
 	const char *name =
 		text_equal(oneshot->options.path, "-") ? "standard output" : oneshot->options.path;
@@ -198,7 +198,7 @@ bool oneshot_finish(struct oneshot *oneshot)
 		oneshot->trace.file.size &&
 		(statistics->events || statistics->track_events || statistics->other_packets);
 	if (!oneshot->is_worthless) {
-		summary_tell_problems(statistics);
+		summary_log_problems(statistics);
 		tell_of_workload(oneshot->options.workload);
 		if (has_data && output_commit(&oneshot->output, &oneshot->error) == 0)
 			tell_of_trace(oneshot, name);

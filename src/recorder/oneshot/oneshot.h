@@ -12,7 +12,7 @@ struct oneshot_options {
 	const char *path; // "-" is standard output
 	struct workload *workload;
 	uint64_t duration_ms, max_file_bytes; // 0 for no limit
-	bool streams, compress;
+	bool is_streaming, compress;
 	bool is_strict; // a filter, probe or counter that is refused ends it at once
 };
 
@@ -23,7 +23,7 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		   const struct oneshot_options *options, struct failure *err);
 // Ends the recording in good order. With a reason, the take counts as failed.
 void oneshot_stop(struct oneshot *oneshot, const char *reason);
-void oneshot_notice_child(struct oneshot *oneshot); // for SIGCHLD
+void oneshot_poll_workload(struct oneshot *oneshot); // for SIGCHLD
 // Puts the file in place if it has anything, tells the user how it went, and frees the take. False
 // if it failed.
 bool oneshot_finish(struct oneshot *oneshot);

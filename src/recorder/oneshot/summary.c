@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/units.h"
 
-void progress_show(const struct trace_statistics *statistics, uint64_t elapsed_ms,
-		   uint64_t file_bytes, bool streams)
+void summary_show_progress(const struct trace_statistics *statistics, uint64_t elapsed_ms,
+			   uint64_t file_bytes, bool is_streaming)
 {
 	if (!isatty(STDERR_FILENO))
 		return;
@@ -16,7 +16,7 @@ void progress_show(const struct trace_statistics *statistics, uint64_t elapsed_m
 	uint64_t chunks = service->overwritten_chunks + service->discarded_chunks;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	buffer_printf(&line, "%s  ", units_time(elapsed_ms).text);
-	if (streams)
+	if (is_streaming)
 		buffer_printf(&line, "%s events  %s",
 			      units_count(statistics->events + statistics->track_events).text,
 			      units_bytes(file_bytes).text);
@@ -28,19 +28,19 @@ void progress_show(const struct trace_statistics *statistics, uint64_t elapsed_m
 		buffer_printf(&line, "  %s events LOST", units_count(events).text);
 	if (chunks)
 		buffer_printf(&line, "  %s chunks LOST", units_count(chunks).text);
-	if (streams && !events && !chunks)
+	if (is_streaming && !events && !chunks)
 		buffer_printf(&line, "  no loss");
 	// The cursor goes back, so that whatever else is printed covers the line.
 	fprintf(stderr, "%s\033[K\r", buffer_text(&line));
 }
 
-void progress_clear(void)
+void summary_clear_progress(void)
 {
 	if (isatty(STDERR_FILENO))
 		fputs("\033[K", stderr);
 }
 
-void summary_tell_problems(const struct trace_statistics *statistics)
+void summary_log_problems(const struct trace_statistics *statistics)
 {
 	FOR_EACH(why, statistics->refusals.items, statistics->refusals.count)
 		log_warning("not recorded: %s", *why);
@@ -50,12 +50,12 @@ void summary_tell_problems(const struct trace_statistics *statistics)
 		log_warning("not honoured: %s", *failure);
 }
 
-bool summary_tell_losses(const struct trace_statistics *statistics, bool streams)
+bool summary_log_losses(const struct trace_statistics *statistics, bool is_streaming)
 {
 	const struct service_losses *service = &statistics->service;
 	const char *larger =
-		streams ? "raise size_kb in a config, write to a faster disk, or record less"
-			: "raise size_kb, or set write_into_file: true to keep everything";
+		is_streaming ? "raise size_kb in a config, write to a faster disk, or record less"
+			     : "raise size_kb, or set write_into_file: true to keep everything";
 	const struct {
 		uint64_t count;
 		const char *what, *remedy;

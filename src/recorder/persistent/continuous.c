@@ -41,7 +41,7 @@ static void on_age(void *context)
 
 static void on_synced(void *context)
 {
-	rotation_settle(
+	rotation_complete_cut(
 		&((struct continuous *)((struct standing_session *)context)->state)->rotation);
 }
 
@@ -81,7 +81,7 @@ static void prepare(struct standing_session *session, struct recording_options *
 						  .context = session };
 	rotation_init(&continuous->rotation);
 	options->sink = &continuous->rotation.sink;
-	options->streams = true;
+	options->is_streaming = true;
 	options->flush_period_ms = session->plan->message->continuous->flush_period_ms;
 	options->period_ms = MIN(READ_PERIOD_MS, options->flush_period_ms);
 	handler->on_progress = on_progress;

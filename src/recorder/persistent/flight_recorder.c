@@ -54,7 +54,7 @@ static void reserve_room(void *context)
 	struct standing_session *session = context;
 	struct flight_recorder *recorder = session->state;
 	// While a snapshot is being written it has the reserve, and its outcome leads here again.
-	if (!session->is_leaving && !session->folder.open_files && !quota_reserve(&session->folder))
+	if (!session->is_ending && !session->folder.open_files && !quota_reserve(&session->folder))
 		timer_start(recorder->reserve_timer, RESERVE_RETRY_MS);
 }
 
@@ -75,7 +75,7 @@ static bool release_clones(void *context)
 	struct flight_recorder *recorder = ((struct standing_session *)context)->state;
 	bool has_any = false;
 	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
-		has_any |= snapshot_queue_release(*queue);
+		has_any |= snapshot_queue_save_held(*queue);
 	return has_any;
 }
 
@@ -85,7 +85,7 @@ static void add_cause(struct standing_session *session, enum queue_kind kind,
 	struct flight_recorder *recorder = session->state;
 	struct snapshot_queue *queue = recorder->queues[kind];
 	bool is_first = !snapshot_queue_pending(queue);
-	if (snapshot_queue_add(queue, cause) || session->is_leaving)
+	if (snapshot_queue_add(queue, cause) || session->is_ending)
 		return;
 	recorder->over_limit++;
 	if (is_first)
@@ -131,7 +131,7 @@ static void prepare(struct standing_session *session, struct recording_options *
 // The next recording has another ring, whose clones cannot stand in for this one's.
 static void on_ended(struct standing_session *session)
 {
-	if (!session->is_leaving)
+	if (!session->is_ending)
 		release_clones(session);
 }
 
@@ -143,7 +143,7 @@ static size_t count_pending(const struct flight_recorder *recorder)
 	return count;
 }
 
-static bool wind_up(struct standing_session *session)
+static bool finish_saving(struct standing_session *session)
 {
 	struct flight_recorder *recorder = session->state;
 	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
@@ -177,7 +177,7 @@ static bool cloning_empties_a_buffer(const Pb__TraceConfig *config)
 static struct snapshot_queue *create_queue(struct standing_session *session, enum queue_kind kind)
 {
 	uint64_t interval_s = session->plan->message->flight_recorder->min_interval_seconds;
-	return snapshot_queue_create(&(struct queue_options){
+	return snapshot_queue_create(&(struct snapshot_queue_options){
 		.loop = session->loop,
 		.service = session->owner->options.service,
 		.folder = &session->folder,
@@ -221,6 +221,6 @@ const struct standing_mode flight_recorder_mode = {
 	.deinit = deinit,
 	.prepare = prepare,
 	.on_ended = on_ended,
-	.wind_up = wind_up,
+	.finish_saving = finish_saving,
 	.describe = describe,
 };

@@ -103,7 +103,7 @@ static void snapshot(void *state, struct span arguments, struct pending_reply pe
 	caller->is_waiting = true;
 	AUTO_FREE char *name = wire_get_string(arguments, SNAPSHOT_REQUEST_NAME);
 	FOR_EACH_LINKED(session, caller->standing->sessions) {
-		if (session->mode == &flight_recorder_mode && !session->is_leaving &&
+		if (session->mode == &flight_recorder_mode && !session->is_ending &&
 		    text_equal(session->plan->message->name, name)) {
 			flight_recorder_save(session, "traceferry snapshot", on_saved, caller);
 			return;

@@ -21,7 +21,7 @@ enum {
 //   | being saved | in the held clone | in the clone on its way | in none yet |
 //   0           saved_end           held_end                  new_end        count
 struct snapshot_queue {
-	struct queue_options options;
+	struct snapshot_queue_options options;
 	struct snapshot_cause *causes;
 	size_t saved_end, held_end, new_end, count;
 
@@ -110,7 +110,7 @@ static void conclude(struct snapshot_queue *queue, size_t count, const char *pat
 	queue->options.on_outcome(queue->options.context, path, error);
 }
 
-static void on_setback(void *context, const char *error)
+static void on_attempt_failed(void *context, const char *error)
 {
 	struct snapshot_queue *queue = context;
 	queue->options.on_outcome(queue->options.context, NULL, error);
@@ -126,16 +126,17 @@ static void on_saved(void *context, const char *path, const char *error)
 
 static void save_held(struct snapshot_queue *queue)
 {
-	const struct queue_options *options = &queue->options;
+	const struct snapshot_queue_options *options = &queue->options;
 	AUTO(buffer_deinit) struct buffer trailer = { 0 };
 	FOR_EACH(cause, queue->causes, queue->held_end)
 		if (*cause->producer)
 			write_cause(cause, TRACE_PACKET_TRIGGER, &trailer);
 	write_cause(main_cause(queue->causes, queue->held_end), TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER,
 		    &trailer);
-	queue->saver = snapshot_saver_create(options->loop, TAKE_PTR(queue->held), options->folder,
-					     options->class, span_of(&trailer),
-					     (struct saver_handler){ on_setback, on_saved, queue });
+	queue->saver = snapshot_saver_create(
+		options->loop, TAKE_PTR(queue->held), options->folder, options->class,
+		span_of(&trailer),
+		(struct snapshot_saver_handler){ on_attempt_failed, on_saved, queue });
 	if (options->never_retries || queue->finish_ns != NEVER)
 		snapshot_saver_finish(queue->saver);
 	queue->saved_end = queue->held_end;
@@ -193,7 +194,7 @@ static void hold(struct snapshot_queue *queue, struct snapshot *clone)
 
 static void handle_clone_failure(struct snapshot_queue *queue, const char *error)
 {
-	const struct queue_options *options = &queue->options;
+	const struct snapshot_queue_options *options = &queue->options;
 	bool may_get_better = options->free_memory(options->context) &&
 			      ++queue->clone_failures < MAX_CLONE_FAILURES;
 	bool can_wait = !options->never_retries && queue->finish_ns == NEVER;
@@ -222,7 +223,7 @@ static void on_cloned(void *context, const char *error)
 
 static void start_clone(struct snapshot_queue *queue)
 {
-	const struct queue_options *options = &queue->options;
+	const struct snapshot_queue_options *options = &queue->options;
 	queue->new_ns = clock_boot_ns();
 	queue->new_end = queue->count;
 	uint64_t first_ns = MIN(queue->causes[queue->saved_end].time_ns, queue->new_ns);
@@ -277,7 +278,7 @@ static void advance(void *context)
 	}
 }
 
-struct snapshot_queue *snapshot_queue_create(const struct queue_options *options)
+struct snapshot_queue *snapshot_queue_create(const struct snapshot_queue_options *options)
 {
 	struct snapshot_queue *queue = xmalloc(sizeof(*queue));
 	*queue = (struct snapshot_queue){ .options = *options,
@@ -324,7 +325,7 @@ size_t snapshot_queue_pending(const struct snapshot_queue *queue)
 	return queue->count;
 }
 
-bool snapshot_queue_release(struct snapshot_queue *queue)
+bool snapshot_queue_save_held(struct snapshot_queue *queue)
 {
 	queue->is_sealed = queue->held;
 	timer_start(queue->timer, 0);

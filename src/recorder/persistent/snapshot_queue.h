@@ -26,7 +26,7 @@ struct snapshot_cause {
 	void *context;
 };
 
-struct queue_options {
+struct snapshot_queue_options {
 	uv_loop_t *loop;
 	struct service_socket service;
 	struct trace_folder *folder;
@@ -47,7 +47,7 @@ struct queue_options {
 
 struct snapshot_queue;
 
-struct snapshot_queue *snapshot_queue_create(const struct queue_options *options);
+struct snapshot_queue *snapshot_queue_create(const struct snapshot_queue_options *options);
 void snapshot_queue_destroy(struct snapshot_queue *queue); // it must have nothing pending
 
 // Takes the cause's texts. False if it is over the rate limit, and has to wait.
@@ -56,6 +56,6 @@ bool snapshot_queue_add(struct snapshot_queue *queue, struct snapshot_cause caus
 size_t snapshot_queue_pending(const struct snapshot_queue *queue);
 
 // Saves the held clone without further waiting. False if the queue has no clone.
-bool snapshot_queue_release(struct snapshot_queue *queue);
+bool snapshot_queue_save_held(struct snapshot_queue *queue);
 // From now on nothing waits for a delay, the rate limit or a disk. For the session's end.
 void snapshot_queue_finish(struct snapshot_queue *queue);

@@ -23,7 +23,7 @@ struct snapshot_saver {
 	struct trace_folder *folder;
 	enum file_class class;
 	struct buffer trailer;
-	struct saver_handler handler;
+	struct snapshot_saver_handler handler;
 	struct timer *timer;
 	bool is_reading, is_last_attempt;
 
@@ -46,7 +46,7 @@ static void fail_attempt(struct snapshot_saver *saver, const char *error)
 		return;
 	}
 	timer_start(saver->timer, RETRY_MS);
-	saver->handler.on_setback(saver->handler.context, error);
+	saver->handler.on_attempt_failed(saver->handler.context, error);
 }
 
 static void on_written(void *context, const char *read_error)
@@ -168,7 +168,8 @@ static void attempt(void *context)
 
 struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *snapshot,
 					     struct trace_folder *folder, enum file_class class,
-					     struct span trailer, struct saver_handler handler)
+					     struct span trailer,
+					     struct snapshot_saver_handler handler)
 {
 	struct snapshot_saver *saver = xmalloc(sizeof(*saver));
 	*saver = (struct snapshot_saver){ .counter.write = count_packet,

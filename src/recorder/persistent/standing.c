@@ -38,9 +38,9 @@ static void on_done(void *context, const char *error)
 	if (session->mode->on_ended)
 		session->mode->on_ended(session);
 	session->has_tried = true;
-	session->has_stopped = session->is_leaving;
+	session->has_stopped = session->is_ending;
 	failure_set(&session->error, 0, "%s", error ? error : "the service ended the session");
-	if (!session->is_leaving) {
+	if (!session->is_ending) {
 		recording_destroy(TAKE_PTR(session->recording));
 		log_error("%s: %s; trying again in %d s", session->plan->message->name,
 			  session->error.message, RETRY_S);
@@ -56,7 +56,7 @@ static int save_unread_events(struct standing_session *session, struct failure *
 	if (!session->owner->options.fs)
 		return 0;
 	AUTO_FREE char *prefix = xasprintf("%s/.%s.unread-", plan->directory, plan->message->name);
-	struct unread_place place = { prefix, MAX_UNREAD_FILES, session->unread_count };
+	struct unread_destination place = { prefix, MAX_UNREAD_FILES, session->unread_count };
 	int result = unread_events_save(session->owner->options.fs, &plan->config, &place, err);
 	session->unread_count = place.saved_count;
 	return result;
@@ -118,7 +118,7 @@ static void remove_session(struct standing_session *session)
 // trigger can still fire. The service keeps a stopped session's buffers while we are connected.
 static bool let_leave(struct standing_session *session)
 {
-	bool is_saved = !session->mode->wind_up || session->mode->wind_up(session);
+	bool is_saved = !session->mode->finish_saving || session->mode->finish_saving(session);
 	if (session->recording && !session->has_stopped) {
 		recording_stop(session->recording);
 		return false;
@@ -135,7 +135,7 @@ static void reconcile(void *context)
 	struct standing *standing = context;
 	bool is_clear = true;
 	FOR_EACH_LINKED(session, standing->sessions)
-		if (session->is_leaving)
+		if (session->is_ending)
 			is_clear &= let_leave(session);
 	if (!is_clear)
 		return;
@@ -172,8 +172,8 @@ static bool keeps_its_plan(const struct standing_session *session, struct standi
 void standing_apply(struct standing *standing, struct standing_plan *plans)
 {
 	FOR_EACH_LINKED(session, standing->sessions) {
-		if (!session->is_leaving && !keeps_its_plan(session, &plans)) {
-			session->is_leaving = true;
+		if (!session->is_ending && !keeps_its_plan(session, &plans)) {
+			session->is_ending = true;
 			timer_stop(session->retry_timer);
 		}
 	}

@@ -18,7 +18,7 @@ struct standing_session {
 	uint64_t unread_count;	     // of the events that were saved before the latest attempt
 	struct timer *retry_timer;
 	struct failure error; // why it last ended by itself
-	bool has_tried, is_leaving;
+	bool has_tried, is_ending;
 	bool has_stopped; // it is leaving, and its recording is kept only for the last snapshots
 	struct standing_session *next;
 };
@@ -34,7 +34,7 @@ struct standing_mode {
 	void (*on_ended)(struct standing_session *session); // after each; may be NULL
 	// The session is leaving. True once the mode has nothing left to save from the recording;
 	// until then it calls standing_proceed whenever that may have changed. May be NULL.
-	bool (*wind_up)(struct standing_session *session);
+	bool (*finish_saving)(struct standing_session *session);
 	// Appends fields of a StandingStatus.
 	void (*describe)(struct standing_session *session, struct buffer *out);
 };
