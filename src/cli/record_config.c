@@ -5,6 +5,7 @@
 #include "cli/ask.h"
 #include "cli/cli.h"
 #include "config/config_file.h"
+#include "config/options.h"
 #include "producer/source_types.h"
 #include "recorder/config_builder.h"
 #include "recorder/config_check.h"
@@ -12,75 +13,98 @@
 #include "wire/deflate_sink.h"
 #include "wire/message.h"
 #include "wire/reader.h"
-#include "wire/text_format.h"
 #include "wire/writer.h"
 
-// Giving back thousands of events takes long on a slow board, and the last data comes after that.
+// Disabling thousands of events takes long on a slow board, and the last data follows that.
 enum {
 	STOP_TIMEOUT_MS = 30000
 };
 
-static int read_base(const char *path, struct buffer *base, struct oneshot_options *options,
-		     struct failure *err)
+// Appends the TraceConfig that the file holds.
+static int read_config_file(const char *path, struct buffer *out, struct failure *err)
 {
 	AUTO(config_file_deinit) struct config_file file = { 0 };
-	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	if (path && (config_file_read(&file, path, err) < 0 ||
-		     config_file_to_trace_config(&file, &bytes, err) < 0))
+	if (config_file_read(&file, path, err) < 0)
 		return -EINVAL;
-	struct span given = span_of(&bytes);
-	if (wire_get_bytes(given, TRACE_CONFIG_ACTIVATE_TRIGGERS).data)
+	if (config_file_to_trace_config(&file, out, err) < 0)
+		return -EINVAL;
+	if (wire_get_bytes(span_of(out), TRACE_CONFIG_ACTIVATE_TRIGGERS).data)
 		return refuse(err, "%s only activates triggers; use `traceferry trigger NAME`",
 			      file.name);
-
-	// As in Perfetto, a config's own buffers bound the trace unless it says write_into_file.
-	options->is_streaming = wire_get_uint(given, TRACE_CONFIG_WRITE_INTO_FILE) ||
-				(!wire_get_bytes(given, TRACE_CONFIG_BUFFERS).data &&
-				 !wire_get_bytes(given, TRACE_CONFIG_TRIGGER_CONFIG).data);
-	if (options->is_streaming)
-		options->max_file_bytes = wire_get_uint(given, TRACE_CONFIG_MAX_FILE_SIZE_BYTES);
-	options->compress |= trace_config_asks_for_deflate(given);
-	if (options->compress && !deflate_is_built_in)
-		log_warning(
-			"this traceferry was built without zlib, so the trace is not compressed");
-	wire_copy_except(base, given,
-			 (uint32_t[]){ options->duration_ms ? TRACE_CONFIG_DURATION_MS : 0, 0 });
 	return 0;
 }
 
+// The recorder writes the file itself, so it takes over what the user's config says about files.
+static void take_output_settings(struct span given, struct oneshot_options *options)
+{
+	// As in Perfetto, a config's own buffers bound the trace unless it says write_into_file.
+	bool is_bounded = wire_get_bytes(given, TRACE_CONFIG_BUFFERS).data ||
+			  wire_get_bytes(given, TRACE_CONFIG_TRIGGER_CONFIG).data;
+	options->is_streaming = !is_bounded || wire_get_uint(given, TRACE_CONFIG_WRITE_INTO_FILE);
+	if (options->is_streaming)
+		options->max_file_bytes = wire_get_uint(given, TRACE_CONFIG_MAX_FILE_SIZE_BYTES);
+	if (trace_config_asks_for_deflate(given))
+		options->compress = true;
+	if (options->compress && !deflate_is_built_in)
+		log_warning(
+			"this traceferry was built without zlib, so the trace is not compressed");
+}
+
+// Appends the TraceConfig for the config builder to start from: our defaults, then the user's file.
+static int make_base(const struct record_request *request, struct oneshot_options *options,
+		     struct buffer *base, struct failure *err)
+{
+	AUTO(buffer_deinit) struct buffer given = { 0 };
+	if (request->config_path) {
+		if (read_config_file(request->config_path, &given, err) < 0)
+			return -EINVAL;
+	}
+	take_output_settings(span_of(&given), options);
+
+	if (!request->uses_system)
+		wire_uint(base, TRACE_CONFIG_DATA_SOURCE_STOP_TIMEOUT_MS, STOP_TIMEOUT_MS);
+	uint32_t overridden[] = { 0, 0 };
+	if (options->duration_ms) // from --time
+		overridden[0] = TRACE_CONFIG_DURATION_MS;
+	wire_copy_except(base, span_of(&given), overridden);
+	return 0;
+}
+
+// Warns of each data source that no producer has registered. Returns an exit status.
 static int check_sources(const struct record_request *request, const struct trace_config *config)
 {
-	AUTO(strings_deinit) struct strings offered = { 0 };
+	AUTO(strings_deinit) struct strings registered = { 0 };
 	AUTO(strings_deinit) struct strings findings = { 0 };
 	struct failure err;
 	if (!request->uses_system)
-		producer_list_sources(&offered);
-	else if (ask_offered_sources(&offered, &err) < 0)
+		producer_list_sources(&registered);
+	else if (ask_offered_sources(&registered, &err) < 0)
 		return cli_fail(&err);
 
-	// Under a running service, a producer can still come later.
-	size_t found = config_check_sources(config, &offered, &findings);
+	size_t found = config_check_sources(config, &registered, &findings);
 	FOR_EACH(finding, findings.items, findings.count)
 		log_warning("%s", *finding);
 	if (findings.count && !request->uses_system)
 		log_info("other programs' data sources need a running service, and --system");
 	if (request->uses_system && !request->config_path &&
-	    !strings_contain(&offered, FTRACE_SOURCE)) {
+	    !strings_contain(&registered, FTRACE_SOURCE)) {
 		log_error("the service has no ftrace producer; run `traceferry producer "
 			  "--background`");
 		return STATUS_FAILED;
 	}
+	// Under a running service, a producer can still connect later.
 	return found || request->uses_system ? STATUS_DONE : STATUS_USAGE;
 }
 
+// An unknown event is an error on the command line, but only a warning in a config, which may well
+// list events for other kernels too. Returns an exit status.
 static int check_events(const struct record_request *request, const struct trace_config *config,
 			const struct tracefs *fs)
 {
 	AUTO(strings_deinit) struct strings findings = { 0 };
 	FOR_EACH(event, request->events.items, request->events.count)
 		config_check_event(fs, *event, &findings);
-	bool is_mistyped = findings.count;
-	// A config may well list events for other kernels too.
+	bool is_mistyped = findings.count > 0;
 	if (!is_mistyped)
 		config_check_events(config, fs, &findings);
 	FOR_EACH(finding, findings.items, findings.count)
@@ -88,30 +112,55 @@ static int check_events(const struct record_request *request, const struct trace
 	return is_mistyped ? STATUS_USAGE : STATUS_DONE;
 }
 
-// Appends options in text format. Probes are resolved here, where a mistake can be told at once.
-static int write_timeline(const struct record_request *request, struct buffer *out,
-			  struct failure *err)
+// Adds a counter for the argument of --plot.
+static int add_counter(Pb__Options *options, const char *plot, struct failure *err)
+{
+	const char *dot = strrchr(plot, '.');
+	if (!dot)
+		return refuse(err, "--plot needs EVENT.FIELD, not \"%s\"", plot);
+	Pb__Options__Counter *counter = xmalloc(sizeof(*counter));
+	pb__options__counter__init(counter);
+	counter->event = xstrndup(plot, (size_t)(dot - plot));
+	counter->field = xstrdup(dot + 1);
+	*APPEND(options->counter, options->n_counter) = counter;
+	return 0;
+}
+
+// Fills empty options with the probes, the plots and --libraries. The probes are resolved here
+// rather than in the producer, so that the user hears of a mistake before anything starts.
+static int set_timeline_options(const struct record_request *request, Pb__Options *options,
+				struct failure *err)
 {
 	AUTO_MESSAGE Pb__Probes *probes = probes_create();
 	if (probe_requests_resolve(&request->probes, probes, err) < 0)
 		return -EINVAL;
-	AUTO(buffer_deinit) struct buffer options = { 0 };
-	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	FOR_EACH(probe, probes->probe, probes->n_probe)
-		wire_span(&options, OPTIONS_RESOLVED_PROBE,
-			  message_span(message_pack(*probe, &bytes)));
-	FOR_EACH(plot, request->plots.items, request->plots.count) {
-		const char *dot = strrchr(*plot, '.');
-		if (!dot)
-			return refuse(err, "--plot needs EVENT.FIELD, not \"%s\"", *plot);
-		size_t begun = wire_begin(&options, OPTIONS_COUNTER);
-		wire_bytes(&options, OPTIONS_COUNTER_EVENT, *plot, (size_t)(dot - *plot));
-		wire_string(&options, OPTIONS_COUNTER_FIELD, dot + 1);
-		wire_end(&options, begun);
-	}
+	options->resolved_probe = TAKE_PTR(probes->probe);
+	options->n_resolved_probe = probes->n_probe;
+	probes->n_probe = 0;
+
+	FOR_EACH(plot, request->plots.items, request->plots.count)
+		if (add_counter(options, *plot, err) < 0)
+			return -EINVAL;
 	if (request->with_libraries)
-		wire_uint(&options, OPTIONS_LIBRARIES, true);
-	text_format_write("Options", span_of(&options), out);
+		PB_SET(options, libraries, true);
+	return 0;
+}
+
+// Builds the config, and refuses one that `record` cannot run.
+static int build_and_validate(const struct config_builder *builder, bool uses_system,
+			      struct trace_config *config, struct failure *err)
+{
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	if (config_builder_build(builder, &bytes, NULL, err) < 0)
+		return -EINVAL;
+	if (trace_config_init(config, span_of(&bytes), err) < 0)
+		return -EINVAL;
+	// A running service may be upstream's, which can do more than ours.
+	if (!uses_system && trace_config_check_honoured(config, err) < 0)
+		return -EINVAL;
+	if (config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT)
+		return refuse(err, "CLONE_SNAPSHOT makes many traces; use a flight_recorder of "
+				   "`traceferry service -c`");
 	return 0;
 }
 
@@ -119,30 +168,22 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 		 struct trace_config *config, struct oneshot_options *options, struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer base = { 0 };
-	if (!request->uses_system)
-		wire_uint(&base, TRACE_CONFIG_DATA_SOURCE_STOP_TIMEOUT_MS, STOP_TIMEOUT_MS);
-	AUTO(buffer_deinit) struct buffer timeline = { 0 };
-	if (read_base(request->config_path, &base, options, err) < 0 ||
-	    write_timeline(request, &timeline, err) < 0)
+	if (make_base(request, options, &base, err) < 0)
 		return -EINVAL;
+	AUTO_MESSAGE Pb__Options *timeline = options_create();
+	if (set_timeline_options(request, timeline, err) < 0)
+		return -EINVAL;
+
 	const struct config_builder builder = {
 		.base = span_of(&base),
 		.fs = fs,
 		.is_ring = !options->is_streaming,
 		.events = request->events,
-		.options = timeline.size ? buffer_text(&timeline) : NULL,
+		.options = timeline,
 		.kernel_buffer_kb = request->kernel_buffer_kb,
-		.only_pid = request->only_command ? options->workload->pid : 0
+		.only_pid = request->only_command ? options->workload->pid : 0,
 	};
-	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	int result = config_builder_build(&builder, &bytes, NULL, err);
-	if (result == 0)
-		result = trace_config_init(config, span_of(&bytes), err);
-	if (result == 0 && !request->uses_system)
-		result = trace_config_check_honoured(config, err);
-	if (result == 0 && config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT)
-		result = refuse(err, "CLONE_SNAPSHOT makes many traces; use a flight_recorder of "
-				     "`traceferry service -c`");
+	int result = build_and_validate(&builder, request->uses_system, config, err);
 	if (result < 0 && request->config_path)
 		failure_add_context(err, "%s", request->config_path);
 	return result;
@@ -168,6 +209,10 @@ int record_config_make(const struct record_request *request, struct trace_config
 			"kernel's filter takes the host's pids; run it outside, or leave that out");
 		return cli_fail(&err);
 	}
-	int status = can_trace ? check_events(request, config, &fs) : STATUS_DONE;
-	return status == STATUS_DONE ? check_sources(request, config) : status;
+	if (can_trace) {
+		int status = check_events(request, config, &fs);
+		if (status != STATUS_DONE)
+			return status;
+	}
+	return check_sources(request, config);
 }

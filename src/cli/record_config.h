@@ -6,6 +6,7 @@
 #include "cli/probe_target.h"
 #include "recorder/oneshot/oneshot.h"
 
+// The arguments that shape the config. The two paths are borrowed, and may be NULL.
 struct record_request {
 	const char *config_path, *tracefs_path;
 	struct strings events;
@@ -15,6 +16,8 @@ struct record_request {
 	bool only_command, uses_system, with_libraries;
 };
 
-// Also fills in the options that a config decides. Logs what is wrong, and returns an exit status.
+// Fills `config`, which starts zeroed and needs trace_config_deinit whatever the outcome. Reads the
+// workload and the duration from `options`, and sets the members that a config decides: streaming,
+// compression, the size limit and strictness. Logs what is wrong, and returns an exit status.
 int record_config_make(const struct record_request *request, struct trace_config *config,
 		       struct oneshot_options *options);

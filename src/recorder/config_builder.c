@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "config/options.h"
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
 #include "trace_numbers.h"
@@ -12,9 +11,17 @@
 
 enum {
 	DEFAULT_BUFFER_KB = 32 << 10,
+	BUFFER_STEP_KB = 4,
 	NAMES_BUFFER_KB = 2 << 10,
-	ONCE_BUFFER_KB = 256,
+	SYSTEM_INFO_BUFFER_KB = 256,
 	CPUFREQ_PERIOD_MS = 1000,
+};
+
+// The indices of the default buffers. Only a ring has the last two.
+enum {
+	MAIN_BUFFER,
+	NAMES_BUFFER,
+	SYSTEM_INFO_BUFFER,
 };
 
 static const char *const default_events[] = {
@@ -32,51 +39,71 @@ static void add_buffer(struct buffer *config, uint64_t size_kb, int policy)
 	wire_end(config, begun);
 }
 
-// Its own settings, if any, go into that field of the DataSourceConfig. Empties them.
-static void add_source(struct buffer *config, const char *name, uint32_t buffer, uint32_t field,
-		       struct buffer *settings)
+// `settings`, unless empty, become the field `settings_field` of the DataSourceConfig.
+static void add_source(struct buffer *config, const char *name, uint32_t target_buffer,
+		       uint32_t settings_field, struct span settings)
 {
 	size_t entry = wire_begin(config, TRACE_CONFIG_DATA_SOURCES);
 	size_t source = wire_begin(config, TRACE_CONFIG_DATA_SOURCE_CONFIG);
 	wire_string(config, DATA_SOURCE_CONFIG_NAME, name);
-	wire_uint(config, DATA_SOURCE_CONFIG_TARGET_BUFFER, buffer);
-	if (settings->size)
-		wire_span(config, field, span_of(settings));
-	settings->size = 0;
+	wire_uint(config, DATA_SOURCE_CONFIG_TARGET_BUFFER, target_buffer);
+	if (settings.size)
+		wire_span(config, settings_field, settings);
 	wire_end(config, source);
 	wire_end(config, entry);
 }
 
-static void add_usual_sources(const struct config_builder *builder, bool has_side_buffers,
-			      struct buffer *config)
+static void add_default_events(const struct tracefs *fs, struct buffer *ftrace)
 {
-	AUTO(buffer_deinit) struct buffer settings = { 0 };
 	FOR_EACH(event, default_events, ARRAY_SIZE(default_events)) {
-		AUTO(strings_deinit) struct strings found = { 0 };
-		if (!builder->events.count &&
-		    (!builder->fs || selection_add_pattern(builder->fs, *event, &found)))
-			wire_string(&settings, FTRACE_CONFIG_FTRACE_EVENTS, *event);
-	}
-	// None of the defaults names a function, and reading the symbols takes time and memory.
-	if (builder->events.count)
-		wire_uint(&settings, FTRACE_CONFIG_SYMBOLIZE_KSYMS, true);
-	add_source(config, FTRACE_SOURCE, 0, DATA_SOURCE_CONFIG_FTRACE_CONFIG, &settings);
-
-	wire_uint(&settings, PROCESS_STATS_CONFIG_SCAN_ALL_PROCESSES_ON_START, !builder->only_pid);
-	wire_uint(&settings, PROCESS_STATS_CONFIG_RECORD_THREAD_NAMES, true);
-	add_source(config, "linux.process_stats", has_side_buffers,
-		   DATA_SOURCE_CONFIG_PROCESS_STATS_CONFIG, &settings);
-	add_source(config, "linux.system_info", has_side_buffers ? 2 : 0, 0, &settings);
-
-	// The events tell only of changes, and some drivers send none.
-	if (!builder->events.count &&
-	    file_exists(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq")) {
-		wire_uint(&settings, SYS_STATS_CONFIG_CPUFREQ_PERIOD_MS, CPUFREQ_PERIOD_MS);
-		add_source(config, "linux.sys_stats", 0, DATA_SOURCE_CONFIG_SYS_STATS_CONFIG,
-			   &settings);
+		AUTO(strings_deinit) struct strings matches = { 0 };
+		if (!fs || selection_add_pattern(fs, *event, &matches))
+			wire_string(ftrace, FTRACE_CONFIG_FTRACE_EVENTS, *event);
 	}
 }
 
+static void add_default_sources(const struct config_builder *builder, bool has_side_buffers,
+				struct buffer *config)
+{
+	bool uses_default_events = !builder->events.count;
+	AUTO(buffer_deinit) struct buffer settings = { 0 };
+	// No default event names a function, and reading the symbols takes time and memory.
+	if (uses_default_events)
+		add_default_events(builder->fs, &settings);
+	else
+		wire_uint(&settings, FTRACE_CONFIG_SYMBOLIZE_KSYMS, true);
+	add_source(config, FTRACE_SOURCE, MAIN_BUFFER, DATA_SOURCE_CONFIG_FTRACE_CONFIG,
+		   span_of(&settings));
+
+	settings.size = 0;
+	wire_uint(&settings, PROCESS_STATS_CONFIG_SCAN_ALL_PROCESSES_ON_START, !builder->only_pid);
+	wire_uint(&settings, PROCESS_STATS_CONFIG_RECORD_THREAD_NAMES, true);
+	add_source(config, "linux.process_stats", has_side_buffers ? NAMES_BUFFER : MAIN_BUFFER,
+		   DATA_SOURCE_CONFIG_PROCESS_STATS_CONFIG, span_of(&settings));
+
+	add_source(config, "linux.system_info", has_side_buffers ? SYSTEM_INFO_BUFFER : MAIN_BUFFER,
+		   0, NO_BYTES);
+
+	// Frequencies are also polled: power/cpu_frequency reports only changes, and some drivers
+	// never send it.
+	if (uses_default_events && file_exists(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq")) {
+		settings.size = 0;
+		wire_uint(&settings, SYS_STATS_CONFIG_CPUFREQ_PERIOD_MS, CPUFREQ_PERIOD_MS);
+		add_source(config, "linux.sys_stats", MAIN_BUFFER,
+			   DATA_SOURCE_CONFIG_SYS_STATS_CONFIG, span_of(&settings));
+	}
+}
+
+static uint64_t main_buffer_kb(const struct config_builder *builder)
+{
+	if (builder->buffer_kb)
+		return builder->buffer_kb;
+	// On a small board the default shrinks to an eighth of what the service allows.
+	uint64_t share_kb = default_buffer_limit() / 1024 / 8;
+	return MIN(DEFAULT_BUFFER_KB, share_kb / BUFFER_STEP_KB * BUFFER_STEP_KB);
+}
+
+// `entry` is one of a TraceConfig's data_sources.
 static bool is_ftrace(struct span entry)
 {
 	AUTO_FREE char *name = wire_get_string(
@@ -84,32 +111,35 @@ static bool is_ftrace(struct span entry)
 	return text_equal(name, FTRACE_SOURCE);
 }
 
+// Appends the buffers and the data sources that the base config lacks.
 static void add_missing(const struct config_builder *builder, struct buffer *config)
 {
-	bool has_buffers = wire_get_bytes(builder->base, TRACE_CONFIG_BUFFERS).data;
+	bool has_buffers = wire_get_bytes(builder->base, TRACE_CONFIG_BUFFERS).data != NULL;
 	bool has_sources = false, has_ftrace = false;
 	FOR_EACH_NUMBERED(entry, builder->base, TRACE_CONFIG_DATA_SOURCES) {
 		has_sources = true;
-		has_ftrace |= is_ftrace(entry->bytes);
+		if (is_ftrace(entry->bytes))
+			has_ftrace = true;
 	}
-	bool has_side_buffers = builder->is_ring && !has_buffers && !has_sources;
+
 	if (!has_buffers)
-		add_buffer(config,
-			   builder->buffer_kb ? builder->buffer_kb
-					      : MIN(DEFAULT_BUFFER_KB,
-						    default_buffer_limit() / 1024 / 8 / 4 * 4),
-			   TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
+		add_buffer(config, main_buffer_kb(builder), TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
+	bool has_side_buffers = builder->is_ring && !has_buffers && !has_sources;
 	if (has_side_buffers) {
 		add_buffer(config, NAMES_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
-		add_buffer(config, ONCE_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_DISCARD);
+		add_buffer(config, SYSTEM_INFO_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_DISCARD);
 	}
+
+	bool needs_ftrace =
+		builder->events.count || !options_are_empty(builder->options) || builder->preserve;
 	if (!has_sources)
-		add_usual_sources(builder, has_side_buffers, config);
-	else if (!has_ftrace && (builder->events.count || builder->options || builder->preserve))
-		add_source(config, FTRACE_SOURCE, 0, 0, &(struct buffer){ 0 });
+		add_default_sources(builder, has_side_buffers, config);
+	else if (needs_ftrace && !has_ftrace)
+		add_source(config, FTRACE_SOURCE, MAIN_BUFFER, 0, NO_BYTES);
 }
 
-// Programs write their markers to the top level, and older kernels graph functions only there.
+// True if an FtraceConfig cannot work in a new instance. Programs write their markers to the top
+// level, older kernels graph functions only there, and a new instance has no buffer to preserve.
 static bool needs_top_level(struct span ftrace)
 {
 	FOR_EACH_FIELD(field, ftrace) {
@@ -129,18 +159,25 @@ static bool needs_top_level(struct span ftrace)
 	       wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER);
 }
 
-static void add_settings(const struct config_builder *builder, bool is_first, struct buffer *ftrace)
+// Appends the fields of an FtraceConfig that only the first ftrace source gets.
+static void add_first_source_settings(const struct config_builder *builder, struct buffer *ftrace)
 {
-	FOR_EACH(event, builder->events.items, is_first ? builder->events.count : 0)
+	FOR_EACH(event, builder->events.items, builder->events.count)
 		wire_string(ftrace, FTRACE_CONFIG_FTRACE_EVENTS, *event);
-	if (is_first && builder->instance)
+	if (builder->instance)
 		wire_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME, builder->instance);
-	if (is_first && builder->preserve)
+	if (builder->preserve)
 		wire_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER, true);
+}
+
+// Appends the fields of an FtraceConfig that every ftrace source gets.
+static void add_common_settings(const struct config_builder *builder, struct buffer *ftrace)
+{
 	if (builder->kernel_buffer_kb)
 		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, builder->kernel_buffer_kb);
 	if (builder->only_pid) {
 		wire_int(ftrace, FTRACE_CONFIG_TIDS_TO_TRACE, builder->only_pid);
+		// With event-fork, the kernel adds each child to the list of traced threads.
 		size_t begun = wire_begin(ftrace, FTRACE_CONFIG_TRACEFS_OPTIONS);
 		wire_string(ftrace, FTRACE_CONFIG_TRACEFS_OPTION_NAME, "event-fork");
 		wire_uint(ftrace, FTRACE_CONFIG_TRACEFS_OPTION_STATE,
@@ -149,53 +186,70 @@ static void add_settings(const struct config_builder *builder, bool is_first, st
 	}
 }
 
-// Appends the fields of the source's new DataSourceConfig.
-static int adapt_ftrace(const struct config_builder *builder, bool is_first, struct span source,
-			struct buffer *out, struct strings *instances, struct failure *err)
+// Gives the source an instance of its own, unless the user has chosen or it needs the top level.
+static void choose_instance(struct buffer *ftrace, Pb__Options *options, struct strings *instances)
 {
-	AUTO_FREE char *own_text = wire_get_string(source, DATA_SOURCE_CONFIG_LEGACY_CONFIG);
-	AUTO_MESSAGE Pb__Options *own = NULL;
-	if (options_parse(own_text, &own, err) < 0)
-		return -EINVAL;
-	AUTO(buffer_deinit) struct buffer options = { 0 };
-	buffer_printf(&options, "%s\n%s\n", own_text, is_first ? or_empty(builder->options) : "");
+	AUTO_FREE char *name = wire_get_string(span_of(ftrace), FTRACE_CONFIG_INSTANCE_NAME);
+	if (!*name && !options->has_own_instance && !needs_top_level(span_of(ftrace)))
+		PB_SET(options, own_instance, true);
+	if (!instances)
+		return;
+	if (!*name && options->own_instance) {
+		free(name);
+		name = tracefs_new_instance_name();
+		wire_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME, name);
+	}
+	strings_add(instances, name);
+}
 
+// Appends an ftrace source's entry of data_sources, with the builder's settings worked in.
+static int add_ftrace_entry(const struct config_builder *builder, bool is_first, struct span entry,
+			    struct buffer *out, struct strings *instances, struct failure *err)
+{
+	struct span source = wire_get_bytes(entry, TRACE_CONFIG_DATA_SOURCE_CONFIG);
+	AUTO_MESSAGE Pb__Options *options = NULL;
+	if (options_parse_source(source, &options, err) < 0)
+		return -EINVAL;
+	if (is_first && builder->options) {
+		if (options_merge(&options, builder->options, err) < 0)
+			return -EINVAL;
+	}
+
+	// A binary config may give ftrace_config in several parts, which protobuf merges.
 	AUTO(buffer_deinit) struct buffer ftrace = { 0 };
 	FOR_EACH_NUMBERED(part, source, DATA_SOURCE_CONFIG_FTRACE_CONFIG)
 		buffer_append(&ftrace, part->bytes.data, part->bytes.size);
-	add_settings(builder, is_first, &ftrace);
+	if (is_first)
+		add_first_source_settings(builder, &ftrace);
+	add_common_settings(builder, &ftrace);
+	choose_instance(&ftrace, options, instances);
 
-	AUTO_FREE char *instance = wire_get_string(span_of(&ftrace), FTRACE_CONFIG_INSTANCE_NAME);
-	bool gets_own = !*instance && !own->has_own_instance && !needs_top_level(span_of(&ftrace));
-	if (gets_own)
-		buffer_printf(&options, "own_instance: true");
-	if (instances && !*instance && (gets_own || own->own_instance)) {
-		free(instance);
-		instance = tracefs_new_instance_name();
-		wire_string(&ftrace, FTRACE_CONFIG_INSTANCE_NAME, instance);
-	}
-	if (instances)
-		strings_add(instances, instance);
-
+	size_t entry_begun = wire_begin(out, TRACE_CONFIG_DATA_SOURCES);
+	wire_copy_except(out, entry, (uint32_t[]){ TRACE_CONFIG_DATA_SOURCE_CONFIG, 0 });
+	size_t source_begun = wire_begin(out, TRACE_CONFIG_DATA_SOURCE_CONFIG);
 	wire_copy_except(out, source,
 			 (uint32_t[]){ DATA_SOURCE_CONFIG_FTRACE_CONFIG,
 				       DATA_SOURCE_CONFIG_LEGACY_CONFIG, 0 });
 	wire_span(out, DATA_SOURCE_CONFIG_FTRACE_CONFIG, span_of(&ftrace));
-	wire_span(out, DATA_SOURCE_CONFIG_LEGACY_CONFIG, span_of(&options));
+	size_t options_begun = wire_begin(out, DATA_SOURCE_CONFIG_LEGACY_CONFIG);
+	options_print(options, out);
+	wire_end(out, options_begun);
+	wire_end(out, source_begun);
+	wire_end(out, entry_begun);
 	return 0;
 }
 
 int config_builder_build(const struct config_builder *builder, struct buffer *out,
 			 struct strings *instances, struct failure *err)
 {
-	static const uint32_t recorders_own[] = {
+	static const uint32_t handled_by_recorder[] = {
 		TRACE_CONFIG_WRITE_INTO_FILE,	   TRACE_CONFIG_OUTPUT_PATH,
 		TRACE_CONFIG_FILE_WRITE_PERIOD_MS, TRACE_CONFIG_MAX_FILE_SIZE_BYTES,
 		TRACE_CONFIG_COMPRESSION_TYPE,	   TRACE_CONFIG_COMPRESSION,
 		TRACE_CONFIG_DEFERRED_START,	   0,
 	};
 	AUTO(buffer_deinit) struct buffer draft = { 0 };
-	wire_copy_except(&draft, builder->base, recorders_own);
+	wire_copy_except(&draft, builder->base, handled_by_recorder);
 	add_missing(builder, &draft);
 
 	bool is_first = true;
@@ -204,16 +258,8 @@ int config_builder_build(const struct config_builder *builder, struct buffer *ou
 			buffer_append(out, field->whole.data, field->whole.size);
 			continue;
 		}
-		size_t entry = wire_begin(out, TRACE_CONFIG_DATA_SOURCES);
-		wire_copy_except(out, field->bytes,
-				 (uint32_t[]){ TRACE_CONFIG_DATA_SOURCE_CONFIG, 0 });
-		size_t source = wire_begin(out, TRACE_CONFIG_DATA_SOURCE_CONFIG);
-		if (adapt_ftrace(builder, is_first,
-				 wire_get_bytes(field->bytes, TRACE_CONFIG_DATA_SOURCE_CONFIG), out,
-				 instances, err) < 0)
+		if (add_ftrace_entry(builder, is_first, field->bytes, out, instances, err) < 0)
 			return -EINVAL;
-		wire_end(out, source);
-		wire_end(out, entry);
 		is_first = false;
 	}
 	return 0;

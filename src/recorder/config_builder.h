@@ -1,4 +1,5 @@
-// Makes a session's TraceConfig from what the user gave, and sensible defaults for the rest.
+// Makes a session's TraceConfig from what the user gave, and from defaults for the rest. `record`,
+// `check` and the standing sessions all build their configs here.
 #pragma once
 
 #include <sys/types.h>
@@ -6,33 +7,41 @@
 #include "base/failure.h"
 #include "base/span.h"
 #include "base/string_list.h"
+#include "config/options.h"
 #include "ftrace/control/tracefs.h"
 
 #define FTRACE_SOURCE "linux.ftrace"
 
 // A zeroed struct gives a system trace. All pointers are borrowed.
 struct config_builder {
-	// A TraceConfig. If it has no data sources it gets the usual ones, and likewise for
-	// buffers.
+	// The encoded TraceConfig to start from. The default data sources are added if it has no
+	// data source, and a default buffer if it has no buffer.
 	struct span base;
-	// The kernel's events, so that the defaults leave out what it lacks. May be NULL.
+	// Tells which of the default events this kernel has. With NULL, all are asked for.
 	const struct tracefs *fs;
-	uint32_t buffer_kb;
-	bool is_ring; // the trace is read long after its start, so names need buffers of their own
+	uint32_t buffer_kb; // of the default buffer; 0 to go by the size of the memory
+	// The trace is read long after its start. The default config then gives process names and
+	// system information their own buffers, where events cannot overwrite them.
+	bool is_ring;
 
-	// These go into the first ftrace source, which is added if need be.
+	// These go into the first ftrace source. All but `instance` add a source if there is none.
 	struct strings events;
-	const char *options;  // for legacy_config
-	const char *instance; // one that exists
-	bool preserve;
+	const Pb__Options *options; // merged into its legacy_config; may be NULL
+	const char *instance;	    // the name of an ftrace instance that exists, or NULL
+	bool preserve;		    // sets preserve_ftrace_buffer
 
-	// These go into every ftrace source.
+	// These go into every ftrace source, unless they are 0.
 	uint32_t kernel_buffer_kb;
-	pid_t only_pid; // and its children
+	pid_t only_pid; // record only this process and its children
 };
 
-// Appends the config, without the fields that the recorder acts on itself: those on files and
-// compression. Each ftrace source that can do without the top level gets an instance of its own.
-// Those are named if `instances` is not NULL, which then gets the name of every source's instance.
+// Appends the encoded config to `out`. It leaves out the fields that the recorder acts on in place
+// of the service: those on files, on compression and on a deferred start. Each ftrace source that
+// can do without the top level of tracefs gets an ftrace instance of its own.
+//
+// If `instances` is not NULL, the new instances are named here rather than by the producer, and the
+// list gets the instance of every ftrace source, with "" for the top level.
+//
+// Fails if the legacy_config of an ftrace source is invalid.
 int config_builder_build(const struct config_builder *builder, struct buffer *out,
 			 struct strings *instances, struct failure *err);

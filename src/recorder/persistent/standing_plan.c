@@ -11,7 +11,6 @@
 #include "wire/deflate_sink.h"
 #include "wire/message.h"
 #include "wire/reader.h"
-#include "wire/text_format.h"
 #include "wire/writer.h"
 
 #define DEFAULT_DIRECTORY "/var/lib/traceferry"
@@ -25,43 +24,53 @@ enum {
 	MIN_FILE_KB = 32,
 	DEFAULT_FILE_KB = 32 << 10,
 	MIN_FLUSH_PERIOD_MS = 100,
-	CLEAR_PERIOD_MS = 10000,
+	MAX_CLEAR_PERIOD_MS = 10000,
+	// Disabling thousands of events takes long on a slow board, and the last data follows that.
 	STOP_TIMEOUT_MS = 30000,
+	// How long the producers of untrusted users can delay a snapshot, a reload or a stop.
 	UNTRUSTED_TIMEOUT_MS = 500,
 };
 
-static int check_mode(struct standing_plan *plan, struct failure *err)
+// Also sets plan->file_bytes.
+static int check_continuous(struct standing_plan *plan, struct failure *err)
 {
-	const Pb__StandingSession *session = plan->message;
-	if (!session->continuous == !session->flight_recorder)
-		return refuse(err, "it needs either continuous { } or flight_recorder { }");
-	if (session->quota_kb < MIN_QUOTA_KB || session->quota_kb > MAX_QUOTA_KB)
-		return refuse(err, "quota_kb must be from %d to %" PRIu64, MIN_QUOTA_KB,
-			      MAX_QUOTA_KB);
-	if (session->flight_recorder) {
-		if (session->flight_recorder->n_kernel_event > OPTIONS_MAX_TRIGGERS)
-			return refuse(err, "there may be %d kernel_event at most",
-				      OPTIONS_MAX_TRIGGERS);
-		return 0;
-	}
-	uint64_t file_kb = session->continuous->has_file_kb
-				   ? session->continuous->file_kb
-				   : MIN(session->quota_kb / 8, DEFAULT_FILE_KB);
-	if (file_kb < MIN_FILE_KB || file_kb > session->quota_kb / 2)
+	const Pb__StandingSession__Continuous *continuous = plan->message->continuous;
+	uint64_t quota_kb = plan->message->quota_kb;
+	uint64_t file_kb =
+		continuous->has_file_kb ? continuous->file_kb : MIN(quota_kb / 8, DEFAULT_FILE_KB);
+	if (file_kb < MIN_FILE_KB || file_kb > quota_kb / 2)
 		return refuse(err, "file_kb must be from %d to half of quota_kb, which is %" PRIu64,
-			      MIN_FILE_KB, session->quota_kb / 2);
-	if (session->continuous->flush_period_ms < MIN_FLUSH_PERIOD_MS)
+			      MIN_FILE_KB, quota_kb / 2);
+	if (continuous->flush_period_ms < MIN_FLUSH_PERIOD_MS)
 		return refuse(err, "flush_period_ms must be at least %d", MIN_FLUSH_PERIOD_MS);
 	plan->file_bytes = file_kb * 1024;
 	return 0;
 }
 
+static int check_mode(struct standing_plan *plan, struct failure *err)
+{
+	const Pb__StandingSession *session = plan->message;
+	bool is_continuous = session->continuous != NULL;
+	bool is_flight_recorder = session->flight_recorder != NULL;
+	if (is_continuous == is_flight_recorder)
+		return refuse(err, "it needs either continuous { } or flight_recorder { }");
+	if (session->quota_kb < MIN_QUOTA_KB || session->quota_kb > MAX_QUOTA_KB)
+		return refuse(err, "quota_kb must be from %d to %" PRIu64, MIN_QUOTA_KB,
+			      MAX_QUOTA_KB);
+	if (is_continuous)
+		return check_continuous(plan, err);
+	if (session->flight_recorder->n_kernel_event > OPTIONS_MAX_TRIGGERS)
+		return refuse(err, "there may be %d kernel_event at most", OPTIONS_MAX_TRIGGERS);
+	return 0;
+}
+
+// Checks the trace_config block that the user may give. Also sets plan->compress.
 static int check_base(struct standing_plan *plan, struct failure *err)
 {
 	static const struct {
 		uint32_t number;
 		const char *name;
-	} foreign[] = {
+	} forbidden[] = {
 		{ TRACE_CONFIG_DURATION_MS, "duration_ms" },
 		{ TRACE_CONFIG_TRIGGER_CONFIG, "trigger_config" },
 		{ TRACE_CONFIG_OUTPUT_PATH, "output_path" },
@@ -71,7 +80,7 @@ static int check_base(struct standing_plan *plan, struct failure *err)
 	};
 	struct span base = message_span(plan->message->trace_config);
 	FOR_EACH_FIELD(field, base)
-		FOR_EACH(entry, foreign, ARRAY_SIZE(foreign))
+		FOR_EACH(entry, forbidden, ARRAY_SIZE(forbidden))
 			if (field->number == entry->number)
 				return refuse(
 					err, "%s has no place in a standing session's trace_config",
@@ -86,7 +95,8 @@ static int check_base(struct standing_plan *plan, struct failure *err)
 	return 0;
 }
 
-// The flight recorder sees to delay_ms itself, so it hears of each trigger at once.
+// The trigger has no stop_delay_ms. The snapshot queue waits for delay_ms itself, and has to hear
+// of each trigger at once.
 static void add_trigger(struct buffer *config, const char *name, bool is_kernel_event)
 {
 	size_t begun = wire_begin(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGERS);
@@ -96,20 +106,36 @@ static void add_trigger(struct buffer *config, const char *name, bool is_kernel_
 	wire_end(config, begun);
 }
 
-// Adds to a TraceConfig, and to the text of the ftrace source's options.
-static void add_triggers(const Pb__StandingSession *session, struct buffer *config,
-			 struct buffer *options)
+// Has the producer activate the trigger `name` whenever the kernel event occurs.
+static void add_producer_trigger(Pb__Options *options, const char *name, const char *event)
+{
+	Pb__Options__Trigger *trigger = xmalloc(sizeof(*trigger));
+	pb__options__trigger__init(trigger);
+	trigger->name = xstrdup(name);
+	trigger->event = xstrdup(event);
+	*APPEND(options->trigger, options->n_trigger) = trigger;
+}
+
+// A ring overwrites the interned names that later events refer to. So the sources clear their
+// incremental state, and write it again, at least four times within a snapshot's `seconds`.
+static void add_clear_period(uint32_t seconds, struct buffer *config)
+{
+	uint64_t period_ms = MAX_CLEAR_PERIOD_MS;
+	if (seconds)
+		period_ms = MIN((uint64_t)seconds * 1000 / 4, period_ms);
+	size_t begun = wire_begin(config, TRACE_CONFIG_INCREMENTAL_STATE_CONFIG);
+	wire_uint(config, TRACE_CONFIG_INCREMENTAL_STATE_CONFIG_CLEAR_PERIOD_MS, period_ms);
+	wire_end(config, begun);
+}
+
+// Adds a flight recorder's settings to a TraceConfig, and to the options of its ftrace source.
+static void add_flight_recorder(const Pb__StandingSession *session, struct buffer *config,
+				Pb__Options *options)
 {
 	const Pb__StandingSession__FlightRecorder *recorder = session->flight_recorder;
-	if (!wire_get_bytes(span_of(config), TRACE_CONFIG_INCREMENTAL_STATE_CONFIG).data) {
-		// So that what a snapshot's events rely on is no older than the events.
-		size_t begun = wire_begin(config, TRACE_CONFIG_INCREMENTAL_STATE_CONFIG);
-		wire_uint(config, TRACE_CONFIG_INCREMENTAL_STATE_CONFIG_CLEAR_PERIOD_MS,
-			  recorder->seconds
-				  ? MIN((uint64_t)recorder->seconds * 250, CLEAR_PERIOD_MS)
-				  : CLEAR_PERIOD_MS);
-		wire_end(config, begun);
-	}
+	if (!wire_get_bytes(span_of(config), TRACE_CONFIG_INCREMENTAL_STATE_CONFIG).data)
+		add_clear_period(recorder->seconds, config);
+
 	size_t begun = wire_begin(config, TRACE_CONFIG_TRIGGER_CONFIG);
 	wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_MODE,
 		  TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT);
@@ -119,16 +145,13 @@ static void add_triggers(const Pb__StandingSession *session, struct buffer *conf
 	FOR_EACH(event, recorder->kernel_event, recorder->n_kernel_event) {
 		AUTO_FREE char *name = xasprintf("%s: %s", session->name, *event);
 		add_trigger(config, name, true);
-		buffer_printf(options, "trigger { name: ");
-		text_format_quote(options, name);
-		buffer_printf(options, " event: ");
-		text_format_quote(options, *event);
-		buffer_printf(options, " }\n");
+		add_producer_trigger(options, name, *event);
 	}
 	wire_end(config, begun);
 }
 
-// The buffer is full of them, and only events that a session asks for are translated.
+// Adds the events that have been enabled since boot. The preserved buffer is full of them, and the
+// producer translates only the events that a session asks for.
 static int add_boot_events(const struct tracefs *top, const char *instance, struct strings *events,
 			   struct failure *err)
 {
@@ -137,18 +160,24 @@ static int add_boot_events(const struct tracefs *top, const char *instance, stru
 	if (result < 0)
 		return result;
 	AUTO_FREE char *list = file_text(fs.fd, "set_event");
-	for (char *cursor = list, *event; list && (event = text_next_word(&cursor));)
+	if (!list)
+		return 0;
+	char *cursor = list;
+	for (char *event = text_next_word(&cursor); event; event = text_next_word(&cursor))
 		strings_add(events, event);
+	// Markers need no enabling, so set_event never lists them.
 	if (events->count)
 		strings_add(events, "ftrace/print");
 	return 0;
 }
 
-static int build(struct standing_plan *plan, const struct tracefs *fs, struct failure *err)
+// Makes plan->config and plan->instances.
+static int build_config(struct standing_plan *plan, const struct tracefs *fs, struct failure *err)
 {
 	const Pb__StandingSession *session = plan->message;
 	AUTO(buffer_deinit) struct buffer base = { 0 };
-	AUTO(buffer_deinit) struct buffer options = { 0 };
+	AUTO_MESSAGE Pb__Options *options = options_create();
+	// The defaults come first, so that the same fields in the user's config override them.
 	wire_uint(&base, TRACE_CONFIG_DATA_SOURCE_STOP_TIMEOUT_MS, STOP_TIMEOUT_MS);
 	// A config that sets its own timeout has chosen to wait for its programs.
 	if (!wire_get_uint(message_span(session->trace_config), TRACE_CONFIG_FLUSH_TIMEOUT_MS))
@@ -156,12 +185,13 @@ static int build(struct standing_plan *plan, const struct tracefs *fs, struct fa
 	buffer_append(&base, session->trace_config.data, session->trace_config.len);
 	wire_string(&base, TRACE_CONFIG_UNIQUE_SESSION_NAME, session->name);
 	if (session->flight_recorder)
-		add_triggers(session, &base, &options);
+		add_flight_recorder(session, &base, options);
 
 	AUTO(strings_deinit) struct strings events = { 0 };
-	if (session->from_boot && fs &&
-	    add_boot_events(fs, or_empty(session->instance), &events, err) < 0)
-		return -EINVAL;
+	if (session->from_boot && fs) {
+		if (add_boot_events(fs, or_empty(session->instance), &events, err) < 0)
+			return -EINVAL;
+	}
 	FOR_EACH(event, session->event, session->n_event)
 		strings_add(&events, *event);
 
@@ -169,16 +199,17 @@ static int build(struct standing_plan *plan, const struct tracefs *fs, struct fa
 		.base = span_of(&base),
 		.fs = fs,
 		.buffer_kb = session->buffer_kb,
-		.is_ring = session->flight_recorder,
+		.is_ring = session->flight_recorder != NULL,
 		.events = events,
-		.options = options.size ? buffer_text(&options) : NULL,
+		.options = options,
 		.instance = session->instance,
 		.preserve = session->from_boot,
 		.kernel_buffer_kb = session->kernel_buffer_kb,
 	};
 	AUTO(buffer_deinit) struct buffer config = { 0 };
-	if (config_builder_build(&builder, &config, &plan->instances, err) < 0 ||
-	    trace_config_init(&plan->config, span_of(&config), err) < 0)
+	if (config_builder_build(&builder, &config, &plan->instances, err) < 0)
+		return -EINVAL;
+	if (trace_config_init(&plan->config, span_of(&config), err) < 0)
 		return -EINVAL;
 	if (session->flight_recorder && plan->config.buffer_bytes > session->quota_kb * 1024)
 		return refuse(err,
@@ -188,23 +219,40 @@ static int build(struct standing_plan *plan, const struct tracefs *fs, struct fa
 	return trace_config_check_honoured(&plan->config, err);
 }
 
-static int check_name(const struct standing_plan *all, const struct standing_plan *plan,
+// The name becomes a part of file names. `plan` is the last of the list `plans`.
+static int check_name(const struct standing_plan *plans, const struct standing_plan *plan,
 		      struct failure *err)
 {
 	const char *name = or_empty(plan->message->name);
 	if (!text_only_has(name, TEXT_IDENTIFIER "-") || name[0] == '-' || strlen(name) > MAX_NAME)
 		return refuse(err, "it needs a name of up to %d letters, digits, '_' and '-'",
 			      MAX_NAME);
-	for (; all != plan; all = all->next)
-		if (text_equal(all->message->name, name))
+	for (const struct standing_plan *other = plans; other != plan; other = other->next)
+		if (text_equal(other->message->name, name))
 			return refuse(err, "another session has that name");
 	return 0;
 }
 
+// Fills in a plan that has its message, and is the last of the list `plans`.
+static int complete_plan(const struct standing_plan *plans, struct standing_plan *plan,
+			 const struct tracefs *fs, struct failure *err)
+{
+	if (check_name(plans, plan, err) < 0)
+		return -EINVAL;
+	if (check_mode(plan, err) < 0)
+		return -EINVAL;
+	if (check_base(plan, err) < 0)
+		return -EINVAL;
+	return build_config(plan, fs, err);
+}
+
+// The caller frees the result.
 static char *locate_directory(const char *directory, const char *config_path)
 {
-	if (!directory || directory[0] == '/')
-		return xstrdup(directory ? directory : DEFAULT_DIRECTORY);
+	if (!directory)
+		return xstrdup(DEFAULT_DIRECTORY);
+	if (directory[0] == '/')
+		return xstrdup(directory);
 	AUTO_FREE char *copy = xstrdup(config_path);
 	AUTO_FREE char *folder = realpath(dirname(copy), NULL);
 	return xasprintf("%s/%s", folder ? folder : ".", directory);
@@ -222,19 +270,21 @@ static int add_plans(struct standing_plan **plans, const Pb__ServiceConfig *conf
 	uint64_t needed_bytes = 0;
 	struct standing_plan **end = plans;
 	FOR_EACH(session, config->session, config->n_session) {
-		struct standing_plan *plan = *end = xcalloc(1, sizeof(*plan));
+		struct standing_plan *plan = xcalloc(1, sizeof(*plan));
+		*end = plan;
 		end = &plan->next;
 		plan->message = message_clone(*session);
 		plan->directory = locate_directory(config->directory, path);
 		message_pack(*session, &plan->identity);
 		buffer_printf(&plan->identity, "%s", plan->directory);
-		if (check_name(*plans, plan, err) < 0 || check_mode(plan, err) < 0 ||
-		    check_base(plan, err) < 0 || build(plan, fs, err) < 0) {
+		if (complete_plan(*plans, plan, fs, err) < 0) {
 			failure_add_context(err, "session \"%.100s\"", or_empty((*session)->name));
 			return -EINVAL;
 		}
-		// A snapshot counts as much again while it is being written.
-		needed_bytes += plan->config.buffer_bytes * ((*session)->flight_recorder ? 2 : 1);
+		needed_bytes += plan->config.buffer_bytes;
+		// A snapshot takes as much memory again until it is written.
+		if ((*session)->flight_recorder)
+			needed_bytes += plan->config.buffer_bytes;
 	}
 	if (needed_bytes > max_buffer_bytes)
 		return refuse(err,

@@ -7,19 +7,23 @@
 #include "ftrace/control/tracefs.h"
 #include "standing.pb-c.h"
 
+// All that is needed to run one standing session. A plan owns its members.
 struct standing_plan {
-	Pb__StandingSession *message;
-	char *directory;
-	struct buffer identity; // equal for two plans if a reload need not restart the session
-	struct trace_config config;
-	struct strings instances; // of ftrace; "" is the top level
-	uint64_t file_bytes;
+	Pb__StandingSession *message; // the session's block, as the user wrote it
+	char *directory;	      // where its files go
+	// The encoded message and the directory. A reload leaves a session running if its old and
+	// new plans have the same identity.
+	struct buffer identity;
+	struct trace_config config; // what the service is given
+	struct strings instances; // the ftrace instance of each ftrace source; "" is the top level
+	uint64_t file_bytes;	  // for a continuous session: the size at which a file is cut
 	bool compress;
 	struct standing_plan *next;
 };
 
-// Makes a list of plans, and changes nothing. `fs` may be NULL. A relative directory counts from
-// the config's folder.
+// Makes a list of plans, and changes nothing on the system. `fs` may be NULL. A relative directory
+// counts from the config's folder. Fails if the config is invalid, or if its sessions together need
+// more memory in the service than `max_buffer_bytes`.
 int standing_plans_create(struct standing_plan **out, const struct config_file *file,
 			  const struct tracefs *fs, uint64_t max_buffer_bytes, struct failure *err);
 // Destroys the list, and leaves NULL.
