@@ -13,7 +13,7 @@
 #include "wire/message.h"
 #include "wire/reader.h"
 
-// Each suggestion lists the kernel's events anew.
+// A suggestion lists all of the kernel's events, which is slow, so only the first findings get one.
 enum {
 	MAX_SUGGESTIONS = 50
 };
@@ -23,13 +23,16 @@ bool config_check_event(const struct tracefs *fs, const char *entry, struct stri
 	const char *filter;
 	AUTO_FREE char *pattern = selection_split_filter(entry, &filter);
 	const char *synthetic = text_after(pattern, SYNTHETIC_GROUP "/");
+	// The producer defines the synthetic events that it knows, so they need not exist yet.
+	if (synthetic && synthetic_is_known(synthetic))
+		return true;
 	AUTO(strings_deinit) struct strings matches = { 0 };
-	if ((synthetic && synthetic_is_known(synthetic)) ||
-	    selection_add_pattern(fs, pattern, &matches))
+	if (selection_add_pattern(fs, pattern, &matches))
 		return true;
 
-	AUTO_FREE char *nearest =
-		findings->count < MAX_SUGGESTIONS ? selection_nearest(fs, pattern) : NULL;
+	AUTO_FREE char *nearest = NULL;
+	if (findings->count < MAX_SUGGESTIONS)
+		nearest = selection_nearest(fs, pattern);
 	if (strpbrk(pattern, TEXT_SPACE))
 		strings_addf(findings,
 			     "\"%s\" is no event; a filter is written as 'EVENT if FILTER'",
@@ -42,7 +45,8 @@ bool config_check_event(const struct tracefs *fs, const char *entry, struct stri
 	return false;
 }
 
-static void check_ftrace(struct span source, const struct tracefs *fs, struct strings *findings)
+static void check_ftrace_config(struct span source, const struct tracefs *fs,
+				struct strings *findings)
 {
 	FOR_EACH_FIELD(field, wire_get_bytes(source, DATA_SOURCE_CONFIG_FTRACE_CONFIG)) {
 		AUTO_FREE char *text = span_to_text(field->bytes);
@@ -51,11 +55,13 @@ static void check_ftrace(struct span source, const struct tracefs *fs, struct st
 		else if (field->number == FTRACE_CONFIG_SYSCALL_EVENTS && syscall_number(text) < 0)
 			strings_addf(findings, "this architecture has no system call \"%s\"", text);
 	}
+}
 
-	AUTO_FREE char *text = wire_get_string(source, DATA_SOURCE_CONFIG_LEGACY_CONFIG);
+static void check_options(struct span source, const struct tracefs *fs, struct strings *findings)
+{
 	AUTO_MESSAGE Pb__Options *options = NULL;
 	struct failure err;
-	if (options_parse(text, &options, &err) < 0) {
+	if (options_parse_source(source, &options, &err) < 0) {
 		strings_add(findings, err.message);
 		return;
 	}
@@ -67,6 +73,8 @@ static void check_ftrace(struct span source, const struct tracefs *fs, struct st
 		config_check_event(fs, or_empty((*slice)->begin), findings);
 		config_check_event(fs, or_empty((*slice)->end), findings);
 	}
+
+	// The probes are resolved only for the errors that resolving finds.
 	AUTO(resolver_deinit) struct resolver resolver = { 0 };
 	AUTO_MESSAGE Pb__Probes *probes = probes_create();
 	resolver_add_configured(&resolver, options, probes, findings);
@@ -75,37 +83,41 @@ static void check_ftrace(struct span source, const struct tracefs *fs, struct st
 void config_check_events(const struct trace_config *config, const struct tracefs *fs,
 			 struct strings *findings)
 {
-	FOR_EACH(source, config->sources, config->source_count)
-		if (text_equal(source->name, FTRACE_SOURCE))
-			check_ftrace(source->config, fs, findings);
+	FOR_EACH(source, config->sources, config->source_count) {
+		if (text_equal(source->name, FTRACE_SOURCE)) {
+			check_ftrace_config(source->config, fs, findings);
+			check_options(source->config, fs, findings);
+		}
+	}
 }
 
 bool config_defines_probes(const struct trace_config *config)
 {
 	FOR_EACH(source, config->sources, config->source_count) {
-		AUTO_FREE char *text =
-			wire_get_string(source->config, DATA_SOURCE_CONFIG_LEGACY_CONFIG);
 		AUTO_MESSAGE Pb__Options *options = NULL;
-		struct failure err;
-		if (options_parse(text, &options, &err) == 0 &&
-		    (options->n_probe || options->n_saved_probes || options->n_resolved_probe))
+		struct failure ignored;
+		if (options_parse_source(source->config, &options, &ignored) < 0)
+			continue;
+		if (options->n_probe || options->n_saved_probes || options->n_resolved_probe)
 			return true;
 	}
 	return false;
 }
 
-size_t config_check_sources(const struct trace_config *config, const struct strings *offered,
+size_t config_check_sources(const struct trace_config *config, const struct strings *registered,
 			    struct strings *findings)
 {
 	size_t found = 0;
-	AUTO_FREE char *all = strings_join(offered, ", ");
+	AUTO_FREE char *all = strings_join(registered, ", ");
 	FOR_EACH(source, config->sources, config->source_count) {
-		struct nearest nearest = { .wanted = source->name };
-		FOR_EACH(name, offered->items, offered->count)
-			nearest_offer(&nearest, *name);
-		if (strings_contain(offered, source->name))
+		if (strings_contain(registered, source->name)) {
 			found++;
-		else if (nearest.best)
+			continue;
+		}
+		struct nearest nearest = { .wanted = source->name };
+		FOR_EACH(name, registered->items, registered->count)
+			nearest_offer(&nearest, *name);
+		if (nearest.best)
 			strings_addf(findings,
 				     "no producer here offers \"%s\"; the nearest is \"%s\", of: "
 				     "%.1000s",

@@ -1,16 +1,22 @@
-// Finds what a config asks for that does not exist here. Each finding is a sentence, with a
-// suggestion where there is one.
+// Finds what a config asks for that does not exist on this system. Nothing is changed. Each finding
+// is one sentence, with a suggestion where there is one, and is added to the caller's list.
 #pragma once
 
 #include "base/string_list.h"
 #include "config/trace_config.h"
 #include "ftrace/control/tracefs.h"
 
-// An entry of ftrace_events. False if it matches nothing.
+// Checks one entry of ftrace_events. Adds a finding and returns false if it matches no event.
 bool config_check_event(const struct tracefs *fs, const char *entry, struct strings *findings);
+
+// Checks the events, system calls and probes of every ftrace source.
 void config_check_events(const struct trace_config *config, const struct tracefs *fs,
 			 struct strings *findings);
-bool config_defines_probes(const struct trace_config *config);
-// Returns how many of the config's data sources are on offer.
-size_t config_check_sources(const struct trace_config *config, const struct strings *offered,
+
+// Checks the data sources against the names that producers have registered. Returns how many of the
+// config's sources are among them.
+size_t config_check_sources(const struct trace_config *config, const struct strings *registered,
 			    struct strings *findings);
+
+// True if the legacy_config of any data source has a probe, or names a file of probes.
+bool config_defines_probes(const struct trace_config *config);

@@ -19,48 +19,75 @@
 enum {
 	WRITE_BYTES = 64 << 10,
 	SPARE_LINES = 1000,
+	NO_OUTPUT = -1, // for copy_text
 };
 
-// The name of the instance whose buffer the source will clear, or NULL. The caller frees it.
+// What one instance holds.
+struct unread {
+	struct tracefs fs;
+	uint64_t count;	   // of events
+	bool has_snapshot; // in the kernel's second buffer, which a change of clock empties too
+};
+
+// The name of the existing instance whose buffer the source may clear, with "" for the top level,
+// or NULL if there is none. The caller frees the name.
 static char *cleared_instance(const struct tracefs *top, const struct source_entry *source)
 {
 	bool is_libraries = text_equal(source->name, "traceferry.libraries");
-	struct span ftrace = wire_get_bytes(source->config, DATA_SOURCE_CONFIG_FTRACE_CONFIG);
-	AUTO_FREE char *text = wire_get_string(source->config, DATA_SOURCE_CONFIG_LEGACY_CONFIG);
-	AUTO_MESSAGE Pb__Options *options = NULL;
-	if ((!is_libraries && !text_equal(source->name, FTRACE_SOURCE)) ||
-	    wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER) ||
-	    options_parse(text, &options, &(struct failure){ 0 }) < 0)
+	if (!is_libraries && !text_equal(source->name, FTRACE_SOURCE))
 		return NULL;
+	struct span ftrace = wire_get_bytes(source->config, DATA_SOURCE_CONFIG_FTRACE_CONFIG);
+	if (wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER))
+		return NULL;
+	AUTO_MESSAGE Pb__Options *options = NULL;
+	struct failure ignored; // the producer will refuse the source, and say why
+	if (options_parse_source(source->config, &options, &ignored) < 0)
+		return NULL;
+
 	AUTO_FREE char *name = wire_get_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME);
-	if (!is_libraries && !options->own_instance)
+	bool wants_own_instance = is_libraries || options->own_instance;
+	if (!wants_own_instance)
 		return TAKE_PTR(name);
+	// A producer that cannot make an instance falls back to the top level.
 	if (faccessat(top->fd, "instances", W_OK, 0) < 0)
-		return xstrdup(""); // it can make none, and takes the top level
-	return *name ? TAKE_PTR(name) : NULL;
+		return xstrdup("");
+	if (!*name)
+		return NULL;
+	return TAKE_PTR(name);
 }
 
-// Copies the text of a buffer, or with `fd` negative only looks for an event in it. A program that
-// is still writing could keep the text from ever ending, so it stops after that many lines of
-// events. Returns their number or a negative errno.
-static int64_t copy_text(const struct tracefs *fs, const char *name, uint64_t most_lines, int fd)
+// False for a line of the header, and for a frame of a stack trace.
+static bool is_event_line(const char *line)
+{
+	return line[0] != '#' && !text_after(line, " => ");
+}
+
+// Copies the text file `name` of tracefs to `fd`, or with NO_OUTPUT only counts its events. A
+// program that is still tracing could keep the text from ever ending, so the copy stops after
+// `max_lines` lines of events. Returns the number of those lines, or a negative errno.
+static int64_t copy_text(const struct tracefs *fs, const char *name, uint64_t max_lines, int fd)
 {
 	AUTO_CLOSE int from = openat(fs->fd, name, O_RDONLY | O_CLOEXEC);
-	FILE *file = from < 0 ? NULL : fdopen(from, "r");
+	if (from < 0)
+		return -errno;
+	FILE *file = fdopen(from, "r");
 	if (!file)
 		return -errno;
-	take_fd(&from);
+	take_fd(&from); // the stream owns the descriptor
+
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
 	uint64_t lines = 0;
 	int result = 0;
-	for (ssize_t size;
-	     result == 0 && lines < most_lines && (size = getline(&line, &capacity, file)) > 0;) {
-		lines += line[0] != '#' &&
-			 !text_after(line, " => "); // the second is a stack's frame
+	while (result == 0 && lines < max_lines) {
+		ssize_t size = getline(&line, &capacity, file);
+		if (size <= 0)
+			break;
+		if (is_event_line(line))
+			lines++;
 		buffer_append(&text, line, (size_t)size);
-		if (fd >= 0 && text.size >= WRITE_BYTES) {
+		if (fd != NO_OUTPUT && text.size >= WRITE_BYTES) {
 			result = fd_write_all(fd, text.data, text.size);
 			text.size = 0;
 		}
@@ -68,31 +95,31 @@ static int64_t copy_text(const struct tracefs *fs, const char *name, uint64_t mo
 	if (result == 0 && ferror(file))
 		result = -EIO;
 	fclose(file);
-	if (result == 0 && fd >= 0)
+	if (result == 0 && fd != NO_OUTPUT)
 		result = fd_write_all(fd, text.data, text.size);
 	return result < 0 ? result : (int64_t)lines;
 }
 
-struct unread {
-	struct tracefs fs;
-	uint64_t count;
-	bool has_snapshot; // the kernel's second buffer, which a change of clock empties too
-};
-
-// Gives the next free name, and deletes the files that are then too many.
+// Gives the prefix with the next free number, for the caller to free. Deletes the oldest files, so
+// that there are at most `max_files` with the new one.
 static char *choose_path(const char *prefix, unsigned max_files)
 {
 	const char *name;
 	AUTO_CLOSE int folder_fd = safe_path_open_parent(prefix, &name, &(struct failure){ 0 });
 	AUTO(numbers_deinit) struct numbers taken = file_list_numbered(folder_fd, ".", name);
-	for (size_t i = 0; max_files && i + max_files <= taken.count; i++) {
+	size_t excess = 0;
+	if (max_files && taken.count >= max_files)
+		excess = taken.count + 1 - max_files;
+	for (size_t i = 0; i < excess; i++) {
 		AUTO_FREE char *old = xasprintf("%s%" PRIu32, name, taken.items[i]);
 		if (unlinkat(folder_fd, old, 0) == 0)
 			log_info("deleted %s%" PRIu32 ": the newest %u are kept", prefix,
 				 taken.items[i], max_files);
 	}
-	for (uint64_t number = taken.count ? taken.items[taken.count - 1] : 0;;) {
-		AUTO_FREE char *path = xasprintf("%s%" PRIu64, prefix, ++number);
+
+	uint64_t highest = taken.count ? taken.items[taken.count - 1] : 0;
+	for (uint64_t number = highest + 1;; number++) {
+		AUTO_FREE char *path = xasprintf("%s%" PRIu64, prefix, number);
 		if (!file_exists(AT_FDCWD, path))
 			return TAKE_PTR(path);
 	}
@@ -105,8 +132,9 @@ static int save_to(const struct unread *unread, const char *prefix, unsigned max
 	AUTO(output_deinit) struct output output;
 	if (output_open(&output, path, err) < 0)
 		return -EIO;
-	int64_t result =
-		copy_text(&unread->fs, "trace", 2 * unread->count + SPARE_LINES, output.fd);
+	// The limit is generous, since an event can take more than one line.
+	uint64_t max_lines = 2 * unread->count + SPARE_LINES;
+	int64_t result = copy_text(&unread->fs, "trace", max_lines, output.fd);
 	if (result >= 0 && unread->has_snapshot)
 		result = copy_text(&unread->fs, "snapshot", UINT64_MAX, output.fd);
 	if (result < 0)
@@ -119,11 +147,14 @@ static int save_to(const struct unread *unread, const char *prefix, unsigned max
 	return 0;
 }
 
-static int save(const struct unread *unread, const struct unread_destination *place,
+// Tries the destination, and then the folder for temporary files.
+static int save(const struct unread *unread, const struct unread_destination *destination,
 		struct failure *err)
 {
-	if (place->prefix && save_to(unread, place->prefix, place->max_files, err) == 0)
-		return 0;
+	if (destination->prefix) {
+		if (save_to(unread, destination->prefix, destination->max_files, err) == 0)
+			return 0;
+	}
 	AUTO_FREE char *prefix = xasprintf("%s/traceferry-unread-", file_scratch_folder());
 	if (save_to(unread, prefix, 0, err) == 0)
 		return 0;
@@ -132,8 +163,27 @@ static int save(const struct unread *unread, const struct unread_destination *pl
 	return -EIO;
 }
 
+// Looks at the instance that `unread` has open, and saves what a session would clear there.
+static int save_instance(struct unread *unread, struct unread_destination *destination,
+			 struct failure *err)
+{
+	if (!control_would_clear(&unread->fs))
+		return 0;
+	unread->count = ftrace_unread_events(&unread->fs);
+	unread->has_snapshot = copy_text(&unread->fs, "snapshot", 1, NO_OUTPUT) > 0;
+
+	uint64_t count = unread->count;
+	if (unread->has_snapshot)
+		count++;
+	int result = 0;
+	if (count && count != destination->saved_count)
+		result = save(unread, destination, err);
+	destination->saved_count = result < 0 ? 0 : count;
+	return result;
+}
+
 int unread_events_save(const struct tracefs *top, const struct trace_config *config,
-		       struct unread_destination *place, struct failure *err)
+		       struct unread_destination *destination, struct failure *err)
 {
 	AUTO(strings_deinit) struct strings names = { 0 };
 	FOR_EACH(source, config->sources, config->source_count) {
@@ -141,19 +191,13 @@ int unread_events_save(const struct tracefs *top, const struct trace_config *con
 		if (name)
 			strings_add(&names, name);
 	}
-	strings_sort(&names);
+	strings_sort(&names); // which also removes repeats
+
 	FOR_EACH(name, names.items, names.count) {
 		struct unread unread = { 0 };
 		int result = 0;
-		if (tracefs_open_instance(&unread.fs, top, *name, err) == 0 &&
-		    control_would_clear(&unread.fs)) {
-			unread.count = ftrace_unread_events(&unread.fs);
-			unread.has_snapshot = copy_text(&unread.fs, "snapshot", 1, -1) > 0;
-			if ((unread.count || unread.has_snapshot) &&
-			    unread.count + unread.has_snapshot != place->saved_count)
-				result = save(&unread, place, err);
-			place->saved_count = result < 0 ? 0 : unread.count + unread.has_snapshot;
-		}
+		if (tracefs_open_instance(&unread.fs, top, *name, err) == 0)
+			result = save_instance(&unread, destination, err);
 		tracefs_close(&unread.fs);
 		if (result < 0)
 			return result;
