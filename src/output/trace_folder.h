@@ -7,7 +7,7 @@
 
 #include "base/failure.h"
 #include "output/disk_reserve.h"
-#include "output/trace_output.h"
+#include "output/output_chain.h"
 
 enum {
 	TRACE_FILE_MODE = 0640

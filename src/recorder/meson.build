@@ -9,7 +9,7 @@ sources += files(
   'oneshot/workload.c',
   'persistent/continuous.c',
   'persistent/flight_recorder.c',
-  'persistent/recorder_calls.c',
+  'persistent/recorder_port.c',
   'persistent/snapshot.c',
   'persistent/snapshot_queue.c',
   'persistent/snapshot_saver.c',

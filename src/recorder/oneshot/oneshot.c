@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/output.h"
-#include "output/trace_output.h"
+#include "output/output_chain.h"
 #include "recorder/config_builder.h"
 #include "recorder/oneshot/summary.h"
 #include "recorder/recording.h"

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "ipc/address.h"
-#include "recorder/persistent/recorder_calls.h"
+#include "recorder/persistent/recorder_port.h"
 #include "recorder/persistent/standing_session.h"
 #include "recorder/unread_events.h"
 

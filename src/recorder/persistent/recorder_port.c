@@ -1,4 +1,4 @@
-#include "recorder/persistent/recorder_calls.h"
+#include "recorder/persistent/recorder_port.h"
 
 #include "base/cleanup.h"
 #include "base/text.h"
