@@ -9,24 +9,22 @@
 #include "convert/ctf/export.h"
 #include "convert/inputs.h"
 #include "output/output.h"
-#include "wire/file_sink.h"
 
 static int to_perfetto(struct conversion *conversion, int argc, char **argv, const char *path,
 		       struct failure *err)
 {
 	AUTO(output_deinit) struct output output;
-	int status = output_open(&output, path, err);
+	int status = output_open_trace(&output, path, false, err);
 	if (status < 0)
 		return status;
-	AUTO(file_sink_deinit) struct file_sink file;
-	file_sink_init(&file, output.fd);
-	conversion->consumer.sink = &file.sink;
+	conversion->consumer.sink = output.chain.sink;
 	status = inputs_convert(conversion, argv + optind, (size_t)(argc - optind), err);
 	conversion->consumer.sink = NULL;
 	if (status < 0)
 		return status;
-	if (file_sink_flush(&file) < 0)
-		return fail(err, -file.error, "cannot write %s", path);
+	status = output_flush_trace(&output, err);
+	if (status < 0)
+		return status;
 	if (!conversion->events && !conversion->copied_packets)
 		return inspect_refuse_empty(argc, argv, err);
 	return output_commit(&output, err);

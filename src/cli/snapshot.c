@@ -11,7 +11,6 @@
 #include "daemon/daemon.h"
 #include "output/output.h"
 #include "trace_numbers.h"
-#include "wire/file_sink.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
 
@@ -75,16 +74,16 @@ static int save_as(const char *path, struct span request)
 	AUTO(output_deinit) struct output output;
 	struct failure err;
 	daemon_hold_signals();
-	if (output_open(&output, path, &err) < 0)
+	if (output_open_trace(&output, path, false, &err) < 0)
 		return cli_fail(&err);
-	AUTO(file_sink_deinit) struct file_sink file;
-	file_sink_init(&file, output.fd);
-	if (copy_into(&file.sink, request, &err) < 0 ||
-	    (file_sink_flush(&file) < 0 ? fail(&err, -file.error, "cannot write %s", path)
-					: output_commit(&output, &err)) < 0)
+	if (copy_into(output.chain.sink, request, &err) < 0)
 		return cli_fail(&err);
-	log_info("wrote %s to %s; open it at https://ui.perfetto.dev", units_bytes(file.size).text,
-		 path);
+	if (output_flush_trace(&output, &err) < 0)
+		return cli_fail(&err);
+	if (output_commit(&output, &err) < 0)
+		return cli_fail(&err);
+	log_info("wrote %s to %s; open it at https://ui.perfetto.dev",
+		 units_bytes(output.chain.file.size).text, path);
 	return STATUS_DONE;
 }
 

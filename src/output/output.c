@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -12,14 +11,23 @@
 #include "base/safe_path.h"
 #include "base/text.h"
 #include "base/users.h"
+#include "output/sync_rename.h"
 
 // Anyone can leave a pipe in a folder such as /tmp, and read what root writes into it.
+static bool is_planted_pipe(int folder_fd, const struct stat *file)
+{
+	if (!S_ISFIFO(file->st_mode) || safe_path_trusts(file->st_uid))
+		return false;
+	struct stat folder;
+	return fstat(folder_fd, &folder) == 0 && (folder.st_mode & S_IWOTH);
+}
+
+// Opens the device or pipe that was `found` at the path.
 static int open_in_place(struct output *output, const struct stat *found, struct failure *err)
 {
-	struct stat folder, opened;
-	if (S_ISFIFO(found->st_mode) && !safe_path_trusts(found->st_uid) &&
-	    fstat(output->folder_fd, &folder) == 0 && (folder.st_mode & S_IWOTH))
+	if (is_planted_pipe(output->folder_fd, found))
 		return fail(err, EACCES, "%s is another user's pipe", output->path);
+	struct stat opened;
 	output->fd = openat(output->folder_fd, output->name, O_WRONLY | O_NOCTTY | O_CLOEXEC);
 	if (output->fd < 0 || fstat(output->fd, &opened) < 0)
 		return fail(err, errno, "cannot write to %s", output->path);
@@ -36,25 +44,29 @@ int output_create_private(int folder_fd, const char *name)
 	return fd;
 }
 
+// Creates a file that need not be private. `existing` is the file that it will replace, or NULL.
 static int create_ordinary(int folder_fd, const char *name, const struct stat *existing)
 {
-	bool keeps_mode = existing && user_is_trusted(existing->st_uid);
-	int fd = openat(folder_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-			keeps_mode ? 0600 : 0666);
-	if (fd >= 0 &&
-	    keeps_mode) // not every file system has modes, and the one that it has is safe
+	int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
+	if (!existing || !user_is_trusted(existing->st_uid))
+		return openat(folder_fd, name, flags, 0666);
+	int fd = openat(folder_fd, name, flags, 0600);
+	// A failure is ignored: not every file system has modes, and 0600 is safe.
+	if (fd >= 0)
 		fchmod(fd, existing->st_mode & 0777);
 	return fd;
 }
 
-static int open_beside(struct output *output, const struct stat *existing, bool is_private,
-		       struct failure *err)
+static int open_temporary(struct output *output, const struct stat *existing, bool is_private,
+			  struct failure *err)
 {
 	uint32_t tag;
 	random_fill(&tag, sizeof(tag));
 	AUTO_FREE char *name = xasprintf("%s.partial-%06" PRIx32, output->name, tag >> 8);
-	output->fd = is_private ? output_create_private(output->folder_fd, name)
-				: create_ordinary(output->folder_fd, name, existing);
+	if (is_private)
+		output->fd = output_create_private(output->folder_fd, name);
+	else
+		output->fd = create_ordinary(output->folder_fd, name, existing);
 	if (output->fd < 0)
 		return fail(err, errno, "cannot create %s", output->path);
 	output->temporary_name = TAKE_PTR(name);
@@ -89,13 +101,16 @@ static int open_output(struct output *output, const char *path, bool is_private,
 	if (output->folder_fd < 0)
 		return output->folder_fd;
 	AUTO_CLOSE int found = safe_path_find(path, err);
+	if (found == -ENOENT)
+		return open_temporary(output, NULL, is_private, err);
 	if (found < 0)
-		return found == -ENOENT ? open_beside(output, NULL, is_private, err) : found;
+		return found;
 	struct stat status;
 	if (fstat(found, &status) < 0)
 		return fail(err, errno, "cannot write to %s", path);
-	return S_ISREG(status.st_mode) ? open_beside(output, &status, is_private, err)
-				       : open_in_place(output, &status, err);
+	if (S_ISREG(status.st_mode))
+		return open_temporary(output, &status, is_private, err);
+	return open_in_place(output, &status, err);
 }
 
 int output_open(struct output *output, const char *path, struct failure *err)
@@ -103,26 +118,45 @@ int output_open(struct output *output, const char *path, struct failure *err)
 	return open_output(output, path, true, err);
 }
 
+int output_open_trace(struct output *output, const char *path, bool compress, struct failure *err)
+{
+	int result = output_open(output, path, err);
+	if (result < 0)
+		return result;
+	output_chain_init(&output->chain, output->fd, compress);
+	return 0;
+}
+
+int output_flush_trace(struct output *output, struct failure *err)
+{
+	int result = output_chain_flush(&output->chain);
+	if (result < 0)
+		return fail(err, -result, "cannot write %s", output->path);
+	return 0;
+}
+
 int output_commit(struct output *output, struct failure *err)
 {
 	AUTO_FREE char *temporary = TAKE_PTR(output->temporary_name);
 	if (!temporary)
 		return 0;
-	if (fsync(output->fd) < 0 ||
-	    renameat(output->folder_fd, temporary, output->folder_fd, output->name) < 0)
-		return fail(err, errno, "cannot write %s, so the data is left in %s beside it",
+	int result = sync_and_rename(output->fd, output->folder_fd, temporary, output->name,
+				     SYNC_FAILURE_KEEPS_OLD_NAME);
+	if (result < 0)
+		return fail(err, -result, "cannot write %s, so the data is left in %s beside it",
 			    output->path, temporary);
-	file_sync_folder(output->folder_fd);
 	return 0;
 }
 
 void output_deinit(struct output *output)
 {
+	if (!output->path) // never opened, so the zeroes are no descriptors
+		return;
+	output_chain_deinit(&output->chain);
 	close_fd(&output->fd);
 	if (output->temporary_name)
 		unlinkat(output->folder_fd, output->temporary_name, 0);
-	if (output->path) // else it is zeroed
-		close_fd(&output->folder_fd);
+	close_fd(&output->folder_fd);
 	free(TAKE_PTR(output->temporary_name));
 	free(TAKE_PTR(output->path));
 }
@@ -134,6 +168,7 @@ int output_save(const char *path, struct span contents, struct failure *err)
 	if (result < 0)
 		return result;
 	result = fd_write_all(output.fd, contents.data, contents.size);
-	return result < 0 ? fail(err, -result, "cannot write %s", path)
-			  : output_commit(&output, err);
+	if (result < 0)
+		return fail(err, -result, "cannot write %s", path);
+	return output_commit(&output, err);
 }

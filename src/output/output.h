@@ -1,31 +1,43 @@
-// An output file that takes its name only once it is complete, so a failed run leaves an existing
-// file as it was. "-" is standard output; a device or pipe is written in place.
+// An output file at a path that the user has named.
+//
+// A regular file is written under a temporary name, and takes its own name only when it is
+// committed, so a failed run leaves an existing file as it was. A device or a pipe is written in
+// place, and "-" is standard output.
 #pragma once
 
 #include "base/failure.h"
 #include "base/span.h"
+#include "output/output_chain.h"
 
+// Must not move while it is open.
 struct output {
 	int fd, folder_fd;
 	char *path;
-	const char *name;     // in that folder
-	char *temporary_name; // NULL when writing in place
+	const char *name;	   // within the folder; points into `path`
+	char *temporary_name;	   // NULL when writing in place, and after the commit
+	struct output_chain chain; // only from output_open_trace
 };
 
-// For recorded data. The file is private, as from output_create_private.
+// Opens a file for recorded data, which the caller writes to output->fd. The file is private, as
+// from output_create_private. Call output_deinit whatever the outcome.
 int output_open(struct output *output, const char *path, struct failure *err);
 
-// Syncs the file and renames it into place. If that fails, the file stays under its temporary name,
-// which the message gives.
+// The same for a trace, whose packets the caller writes to output->chain.sink.
+int output_open_trace(struct output *output, const char *path, bool compress, struct failure *err);
+// Writes out what the chain holds back. Fails if any write to the file has failed.
+int output_flush_trace(struct output *output, struct failure *err);
+
+// Syncs the file and renames it into place. A trace must have been flushed. After a failure, the
+// file stays under its temporary name, which the message gives.
 int output_commit(struct output *output, struct failure *err);
 
-// Removes the temporary file unless it was committed. Accepts a failed output_open.
+// Closes the file, and removes it if it was never committed. Accepts a zeroed struct.
 void output_deinit(struct output *output);
 
-// All three steps, for contents that are ready and are no recorded data. The mode is that of our
-// own file that it replaces, or else follows the umask.
+// Opens, writes and commits a file that holds no recorded data, and so need not be private. If it
+// replaces a trusted user's file, it keeps that file's mode. Otherwise the umask decides.
 int output_save(const char *path, struct span contents, struct failure *err);
 
-// Creates a new file for recorded data, open for reading and writing: with mode 0600, and under
-// sudo owned by the user who ran it. Gives the descriptor, or -1 with errno set.
+// Creates a new file for recorded data, open for reading and writing. It has mode 0600, and under
+// sudo belongs to the user who ran sudo. Returns the descriptor, or -1 with errno set.
 int output_create_private(int folder_fd, const char *name);

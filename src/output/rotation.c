@@ -75,8 +75,8 @@ static void finish(struct rotation *rotation, struct trace_file *file)
 	map_deinit(&rotation->homes);
 	rotation->homes = homes;
 
-	trace_output_flush(&file->output);
-	rotation->unwritten_bytes += file->output.file.lost_bytes;
+	output_chain_flush(&file->chain);
+	rotation->unwritten_bytes += file->chain.file.lost_bytes;
 	struct failure err;
 	if (trace_file_finish(file, NULL, &err) < 0)
 		suspend(rotation, &err);
@@ -85,7 +85,7 @@ static void finish(struct rotation *rotation, struct trace_file *file)
 static void write_if_it_fits(struct trace_file *file, struct span packet)
 {
 	if (packet.size && quota_make_room_for_packet(file->folder, packet.size))
-		sink_write(file->output.sink, packet);
+		sink_write(file->chain.sink, packet);
 }
 
 // The UI takes two files with one uuid for the same trace.
@@ -122,7 +122,7 @@ static void open_file(struct rotation *rotation)
 		write_if_it_fits(rotation->current, span_of(kept));
 	FOR_EACH_FIELD(packet, span_of(&rotation->names))
 		write_if_it_fits(rotation->current, packet->bytes);
-	rotation->opening_bytes = trace_output_bound(&rotation->current->output);
+	rotation->opening_bytes = output_chain_max_size(&rotation->current->chain);
 }
 
 // Only finished files can be deleted, so the open ones may have to be finished early.
@@ -131,7 +131,7 @@ static bool prepare(struct rotation *rotation, size_t packet_size)
 	struct trace_folder *folder = rotation->folder;
 	if (packet_size > folder->quota_bytes / 2)
 		return false;
-	uint64_t size = rotation->current ? rotation->current->output.file.size : 0;
+	uint64_t size = rotation->current ? rotation->current->chain.file.size : 0;
 	// The newest file is never deleted, so one that filled a small disk would be the last.
 	uint64_t file_bytes = MIN(rotation->file_bytes, quota_disk_limit(folder) / 4);
 	// Where the opening alone is large, a file still gets as much data again.
@@ -177,13 +177,13 @@ static void route(struct rotation *rotation, struct traits traits, struct span p
 	uint64_t home = map_get(&rotation->homes, traits.sequence);
 	FOR_EACH_LINKED(file, rotation->folder->open_files)
 		if (home ? (uintptr_t)file == home : file == rotation->current)
-			sink_write(file->output.sink, packet);
+			sink_write(file->chain.sink, packet);
 }
 
 static void drop_failed_files(struct rotation *rotation)
 {
 	FOR_EACH_LINKED(file, rotation->folder->open_files)
-		if (file->output.file.error)
+		if (file->chain.file.error)
 			finish(rotation, file);
 }
 
@@ -235,7 +235,7 @@ void rotation_complete_cut(struct rotation *rotation)
 void rotation_flush(struct rotation *rotation)
 {
 	FOR_EACH_LINKED(file, rotation->folder->open_files)
-		trace_output_flush(&file->output);
+		output_chain_flush(&file->chain);
 	drop_failed_files(rotation);
 	if (rotation->current && *rotation->error.message) {
 		log_info("writing to %s again", rotation->folder->path);

@@ -13,6 +13,7 @@
 #include "base/safe_path.h"
 #include "base/text.h"
 #include "base/users.h"
+#include "output/sync_rename.h"
 #include "trace_numbers.h"
 
 #define SUFFIX ".pftrace"
@@ -90,11 +91,7 @@ static int publish(const struct trace_folder *folder, const char *name, int fd, 
 		return at;
 	if (!size)
 		return unlinkat(at, partial, 0) < 0 ? -errno : 0;
-	int result = fsync(fd) < 0 ? -errno : 0;
-	if (renameat(at, partial, at, name) < 0)
-		return -errno;
-	file_sync_folder(at);
-	return result;
+	return sync_and_rename(fd, at, partial, name, SYNC_FAILURE_STILL_RENAMES);
 }
 
 static void recover_file(const struct trace_folder *folder, const char *partial_name)
@@ -168,7 +165,7 @@ static void measure_room(struct trace_folder *folder)
 		unused += trace_folder_reserved_bytes(other);
 		used += other->stored_bytes + other->padding_bytes;
 		FOR_EACH_LINKED(file, other->open_files)
-			used += file->output.file.size - file->output.file.pending.size;
+			used += file->chain.file.size - file->chain.file.pending.size;
 	}
 	// We leave an eighth free. If most of that is gone, another program has filled the disk,
 	// and the figure says nothing about our room.
@@ -225,7 +222,7 @@ uint64_t trace_folder_bytes(const struct trace_folder *folder)
 {
 	uint64_t bytes = folder->stored_bytes;
 	FOR_EACH_LINKED(file, folder->open_files)
-		bytes += trace_output_bound(&file->output);
+		bytes += output_chain_max_size(&file->chain);
 	return bytes;
 }
 
@@ -278,9 +275,9 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 				     .fd = fd,
 				     .reserved_bytes = reserved_bytes,
 				     .class = class };
-	trace_output_init(&file->output, fd, folder->compress);
+	output_chain_init(&file->chain, fd, folder->compress);
 	if (class == FILE_UNTRUSTED)
-		sink_write(&file->output.file.sink,
+		sink_write(&file->chain.file.sink,
 			   (struct span){ untrusted_mark + 2, sizeof(untrusted_mark) - 2 });
 	return 0;
 }
@@ -291,7 +288,7 @@ static void close_file(struct trace_file *file, uint64_t kept_bytes)
 	folder->spare_bytes[file->class] =
 		file->reserved_bytes - MIN(file->reserved_bytes, kept_bytes);
 	UNLINK(folder->open_files, file);
-	trace_output_deinit(&file->output);
+	output_chain_deinit(&file->chain);
 	close_fd(&file->fd);
 	free(file->name);
 	free(file);
@@ -301,8 +298,8 @@ static void close_file(struct trace_file *file, uint64_t kept_bytes)
 int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 {
 	struct trace_folder *folder = file->folder;
-	int result = trace_output_flush(&file->output);
-	uint64_t size = file->output.file.size;
+	int result = output_chain_flush(&file->chain);
+	uint64_t size = file->chain.file.size;
 	// That gives back what the reserve had to spare.
 	if (file->reserved_bytes && ftruncate(file->fd, (off_t)size) < 0 && result == 0)
 		result = -errno;

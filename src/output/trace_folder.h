@@ -24,7 +24,7 @@ struct trace_file {
 	struct trace_folder *folder;
 	char *name; // the one that it gets in the end
 	int fd;
-	struct trace_output output;
+	struct output_chain chain;
 	uint64_t reserved_bytes; // on the disk, when it was created
 	enum file_class class;
 	struct trace_file *next;

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/output.h"
-#include "output/output_chain.h"
 #include "recorder/config_builder.h"
 #include "recorder/oneshot/summary.h"
 #include "recorder/recording.h"
@@ -22,7 +21,6 @@ struct oneshot {
 	uv_loop_t *loop;
 	struct oneshot_options options;
 	struct output output;
-	struct trace_output trace;
 	struct recording *recording;
 	struct timer *end_timer;
 	uint64_t start_ms, end_ms; // 0 until then
@@ -90,12 +88,14 @@ static void on_progress(void *context)
 {
 	struct oneshot *oneshot = context;
 	// A compressor needs whole batches to do well, so only what it has passed on is flushed.
-	if (file_sink_flush(&oneshot->trace.file) < 0 || oneshot->trace.file.is_at_max)
+	if (file_sink_flush(&oneshot->output.chain.file) < 0 ||
+	    oneshot->output.chain.file.is_at_max)
 		oneshot_stop(oneshot, NULL);
 	if (oneshot->start_ms && !oneshot->end_ms)
 		summary_show_progress(recording_statistics(oneshot->recording),
 				      uv_now(oneshot->loop) - oneshot->start_ms,
-				      oneshot->trace.file.size, oneshot->options.is_streaming);
+				      oneshot->output.chain.file.size,
+				      oneshot->options.is_streaming);
 }
 
 static void on_done(void *context, const char *error)
@@ -109,7 +109,6 @@ static void destroy(struct oneshot *oneshot)
 {
 	recording_destroy(oneshot->recording);
 	loop_timer_destroy(oneshot->end_timer);
-	trace_output_deinit(&oneshot->trace);
 	output_deinit(&oneshot->output);
 	free(oneshot);
 }
@@ -122,12 +121,11 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 	*oneshot = (struct oneshot){ .loop = loop,
 				     .options = *options,
 				     .end_timer = loop_timer_create(loop, on_time_over, oneshot) };
-	int result = output_open(&oneshot->output, options->path, err);
-	trace_output_init(&oneshot->trace, oneshot->output.fd, options->compress);
-	oneshot->trace.file.max_size = options->max_file_bytes;
+	int result = output_open_trace(&oneshot->output, options->path, options->compress, err);
+	oneshot->output.chain.file.max_size = options->max_file_bytes;
 
 	const struct recording_options recording = { .config = options->config,
-						     .sink = oneshot->trace.sink,
+						     .sink = oneshot->output.chain.sink,
 						     .is_streaming = options->is_streaming,
 						     .period_ms = READ_PERIOD_MS,
 						     .flush_period_ms = FLUSH_PERIOD_MS };
@@ -162,7 +160,7 @@ static void tell_of_workload(struct workload *workload)
 static void tell_of_trace(const struct oneshot *oneshot, const char *name)
 {
 	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
-	const struct file_sink *file = &oneshot->trace.file;
+	const struct file_sink *file = &oneshot->output.chain.file;
 	if (!statistics->events && !statistics->track_events &&
 	    trace_config_has_source(oneshot->options.config, FTRACE_SOURCE))
 		log_warning("the trace has no kernel event: none that was asked for occurred, or "
@@ -190,12 +188,12 @@ bool oneshot_finish(struct oneshot *oneshot)
 	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
 	const char *name =
 		text_equal(oneshot->options.path, "-") ? "standard output" : oneshot->options.path;
-	if (trace_output_flush(&oneshot->trace) < 0)
-		failure_set(&oneshot->error, -oneshot->trace.file.error,
+	if (output_chain_flush(&oneshot->output.chain) < 0)
+		failure_set(&oneshot->error, -oneshot->output.chain.file.error,
 			    "cannot write all of the trace to %s", name);
 
 	bool has_data =
-		oneshot->trace.file.size &&
+		oneshot->output.chain.file.size &&
 		(statistics->events || statistics->track_events || statistics->other_packets);
 	if (!oneshot->is_worthless) {
 		summary_log_problems(statistics);

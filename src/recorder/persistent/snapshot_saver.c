@@ -17,8 +17,7 @@ enum {
 };
 
 struct snapshot_saver {
-	struct packet_sink counter; // first, so that its callback finds the saver
-	struct deflate_sink deflate;
+	struct output_meter meter;
 	struct snapshot *snapshot;
 	struct trace_folder *folder;
 	enum file_class class;
@@ -54,10 +53,10 @@ static void on_written(void *context, const char *read_error)
 	struct snapshot_saver *saver = context;
 	struct trace_file *file = TAKE_PTR(saver->file);
 	saver->is_reading = false;
-	write_trailer(saver, file->output.sink);
+	write_trailer(saver, file->chain.sink);
 
 	struct failure err;
-	int result = trace_output_flush(&file->output);
+	int result = output_chain_flush(&file->chain);
 	// A file that is cut short lacks its newest events, which are those that it was saved for.
 	if (result < 0 && !read_error && !saver->is_last_attempt) {
 		trace_file_discard(file);
@@ -85,21 +84,7 @@ static void write_file(struct snapshot_saver *saver)
 		return;
 	}
 	saver->is_reading = true;
-	snapshot_read(saver->snapshot, saver->file->output.sink, saver->percent, on_written, saver);
-}
-
-static bool count_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
-{
-	uint8_t length[VARINT_MAX_SIZE];
-	size_t size = spans_size(pieces, count);
-	((struct snapshot_saver *)sink)->size +=
-		1 + (size_t)(varint_put(length, size) - length) + size;
-	return true;
-}
-
-static struct packet_sink *measuring_sink(struct snapshot_saver *saver)
-{
-	return saver->folder->compress ? &saver->deflate.sink : &saver->counter;
+	snapshot_read(saver->snapshot, saver->file->chain.sink, saver->percent, on_written, saver);
 }
 
 static void choose_size(struct snapshot_saver *saver);
@@ -112,8 +97,8 @@ static void on_measured(void *context, const char *error)
 		saver->handler.on_done(saver->handler.context, NULL, error);
 		return;
 	}
-	write_trailer(saver, measuring_sink(saver));
-	deflate_sink_flush(&saver->deflate);
+	write_trailer(saver, saver->meter.sink);
+	saver->size = output_meter_take_size(&saver->meter) + SLACK_BYTES;
 	if (saver->percent == 100)
 		saver->full_size = saver->size;
 	choose_size(saver);
@@ -122,9 +107,8 @@ static void on_measured(void *context, const char *error)
 static void measure(struct snapshot_saver *saver, uint32_t percent)
 {
 	saver->percent = percent;
-	saver->size = SLACK_BYTES;
 	saver->is_reading = true;
-	snapshot_read(saver->snapshot, measuring_sink(saver), percent, on_measured, saver);
+	snapshot_read(saver->snapshot, saver->meter.sink, percent, on_measured, saver);
 }
 
 // Writes the file if it fits as measured. If not, measures the largest part that is likely to.
@@ -172,13 +156,12 @@ struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *s
 					     struct snapshot_saver_handler handler)
 {
 	struct snapshot_saver *saver = xmalloc(sizeof(*saver));
-	*saver = (struct snapshot_saver){ .counter.write = count_packet,
-					  .snapshot = snapshot,
+	*saver = (struct snapshot_saver){ .snapshot = snapshot,
 					  .folder = folder,
 					  .class = class,
 					  .handler = handler,
 					  .timer = loop_timer_create(loop, attempt, saver) };
-	deflate_sink_init(&saver->deflate, &saver->counter);
+	output_meter_init(&saver->meter, folder->compress);
 	buffer_append(&saver->trailer, trailer.data, trailer.size);
 	timer_start(saver->timer, 0);
 	return saver;
@@ -187,7 +170,7 @@ struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *s
 void snapshot_saver_destroy(struct snapshot_saver *saver)
 {
 	snapshot_destroy(saver->snapshot);
-	deflate_sink_deinit(&saver->deflate);
+	output_meter_deinit(&saver->meter);
 	buffer_deinit(&saver->trailer);
 	loop_timer_destroy(saver->timer);
 	free(saver);
