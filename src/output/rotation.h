@@ -1,44 +1,65 @@
-// A sink that cuts one endless trace into files, each of which opens alone.
+// A packet sink that cuts one endless trace into files, each of which can be opened alone.
 //
-// Each file starts with the packets that describe the system and name its processes. A sequence
-// with incremental state stays with its old file until it starts afresh, so for a moment several
-// files are open. Every other packet goes to exactly one file.
+// Two things make that possible. Each file begins with a preamble: copies of the packets that
+// describe the system and name its processes. And a sequence with incremental state, such as
+// interned names, goes on into its old file until the sequence clears that state. So several files
+// are open for a moment after each cut:
+//
+//                       cut        B clears its state      rotation_complete_cut
+//                        |                 |                         |
+//   old file   A B A B A | . B . B . B . B |                         | finished
+//   new file             | P A . A . A . A | B A B A B A B A B A B A | B A B ...
+//
+//   P: the preamble     A: a sequence without state     B: a sequence with state
+//
+// Packets of the preamble's kinds go to all open files. Every other packet goes to exactly one.
 #pragma once
 
 #include "base/map.h"
 #include "output/trace_folder.h"
 
-// What every file needs the latest of.
+// The kinds of packet that describe the system. rotation.c lists them.
 enum {
-	ROTATION_KEPT_KINDS = 6
+	ROTATION_SYSTEM_KINDS = 6
 };
 
-// Set the first four fields and zero the rest, then call rotation_init.
+// Must not move. The first three members are for the owner, and the last two of those can still be
+// read after rotation_deinit.
 struct rotation {
-	struct trace_folder *folder;
+	struct packet_sink sink;  // takes packets in one piece; first, so that it finds the rest
+	uint64_t unwritten_bytes; // of the packets that were lost for want of a disk or of room
+	struct failure error;	  // why nothing is being written; empty while all is well
+
+	struct trace_folder *folder; // has the list of the open files
 	uint64_t file_bytes;
-	// A file has been cut off. Have all sequences start afresh, and then call rotation_settle.
 	void (*on_cut)(void *context);
 	void *context;
 
-	struct packet_sink sink;
-	uint64_t unwritten_bytes;
-	struct failure error; // why nothing is being written; empty while all is well
+	struct trace_file *current; // NULL from a cut or a failure until the next file is opened
+	uint64_t preamble_bytes;    // of the current file
+	uint64_t retry_ns;	    // on the boot clock; no file is opened before then
+	struct map sequence_files;  // from the id of a sequence with state to its open file
 
-	struct trace_file *current;
-	uint64_t opening_bytes; // of the current file
-	uint64_t retry_ns;
-	struct buffer kept[ROTATION_KEPT_KINDS], names;
-	struct map homes; // of the sequences with state: their file
+	// The next preamble.
+	struct buffer system_packets[ROTATION_SYSTEM_KINDS]; // the latest TracePacket of each kind
+	struct buffer process_trees;			     // a Trace
 };
 
-void rotation_init(struct rotation *rotation);
+// Files are cut at about `file_bytes`. The folder is borrowed.
+//
+// `on_cut` is called at each cut, which may be during a write to the sink. The owner then has all
+// sequences clear their incremental state, and calls rotation_complete_cut once their older packets
+// have arrived.
+void rotation_init(struct rotation *rotation, struct trace_folder *folder, uint64_t file_bytes,
+		   void (*on_cut)(void *context), void *context);
 // Finishes all files.
 void rotation_deinit(struct rotation *rotation);
 
-// The next packet starts a new file.
+// Cuts the current file, if there is one. The next packet opens a new file.
 void rotation_cut(struct rotation *rotation);
-// Finishes the files that were cut off.
+// Finishes the files that have been cut.
 void rotation_complete_cut(struct rotation *rotation);
-// Hands what is pending to the kernel.
+
+// Hands what the open files hold back to the kernel. Call it regularly, since it also notices when
+// a failed disk works again.
 void rotation_flush(struct rotation *rotation);

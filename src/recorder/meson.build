@@ -15,5 +15,6 @@ sources += files(
   'persistent/snapshot_saver.c',
   'persistent/standing.c',
   'persistent/standing_plan.c',
+  'persistent/standing_session.c',
   'persistent/status_report.c',
 )

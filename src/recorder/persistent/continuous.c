@@ -1,8 +1,9 @@
-// A standing session that writes everything, into rotated files.
-#include "output/rotation.h"
-#include "recorder/persistent/standing_session.h"
+#include "recorder/persistent/continuous.h"
+
+#include <inttypes.h>
 
 #include "base/log.h"
+#include "output/rotation.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
@@ -12,54 +13,63 @@ enum {
 };
 
 struct continuous {
-	struct rotation rotation;
-	struct timer *age_timer;
+	struct rotation rotation; // set up anew for each recording
+	struct timer *age_timer;  // cuts the file after file_seconds
+	// The sum of the losses in the last warning, and the loop's time then.
 	uint64_t logged_losses, logged_ms;
 };
 
-static void start_aging(struct standing_session *session)
+static struct continuous *state_of(const struct standing_session *session)
+{
+	return session->state;
+}
+
+static void restart_age_timer(struct standing_session *session)
 {
 	uint32_t seconds = session->plan->message->continuous->file_seconds;
 	if (seconds)
-		timer_start(((struct continuous *)session->state)->age_timer,
-			    (uint64_t)seconds * 1000);
+		timer_start(state_of(session)->age_timer, (uint64_t)seconds * 1000);
 }
 
+static void on_file_too_old(void *context)
+{
+	struct standing_session *session = context;
+	restart_age_timer(session);
+	rotation_cut(&state_of(session)->rotation);
+}
+
+// The old file stays open until the sources have cleared their incremental state, and all that they
+// wrote before has been read. on_synced tells when that is.
 static void on_cut(void *context)
 {
 	struct standing_session *session = context;
 	recording_sync(session->recording);
-	start_aging(session);
-}
-
-static void on_age(void *context)
-{
-	struct standing_session *session = context;
-	start_aging(session);
-	rotation_cut(&((struct continuous *)session->state)->rotation);
+	restart_age_timer(session);
 }
 
 static void on_synced(void *context)
 {
-	rotation_complete_cut(
-		&((struct continuous *)((struct standing_session *)context)->state)->rotation);
+	rotation_complete_cut(&state_of(context)->rotation);
 }
 
+// Warns when the losses have changed, but no more than once a minute.
 static void log_losses(struct standing_session *session)
 {
-	struct continuous *continuous = session->state;
+	struct continuous *continuous = state_of(session);
 	const struct trace_statistics *statistics = recording_statistics(session->recording);
 	uint64_t chunks =
 		statistics->service.overwritten_chunks + statistics->service.discarded_chunks;
-	uint64_t losses = statistics->kernel_lost + statistics->producer_lost + chunks,
-		 now_ms = uv_now(session->loop);
-	if (losses == continuous->logged_losses ||
-	    (continuous->logged_ms && now_ms - continuous->logged_ms < LOSS_LOG_PERIOD_MS))
+	uint64_t losses = statistics->kernel_lost + statistics->producer_lost + chunks;
+	if (losses == continuous->logged_losses)
 		return;
-	log_warning("%s has lost %llu events in the kernel (raise kernel_buffer_kb), %llu in "
-		    "shared memory, and %llu chunks in the service (raise buffer_kb)",
-		    session->plan->message->name, (unsigned long long)statistics->kernel_lost,
-		    (unsigned long long)statistics->producer_lost, (unsigned long long)chunks);
+	uint64_t now_ms = uv_now(session->environment->loop);
+	if (continuous->logged_ms && now_ms - continuous->logged_ms < LOSS_LOG_PERIOD_MS)
+		return;
+	log_warning("%s has lost %" PRIu64
+		    " events in the kernel (raise kernel_buffer_kb), %" PRIu64
+		    " in shared memory, and %" PRIu64 " chunks in the service (raise buffer_kb)",
+		    session->plan->message->name, statistics->kernel_lost,
+		    statistics->producer_lost, chunks);
 	continuous->logged_losses = losses;
 	continuous->logged_ms = now_ms;
 }
@@ -67,38 +77,34 @@ static void log_losses(struct standing_session *session)
 static void on_progress(void *context)
 {
 	struct standing_session *session = context;
-	rotation_flush(&((struct continuous *)session->state)->rotation);
+	rotation_flush(&state_of(session)->rotation);
 	log_losses(session);
 }
 
 static void prepare(struct standing_session *session, struct recording_options *options,
 		    struct recording_handler *handler)
 {
-	struct continuous *continuous = session->state;
-	continuous->rotation = (struct rotation){ .folder = &session->folder,
-						  .file_bytes = session->plan->file_bytes,
-						  .on_cut = on_cut,
-						  .context = session };
-	rotation_init(&continuous->rotation);
-	options->sink = &continuous->rotation.sink;
+	struct rotation *rotation = &state_of(session)->rotation;
+	rotation_init(rotation, &session->folder, session->plan->file_bytes, on_cut, session);
+	options->sink = &rotation->sink;
 	options->is_streaming = true;
 	options->flush_period_ms = session->plan->message->continuous->flush_period_ms;
 	options->period_ms = MIN(READ_PERIOD_MS, options->flush_period_ms);
 	handler->on_progress = on_progress;
 	handler->on_synced = on_synced;
-	start_aging(session);
+	restart_age_timer(session);
 }
 
 static void on_ended(struct standing_session *session)
 {
-	struct continuous *continuous = session->state;
+	struct continuous *continuous = state_of(session);
 	timer_stop(continuous->age_timer);
 	rotation_deinit(&continuous->rotation);
 }
 
 static void describe(struct standing_session *session, struct buffer *out)
 {
-	const struct rotation *rotation = &((const struct continuous *)session->state)->rotation;
+	const struct rotation *rotation = &state_of(session)->rotation;
 	wire_uint(out, STANDING_STATUS_UNWRITTEN_BYTES, rotation->unwritten_bytes);
 	if (session->recording)
 		wire_uint(out, STANDING_STATUS_PRODUCER_LOST_EVENTS,
@@ -109,14 +115,17 @@ static void describe(struct standing_session *session, struct buffer *out)
 
 static void init(struct standing_session *session)
 {
-	struct continuous *continuous = session->state = xcalloc(1, sizeof(*continuous));
-	continuous->age_timer = loop_timer_create(session->loop, on_age, session);
+	struct continuous *continuous = xcalloc(1, sizeof(*continuous));
+	continuous->age_timer =
+		loop_timer_create(session->environment->loop, on_file_too_old, session);
+	session->state = continuous;
 }
 
 static void deinit(struct standing_session *session)
 {
-	loop_timer_destroy(((struct continuous *)session->state)->age_timer);
-	free(session->state);
+	struct continuous *continuous = state_of(session);
+	loop_timer_destroy(continuous->age_timer);
+	free(continuous);
 }
 
 const struct standing_mode continuous_mode = {

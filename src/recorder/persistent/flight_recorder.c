@@ -1,11 +1,30 @@
-// A standing session that keeps a ring in memory, and saves it on demand.
+// Each request for a snapshot, called a cause, goes into one of three queues:
+//
+//   kernel event, trusted trigger -+
+//   SIGUSR1, the producer's death -+--> FOR_TRUSTED ----+
+//   `traceferry snapshot` ------------> FOR_COMMAND ----+--> trusted files
+//   another user's trigger -----------> FOR_UNTRUSTED -----> untrusted files
+//
+// A queue clones the session's ring buffers in the service, holds the clone while the delay and its
+// rate limit run, and has a saver write it. snapshot_queue.c and snapshot_saver.c show their
+// states. This file has what the queues share:
+//
+// - The service's memory. When a clone fails, all queues save the clones that they hold.
+// - The disk. Room is reserved for the next file of each class:
+//
+//             quota_reserve gets enough              a saver creates its file
+//     SHORT -----------------------------> RESERVED --------------------------> IN USE
+//     |   ^                                                                       |
+//     +---+ again after RESERVE_RETRY_MS                                          |
+//         ^                                                                       |
+//         +------------------------- the attempt to save ends --------------------+
+#include "recorder/persistent/flight_recorder.h"
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "output/quota.h"
-#include "recorder/persistent/standing.h"
-#include "recorder/persistent/standing_session.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -14,38 +33,55 @@
 
 enum {
 	RESERVE_RETRY_MS = 60000,
-	SERVICE_PACKET_BYTES = 64 << 10, // what a snapshot is allowed beyond its buffers
+	SERVICE_PACKET_BYTES = 64 << 10, // a snapshot's allowance for the service's own packets
 };
 
-// Each has a rate limit of its own, so that no other user can put off the snapshot of a crash.
+// Each queue has its own rate limit, so that no other user can put off the snapshot of a crash.
 enum queue_kind {
-	FOR_TRUSTED,   // kernel events, SIGUSR1, and trusted users' triggers
-	FOR_UNTRUSTED, // other users' triggers
-	FOR_COMMAND,   // `traceferry snapshot`, which has no limit
+	FOR_TRUSTED,
+	FOR_UNTRUSTED,
+	FOR_COMMAND, // has no rate limit, and reports a failure rather than trying again
 	QUEUE_COUNT
 };
 
 struct flight_recorder {
 	struct snapshot_queue *queues[QUEUE_COUNT];
 	struct timer *reserve_timer;
-	uint64_t saved, over_limit;
-	struct failure error; // of the last attempt
+	uint64_t saved_count;	// of files
+	uint64_t put_off_count; // of causes that came over the rate limit
+	struct failure error;	// of the last attempt to save; empty if that went well
 };
 
-// Names and the like are written once and hold for long, so buffers without events keep all.
-static void write_request(void *context, uint64_t extra_ms, struct buffer *out)
+static const Pb__StandingSession__FlightRecorder *
+settings_of(const struct standing_session *session)
 {
-	const struct standing_plan *plan = ((const struct standing_session *)context)->plan;
-	uint64_t seconds = plan->message->flight_recorder->seconds;
-	wire_string(out, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME, plan->message->name);
-	for (size_t i = 0; i < plan->config.message->n_buffers; i++) {
-		bool has_events = false;
-		FOR_EACH(source, plan->config.sources, plan->config.source_count)
-			has_events |= source->buffer == i &&
-				      !text_equal(source->name, "linux.process_stats") &&
-				      !text_equal(source->name, "linux.system_info");
-		wire_uint(out, CLONE_SESSION_REQUEST_MAX_AGE_MS,
-			  has_events && seconds ? seconds * 1000 + extra_ms : 0);
+	return session->plan->message->flight_recorder;
+}
+
+// False for a buffer that holds only process names and system information.
+static bool buffer_has_events(const struct trace_config *config, size_t index)
+{
+	FOR_EACH(source, config->sources, config->source_count) {
+		if (source->buffer == index && !text_equal(source->name, "linux.process_stats") &&
+		    !text_equal(source->name, "linux.system_info"))
+			return true;
+	}
+	return false;
+}
+
+// Appends a CloneSessionRequest, which has a maximum age for each buffer. Names are written once
+// and stay valid for long, so a buffer without events is cloned whole.
+static void write_clone_request(void *context, uint64_t extra_ms, struct buffer *out)
+{
+	const struct standing_session *session = context;
+	const struct trace_config *config = &session->plan->config;
+	uint64_t seconds = settings_of(session)->seconds;
+	wire_string(out, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME, session->plan->message->name);
+	for (size_t i = 0; i < config->message->n_buffers; i++) {
+		uint64_t max_age_ms = 0; // no limit
+		if (seconds && buffer_has_events(config, i))
+			max_age_ms = seconds * 1000 + extra_ms;
+		wire_uint(out, CLONE_SESSION_REQUEST_MAX_AGE_MS, max_age_ms);
 	}
 }
 
@@ -53,8 +89,12 @@ static void reserve_room(void *context)
 {
 	struct standing_session *session = context;
 	struct flight_recorder *recorder = session->state;
-	// While a snapshot is being written it has the reserve, and its outcome leads here again.
-	if (!session->is_ending && !session->folder.open_files && !quota_reserve(&session->folder))
+	if (session->is_ending)
+		return;
+	// A snapshot that is being written has the reserve. on_outcome calls this function again.
+	if (session->folder.open_files)
+		return;
+	if (!quota_reserve(&session->folder))
 		timer_start(recorder->reserve_timer, RESERVE_RETRY_MS);
 }
 
@@ -62,20 +102,25 @@ static void on_outcome(void *context, const char *path, const char *error)
 {
 	struct standing_session *session = context;
 	struct flight_recorder *recorder = session->state;
+	// An error that repeats with every attempt is logged once.
 	if (error && !text_equal(error, recorder->error.message))
 		log_error("%s: %s", session->plan->message->name, error);
 	failure_set(&recorder->error, 0, "%s", or_empty(error));
-	recorder->saved += path != NULL;
+	if (path)
+		recorder->saved_count++;
 	reserve_room(session);
-	standing_proceed(session->owner);
+	standing_session_notify(session);
 }
 
-static bool release_clones(void *context)
+// Has every queue save the clone that it holds. False if no queue has a clone.
+static bool save_held_clones(void *context)
 {
-	struct flight_recorder *recorder = ((struct standing_session *)context)->state;
+	struct standing_session *session = context;
+	struct flight_recorder *recorder = session->state;
 	bool has_any = false;
 	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
-		has_any |= snapshot_queue_save_held(*queue);
+		if (snapshot_queue_save_held(*queue))
+			has_any = true;
 	return has_any;
 }
 
@@ -84,40 +129,46 @@ static void add_cause(struct standing_session *session, enum queue_kind kind,
 {
 	struct flight_recorder *recorder = session->state;
 	struct snapshot_queue *queue = recorder->queues[kind];
-	bool is_first = !snapshot_queue_pending(queue);
-	if (snapshot_queue_add(queue, cause) || session->is_ending)
+	bool is_first = snapshot_queue_pending(queue) == 0;
+	bool is_within_limit = snapshot_queue_add(queue, cause);
+	// The rate limit does not apply to a session that is ending.
+	if (is_within_limit || session->is_ending)
 		return;
-	recorder->over_limit++;
+	recorder->put_off_count++;
 	if (is_first)
 		log_info("%s: the snapshot for \"%s\" is put off, since the last one was within %u "
 			 "s",
 			 session->plan->message->name, cause.name,
-			 (unsigned)session->plan->message->flight_recorder->min_interval_seconds);
+			 (unsigned)settings_of(session)->min_interval_seconds);
 }
 
 void flight_recorder_save(struct standing_session *session, const char *cause,
 			  snapshot_waiter *waiter, void *context)
 {
-	add_cause(session, waiter ? FOR_COMMAND : FOR_TRUSTED,
-		  (struct snapshot_cause){ .name = xstrdup(cause),
-					   .producer = xstrdup(""),
-					   .time_ns = clock_boot_ns(),
-					   .waiter = waiter,
-					   .context = context });
+	struct snapshot_cause request = {
+		.name = xstrdup(cause),
+		.producer = xstrdup(""),
+		.time_ns = clock_boot_ns(),
+		.waiter = waiter,
+		.context = context,
+	};
+	add_cause(session, waiter ? FOR_COMMAND : FOR_TRUSTED, request);
 }
 
+// `hit` is a CloneTriggerHit from the service.
 static void on_trigger(void *context, struct span hit)
 {
 	struct standing_session *session = context;
-	add_cause(session, wire_get_uint(hit, HIT(IS_TRUSTED)) ? FOR_TRUSTED : FOR_UNTRUSTED,
-		  (struct snapshot_cause){
-			  .name = wire_get_string(hit, HIT(TRIGGER_NAME)),
-			  .producer = wire_get_string(hit, HIT(PRODUCER_NAME)),
-			  .uid = (uint32_t)wire_get_uint(hit, HIT(PRODUCER_UID)),
-			  .delay_ms = session->plan->message->flight_recorder->delay_ms,
-			  .time_ns = wire_get_uint(hit, HIT(BOOT_TIME_NS)),
-			  .is_kernel_event = wire_get_uint(hit, HIT(IS_KERNEL_EVENT)),
-		  });
+	struct snapshot_cause cause = {
+		.name = wire_get_string(hit, HIT(TRIGGER_NAME)),
+		.producer = wire_get_string(hit, HIT(PRODUCER_NAME)),
+		.uid = (uint32_t)wire_get_uint(hit, HIT(PRODUCER_UID)),
+		.delay_ms = settings_of(session)->delay_ms,
+		.time_ns = wire_get_uint(hit, HIT(BOOT_TIME_NS)),
+		.is_kernel_event = wire_get_uint(hit, HIT(IS_KERNEL_EVENT)),
+	};
+	bool is_trusted = wire_get_uint(hit, HIT(IS_TRUSTED));
+	add_cause(session, is_trusted ? FOR_TRUSTED : FOR_UNTRUSTED, cause);
 }
 
 static void prepare(struct standing_session *session, struct recording_options *options,
@@ -128,11 +179,11 @@ static void prepare(struct standing_session *session, struct recording_options *
 	handler->on_clone_trigger = on_trigger;
 }
 
-// The next recording has another ring, whose clones cannot stand in for this one's.
+// The next recording starts with empty buffers, so no clone of it may replace a held one.
 static void on_ended(struct standing_session *session)
 {
 	if (!session->is_ending)
-		release_clones(session);
+		save_held_clones(session);
 }
 
 static size_t count_pending(const struct flight_recorder *recorder)
@@ -148,21 +199,22 @@ static bool finish_saving(struct standing_session *session)
 	struct flight_recorder *recorder = session->state;
 	FOR_EACH(queue, recorder->queues, QUEUE_COUNT)
 		snapshot_queue_finish(*queue);
-	return !count_pending(recorder);
+	return count_pending(recorder) == 0;
 }
 
 static void describe(struct standing_session *session, struct buffer *out)
 {
 	const struct flight_recorder *recorder = session->state;
-	wire_uint(out, STANDING_STATUS_SNAPSHOTS, recorder->saved);
-	wire_uint(out, STANDING_STATUS_SKIPPED_TRIGGERS, recorder->over_limit);
+	wire_uint(out, STANDING_STATUS_SNAPSHOTS, recorder->saved_count);
+	wire_uint(out, STANDING_STATUS_SKIPPED_TRIGGERS, recorder->put_off_count);
 	wire_uint(out, STANDING_STATUS_PENDING_TRIGGERS, count_pending(recorder));
 	wire_uint(out, STANDING_STATUS_RESERVED_BYTES,
 		  trace_folder_reserved_bytes(&session->folder));
 	if (*recorder->error.message)
 		wire_string(out, STANDING_STATUS_ERROR, recorder->error.message);
+	// With this request, `traceferry snapshot -o` makes its own clone.
 	size_t begun = wire_begin(out, STANDING_STATUS_CLONE_REQUEST);
-	write_request(session, session->plan->message->flight_recorder->delay_ms, out);
+	write_clone_request(session, settings_of(session)->delay_ms, out);
 	wire_end(out, begun);
 }
 
@@ -176,33 +228,42 @@ static bool cloning_empties_a_buffer(const Pb__TraceConfig *config)
 
 static struct snapshot_queue *create_queue(struct standing_session *session, enum queue_kind kind)
 {
-	uint64_t interval_s = session->plan->message->flight_recorder->min_interval_seconds;
-	return snapshot_queue_create(&(struct snapshot_queue_options){
-		.loop = session->loop,
-		.service = session->owner->options.service,
+	struct snapshot_queue_options options = {
+		.loop = session->environment->loop,
+		.service = session->environment->service,
 		.folder = &session->folder,
-		.class = kind == FOR_UNTRUSTED ? FILE_UNTRUSTED : FILE_TRUSTED,
-		.interval_ns = kind == FOR_COMMAND ? 0 : interval_s * NS_PER_S,
-		.clone_gap_ns = kind == FOR_UNTRUSTED ? NS_PER_S : 0,
+		.class = FILE_TRUSTED,
+		.interval_ns = (uint64_t)settings_of(session)->min_interval_seconds * NS_PER_S,
 		.clones_late = cloning_empties_a_buffer(session->plan->config.message),
-		.never_retries = kind == FOR_COMMAND,
-		.write_request = write_request,
-		.free_memory = release_clones,
+		.write_request = write_clone_request,
+		.free_memory = save_held_clones,
 		.on_outcome = on_outcome,
 		.context = session,
-	});
+	};
+	if (kind == FOR_UNTRUSTED) {
+		options.class = FILE_UNTRUSTED;
+		options.clone_gap_ns = NS_PER_S; // so that no user can keep the service cloning
+	} else if (kind == FOR_COMMAND) {
+		options.interval_ns = 0;
+		options.never_retries = true;
+	}
+	return snapshot_queue_create(&options);
 }
 
 static void init(struct standing_session *session)
 {
-	struct flight_recorder *recorder = session->state = xcalloc(1, sizeof(*recorder));
+	struct flight_recorder *recorder = xcalloc(1, sizeof(*recorder));
+	session->state = recorder;
 	for (enum queue_kind kind = 0; kind < QUEUE_COUNT; kind++)
 		recorder->queues[kind] = create_queue(session, kind);
+
 	uint64_t snapshot_bytes = session->plan->config.buffer_bytes + SERVICE_PACKET_BYTES;
 	session->folder.snapshot_bytes[FILE_TRUSTED] = snapshot_bytes;
-	if (session->plan->message->flight_recorder->n_trigger)
+	// Other users can ask for a snapshot only through a named trigger.
+	if (settings_of(session)->n_trigger)
 		session->folder.snapshot_bytes[FILE_UNTRUSTED] = snapshot_bytes;
-	recorder->reserve_timer = loop_timer_create(session->loop, reserve_room, session);
+	recorder->reserve_timer =
+		loop_timer_create(session->environment->loop, reserve_room, session);
 	reserve_room(session);
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "ftrace/control/stats.h"
-#include "recorder/persistent/standing.h"
+#include "ipc/address.h"
+#include "recorder/persistent/flight_recorder.h"
 #include "recorder/persistent/standing_session.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
@@ -14,65 +14,30 @@ enum {
 	MAX_CALLERS_PER_USER = 16
 };
 
-// It outlives its connection while it waits for a snapshot.
+// The state of one connection. It outlives the connection while it waits for a snapshot.
 struct caller {
-	struct standing *standing;
-	struct peer *peer; // NULL once it has gone
-	struct pending_reply pending_reply;
-	bool is_waiting;
+	struct standing_session **sessions;
+	struct peer *peer;		    // NULL once the peer has disconnected
+	struct pending_reply pending_reply; // to the Snapshot call
+	bool is_waiting;		    // for a snapshot
 };
 
-// A flight recorder's trace is not read, so the kernel has to be asked.
-static void describe_kernel(const struct standing_session *session, const struct tracefs *top,
-			    struct buffer *out)
+char *standing_socket_name(const char *consumer_socket)
 {
-	uint64_t events = 0, lost = 0;
-	const struct strings *instances = &session->plan->instances;
-	FOR_EACH(name, instances->items, instances->count) {
-		AUTO(tracefs_close) struct tracefs fs;
-		AUTO(ftrace_stats_deinit) struct ftrace_stats stats = { 0 };
-		struct failure err;
-		if (tracefs_open_instance(&fs, top, *name, &err) < 0)
-			return;
-		ftrace_stats_init(&stats, &fs);
-		FOR_EACH(cpu, stats.cpus, stats.cpu_count) {
-			uint64_t missing = cpu->overrun + cpu->commit_overrun + cpu->dropped_events;
-			events += cpu->entries + cpu->read_events + missing;
-			lost += missing;
-		}
-	}
-	if (instances->count) {
-		wire_uint(out, STANDING_STATUS_KERNEL_EVENTS, events);
-		wire_uint(out, STANDING_STATUS_KERNEL_LOST_EVENTS, lost);
-	}
+	if (!address_is_local(consumer_socket))
+		return NULL;
+	return xasprintf("%s-recorder", consumer_socket);
 }
 
-static void describe(struct standing_session *session, struct buffer *out)
-{
-	struct trace_folder *folder = &session->folder;
-	trace_folder_rescan(folder);
-	wire_string(out, STANDING_STATUS_NAME, session->plan->message->name);
-	wire_string(out, STANDING_STATUS_MODE, session->mode->name);
-	wire_string(out, STANDING_STATUS_DIRECTORY, folder->path);
-	wire_uint(out, STANDING_STATUS_FILE_COUNT, folder->stored_count);
-	wire_uint(out, STANDING_STATUS_DISK_BYTES, trace_folder_bytes(folder));
-	wire_uint(out, STANDING_STATUS_DELETED_FILES, folder->deleted_count);
-	wire_uint(out, STANDING_STATUS_QUOTA_BYTES, folder->quota_bytes);
-	if (session->owner->options.fs)
-		describe_kernel(session, session->owner->options.fs, out);
-	session->mode->describe(session, out);
-	if (*session->error.message)
-		wire_string(out, STANDING_STATUS_ERROR, session->error.message);
-}
-
+// Streams one reply for each session.
 static void status(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
 	struct caller *caller = state;
-	FOR_EACH_LINKED(session, caller->standing->sessions) {
+	FOR_EACH_LINKED(session, *caller->sessions) {
 		AUTO(buffer_deinit) struct buffer reply = { 0 };
 		size_t begun = wire_begin(&reply, STATUS_RESPONSE_SESSION);
-		describe(session, &reply);
+		standing_session_describe(session, &reply);
 		wire_end(&reply, begun);
 		peer_stream(caller->peer, &pending_reply, span_of(&reply), -1);
 	}
@@ -92,6 +57,7 @@ static void on_saved(void *context, const char *path, const char *error)
 		free(caller);
 }
 
+// Replies when the file is written. A caller can wait for only one snapshot at a time.
 static void snapshot(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	struct caller *caller = state;
@@ -102,7 +68,7 @@ static void snapshot(void *state, struct span arguments, struct pending_reply pe
 	caller->pending_reply = pending_reply;
 	caller->is_waiting = true;
 	AUTO_FREE char *name = wire_get_string(arguments, SNAPSHOT_REQUEST_NAME);
-	FOR_EACH_LINKED(session, caller->standing->sessions) {
+	FOR_EACH_LINKED(session, *caller->sessions) {
 		if (session->mode == &flight_recorder_mode && !session->is_ending &&
 		    text_equal(session->plan->message->name, name)) {
 			flight_recorder_save(session, "traceferry snapshot", on_saved, caller);
@@ -115,7 +81,7 @@ static void snapshot(void *state, struct span arguments, struct pending_reply pe
 static void *on_connect(void *context, struct peer *peer)
 {
 	struct caller *caller = xmalloc(sizeof(*caller));
-	*caller = (struct caller){ .standing = context, .peer = peer };
+	*caller = (struct caller){ .sessions = context, .peer = peer };
 	return caller;
 }
 
@@ -129,7 +95,7 @@ static void on_disconnect(void *state)
 
 static const struct port_method methods[] = { { "Status", status }, { "Snapshot", snapshot } };
 
-const struct port recorder_calls = {
+static const struct port port = {
 	.name = RECORDER_PORT,
 	.methods = methods,
 	.method_count = ARRAY_SIZE(methods),
@@ -138,3 +104,8 @@ const struct port recorder_calls = {
 	.on_connect = on_connect,
 	.on_disconnect = on_disconnect,
 };
+
+struct server *recorder_port_create(uv_loop_t *loop, struct standing_session **sessions)
+{
+	return server_create(loop, &port, sessions);
+}

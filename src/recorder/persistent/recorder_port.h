@@ -1,7 +1,16 @@
-// The port by which `status` and `snapshot` reach the standing sessions. Its context is a
-// `standing`.
+// The port by which `traceferry status` and `traceferry snapshot` reach the standing sessions. Its
+// methods are Status and Snapshot.
 #pragma once
 
 #include "ipc/server.h"
 
-extern const struct port recorder_calls;
+#define RECORDER_PORT "RecorderPort"
+
+struct standing_session;
+
+// The name of the port's socket, for the caller to free. NULL if the consumer socket is not local.
+char *standing_socket_name(const char *consumer_socket);
+
+// Makes the port's server, which does not listen yet. `sessions` is the head of a list that may
+// change, and must outlive the server.
+struct server *recorder_port_create(uv_loop_t *loop, struct standing_session **sessions);

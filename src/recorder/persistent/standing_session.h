@@ -1,49 +1,84 @@
-// One standing session, and what its two modes have to provide.
+// One standing session. It keeps a recording running, and tries again when the recording fails.
+// What becomes of the recorded data is up to its mode: see continuous.h and flight_recorder.h.
+//
+//                 the recording fails or ends
+//   create --> RECORDING --------------------> WAITING     (`recording` is NULL)
+//                 |      <--------------------    |
+//                 |           after 10 s          |
+//                 +------ standing_session_end ---+
+//                                |
+//                                v
+//                             ENDING --> destroy, once standing_session_wind_down returns true
 #pragma once
 
 #include "base/loop.h"
+#include "ipc/service_socket.h"
 #include "output/trace_folder.h"
-#include "recorder/persistent/snapshot_queue.h"
 #include "recorder/persistent/standing_plan.h"
 #include "recorder/recording.h"
 
-struct standing_session {
-	struct standing *owner;
+// What all the sessions of a process share. It outlives them.
+struct standing_environment {
 	uv_loop_t *loop;
-	struct standing_plan *plan;
+	struct service_socket service;
+	const struct tracefs *fs;     // borrowed; may be NULL
+	struct trace_folder *folders; // of all sessions, which may share a disk
+	// A session has started, has failed, or may be further on with its ending. The callback
+	// must not destroy a session.
+	void (*on_change)(void *context);
+	void *context;
+};
+
+struct standing_session {
+	struct standing_environment *environment;
+	struct standing_plan *plan; // owned
 	const struct standing_mode *mode;
-	void *state; // the mode's
+	void *state; // the mode's own
 	struct trace_folder folder;
-	struct recording *recording; // NULL while it waits to try again
-	uint64_t unread_count;	     // of the events that were saved before the latest attempt
+	struct recording *recording; // NULL while the session waits to try again
 	struct timer *retry_timer;
-	struct failure error; // why it last ended by itself
-	bool has_tried, is_ending;
-	bool has_stopped; // it is leaving, and its recording is kept only for the last snapshots
+	uint64_t unread_count; // the unread events that were saved before the latest attempt
+	struct failure error;  // why the last recording ended; empty once another has started
+
+	bool has_tried; // a recording has started or failed
+	bool is_ending;
+	bool has_stopped; // the session is ending, and keeps its recording only for snapshots
 	struct standing_session *next;
 };
 
-// The callbacks of its recording get the session as their context.
 struct standing_mode {
 	const char *name;
+	// These make and free session->state.
 	void (*init)(struct standing_session *session);
 	void (*deinit)(struct standing_session *session);
-	// Before each recording: fills in what the mode needs, but for on_started and on_done.
+	// Called before each recording, to fill in the options and callbacks that the mode needs.
+	// The callbacks get the session as their context. on_started and on_done are taken.
 	void (*prepare)(struct standing_session *session, struct recording_options *options,
 			struct recording_handler *handler);
-	void (*on_ended)(struct standing_session *session); // after each; may be NULL
-	// The session is leaving. True once the mode has nothing left to save from the recording;
-	// until then it calls standing_proceed whenever that may have changed. May be NULL.
+	// Called after each recording, also after one that could not start.
+	void (*on_ended)(struct standing_session *session);
+	// Called while the session is ending. True once the mode has nothing left to save. Until
+	// then, the mode calls standing_session_notify whenever that may have changed. May be NULL.
 	bool (*finish_saving)(struct standing_session *session);
-	// Appends fields of a StandingStatus.
+	// Appends the mode's fields of a StandingStatus.
 	void (*describe)(struct standing_session *session, struct buffer *out);
 };
 
-extern const struct standing_mode continuous_mode, flight_recorder_mode;
+// Takes the plan, and starts recording. A failure to start is logged, and tried again later.
+struct standing_session *standing_session_create(struct standing_environment *environment,
+						 struct standing_plan *plan,
+						 const struct standing_mode *mode);
+// Only after standing_session_wind_down has returned true.
+void standing_session_destroy(struct standing_session *session);
 
-void standing_proceed(struct standing *standing);
+// Marks the session as ending. It starts no further recording.
+void standing_session_end(struct standing_session *session);
+// Stops an ending session's recording, and has its mode save what is left. Returns true when both
+// are done. Until then, call it again after each on_change.
+bool standing_session_wind_down(struct standing_session *session);
 
-// Asks for a snapshot. A waiter, which may be NULL, is exempt from the rate limit, and is called
-// exactly once.
-void flight_recorder_save(struct standing_session *session, const char *cause,
-			  snapshot_waiter *waiter, void *context);
+// Calls the environment's on_change.
+void standing_session_notify(const struct standing_session *session);
+
+// Appends the fields of a StandingStatus.
+void standing_session_describe(struct standing_session *session, struct buffer *out);
