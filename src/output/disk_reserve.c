@@ -17,9 +17,11 @@ int disk_reserve_grow(struct disk_reserve *reserve, int folder_fd, mode_t mode, 
 {
 	if (size <= reserve->size)
 		return 0;
-	if (!reserve->size &&
-	    (reserve->fd = openat(folder_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode)) < 0)
-		return -errno;
+	if (!reserve->size) {
+		reserve->fd = openat(folder_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+		if (reserve->fd < 0)
+			return -errno;
+	}
 	if (fallocate(reserve->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size) == 0) {
 		reserve->size = size;
 		return 0;
@@ -36,7 +38,9 @@ int disk_reserve_use(struct disk_reserve *reserve, int folder_fd, const char *na
 		return -1;
 	AUTO_CLOSE int fd = reserve->fd;
 	reserve->size = 0;
-	// Linking by the descriptor itself would take a capability that the recorder has given up.
+	// Linking with AT_EMPTY_PATH would need a capability that the recorder has given up.
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
-	return linkat(AT_FDCWD, path, folder_fd, name, AT_SYMLINK_FOLLOW) < 0 ? -1 : take_fd(&fd);
+	if (linkat(AT_FDCWD, path, folder_fd, name, AT_SYMLINK_FOLLOW) < 0)
+		return -1;
+	return take_fd(&fd);
 }

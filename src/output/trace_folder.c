@@ -22,23 +22,32 @@
 enum {
 	NUMBER_DIGITS = 10,
 	TIME_SIZE = sizeof("20260101T000000Z") - 1,
+	MARK_HEADER_SIZE = 2, // the tag and the length in untrusted_mark
+	STAT_BLOCK_BYTES = 512,
 };
 
-// The packet that opens an untrusted file: sequence 1, and untrusted_snapshot. It is never
-// compressed, so a scan of the folder has only these bytes to read.
+// The packet that opens an untrusted file. It is never compressed, so a scan of the folder has only
+// these bytes to read.
+//
+//   0a 06          Trace.packet, of 6 bytes
+//   50 01            trusted_packet_sequence_id: 1
+//   e0 b2 04 01      untrusted_snapshot: true
 static const uint8_t untrusted_mark[] = { 0x0a, 6, 0x50, 1, 0xe0, 0xb2, 0x04, 1 };
 _Static_assert(WIRE_TAG(TRACE_PACKET_UNTRUSTED_SNAPSHOT, WIRE_VARINT) ==
 		       (0x60 | 0x32 << 7 | 4 << 14),
 	       "the mark's tag");
 
-// The owner of a folder can take, replace and, through its group, read what is written there. That
-// is root's to grant, but in a place such as /tmp any user can make the folder first.
+// The owner of a folder can take, replace and, through its group, read what is written there. Root
+// may grant that, but in a place such as /tmp any user can make the folder first. So this walks up
+// to the root, and fails on an untrusted user's folder within one that all can write to.
 static int check_not_planted(int folder_fd, const char *path, struct failure *err)
 {
 	AUTO_CLOSE int fd = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0);
 	struct stat inner, outer;
-	while (fstat(fd, &inner) == 0 && fstatat(fd, "..", &outer, 0) == 0 &&
-	       (inner.st_ino != outer.st_ino || inner.st_dev != outer.st_dev)) {
+	while (fstat(fd, &inner) == 0 && fstatat(fd, "..", &outer, 0) == 0) {
+		bool is_root = inner.st_ino == outer.st_ino && inner.st_dev == outer.st_dev;
+		if (is_root)
+			break;
 		if ((outer.st_mode & S_IWOTH) && !safe_path_trusts(inner.st_uid)) {
 			AUTO_FREE char *user = user_describe(inner.st_uid);
 			failure_set(err, 0,
@@ -47,8 +56,8 @@ static int check_not_planted(int folder_fd, const char *path, struct failure *er
 				    path, user);
 			return -EACCES;
 		}
-		AUTO_CLOSE int left = fd;
-		fd = openat(left, "..", O_PATH | O_CLOEXEC);
+		AUTO_CLOSE int child_fd = fd;
+		fd = openat(child_fd, "..", O_PATH | O_CLOEXEC);
 	}
 	return 0;
 }
@@ -56,58 +65,74 @@ static int check_not_planted(int folder_fd, const char *path, struct failure *er
 int trace_folder_open(const char *path, struct failure *err)
 {
 	AUTO_CLOSE int fd = safe_path_open_folder(path, 0750, err);
-	if (fd >= 0 && check_not_planted(fd, path, err) < 0)
+	if (fd < 0)
+		return fd;
+	if (check_not_planted(fd, path, err) < 0)
 		return -EACCES;
-	if (fd >= 0 && faccessat(fd, ".", W_OK, 0) < 0)
+	if (faccessat(fd, ".", W_OK, 0) < 0)
 		return fail(err, errno, "cannot write in %s", path);
 	return take_fd(&fd);
 }
 
-// Anew for each use, since users move it away. After a failure, the calls that take it fail too.
+// The directory is opened for each use, since users may move it away. A failure need not be
+// checked, as the *at calls fail on a negative descriptor.
 static int open_folder(const struct trace_folder *folder)
 {
 	return safe_path_open_folder(folder->path, 0, &(struct failure){ 0 });
 }
 
-// The number in the name of one of this session's files, or 0 for any other.
+// The NUMBER of a file name that is SESSION-NUMBER-TIME and the suffix. 0 for any other name.
 static uint64_t number_of(const struct trace_folder *folder, const char *name, const char *suffix)
 {
 	const char *rest = text_after(name, folder->session);
-	if (!rest || *rest++ != '-' || strspn(rest, TEXT_DIGITS) != NUMBER_DIGITS)
+	if (!rest || *rest != '-')
 		return 0;
-	const char *time = text_after(rest + NUMBER_DIGITS, "-");
-	return time && strspn(time, TEXT_DIGITS "TZ") == TIME_SIZE &&
-			       text_equal(time + TIME_SIZE, suffix)
-		       ? text_leading_u64(rest)
-		       : 0;
+	const char *number = rest + 1;
+	if (strspn(number, TEXT_DIGITS) != NUMBER_DIGITS || number[NUMBER_DIGITS] != '-')
+		return 0;
+	const char *time = number + NUMBER_DIGITS + 1;
+	if (strspn(time, TEXT_DIGITS "TZ") != TIME_SIZE || !text_equal(time + TIME_SIZE, suffix))
+		return 0;
+	return text_leading_u64(number);
 }
 
-// Gives a complete file its name, in a way that survives a power cut. Removes an empty one.
+// Takes ".partial" off the name of a complete file, or removes the file if `size` is 0. Returns 0
+// or a negative errno.
 static int publish(const struct trace_folder *folder, const char *name, int fd, uint64_t size)
 {
-	AUTO_CLOSE int at = open_folder(folder);
+	AUTO_CLOSE int folder_fd = open_folder(folder);
+	if (folder_fd < 0)
+		return folder_fd;
 	AUTO_FREE char *partial = xasprintf("%s" PARTIAL, name);
-	if (at < 0)
-		return at;
 	if (!size)
-		return unlinkat(at, partial, 0) < 0 ? -errno : 0;
-	return sync_and_rename(fd, at, partial, name, SYNC_FAILURE_STILL_RENAMES);
+		return unlinkat(folder_fd, partial, 0) < 0 ? -errno : 0;
+	return sync_and_rename(fd, folder_fd, partial, name, SYNC_FAILURE_STILL_RENAMES);
 }
 
+// A file with a second link may be someone else's, and a locked one is still being written. If the
+// result is true, we hold the lock.
+static bool is_abandoned(int fd)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+		return false;
+	return flock(fd, LOCK_EX | LOCK_NB) == 0;
+}
+
+// Cuts a file that a crash has left to its last whole packet, and publishes it.
 static void recover_file(const struct trace_folder *folder, const char *partial_name)
 {
-	AUTO_CLOSE int at = open_folder(folder);
-	AUTO_FREE char *name = xstrndup(partial_name, strlen(partial_name) - strlen(PARTIAL));
-	AUTO_CLOSE int fd = openat(at, partial_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	struct stat status;
-	uint64_t size;
-	// A second link would be someone else's file, and a lock means that it is still being
-	// written.
-	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
-	    flock(fd, LOCK_EX | LOCK_NB) < 0)
+	AUTO_CLOSE int folder_fd = open_folder(folder);
+	AUTO_CLOSE int fd =
+		openat(folder_fd, partial_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0 || !is_abandoned(fd))
 		return;
+	AUTO_FREE char *name = xstrndup(partial_name, strlen(partial_name) - strlen(PARTIAL));
+	uint64_t size;
 	int result = trace_file_trim(fd, &size);
-	if (result < 0 || (result = publish(folder, name, fd, size)) < 0)
+	if (result == 0)
+		result = publish(folder, name, fd, size);
+	if (result < 0)
 		log_warning("cannot recover %s/%s: %s", folder->path, partial_name,
 			    strerror(-result));
 	else if (size)
@@ -131,7 +156,9 @@ static void forget_stored(struct trace_folder *folder)
 	FOR_EACH(file, folder->stored, folder->stored_count)
 		free(file->name);
 	free(TAKE_PTR(folder->stored));
-	folder->stored_bytes = folder->padding_bytes = folder->stored_count = 0;
+	folder->stored_count = 0;
+	folder->stored_bytes = 0;
+	folder->padding_bytes = 0;
 }
 
 void trace_folder_deinit(struct trace_folder *folder)
@@ -156,7 +183,8 @@ uint64_t trace_folder_reserved_bytes(const struct trace_folder *folder)
 	return folder->reserves[FILE_TRUSTED].size + folder->reserves[FILE_UNTRUSTED].size;
 }
 
-static void measure_room(struct trace_folder *folder)
+// Updates peak_room_bytes. The room is what all sessions' files on the disk take, and what is free.
+static void update_peak_room(struct trace_folder *folder)
 {
 	uint64_t unused = folder->free_bytes, used = 0;
 	FOR_EACH_LINKED(other, *folder->all) {
@@ -167,13 +195,13 @@ static void measure_room(struct trace_folder *folder)
 		FOR_EACH_LINKED(file, other->open_files)
 			used += file->chain.file.size - file->chain.file.pending.size;
 	}
-	// We leave an eighth free. If most of that is gone, another program has filled the disk,
-	// and the figure says nothing about our room.
+	// We leave an eighth of the room free. If over half of that is gone, another program has
+	// filled the disk, and the sum says nothing about our room.
 	if (unused >= (used + unused) / 16)
 		folder->peak_room_bytes = MAX(folder->peak_room_bytes, used + unused);
 }
 
-static void look_at_disk(struct trace_folder *folder, int folder_fd)
+static void measure_disk(struct trace_folder *folder, int folder_fd)
 {
 	struct stat status;
 	struct statvfs disk;
@@ -186,36 +214,50 @@ static void look_at_disk(struct trace_folder *folder, int folder_fd)
 		FOR_EACH(reserve, folder->reserves, FILE_CLASSES)
 			disk_reserve_deinit(reserve);
 	}
-	if (!disk.f_blocks)
+	if (!disk.f_blocks) // the file system does not tell its size
 		return;
-	folder->free_bytes = (uint64_t)(geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize;
-	measure_room(folder);
+	// Root may also use the blocks that the file system keeps back.
+	uint64_t free_blocks = geteuid() == 0 ? disk.f_bfree : disk.f_bavail;
+	folder->free_bytes = free_blocks * disk.f_frsize;
+	update_peak_room(folder);
+}
+
+// Adds the directory's entry to the stored files, if it is a finished file of this session.
+static void scan_entry(struct trace_folder *folder, int folder_fd, const char *name)
+{
+	uint64_t number = number_of(folder, name, SUFFIX);
+	if (!number)
+		return;
+	struct stat status;
+	if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
+		return;
+
+	struct stored_file file = {
+		.name = xstrdup(name),
+		.size = (uint64_t)status.st_size,
+		.class = FILE_TRUSTED,
+	};
+	// Only a session that can have untrusted files reads the marks.
+	if (folder->snapshot_bytes[FILE_UNTRUSTED])
+		file.class = class_of(folder_fd, name);
+	*APPEND(folder->stored, folder->stored_count) = file;
+
+	folder->stored_bytes += file.size;
+	uint64_t allocated = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES;
+	if (allocated > file.size)
+		folder->padding_bytes += allocated - file.size;
+	folder->last_number = MAX(folder->last_number, number);
 }
 
 void trace_folder_rescan(struct trace_folder *folder)
 {
 	forget_stored(folder);
 	AUTO(strings_deinit) struct strings names = { 0 };
-	AUTO_CLOSE int at = open_folder(folder);
-	file_list(at, ".", &names);
-	FOR_EACH(name, names.items, names.count) {
-		uint64_t number = number_of(folder, *name, SUFFIX);
-		struct stat status;
-		if (!number || fstatat(at, *name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-		    !S_ISREG(status.st_mode))
-			continue;
-		uint64_t size = (uint64_t)status.st_size;
-		*APPEND(folder->stored, folder->stored_count) = (struct stored_file){
-			.name = xstrdup(*name),
-			.size = size,
-			.class = folder->snapshot_bytes[FILE_UNTRUSTED] ? class_of(at, *name)
-									: FILE_TRUSTED,
-		};
-		folder->stored_bytes += size;
-		folder->padding_bytes += MAX((uint64_t)status.st_blocks * 512, size) - size;
-		folder->last_number = MAX(folder->last_number, number);
-	}
-	look_at_disk(folder, at);
+	AUTO_CLOSE int folder_fd = open_folder(folder);
+	file_list(folder_fd, ".", &names); // sorted by name, and so by number
+	FOR_EACH(name, names.items, names.count)
+		scan_entry(folder, folder_fd, *name);
+	measure_disk(folder, folder_fd);
 }
 
 uint64_t trace_folder_bytes(const struct trace_folder *folder)
@@ -229,59 +271,77 @@ uint64_t trace_folder_bytes(const struct trace_folder *folder)
 void trace_folder_delete(struct trace_folder *folder, size_t index, const char *reason)
 {
 	struct stored_file *file = &folder->stored[index];
-	AUTO_CLOSE int at = open_folder(folder);
-	if (at >= 0 && unlinkat(at, file->name, 0) == 0) {
+	AUTO_CLOSE int folder_fd = open_folder(folder);
+	if (folder_fd >= 0 && unlinkat(folder_fd, file->name, 0) == 0) {
 		log_info("deleted %s/%s: %s", folder->path, file->name, reason);
 		folder->deleted_count++;
-	} else if (at >= 0 && errno != ENOENT) {
+	} else if (folder_fd >= 0 && errno != ENOENT) {
 		log_warning("cannot delete %s/%s, so the quota is exceeded: %s", folder->path,
 			    file->name, strerror(errno));
 	}
 	folder->stored_bytes -= file->size;
 	free(file->name);
-	memmove(file, file + 1, (--folder->stored_count - index) * sizeof(*file));
+	folder->stored_count--;
+	memmove(file, file + 1, (folder->stored_count - index) * sizeof(*file));
+}
+
+// Uses up a number. The caller frees the result.
+static char *next_file_name(struct trace_folder *folder)
+{
+	char time_text[TIME_SIZE + 1] = "19700101T000000Z";
+	time_t now = time(NULL);
+	struct tm utc;
+	if (gmtime_r(&now, &utc))
+		strftime(time_text, sizeof(time_text), "%Y%m%dT%H%M%SZ", &utc);
+	folder->last_number++;
+	return xasprintf("%s-%0*" PRIu64 "-%s" SUFFIX, folder->session, NUMBER_DIGITS,
+			 folder->last_number, time_text);
 }
 
 int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum file_class class,
 		      struct failure *err)
 {
-	AUTO_CLOSE int at = trace_folder_open(folder->path, err);
-	if (at < 0)
-		return at;
+	AUTO_CLOSE int folder_fd = trace_folder_open(folder->path, err);
+	if (folder_fd < 0)
+		return folder_fd;
 	trace_folder_rescan(folder);
-	char now[TIME_SIZE + 1] = "19700101T000000Z";
-	struct tm utc;
-	if (gmtime_r(&(time_t){ time(NULL) }, &utc))
-		strftime(now, sizeof(now), "%Y%m%dT%H%M%SZ", &utc);
-	AUTO_FREE char *name = xasprintf("%s-%0*" PRIu64 "-%s" SUFFIX, folder->session,
-					 NUMBER_DIGITS, ++folder->last_number, now);
+	AUTO_FREE char *name = next_file_name(folder);
 	AUTO_FREE char *partial = xasprintf("%s" PARTIAL, name);
 	uint64_t reserved_bytes = folder->reserves[class].size;
-	int fd = disk_reserve_use(&folder->reserves[class], at, partial);
+	int fd = disk_reserve_use(&folder->reserves[class], folder_fd, partial);
 	if (fd < 0) {
 		reserved_bytes = 0;
-		fd = openat(at, partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, TRACE_FILE_MODE);
+		fd = openat(folder_fd, partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			    TRACE_FILE_MODE);
 	}
 	if (fd < 0)
 		return fail(err, errno, "cannot create %s/%s", folder->path, partial);
-	flock(fd, LOCK_EX | LOCK_NB);
+	flock(fd, LOCK_EX | LOCK_NB); // see is_abandoned
+
+	struct trace_file *file = xmalloc(sizeof(*file));
+	*file = (struct trace_file){
+		.folder = folder,
+		.name = TAKE_PTR(name),
+		.fd = fd,
+		.reserved_bytes = reserved_bytes,
+		.class = class,
+	};
+	output_chain_init(&file->chain, fd, folder->compress);
+	if (class == FILE_UNTRUSTED) {
+		struct span packet = { untrusted_mark + MARK_HEADER_SIZE,
+				       sizeof(untrusted_mark) - MARK_HEADER_SIZE };
+		sink_write(&file->chain.file.sink, packet); // past the compressor
+	}
 
 	struct trace_file **end = &folder->open_files;
 	while (*end)
 		end = &(*end)->next;
-	struct trace_file *file = *out = *end = xmalloc(sizeof(*file));
-	*file = (struct trace_file){ .folder = folder,
-				     .name = TAKE_PTR(name),
-				     .fd = fd,
-				     .reserved_bytes = reserved_bytes,
-				     .class = class };
-	output_chain_init(&file->chain, fd, folder->compress);
-	if (class == FILE_UNTRUSTED)
-		sink_write(&file->chain.file.sink,
-			   (struct span){ untrusted_mark + 2, sizeof(untrusted_mark) - 2 });
+	*end = file;
+	*out = file;
 	return 0;
 }
 
+// Frees the struct of a file that stays on the disk with `kept_bytes`.
 static void close_file(struct trace_file *file, uint64_t kept_bytes)
 {
 	struct trace_folder *folder = file->folder;
@@ -300,7 +360,7 @@ int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 	struct trace_folder *folder = file->folder;
 	int result = output_chain_flush(&file->chain);
 	uint64_t size = file->chain.file.size;
-	// That gives back what the reserve had to spare.
+	// Truncating frees the blocks of the reserve that the file did not need.
 	if (file->reserved_bytes && ftruncate(file->fd, (off_t)size) < 0 && result == 0)
 		result = -errno;
 	int published = publish(folder, file->name, file->fd, size);
@@ -308,9 +368,10 @@ int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 		result = published;
 	if (result < 0)
 		failure_set(err, -result, "cannot write all of %s/%s", folder->path, file->name);
-	if (path)
-		*path = size && published == 0 ? xasprintf("%s/%s", folder->path, file->name)
-					       : NULL;
+	if (path) {
+		bool is_kept = size > 0 && published == 0;
+		*path = is_kept ? xasprintf("%s/%s", folder->path, file->name) : NULL;
+	}
 	close_file(file, size);
 	return result;
 }
