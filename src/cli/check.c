@@ -16,11 +16,24 @@
 #include "wire/deflate_sink.h"
 #include "wire/reader.h"
 
+struct feature {
+	const char *name;
+	const char *path;   // in tracefs; the feature is there if this exists
+	const char *word;   // unless NULL, the file must also contain this
+	const char *remedy; // what the feature needs
+};
+
+static bool has_feature(const struct tracefs *fs, const struct feature *feature)
+{
+	if (!feature->word)
+		return file_exists(fs->fd, feature->path);
+	AUTO_FREE char *text = file_text(fs->fd, "%s", feature->path);
+	return text && strstr(text, feature->word);
+}
+
 static void print_features(const struct tracefs *fs)
 {
-	static const struct {
-		const char *name, *path, *word, *remedy;
-	} features[] = {
+	static const struct feature features[] = {
 		{ "Scheduling", "events/sched/sched_switch", NULL, "CONFIG_EVENT_TRACING" },
 		{ "CPU frequency", "events/power/cpu_frequency", NULL, "CONFIG_EVENT_TRACING" },
 		{ "System calls", "events/raw_syscalls", NULL, "CONFIG_FTRACE_SYSCALLS" },
@@ -36,13 +49,26 @@ static void print_features(const struct tracefs *fs)
 		{ "Synthetic events", "synthetic_events", NULL, "CONFIG_SYNTH_EVENTS" },
 	};
 	FOR_EACH(feature, features, ARRAY_SIZE(features)) {
-		AUTO_FREE char *text =
-			feature->word ? file_text(fs->fd, "%s", feature->path) : NULL;
-		bool is_there = feature->word ? text && strstr(text, feature->word)
-					      : file_exists(fs->fd, feature->path);
-		cli_print("%-18s%s%s", feature->name, is_there ? "yes" : "no; it needs ",
-			  is_there ? "" : feature->remedy);
+		if (has_feature(fs, feature))
+			cli_print("%-18syes", feature->name);
+		else
+			cli_print("%-18sno; it needs %s", feature->name, feature->remedy);
 	}
+}
+
+static void print_service(void)
+{
+	AUTO(buffer_deinit) struct buffer state = { 0 };
+	struct failure err;
+	int result = ask_service_state(&state, &err);
+	AUTO_FREE char *version =
+		wire_get_string(span_of(&state), TRACING_SERVICE_STATE_TRACING_SERVICE_VERSION);
+	const char *answer = version;
+	if (result == -ENOENT)
+		answer = "none; `record` needs none";
+	else if (result < 0)
+		answer = err.message;
+	cli_print("%-18s%s", "Running service", answer);
 }
 
 static int check_system(const char *tracefs_path)
@@ -52,18 +78,10 @@ static int check_system(const char *tracefs_path)
 		cli_print("%-18s%s on %s", "Kernel", system.release, system.machine);
 	cli_print("%-18s%s", "Compression",
 		  deflate_is_built_in ? "yes" : "no; it needs a build with zlib");
-
-	AUTO(buffer_deinit) struct buffer state = { 0 };
-	struct failure err;
-	int result = ask_service_state(&state, &err);
-	AUTO_FREE char *version =
-		wire_get_string(span_of(&state), TRACING_SERVICE_STATE_TRACING_SERVICE_VERSION);
-	cli_print("%-18s%s", "Running service",
-		  result == 0	      ? version
-		  : result == -ENOENT ? "none; `record` needs none"
-				      : err.message);
+	print_service();
 
 	AUTO(tracefs_close) struct tracefs fs;
+	struct failure err;
 	if (cli_open_tracefs(&fs, tracefs_path, true, &err) < 0)
 		return cli_fail(&err);
 	AUTO(strings_deinit) struct strings events = { 0 };
@@ -75,83 +93,108 @@ static int check_system(const char *tracefs_path)
 	return STATUS_DONE;
 }
 
-struct survey {
-	const struct tracefs *fs; // NULL if it cannot be read
-	struct strings offered, findings;
-	bool wants_ftrace;
+// What configs are checked against, and what has been found.
+struct checker {
+	const struct tracefs *fs;  // NULL if tracefs cannot be read
+	struct strings registered; // the names of the data sources that exist
+	struct strings findings;
+	bool uses_ftrace; // one of the configs has an ftrace source
 };
 
-static void survey_config(struct survey *survey, const struct trace_config *config)
+static void checker_deinit(struct checker *checker)
+{
+	strings_deinit(&checker->registered);
+	strings_deinit(&checker->findings);
+}
+
+static void collect_findings(struct checker *checker, const struct trace_config *config)
 {
 	struct failure err;
 	if (trace_config_check_honoured(config, &err) < 0)
-		strings_add(&survey->findings, err.message);
-	config_check_sources(config, &survey->offered, &survey->findings);
-	survey->wants_ftrace |= trace_config_has_source(config, FTRACE_SOURCE);
-	if (survey->fs)
-		config_check_events(config, survey->fs, &survey->findings);
+		strings_add(&checker->findings, err.message);
+	config_check_sources(config, &checker->registered, &checker->findings);
+	if (trace_config_has_source(config, FTRACE_SOURCE))
+		checker->uses_ftrace = true;
+	if (checker->fs)
+		config_check_events(config, checker->fs, &checker->findings);
 }
 
-static int survey_file(struct survey *survey, const struct config_file *file, struct failure *err)
+// Checks a config for `service -c`. Fails if it is invalid.
+static int check_standing_file(struct checker *checker, const struct config_file *file,
+			       struct failure *err)
 {
-	if (config_file_is_standing(file)) {
-		AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
-		int result = standing_plans_create(&plans, file, survey->fs, default_buffer_limit(),
-						   err);
-		FOR_EACH_LINKED(plan, plans)
-			survey_config(survey, &plan->config);
+	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
+	int result = standing_plans_create(&plans, file, checker->fs, default_buffer_limit(), err);
+	if (result < 0)
 		return result;
-	}
+	FOR_EACH_LINKED(plan, plans)
+		collect_findings(checker, &plan->config);
+	return 0;
+}
+
+// Checks a config for `record -c`, with the defaults that `record` adds. Fails if it is invalid.
+static int check_trace_config_file(struct checker *checker, const struct config_file *file,
+				   struct failure *err)
+{
 	AUTO(buffer_deinit) struct buffer given = { 0 };
-	AUTO(buffer_deinit) struct buffer built = { 0 };
-	AUTO(trace_config_deinit) struct trace_config config = { 0 };
 	if (config_file_to_trace_config(file, &given, err) < 0)
 		return -EINVAL;
-	if (config_builder_build(
-		    &(struct config_builder){ .base = span_of(&given), .fs = survey->fs }, &built,
-		    NULL, err) < 0 ||
+	const struct config_builder builder = { .base = span_of(&given), .fs = checker->fs };
+	AUTO(buffer_deinit) struct buffer built = { 0 };
+	AUTO(trace_config_deinit) struct trace_config config = { 0 };
+	if (config_builder_build(&builder, &built, NULL, err) < 0 ||
 	    trace_config_init(&config, span_of(&built), err) < 0) {
 		failure_add_context(err, "%s", file->name);
 		return -EINVAL;
 	}
-	survey_config(survey, &config);
+	collect_findings(checker, &config);
 	return 0;
 }
 
 static int check_config(const struct config_file *file, const char *tracefs_path)
 {
 	AUTO(tracefs_close) struct tracefs fs;
+	AUTO(checker_deinit) struct checker checker = { 0 };
 	struct failure err, tracefs_err;
-	struct survey survey = { .fs = cli_open_tracefs(&fs, tracefs_path, false, &tracefs_err) == 0
-					       ? &fs
-					       : NULL };
-	producer_list_sources(&survey.offered);
-	ask_offered_sources(&survey.offered, &err); // without a service, ours are all there is
+	if (cli_open_tracefs(&fs, tracefs_path, false, &tracefs_err) == 0)
+		checker.fs = &fs;
+	producer_list_sources(&checker.registered);
+	// If no service is running, our own producer's sources are all that there is.
+	ask_offered_sources(&checker.registered, &err);
 
-	int status = survey_file(&survey, file, &err) < 0 ? cli_refuse(&err) : STATUS_DONE;
-	if (survey.wants_ftrace && !survey.fs)
-		strings_addf(&survey.findings, "its events cannot be checked: %s",
+	int result;
+	if (config_file_is_standing(file))
+		result = check_standing_file(&checker, file, &err);
+	else
+		result = check_trace_config_file(&checker, file, &err);
+	if (result < 0)
+		return cli_refuse(&err);
+	if (checker.uses_ftrace && !checker.fs)
+		strings_addf(&checker.findings, "its events cannot be checked: %s",
 			     tracefs_err.message);
-	if (status == STATUS_DONE) {
-		FOR_EACH(finding, survey.findings.items, survey.findings.count)
-			cli_print("%s: %s", file->name, *finding);
-		if (!survey.findings.count)
-			cli_print("%s is valid, and all that it names exists here", file->name);
-		status = survey.findings.count ? STATUS_FAILED : STATUS_DONE;
-	}
-	strings_deinit(&survey.offered);
-	strings_deinit(&survey.findings);
-	return status;
+
+	FOR_EACH(finding, checker.findings.items, checker.findings.count)
+		cli_print("%s: %s", file->name, *finding);
+	if (checker.findings.count)
+		return STATUS_FAILED;
+	cli_print("%s is valid, and all that it names exists here", file->name);
+	return STATUS_DONE;
 }
 
 static int encode_config(const struct config_file *file, const char *path)
 {
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
 	struct failure err;
-	if ((config_file_is_standing(file) ? config_file_to_standing
-					   : config_file_to_trace_config)(file, &bytes, &err) < 0)
+	int result;
+	if (config_file_is_standing(file))
+		result = config_file_to_standing(file, &bytes, &err);
+	else
+		result = config_file_to_trace_config(file, &bytes, &err);
+	if (result < 0)
 		return cli_refuse(&err);
-	return output_save(path, span_of(&bytes), &err) < 0 ? cli_fail(&err) : STATUS_DONE;
+	if (output_save(path, span_of(&bytes), &err) < 0)
+		return cli_fail(&err);
+	return STATUS_DONE;
 }
 
 static int run(int argc, char **argv)
@@ -168,23 +211,30 @@ static int run(int argc, char **argv)
 		{ 0 },
 	};
 	const char *config_path = NULL, *encoded_path = NULL, *tracefs_path = NULL;
-	for (int option; (option = cli_next_option(&check_command, argc, argv, "c:", table)) >= 0;)
-		*(option == 'c'	     ? &config_path
-		  : option == ENCODE ? &encoded_path
-				     : &tracefs_path) = optarg;
+	for (int option;
+	     (option = cli_next_option(&check_command, argc, argv, "c:", table)) >= 0;) {
+		if (option == 'c')
+			config_path = optarg;
+		else if (option == ENCODE)
+			encoded_path = optarg;
+		else
+			tracefs_path = optarg;
+	}
 	if (optind < argc)
 		return cli_usage_error(&check_command, "unexpected \"%s\"; a config goes after -c",
 				       argv[optind]);
+	if (encoded_path && !config_path)
+		return cli_usage_error(&check_command, "--encode needs -c");
 	if (!config_path)
-		return encoded_path ? cli_usage_error(&check_command, "--encode needs -c")
-				    : check_system(tracefs_path);
+		return check_system(tracefs_path);
 
 	AUTO(config_file_deinit) struct config_file file;
 	struct failure err;
 	if (config_file_read(&file, config_path, &err) < 0)
 		return cli_refuse(&err);
-	return encoded_path ? encode_config(&file, encoded_path)
-			    : check_config(&file, tracefs_path);
+	if (encoded_path)
+		return encode_config(&file, encoded_path);
+	return check_config(&file, tracefs_path);
 }
 
 const struct command check_command = {

@@ -28,7 +28,7 @@ static void on_helper_death(void *context)
 	oneshot_stop(context, "the recording ended early");
 }
 
-// Takes the socket.
+// Takes the socket, and stops the helper processes at the end. Returns an exit status.
 static int run_oneshot(int fd, struct helpers *helpers, const struct oneshot_options *options)
 {
 	uv_loop_t loop;
@@ -36,14 +36,16 @@ static int run_oneshot(int fd, struct helpers *helpers, const struct oneshot_opt
 	struct failure err;
 	if (loop_init(&loop, &err) < 0)
 		return cli_fail(&err);
-	int status = oneshot_create(&oneshot, &loop, fd, options, &err) < 0 ? cli_fail(&err)
-									    : STATUS_DONE;
-	if (status == STATUS_DONE) {
+	int status = STATUS_DONE;
+	if (oneshot_create(&oneshot, &loop, fd, options, &err) < 0) {
+		status = cli_fail(&err);
+	} else {
 		helpers_watch(helpers, &loop, on_helper_death, oneshot);
 		daemon_run(&loop, &(struct daemon_actions){ .on_end = on_end,
 							    .on_child = on_child,
 							    .context = oneshot });
-		status = oneshot_finish(oneshot) ? STATUS_DONE : STATUS_FAILED;
+		if (!oneshot_finish(oneshot))
+			status = STATUS_FAILED;
 	}
 	if (!helpers_stop(helpers))
 		status = STATUS_FAILED;
@@ -51,12 +53,12 @@ static int run_oneshot(int fd, struct helpers *helpers, const struct oneshot_opt
 	return status;
 }
 
-// Beside the trace, unless that is no file.
+// The events are saved beside the trace, unless the trace goes to something other than a file.
 static int save_unread_events(const struct record_request *request,
 			      const struct oneshot_options *options, struct failure *err)
 {
 	AUTO(tracefs_close) struct tracefs top;
-	if (tracefs_open(&top, request->tracefs_path, err) < 0)
+	if (tracefs_open(&top, request->tracefs_path, err) < 0) // then nothing can be saved
 		return 0;
 	struct stat status;
 	bool is_file = !text_equal(options->path, "-") &&
@@ -66,6 +68,26 @@ static int save_unread_events(const struct record_request *request,
 				  &(struct unread_destination){ .prefix = prefix }, err);
 }
 
+// Returns a socket to the running service, or else to a service and a producer that it starts as
+// helper processes. A negative result is an errno.
+static int connect_to_service(const struct record_request *request, struct helpers *helpers,
+			      struct failure *err)
+{
+	if (request->uses_system)
+		return service_socket_connect(service_socket_for_consumers(), err);
+	int fd = -1;
+	const struct helper_options options = {
+		.tracefs_path = request->tracefs_path,
+		.service.max_buffer_bytes = default_buffer_limit(),
+		.log_threshold = LOG_LEVEL_ERROR, // our summary has what the producer would warn of
+		.allows_probes = true,
+		.consumer_fd = &fd,
+	};
+	int result = helpers_start(helpers, &options, err);
+	return result < 0 ? result : fd;
+}
+
+// `command` is the command's argv, which is empty if there is none. Returns an exit status.
 static int record(const struct record_request *request, struct oneshot_options options,
 		  char **command)
 {
@@ -85,19 +107,10 @@ static int record(const struct record_request *request, struct oneshot_options o
 
 	daemon_hold_signals();
 	struct helpers helpers = { 0 };
-	int fd = -1;
-	// The summary tells what the producer would warn of.
-	const struct helper_options embedded = { .tracefs_path = request->tracefs_path,
-						 .service.max_buffer_bytes = default_buffer_limit(),
-						 .log_threshold = LOG_LEVEL_ERROR,
-						 .allows_probes = true,
-						 .consumer_fd = &fd };
-	int result;
-	if (request->uses_system)
-		result = fd = service_socket_connect(service_socket_for_consumers(), &err);
-	else
-		result = helpers_start(&helpers, &embedded, &err);
-	return result < 0 ? cli_fail(&err) : run_oneshot(fd, &helpers, &options);
+	int fd = connect_to_service(request, &helpers, &err);
+	if (fd < 0)
+		return cli_fail(&err);
+	return run_oneshot(fd, &helpers, &options);
 }
 
 static void request_deinit(struct record_request *request)
@@ -139,30 +152,52 @@ static int run(int argc, char **argv)
 	struct oneshot_options options = { 0 };
 	for (int option; (option = cli_next_option(&record_command, argc, argv,
 						   "+o:t:e:c:b:zp:" TARGET_LETTERS, table)) >= 0;) {
-		options.compress |= option == 'z';
-		request.only_command |= option == ONLY_COMMAND;
-		request.uses_system |= option == SYSTEM;
-		if (option == 'o')
+		switch (option) {
+		case 'o':
 			options.path = optarg;
-		if (option == 'e')
+			break;
+		case 't':
+			if (!units_parse_time(optarg, &options.duration_ms))
+				return cli_usage_error(
+					&record_command,
+					"\"%s\" is no time, such as 500ms, 5s, 2m or 1h", optarg);
+			break;
+		case 'e':
 			strings_add(&request.events, optarg);
-		if (option == PLOT)
-			strings_add(&request.plots, optarg);
-		if (option == 'p' || option == LOAD)
+			break;
+		case 'p':
+		case LOAD:
 			probe_requests_add(&request.probes, optarg, option == LOAD);
-		probe_requests_take_option(&request.probes, option, optarg);
-		request.with_libraries |= option == LIBRARIES;
-		if (option == 'c')
+			break;
+		case PLOT:
+			strings_add(&request.plots, optarg);
+			break;
+		case LIBRARIES:
+			request.with_libraries = true;
+			break;
+		case 'c':
 			request.config_path = optarg;
-		if (option == 'b')
+			break;
+		case 'b':
 			request.kernel_buffer_kb =
 				cli_number(&record_command, "--kernel-buffer-kb");
-		if (option == TRACEFS)
+			break;
+		case 'z':
+			options.compress = true;
+			break;
+		case ONLY_COMMAND:
+			request.only_command = true;
+			break;
+		case SYSTEM:
+			request.uses_system = true;
+			break;
+		case TRACEFS:
 			request.tracefs_path = optarg;
-		if (option == 't' && !units_parse_time(optarg, &options.duration_ms))
-			return cli_usage_error(&record_command,
-					       "\"%s\" is no time, such as 500ms, 5s, 2m or 1h",
-					       optarg);
+			break;
+		default: // TARGET_OPTIONS
+			probe_requests_take_option(&request.probes, option, optarg);
+			break;
+		}
 	}
 	probe_requests_settle(&request.probes);
 	// An unquoted glob, or a second event without its -e, must not be run as a command.

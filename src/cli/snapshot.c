@@ -1,4 +1,7 @@
 // traceferry snapshot
+//
+// Without -o, the flight recorders are asked over the recorder port to save their own snapshots.
+// With -o, this process clones the session as a consumer of the service, and writes the file.
 #include "recorder/persistent/snapshot.h"
 
 #include "base/cleanup.h"
@@ -14,6 +17,7 @@
 #include "wire/reader.h"
 #include "wire/writer.h"
 
+// Returns an exit status.
 static int save_in_its_folder(const char *name)
 {
 	AUTO(buffer_deinit) struct buffer request = { 0 };
@@ -31,6 +35,7 @@ static int save_in_its_folder(const char *name)
 	return *error ? STATUS_FAILED : STATUS_DONE;
 }
 
+// One clone on its way from the service into a sink.
 struct copy {
 	uv_loop_t loop;
 	struct snapshot *snapshot;
@@ -41,7 +46,7 @@ struct copy {
 static void on_done(void *context, const char *error)
 {
 	struct copy *copy = context;
-	failure_set(&copy->error, 0, "%s", error ? error : "");
+	failure_set(&copy->error, 0, "%s", or_empty(error));
 	uv_stop(&copy->loop);
 }
 
@@ -54,8 +59,10 @@ static void on_cloned(void *context, const char *error)
 		snapshot_read(copy->snapshot, copy->sink, 0, on_done, copy);
 }
 
+// Clones the session that the CloneSessionRequest names, and reads the clone into the sink.
 static int copy_into(struct packet_sink *sink, struct span request, struct failure *err)
 {
+	// This error stays if a signal ends the loop before on_done.
 	struct copy copy = { .sink = sink, .error = { "interrupted" } };
 	int result = loop_init(&copy.loop, err);
 	if (result < 0)
@@ -87,25 +94,52 @@ static int save_as(const char *path, struct span request)
 	return STATUS_DONE;
 }
 
-// `name` and `path` may be NULL.
-static int snapshot(const char *name, const char *path)
+// Lists the flight recorders in a StatusResponse, or only the one with `name` if that is not NULL.
+// Returns the CloneSessionRequest of the last of them, which points into `status`.
+static struct span find_flight_recorders(struct span status, const char *name,
+					 struct strings *recorders)
 {
-	AUTO(buffer_deinit) struct buffer status = { 0 };
-	AUTO(buffer_deinit) struct buffer request = { 0 };
-	AUTO(strings_deinit) struct strings recorders = { 0 };
-	struct failure err;
-	if (ask_recorder("Status", NO_BYTES, &status, &err) < 0 && !(name && path))
-		return cli_fail(&err);
-	FOR_EACH_NUMBERED(session, span_of(&status), STATUS_RESPONSE_SESSION) {
-		AUTO_FREE char *own_name = wire_get_string(session->bytes, STANDING_STATUS_NAME);
-		struct span own_request =
-			wire_get_bytes(session->bytes, STANDING_STATUS_CLONE_REQUEST);
-		if (own_request.data && (!name || text_equal(name, own_name))) {
-			strings_add(&recorders, own_name);
-			buffer_append(&request, own_request.data, own_request.size);
+	struct span last_request = NO_BYTES;
+	FOR_EACH_NUMBERED(session, status, STATUS_RESPONSE_SESSION) {
+		// Only a flight recorder has such a request.
+		struct span request = wire_get_bytes(session->bytes, STANDING_STATUS_CLONE_REQUEST);
+		AUTO_FREE char *session_name =
+			wire_get_string(session->bytes, STANDING_STATUS_NAME);
+		if (request.data && (!name || text_equal(name, session_name))) {
+			strings_add(recorders, session_name);
+			last_request = request;
 		}
 	}
-	if (!recorders.count && !(name && path)) {
+	return last_request;
+}
+
+// For a session that is no flight recorder. `name` is its id or its unique name.
+static int save_other_session_as(const char *path, const char *name)
+{
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	uint64_t id;
+	if (text_to_u64(name, &id))
+		wire_uint(&request, CLONE_SESSION_REQUEST_SESSION_ID, id);
+	else
+		wire_string(&request, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME, name);
+	return save_as(path, span_of(&request));
+}
+
+// `name` and `path` may be NULL. Returns an exit status.
+static int snapshot(const char *name, const char *path)
+{
+	// With both, any session can be copied, so there need be no recorder port.
+	bool allows_any_session = name && path;
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	struct failure err;
+	if (ask_recorder("Status", NO_BYTES, &status, &err) < 0 && !allows_any_session)
+		return cli_fail(&err);
+
+	AUTO(strings_deinit) struct strings recorders = { 0 };
+	struct span request = find_flight_recorders(span_of(&status), name, &recorders);
+	if (!recorders.count) {
+		if (allows_any_session)
+			return save_other_session_as(path, name);
 		log_error("there is no %sflight recorder; `traceferry status` lists the sessions, "
 			  "and NAME with -o copies any of them",
 			  name ? "such " : "");
@@ -114,18 +148,13 @@ static int snapshot(const char *name, const char *path)
 	if (path && recorders.count > 1)
 		return cli_usage_error(&snapshot_command,
 				       "there are several flight recorders, so -o needs a NAME");
-
-	uint64_t id;
-	if (!recorders.count && text_to_u64(name, &id))
-		wire_uint(&request, CLONE_SESSION_REQUEST_SESSION_ID, id);
-	else if (!recorders.count)
-		wire_string(&request, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME, name);
 	if (path)
-		return save_as(path, span_of(&request));
+		return save_as(path, request);
 
 	int result = STATUS_DONE;
 	FOR_EACH(recorder, recorders.items, recorders.count)
-		result |= save_in_its_folder(*recorder);
+		if (save_in_its_folder(*recorder) != STATUS_DONE)
+			result = STATUS_FAILED;
 	return result;
 }
 

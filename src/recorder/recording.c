@@ -1,3 +1,16 @@
+// The life of a recording, with the member that marks each state:
+//
+//   CONNECTING
+//       | the port is bound, and the config is sent
+//   STARTING (is_bound)
+//       | all sources have started, or START_TIMEOUT_MS is over; a flush and a read follow
+//   RUNNING (has_started)
+//       | recording_stop, which is also possible earlier; a flush follows, and then the disable
+//   STOPPING (is_stopping)
+//       | the service ends the session, which it can also do by itself at any time
+//   DRAINING (has_ended)
+//       | the last read is over; or, in any state, the service is lost or stays silent
+//   DONE (is_done): a timer calls on_done
 #include "recorder/recording.h"
 
 #include "base/cleanup.h"
@@ -8,12 +21,12 @@
 enum {
 	// Upstream's producer never confirms a source whose setup failed.
 	START_TIMEOUT_MS = 20000,
-	// On top of the config's own waits.
+	// How long the service may leave us without an answer, beyond the config's own timeouts.
 	SILENCE_TIMEOUT_MS = 30000,
 	MIN_PERIOD_MS = 10,
 };
 
-// Why a flush was asked for. Several can share one.
+// The purposes of a flush, as bits, since one flush can serve several.
 enum {
 	FOR_START = 1 << 0,
 	FOR_SYNC = 1 << 1,
@@ -26,19 +39,30 @@ struct recording {
 	struct recording_options options;
 	struct recording_handler handler;
 	struct consumer_port *port;
-	struct timer *tick_timer, *start_timer, *silence_timer, *done_timer;
+	struct timer *tick_timer;    // for the periodic reads, flushes and statistics
+	struct timer *start_timer;   // ends the wait for the sources to start
+	struct timer *silence_timer; // ends the wait for the service
+	struct timer *done_timer;    // calls on_done from outside the port's callbacks
 	struct trace_statistics statistics;
-	struct failure error;
+	struct failure error; // the first
 
 	bool is_bound, has_started, is_stopping, has_ended, is_done;
-	// The purposes move along: wanted, in a flush, awaiting a read, in a read.
+
+	// One flush and one read can be under way at a time. Each purpose moves through these sets:
+	//
+	//   wanted --flush begins--> flushing --flush ends--> flushed --read begins--> reading_for
+	//
+	// The purpose is fulfilled when that read ends. FOR_STOP needs only the flush.
 	unsigned wanted, flushing, flushed, reading_for;
 	bool wants_read, is_reading, is_last_read, awaits_stats;
 
-	uint64_t flushed_ms, read_ms, read_bytes, pace_ms;
+	uint64_t flushed_ms; // the loop's time when the last flush began
+	uint64_t read_ms;    // the loop's time when the last read ended
+	uint64_t read_bytes; // since then
+	uint64_t pace_ms;    // the time between two reads while streaming
 };
 
-static void call(const struct recording *recording, void (*callback)(void *context))
+static void notify(const struct recording *recording, void (*callback)(void *context))
 {
 	if (callback && !recording->is_done)
 		callback(recording->handler.context);
@@ -47,7 +71,7 @@ static void call(const struct recording *recording, void (*callback)(void *conte
 static void on_done_timer(void *context)
 {
 	struct recording *recording = context;
-	struct failure error = recording->error;
+	struct failure error = recording->error; // a copy, as on_done may destroy the recording
 	recording->handler.on_done(recording->handler.context,
 				   *error.message ? error.message : NULL);
 }
@@ -59,48 +83,61 @@ static void finish(struct recording *recording)
 	recording->is_done = true;
 }
 
-static void note_error(struct recording *recording, const char *what, const char *why)
+static void set_error(struct recording *recording, const char *what, const char *why)
 {
 	if (!*recording->error.message && !recording->is_done)
 		failure_set(&recording->error, 0, "%s: %s", what, why);
 }
 
-static void expect_answer(struct recording *recording)
+// The service's silence is timed while connecting and while stopping, when a user is waiting.
+static void restart_silence_timer(struct recording *recording)
 {
-	const Pb__TraceConfig *config = recording->options.config->message;
-	if (recording->is_stopping || !recording->is_bound)
-		timer_start(recording->silence_timer, (uint64_t)SILENCE_TIMEOUT_MS +
-							      config->flush_timeout_ms +
-							      config->data_source_stop_timeout_ms);
-	else
+	if (recording->is_bound && !recording->is_stopping) {
 		timer_stop(recording->silence_timer);
+		return;
+	}
+	const Pb__TraceConfig *config = recording->options.config->message;
+	uint64_t timeout_ms = (uint64_t)SILENCE_TIMEOUT_MS + config->flush_timeout_ms +
+			      config->data_source_stop_timeout_ms;
+	timer_start(recording->silence_timer, timeout_ms);
 }
 
 static void on_silence(void *context)
 {
-	note_error(context, "gave up on the service", "it does not answer");
+	set_error(context, "gave up on the service", "it does not answer");
 	finish(context);
 }
 
-// A flush and a read run side by side, so that a slow producer does not make the buffers overflow.
+static void begin_flush(struct recording *recording)
+{
+	recording->flushing = recording->wanted;
+	recording->wanted = 0;
+	recording->flushed_ms = uv_now(recording->loop);
+	bool clear_state = recording->flushing & FOR_SYNC;
+	consumer_port_flush(recording->port, clear_state);
+}
+
+static void begin_read(struct recording *recording)
+{
+	recording->is_reading = true;
+	recording->is_last_read = recording->has_ended;
+	recording->reading_for = recording->flushed;
+	recording->flushed = 0;
+	recording->wants_read = false;
+	consumer_port_read(recording->port, 0);
+}
+
+// Begins whatever is wanted and possible now. A flush and a read run side by side, so that a
+// producer that is slow to flush does not make the buffers overflow.
 static void advance(struct recording *recording)
 {
 	if (!recording->is_bound || recording->is_done)
 		return;
-	expect_answer(recording);
-	if (recording->wanted && !recording->flushing && !recording->has_ended) {
-		recording->flushing = recording->wanted;
-		recording->wanted = 0;
-		recording->flushed_ms = uv_now(recording->loop);
-		consumer_port_flush(recording->port, recording->flushing & FOR_SYNC);
-	}
-	if (!recording->is_reading && (recording->wants_read || recording->has_ended)) {
-		recording->is_reading = true;
-		recording->is_last_read = recording->has_ended;
-		recording->reading_for = recording->flushed;
-		recording->flushed = recording->wants_read = false;
-		consumer_port_read(recording->port, 0);
-	}
+	restart_silence_timer(recording);
+	if (recording->wanted && !recording->flushing && !recording->has_ended)
+		begin_flush(recording);
+	if (!recording->is_reading && (recording->wants_read || recording->has_ended))
+		begin_read(recording);
 }
 
 static void want_flush(struct recording *recording, unsigned purpose)
@@ -111,7 +148,7 @@ static void want_flush(struct recording *recording, unsigned purpose)
 
 static void on_flushed(void *context, bool in_time)
 {
-	(void)in_time; // the statistics count those that were not
+	(void)in_time; // the service's statistics count the late flushes
 	struct recording *recording = context;
 	if (recording->flushing & FOR_STOP) {
 		consumer_port_disable(recording->port);
@@ -132,17 +169,20 @@ static void on_packet(void *context, struct span packet)
 	if (sink_write(recording->options.sink, packet))
 		trace_statistics_add(&recording->statistics, packet);
 	if (recording->is_stopping)
-		expect_answer(recording);
+		restart_silence_timer(recording);
 }
 
-// Aims for an eighth of the buffers in each read, and slows down gradually.
+// Chooses the time until the next read, so that it finds the buffers an eighth full at the last
+// rate. The time at most doubles from one read to the next.
 static void set_pace(struct recording *recording)
 {
-	uint64_t now_ms = uv_now(recording->loop), elapsed_ms = now_ms - recording->read_ms;
-	uint64_t enough_ms = elapsed_ms * (recording->options.config->buffer_bytes / 8) /
-			     MAX(recording->read_bytes, 1);
-	recording->pace_ms = MIN(MAX(MIN(enough_ms, 2 * recording->pace_ms), MIN_PERIOD_MS),
-				 recording->options.period_ms);
+	uint64_t now_ms = uv_now(recording->loop);
+	uint64_t elapsed_ms = now_ms - recording->read_ms;
+	uint64_t target_bytes = recording->options.config->buffer_bytes / 8;
+	uint64_t pace_ms = elapsed_ms * target_bytes / MAX(recording->read_bytes, 1);
+	pace_ms = MIN(pace_ms, 2 * recording->pace_ms);
+	pace_ms = MAX(pace_ms, MIN_PERIOD_MS);
+	recording->pace_ms = MIN(pace_ms, recording->options.period_ms);
 	recording->read_ms = now_ms;
 	recording->read_bytes = 0;
 	if (recording->options.is_streaming)
@@ -158,7 +198,7 @@ static void get_stats(struct recording *recording)
 
 static void on_read(void *context, bool success)
 {
-	(void)success; // a session that was refused or displaced has said why
+	(void)success; // if the session was refused or displaced, on_ended has had the reason
 	struct recording *recording = context;
 	if (recording->is_last_read) {
 		finish(recording);
@@ -166,13 +206,14 @@ static void on_read(void *context, bool success)
 	}
 	set_pace(recording);
 	if (recording->reading_for & FOR_START)
-		call(recording, recording->handler.on_started);
-	if ((recording->reading_for & FOR_SYNC) &&
-	    !((recording->wanted | recording->flushing | recording->flushed) & FOR_SYNC))
-		call(recording, recording->handler.on_synced);
+		notify(recording, recording->handler.on_started);
+	// Only the latest sync is reported.
+	unsigned unfulfilled = recording->wanted | recording->flushing | recording->flushed;
+	if ((recording->reading_for & FOR_SYNC) && !(unfulfilled & FOR_SYNC))
+		notify(recording, recording->handler.on_synced);
 	if (recording->reading_for & FOR_PERIOD)
 		get_stats(recording);
-	call(recording, recording->handler.on_progress);
+	notify(recording, recording->handler.on_progress);
 	recording->is_reading = false;
 	advance(recording);
 }
@@ -181,23 +222,32 @@ static void on_stats(void *context, struct span stats)
 {
 	struct recording *recording = context;
 	recording->awaits_stats = false;
+	// The last read brings the final statistics, in a packet.
 	if (stats.data && !recording->is_last_read)
 		recording->statistics.service = service_losses_read(stats);
-	call(recording, recording->handler.on_progress);
+	notify(recording, recording->handler.on_progress);
+}
+
+static bool is_periodic_flush_due(const struct recording *recording)
+{
+	uint32_t period_ms = recording->options.flush_period_ms;
+	if (!period_ms || recording->flushing || recording->is_stopping)
+		return false;
+	return uv_now(recording->loop) - recording->flushed_ms >= period_ms;
 }
 
 static void on_tick(void *context)
 {
 	struct recording *recording = context;
-	const struct recording_options *options = &recording->options;
 	if (recording->has_ended || recording->is_done)
 		return;
-	timer_start(recording->tick_timer,
-		    options->is_streaming ? recording->pace_ms : options->period_ms);
-	if (!options->is_streaming) {
+	if (!recording->options.is_streaming) {
+		timer_start(recording->tick_timer, recording->options.period_ms);
 		get_stats(recording);
-	} else if (options->flush_period_ms && !recording->flushing && !recording->is_stopping &&
-		   uv_now(recording->loop) - recording->flushed_ms >= options->flush_period_ms) {
+		return;
+	}
+	timer_start(recording->tick_timer, recording->pace_ms);
+	if (is_periodic_flush_due(recording)) {
 		want_flush(recording, FOR_PERIOD);
 	} else if (!recording->is_reading) {
 		recording->wants_read = true;
@@ -205,6 +255,7 @@ static void on_tick(void *context)
 	}
 }
 
+// The flush and the read bring the packets in which the sources report on their setup.
 static void on_started(void *context)
 {
 	struct recording *recording = context;
@@ -224,12 +275,12 @@ static void on_clone_trigger(void *context, struct span hit)
 static void on_ended(void *context, const char *error)
 {
 	struct recording *recording = context;
-	if (error)
-		note_error(recording,
-			   recording->has_started ? "the service ended the session"
-						  : "the service refused the session",
-			   error);
-	recording->has_ended = recording->is_stopping = true;
+	if (error && recording->has_started)
+		set_error(recording, "the service ended the session", error);
+	else if (error)
+		set_error(recording, "the service refused the session", error);
+	recording->is_stopping = true;
+	recording->has_ended = true;
 	advance(recording);
 }
 
@@ -240,10 +291,9 @@ static void on_bound(void *context)
 	recording->is_bound = true;
 	recording->read_ms = recording->flushed_ms = uv_now(recording->loop);
 	consumer_port_enable(recording->port, span_of(&config->bytes));
-	timer_start(recording->start_timer,
-		    config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING
-			    ? 0
-			    : START_TIMEOUT_MS);
+	// The sources of a session that awaits its trigger may not start for a long time.
+	bool awaits_trigger = config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING;
+	timer_start(recording->start_timer, awaits_trigger ? 0 : START_TIMEOUT_MS);
 	if (recording->options.period_ms)
 		timer_start(recording->tick_timer, recording->options.period_ms);
 	advance(recording);
@@ -251,7 +301,7 @@ static void on_bound(void *context)
 
 static void on_closed(void *context, const char *reason)
 {
-	note_error(context, "lost the service", reason);
+	set_error(context, "lost the service", reason);
 	finish(context);
 }
 
@@ -270,7 +320,7 @@ int recording_create(struct recording **out, uv_loop_t *loop, int fd,
 		.done_timer = loop_timer_create(loop, on_done_timer, recording),
 		.pace_ms = MIN_PERIOD_MS,
 	};
-	const struct consumer_handler calls = {
+	const struct consumer_handler port_handler = {
 		.on_bound = on_bound,
 		.on_closed = on_closed,
 		.on_started = on_started,
@@ -282,8 +332,8 @@ int recording_create(struct recording **out, uv_loop_t *loop, int fd,
 		.on_stats = on_stats,
 		.context = recording,
 	};
-	expect_answer(recording);
-	int result = consumer_port_create(&recording->port, loop, fd, &calls, err);
+	restart_silence_timer(recording);
+	int result = consumer_port_create(&recording->port, loop, fd, &port_handler, err);
 	if (result < 0)
 		recording_destroy(recording);
 	else

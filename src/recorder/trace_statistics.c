@@ -13,7 +13,7 @@ enum {
 	MAX_PROBLEMS = 1000,
 };
 
-// Of one ftrace source. The kernel's counters need not start at 0.
+// The counters that one ftrace source has last reported. The kernel's need not start at 0.
 struct kernel_counters {
 	uint64_t sequence;
 	uint64_t lost_at_start, lost, dropped_by_producer, unpaired_slices;
@@ -48,50 +48,67 @@ void trace_statistics_deinit(struct trace_statistics *statistics)
 	free(statistics->counters);
 }
 
-// Each varint ends in its one byte below 0x80.
+// Counts the bytes below 0x80, since each varint ends in one and has no other.
 static uint64_t count_varints(struct span packed)
 {
 	const uint8_t *bytes = packed.data;
-	uint64_t count = 0, high_bits = UINT64_C(0x8080808080808080);
+	const uint64_t low_bits = UINT64_C(0x0101010101010101);
+	uint64_t count = 0;
 	size_t at = 0;
-	for (; at + 8 <= packed.size; at += 8)
-		count += ((~load_u64(bytes + at, false) & high_bits) >> 7) * (high_bits >> 7) >> 56;
+	for (; at + 8 <= packed.size; at += 8) {
+		// Each byte of `ends` is 1 or 0. The multiplication sums them into the top byte.
+		uint64_t ends = (~load_u64(bytes + at, false) >> 7) & low_bits;
+		count += (ends * low_bits) >> 56;
+	}
 	for (; at < packed.size; at++)
 		count += bytes[at] < 0x80;
 	return count;
 }
 
-// Most of a bundle is short events, which are passed over without being decoded.
-static uint64_t skip_events(struct span *rest)
+// A fast path. Most of a bundle is a run of events whose tag and length are one byte each. This
+// steps over such a run without decoding it, and returns the number of its events.
+static uint64_t skip_short_events(struct span *rest)
 {
 	const uint8_t *at = rest->data;
 	size_t left = rest->size;
 	uint64_t count = 0;
-	for (; left >= 2 && at[0] == WIRE_TAG(FTRACE_EVENT_BUNDLE_EVENT, WIRE_DELIMITED) &&
-	       at[1] < 0x80 && at[1] <= left - 2;
-	     count++) {
-		left -= 2U + at[1];
-		at += 2 + at[1];
+	while (left >= 2 && at[0] == WIRE_TAG(FTRACE_EVENT_BUNDLE_EVENT, WIRE_DELIMITED)) {
+		size_t length = at[1];
+		if (length >= 0x80 || length > left - 2)
+			break;
+		left -= 2 + length;
+		at += 2 + length;
+		count++;
 	}
 	*rest = (struct span){ at, left };
 	return count;
 }
 
+// CompactSched has a packed array for each field. Each event has one priority.
+static uint64_t count_compact_events(struct span compact)
+{
+	struct span switches =
+		wire_get_bytes(compact, FTRACE_EVENT_BUNDLE_COMPACT_SCHED_SWITCH_NEXT_PRIO);
+	struct span wakings =
+		wire_get_bytes(compact, FTRACE_EVENT_BUNDLE_COMPACT_SCHED_WAKING_PRIO);
+	return count_varints(switches) + count_varints(wakings);
+}
+
 static void add_bundle(struct trace_statistics *statistics, struct span rest)
 {
-	for (struct wire_field field;
-	     statistics->events += skip_events(&rest), wire_take_field(&rest, &field);) {
-		statistics->events += field.number == FTRACE_EVENT_BUNDLE_EVENT;
-		statistics->gaps += field.number == FTRACE_EVENT_BUNDLE_LOST_EVENTS && field.value;
-		statistics->bad_pages += field.number == FTRACE_EVENT_BUNDLE_ERROR;
-		if (field.number == FTRACE_EVENT_BUNDLE_COMPACT_SCHED)
-			statistics->events +=
-				count_varints(wire_get_bytes(
-					field.bytes,
-					FTRACE_EVENT_BUNDLE_COMPACT_SCHED_SWITCH_NEXT_PRIO)) +
-				count_varints(wire_get_bytes(
-					field.bytes,
-					FTRACE_EVENT_BUNDLE_COMPACT_SCHED_WAKING_PRIO));
+	for (;;) {
+		statistics->events += skip_short_events(&rest);
+		struct wire_field field;
+		if (!wire_take_field(&rest, &field))
+			return;
+		if (field.number == FTRACE_EVENT_BUNDLE_EVENT)
+			statistics->events++;
+		else if (field.number == FTRACE_EVENT_BUNDLE_COMPACT_SCHED)
+			statistics->events += count_compact_events(field.bytes);
+		else if (field.number == FTRACE_EVENT_BUNDLE_LOST_EVENTS && field.value)
+			statistics->gaps++;
+		else if (field.number == FTRACE_EVENT_BUNDLE_ERROR)
+			statistics->bad_pages++;
 	}
 }
 
@@ -102,13 +119,14 @@ static void add_problem(struct strings *list, struct span text)
 		strings_add(list, line);
 }
 
-// Our producer names the whole data source in place of an event.
+// When our producer refuses a whole source, it reports the source's name in place of an event's.
 static bool is_refusal(struct span failure)
 {
 	AUTO_FREE char *text = span_to_text(failure);
 	return text_after(text, FTRACE_SOURCE " (");
 }
 
+// Adds an entry for a new sequence. NULL if there are too many.
 static struct kernel_counters *find_counters(struct trace_statistics *statistics, uint64_t sequence)
 {
 	FOR_EACH(counters, statistics->counters, statistics->counter_count)
@@ -121,22 +139,32 @@ static struct kernel_counters *find_counters(struct trace_statistics *statistics
 	return counters;
 }
 
+// `stats` is an FtraceStats.
+static void add_problems(struct trace_statistics *statistics, struct span stats)
+{
+	FOR_EACH_FIELD(field, stats) {
+		if (field->number == FTRACE_STATS_UNKNOWN_FTRACE_EVENTS) {
+			add_problem(&statistics->unknown_events, field->bytes);
+		} else if (field->number == FTRACE_STATS_FAILED_FTRACE_EVENTS) {
+			if (is_refusal(field->bytes))
+				add_problem(&statistics->refusals, field->bytes);
+			else
+				add_problem(&statistics->failures, field->bytes);
+		} else if (field->number == FTRACE_STATS_ATRACE_ERRORS && field->bytes.size) {
+			add_problem(&statistics->failures, field->bytes);
+		} else if (field->number == FTRACE_STATS_EXCLUSIVE_FEATURE_ERROR &&
+			   field->bytes.size) {
+			add_problem(&statistics->refusals, field->bytes);
+		}
+	}
+}
+
+// The counters in an FtraceStats are cumulative, so only their growth is added.
 static void add_stats(struct trace_statistics *statistics, uint64_t sequence, struct span stats)
 {
+	add_problems(statistics, stats);
 	uint64_t lost = 0, dropped = 0;
-	FOR_EACH_FIELD(field, stats) {
-		if (field->number == FTRACE_STATS_UNKNOWN_FTRACE_EVENTS)
-			add_problem(&statistics->unknown_events, field->bytes);
-		else if (field->number == FTRACE_STATS_FAILED_FTRACE_EVENTS)
-			add_problem(is_refusal(field->bytes) ? &statistics->refusals
-							     : &statistics->failures,
-				    field->bytes);
-		else if (field->number == FTRACE_STATS_ATRACE_ERRORS && field->bytes.size)
-			add_problem(&statistics->failures, field->bytes);
-		else if (field->number == FTRACE_STATS_EXCLUSIVE_FEATURE_ERROR && field->bytes.size)
-			add_problem(&statistics->refusals, field->bytes);
-		if (field->number != FTRACE_STATS_CPU_STATS)
-			continue;
+	FOR_EACH_NUMBERED(field, stats, FTRACE_STATS_CPU_STATS) {
 		dropped += wire_get_uint(field->bytes, FTRACE_CPU_STATS_DROPPED_BY_PRODUCER);
 		lost += wire_get_uint(field->bytes, FTRACE_CPU_STATS_OVERRUN) +
 			wire_get_uint(field->bytes, FTRACE_CPU_STATS_COMMIT_OVERRUN) +
@@ -150,6 +178,7 @@ static void add_stats(struct trace_statistics *statistics, uint64_t sequence, st
 		counters->lost_at_start = lost;
 		return;
 	}
+	// The producer's own drops are a part of dropped_events, but are no loss in the kernel.
 	lost -= MIN(lost, dropped + counters->lost_at_start);
 	statistics->kernel_lost += lost - counters->lost;
 	statistics->producer_lost += dropped - counters->dropped_by_producer;
@@ -182,8 +211,9 @@ void trace_statistics_add(struct trace_statistics *statistics, struct span packe
 	if (sequence == SERVICE_SEQUENCE_ID)
 		return;
 
-	// The first packet of a sequence always has the mark.
-	statistics->gaps += follows_loss && map_get(&statistics->sequences, sequence);
+	// The first packet of a sequence always has previous_packet_dropped, so that one is no gap.
+	if (follows_loss && map_get(&statistics->sequences, sequence))
+		statistics->gaps++;
 	if (statistics->sequences.count == MAX_SEQUENCES)
 		map_clear(&statistics->sequences);
 	map_set(&statistics->sequences, sequence, true);

@@ -23,15 +23,15 @@ struct oneshot {
 	struct output output;
 	struct recording *recording;
 	struct timer *end_timer;
-	uint64_t start_ms, end_ms; // 0 until then
-	struct failure error;
-	bool is_worthless; // it failed before there was anything to record
+	uint64_t start_ms, end_ms; // on the loop's clock; 0 before the start and the stop
+	struct failure error;	   // empty while all is well
+	bool failed_to_start;	   // so the trace is of no use, and is not kept
 };
 
-void oneshot_stop(struct oneshot *oneshot, const char *reason)
+void oneshot_stop(struct oneshot *oneshot, const char *error)
 {
-	if (reason && !*oneshot->error.message)
-		failure_set(&oneshot->error, 0, "%s", reason);
+	if (error && !*oneshot->error.message)
+		failure_set(&oneshot->error, 0, "%s", error);
 	if (!oneshot->end_ms)
 		oneshot->end_ms = uv_now(oneshot->loop);
 	recording_stop(oneshot->recording);
@@ -48,36 +48,48 @@ void oneshot_poll_workload(struct oneshot *oneshot)
 		oneshot_stop(oneshot, NULL);
 }
 
+// The producer reports failures as text, so they are told apart by their wording.
+static bool is_about_filter_probe_or_counter(const char *failure)
+{
+	return strstr(failure, " if (") || text_after(failure, "probe ") ||
+	       text_after(failure, "counter ");
+}
+
+// A problem in the sources' setup that makes the recording pointless, or NULL.
 static const char *find_fatal_problem(const struct oneshot *oneshot)
 {
 	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
-	FOR_EACH(failure, statistics->failures.items, statistics->failures.count)
-		if (oneshot->options.is_strict &&
-		    (strstr(*failure, " if (") || text_after(*failure, "probe ") ||
-		     text_after(*failure, "counter ")))
-			return *failure;
+	if (oneshot->options.is_strict) {
+		FOR_EACH(failure, statistics->failures.items, statistics->failures.count)
+			if (is_about_filter_probe_or_counter(*failure))
+				return *failure;
+	}
 	return statistics->refusals.count ? statistics->refusals.items[0] : NULL;
+}
+
+// Runs the command. Without one, it tells the user that the recording is on.
+static int start_workload(const struct oneshot *oneshot, struct failure *err)
+{
+	const struct oneshot_options *options = &oneshot->options;
+	const char *problem = find_fatal_problem(oneshot);
+	if (problem)
+		return refuse(err, "cannot record %s", problem);
+	if (options->workload->pid)
+		return workload_release(options->workload, err);
+	bool ends_by_itself = options->duration_ms || options->config->message->duration_ms;
+	log_info("recording%s", ends_by_itself ? "" : "; Ctrl-C ends it");
+	return 0;
 }
 
 static void on_started(void *context)
 {
 	struct oneshot *oneshot = context;
-	struct workload *workload = oneshot->options.workload;
-	if (oneshot->end_ms)
+	if (oneshot->end_ms) // the user has already stopped the recording
 		return;
 	oneshot->start_ms = uv_now(oneshot->loop);
 	struct failure err;
-	const char *problem = find_fatal_problem(oneshot);
-	if (problem)
-		failure_set(&err, 0, "cannot record %s", problem);
-	else if (!workload->pid)
-		log_info("recording%s",
-			 oneshot->options.duration_ms ||
-					 oneshot->options.config->message->duration_ms
-				 ? ""
-				 : "; Ctrl-C ends it");
-	if (problem || (workload->pid && workload_release(workload, &err) < 0)) {
-		oneshot->is_worthless = true;
+	if (start_workload(oneshot, &err) < 0) {
+		oneshot->failed_to_start = true;
 		oneshot_stop(oneshot, err.message);
 	} else if (oneshot->options.duration_ms) {
 		timer_start(oneshot->end_timer, oneshot->options.duration_ms);
@@ -87,14 +99,13 @@ static void on_started(void *context)
 static void on_progress(void *context)
 {
 	struct oneshot *oneshot = context;
-	// A compressor needs whole batches to do well, so only what it has passed on is flushed.
-	if (file_sink_flush(&oneshot->output.chain.file) < 0 ||
-	    oneshot->output.chain.file.is_at_max)
-		oneshot_stop(oneshot, NULL);
+	struct file_sink *file = &oneshot->output.chain.file;
+	// The compressor needs whole batches to do well, so only the last stage is flushed.
+	if (file_sink_flush(file) < 0 || file->is_at_max)
+		oneshot_stop(oneshot, NULL); // oneshot_finish reports the reason
 	if (oneshot->start_ms && !oneshot->end_ms)
 		summary_show_progress(recording_statistics(oneshot->recording),
-				      uv_now(oneshot->loop) - oneshot->start_ms,
-				      oneshot->output.chain.file.size,
+				      uv_now(oneshot->loop) - oneshot->start_ms, file->size,
 				      oneshot->options.is_streaming);
 }
 
@@ -113,39 +124,55 @@ static void destroy(struct oneshot *oneshot)
 	free(oneshot);
 }
 
+// Takes the socket.
+static int open_and_start(struct oneshot *oneshot, int fd, struct failure *err)
+{
+	AUTO_CLOSE int socket_fd = fd;
+	const struct oneshot_options *options = &oneshot->options;
+	int result = output_open_trace(&oneshot->output, options->path, options->compress, err);
+	if (result < 0)
+		return result;
+	oneshot->output.chain.file.max_size = options->max_file_bytes;
+
+	const struct recording_options recording = {
+		.config = options->config,
+		.sink = oneshot->output.chain.sink,
+		.is_streaming = options->is_streaming,
+		.period_ms = READ_PERIOD_MS,
+		.flush_period_ms = FLUSH_PERIOD_MS,
+	};
+	const struct recording_handler handler = {
+		.on_started = on_started,
+		.on_progress = on_progress,
+		.on_done = on_done,
+		.context = oneshot,
+	};
+	return recording_create(&oneshot->recording, oneshot->loop, take_fd(&socket_fd), &recording,
+				&handler, err);
+}
+
 int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		   const struct oneshot_options *options, struct failure *err)
 {
-	AUTO_CLOSE int socket_fd = fd;
 	struct oneshot *oneshot = xmalloc(sizeof(*oneshot));
-	*oneshot = (struct oneshot){ .loop = loop,
-				     .options = *options,
-				     .end_timer = loop_timer_create(loop, on_time_over, oneshot) };
-	int result = output_open_trace(&oneshot->output, options->path, options->compress, err);
-	oneshot->output.chain.file.max_size = options->max_file_bytes;
-
-	const struct recording_options recording = { .config = options->config,
-						     .sink = oneshot->output.chain.sink,
-						     .is_streaming = options->is_streaming,
-						     .period_ms = READ_PERIOD_MS,
-						     .flush_period_ms = FLUSH_PERIOD_MS };
-	const struct recording_handler handler = { .on_started = on_started,
-						   .on_progress = on_progress,
-						   .on_done = on_done,
-						   .context = oneshot };
-	if (result == 0)
-		result = recording_create(&oneshot->recording, loop, take_fd(&socket_fd),
-					  &recording, &handler, err);
-	if (result < 0)
+	*oneshot = (struct oneshot){
+		.loop = loop,
+		.options = *options,
+		.end_timer = loop_timer_create(loop, on_time_over, oneshot),
+	};
+	int result = open_and_start(oneshot, fd, err);
+	if (result < 0) {
 		destroy(oneshot);
-	else
-		*out = oneshot;
-	return result;
+		return result;
+	}
+	*out = oneshot;
+	return 0;
 }
 
-static void tell_of_workload(struct workload *workload)
+static void report_workload(struct workload *workload)
 {
-	if (!workload->pid || workload->fd >= 0)
+	bool has_run = workload->pid && workload->fd < 0;
+	if (!has_run)
 		return;
 	if (!workload_poll(workload))
 		log_info("%s is left running, as pid %d", workload->name, (int)workload->pid);
@@ -157,7 +184,7 @@ static void tell_of_workload(struct workload *workload)
 			    WEXITSTATUS(workload->status));
 }
 
-static void tell_of_trace(const struct oneshot *oneshot, const char *name)
+static void report_trace(const struct oneshot *oneshot, const char *name)
 {
 	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
 	const struct file_sink *file = &oneshot->output.chain.file;
@@ -169,47 +196,61 @@ static void tell_of_trace(const struct oneshot *oneshot, const char *name)
 		log_warning("stopped at max_file_size_bytes, and left out what came after");
 	bool has_losses = summary_log_losses(statistics, oneshot->options.is_streaming) ||
 			  file->is_at_max || *oneshot->error.message;
-	AUTO_FREE char *timeline = statistics->track_events
-					   ? xasprintf(", %s timeline events",
-						       units_count(statistics->track_events).text)
-					   : xstrdup("");
-	log_info("recorded %s%s kernel events%s and %s other packets in %s%s",
-		 file->lost_bytes ? "up to " : "", units_count(statistics->events).text, timeline,
-		 units_count(statistics->other_packets).text,
-		 units_time(oneshot->start_ms ? oneshot->end_ms - oneshot->start_ms : 0).text,
+
+	AUTO(buffer_deinit) struct buffer events = { 0 };
+	if (file->lost_bytes) // the statistics include packets that did not reach the file
+		buffer_printf(&events, "up to ");
+	buffer_printf(&events, "%s kernel events", units_count(statistics->events).text);
+	if (statistics->track_events)
+		buffer_printf(&events, ", %s timeline events",
+			      units_count(statistics->track_events).text);
+	uint64_t elapsed_ms = oneshot->start_ms ? oneshot->end_ms - oneshot->start_ms : 0;
+	log_info("recorded %s and %s other packets in %s%s", buffer_text(&events),
+		 units_count(statistics->other_packets).text, units_time(elapsed_ms).text,
 		 has_losses ? "" : "; nothing was lost");
 	log_info("wrote %s to %s; open it at https://ui.perfetto.dev", units_bytes(file->size).text,
 		 name);
 }
 
+static bool has_data(const struct oneshot *oneshot)
+{
+	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
+	if (!oneshot->output.chain.file.size)
+		return false;
+	return statistics->events || statistics->track_events || statistics->other_packets;
+}
+
+// A trace with any data is kept, even after an error.
+static void commit_and_report(struct oneshot *oneshot, const char *name)
+{
+	summary_log_problems(recording_statistics(oneshot->recording));
+	report_workload(oneshot->options.workload);
+	if (has_data(oneshot)) {
+		if (output_commit(&oneshot->output, &oneshot->error) == 0)
+			report_trace(oneshot, name);
+	} else if (!*oneshot->error.message) {
+		const char *why = "no data source wrote anything";
+		if (oneshot->options.config->trigger_mode)
+			why = "no trigger came";
+		failure_set(&oneshot->error, 0, "nothing was recorded, so %s is not written: %s",
+			    name, why);
+	}
+}
+
 bool oneshot_finish(struct oneshot *oneshot)
 {
 	summary_clear_progress();
-	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
 	const char *name =
 		text_equal(oneshot->options.path, "-") ? "standard output" : oneshot->options.path;
-	if (output_chain_flush(&oneshot->output.chain) < 0)
-		failure_set(&oneshot->error, -oneshot->output.chain.file.error,
-			    "cannot write all of the trace to %s", name);
+	int result = output_chain_flush(&oneshot->output.chain);
+	if (result < 0)
+		failure_set(&oneshot->error, -result, "cannot write all of the trace to %s", name);
+	if (!oneshot->failed_to_start)
+		commit_and_report(oneshot, name);
 
-	bool has_data =
-		oneshot->output.chain.file.size &&
-		(statistics->events || statistics->track_events || statistics->other_packets);
-	if (!oneshot->is_worthless) {
-		summary_log_problems(statistics);
-		tell_of_workload(oneshot->options.workload);
-		if (has_data && output_commit(&oneshot->output, &oneshot->error) == 0)
-			tell_of_trace(oneshot, name);
-		else if (!*oneshot->error.message)
-			failure_set(&oneshot->error, 0,
-				    "nothing was recorded, so %s is not written: %s", name,
-				    oneshot->options.config->trigger_mode
-					    ? "no trigger came"
-					    : "no data source wrote anything");
-	}
-	bool is_well = !*oneshot->error.message;
-	if (!is_well)
+	bool has_failed = *oneshot->error.message;
+	if (has_failed)
 		log_error("%s", oneshot->error.message);
 	destroy(oneshot);
-	return is_well;
+	return !has_failed;
 }

@@ -9,21 +9,28 @@
 // All pointers are borrowed.
 struct oneshot_options {
 	const struct trace_config *config;
-	const char *path; // "-" is standard output
-	struct workload *workload;
+	const char *path;		      // "-" is standard output
+	struct workload *workload;	      // zeroed if there is no command
 	uint64_t duration_ms, max_file_bytes; // 0 for no limit
-	bool is_streaming, compress;
-	bool is_strict; // a filter, probe or counter that is refused ends it at once
+	bool is_streaming;		      // write the file while recording, not only at the end
+	bool compress;
+	bool is_strict; // a filter, probe or counter that is refused ends the recording at once
 };
 
 struct oneshot;
 
-// Takes the socket, which is connected to a service. Stops the loop when it is over.
+// Opens the file and starts recording. Takes the socket, which is connected to a service. When the
+// recording is over it stops the loop, and the owner calls oneshot_finish.
 int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		   const struct oneshot_options *options, struct failure *err);
-// Ends the recording in good order. With a reason, the take counts as failed.
-void oneshot_stop(struct oneshot *oneshot, const char *reason);
-void oneshot_poll_workload(struct oneshot *oneshot); // for SIGCHLD
-// Puts the file in place if it has anything, tells the user how it went, and frees the take. False
-// if it failed.
+
+// Begins to end the recording in good order. If `error` is not NULL, the recording counts as
+// failed.
+void oneshot_stop(struct oneshot *oneshot, const char *error);
+
+// Call this on SIGCHLD. It stops the recording if the command has exited.
+void oneshot_poll_workload(struct oneshot *oneshot);
+
+// Commits the file if it holds any data, tells the user the outcome, and frees `oneshot`. False if
+// the recording has failed.
 bool oneshot_finish(struct oneshot *oneshot);

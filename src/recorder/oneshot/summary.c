@@ -12,8 +12,8 @@ void summary_show_progress(const struct trace_statistics *statistics, uint64_t e
 	if (!isatty(STDERR_FILENO))
 		return;
 	const struct service_losses *service = &statistics->service;
-	uint64_t events = statistics->kernel_lost + statistics->producer_lost;
-	uint64_t chunks = service->overwritten_chunks + service->discarded_chunks;
+	uint64_t lost_events = statistics->kernel_lost + statistics->producer_lost;
+	uint64_t lost_chunks = service->overwritten_chunks + service->discarded_chunks;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	buffer_printf(&line, "%s  ", units_time(elapsed_ms).text);
 	if (is_streaming)
@@ -24,13 +24,14 @@ void summary_show_progress(const struct trace_statistics *statistics, uint64_t e
 		buffer_printf(&line, "%s taken in by buffers of %s",
 			      units_bytes(service->written_bytes).text,
 			      units_bytes(service->buffer_bytes).text);
-	if (events)
-		buffer_printf(&line, "  %s events LOST", units_count(events).text);
-	if (chunks)
-		buffer_printf(&line, "  %s chunks LOST", units_count(chunks).text);
-	if (is_streaming && !events && !chunks)
+	if (lost_events)
+		buffer_printf(&line, "  %s events LOST", units_count(lost_events).text);
+	if (lost_chunks)
+		buffer_printf(&line, "  %s chunks LOST", units_count(lost_chunks).text);
+	if (is_streaming && !lost_events && !lost_chunks)
 		buffer_printf(&line, "  no loss");
-	// The cursor goes back, so that whatever else is printed covers the line.
+	// The escape sequence erases the rest of the old line. The cursor then goes back, so that
+	// whatever is printed next covers this line.
 	fprintf(stderr, "%s\033[K\r", buffer_text(&line));
 }
 
@@ -53,7 +54,7 @@ void summary_log_problems(const struct trace_statistics *statistics)
 bool summary_log_losses(const struct trace_statistics *statistics, bool is_streaming)
 {
 	const struct service_losses *service = &statistics->service;
-	const char *larger =
+	const char *buffer_remedy =
 		is_streaming ? "raise size_kb in a config, write to a faster disk, or record less"
 			     : "raise size_kb, or set write_into_file: true to keep everything";
 	const struct {
@@ -73,20 +74,22 @@ bool summary_log_losses(const struct trace_statistics *statistics, bool is_strea
 		{ service->abandoned_packets, "packets that a producer gave up",
 		  "raise shm_size_kb in a config" },
 		{ service->overwritten_chunks,
-		  "older chunks in the service's buffer, which overwrote them", larger },
+		  "older chunks in the service's buffer, which overwrote them", buffer_remedy },
 		{ service->discarded_chunks, "newer chunks at the service's buffer, which was full",
-		  larger },
+		  buffer_remedy },
 		{ service->malformed, "packets or chunks that a producer got wrong",
 		  "report it to its makers" },
 	};
-	bool any = false;
+	bool has_known_loss = false;
 	FOR_EACH(stage, stages, ARRAY_SIZE(stages)) {
-		if (stage->count)
-			log_warning("lost %s %s; %s", units_count(stage->count).text, stage->what,
-				    stage->remedy);
-		any |= stage->count > 0;
+		if (!stage->count)
+			continue;
+		log_warning("lost %s %s; %s", units_count(stage->count).text, stage->what,
+			    stage->remedy);
+		has_known_loss = true;
 	}
-	if (statistics->gaps && !any)
+	// Gaps are worth a line only if no counter explains them.
+	if (statistics->gaps && !has_known_loss)
 		log_warning("lost data in %s places before it reached the service; raise "
 			    "shm_size_kb in a config, or --kernel-buffer-kb",
 			    units_count(statistics->gaps).text);
@@ -94,5 +97,5 @@ bool summary_log_losses(const struct trace_statistics *statistics, bool is_strea
 		log_warning("a producer missed %s flushes, so its last data may be missing; raise "
 			    "flush_timeout_ms in a config",
 			    units_count(service->failed_flushes).text);
-	return any || statistics->gaps || service->failed_flushes;
+	return has_known_loss || statistics->gaps || service->failed_flushes;
 }

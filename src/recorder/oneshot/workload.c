@@ -6,9 +6,11 @@
 
 #include "base/cleanup.h"
 
+// The child waits for one byte on the socket, and exits if the socket closes first. If exec fails,
+// the child answers with the errno. Otherwise exec closes the socket, and there is no answer.
 static _Noreturn void wait_and_run(int fd, char **argv, bool keep_off_stdout)
 {
-	// We ignore both, and the command would inherit that.
+	// traceferry ignores these signals, and the command would inherit that.
 	signal(SIGPIPE, SIG_DFL);
 	signal(SIGXFSZ, SIG_DFL);
 	if (keep_off_stdout)
@@ -16,7 +18,8 @@ static _Noreturn void wait_and_run(int fd, char **argv, bool keep_off_stdout)
 	char go;
 	if (read(fd, &go, 1) == 1) {
 		execvp(argv[0], argv);
-		send(fd, &(int){ errno }, sizeof(int), MSG_NOSIGNAL);
+		int exec_errno = errno;
+		send(fd, &exec_errno, sizeof(exec_errno), MSG_NOSIGNAL);
 	}
 	_exit(127);
 }
@@ -42,13 +45,14 @@ int workload_prepare(struct workload *workload, char **argv, bool keep_off_stdou
 int workload_release(struct workload *workload, struct failure *err)
 {
 	AUTO_CLOSE int fd = take_fd(&workload->fd);
-	int cause = 0;
 	if (send(fd, "!", 1, MSG_NOSIGNAL) < 0)
-		cause = errno;
-	else
-		while (recv(fd, &cause, sizeof(cause), MSG_WAITALL) < 0 && errno == EINTR)
-			continue;
-	return cause ? fail(err, cause, "cannot run %s", workload->name) : 0;
+		return fail(err, errno, "cannot run %s", workload->name);
+	int exec_errno = 0;
+	while (recv(fd, &exec_errno, sizeof(exec_errno), MSG_WAITALL) < 0 && errno == EINTR)
+		continue;
+	if (exec_errno)
+		return fail(err, exec_errno, "cannot run %s", workload->name);
+	return 0;
 }
 
 bool workload_poll(struct workload *workload)

@@ -1,5 +1,6 @@
-// The command of `record -- COMMAND`. Its process exists before the recording starts, so that the
-// kernel can filter by it, and waits to be released.
+// The command of `record -- COMMAND`. Its process is forked before the recording starts, so that
+// the kernel can filter by its pid. The process waits until it is released, and only then calls
+// exec.
 #pragma once
 
 #include <stdbool.h>
@@ -7,19 +8,24 @@
 
 #include "base/failure.h"
 
+// A zeroed struct stands for no command.
 struct workload {
-	pid_t pid; // 0 for no command
+	pid_t pid;
 	const char *name;
-	int fd; // the child runs when it reads a byte here, and answers with an errno if it cannot
+	int fd; // a socket to the waiting process; -1 once that has been released
 	bool has_exited;
 	int status; // as from waitpid
 };
 
-// `argv` is borrowed. With `keep_off_stdout`, the command's output goes to standard error.
+// Forks the process. `argv` is borrowed. With `keep_off_stdout`, the command's standard output goes
+// to standard error.
 int workload_prepare(struct workload *workload, char **argv, bool keep_off_stdout,
 		     struct failure *err);
-int workload_release(struct workload *workload, struct failure *err);
-// True once it has exited.
-bool workload_poll(struct workload *workload);
-// One that was not released exits without running; one that was is left alone.
+// A process that was never released exits without running the command. Any other is left alone.
 void workload_deinit(struct workload *workload);
+
+// Lets the command run, and waits for the outcome of its exec.
+int workload_release(struct workload *workload, struct failure *err);
+
+// Reaps the process without waiting. True once it has exited.
+bool workload_poll(struct workload *workload);

@@ -12,14 +12,17 @@ struct snapshot {
 	struct buffer request;
 	struct service_losses stats;
 	struct packet_sink *sink;
-	struct timer *timer;  // for the service's silence, and after its answer for `done`
-	bool is_waiting;      // for the service
+	// While is_waiting, the timer limits the service's silence. Afterwards it calls `done`,
+	// which may destroy the port and so cannot run from one of the port's callbacks.
+	struct timer *timer;
+	bool is_waiting;      // for the service to finish the clone or the read
 	struct failure error; // the first; nothing works after it
 	snapshot_done *done;
 	void *context;
 };
 
-static void await(struct snapshot *snapshot, snapshot_done *done, void *context)
+// Begins the wait for a clone or a read. After an earlier error, `done` follows at once.
+static void begin_wait(struct snapshot *snapshot, snapshot_done *done, void *context)
 {
 	snapshot->done = done;
 	snapshot->context = context;
@@ -27,7 +30,8 @@ static void await(struct snapshot *snapshot, snapshot_done *done, void *context)
 	timer_start(snapshot->timer, snapshot->is_waiting ? TIMEOUT_MS : 0);
 }
 
-static void finish(void *context, const char *error)
+// An error that comes while nobody waits is kept for the next read.
+static void end_wait(void *context, const char *error)
 {
 	struct snapshot *snapshot = context;
 	if (error && !*snapshot->error.message)
@@ -40,11 +44,12 @@ static void finish(void *context, const char *error)
 static void on_timer(void *context)
 {
 	struct snapshot *snapshot = context;
-	struct failure error = snapshot->error;
-	if (snapshot->is_waiting)
-		finish(snapshot, "the service does not answer");
-	else
-		snapshot->done(snapshot->context, *error.message ? error.message : NULL);
+	if (snapshot->is_waiting) {
+		end_wait(snapshot, "the service does not answer");
+		return;
+	}
+	struct failure error = snapshot->error; // a copy, as `done` may destroy the snapshot
+	snapshot->done(snapshot->context, *error.message ? error.message : NULL);
 }
 
 static void on_bound(void *context)
@@ -55,16 +60,18 @@ static void on_bound(void *context)
 
 static void on_cloned(void *context, const char *error)
 {
+	struct snapshot *snapshot = context;
 	if (error)
-		finish(context, error);
+		end_wait(snapshot, error);
 	else
-		consumer_port_get_stats(((struct snapshot *)context)->port);
+		consumer_port_get_stats(snapshot->port);
 }
 
 static void on_stats(void *context, struct span stats)
 {
-	((struct snapshot *)context)->stats = service_losses_read(stats);
-	finish(context, NULL);
+	struct snapshot *snapshot = context;
+	snapshot->stats = service_losses_read(stats);
+	end_wait(snapshot, NULL);
 }
 
 static void on_packet(void *context, struct span packet)
@@ -78,7 +85,7 @@ static void on_packet(void *context, struct span packet)
 
 static void on_read(void *context, bool success)
 {
-	finish(context, success ? NULL : "the service ended the copy early");
+	end_wait(context, success ? NULL : "the service ended the copy early");
 }
 
 int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socket service,
@@ -90,9 +97,9 @@ int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socke
 	struct snapshot *snapshot = xmalloc(sizeof(*snapshot));
 	*snapshot = (struct snapshot){ .timer = loop_timer_create(loop, on_timer, snapshot) };
 	buffer_append(&snapshot->request, request.data, request.size);
-	await(snapshot, done, context);
+	begin_wait(snapshot, done, context);
 	const struct consumer_handler handler = { .on_bound = on_bound,
-						  .on_closed = finish,
+						  .on_closed = end_wait,
 						  .on_cloned = on_cloned,
 						  .on_stats = on_stats,
 						  .on_packet = on_packet,
@@ -125,7 +132,7 @@ void snapshot_read(struct snapshot *snapshot, struct packet_sink *sink, uint32_t
 		   snapshot_done *done, void *context)
 {
 	snapshot->sink = sink;
-	await(snapshot, done, context);
+	begin_wait(snapshot, done, context);
 	if (snapshot->is_waiting)
 		consumer_port_read(snapshot->port, keep_percent);
 }

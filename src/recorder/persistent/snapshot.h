@@ -1,5 +1,4 @@
-// A copy of what a session holds, which the service keeps while we are connected. The session goes
-// on running.
+// A clone of a running session, which the service keeps for as long as this object is connected.
 #pragma once
 
 #include <uv.h>
@@ -11,19 +10,20 @@
 
 struct snapshot;
 
-// `error` is NULL for success; after any other outcome the copy is gone. It may destroy the
-// snapshot.
+// Reports the outcome of a clone or a read, with NULL for success. After an error the clone is
+// gone, and every read fails. The callback always runs from the loop, and may destroy the snapshot.
 typedef void snapshot_done(void *context, const char *error);
 
-// Calls back once the contents are fixed. `request` is a CloneSessionRequest.
+// Connects to the service, and calls `done` once the contents are fixed. `request` is a
+// CloneSessionRequest, and is copied. If this function fails, `done` is not called.
 int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socket service,
 		    struct span request, snapshot_done *done, void *context, struct failure *err);
 void snapshot_destroy(struct snapshot *snapshot); // accepts NULL
 
-// The session's figures at that moment.
+// The session's counters at the time of the clone.
 const struct service_losses *snapshot_stats(const struct snapshot *snapshot);
 
-// Writes the packets to the sink, which is borrowed. Only a held clone can be read again, or cut to
-// `keep_percent`; 0 keeps all.
+// Writes the packets to the sink, which is borrowed, and then calls `done`. A clone whose request
+// set is_held can be read repeatedly, and cut to its newest `keep_percent` of events. 0 keeps all.
 void snapshot_read(struct snapshot *snapshot, struct packet_sink *sink, uint32_t keep_percent,
 		   snapshot_done *done, void *context);

@@ -1,3 +1,19 @@
+// The life of one clone. A queue has at most one clone that is requested, one that is held or
+// sealed, and one that is being saved.
+//
+//   start_clone --> REQUESTED --fails--> tried again after CLONE_RETRY_MS, or its causes are lost
+//                       |
+//                       v
+//                     HELD --a newer clone still has its events--> destroyed
+//                     |   |
+//        save_due_ns  |   | it must not be replaced: the ring has moved on too far, memory is
+//        short, has come     |   v or the recording has ended
+//                     |  SEALED
+//                     |   | the saver is free
+//                     v   v
+//                  BEING SAVED --> its causes are complete
+//
+// advance() takes the next step. Everything that changes the state only starts the timer for it.
 #include "recorder/persistent/snapshot_queue.h"
 
 #include "base/cleanup.h"
@@ -11,31 +27,48 @@
 #define NEVER UINT64_MAX
 
 enum {
-	MAX_CAUSES = 256, // that one snapshot names; further ones are in it all the same
+	MAX_CAUSES = 256, // that one file names; the events of further causes are still in it
 	CLONE_RETRY_MS = 1000,
-	MAX_CLONE_FAILURES = 30, // in a row, for those who cannot wait for ever
+	MAX_CLONE_FAILURES = 30, // in a row, before a queue that cannot wait gives up
 };
 
 // The causes are in the order of their arrival, and pass through the stages in that order:
 //
-//   | being saved | in the held clone | in the clone on its way | in none yet |
-//   0           saved_end           held_end                  new_end        count
+//   | being saved | in the held clone | in the requested clone | in no clone yet |
+//   0         saved_end           held_end              requested_end          count
+//
+// requested_end counts only while there is a requested clone. The causes from saved_end on are
+// called waiting. All times are on the boot clock.
 struct snapshot_queue {
 	struct snapshot_queue_options options;
 	struct snapshot_cause *causes;
-	size_t saved_end, held_end, new_end, count;
+	size_t saved_end, held_end, requested_end, count;
 
 	struct snapshot_saver *saver;
-	struct snapshot *held, *new;
-	uint64_t held_ns, new_ns;	   // when each was asked for
-	struct service_losses first_stats; // of the first clone for the held causes
+	struct snapshot *held, *requested;
+	uint64_t held_ns, requested_ns;	   // when each clone was asked for
+	struct service_losses first_stats; // of the first clone that was made for the held causes
 	bool is_sealed;			   // the held clone is to be saved as it is
 
-	struct timer *timer;
-	uint64_t allowed_ns, next_clone_ns, finish_ns;
-	unsigned clone_failures;
+	struct timer *timer;	 // calls advance
+	uint64_t allowed_ns;	 // when the rate limit allows the next file
+	uint64_t next_clone_ns;	 // the earliest time for the next clone
+	uint64_t finish_ns;	 // when snapshot_queue_finish was called, or NEVER
+	unsigned clone_failures; // in a row
 };
 
+static void schedule_advance(struct snapshot_queue *queue)
+{
+	timer_start(queue->timer, 0);
+}
+
+// False if a failure is final, because a user is waiting or the session is ending.
+static bool can_retry(const struct snapshot_queue *queue)
+{
+	return !queue->options.never_retries && queue->finish_ns == NEVER;
+}
+
+// When the cause's delay is over.
 static uint64_t ready_ns(const struct snapshot_cause *cause)
 {
 	return cause->time_ns + cause->delay_ms * NS_PER_MS;
@@ -50,17 +83,21 @@ static uint64_t all_ready_ns(const struct snapshot_queue *queue)
 	return latest;
 }
 
-// When the next file is to be written. Later causes get their delay too, but a stream of them puts
-// the file off by one delay at most.
-static uint64_t due_ns(const struct snapshot_queue *queue)
+// When the next file is to be written. A cause must be waiting. Later causes get their delay too,
+// but a stream of them puts the file off by one delay at most.
+static uint64_t file_due_ns(const struct snapshot_queue *queue)
 {
 	const struct snapshot_cause *first = &queue->causes[queue->saved_end];
 	uint64_t earliest = MAX(queue->allowed_ns, ready_ns(first));
 	uint64_t latest = earliest + queue->causes[queue->count - 1].delay_ms * NS_PER_MS;
-	return MIN(MAX(earliest, MIN(all_ready_ns(queue), latest)), queue->finish_ns);
+	uint64_t due_ns = all_ready_ns(queue);
+	due_ns = MIN(due_ns, latest);
+	due_ns = MAX(due_ns, earliest);
+	return MIN(due_ns, queue->finish_ns);
 }
 
-// A crash says more about a snapshot than the triggers around it.
+// The cause that a snapshot is named for: the first kernel event, or else the first cause. A crash
+// says more than the triggers around it.
 static const struct snapshot_cause *main_cause(const struct snapshot_cause *causes, size_t count)
 {
 	FOR_EACH(cause, causes, count)
@@ -69,6 +106,7 @@ static const struct snapshot_cause *main_cause(const struct snapshot_cause *caus
 	return causes;
 }
 
+// Appends a packet to a Trace, with the cause as the Trigger in `field`.
 static void write_cause(const struct snapshot_cause *cause, uint32_t field, struct buffer *trace)
 {
 	size_t packet = wire_begin(trace, TRACE_PACKET);
@@ -84,9 +122,9 @@ static void write_cause(const struct snapshot_cause *cause, uint32_t field, stru
 	wire_end(trace, packet);
 }
 
-// Tells how the first `count` causes ended, and forgets them.
-static void conclude(struct snapshot_queue *queue, size_t count, const char *path,
-		     const char *error)
+// Reports the outcome of the first `count` causes, and removes them.
+static void complete_causes(struct snapshot_queue *queue, size_t count, const char *path,
+			    const char *error)
 {
 	const char *name = main_cause(queue->causes, count)->name;
 	if (!path)
@@ -106,7 +144,7 @@ static void conclude(struct snapshot_queue *queue, size_t count, const char *pat
 	memmove(queue->causes, queue->causes + count, queue->count * sizeof(*queue->causes));
 	queue->saved_end = 0;
 	queue->held_end -= MIN(queue->held_end, count);
-	queue->new_end -= MIN(queue->new_end, count);
+	queue->requested_end -= MIN(queue->requested_end, count);
 	queue->options.on_outcome(queue->options.context, path, error);
 }
 
@@ -119,25 +157,30 @@ static void on_attempt_failed(void *context, const char *error)
 static void on_saved(void *context, const char *path, const char *error)
 {
 	struct snapshot_queue *queue = context;
-	conclude(queue, queue->saved_end, path, error);
+	complete_causes(queue, queue->saved_end, path, error);
 	snapshot_saver_destroy(TAKE_PTR(queue->saver));
-	timer_start(queue->timer, 0);
+	schedule_advance(queue);
 }
 
+// Hands the held clone to a new saver. There must be no saver, so the held causes begin at 0.
 static void save_held(struct snapshot_queue *queue)
 {
 	const struct snapshot_queue_options *options = &queue->options;
 	AUTO(buffer_deinit) struct buffer trailer = { 0 };
 	FOR_EACH(cause, queue->causes, queue->held_end)
-		if (*cause->producer)
+		if (*cause->producer) // a trigger, and no signal or command
 			write_cause(cause, TRACE_PACKET_TRIGGER, &trailer);
 	write_cause(main_cause(queue->causes, queue->held_end), TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER,
 		    &trailer);
-	queue->saver = snapshot_saver_create(
-		options->loop, TAKE_PTR(queue->held), options->folder, options->class,
-		span_of(&trailer),
-		(struct snapshot_saver_handler){ on_attempt_failed, on_saved, queue });
-	if (options->never_retries || queue->finish_ns != NEVER)
+
+	struct snapshot_saver_handler handler = {
+		.on_attempt_failed = on_attempt_failed,
+		.on_done = on_saved,
+		.context = queue,
+	};
+	queue->saver = snapshot_saver_create(options->loop, TAKE_PTR(queue->held), options->folder,
+					     options->class, span_of(&trailer), handler);
+	if (!can_retry(queue))
 		snapshot_saver_finish(queue->saver);
 	queue->saved_end = queue->held_end;
 	queue->is_sealed = false;
@@ -145,33 +188,35 @@ static void save_held(struct snapshot_queue *queue)
 	queue->next_clone_ns = 0;
 }
 
-// The first cause's events were the newest of the first clone. While the newer half of that clone
-// is in the ring, so are they, with what led up to them.
+// The first held cause's events were the newest in the first clone. As long as the ring has not
+// overwritten the newer half of that clone, it still has those events and what led up to them.
 static bool can_replace_held(const struct snapshot_queue *queue, const struct snapshot *clone)
 {
-	const struct service_losses *then = &queue->first_stats, *now = snapshot_stats(clone);
 	if (queue->is_sealed || queue->options.clones_late)
 		return false;
-	return now->overwritten_bytes - then->overwritten_bytes <=
-	       (then->written_bytes - then->overwritten_bytes) / 2;
+	const struct service_losses *first = &queue->first_stats, *now = snapshot_stats(clone);
+	uint64_t first_clone_bytes = first->written_bytes - first->overwritten_bytes;
+	uint64_t overwritten_since = now->overwritten_bytes - first->overwritten_bytes;
+	return overwritten_since <= first_clone_bytes / 2;
 }
 
-// What came during the last cause's delay gets a file of its own.
+// Queues the last cause a second time, so that what came during its delay gets a file of its own.
 static void repeat_last_cause(struct snapshot_queue *queue)
 {
 	struct snapshot_cause again = queue->causes[queue->count - 1];
 	again.name = xstrdup(again.name);
 	again.producer = xstrdup(again.producer);
 	*APPEND(queue->causes, queue->count) = again;
-	queue->new_end = queue->count;
+	queue->requested_end = queue->count;
 }
 
+// Takes the clone that has just been made, and makes it the held one if that is of use.
 static void hold(struct snapshot_queue *queue, struct snapshot *clone)
 {
 	if (queue->held && !can_replace_held(queue, clone)) {
-		if (queue->count == queue->held_end)
+		if (queue->count == queue->held_end) // the clone was made for the end of a delay
 			repeat_last_cause(queue);
-		// With a third clone, a full disk would come to fill the memory too.
+		// No third clone is kept, or a full disk would come to fill the memory too.
 		if (queue->saver) {
 			queue->is_sealed = true;
 			snapshot_destroy(clone);
@@ -179,7 +224,7 @@ static void hold(struct snapshot_queue *queue, struct snapshot *clone)
 		}
 		save_held(queue);
 	}
-	if (queue->new_end == queue->saved_end) { // it was taken for none of those that are left
+	if (queue->requested_end == queue->saved_end) { // none of its causes is waiting
 		snapshot_destroy(clone);
 		return;
 	}
@@ -187,30 +232,33 @@ static void hold(struct snapshot_queue *queue, struct snapshot *clone)
 		queue->first_stats = *snapshot_stats(clone);
 	snapshot_destroy(queue->held);
 	queue->held = clone;
-	queue->held_ns = queue->new_ns;
-	queue->held_end = queue->new_end;
-	queue->next_clone_ns = queue->new_ns + queue->options.clone_gap_ns;
+	queue->held_ns = queue->requested_ns;
+	queue->held_end = queue->requested_end;
+	queue->next_clone_ns = queue->requested_ns + queue->options.clone_gap_ns;
 }
 
 static void handle_clone_failure(struct snapshot_queue *queue, const char *error)
 {
 	const struct snapshot_queue_options *options = &queue->options;
-	bool may_get_better = options->free_memory(options->context) &&
-			      ++queue->clone_failures < MAX_CLONE_FAILURES;
-	bool can_wait = !options->never_retries && queue->finish_ns == NEVER;
+	bool memory_may_come_free = false;
+	if (options->free_memory(options->context)) {
+		queue->clone_failures++;
+		memory_may_come_free = queue->clone_failures < MAX_CLONE_FAILURES;
+	}
 	queue->next_clone_ns = clock_boot_ns() + CLONE_RETRY_MS * NS_PER_MS;
-	if (queue->held || queue->saver || may_get_better)
+	// The failure is not reported while saving another clone may cure it.
+	if (queue->held || queue->saver || memory_may_come_free)
 		return;
-	if (can_wait)
+	if (can_retry(queue))
 		options->on_outcome(options->context, NULL, error);
 	else
-		conclude(queue, queue->new_end, NULL, error);
+		complete_causes(queue, queue->requested_end, NULL, error);
 }
 
 static void on_cloned(void *context, const char *error)
 {
 	struct snapshot_queue *queue = context;
-	struct snapshot *clone = TAKE_PTR(queue->new);
+	struct snapshot *clone = TAKE_PTR(queue->requested);
 	if (error) {
 		handle_clone_failure(queue, error);
 		snapshot_destroy(clone);
@@ -218,62 +266,73 @@ static void on_cloned(void *context, const char *error)
 		queue->clone_failures = 0;
 		hold(queue, clone);
 	}
-	timer_start(queue->timer, 0);
+	schedule_advance(queue);
 }
 
 static void start_clone(struct snapshot_queue *queue)
 {
 	const struct snapshot_queue_options *options = &queue->options;
-	queue->new_ns = clock_boot_ns();
-	queue->new_end = queue->count;
-	uint64_t first_ns = MIN(queue->causes[queue->saved_end].time_ns, queue->new_ns);
+	queue->requested_ns = clock_boot_ns();
+	queue->requested_end = queue->count;
+	// The clone reaches back from the first waiting cause, rather than from now.
+	uint64_t first_ns = MIN(queue->causes[queue->saved_end].time_ns, queue->requested_ns);
 	AUTO(buffer_deinit) struct buffer request = { 0 };
-	options->write_request(options->context, (queue->new_ns - first_ns) / NS_PER_MS, &request);
+	options->write_request(options->context, (queue->requested_ns - first_ns) / NS_PER_MS,
+			       &request);
 	wire_uint(&request, CLONE_SESSION_REQUEST_IS_HELD, true);
 	struct failure err;
-	if (snapshot_create(&queue->new, options->loop, options->service, span_of(&request),
+	if (snapshot_create(&queue->requested, options->loop, options->service, span_of(&request),
 			    on_cloned, queue, &err) < 0)
 		on_cloned(queue, err.message);
 }
 
-// When the next clone is needed: for a new cause, or for what the delay has added.
+// When the next clone is needed, or NEVER. A cause must be waiting.
 static uint64_t clone_due_ns(const struct snapshot_queue *queue)
 {
-	if (queue->is_sealed || (queue->options.clones_late && queue->held))
+	if (queue->is_sealed)
 		return NEVER;
-	if (queue->options.clones_late)
-		return MAX(due_ns(queue), queue->next_clone_ns);
-	if (queue->count > queue->held_end)
+	if (queue->options.clones_late) {
+		if (queue->held)
+			return NEVER;
+		return MAX(file_due_ns(queue), queue->next_clone_ns);
+	}
+	if (queue->count > queue->held_end) // a cause is in no clone yet
 		return queue->next_clone_ns;
-	uint64_t complete_ns = MIN(all_ready_ns(queue), due_ns(queue));
+	// One more clone is needed for what is recorded until the delays are over.
+	uint64_t complete_ns = MIN(all_ready_ns(queue), file_due_ns(queue));
 	return queue->held_ns < complete_ns ? complete_ns : NEVER;
 }
 
+// When the held clone is to be saved, or NEVER. A cause must be waiting.
 static uint64_t save_due_ns(const struct snapshot_queue *queue)
 {
 	if (!queue->held || queue->saver)
 		return NEVER;
-	// Once a clone is from after that time, newer causes have to wait for the next file.
-	if (queue->is_sealed || queue->held_ns >= due_ns(queue))
+	// A clone that was made after the file was due is final. Newer causes get the next file.
+	if (queue->is_sealed || queue->held_ns >= file_due_ns(queue))
 		return 0;
-	return clone_due_ns(queue) == NEVER ? due_ns(queue) : NEVER;
+	if (clone_due_ns(queue) != NEVER) // that clone comes first
+		return NEVER;
+	return file_due_ns(queue);
 }
 
+// Saves and clones whatever is due, and sets the timer for the next step.
 static void advance(void *context)
 {
 	struct snapshot_queue *queue = context;
-	while (!queue->new && queue->count > queue->saved_end) {
-		uint64_t now_ns = clock_boot_ns(), save_ns = save_due_ns(queue),
-			 clone_ns = clone_due_ns(queue);
+	while (!queue->requested && queue->count > queue->saved_end) {
+		uint64_t now_ns = clock_boot_ns();
+		uint64_t save_ns = save_due_ns(queue);
 		if (save_ns <= now_ns) {
 			save_held(queue);
 			continue;
 		}
+		uint64_t clone_ns = clone_due_ns(queue);
+		uint64_t next_ns = MIN(save_ns, clone_ns);
 		if (clone_ns <= now_ns)
 			start_clone(queue);
-		else if (MIN(save_ns, clone_ns) != NEVER)
-			timer_start(queue->timer,
-				    (MIN(save_ns, clone_ns) - now_ns) / NS_PER_MS + 1);
+		else if (next_ns != NEVER)
+			timer_start(queue->timer, (next_ns - now_ns) / NS_PER_MS + 1);
 		return;
 	}
 }
@@ -294,30 +353,33 @@ void snapshot_queue_destroy(struct snapshot_queue *queue)
 	free(queue);
 }
 
-// In a storm, the newest cause takes the place of the one before it that matters no more.
-static void forget_a_cause(struct snapshot_queue *queue)
+// Makes room for a new cause in a storm of triggers. The last cause stays if it has a waiter, or if
+// the snapshot is to be named for it.
+static void drop_last_cause(struct snapshot_queue *queue)
 {
-	struct snapshot_cause *waiting = queue->causes + queue->saved_end,
-			      *last = &queue->causes[queue->count - 1];
+	struct snapshot_cause *waiting = queue->causes + queue->saved_end;
+	struct snapshot_cause *last = &queue->causes[queue->count - 1];
 	if (last->waiter || last == main_cause(waiting, queue->count - queue->saved_end))
 		return;
 	free(last->name);
 	free(last->producer);
 	queue->count--;
 	queue->held_end = MIN(queue->held_end, queue->count);
-	queue->new_end = MIN(queue->new_end, queue->count);
+	queue->requested_end = MIN(queue->requested_end, queue->count);
 }
 
 bool snapshot_queue_add(struct snapshot_queue *queue, struct snapshot_cause cause)
 {
 	size_t waiting = queue->count - queue->saved_end;
-	bool is_in_time =
-		ready_ns(&cause) >= queue->allowed_ns && !(waiting && queue->options.interval_ns);
+	bool is_within_limit = ready_ns(&cause) >= queue->allowed_ns;
+	// A waiting cause has already claimed the next file that the rate limit allows.
+	if (waiting && queue->options.interval_ns)
+		is_within_limit = false;
 	if (waiting >= MAX_CAUSES)
-		forget_a_cause(queue);
+		drop_last_cause(queue);
 	*APPEND(queue->causes, queue->count) = cause;
-	timer_start(queue->timer, 0);
-	return is_in_time;
+	schedule_advance(queue);
+	return is_within_limit;
 }
 
 size_t snapshot_queue_pending(const struct snapshot_queue *queue)
@@ -327,8 +389,8 @@ size_t snapshot_queue_pending(const struct snapshot_queue *queue)
 
 bool snapshot_queue_save_held(struct snapshot_queue *queue)
 {
-	queue->is_sealed = queue->held;
-	timer_start(queue->timer, 0);
+	queue->is_sealed = queue->held != NULL;
+	schedule_advance(queue);
 	return queue->held || queue->saver;
 }
 
@@ -340,5 +402,5 @@ void snapshot_queue_finish(struct snapshot_queue *queue)
 	queue->next_clone_ns = 0;
 	if (queue->saver)
 		snapshot_saver_finish(queue->saver);
-	timer_start(queue->timer, 0);
+	schedule_advance(queue);
 }

@@ -1,26 +1,30 @@
-// From triggers to files, under one rate limit, without dropping any.
+// Turns requests for snapshots, called causes, into files. It keeps to one rate limit, and never
+// drops a cause for that.
 //
-//   trigger --at once--> held clone --when the delay and the rate limit allow--> saver --> file
+//   cause --at once--> held clone --when the delay and the rate limit allow--> saver --> file
 //
-// The clone fixes the contents, so the ring may go on overwriting. Each further trigger, and the
-// end of the delay, takes a new clone. That replaces the held one if it still has the earlier
-// events. If not, the held one is saved early, since the rate limit must not cost a trigger its
+// A clone fixes the contents, so the ring may go on overwriting. Each further cause, and the end of
+// the delay, makes a new clone. The new clone replaces the held one if it still has the earlier
+// events. Otherwise the held clone is saved early, since the rate limit must not cost a cause its
 // events.
 #pragma once
 
-#include "ipc/service_socket.h"
-#include "output/trace_folder.h"
 #include <uv.h>
 
-// Someone who waits for a snapshot. `path` is NULL if no file was kept, and `error` if all went
-// well.
+#include "ipc/service_socket.h"
+#include "output/trace_folder.h"
+
+// Receives the outcome of a snapshot. `path` is NULL if no file was kept, and `error` is NULL if
+// all went well. Both are set for a file that is incomplete.
 typedef void snapshot_waiter(void *context, const char *path, const char *error);
 
 // Why a snapshot is wanted.
 struct snapshot_cause {
-	char *name, *producer; // owned
-	uint32_t uid, delay_ms;
-	uint64_t time_ns; // on the boot clock
+	char *name;	   // owned
+	char *producer;	   // owned; empty unless the cause is a trigger
+	uint32_t uid;	   // of that producer
+	uint32_t delay_ms; // how long to go on recording after the cause
+	uint64_t time_ns;  // on the boot clock
 	bool is_kernel_event;
 	snapshot_waiter *waiter; // called exactly once; may be NULL
 	void *context;
@@ -31,16 +35,20 @@ struct snapshot_queue_options {
 	struct service_socket service;
 	struct trace_folder *folder;
 	enum file_class class;
-	uint64_t interval_ns;  // between two files
-	uint64_t clone_gap_ns; // between two clones for one file
-	bool clones_late; // a clone takes data from the session, so make only the one that is saved
-	bool never_retries; // after a failed write
+	uint64_t interval_ns;  // the rate limit: the least time between two files
+	uint64_t clone_gap_ns; // the least time between two clones for one file
+	// Cloning takes data out of this session. So make no early clone, only the one that is
+	// saved.
+	bool clones_late;
+	// Report a failed clone or write as final, rather than trying again until it works.
+	bool never_retries;
 
 	// Appends a CloneSessionRequest that reaches `extra_ms` further back than usual.
 	void (*write_request)(void *context, uint64_t extra_ms, struct buffer *out);
-	// The service may be short of memory for a clone. True if some will come free.
+	// A clone has failed, perhaps for lack of memory in the service. True if some will come
+	// free.
 	bool (*free_memory)(void *context);
-	// After each attempt to save, with the outcome as a waiter gets it.
+	// Called after each attempt to save, also after one that will be repeated.
 	snapshot_waiter *on_outcome;
 	void *context;
 };
@@ -48,14 +56,15 @@ struct snapshot_queue_options {
 struct snapshot_queue;
 
 struct snapshot_queue *snapshot_queue_create(const struct snapshot_queue_options *options);
-void snapshot_queue_destroy(struct snapshot_queue *queue); // it must have nothing pending
+// No cause may be pending.
+void snapshot_queue_destroy(struct snapshot_queue *queue);
 
-// Takes the cause's texts. False if it is over the rate limit, and has to wait.
+// Takes the cause's strings. False if the cause is over the rate limit, and so has to wait.
 bool snapshot_queue_add(struct snapshot_queue *queue, struct snapshot_cause cause);
-// The causes that are in no finished file yet.
+// The number of causes that are in no finished file yet.
 size_t snapshot_queue_pending(const struct snapshot_queue *queue);
 
-// Saves the held clone without further waiting. False if the queue has no clone.
+// Has the held clone saved without further waiting. False if no clone is held or being saved.
 bool snapshot_queue_save_held(struct snapshot_queue *queue);
-// From now on nothing waits for a delay, the rate limit or a disk. For the session's end.
+// For the session's end. From now on nothing waits for a delay, the rate limit or a full disk.
 void snapshot_queue_finish(struct snapshot_queue *queue);

@@ -1,3 +1,15 @@
+// The steps of an attempt:
+//
+//   attempt --> MEASURE --> CHOOSE SIZE --it fits--> WRITE --> on_done
+//     ^            ^          |    |                   |
+//     |            +----------+    | nothing fits      | the write fails
+//     |          a smaller part    v                   |
+//     |          may fit         FAILED <--------------+
+//     +------- after RETRY_MS -----+
+//
+// A repeated attempt knows the full size, and skips the first MEASURE. While another saver writes
+// into the folder, CHOOSE SIZE starts the attempt over after BUSY_RETRY_MS. A failure of the last
+// attempt, or of a read from the service, leads to on_done.
 #include "recorder/persistent/snapshot_saver.h"
 
 #include "base/cleanup.h"
@@ -9,8 +21,8 @@
 
 enum {
 	RETRY_MS = 5000,
-	TURN_MS = 20,
-	LEAST_PERCENT = 5,
+	BUSY_RETRY_MS = 20,
+	MIN_PERCENT = 5, // of the events; no smaller part is saved
 	// The service stamps some packets with the time of the reading, so two reads differ a
 	// little.
 	SLACK_BYTES = 512,
@@ -26,10 +38,10 @@ struct snapshot_saver {
 	struct timer *timer;
 	bool is_reading, is_last_attempt;
 
-	uint32_t percent;   // of the events, that the file is to have
-	uint64_t size;	    // of that file; 0 before it is measured
-	uint64_t full_size; // with all of them
-	struct trace_file *file;
+	uint32_t percent;	 // the share of the events that the file is to have
+	uint64_t size;		 // of a file with that share, once it is measured
+	uint64_t full_size;	 // of a file with all events; 0 until it is measured
+	struct trace_file *file; // while it is being written
 };
 
 static void write_trailer(const struct snapshot_saver *saver, struct packet_sink *sink)
@@ -57,7 +69,8 @@ static void on_written(void *context, const char *read_error)
 
 	struct failure err;
 	int result = output_chain_flush(&file->chain);
-	// A file that is cut short lacks its newest events, which are those that it was saved for.
+	// A file that is cut short lacks its newest events, which matter most. So it is kept only
+	// if there can be no further attempt.
 	if (result < 0 && !read_error && !saver->is_last_attempt) {
 		trace_file_discard(file);
 		failure_set(&err, -result, "cannot write a snapshot in %s", saver->folder->path);
@@ -65,7 +78,9 @@ static void on_written(void *context, const char *read_error)
 		return;
 	}
 	AUTO_FREE char *path = NULL;
-	const char *error = trace_file_finish(file, &path, &err) < 0 ? err.message : read_error;
+	const char *error = read_error;
+	if (trace_file_finish(file, &path, &err) < 0)
+		error = err.message;
 	if (path && saver->percent < 100)
 		log_warning("%s has only the newest %u%% of its %s, for want of room", path,
 			    (unsigned)saver->percent, units_bytes(saver->full_size).text);
@@ -111,23 +126,34 @@ static void measure(struct snapshot_saver *saver, uint32_t percent)
 	snapshot_read(saver->snapshot, saver->meter.sink, percent, on_measured, saver);
 }
 
-// Writes the file if it fits as measured. If not, measures the largest part that is likely to.
+// The largest share of the events, in steps of a twentieth, that is likely to fit. The size is
+// taken to be proportional to the share. The result is below MIN_PERCENT if nothing fits.
+static uint32_t largest_fitting_percent(const struct snapshot_saver *saver)
+{
+	uint32_t percent = saver->percent;
+	while (percent >= MIN_PERCENT) {
+		uint64_t estimate = saver->size * percent / saver->percent;
+		if (quota_has_room(saver->folder, estimate, saver->class))
+			break;
+		percent = percent * 19 / 20;
+	}
+	return percent;
+}
+
+// Writes the file if it fits as measured. Otherwise measures a smaller part.
 static void choose_size(struct snapshot_saver *saver)
 {
 	struct trace_folder *folder = saver->folder;
-	// One at a time, so that each finds the quota and the reserve as the last has left them.
+	// Savers write one at a time, so that each finds the quota and the reserve up to date.
 	if (folder->open_files) {
-		timer_start(saver->timer, TURN_MS);
+		timer_start(saver->timer, BUSY_RETRY_MS);
 		return;
 	}
 	trace_folder_rescan(folder);
-	uint32_t percent = saver->percent;
-	while (percent >= LEAST_PERCENT &&
-	       !quota_has_room(folder, saver->size * percent / saver->percent, saver->class))
-		percent = percent * 19 / 20;
+	uint32_t percent = largest_fitting_percent(saver);
 	if (percent == saver->percent) {
 		write_file(saver);
-	} else if (percent >= LEAST_PERCENT) {
+	} else if (percent >= MIN_PERCENT) {
 		measure(saver, percent);
 	} else {
 		struct failure err;
@@ -156,11 +182,13 @@ struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *s
 					     struct snapshot_saver_handler handler)
 {
 	struct snapshot_saver *saver = xmalloc(sizeof(*saver));
-	*saver = (struct snapshot_saver){ .snapshot = snapshot,
-					  .folder = folder,
-					  .class = class,
-					  .handler = handler,
-					  .timer = loop_timer_create(loop, attempt, saver) };
+	*saver = (struct snapshot_saver){
+		.snapshot = snapshot,
+		.folder = folder,
+		.class = class,
+		.handler = handler,
+		.timer = loop_timer_create(loop, attempt, saver),
+	};
 	output_meter_init(&saver->meter, folder->compress);
 	buffer_append(&saver->trailer, trailer.data, trailer.size);
 	timer_start(saver->timer, 0);

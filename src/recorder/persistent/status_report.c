@@ -19,8 +19,10 @@ enum {
 	JSON_VERSION = 1
 };
 
-struct session_view {
-	char *name, *state, *mode, *error, *directory; // empty where they do not apply
+// One session, as the service and the recorder port describe it. A number is UNKNOWN, and a string
+// empty, where it is not known or does not apply.
+struct session_status {
+	char *name, *state, *mode, *error, *directory;
 	uint64_t id, uid, elapsed_ms, buffer_bytes, bytes, bytes_per_s, events, events_per_s;
 	uint64_t kernel_lost, producer_lost, overwritten_bytes, discarded_chunks, malformed,
 		unwritten_bytes;
@@ -28,16 +30,17 @@ struct session_view {
 	uint64_t snapshots, skipped_triggers, pending_triggers;
 };
 
-static void session_view_deinit(struct session_view *view)
+static void session_status_deinit(struct session_status *status)
 {
-	free(view->name);
-	free(view->state);
-	free(view->mode);
-	free(view->error);
-	free(view->directory);
+	free(status->name);
+	free(status->state);
+	free(status->mode);
+	free(status->error);
+	free(status->directory);
 }
 
-static uint64_t known(struct span message, uint32_t number)
+// UNKNOWN if the message lacks the field.
+static uint64_t get_number(struct span message, uint32_t number)
 {
 	uint64_t value = UNKNOWN;
 	FOR_EACH_NUMBERED(field, message, number)
@@ -45,55 +48,61 @@ static uint64_t known(struct span message, uint32_t number)
 	return value;
 }
 
-static uint64_t rate(uint64_t total, uint64_t elapsed_ms)
+static uint64_t per_second(uint64_t total, uint64_t elapsed_ms)
 {
-	return total == UNKNOWN || elapsed_ms == UNKNOWN || !elapsed_ms ? UNKNOWN
-									: total * 1000 / elapsed_ms;
+	if (total == UNKNOWN || elapsed_ms == UNKNOWN || elapsed_ms == 0)
+		return UNKNOWN;
+	return total * 1000 / elapsed_ms;
 }
 
-// Either may be empty.
-static struct session_view view_of(struct span session, struct span standing)
+// `session` is the service's TracingSession, and `standing` the recorder's StandingStatus. Either
+// may be NO_BYTES.
+static struct session_status read_status(struct span session, struct span standing)
 {
 	struct span stats = wire_get_bytes(session, SESSION(STATS));
 	struct service_losses service = service_losses_read(stats);
-	struct session_view view = {
-		.name = session.data ? wire_get_string(session, SESSION(UNIQUE_SESSION_NAME))
-				     : wire_get_string(standing, STANDING_STATUS_NAME),
-		.state =
-			session.data ? wire_get_string(session, SESSION(STATE)) : xstrdup("failed"),
+	struct session_status status = {
 		.mode = wire_get_string(standing, STANDING_STATUS_MODE),
 		.error = wire_get_string(standing, STANDING_STATUS_ERROR),
 		.directory = wire_get_string(standing, STANDING_STATUS_DIRECTORY),
-		.id = known(session, SESSION(ID)),
-		.uid = known(session, SESSION(CONSUMER_UID)),
-		.elapsed_ms = known(session, SESSION(ELAPSED_MS)),
+		.id = get_number(session, SESSION(ID)),
+		.uid = get_number(session, SESSION(CONSUMER_UID)),
+		.elapsed_ms = get_number(session, SESSION(ELAPSED_MS)),
 		.bytes = stats.data ? service.written_bytes : UNKNOWN,
 		.overwritten_bytes = stats.data ? service.overwritten_bytes : UNKNOWN,
 		.discarded_chunks = stats.data ? service.discarded_chunks : UNKNOWN,
 		.malformed = stats.data ? service.malformed : UNKNOWN,
-		.events = known(standing, STANDING_STATUS_KERNEL_EVENTS),
-		.kernel_lost = known(standing, STANDING_STATUS_KERNEL_LOST_EVENTS),
-		.producer_lost = known(standing, STANDING_STATUS_PRODUCER_LOST_EVENTS),
-		.unwritten_bytes = known(standing, STANDING_STATUS_UNWRITTEN_BYTES),
-		.files = known(standing, STANDING_STATUS_FILE_COUNT),
-		.disk_bytes = known(standing, STANDING_STATUS_DISK_BYTES),
-		.quota_bytes = known(standing, STANDING_STATUS_QUOTA_BYTES),
-		.snapshots = known(standing, STANDING_STATUS_SNAPSHOTS),
-		.skipped_triggers = known(standing, STANDING_STATUS_SKIPPED_TRIGGERS),
-		.pending_triggers = known(standing, STANDING_STATUS_PENDING_TRIGGERS),
-		.deleted_files = known(standing, STANDING_STATUS_DELETED_FILES),
-		.reserved_bytes = known(standing, STANDING_STATUS_RESERVED_BYTES),
+		.events = get_number(standing, STANDING_STATUS_KERNEL_EVENTS),
+		.kernel_lost = get_number(standing, STANDING_STATUS_KERNEL_LOST_EVENTS),
+		.producer_lost = get_number(standing, STANDING_STATUS_PRODUCER_LOST_EVENTS),
+		.unwritten_bytes = get_number(standing, STANDING_STATUS_UNWRITTEN_BYTES),
+		.files = get_number(standing, STANDING_STATUS_FILE_COUNT),
+		.disk_bytes = get_number(standing, STANDING_STATUS_DISK_BYTES),
+		.quota_bytes = get_number(standing, STANDING_STATUS_QUOTA_BYTES),
+		.snapshots = get_number(standing, STANDING_STATUS_SNAPSHOTS),
+		.skipped_triggers = get_number(standing, STANDING_STATUS_SKIPPED_TRIGGERS),
+		.pending_triggers = get_number(standing, STANDING_STATUS_PENDING_TRIGGERS),
+		.deleted_files = get_number(standing, STANDING_STATUS_DELETED_FILES),
+		.reserved_bytes = get_number(standing, STANDING_STATUS_RESERVED_BYTES),
 	};
-	view.bytes_per_s = rate(view.bytes, view.elapsed_ms);
-	view.events_per_s = rate(view.events, view.elapsed_ms);
+	if (session.data) {
+		status.name = wire_get_string(session, SESSION(UNIQUE_SESSION_NAME));
+		status.state = wire_get_string(session, SESSION(STATE));
+	} else {
+		status.name = wire_get_string(standing, STANDING_STATUS_NAME);
+		status.state = xstrdup("failed");
+	}
+	status.bytes_per_s = per_second(status.bytes, status.elapsed_ms);
+	status.events_per_s = per_second(status.events, status.elapsed_ms);
 	FOR_EACH_NUMBERED(size, session, SESSION(BUFFER_SIZE_KB))
-		view.buffer_bytes += size->value * 1024;
-	for (char *letter = view.state; *letter; letter++)
+		status.buffer_bytes += size->value * 1024;
+	for (char *letter = status.state; *letter; letter++)
 		*letter = (char)tolower((unsigned char)*letter);
-	return view;
+	return status;
 }
 
-static bool is_pair(struct span session, struct span standing)
+// True if both describe one session. A clone has its session's name, but is another session.
+static bool is_same_session(struct span session, struct span standing)
 {
 	AUTO_FREE char *state = wire_get_string(session, SESSION(STATE));
 	return !text_after(state, "CLONED") &&
@@ -101,30 +110,45 @@ static bool is_pair(struct span session, struct span standing)
 			  wire_get_bytes(standing, STANDING_STATUS_NAME));
 }
 
-// The service's sessions, and then the standing ones that it does not have.
+// The session's entry in a StatusResponse, or NO_BYTES if it is no standing session.
+static struct span find_standing_status(struct span response, struct span session)
+{
+	struct span found = NO_BYTES;
+	FOR_EACH_NUMBERED(entry, response, STATUS_RESPONSE_SESSION)
+		if (is_same_session(session, entry->bytes))
+			found = entry->bytes;
+	return found;
+}
+
+static bool service_has_session(struct span state, struct span standing_status)
+{
+	FOR_EACH_NUMBERED(session, state, TRACING_SERVICE_STATE_TRACING_SESSIONS)
+		if (is_same_session(session->bytes, standing_status))
+			return true;
+	return false;
+}
+
+// Writes the service's sessions, and then the standing sessions that the service does not have.
 static void list_sessions(struct span state, struct span standing,
-			  void (*write)(const struct session_view *, struct buffer *),
+			  void (*write)(const struct session_status *, struct buffer *),
 			  struct buffer *out)
 {
 	FOR_EACH_NUMBERED(session, state, TRACING_SERVICE_STATE_TRACING_SESSIONS) {
-		struct span partner = NO_BYTES;
-		FOR_EACH_NUMBERED(entry, standing, STATUS_RESPONSE_SESSION)
-			partner = is_pair(session->bytes, entry->bytes) ? entry->bytes : partner;
-		AUTO(session_view_deinit)
-		struct session_view view = view_of(session->bytes, partner);
-		write(&view, out);
+		struct session_status status =
+			read_status(session->bytes, find_standing_status(standing, session->bytes));
+		write(&status, out);
+		session_status_deinit(&status);
 	}
 	FOR_EACH_NUMBERED(entry, standing, STATUS_RESPONSE_SESSION) {
-		bool has_partner = false;
-		FOR_EACH_NUMBERED(session, state, TRACING_SERVICE_STATE_TRACING_SESSIONS)
-			has_partner |= is_pair(session->bytes, entry->bytes);
-		AUTO(session_view_deinit)
-		struct session_view view = view_of(NO_BYTES, entry->bytes);
-		if (!has_partner)
-			write(&view, out);
+		if (service_has_session(state, entry->bytes))
+			continue;
+		struct session_status status = read_status(NO_BYTES, entry->bytes);
+		write(&status, out);
+		session_status_deinit(&status);
 	}
 }
 
+// The sorted names of the producer's data sources.
 static struct strings sources_of(struct span state, struct span producer)
 {
 	struct strings names = { 0 };
@@ -143,66 +167,79 @@ static struct strings sources_of(struct span state, struct span producer)
 	return names;
 }
 
-static void write_losses(const struct session_view *view, struct buffer *out)
+static void write_losses(const struct session_status *status, struct buffer *out)
 {
-	bool overwrites_by_design = view->snapshots != UNKNOWN;
+	// Only a flight recorder counts snapshots, and its ring is meant to overwrite.
+	bool overwrites_by_design = status->snapshots != UNKNOWN;
 	const struct {
 		uint64_t count;
 		const char *what;
 	} losses[] = {
-		{ view->kernel_lost, "events in the kernel" },
-		{ view->producer_lost, "events in shared memory" },
-		{ overwrites_by_design ? 0 : view->overwritten_bytes,
+		{ status->kernel_lost, "events in the kernel" },
+		{ status->producer_lost, "events in shared memory" },
+		{ overwrites_by_design ? 0 : status->overwritten_bytes,
 		  "bytes overwritten in the service" },
-		{ view->discarded_chunks, "chunks that found the service's buffer full" },
-		{ view->malformed, "malformed packets" },
-		{ view->unwritten_bytes, "bytes that could not be written" },
+		{ status->discarded_chunks, "chunks that found the service's buffer full" },
+		{ status->malformed, "malformed packets" },
+		{ status->unwritten_bytes, "bytes that could not be written" },
 	};
 	AUTO(strings_deinit) struct strings parts = { 0 };
 	FOR_EACH(loss, losses, ARRAY_SIZE(losses))
 		if (loss->count && loss->count != UNKNOWN)
 			strings_addf(&parts, "%s %s", units_count(loss->count).text, loss->what);
 	AUTO_FREE char *list = strings_join(&parts, ", ");
-	if (view->bytes != UNKNOWN || parts.count)
-		text_append_line(out, "  lost: %s",
-				 parts.count			? list
-				 : view->kernel_lost == UNKNOWN ? "nothing in the service"
-								: "nothing");
+	if (parts.count)
+		text_append_line(out, "  lost: %s", list);
+	else if (status->bytes == UNKNOWN) // upstream's service tells no figures
+		return;
+	else if (status->kernel_lost == UNKNOWN)
+		text_append_line(out, "  lost: nothing in the service");
+	else
+		text_append_line(out, "  lost: nothing");
 }
 
-static void write_session_text(const struct session_view *view, struct buffer *out)
+static void write_heading(const struct session_status *status, struct buffer *out)
 {
-	text_append_line(out, "Session %s \"%s\": %s%s%s%s%s",
-			 view->id == UNKNOWN ? "-" : units_count(view->id).text, view->name,
-			 view->mode, *view->mode ? ", " : "", view->state,
-			 view->elapsed_ms == UNKNOWN ? "" : ", for ",
-			 view->elapsed_ms == UNKNOWN ? "" : units_time(view->elapsed_ms).text);
-	if (view->events_per_s != UNKNOWN)
+	AUTO(buffer_deinit) struct buffer line = { 0 };
+	buffer_printf(&line, "Session %s \"%s\": ",
+		      status->id == UNKNOWN ? "-" : units_count(status->id).text, status->name);
+	if (*status->mode)
+		buffer_printf(&line, "%s, ", status->mode);
+	buffer_printf(&line, "%s", status->state);
+	if (status->elapsed_ms != UNKNOWN)
+		buffer_printf(&line, ", for %s", units_time(status->elapsed_ms).text);
+	text_append_line(out, "%s", buffer_text(&line));
+}
+
+static void write_session_text(const struct session_status *status, struct buffer *out)
+{
+	write_heading(status, out);
+	if (status->events_per_s != UNKNOWN)
 		text_append_line(out, "  kernel: %s events, %s a second",
-				 units_count(view->events).text,
-				 units_count(view->events_per_s).text);
-	if (view->bytes_per_s != UNKNOWN)
+				 units_count(status->events).text,
+				 units_count(status->events_per_s).text);
+	if (status->bytes_per_s != UNKNOWN)
 		text_append_line(out, "  buffers: %s, which took in %s, %s a second",
-				 units_bytes(view->buffer_bytes).text,
-				 units_bytes(view->bytes).text,
-				 units_bytes(view->bytes_per_s).text);
-	write_losses(view, out);
-	if (view->snapshots != UNKNOWN)
+				 units_bytes(status->buffer_bytes).text,
+				 units_bytes(status->bytes).text,
+				 units_bytes(status->bytes_per_s).text);
+	write_losses(status, out);
+	if (status->snapshots != UNKNOWN)
 		text_append_line(out,
 				 "  snapshots: %s saved, %s triggers put off by the rate limit, %s "
 				 "pending; %s reserved",
-				 units_count(view->snapshots).text,
-				 units_count(view->skipped_triggers).text,
-				 units_count(view->pending_triggers).text,
-				 units_bytes(view->reserved_bytes).text);
-	if (*view->directory)
+				 units_count(status->snapshots).text,
+				 units_count(status->skipped_triggers).text,
+				 units_count(status->pending_triggers).text,
+				 units_bytes(status->reserved_bytes).text);
+	if (*status->directory)
 		text_append_line(out, "  files: %s in %s, %s of %s; %s deleted",
-				 units_count(view->files).text, view->directory,
-				 units_bytes(view->disk_bytes).text,
-				 units_bytes(view->quota_bytes).text,
-				 units_count(view->deleted_files).text);
-	if (*view->error)
-		text_append_line(out, "  error: %s", view->error);
+				 units_count(status->files).text, status->directory,
+				 units_bytes(status->disk_bytes).text,
+				 units_bytes(status->quota_bytes).text,
+				 units_count(status->deleted_files).text);
+	if (*status->error)
+		text_append_line(out, "  error: %s", status->error);
 }
 
 void status_report_text(struct span state, struct span standing, struct buffer *out)
@@ -224,6 +261,7 @@ void status_report_text(struct span state, struct span standing, struct buffer *
 		text_append_line(out, "No sessions");
 }
 
+// These two write null for what is not known.
 static void put_number(struct buffer *out, const char *key, uint64_t value)
 {
 	if (value == UNKNOWN)
@@ -237,38 +275,38 @@ static void put_text(struct buffer *out, const char *key, const char *text)
 	json_string(out, key, *text ? text : NULL);
 }
 
-static void write_session_json(const struct session_view *view, struct buffer *out)
+static void write_session_json(const struct session_status *status, struct buffer *out)
 {
 	json_open(out, NULL, '{');
-	put_number(out, "id", view->id);
-	put_text(out, "name", view->name);
-	put_text(out, "state", view->state);
-	put_text(out, "mode", view->mode);
-	put_text(out, "error", view->error);
-	put_number(out, "uid", view->uid);
-	put_number(out, "elapsed_ms", view->elapsed_ms);
-	put_number(out, "buffer_bytes", view->buffer_bytes);
-	put_number(out, "bytes", view->bytes);
-	put_number(out, "bytes_per_second", view->bytes_per_s);
-	put_number(out, "events", view->events);
-	put_number(out, "events_per_second", view->events_per_s);
+	put_number(out, "id", status->id);
+	put_text(out, "name", status->name);
+	put_text(out, "state", status->state);
+	put_text(out, "mode", status->mode);
+	put_text(out, "error", status->error);
+	put_number(out, "uid", status->uid);
+	put_number(out, "elapsed_ms", status->elapsed_ms);
+	put_number(out, "buffer_bytes", status->buffer_bytes);
+	put_number(out, "bytes", status->bytes);
+	put_number(out, "bytes_per_second", status->bytes_per_s);
+	put_number(out, "events", status->events);
+	put_number(out, "events_per_second", status->events_per_s);
 	json_open(out, "loss", '{');
-	put_number(out, "kernel_events", view->kernel_lost);
-	put_number(out, "shared_memory_events", view->producer_lost);
-	put_number(out, "overwritten_bytes", view->overwritten_bytes);
-	put_number(out, "discarded_chunks", view->discarded_chunks);
-	put_number(out, "malformed_packets", view->malformed);
-	put_number(out, "unwritten_bytes", view->unwritten_bytes);
+	put_number(out, "kernel_events", status->kernel_lost);
+	put_number(out, "shared_memory_events", status->producer_lost);
+	put_number(out, "overwritten_bytes", status->overwritten_bytes);
+	put_number(out, "discarded_chunks", status->discarded_chunks);
+	put_number(out, "malformed_packets", status->malformed);
+	put_number(out, "unwritten_bytes", status->unwritten_bytes);
 	json_close(out, '}');
-	put_text(out, "directory", view->directory);
-	put_number(out, "files", view->files);
-	put_number(out, "disk_bytes", view->disk_bytes);
-	put_number(out, "quota_bytes", view->quota_bytes);
-	put_number(out, "snapshots", view->snapshots);
-	put_number(out, "skipped_triggers", view->skipped_triggers);
-	put_number(out, "pending_triggers", view->pending_triggers);
-	put_number(out, "deleted_files", view->deleted_files);
-	put_number(out, "reserved_bytes", view->reserved_bytes);
+	put_text(out, "directory", status->directory);
+	put_number(out, "files", status->files);
+	put_number(out, "disk_bytes", status->disk_bytes);
+	put_number(out, "quota_bytes", status->quota_bytes);
+	put_number(out, "snapshots", status->snapshots);
+	put_number(out, "skipped_triggers", status->skipped_triggers);
+	put_number(out, "pending_triggers", status->pending_triggers);
+	put_number(out, "deleted_files", status->deleted_files);
+	put_number(out, "reserved_bytes", status->reserved_bytes);
 	json_close(out, '}');
 }
 

@@ -1,8 +1,10 @@
-// Presents a service's TracingServiceState, joined with its recorder's StatusResponse, which may be
-// empty. Each appends whole lines, in which no peer's text can act on a terminal.
+// The output of `traceferry status`, as text or as JSON.
 #pragma once
 
 #include "base/span.h"
 
+// `state` is the service's TracingServiceState. `standing` is the StatusResponse of its recorder
+// port, and may be empty. Both functions append whole lines. Text that comes from a peer is
+// escaped, so that it cannot act on a terminal.
 void status_report_text(struct span state, struct span standing, struct buffer *out);
 void status_report_json(struct span state, struct span standing, struct buffer *out);
