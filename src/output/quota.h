@@ -1,9 +1,8 @@
 // Keeps a standing session's files within quota_kb and within their disk, by deleting the oldest.
 //
-// - A disk that is smaller than the quota acts as a quota, but never costs the newest file. Its
-// size
-//   is the most room that our files have had there, so another program that fills the disk causes
-//   no deletion.
+// - A disk that is smaller than the quota acts as a quota, but never costs the newest file. The
+//   disk's size is taken to be the most room that our files have had there, so another program that
+//   fills the disk causes no deletion.
 // - An untrusted snapshot is deleted for any newer file, but a trusted file never for an untrusted
 //   one. The trusted files leave a part of the quota free, so that untrusted ones always find room.
 // - Nothing is deleted unless that makes enough room.

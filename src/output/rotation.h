@@ -23,8 +23,8 @@ enum {
 	ROTATION_SYSTEM_KINDS = 6
 };
 
-// Must not move. The first three members are for the owner, and the last two of those can still be
-// read after rotation_deinit.
+// Must not move. The owner writes to `sink`, and may read `unwritten_bytes` and `error`, even after
+// rotation_deinit. The other members are private.
 struct rotation {
 	struct packet_sink sink;  // takes packets in one piece; first, so that it finds the rest
 	uint64_t unwritten_bytes; // of the packets that were lost for want of a disk or of room

@@ -47,8 +47,7 @@ struct trace_folder {
 	bool compress;
 	struct trace_folder **all; // the list of the process's folders, which may share a disk
 
-	// A flight recorder sets this to the largest size of a snapshot, for each class that it
-	// has.
+	// Set by a flight recorder: the largest size of a snapshot, or 0 for a class that has none.
 	uint64_t snapshot_bytes[FILE_CLASSES];
 
 	struct trace_file *open_files; // the oldest first

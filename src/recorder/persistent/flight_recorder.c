@@ -12,12 +12,12 @@
 // - The service's memory. When a clone fails, all queues save the clones that they hold.
 // - The disk. Room is reserved for the next file of each class:
 //
-//             quota_reserve gets enough              a saver creates its file
-//     SHORT -----------------------------> RESERVED --------------------------> IN USE
-//     |   ^                                                                       |
-//     +---+ again after RESERVE_RETRY_MS                                          |
-//         ^                                                                       |
-//         +------------------------- the attempt to save ends --------------------+
+//            quota_reserve gets enough             a saver creates its file
+//     SHORT ---------------------------> RESERVED --------------------------> IN USE
+//       ^                                                                       |
+//       +------------------------- the attempt to save ends --------------------+
+//
+//   While SHORT, quota_reserve is called every RESERVE_RETRY_MS. A saver uses what there is.
 #include "recorder/persistent/flight_recorder.h"
 
 #include "base/cleanup.h"

@@ -6,8 +6,8 @@
 //                       v
 //                     HELD --a newer clone still has its events--> destroyed
 //                     |   |
-//        save_due_ns  |   | it must not be replaced: the ring has moved on too far, memory is
-//        short, has come     |   v or the recording has ended
+//        save_due_ns  |   | it must not be replaced: the ring has moved on too far,
+//        has come     |   v memory is short, or the recording has ended
 //                     |  SEALED
 //                     |   | the saver is free
 //                     v   v
