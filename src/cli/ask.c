@@ -7,10 +7,10 @@
 
 enum {
 	TIMEOUT_S = 10,
-	RECORDER_TIMEOUT_S = 600, // it may be syncing a snapshot to a slow disk
+	RECORDER_TIMEOUT_S = 600, // the recorder may be syncing a snapshot to a slow disk
 };
 
-int ask_anyone(const struct one_shot *call, struct buffer *reply, struct failure *err)
+int ask_service(const struct one_shot *call, struct buffer *reply, struct failure *err)
 {
 	int result = one_shot_call(call, reply, err);
 	if (result == -ENOENT || result == -ECONNREFUSED) {
@@ -33,7 +33,8 @@ int ask_service_state(struct buffer *state, struct failure *err)
 				       .method = "QueryServiceState",
 				       .timeout_s = TIMEOUT_S };
 	AUTO(buffer_deinit) struct buffer replies = { 0 };
-	int result = ask_anyone(&call, &replies, err);
+	int result = ask_service(&call, &replies, err);
+	// The state may come in several replies. Protobuf merges messages that are concatenated.
 	FOR_EACH_NUMBERED(part, span_of(&replies), QUERY_SERVICE_STATE_RESPONSE_SERVICE_STATE)
 		buffer_append(state, part->bytes.data, part->bytes.size);
 	return result;
@@ -65,7 +66,8 @@ int ask_recorder(const char *method, struct span arguments, struct buffer *reply
 				       .method = method,
 				       .arguments = arguments,
 				       .timeout_s = RECORDER_TIMEOUT_S };
-	int result = name ? ask_anyone(&call, reply, err) : -ENOENT;
+	// The recorder port has no name, and does not exist, if the service is on a network.
+	int result = name ? ask_service(&call, reply, err) : -ENOENT;
 	if (result == -ENOENT)
 		failure_set(err, 0,
 			    "no standing sessions are running; start them with `traceferry service "

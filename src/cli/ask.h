@@ -1,14 +1,20 @@
-// Questions to the running service. A failure to connect says what to do about it.
+// Blocking calls to the running service. If a connection cannot be made, the failure tells the user
+// what to do about it. All return -ENOENT if nothing is listening.
 #pragma once
 
 #include "base/string_list.h"
 #include "ipc/one_shot.h"
 
-// Appends a TracingServiceState.
+// Makes any call, and appends the reply.
+int ask_service(const struct one_shot *call, struct buffer *reply, struct failure *err);
+
+// Appends the service's TracingServiceState.
 int ask_service_state(struct buffer *state, struct failure *err);
-// Adds the names of its producers' data sources, and sorts the list.
+
+// Adds the names of the data sources that producers have registered. Sorts the list, also after a
+// failure.
 int ask_offered_sources(struct strings *names, struct failure *err);
-// Calls the recorder port of `service -c`. -ENOENT if nothing listens there.
+
+// Calls a method of the recorder port of `service -c`, and appends the reply.
 int ask_recorder(const char *method, struct span arguments, struct buffer *reply,
 		 struct failure *err);
-int ask_anyone(const struct one_shot *call, struct buffer *reply, struct failure *err);

@@ -30,9 +30,11 @@ int cli_usage_error(const struct command *command, const char *format, ...)
 int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,
 		    const struct option *options)
 {
-	// The colon has getopt leave the wording of mistakes to us.
-	int order = *letters == '+' || *letters == '-'; // which must come first
-	AUTO_FREE char *all_letters = xasprintf("%.*s:h%s", order, letters, letters + order);
+	// A colon at the start stops getopt from printing its own messages. Only a '+' or '-',
+	// which says how options and arguments may mix, has to come before the colon.
+	int prefix_size = *letters == '+' || *letters == '-' ? 1 : 0;
+	AUTO_FREE char *all_letters =
+		xasprintf("%.*s:h%s", prefix_size, letters, letters + prefix_size);
 	int option = getopt_long(argc, argv, all_letters, options, NULL);
 	switch (option) {
 	case OPTION_HELP:
@@ -88,8 +90,8 @@ int cli_open_tracefs(struct tracefs *fs, const char *path, bool for_recording, s
 	int result = tracefs_open(fs, path, err);
 	if (result < 0)
 		return result;
-	if (faccessat(fs->fd, for_recording ? "tracing_on" : "events", for_recording ? W_OK : R_OK,
-		      0) == 0)
+	const char *file = for_recording ? "tracing_on" : "events";
+	if (faccessat(fs->fd, file, for_recording ? W_OK : R_OK, 0) == 0)
 		return 0;
 	if (errno == EROFS)
 		result = fail(err, errno, "as root, run: mount -o remount,rw %s", fs->path);

@@ -1,4 +1,5 @@
-// What the subcommands share.
+// What the subcommands share: exit statuses, parsing options, and printing results and failures.
+// To add a subcommand, define a `command` and give it a row in main.c.
 #pragma once
 
 #include <getopt.h>
@@ -14,22 +15,24 @@ enum {
 
 struct command {
 	const char *name;
-	const char
-		*alias; // the program is this command when it is run under that name; may be NULL
-	const char *summary;
+	// When the program is run under this name, as through a link, it is this command. May be
+	// NULL.
+	const char *alias;
+	const char *summary; // one line for `traceferry --help`
 	const char *help;
-	int (*run)(int argc, char **argv); // argv[0] is the command
+	int (*run)(int argc, char **argv); // argv[0] is the name; returns the exit status
 };
 
 extern const struct command record_command, service_command, producer_command, snapshot_command,
 	trigger_command, status_command, check_command, list_command, probe_command,
 	convert_command, dump_command, report_command;
 
-// Like getopt_long, and handles --help, --version and mistakes itself by exiting.
+// Like getopt_long, but exits after it has handled --help, --version or a wrong option.
 int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,
 		    const struct option *options);
 
-// For the option tables of all commands.
+// Every command's option table starts with COMMON_OPTIONS. A command numbers its options that have
+// no letter from OPTION_FIRST_OWN.
 enum {
 	OPTION_HELP = 'h',
 	OPTION_VERSION = 256,
@@ -41,18 +44,23 @@ enum {
 		"version", no_argument, NULL, OPTION_VERSION \
 	}
 
-// Says what is wrong and where to find help. Gives STATUS_USAGE.
+// Logs what is wrong and where to find help, and returns STATUS_USAGE. `command` may be NULL.
 PRINTF_LIKE(2, 3) int cli_usage_error(const struct command *command, const char *format, ...);
 
-// Both log the failure. The first gives STATUS_FAILED; the second, for a bad config, STATUS_USAGE.
+// Both log the failure. cli_fail returns STATUS_FAILED. cli_refuse is for a bad config, and returns
+// STATUS_USAGE.
 int cli_fail(const struct failure *err);
 int cli_refuse(const struct failure *err);
-// The current option's value, from 1 up. Exits if it is anything else.
+
+// Parses optarg as a number from 1 to UINT32_MAX, or exits with a usage error.
 uint32_t cli_number(const struct command *command, const char *option_name);
 
-// One line of results, in which no text can act on a terminal.
+// Prints one line to standard output, with control characters escaped so that they cannot act on a
+// terminal.
 PRINTF_LIKE(1, 2) void cli_print(const char *format, ...);
 void cli_print_version(void);
 
-// A failure says what to run, and leaves fs->fd negative. `path` may be NULL.
+// Opens tracefs, and checks that the user may record or, without `for_recording`, list events.
+// `path` is NULL to look in the usual places. A failure tells the user what to do about it, and
+// leaves fs->fd negative.
 int cli_open_tracefs(struct tracefs *fs, const char *path, bool for_recording, struct failure *err);

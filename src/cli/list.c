@@ -18,21 +18,26 @@ static void print_fields(const struct tracefs *fs, const struct page_layout *lay
 	struct failure err;
 	if (tracefs_load_format(fs, layout, group, name, &format, &err) < 0)
 		log_warning("%s", err.message);
-	FOR_EACH(field, format.fields, format.field_count)
-		if (!field_is_common(field))
-			cli_print("  %-24s %s%s", field->name, field->type,
-				  field->dimensions || field->location != LOCATION_INLINE ? "[]"
-											  : "");
+	FOR_EACH(field, format.fields, format.field_count) {
+		if (field_is_common(field))
+			continue;
+		bool is_array = field->dimensions || field->location != LOCATION_INLINE;
+		cli_print("  %-24s %s%s", field->name, field->type, is_array ? "[]" : "");
+	}
 }
 
-// A word that is no event's name may be a group's, or a part of either.
+// A plain word that names no event is tried as the name of a group, and then as a part of an
+// event's name. False if nothing matches.
 static bool add_matches(const struct tracefs *fs, const char *pattern, struct strings *events)
 {
+	if (selection_add_pattern(fs, pattern, events))
+		return true;
+	if (strpbrk(pattern, "/:"))
+		return false;
 	AUTO_FREE char *as_group = xasprintf("%s/*", pattern);
 	AUTO_FREE char *as_part = xasprintf("*%s*", pattern);
-	return selection_add_pattern(fs, pattern, events) ||
-	       (!strpbrk(pattern, "/:") && (selection_add_pattern(fs, as_group, events) ||
-					    selection_add_pattern(fs, as_part, events)));
+	return selection_add_pattern(fs, as_group, events) ||
+	       selection_add_pattern(fs, as_part, events);
 }
 
 static int list_events(const char *tracefs_path, char **patterns, bool with_fields)
@@ -60,6 +65,14 @@ static int list_events(const char *tracefs_path, char **patterns, bool with_fiel
 	return findings.count ? STATUS_FAILED : STATUS_DONE;
 }
 
+static bool matches_any(char **patterns, const char *name)
+{
+	for (; *patterns; patterns++)
+		if (fnmatch(*patterns, name, 0) == 0 || strstr(name, *patterns))
+			return true;
+	return false;
+}
+
 static int list_sources(char **patterns)
 {
 	AUTO(strings_deinit) struct strings names = { 0 };
@@ -68,13 +81,9 @@ static int list_sources(char **patterns)
 	int result = ask_offered_sources(&names, &err);
 	if (result < 0 && result != -ENOENT)
 		log_warning("other producers are not listed: %s", err.message);
-	FOR_EACH(name, names.items, names.count) {
-		bool matches = false;
-		for (char **pattern = patterns; *pattern; pattern++)
-			matches |= fnmatch(*pattern, *name, 0) == 0 || strstr(*name, *pattern);
-		if (matches)
+	FOR_EACH(name, names.items, names.count)
+		if (matches_any(patterns, *name))
 			cli_print("%s", *name);
-	}
 	return STATUS_DONE;
 }
 
@@ -95,14 +104,18 @@ static int run(int argc, char **argv)
 	bool with_fields = false, of_sources = false;
 	const char *tracefs_path = NULL;
 	for (int option; (option = cli_next_option(&list_command, argc, argv, "", table)) >= 0;) {
-		with_fields |= option == FIELDS;
-		of_sources |= option == SOURCES;
-		if (option == TRACEFS)
+		if (option == FIELDS)
+			with_fields = true;
+		else if (option == SOURCES)
+			of_sources = true;
+		else if (option == TRACEFS)
 			tracefs_path = optarg;
 	}
-	char *everything[] = { "*", NULL }, **patterns = optind < argc ? argv + optind : everything;
-	return of_sources ? list_sources(patterns)
-			  : list_events(tracefs_path, patterns, with_fields);
+	char *everything[] = { "*", NULL };
+	char **patterns = optind < argc ? argv + optind : everything;
+	if (of_sources)
+		return list_sources(patterns);
+	return list_events(tracefs_path, patterns, with_fields);
 }
 
 const struct command list_command = {

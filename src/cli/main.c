@@ -1,4 +1,4 @@
-// Picks the subcommand.
+// The entry point, which picks the subcommand by the program's name or by its first argument.
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -27,17 +27,19 @@ static void print_help(FILE *out)
 	      out);
 }
 
+// Output that cannot be written makes the command fail, whatever the command itself returned.
 static int run(const struct command *command, int argc, char **argv)
 {
 	int status = command->run(argc, argv);
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		return status;
-	if (errno != EPIPE) // as under head(1)
+	if (errno != EPIPE) // a reader such as head(1) may leave early
 		log_error("cannot write to standard output: %s", strerror(errno));
 	return STATUS_FAILED;
 }
 
-// A closed one would be taken by the first file that we open, and get the log.
+// Opens /dev/null in place of any closed standard descriptor. Otherwise the first file that we open
+// would take that number, and the log or the results would be written into it.
 static void fill_standard_descriptors(void)
 {
 	int fd;
@@ -46,18 +48,26 @@ static void fill_standard_descriptors(void)
 	close_fd(&fd);
 }
 
+static const struct command *find_by_alias(const char *program_path)
+{
+	const char *slash = strrchr(program_path, '/');
+	const char *program_name = slash ? slash + 1 : program_path;
+	FOR_EACH(command, commands, ARRAY_SIZE(commands))
+		if ((*command)->alias && text_equal((*command)->alias, program_name))
+			return *command;
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
 	fill_standard_descriptors();
-	// Both are reported as errors of the write that caused them.
+	// With these ignored, a closed pipe or a file size limit is an error of the write itself.
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 
-	const char *slash = argc ? strrchr(argv[0], '/') : NULL;
-	FOR_EACH(command, commands, ARRAY_SIZE(commands))
-		if (argc && (*command)->alias &&
-		    text_equal((*command)->alias, slash ? slash + 1 : argv[0]))
-			return run(*command, argc, argv);
+	const struct command *aliased = argc > 0 ? find_by_alias(argv[0]) : NULL;
+	if (aliased)
+		return run(aliased, argc, argv);
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_USAGE;

@@ -28,8 +28,10 @@ static int run(int argc, char **argv)
 		log_warning("the standing sessions' own figures are missing: %s", err.message);
 
 	AUTO(buffer_deinit) struct buffer report = { 0 };
-	(as_json ? status_report_json : status_report_text)(span_of(&state), span_of(&standing),
-							    &report);
+	if (as_json)
+		status_report_json(span_of(&state), span_of(&standing), &report);
+	else
+		status_report_text(span_of(&state), span_of(&standing), &report);
 	fwrite(report.data, 1, report.size, stdout);
 	return STATUS_DONE;
 }

@@ -6,22 +6,36 @@
 #include "base/json.h"
 #include "base/text.h"
 
+static void print_object(const struct table *table, const char *const *cells)
+{
+	AUTO(buffer_deinit) struct buffer object = { 0 };
+	json_open(&object, NULL, '{');
+	for (size_t i = 0; table->keys[i]; i++)
+		json_string(&object, table->keys[i], cells[i]);
+	printf("%s%s}", table->row_count ? ",\n" : "[", buffer_text(&object));
+}
+
+static void print_line(const struct table *table, const char *const *cells)
+{
+	AUTO(buffer_deinit) struct buffer line = { 0 };
+	for (size_t i = 0; table->keys[i]; i++) {
+		if (table->shown_count && i == table->shown_count)
+			break;
+		if (!cells[i])
+			continue;
+		if (line.size)
+			buffer_append(&line, "\t", 1);
+		text_append_printable(&line, cells[i], strlen(cells[i]));
+	}
+	puts(buffer_text(&line));
+}
+
 void table_print_row(struct table *table, const char *const *cells)
 {
-	AUTO(buffer_deinit) struct buffer row = { 0 };
-	if (table->as_json) {
-		fputs(table->row_count ? ",\n" : "[", stdout);
-		json_open(&row, NULL, '{');
-	}
-	for (size_t i = 0; table->keys[i]; i++) {
-		if (table->as_json) {
-			json_string(&row, table->keys[i], cells[i]);
-		} else if (cells[i] && (!table->shown_count || i < table->shown_count)) {
-			buffer_append(&row, "\t", row.size > 0);
-			text_append_printable(&row, cells[i], strlen(cells[i]));
-		}
-	}
-	printf("%s%c", buffer_text(&row), table->as_json ? '}' : '\n');
+	if (table->as_json)
+		print_object(table, cells);
+	else
+		print_line(table, cells);
 	table->row_count++;
 }
 

@@ -1,17 +1,20 @@
-// Results that are a list of rows: lines with tabs between the cells, or a JSON array of objects.
+// Prints results that are a list of rows to standard output: either as lines with tabs between the
+// cells, or as a JSON array of objects.
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-// Set the first two; the keys end with NULL.
+// The caller sets all but row_count, which starts at 0.
 struct table {
-	const char *const *keys;
+	const char *const *keys; // the columns' names in JSON; ends with NULL
 	bool as_json;
-	size_t shown_count; // in lines, only so many of the first cells; 0 for all
+	size_t shown_count; // how many of the first columns a line shows; 0 for all
 	size_t row_count;
 };
 
-// A cell may be NULL.
+// `cells` has one entry for each key. A line leaves out a cell that is NULL.
 void table_print_row(struct table *table, const char *const *cells);
+
+// Must follow the last row, even if there was none.
 void table_finish(struct table *table);

@@ -18,20 +18,24 @@ static int activate(const char *name)
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_string(&greeting, INITIALIZE_CONNECTION_REQUEST_PRODUCER_NAME, "traceferry_trigger");
 	wire_string(&request, ACTIVATE_TRIGGERS_REQUEST_TRIGGER_NAMES, name);
+	// The environment variable may list several sockets, all of which the service listens on.
 	struct service_socket socket = service_socket_for_producers();
-	AUTO_FREE char *first = xstrndup(socket.name, strcspn(socket.name, ","));
-	socket.name = first;
-	const struct one_shot call = { socket,
-				       "ProducerPort",
-				       "InitializeConnection",
-				       span_of(&greeting),
-				       "ActivateTriggers",
-				       span_of(&request),
-				       TIMEOUT_S };
+	AUTO_FREE char *first_name = xstrndup(socket.name, strcspn(socket.name, ","));
+	socket.name = first_name;
+	const struct one_shot call = {
+		.socket = socket,
+		.port = "ProducerPort",
+		.greeting = "InitializeConnection",
+		.greeting_arguments = span_of(&greeting),
+		.method = "ActivateTriggers",
+		.arguments = span_of(&request),
+		.timeout_s = TIMEOUT_S,
+	};
 	struct failure err;
-	if (ask_anyone(&call, &reply, &err) < 0)
+	if (ask_service(&call, &reply, &err) < 0)
 		return cli_fail(&err);
-	// Upstream's service does not say.
+	// Only our service replies with the number of waiting sessions. Upstream's has no such
+	// field.
 	FOR_EACH_NUMBERED(awaited, span_of(&reply), ACTIVATE_TRIGGERS_RESPONSE_AWAITED_COUNT)
 		if (!awaited->value)
 			log_warning("no session is waiting for the trigger \"%s\"", name);

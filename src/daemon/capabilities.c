@@ -13,7 +13,7 @@
 #include "ftrace/control/tracefs.h"
 #include "symbols/kallsyms.h"
 
-// From Linux 5.8 and 5.9, which the headers may predate.
+// CAP_PERFMON and CAP_CHECKPOINT_RESTORE came with Linux 5.8 and 5.9. The headers may be older.
 enum {
 	PERFMON = 38,
 	CHECKPOINT_RESTORE = 40
@@ -21,16 +21,17 @@ enum {
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 
-// With `for_good` false, they can be had again.
-static void set_capabilities(uint64_t kept, bool for_good)
+// Limits the effective set to `kept`. Unless the change is permanent, the permitted set stays as it
+// is, so a later call can raise the others again. The kernel takes each set as two 32-bit halves.
+static void set_capabilities(uint64_t kept, bool is_permanent)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
 	struct __user_cap_data_struct sets[2] = { 0 };
 	if (syscall(SYS_capget, &header, sets) < 0 || !(sets[0].permitted | sets[1].permitted))
 		return;
 	for (unsigned half = 0; half < 2; half++) {
-		sets[half].effective = sets[half].permitted & (uint32_t)(kept >> 32 * half);
-		if (for_good) {
+		sets[half].effective = sets[half].permitted & (uint32_t)(kept >> (32 * half));
+		if (is_permanent) {
 			sets[half].permitted = sets[half].effective;
 			sets[half].inheritable &= sets[half].effective;
 		}
@@ -41,28 +42,29 @@ static void set_capabilities(uint64_t kept, bool for_good)
 
 static void keep_only(uint64_t kept)
 {
-	// Without this, root would have them all again in a program that it runs.
+	// The bounding set must shrink too, or a program that root runs would regain everything.
 	for (unsigned long number = 0; number < 64; number++)
 		if (!(kept & BIT(number)))
 			prctl(PR_CAPBSET_DROP, number, 0UL, 0UL, 0UL);
 	set_capabilities(kept, true);
 }
 
-// Before Linux 5.8, and with some distributions' patches, CAP_PERFMON is not enough.
+// Before Linux 5.8, and with some distributions' patches, CAP_PERFMON is not enough for perf
+// events. To find out, this opens a disabled event with only the `kept` capabilities in effect.
 static bool perf_needs_more_than(uint64_t kept)
 {
-	struct perf_event_attr nothing = { .type = PERF_TYPE_SOFTWARE,
-					   .size = sizeof(nothing),
-					   .config = PERF_COUNT_SW_CPU_CLOCK,
-					   .disabled = true };
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.size = sizeof(attr),
+					.config = PERF_COUNT_SW_CPU_CLOCK,
+					.disabled = true };
 	set_capabilities(kept, false);
-	AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &nothing, -1, 0, -1, 0UL);
+	AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &attr, -1, 0, -1, 0UL);
 	bool is_refused = fd < 0 && errno == EACCES;
 	set_capabilities(UINT64_MAX, false);
 	return is_refused;
 }
 
-static bool tracefs_is_anothers(const char *path)
+static bool tracefs_belongs_to_another_user(const char *path)
 {
 	AUTO(tracefs_close) struct tracefs top;
 	struct failure err;
@@ -73,22 +75,30 @@ static bool tracefs_is_anothers(const char *path)
 
 void capabilities_keep_for_producer(const char *tracefs_path)
 {
-	uint64_t kept = BIT(CAP_DAC_READ_SEARCH) // binaries to probe, and the paths of inodes
-			| BIT(CAP_SYS_PTRACE)	 // other users' processes in /proc
-			| BIT(CAP_SYSLOG)	 // the addresses in kallsyms
-			| BIT(PERFMON) | BIT(CAP_IPC_LOCK) // library loads, and their buffers
-			| BIT(CHECKPOINT_RESTORE);	   // libraries that have been deleted
-	uint64_t restriction = 0;
-	file_number(AT_FDCWD, &restriction, KPTR_RESTRICT);
-	if (restriction == 2 || perf_needs_more_than(kept))
+	uint64_t kept = 0;
+	kept |= BIT(CAP_DAC_READ_SEARCH); // binaries to probe, and the paths of inodes
+	kept |= BIT(CAP_SYS_PTRACE);	  // other users' processes in /proc
+	kept |= BIT(CAP_SYSLOG);	  // the addresses in kallsyms
+	kept |= BIT(PERFMON);		  // the perf events that report library loads
+	kept |= BIT(CAP_IPC_LOCK);	  // the buffers of those events
+	kept |= BIT(CHECKPOINT_RESTORE);  // libraries that have been deleted
+
+	// At level 2, kallsyms shows addresses only while we lower the level, which needs
+	// CAP_SYS_ADMIN.
+	uint64_t kptr_restrict = 0;
+	file_number(AT_FDCWD, &kptr_restrict, KPTR_RESTRICT);
+	if (kptr_restrict == 2 || perf_needs_more_than(kept))
 		kept |= BIT(CAP_SYS_ADMIN);
-	if (tracefs_is_anothers(tracefs_path))
+	if (tracefs_belongs_to_another_user(tracefs_path))
 		kept |= BIT(CAP_DAC_OVERRIDE);
 	keep_only(kept);
 }
 
 void capabilities_keep_for_files(void)
 {
-	uid_t invoker;
-	keep_only(BIT(CAP_DAC_OVERRIDE) | (user_of_sudo(&invoker) ? BIT(CAP_CHOWN) : 0));
+	uint64_t kept = BIT(CAP_DAC_OVERRIDE);
+	uid_t sudo_user;
+	if (user_of_sudo(&sudo_user))
+		kept |= BIT(CAP_CHOWN);
+	keep_only(kept);
 }

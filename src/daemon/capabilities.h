@@ -1,8 +1,11 @@
-// Each long-running process gives up, for good, the capabilities that its job does not need.
+// Each long-running process permanently gives up the capabilities that its job does not need.
+// docs/security.md lists what is kept. A process never gains a capability here, and a failure is
+// logged.
 #pragma once
 
-// They keep what they have of these, and gain nothing.
+// `tracefs_path` is NULL to look in the usual places.
 void capabilities_keep_for_producer(const char *tracefs_path);
+
 // For the service and the recorder, which write traces wherever root says, and under sudo give
-// them to the user who ran it.
+// them to the user who ran sudo.
 void capabilities_keep_for_files(void);

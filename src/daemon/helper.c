@@ -14,57 +14,67 @@
 #include "producer/source_types.h"
 #include "service/service.h"
 
-// Descriptors that a child keeps; -1 where it has none.
-struct job {
+// What a child process is given. It keeps only these descriptors, and -1 stands for none.
+struct child {
 	const struct helper_options *options;
-	int lifeline, producer_fd, consumer_fd;
-	struct service_sockets *sockets;
+	int control_fd;
+	int producer_fd, consumer_fd;	 // its ends of the connections to the service's two ports
+	struct service_sockets *sockets; // may be NULL
 };
 
-static bool is_needed(const struct job *job, int fd)
+static bool keeps_fd(const struct child *child, int fd)
 {
-	bool needed = fd <= STDERR_FILENO || fd == job->lifeline || fd == job->producer_fd ||
-		      fd == job->consumer_fd;
-	if (job->sockets) {
-		needed |= fd == job->sockets->consumer.fd;
-		FOR_EACH(listener, job->sockets->producers, job->sockets->producer_count)
-			needed |= fd == listener->fd;
-	}
-	return needed;
+	if (fd <= STDERR_FILENO || fd == child->control_fd || fd == child->producer_fd ||
+	    fd == child->consumer_fd)
+		return true;
+	if (!child->sockets)
+		return false;
+	FOR_EACH(listener, child->sockets->producers, child->sockets->producer_count)
+		if (fd == listener->fd)
+			return true;
+	return fd == child->sockets->consumer.fd;
 }
 
-// Whoever reads our parent's pipes, lifelines included, waits for every copy to close.
-static void leave_parent(const struct job *job, const char *name)
+// The reader of a pipe or socket sees its end only when every copy is closed. So a child must not
+// hold its parent's descriptors, least of all the parent's end of a control socket.
+static void close_inherited_fds(const struct child *child)
 {
-	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
-	FOR_EACH(number, ignored, ARRAY_SIZE(ignored))
-		signal(*number, SIG_IGN);
-	setsid();
-	prctl(PR_SET_NAME, name);
-	log_set_threshold(job->options->log_threshold);
-
 	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (null_fd >= 0) {
 		dup2(null_fd, STDIN_FILENO);
 		dup2(null_fd, STDOUT_FILENO);
 	}
 	AUTO(numbers_deinit)
-	struct numbers listed = file_list_numbered(AT_FDCWD, "/proc/self/fd", "");
-	uint32_t end = listed.count ? listed.items[listed.count - 1] : FD_SETSIZE;
-	for (int fd = 0; fd <= (int)end; fd++)
-		if (!is_needed(job, fd))
+	struct numbers open_fds = file_list_numbered(AT_FDCWD, "/proc/self/fd", "");
+	int highest = FD_SETSIZE; // a guess, for when /proc is not mounted
+	if (open_fds.count)
+		highest = (int)open_fds.items[open_fds.count - 1];
+	for (int fd = 0; fd <= highest; fd++)
+		if (!keeps_fd(child, fd))
 			close(fd);
 }
 
-static void on_parent_gone(void *context, int events)
+static void prepare_child(const struct child *child, const char *name)
+{
+	// The parent decides when a helper ends, even if a signal is sent to all of our processes.
+	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
+	FOR_EACH(number, ignored, ARRAY_SIZE(ignored))
+		signal(*number, SIG_IGN);
+	setsid();
+	prctl(PR_SET_NAME, name);
+	log_set_threshold(child->options->log_threshold);
+	close_inherited_fds(child);
+}
+
+static void on_control_closed(void *context, int events)
 {
 	(void)events;
 	uv_stop(context);
 }
 
-static void run_while_wanted(uv_loop_t *loop, int lifeline)
+static void run_until_control_closes(uv_loop_t *loop, int control_fd)
 {
-	struct watch *watch = watch_create(loop, lifeline, on_parent_gone, loop);
+	struct watch *watch = watch_create(loop, control_fd, on_control_closed, loop);
 	if (!watch)
 		return;
 	watch_set(watch, UV_READABLE);
@@ -72,99 +82,117 @@ static void run_while_wanted(uv_loop_t *loop, int lifeline)
 	watch_destroy(watch);
 }
 
-static void tell_ready(void *context)
+static void notify_parent(void *context)
 {
-	fd_write_all(((const struct job *)context)->lifeline, "1", 1);
+	const struct child *child = context;
+	fd_write_all(child->control_fd, "1", 1);
 }
 
-static void run_service(uv_loop_t *loop, struct job *job)
+static void run_service(uv_loop_t *loop, struct child *child)
 {
 	capabilities_keep_for_files();
-	struct service *service = service_create(loop, &job->options->service);
-	server_adopt(service_producer_server(service), job->producer_fd);
-	if (job->consumer_fd >= 0)
-		server_adopt(service_consumer_server(service), job->consumer_fd);
-	if (job->sockets)
-		service_sockets_hand_over(job->sockets, service);
-	tell_ready(job);
-	run_while_wanted(loop, job->lifeline);
+	struct service *service = service_create(loop, &child->options->service);
+	server_adopt(service_producer_server(service), child->producer_fd);
+	if (child->consumer_fd >= 0)
+		server_adopt(service_consumer_server(service), child->consumer_fd);
+	if (child->sockets)
+		service_sockets_hand_over(child->sockets, service);
+	notify_parent(child);
+	run_until_control_closes(loop, child->control_fd);
 	service_destroy(service);
 }
 
-static void run_producer(uv_loop_t *loop, struct job *job)
+static void run_producer(uv_loop_t *loop, struct child *child)
 {
 	const struct producer_options options = {
 		.source_types = builtin_source_types,
-		.source_settings = { .tracefs_path = job->options->tracefs_path,
-				     .allows_probes = job->options->allows_probes },
-		.connected_fd = &job->producer_fd,
-		.on_ready = tell_ready,
-		.context = job,
+		.source_settings = { .tracefs_path = child->options->tracefs_path,
+				     .allows_probes = child->options->allows_probes },
+		.connected_fd = &child->producer_fd,
+		.on_ready = notify_parent,
+		.context = child,
 	};
-	capabilities_keep_for_producer(job->options->tracefs_path);
+	capabilities_keep_for_producer(child->options->tracefs_path);
 	struct producer *producer = producer_create(loop, &options);
-	run_while_wanted(loop, job->lifeline);
+	run_until_control_closes(loop, child->control_fd);
 	producer_destroy(producer);
 }
 
-static int make_pair(int *ours, int *theirs, int flags, struct failure *err)
+static int make_socket_pair(int *first, int *second, int flags, struct failure *err)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0, ends) < 0)
 		return fail(err, errno, "cannot make a pair of sockets");
-	*ours = ends[0];
-	*theirs = ends[1];
+	*first = ends[0];
+	*second = ends[1];
 	return 0;
 }
 
-static int start(struct helper *helper, const char *name, void (*run)(uv_loop_t *, struct job *),
-		 struct job job, struct failure *err)
+// Forks a process that calls `run`, and waits until that process is ready.
+static int start_helper(struct helper *helper, const char *name,
+			void (*run)(uv_loop_t *loop, struct child *child), struct child *child,
+			struct failure *err)
 {
-	AUTO_CLOSE int lifeline = -1;
-	int result = make_pair(&lifeline, &job.lifeline, 0, err);
+	AUTO_CLOSE int control_fd = -1;
+	int result = make_socket_pair(&control_fd, &child->control_fd, 0, err);
 	if (result < 0)
 		return result;
 	pid_t pid = fork();
-	if (!pid) {
-		leave_parent(&job, name);
+	if (pid == 0) {
+		prepare_child(child, name);
 		uv_loop_t loop;
 		if (loop_init(&loop, err) < 0)
 			exit(EXIT_FAILURE);
-		run(&loop, &job);
+		run(&loop, child);
 		loop_finish(&loop);
 		exit(EXIT_SUCCESS);
 	}
-	result = pid < 0 ? fail(err, errno, "cannot start %s", name) : 0;
-	close_fd(&job.lifeline);
+	if (pid < 0)
+		result = fail(err, errno, "cannot start %s", name);
+	close_fd(&child->control_fd);
 	if (result < 0)
 		return result;
-	*helper = (struct helper){ .pid = pid, .lifeline = take_fd(&lifeline) };
+
+	*helper = (struct helper){ .pid = pid, .control_fd = take_fd(&control_fd) };
 	char ready;
-	return read(helper->lifeline, &ready, 1) == 1
-		       ? 0
-		       : fail(err, ECHILD, "%s ended as it started", name);
+	if (read(helper->control_fd, &ready, 1) != 1)
+		return fail(err, ECHILD, "%s ended as it started", name);
+	return 0;
 }
 
 int helpers_start(struct helpers *helpers, const struct helper_options *options,
 		  struct failure *err)
 {
-	AUTO_CLOSE int producer_end = -1, producer_port = -1, consumer_end = -1, consumer_port = -1;
-	int result = make_pair(&producer_end, &producer_port, SOCK_NONBLOCK, err);
+	// Each connection has a client's end, and a port's end that goes to the service.
+	AUTO_CLOSE int producer_client = -1, producer_port = -1;
+	AUTO_CLOSE int consumer_client = -1, consumer_port = -1;
+	int result = make_socket_pair(&producer_client, &producer_port, SOCK_NONBLOCK, err);
 	if (result == 0 && options->consumer_fd)
-		result = make_pair(&consumer_end, &consumer_port, SOCK_NONBLOCK, err);
+		result = make_socket_pair(&consumer_client, &consumer_port, SOCK_NONBLOCK, err);
+
+	struct child service = {
+		.options = options,
+		.producer_fd = producer_port,
+		.consumer_fd = consumer_port,
+		.sockets = options->sockets,
+	};
+	struct child producer = {
+		.options = options,
+		.producer_fd = producer_client,
+		.consumer_fd = -1,
+	};
 	if (result == 0)
-		result = start(
-			&helpers->service, "tf-service", run_service,
-			(struct job){ options, -1, producer_port, consumer_port, options->sockets },
-			err);
+		result = start_helper(&helpers->service, "tf-service", run_service, &service, err);
 	if (result == 0)
-		result = start(&helpers->producer, "tf-producer", run_producer,
-			       (struct job){ options, -1, producer_end, -1, NULL }, err);
-	if (result < 0)
+		result = start_helper(&helpers->producer, "tf-producer", run_producer, &producer,
+				      err);
+	if (result < 0) {
 		helpers_stop(helpers);
-	else if (options->consumer_fd)
-		*options->consumer_fd = take_fd(&consumer_end);
-	return result;
+		return result;
+	}
+	if (options->consumer_fd)
+		*options->consumer_fd = take_fd(&consumer_client);
+	return 0;
 }
 
 static void stop_watching(struct helpers *helpers)
@@ -173,13 +201,14 @@ static void stop_watching(struct helpers *helpers)
 	watch_destroy(TAKE_PTR(helpers->producer.watch));
 }
 
-// A helper writes nothing after it is ready, so its lifeline is readable only once it has gone.
+// A helper writes nothing after it is ready, so a readable control socket means that it has ended.
 static bool has_died(const struct helper *helper)
 {
-	return helper->pid && poll(&(struct pollfd){ helper->lifeline, POLLIN, 0 }, 1, 0) > 0;
+	struct pollfd control = { .fd = helper->control_fd, .events = POLLIN };
+	return helper->pid && poll(&control, 1, 0) > 0;
 }
 
-static void on_lifeline(void *context, int events)
+static void on_control_readable(void *context, int events)
 {
 	(void)events;
 	struct helpers *helpers = context;
@@ -189,24 +218,31 @@ static void on_lifeline(void *context, int events)
 	helpers->on_death(helpers->context);
 }
 
+static void watch_helper(struct helpers *helpers, struct helper *helper, uv_loop_t *loop)
+{
+	if (!helper->pid)
+		return;
+	helper->watch = watch_create(loop, helper->control_fd, on_control_readable, helpers);
+	if (helper->watch)
+		watch_set(helper->watch, UV_READABLE);
+}
+
 void helpers_watch(struct helpers *helpers, uv_loop_t *loop, void (*on_death)(void *context),
 		   void *context)
 {
 	helpers->on_death = on_death;
 	helpers->context = context;
-	struct helper *both[] = { &helpers->service, &helpers->producer };
-	FOR_EACH(helper, both, ARRAY_SIZE(both))
-		if ((*helper)->pid && ((*helper)->watch = watch_create(loop, (*helper)->lifeline,
-								       on_lifeline, helpers)))
-			watch_set((*helper)->watch, UV_READABLE);
+	watch_helper(helpers, &helpers->service, loop);
+	watch_helper(helpers, &helpers->producer, loop);
 }
 
-static bool stop(struct helper *helper, const char *name)
+// True if the helper exited with status 0, or was not running.
+static bool stop_helper(struct helper *helper, const char *name)
 {
-	int status = 0;
 	if (!helper->pid)
 		return true;
-	close_fd(&helper->lifeline);
+	close_fd(&helper->control_fd);
+	int status = 0;
 	while (waitpid(helper->pid, &status, 0) < 0 && errno == EINTR)
 		continue;
 	helper->pid = 0;
@@ -214,12 +250,14 @@ static bool stop(struct helper *helper, const char *name)
 		log_error("the %s was ended by signal %d", name, WTERMSIG(status));
 	else if (status)
 		log_error("the %s exited with status %d", name, WEXITSTATUS(status));
-	return !status;
+	return status == 0;
 }
 
 bool helpers_stop(struct helpers *helpers)
 {
 	stop_watching(helpers);
-	bool producer_was_well = stop(&helpers->producer, "producer");
-	return stop(&helpers->service, "service") && producer_was_well;
+	// The producer ends first, so that the service is still there to take its last packets.
+	bool producer_succeeded = stop_helper(&helpers->producer, "producer");
+	bool service_succeeded = stop_helper(&helpers->service, "service");
+	return producer_succeeded && service_succeeded;
 }

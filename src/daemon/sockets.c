@@ -18,14 +18,17 @@ enum {
 static int parse_access(const char *group, const char *mode, struct socket_access *out,
 			struct failure *err)
 {
-	uint64_t number;
-	const struct group *entry = NULL;
-	if (!text_only_has(mode, "01234567") || strtoul(mode, NULL, 8) > 0777)
+	unsigned long bits = strtoul(mode, NULL, 8);
+	if (!text_only_has(mode, "01234567") || bits > 0777)
 		return refuse(err, "\"%s\" is no octal mode, such as 0660", mode);
-	if ((!text_to_u64(group, &number) || number >= UINT32_MAX) && !(entry = getgrnam(group)))
-		return refuse(err, "there is no group \"%s\"", group);
-	*out = (struct socket_access){ (mode_t)strtoul(mode, NULL, 8),
-				       entry ? entry->gr_gid : (gid_t)number };
+	uint64_t gid;
+	if (!text_to_u64(group, &gid) || gid >= UINT32_MAX) {
+		const struct group *entry = getgrnam(group);
+		if (!entry)
+			return refuse(err, "there is no group \"%s\"", group);
+		gid = entry->gr_gid;
+	}
+	*out = (struct socket_access){ .mode = (mode_t)bits, .group = (gid_t)gid };
 	return 0;
 }
 
@@ -41,10 +44,12 @@ int socket_permissions_parse(const char *text, struct socket_permissions *out, s
 			      "\"%s\"",
 			      text);
 	int result = parse_access(parts[0], parts[1], &out->producer, err);
-	return result < 0 ? result : parse_access(parts[2], parts[3], &out->consumer, err);
+	if (result < 0)
+		return result;
+	return parse_access(parts[2], parts[3], &out->consumer, err);
 }
 
-static int adopt(struct listener *listener, const char *number_text, struct failure *err)
+static int adopt_descriptor(struct listener *listener, const char *number_text, struct failure *err)
 {
 	uint64_t number;
 	if (!number_text || !text_to_u64(number_text, &number) || number > INT_MAX)
@@ -75,18 +80,24 @@ static int adopt_from_init(struct service_sockets *sockets, const char *producer
 			   const char *consumer_fd, struct failure *err)
 {
 	sockets->for_consumers = service_socket_for_consumers();
-	int result = adopt(&sockets->consumer, consumer_fd, err);
+	int result = adopt_descriptor(&sockets->consumer, consumer_fd, err);
+	if (result < 0)
+		return result;
 	struct listener listener;
-	if (result == 0 && (result = adopt(&listener, producer_fd, err)) == 0)
+	result = adopt_descriptor(&listener, producer_fd, err);
+	if (result == 0)
 		*APPEND(sockets->producers, sockets->producer_count) = listener;
 	return result;
 }
 
-// In /tmp, any user can take a socket's name first. True if the folder is new.
+// In /tmp, any user could take a socket's name first. So root creates SERVICE_RUN_FOLDER, which
+// moves the default sockets there. True if this call created the folder.
 static bool make_run_folder(void)
 {
-	if (geteuid() != 0 || !(service_socket_is_in_tmp(service_socket_for_producers()) ||
-				service_socket_is_in_tmp(service_socket_for_consumers())))
+	if (geteuid() != 0)
+		return false;
+	if (!service_socket_is_in_tmp(service_socket_for_producers()) &&
+	    !service_socket_is_in_tmp(service_socket_for_consumers()))
 		return false;
 	mode_t mask = umask(022); // all users have to reach the producer socket
 	AUTO_CLOSE int fd = safe_path_open_folder(SERVICE_RUN_FOLDER, 0755, &(struct failure){ 0 });
@@ -109,16 +120,19 @@ static int open_for_producers(struct service_sockets *sockets, struct socket_acc
 {
 	struct service_socket socket = service_socket_for_producers();
 	AUTO_FREE char *names = xstrdup(socket.name);
-	int result = 0;
-	for (char *rest = names, *name; result == 0 && (name = strsep(&rest, ","));)
-		if (*name)
-			result = add_producer_socket(sockets, name, access, err);
-	// A program on Perfetto's SDK chooses its socket once. One that started before the folder
-	// was there keeps trying in /tmp. Another service may be there, which is no failure of
-	// ours.
-	if (result == 0 && socket.is_default && sockets->made_folder)
+	for (char *rest = names, *name; (name = strsep(&rest, ","));) {
+		if (!*name)
+			continue;
+		int result = add_producer_socket(sockets, name, access, err);
+		if (result < 0)
+			return result;
+	}
+	// A program on Perfetto's SDK chooses its socket once. If it started before the folder
+	// existed, it keeps trying in /tmp, so we listen there too. Another service may hold that
+	// name, which is why a failure is ignored.
+	if (socket.is_default && sockets->made_folder)
 		add_producer_socket(sockets, SERVICE_TMP_PRODUCER_SOCKET, access, err);
-	return result;
+	return 0;
 }
 
 int service_sockets_open(struct service_sockets *sockets,
@@ -144,26 +158,27 @@ int service_sockets_open(struct service_sockets *sockets,
 	return result;
 }
 
-static void release(struct service_sockets *sockets, void (*let_go)(struct listener *listener))
+static void release_all(struct service_sockets *sockets, void (*release)(struct listener *listener))
 {
 	FOR_EACH(listener, sockets->producers, sockets->producer_count)
-		let_go(listener);
-	let_go(&sockets->consumer);
+		release(listener);
+	release(&sockets->consumer);
 	free(TAKE_PTR(sockets->producers));
 	sockets->producer_count = 0;
 }
 
 void service_sockets_close(struct service_sockets *sockets)
 {
-	release(sockets, listener_close);
-	// While it exists, clients look nowhere else, and an ordinary user could run no service.
+	release_all(sockets, listener_close);
+	// While the folder exists, clients look nowhere else, so an ordinary user could not run a
+	// service at the default sockets.
 	if (sockets->made_folder)
 		rmdir(SERVICE_RUN_FOLDER);
 }
 
 void service_sockets_forget(struct service_sockets *sockets)
 {
-	release(sockets, listener_forget);
+	release_all(sockets, listener_forget);
 }
 
 void service_sockets_hand_over(struct service_sockets *sockets, struct service *service)

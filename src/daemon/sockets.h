@@ -9,24 +9,29 @@ struct socket_permissions {
 	struct socket_access producer, consumer;
 };
 
-// Anyone may offer data, and only our own user may ask for it.
+// Anyone may connect as a producer, and only our own user as a consumer.
 #define DEFAULT_PERMISSIONS ((struct socket_permissions){ ACCESS_PUBLIC, ACCESS_PRIVATE })
 
-// PRODUCER_GROUP:PRODUCER_MODE:CONSUMER_GROUP:CONSUMER_MODE
+// Parses PRODUCER_GROUP:PRODUCER_MODE:CONSUMER_GROUP:CONSUMER_MODE. A group is a name or a number,
+// and a mode is octal.
 int socket_permissions_parse(const char *text, struct socket_permissions *out, struct failure *err);
 
 struct service_sockets {
 	struct listener *producers;
 	size_t producer_count;
 	struct listener consumer;
-	struct service_socket for_consumers;
-	bool made_folder; // SERVICE_RUN_FOLDER, which then goes with the service
+	struct service_socket for_consumers; // the name under which consumers find the service
+	bool made_folder; // we created SERVICE_RUN_FOLDER, and remove it when the sockets close
 };
 
-// Whatever the outcome, service_sockets_close must follow.
+// Opens the sockets, or adopts those that Android's init has passed. Also raises the process's
+// limit of descriptors. Whatever the outcome, service_sockets_close must follow.
 int service_sockets_open(struct service_sockets *sockets,
 			 const struct socket_permissions *permissions, struct failure *err);
 void service_sockets_close(struct service_sockets *sockets);
+
+// Gives the listeners to the service, which starts to accept connections.
 void service_sockets_hand_over(struct service_sockets *sockets, struct service *service);
-// For a process whose child has taken them over.
+
+// Closes this process's copies but keeps the sockets' files, for a parent whose child serves them.
 void service_sockets_forget(struct service_sockets *sockets);

@@ -1,7 +1,7 @@
 // Activates a trigger of the service when a kernel event occurs.
 //
-// The event is enabled once more in a tiny instance of its own, where any record wakes us at once.
-// So recording pays nothing for it, and its buffers can be read as rarely as before.
+// The event is enabled a second time, in a tiny tracefs instance of its own where a single record
+// wakes us. The session's own buffers are not involved, so they can still be read rarely.
 #pragma once
 
 #include "ftrace/control/tracefs.h"
@@ -10,11 +10,13 @@
 
 struct kernel_trigger;
 
-// All three are borrowed.
+// `source`, `top` and `rule` are borrowed, and must outlive the trigger. Fails if no instance can
+// be made, or if the kernel lacks the rule's event or refuses its filter.
 int kernel_trigger_create(struct kernel_trigger **out, const struct source *source,
 			  const struct tracefs *top, const Pb__Options__Trigger *rule,
 			  struct failure *err);
-// Activates the trigger now if the event has occurred, also within a second of the last time. For a
-// stop, which must not overtake it.
-void kernel_trigger_check(struct kernel_trigger *trigger);   // accepts NULL
 void kernel_trigger_destroy(struct kernel_trigger *trigger); // accepts NULL
+
+// Activates the trigger now if its event has occurred, ignoring the limit of one activation a
+// second. A session calls this as it stops, so that a late event is not missed. Accepts NULL.
+void kernel_trigger_check(struct kernel_trigger *trigger);
