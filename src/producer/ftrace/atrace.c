@@ -15,98 +15,109 @@ enum {
 	SDK_WITH_PREFER_SDK = 36,
 };
 
-// Anything else could pass for an option.
+// Any other name could be taken for an option of the program.
 static bool is_category(const char *name)
 {
 	return text_only_has(name, TEXT_IDENTIFIER "-.") && *name != '-';
 }
 
+// The program takes the apps as one list with commas.
 static bool is_app(const char *name)
 {
 	return *name && !strchr(name, ',');
 }
 
-struct wishes {
-	struct strings categories, apps, without_sdk;
+// What the sessions ask for together.
+struct request {
+	struct strings categories, apps;
+	struct strings without_sdk; // the categories for which some session does not prefer the SDK
 };
 
-static void wishes_deinit(struct wishes *wishes)
+static void request_deinit(struct request *request)
 {
-	strings_deinit(&wishes->categories);
-	strings_deinit(&wishes->apps);
-	strings_deinit(&wishes->without_sdk);
+	strings_deinit(&request->categories);
+	strings_deinit(&request->apps);
+	strings_deinit(&request->without_sdk);
 }
 
-static void add_wishes(struct wishes *wishes, const Pb__FtraceConfig *config)
+static void request_add(struct request *request, const Pb__FtraceConfig *config)
 {
 	const struct strings prefer_sdk = { config->atrace_categories_prefer_sdk,
 					    config->n_atrace_categories_prefer_sdk };
 	FOR_EACH(name, config->atrace_categories, config->n_atrace_categories) {
 		if (is_category(*name))
-			strings_add(&wishes->categories, *name);
+			strings_add(&request->categories, *name);
 		if (!strings_contain(&prefer_sdk, *name))
-			strings_add(&wishes->without_sdk, *name);
+			strings_add(&request->without_sdk, *name);
 	}
 	FOR_EACH(name, config->atrace_apps, config->n_atrace_apps)
 		if (is_app(*name))
-			strings_add(&wishes->apps, *name);
-	strings_sort(&wishes->categories);
-	strings_sort(&wishes->apps);
+			strings_add(&request->apps, *name);
+	strings_sort(&request->categories);
+	strings_sort(&request->apps);
 }
 
-// Runs the command unless it is the one in force. After one that `ends`, none is.
-static void apply(const struct strings *command, bool ends, char **in_force, struct buffer *errors)
+// Runs a command unless it would change nothing. *in_effect remembers the command that is in
+// effect, and is NULL after one that `switches_off`.
+static void run_if_changed(const struct strings *command, bool switches_off, char **in_effect,
+			   struct buffer *errors)
 {
 	AUTO_FREE char *text = strings_join(command, " ");
-	if (*in_force ? text_equal(*in_force, text) : ends)
+	if (!*in_effect && switches_off)
+		return;
+	if (*in_effect && text_equal(*in_effect, text))
 		return;
 	struct failure err;
 	if (program_run(ATRACE, command, STDERR_FILENO, errors, &err) < 0)
 		buffer_printf(errors, "%s\n", err.message);
 	// Even a failed run may have switched something on.
-	free(*in_force);
-	*in_force = ends ? NULL : TAKE_PTR(text);
+	free(*in_effect);
+	*in_effect = switches_off ? NULL : TAKE_PTR(text);
 }
 
-static void update_sdk(struct atrace *atrace, const struct wishes *wishes, struct buffer *errors)
+static void update_prefer_sdk(struct atrace *atrace, const struct request *request,
+			      struct buffer *errors)
 {
 	AUTO(strings_deinit) struct strings command = { 0 };
 	strings_add(&command, "atrace");
 	strings_add(&command, "--prefer_sdk");
-	FOR_EACH(name, wishes->categories.items, wishes->categories.count)
-		if (!strings_contain(&wishes->without_sdk, *name))
+	FOR_EACH(name, request->categories.items, request->categories.count)
+		if (!strings_contain(&request->without_sdk, *name))
 			strings_add(&command, *name);
-	apply(&command, command.count == 2, &atrace->preferring_sdk, errors);
+	bool switches_off = command.count == 2; // no category follows the option
+	run_if_changed(&command, switches_off, &atrace->prefer_sdk_command, errors);
 }
 
 static void update(struct atrace *atrace, struct buffer *errors)
 {
-	AUTO(wishes_deinit) struct wishes wishes = { 0 };
-	FOR_EACH(user, atrace->users, atrace->user_count)
-		add_wishes(&wishes, *user);
+	AUTO(request_deinit) struct request request = { 0 };
+	FOR_EACH(joined, atrace->configs, atrace->config_count)
+		request_add(&request, *joined);
 	if (atrace->sdk_version >= SDK_WITH_PREFER_SDK)
-		update_sdk(atrace, &wishes, errors);
+		update_prefer_sdk(atrace, &request, errors);
 
-	bool ends = !wishes.categories.count && !wishes.apps.count;
+	bool switches_off = !request.categories.count && !request.apps.count;
 	AUTO(strings_deinit) struct strings command = { 0 };
 	strings_add(&command, "atrace");
-	strings_add(&command, ends ? "--async_stop" : "--async_start");
+	strings_add(&command, switches_off ? "--async_stop" : "--async_start");
 	if (atrace->sdk_version >= SDK_WITH_USERSPACE_ONLY)
 		strings_add(&command, "--only_userspace");
-	FOR_EACH(name, wishes.categories.items, wishes.categories.count)
+	FOR_EACH(name, request.categories.items, request.categories.count)
 		strings_add(&command, *name);
-	if (wishes.apps.count) {
-		AUTO_FREE char *apps = strings_join(&wishes.apps, ",");
+	if (request.apps.count) {
+		AUTO_FREE char *apps = strings_join(&request.apps, ",");
 		strings_add(&command, "-a");
 		strings_add(&command, apps);
 	}
-	apply(&command, ends, &atrace->running, errors);
+	run_if_changed(&command, switches_off, &atrace->start_command, errors);
 }
 
 void atrace_join(struct atrace *atrace, const Pb__FtraceConfig *config, bool is_alone,
 		 struct buffer *errors)
 {
-	if ((!config->n_atrace_categories && !config->n_atrace_apps) || access(ATRACE, F_OK) < 0)
+	if (!config->n_atrace_categories && !config->n_atrace_apps)
+		return;
+	if (access(ATRACE, F_OK) < 0)
 		return;
 	if (!atrace->sdk_version) {
 		AUTO_FREE char *version = system_android_property("ro.build.version.sdk");
@@ -123,24 +134,24 @@ void atrace_join(struct atrace *atrace, const Pb__FtraceConfig *config, bool is_
 	FOR_EACH(name, config->atrace_apps, config->n_atrace_apps)
 		if (!is_app(*name))
 			buffer_printf(errors, "\"%.100s\" cannot be one app\n", *name);
-	*APPEND(atrace->users, atrace->user_count) = config;
+	*APPEND(atrace->configs, atrace->config_count) = config;
 	update(atrace, errors);
 }
 
 void atrace_leave(struct atrace *atrace, const Pb__FtraceConfig *config)
 {
-	FOR_EACH(user, atrace->users, atrace->user_count) {
-		if (*user != config)
+	FOR_EACH(joined, atrace->configs, atrace->config_count) {
+		if (*joined != config)
 			continue;
-		*user = atrace->users[--atrace->user_count];
+		*joined = atrace->configs[--atrace->config_count];
 		AUTO(buffer_deinit) struct buffer errors = { 0 };
 		update(atrace, &errors);
 		if (errors.size)
 			log_warning("atrace: %s", text_trim(buffer_text(&errors)));
 		break;
 	}
-	if (!atrace->user_count)
-		free(TAKE_PTR(atrace->users));
+	if (!atrace->config_count)
+		free(TAKE_PTR(atrace->configs));
 }
 
 void atrace_describe(struct buffer *out)
@@ -152,15 +163,16 @@ void atrace_describe(struct buffer *out)
 		return;
 	if (program_run(ATRACE, &command, STDOUT_FILENO, &listing, &err) < 0)
 		log_warning("cannot list the atrace categories: %s", err.message);
+	// Each line is "NAME - DESCRIPTION".
 	for (char *cursor = buffer_text(&listing), *line; (line = text_next_line(&cursor));) {
 		char *dash = strstr(line, " - ");
 		if (!dash || out->size > PROGRAM_MAX_OUTPUT)
 			continue;
 		*dash = '\0';
-		size_t begun = wire_begin(out, FTRACE_DESCRIPTOR_ATRACE_CATEGORIES);
+		size_t category = wire_begin(out, FTRACE_DESCRIPTOR_ATRACE_CATEGORIES);
 		wire_string(out, FTRACE_DESCRIPTOR_ATRACE_CATEGORY_NAME, text_trim(line));
 		wire_string(out, FTRACE_DESCRIPTOR_ATRACE_CATEGORY_DESCRIPTION,
 			    text_trim(dash + strlen(" - ")));
-		wire_end(out, begun);
+		wire_end(out, category);
 	}
 }

@@ -1,24 +1,29 @@
-// Android's atrace program, which has apps and system services write markers. It has one state for
-// the whole device, so it is given the union of what the sessions ask for.
+// Runs Android's atrace program, which makes apps and system services write markers. The program
+// has one state for the whole device, so it is given the union of what the sessions ask for.
 #pragma once
 
 #include "base/buffer.h"
 #include "base/string_list.h"
 #include "data_source.pb-c.h"
 
-// A zeroed struct is off.
+// A zeroed struct means that atrace is off.
 struct atrace {
-	const Pb__FtraceConfig **users;
-	size_t user_count;
-	char *running, *preferring_sdk; // the commands in force; NULL if none is
-	uint64_t sdk_version;
+	const Pb__FtraceConfig **configs; // of the sessions that use atrace
+	size_t config_count;
+	// The latest `atrace --async_start` and `atrace --prefer_sdk`, each NULL unless it is in
+	// effect.
+	char *start_command, *prefer_sdk_command;
+	uint64_t sdk_version; // Android's API level; 0 until it is needed, UINT64_MAX if unknown
 };
 
-// Does nothing without the program, or if the config asks for no categories and no apps. The config
-// is borrowed until atrace_leave. What went wrong is appended to `errors`.
+// Adds a session's categories and apps. Does nothing if there are none, or if the program is not
+// installed. The config is borrowed until atrace_leave. `is_alone` means that no other session uses
+// the instance. Whatever goes wrong is appended to `errors`.
 void atrace_join(struct atrace *atrace, const Pb__FtraceConfig *config, bool is_alone,
 		 struct buffer *errors);
-void atrace_leave(struct atrace *atrace, const Pb__FtraceConfig *config); // accepts any config
+// Also accepts a config that has not joined.
+void atrace_leave(struct atrace *atrace, const Pb__FtraceConfig *config);
 
-// Appends the fields of an FtraceDescriptor, from which a recording page offers the categories.
+// Appends the device's categories as fields of an FtraceDescriptor. Perfetto's UI lists them on its
+// recording page.
 void atrace_describe(struct buffer *out);

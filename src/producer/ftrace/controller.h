@@ -1,5 +1,5 @@
 // What all ftrace sessions of a producer share: the instances in use, the events that we have
-// defined, and the kernel's symbols. Between sessions it holds nothing open.
+// defined, and the kernel's symbols. Between sessions the controller holds nothing open.
 #pragma once
 
 #include <stdbool.h>
@@ -13,27 +13,32 @@
 struct ftrace_controller {
 	uv_loop_t *loop;
 	const char *tracefs_path;
-	struct tracefs top; // open while there are instances
-	struct undo_log definitions;
+	struct tracefs top;	     // open while there are instances
+	struct undo_log definitions; // removes the probes and synthetic events that we have defined
 	struct probe_registry probes;
 	struct atrace atrace;
 	struct ftrace_instance *instances;
-	struct kallsyms *symbols;
+	struct kallsyms *symbols; // NULL until a session needs them
 	bool retain_symbols;
 };
 
-// The path is borrowed; NULL means the usual places.
+// Also undoes what killed processes of ours left in tracefs. The path is borrowed, and NULL means
+// the usual places.
 struct ftrace_controller *ftrace_controller_create(uv_loop_t *loop, const char *tracefs_path);
 void ftrace_controller_destroy(struct ftrace_controller *controller);
 
-// Finds or opens an instance. With `may_create`, makes it if need be, or gives -EOPNOTSUPP if this
-// tracefs lets us make none. Whatever the outcome, ftrace_controller_tidy must follow in the end.
-int ftrace_controller_instance(struct ftrace_controller *controller, const char *name,
-			       bool may_create, struct ftrace_instance **out, struct failure *err);
+// Finds an instance that is in use, or opens it. An empty name is the top level. With `may_create`,
+// an instance that does not exist is created, and -EOPNOTSUPP means that this tracefs does not
+// allow that. Whatever the outcome, ftrace_controller_release_unused must follow at some time.
+int ftrace_controller_get_instance(struct ftrace_controller *controller, const char *name,
+				   bool may_create, struct ftrace_instance **out,
+				   struct failure *err);
 
-// Gives back the instances that have no subscribers, and with the last of them everything else.
-void ftrace_controller_tidy(struct ftrace_controller *controller);
+// Restores and closes the instances that have no subscribers. If none remains, also removes our
+// event definitions, closes tracefs, and frees the symbols unless they are retained.
+void ftrace_controller_release_unused(struct ftrace_controller *controller);
 
-// Loads hub->symbols, unless they are there. With `retain` they outlast the sessions.
+// Loads controller->symbols, unless they are loaded already. With `retain` they stay in memory
+// after the last session. The latest call decides that.
 int ftrace_controller_load_symbols(struct ftrace_controller *controller, bool retain,
 				   struct failure *err);

@@ -7,6 +7,8 @@
 #include "config/options.h"
 #include "ftrace/control/dynamic_events.h"
 #include "ipc/trace_writer.h"
+#include "producer/ftrace/session_events.h"
+#include "producer/ftrace/session_instance.h"
 #include "producer/ftrace/session_timeline.h"
 #include "wire/message.h"
 
@@ -33,6 +35,7 @@ static void on_pages(struct subscriber *subscriber, uint32_t cpu, const struct p
 	ftrace_timeline_add_pages((struct ftrace_session *)subscriber, cpu, batch);
 }
 
+// Releases everything that the session holds in the kernel. The call may be repeated.
 static void leave_instance(struct ftrace_session *session)
 {
 	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
@@ -42,11 +45,12 @@ static void leave_instance(struct ftrace_session *session)
 	atrace_leave(&session->controller->atrace, session->config);
 	if (session->instance)
 		ftrace_instance_remove(TAKE_PTR(session->instance), &session->subscriber);
-	ftrace_controller_tidy(session->controller);
+	ftrace_controller_release_unused(session->controller);
 	session->symbols = NULL;
 }
 
-// The protocol has no way to refuse, so the reason goes into the trace.
+// The protocol has no way to refuse a session, so the session goes on without an instance, and its
+// report tells the trace why.
 static void refuse_session(struct ftrace_session *session, const struct failure *why)
 {
 	log_error("linux.ftrace records nothing: %s", why->message);
@@ -73,11 +77,13 @@ static void load_symbols(struct ftrace_session *session)
 static struct translator *create_translator(const struct ftrace_session *session)
 {
 	const Pb__FtraceConfig *config = session->config;
+	// Compact sched and the denser encoding are both on unless the config switches them off.
+	bool disables_compact_sched = config->compact_sched && config->compact_sched->has_enabled &&
+				      !config->compact_sched->enabled;
 	const struct translator_options options = {
 		.layout = session->instance->control.layout,
 		.symbols = session->symbols,
-		.compact_sched = !config->compact_sched || !config->compact_sched->has_enabled ||
-				 config->compact_sched->enabled,
+		.compact_sched = !disables_compact_sched,
 		.old_generic = config->has_denser_generic_event_encoding &&
 			       !config->denser_generic_event_encoding,
 		.keep_pointers = session->options->keep_pointers,
@@ -86,7 +92,7 @@ static struct translator *create_translator(const struct ftrace_session *session
 	return translator_create(&options, session->source->sink);
 }
 
-// From the setup on, since a trigger may be what starts the session.
+// Triggers are watched from the setup on, since one of them may be what starts the session.
 static void watch_triggers(struct ftrace_session *session)
 {
 	for (size_t i = 0; i < session->options->n_trigger; i++) {
@@ -99,7 +105,7 @@ static void watch_triggers(struct ftrace_session *session)
 	}
 }
 
-// Before the events are enabled, since an old atrace switches off all but its own.
+// This must run before the events are enabled, since an old atrace disables all events but its own.
 static void start_atrace(struct ftrace_session *session)
 {
 	struct buffer *errors = &session->report.atrace_errors;
@@ -107,6 +113,27 @@ static void start_atrace(struct ftrace_session *session)
 	atrace_join(&session->controller->atrace, session->config, is_alone, errors);
 	if (errors->size)
 		log_warning("atrace: %s", buffer_text(errors));
+}
+
+// Notes the circumstances that will leave something out of the trace.
+static void report_limitations(struct ftrace_session *session)
+{
+	if (session->source->has_foreign_pids)
+		strings_add(&session->report.failures,
+			    "process names from /proc (the producer is inside a pid namespace, and "
+			    "the kernel's events have the host's pids)");
+	if (source_session_was_interrupted(session->source))
+		strings_add(&session->report.failures,
+			    "an unbroken recording (the link to this machine broke, and its events "
+			    "from then until now are lost)");
+}
+
+static void log_report(const struct setup_report *report)
+{
+	FOR_EACH(event, report->unknown_events.items, report->unknown_events.count)
+		log_warning("this kernel has no %s", *event);
+	FOR_EACH(failure, report->failures.items, report->failures.count)
+		log_warning("cannot honour %s", *failure);
 }
 
 static void setup(struct source *source)
@@ -123,34 +150,25 @@ static void setup(struct source *source)
 
 	struct failure err;
 	int result = options_parse(source->config->legacy_config, &session->options, &err);
-	if (result == 0 && source->type == &libraries_source)
-		session->options->libraries = session->options->own_instance = true;
+	if (result == 0 && source->type == &libraries_source) {
+		session->options->libraries = true;
+		session->options->own_instance = true;
+	}
 	if (result < 0 || ftrace_session_join(session, &err) < 0) {
 		refuse_session(session, &err);
 		return;
 	}
 	source->has_foreign_pids = tracefs_has_foreign_pids(&session->controller->top);
-	if (source->has_foreign_pids)
-		strings_add(&session->report.failures,
-			    "process names from /proc (the producer is inside a pid namespace, and "
-			    "the kernel's events have the host's pids)");
-	if (source_session_was_interrupted(source))
-		strings_add(&session->report.failures,
-			    "an unbroken recording (the link to this machine broke, and its events "
-			    "from then until now are lost)");
+	report_limitations(session);
 	start_atrace(session);
 	if (session->config->symbolize_ksyms)
 		load_symbols(session);
 	session->subscriber.translator = create_translator(session);
 	ftrace_session_add_events(session);
-	ftrace_timeline_setup(session, session->options->libraries);
+	ftrace_timeline_setup(session);
 	watch_triggers(session);
 
-	const struct setup_report *report = &session->report;
-	FOR_EACH(event, report->unknown_events.items, report->unknown_events.count)
-		log_warning("this kernel has no %s", *event);
-	FOR_EACH(failure, report->failures.items, report->failures.count)
-		log_warning("cannot honour %s", *failure);
+	log_report(&session->report);
 	translator_log_left_out(session->subscriber.translator, false);
 }
 
@@ -159,7 +177,8 @@ static void read_stats(const struct ftrace_session *session, struct ftrace_stats
 	const struct control *control = &session->instance->control;
 	uint64_t page_kb = (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
 	ftrace_stats_init(stats, &control->fs);
-	// Perfetto has no counter for a producer's own drops, and this one says the same to a user.
+	// Perfetto has no counter for the events that a producer drops. They are added to the
+	// kernel's dropped_events, which means the same to a user.
 	FOR_EACH(cpu, stats->cpus, stats->cpu_count) {
 		cpu->dropped_by_producer =
 			translator_dropped_on(session->subscriber.translator, cpu->cpu);
@@ -184,7 +203,8 @@ static void write_start_stats(struct ftrace_session *session)
 	sink_send(session->source->sink, &session->source->packet);
 }
 
-// With overwriting off, or interrupts nested too deep, the kernel loses events and marks no page.
+// The events that the kernel has lost without marking any page. That happens when overwriting is
+// off, or when interrupts nest too deeply.
 static uint64_t unmarked_losses(const struct ftrace_stats *stats)
 {
 	uint64_t count = 0;
@@ -193,7 +213,8 @@ static uint64_t unmarked_losses(const struct ftrace_stats *stats)
 	return count;
 }
 
-// Both phases, since a ring buffer may have overwritten the first. Returns the unmarked losses.
+// Writes the current stats, and returns their unmarked losses. The stats from the start are written
+// again, since the service's ring buffer may have overwritten them.
 static uint64_t write_stats(struct ftrace_session *session)
 {
 	write_start_stats(session);
@@ -236,11 +257,11 @@ static void finish_recording(struct ftrace_session *session)
 	ftrace_instance_stop(session->instance, &session->subscriber);
 	ftrace_timeline_end_pass(session, true);
 	uint64_t total = write_stats(session);
-	uint64_t explained = unmarked_losses(&session->start_stats);
+	uint64_t before_start = unmarked_losses(&session->start_stats);
 	translator_log_losses(translator);
-	if (total > explained)
+	if (total > before_start)
 		log_warning("the kernel found no room for %" PRIu64 " events; raise buffer_size_kb",
-			    total - explained);
+			    total - before_start);
 }
 
 static void stop(struct source *source)
@@ -273,7 +294,7 @@ static const struct shared_state_type controller_type = {
 	.destroy = destroy_controller,
 };
 
-// Nothing outlasts a read pass, so there is no incremental state to clear.
+// There is no `clear`, because no packet depends on one from an earlier read pass.
 const struct source_type ftrace_source = {
 	.name = "linux.ftrace",
 	.state_size = sizeof(struct ftrace_session),

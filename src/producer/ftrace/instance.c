@@ -11,32 +11,40 @@
 
 enum {
 	DEFAULT_PERIOD_MS = 100,
-	POLLED_PERIOD_MS = 1000,
+	POLLED_PERIOD_MS = 1000, // where the watermark guards against an overrun
 	DEFAULT_PERCENT = 25,
-	// For each CPU, so that a busy one holds up neither the others nor the service's commands.
+	// The most that one pass reads from one CPU, so that a busy CPU holds up neither the others
+	// nor the service's commands.
 	PASS_BYTES = 1 << 20,
-	REOPEN_MS = 1000,
-	UNKNOWN_BUFFER_KB = 64 << 10, // what a flush allows for where the size is hidden
+	REOPEN_MS = 1000, // between attempts to open the pipes of CPUs that had no buffer
+	UNKNOWN_BUFFER_KB = 64 << 10, // the size that a flush assumes if tracefs hides the real one
 };
 
+// One CPU's trace_pipe_raw.
 struct cpu_pipe {
 	uint32_t cpu;
 	int fd; // negative while the CPU has no buffer
 	struct watch *watch;
-	bool failing;
+	bool failing; // the latest read ended in a fault
 };
 
 struct pass_result {
 	size_t most_pages; // taken from any one CPU
-	bool caught_up;
-	bool observed; // another data source follows up on the events
+	bool caught_up;	   // no CPU has pages left
+	bool observed;	   // another data source looks up what the events mention
 };
 
-static uint32_t smallest_set(uint32_t a, uint32_t b)
+// The smaller of two settings, of which 0 means not set.
+static uint32_t min_nonzero(uint32_t a, uint32_t b)
 {
-	return a && b ? MIN(a, b) : a | b;
+	if (a == 0)
+		return b;
+	if (b == 0)
+		return a;
+	return MIN(a, b);
 }
 
+// Returns the number of pages read.
 static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe, size_t page_limit)
 {
 	struct page_batch *batch = &instance->batch;
@@ -47,20 +55,22 @@ static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
 		// A lasting fault is reported once, not on every pass.
 		bool new_fault = batch->fault && !pipe->failing;
 		pipe->failing = batch->fault;
-		for (struct subscriber *s = instance->subscribers; s; s = s->next) {
-			if (!s->started)
+		FOR_EACH_LINKED(subscriber, instance->subscribers) {
+			if (!subscriber->started)
 				continue;
 			FOR_EACH(page, batch->pages, batch->count)
-				translator_add_page(s->translator, pipe->cpu, page->iov_base);
-			s->on_pages(s, pipe->cpu, batch);
+				translator_add_page(subscriber->translator, pipe->cpu,
+						    page->iov_base);
+			subscriber->on_pages(subscriber, pipe->cpu, batch);
 			if (new_fault)
-				translator_add_fault(s->translator, pipe->cpu, batch->fault);
+				translator_add_fault(subscriber->translator, pipe->cpu,
+						     batch->fault);
 		}
 	} while (!batch->caught_up && pages < page_limit);
 	return pages;
 }
 
-static size_t pass_pages(const struct ftrace_instance *instance)
+static size_t pass_page_limit(const struct ftrace_instance *instance)
 {
 	return MAX(PASS_BYTES / instance->control.layout.size, instance->batch.capacity);
 }
@@ -69,32 +79,35 @@ static struct pass_result read_pass(struct ftrace_instance *instance)
 {
 	struct pass_clock clock = control_read_clock(&instance->control);
 	struct pass_result result = { .caught_up = true };
-	for (struct subscriber *s = instance->subscribers; s; s = s->next) {
-		if (!s->started)
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (!subscriber->started)
 			continue;
-		struct ftrace_metadata *metadata = s->before_pass(s);
-		result.observed |= metadata != NULL;
-		translator_begin_pass(s->translator, clock, metadata);
+		struct ftrace_metadata *metadata = subscriber->before_pass(subscriber);
+		if (metadata)
+			result.observed = true;
+		translator_begin_pass(subscriber->translator, clock, metadata);
 	}
 
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (pipe->fd < 0)
 			continue;
-		size_t pages = drain_cpu(instance, pipe, pass_pages(instance));
+		size_t pages = drain_cpu(instance, pipe, pass_page_limit(instance));
 		result.most_pages = MAX(result.most_pages, pages);
-		result.caught_up &= instance->batch.caught_up;
+		if (!instance->batch.caught_up)
+			result.caught_up = false;
 	}
 
-	for (struct subscriber *s = instance->subscribers; s; s = s->next) {
-		if (s->started) {
-			translator_end_pass(s->translator);
-			s->after_pass(s);
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (subscriber->started) {
+			translator_end_pass(subscriber->translator);
+			subscriber->after_pass(subscriber);
 		}
 	}
 	return result;
 }
 
-// A CPU that has never been online may have a folder but no buffer. Returns how many are open.
+// A CPU that has never been online may have a folder but no buffer, and may come online later.
+// Returns how many pipes are open. `last_error` may be NULL.
 static size_t open_missing_pipes(struct ftrace_instance *instance, int *last_error)
 {
 	size_t count = 0;
@@ -102,38 +115,54 @@ static size_t open_missing_pipes(struct ftrace_instance *instance, int *last_err
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (pipe->fd < 0)
 			pipe->fd = page_reader_open(&instance->control.fs, pipe->cpu);
-		if (pipe->fd < 0 && last_error)
+		if (pipe->fd >= 0)
+			count++;
+		else if (last_error)
 			*last_error = -pipe->fd;
-		count += pipe->fd >= 0;
 	}
 	return count;
 }
 
 static void on_watermark(void *context, int events);
 
-// True if every open pipe is now watched.
-static bool set_watches(struct ftrace_instance *instance, bool on)
+static void pause_watches(struct ftrace_instance *instance)
 {
-	bool all = on;
+	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
+		if (pipe->watch)
+			watch_set(pipe->watch, 0);
+}
+
+// Watches the pipes if there is a watermark. True if every open pipe is now watched.
+static bool update_watches(struct ftrace_instance *instance)
+{
+	if (!instance->percent) {
+		pause_watches(instance);
+		return false;
+	}
+	bool all_watched = true;
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
-		if (on && !pipe->watch && pipe->fd >= 0)
+		if (pipe->fd < 0)
+			continue;
+		if (!pipe->watch)
 			pipe->watch =
 				watch_create(instance->loop, pipe->fd, on_watermark, instance);
 		if (pipe->watch)
-			watch_set(pipe->watch, on ? UV_READABLE : 0);
-		all &= pipe->watch || pipe->fd < 0;
+			watch_set(pipe->watch, UV_READABLE);
+		else
+			all_watched = false;
 	}
-	return all;
+	return all_watched;
 }
 
-// A wake-up costs as much as thousands of events. Where the kernel wakes us before its buffer
-// overruns, the timer can be slow, unless processes have to be looked up before they exit.
-static void schedule(struct ftrace_instance *instance, bool may_be_slow)
+// Unless a session has set the period, the timer is as slow as is safe, because a wake-up costs as
+// much as thousands of events.
+static void schedule_pass(struct ftrace_instance *instance, bool may_be_slow)
 {
-	uint32_t period_ms = instance->period_ms;
-	if (!period_ms)
-		period_ms = may_be_slow && instance->poll_is_reliable ? POLLED_PERIOD_MS
-								      : DEFAULT_PERIOD_MS;
+	uint32_t period_ms = DEFAULT_PERIOD_MS;
+	if (instance->period_ms)
+		period_ms = instance->period_ms;
+	else if (may_be_slow && instance->poll_is_reliable)
+		period_ms = POLLED_PERIOD_MS;
 	timer_start_aligned(instance->timer, period_ms);
 }
 
@@ -142,12 +171,13 @@ static void on_watermark(void *context, int events)
 	(void)events;
 	struct ftrace_instance *instance = context;
 	struct pass_result result = read_pass(instance);
-	// Older kernels wake us for a single event. Then the watches rest until the next tick.
+	// Older kernels ignore the watermark, and wake us for a single event. So after a pass that
+	// found much less than the watermark, the watches pause until the timer fires.
 	size_t watermark =
-		MIN(instance->buffer_pages * instance->percent / 100, pass_pages(instance));
+		MIN(instance->buffer_pages * instance->percent / 100, pass_page_limit(instance));
 	if (result.most_pages <= MAX(watermark / 2, 1)) {
-		set_watches(instance, false);
-		timer_start(instance->timer, smallest_set(instance->period_ms, DEFAULT_PERIOD_MS));
+		pause_watches(instance);
+		timer_start(instance->timer, min_nonzero(instance->period_ms, DEFAULT_PERIOD_MS));
 	}
 	if (!result.caught_up)
 		timer_start(instance->timer, 0);
@@ -159,19 +189,25 @@ static void on_timer(void *context)
 	if (uv_now(instance->loop) - instance->pipes_tried_ms >= REOPEN_MS)
 		open_missing_pipes(instance, NULL);
 	struct pass_result result = read_pass(instance);
-	// While we are behind, a watch would only report what we are reading anyway.
-	bool watched = set_watches(instance, instance->percent && result.caught_up);
-	if (result.caught_up)
-		schedule(instance, watched && !result.observed);
-	else
+	if (!result.caught_up) {
+		// While we are behind, a watch would only report what we are about to read anyway.
+		pause_watches(instance);
 		timer_start(instance->timer, 0);
+		return;
+	}
+	// The timer may be slow if the kernel wakes us before any buffer overruns, but not if the
+	// processes that events mention have to be looked up before they exit.
+	bool all_watched = update_watches(instance);
+	schedule_pass(instance, all_watched && !result.observed);
 }
 
 void ftrace_instance_flush(struct ftrace_instance *instance)
 {
 	open_missing_pipes(instance, NULL);
-	// What was written before now fits in one buffer, however fast more arrives.
-	for (size_t pages = 0; pages <= instance->buffer_pages + 1; pages += pass_pages(instance))
+	// Events may arrive faster than we read them. Everything that was written before now fits
+	// in one buffer, so reading that much is enough.
+	for (size_t pages = 0; pages <= instance->buffer_pages + 1;
+	     pages += pass_page_limit(instance))
 		if (read_pass(instance).caught_up)
 			break;
 }
@@ -184,19 +220,22 @@ static bool poll_is_reliable(void)
 		return false;
 	char *rest;
 	unsigned long major = strtoul(system.release, &rest, 10);
-	return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= 9);
+	if (major != 6)
+		return major > 6;
+	return *rest == '.' && strtoul(rest + 1, NULL, 10) >= 9;
 }
 
+// Applies the shortest period and the lowest watermark that any started session asks for.
 static void update_schedule(struct ftrace_instance *instance)
 {
 	uint32_t period_ms = 0, percent = 0;
-	for (const struct subscriber *s = instance->subscribers; s; s = s->next) {
-		if (s->started) {
-			period_ms = smallest_set(period_ms, s->drain_period_ms);
-			percent = smallest_set(percent, s->drain_buffer_percent);
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (subscriber->started) {
+			period_ms = min_nonzero(period_ms, subscriber->drain_period_ms);
+			percent = min_nonzero(percent, subscriber->drain_buffer_percent);
 		}
 	}
-	bool asked = percent;
+	bool was_requested = percent != 0;
 	if (!percent && !period_ms && instance->poll_is_reliable)
 		percent = DEFAULT_PERCENT;
 	if (instance->control.read_only)
@@ -207,14 +246,14 @@ static void update_schedule(struct ftrace_instance *instance)
 	struct failure err;
 	if (percent && percent != instance->percent &&
 	    undo_set(&control->undo, &control->fs, "buffer_percent", text, NULL, &err) < 0) {
-		if (asked)
+		if (was_requested)
 			log_warning("drain_buffer_percent has no effect: %s", err.message);
 		percent = 0;
 	}
 	instance->percent = percent;
 	instance->period_ms = period_ms;
-	set_watches(instance, percent);
-	schedule(instance, false);
+	update_watches(instance);
+	schedule_pass(instance, false);
 }
 
 static void close_pipes(struct ftrace_instance *instance)
@@ -246,6 +285,7 @@ static int open_pipes(struct ftrace_instance *instance, struct failure *err)
 	if (!open_missing_pipes(instance, &error))
 		return fail(err, error, "cannot open any %s/per_cpu/cpuN/trace_pipe_raw",
 			    control->fs.path);
+	// These two errors only mean that a CPU has no buffer.
 	if (error != ENOENT && error != ENODEV)
 		log_warning("some CPUs of %s cannot be read: %s", control->fs.path,
 			    strerror(error));
@@ -262,7 +302,8 @@ int ftrace_instance_start(struct ftrace_instance *instance, struct subscriber *s
 			  struct failure *err)
 {
 	if (instance->pipe_count) {
-		ftrace_instance_flush(instance); // what is there is from before this session
+		// The buffer's events are from before this session, and go only to the others.
+		ftrace_instance_flush(instance);
 	} else {
 		int result = open_pipes(instance, err);
 		if (result == 0)
@@ -280,8 +321,9 @@ int ftrace_instance_start(struct ftrace_instance *instance, struct subscriber *s
 void ftrace_instance_stop(struct ftrace_instance *instance, struct subscriber *subscriber)
 {
 	bool is_last = true;
-	for (const struct subscriber *s = instance->subscribers; s; s = s->next)
-		is_last &= s == subscriber || !s->started;
+	FOR_EACH_LINKED(other, instance->subscribers)
+		if (other != subscriber && other->started)
+			is_last = false;
 	struct failure err;
 	if (is_last && control_set_tracing(&instance->control, false, &err) < 0)
 		log_warning("%s", err.message);
@@ -296,15 +338,17 @@ void ftrace_instance_stop(struct ftrace_instance *instance, struct subscriber *s
 void ftrace_instance_update_syscalls(struct ftrace_instance *instance)
 {
 	AUTO(map_deinit) struct map numbers = { 0 };
-	bool all = false;
-	for (const struct subscriber *s = instance->subscribers; s; s = s->next) {
-		all |= s->wants_syscalls && !s->syscalls;
-		if (s->syscalls)
-			FOR_EACH(slot, s->syscalls->slots, s->syscalls->capacity)
+	bool wants_all = false;
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (subscriber->syscalls) {
+			FOR_EACH(slot, subscriber->syscalls->slots, subscriber->syscalls->capacity)
 				if (slot->value)
 					map_set(&numbers, slot->key, true);
+		} else if (subscriber->wants_syscalls) {
+			wants_all = true;
+		}
 	}
-	control_filter_syscalls(&instance->control, all ? NULL : &numbers);
+	control_filter_syscalls(&instance->control, wants_all ? NULL : &numbers);
 }
 
 void ftrace_instance_add(struct ftrace_instance *instance, struct subscriber *subscriber)

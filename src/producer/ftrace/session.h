@@ -1,4 +1,11 @@
-// One session's use of ftrace, shared by the files that set it up and run it.
+// The state of linux.ftrace in one session. ftrace_source.c owns it and drives it, with
+// session_instance.c, session_events.c and session_timeline.c each setting up one part.
+//
+//   ftrace_controller        one for the producer
+//     +- ftrace_instance     one for each tracefs instance in use; reads the pages
+//          +- subscriber     one for each session on that instance; part of an ftrace_session
+//               +- translator    turns pages into FtraceEventBundle packets
+//               +- timeline      turns pages into track events, if the options ask for any
 #pragma once
 
 #include "config/options.h"
@@ -11,32 +18,26 @@
 #include "producer/triggers/kernel_trigger.h"
 
 struct ftrace_session {
-	struct subscriber subscriber; // first, so that its callbacks find the session
+	struct subscriber
+		subscriber; // must be first, so that its callbacks can cast it to the session
 	struct source *source;
-	const Pb__FtraceConfig *config;
-	Pb__Options *options;
+	const Pb__FtraceConfig *config; // borrowed from the source; never NULL
+	Pb__Options *options;		// traceferry's own, parsed from legacy_config
 	struct ftrace_controller *controller;
-	struct ftrace_instance *instance; // NULL once refused
-	const struct kallsyms *symbols;
+	struct ftrace_instance *instance; // NULL if the session has been refused
+	const struct kallsyms *symbols;	  // borrowed from the controller; may be NULL
 
-	struct holds holds;
-	struct setup_report report;
+	struct holds holds;	    // the changes to tracefs that this session depends on
+	struct setup_report report; // what could not be set up, for the trace
 	struct ftrace_stats start_stats;
-	struct ftrace_metadata metadata;
+	struct ftrace_metadata metadata; // of the current read pass
 	bool has_kprobes;
-	struct session_timeline *timeline; // NULL if it has none
+	struct session_timeline *timeline; // NULL if the session has none
 	struct kernel_trigger *triggers[OPTIONS_MAX_TRIGGERS];
 
+	// The filters that we apply ourselves. The translator borrows them.
 	struct print_rule *print_rules;
 	struct print_filter print_filter;
-	struct map syscalls;
-	struct syscall_filter syscall_filters[2]; // on entry, and on exit
+	struct map syscalls; // the numbers of syscall_events, as keys
+	struct syscall_filter sys_enter_filter, sys_exit_filter;
 };
-
-// ftrace_settings.c: joins the session to its instance, and applies the settings that concern the
-// whole of that. A failure refuses the session.
-int ftrace_session_join(struct ftrace_session *session, struct failure *err);
-
-// ftrace_events.c: plans and enables the events. What cannot be had goes into the report, and the
-// rest is recorded.
-void ftrace_session_add_events(struct ftrace_session *session);

@@ -1,12 +1,11 @@
-// The fields of FtraceConfig that act on a whole instance.
-#include "ftrace/control/selection.h"
-#include "producer/ftrace/session.h"
+#include "producer/ftrace/session_instance.h"
 
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "ftrace/control/selection.h"
 
 enum {
 	MAX_DRAIN_PERIOD_MS = 60000
@@ -16,10 +15,10 @@ static bool has_filter(const char *text)
 {
 	const char *filter;
 	free(selection_split_filter(text, &filter));
-	return filter;
+	return filter != NULL;
 }
 
-// These change what every session on the instance would see.
+// True if the session has a setting that would change what other sessions on its instance see.
 static bool is_exclusive(const struct ftrace_session *session)
 {
 	const Pb__FtraceConfig *config = session->config;
@@ -49,10 +48,11 @@ static int set_options(struct control *control, const Pb__FtraceConfig *config, 
 {
 	FOR_EACH(entry, config->tracefs_options, config->n_tracefs_options) {
 		const Pb__FtraceConfig__TracefsOption *option = *entry;
-		const char *name = option->name ? option->name : "";
+		const char *name = or_empty(option->name);
 		bool on = option->state == PB__FTRACE_CONFIG__TRACEFS_OPTION__STATE__STATE_ENABLED;
-		if (!on &&
-		    option->state != PB__FTRACE_CONFIG__TRACEFS_OPTION__STATE__STATE_DISABLED)
+		bool off =
+			option->state == PB__FTRACE_CONFIG__TRACEFS_OPTION__STATE__STATE_DISABLED;
+		if (!on && !off)
 			continue;
 		if (!text_only_has(name, TEXT_IDENTIFIER "-"))
 			return refuse(err, "\"%.100s\" cannot be the name of a tracefs option",
@@ -76,7 +76,9 @@ static int limit_cpus(struct control *control, const char *mask, struct failure 
 	return undo_set(&control->undo, &control->fs, "tracing_cpumask", mask, NULL, err);
 }
 
-static int claim(struct ftrace_session *session, struct control *control, struct failure *err)
+// For the first session on an instance.
+static int claim_instance(struct ftrace_session *session, struct control *control,
+			  struct failure *err)
 {
 	const Pb__FtraceConfig *config = session->config;
 	const struct control_settings settings = {
@@ -91,11 +93,14 @@ static int claim(struct ftrace_session *session, struct control *control, struct
 	result = limit_threads(control, config, err);
 	if (result == 0)
 		result = set_options(control, config, err);
-	return result < 0 ? result : limit_cpus(control, config->tracing_cpumask, err);
+	if (result == 0)
+		result = limit_cpus(control, config->tracing_cpumask, err);
+	return result;
 }
 
-static int check_company(struct ftrace_session *session, const struct ftrace_instance *instance,
-			 struct failure *err)
+// For a later session. An exclusive session is always alone, so one subscriber speaks for all.
+static int check_can_share(struct ftrace_session *session, const struct ftrace_instance *instance,
+			   struct failure *err)
 {
 	const char *fields = "tids_to_trace, tracefs_options, tracing_cpumask or filter";
 	if (session->subscriber.is_exclusive)
@@ -114,27 +119,21 @@ static int find_instance(struct ftrace_session *session, const char *name,
 			 struct ftrace_instance **out, struct failure *err)
 {
 	if (!session->options->own_instance)
-		return ftrace_controller_instance(session->controller, name, false, out, err);
+		return ftrace_controller_get_instance(session->controller, name, false, out, err);
 	AUTO_FREE char *own_name = *name ? xstrdup(name) : tracefs_new_instance_name();
-	int result = ftrace_controller_instance(session->controller, own_name, true, out, err);
+	int result = ftrace_controller_get_instance(session->controller, own_name, true, out, err);
 	if (result != -EOPNOTSUPP)
 		return result;
+	// This tracefs does not let us create instances.
 	strings_addf(&session->report.failures, "own_instance (%s; the top level is used)",
 		     err->message);
-	return ftrace_controller_instance(session->controller, "", false, out, err);
+	return ftrace_controller_get_instance(session->controller, "", false, out, err);
 }
 
-int ftrace_session_join(struct ftrace_session *session, struct failure *err)
+static void set_drain_settings(struct ftrace_session *session)
 {
 	const Pb__FtraceConfig *config = session->config;
-	const char *name = config->instance_name ? config->instance_name : "";
-	if ((*name || session->options->own_instance) &&
-	    (config->n_atrace_categories || config->n_atrace_apps))
-		return refuse(err, "atrace writes to the top level only, so it excludes "
-				   "instance_name and own_instance");
-
 	struct subscriber *subscriber = &session->subscriber;
-	subscriber->is_exclusive = is_exclusive(session);
 	if (config->drain_period_ms <= MAX_DRAIN_PERIOD_MS)
 		subscriber->drain_period_ms = config->drain_period_ms;
 	else
@@ -144,17 +143,32 @@ int ftrace_session_join(struct ftrace_session *session, struct failure *err)
 		subscriber->drain_buffer_percent = config->drain_buffer_percent;
 	else
 		strings_add(&session->report.failures, "drain_buffer_percent (ignored: over 100)");
+}
+
+int ftrace_session_join(struct ftrace_session *session, struct failure *err)
+{
+	const Pb__FtraceConfig *config = session->config;
+	const char *name = or_empty(config->instance_name);
+	bool uses_top_level = !*name && !session->options->own_instance;
+	bool uses_atrace = config->n_atrace_categories || config->n_atrace_apps;
+	if (uses_atrace && !uses_top_level)
+		return refuse(err, "atrace writes to the top level only, so it excludes "
+				   "instance_name and own_instance");
+	session->subscriber.is_exclusive = is_exclusive(session);
+	set_drain_settings(session);
 
 	struct ftrace_instance *instance;
 	int result = find_instance(session, name, &instance, err);
 	if (result < 0)
 		return result;
 	// The first session decides the clock and the size: changing either empties the buffer.
-	result = instance->subscribers ? check_company(session, instance, err)
-				       : claim(session, &instance->control, err);
+	if (instance->subscribers)
+		result = check_can_share(session, instance, err);
+	else
+		result = claim_instance(session, &instance->control, err);
 	if (result < 0)
 		return result;
-	ftrace_instance_add(instance, subscriber);
+	ftrace_instance_add(instance, &session->subscriber);
 	session->instance = instance;
 	session->report.preserved_buffer = config->preserve_ftrace_buffer;
 	return 0;

@@ -19,25 +19,29 @@ struct session_timeline {
 	struct timeline *timeline;
 	struct tracks tracks;
 	struct track_mapper mapper;
-	struct libraries *libraries;
-	Pb__Probes *probes, *loader_probes;
-	struct annotation new_tid, clone_flags;
-	uint64_t pass_start, to_boot;
+	struct libraries *libraries;		// NULL unless library loads are recorded
+	Pb__Probes *probes;			// those that the options define
+	Pb__Probes *loader_probes;		// those on the dynamic loader, for `libraries`
+	struct annotation new_tid, clone_flags; // the fields of task_newtask
+	uint64_t pass_start; // of the latest read pass, on the boot clock; 0 before the first
+	uint64_t to_boot;    // added to a time on the instance's clock, gives the boot clock's
 };
 
-static void report(struct ftrace_session *session, const char *kind, const char *what,
-		   const struct failure *why)
+static void report_failure(struct ftrace_session *session, const char *kind, const char *what,
+			   const struct failure *why)
 {
 	strings_addf(&session->report.failures, "%s %.200s (%s)", kind, what, why->message);
 }
 
-static int enable(struct ftrace_session *session, const char *group, const char *name,
-		  struct event_format *format, struct failure *err)
+// This and the next two functions load the event's format into *format, which the caller frees.
+static int enable_event(struct ftrace_session *session, const char *group, const char *name,
+			struct event_format *format, struct failure *err)
 {
 	struct control *control = &session->instance->control;
 	int result = tracefs_load_format(&control->fs, &control->layout, group, name, format, err);
-	return result < 0 ? result
-			  : control_enable_event(control, group, name, &session->holds, err);
+	if (result < 0)
+		return result;
+	return control_enable_event(control, group, name, &session->holds, err);
 }
 
 static int enable_tracepoint(struct ftrace_session *session, const char *pattern,
@@ -48,8 +52,9 @@ static int enable_tracepoint(struct ftrace_session *session, const char *pattern
 	if (found.count != 1)
 		return refuse(err, "\"%.100s\" must name one event, and this kernel has %zu such",
 			      pattern, found.count);
-	char *name = found.items[0], *group = strsep(&name, "/");
-	return enable(session, group, name, format, err);
+	char *name = found.items[0];
+	const char *group = strsep(&name, "/");
+	return enable_event(session, group, name, format, err);
 }
 
 static int enable_probe(struct ftrace_session *session, const Pb__Probe *probe, bool with_stack,
@@ -59,70 +64,90 @@ static int enable_probe(struct ftrace_session *session, const Pb__Probe *probe, 
 	const char *event;
 	int result = probe_registry_define(&controller->probes, &controller->definitions,
 					   &controller->top, probe, with_stack, &event, err);
-	session->has_kprobes |= result == 0 && !probe->binary;
-	return result < 0 ? result : enable(session, controller->probes.group, event, format, err);
+	if (result < 0)
+		return result;
+	if (!probe->binary)
+		session->has_kprobes = true;
+	return enable_event(session, controller->probes.group, event, format, err);
 }
 
-// The first entry, or the first return, of the probe's function.
-static const Pb__Probe *find_end(const Pb__Probes *probes, const Pb__Probe *probe, bool on_return)
+// The first probe on the entry, or on the return, of the same function as `probe`. NULL if there is
+// none.
+static const Pb__Probe *find_on_same_function(const Pb__Probes *probes, const Pb__Probe *probe,
+					      bool on_return)
 {
-	FOR_EACH(other, probes->probe, probe->function ? probes->n_probe : 0)
-		if (!(*other)->on_return == !on_return &&
+	FOR_EACH(other, probes->probe, probes->n_probe)
+		if ((bool)(*other)->on_return == on_return &&
 		    text_equal(or_empty((*other)->function), probe->function) &&
 		    text_equal(or_empty((*other)->binary), or_empty(probe->binary)))
 			return *other;
 	return NULL;
 }
 
-// NULL unless the probe is one end of a slice.
+// A function's first entry probe and first return probe form a slice. If `probe` is one of those
+// two, returns the entry probe, and otherwise NULL.
 static const Pb__Probe *entry_of_slice(const Pb__Probes *probes, const Pb__Probe *probe)
 {
-	const Pb__Probe *entry = find_end(probes, probe, false),
-			*end = find_end(probes, probe, true);
-	return entry && end && (probe == entry || probe == end) &&
-			       entry->n_argument < PROBE_MAX_ARGUMENTS &&
-			       end->n_argument < PROBE_MAX_ARGUMENTS
-		       ? entry
-		       : NULL;
+	if (!probe->function)
+		return NULL;
+	const Pb__Probe *entry = find_on_same_function(probes, probe, false);
+	const Pb__Probe *end = find_on_same_function(probes, probe, true);
+	if (!entry || !end || (probe != entry && probe != end))
+		return NULL;
+	// Both need room for one more argument: the stack pointer, which pairs a call with its
+	// return.
+	if (entry->n_argument >= PROBE_MAX_ARGUMENTS || end->n_argument >= PROBE_MAX_ARGUMENTS)
+		return NULL;
+	return entry;
 }
 
 static void add_probe(struct ftrace_session *session, const Pb__Probe *probe)
 {
-	struct session_timeline *own = session->timeline;
-	const Pb__Probe *entry = entry_of_slice(own->probes, probe);
+	struct session_timeline *state = session->timeline;
+	const Pb__Probe *entry = entry_of_slice(state->probes, probe);
 	AUTO_FREE char *name = xasprintf("%s%s", probe->title, probe->on_return ? "%return" : "");
-	const struct track_mapping_request request = { .kind = !entry		? MAP_TO_INSTANT
-							       : probe == entry ? MAP_TO_BEGIN
-										: MAP_TO_END,
-						       .name = name,
-						       .probe = probe,
-						       .stack_field =
-							       entry ? PROBE_STACK_FIELD : NULL,
-						       .pair = (uintptr_t)entry,
-						       .stack_is_lower = probe->stack_is_lower };
+	struct track_mapping_request request = {
+		.kind = MAP_TO_INSTANT,
+		.name = name,
+		.probe = probe,
+		.stack_is_lower = probe->stack_is_lower,
+	};
+	if (entry) {
+		request.kind = probe == entry ? MAP_TO_BEGIN : MAP_TO_END;
+		request.stack_field = PROBE_STACK_FIELD;
+		request.pair = (uintptr_t)entry;
+	}
 	AUTO(format_deinit) struct event_format format = { 0 };
 	struct failure err;
-	if (enable_probe(session, probe, entry, &format, &err) < 0 ||
-	    track_mapper_add(&own->mapper, &format, &request, &err) < 0)
-		report(session, "probe", name, &err);
+	if (enable_probe(session, probe, entry != NULL, &format, &err) < 0 ||
+	    track_mapper_add(&state->mapper, &format, &request, &err) < 0)
+		report_failure(session, "probe", name, &err);
 }
 
+static bool defines_probes(const Pb__Options *options)
+{
+	return options->n_probe || options->n_resolved_probe || options->n_saved_probes;
+}
+
+// Adds the probes that the consumer has already resolved, and then resolves the other definitions.
 static void gather_probes(struct ftrace_session *session, Pb__Probes *probes)
 {
 	const Pb__Options *options = session->options;
 	struct failure err;
-	if ((options->n_probe || options->n_resolved_probe || options->n_saved_probes) &&
-	    !session->source->host->settings.allows_probes) {
+	if (defines_probes(options) && !session->source->host->settings.allows_probes) {
 		strings_add(&session->report.failures,
 			    "probe definitions (they read other processes' memory, so the producer "
 			    "takes them only with --allow-probes)");
 		return;
 	}
 	FOR_EACH(probe, options->resolved_probe, options->n_resolved_probe) {
-		if ((probes->n_probe == PROBES_MAX
-			     ? refuse(&err, "there are more than %d", PROBES_MAX)
-			     : probe_check(*probe, &err)) < 0)
-			report(session, "probe", or_empty((*probe)->title), &err);
+		int result;
+		if (probes->n_probe == PROBES_MAX)
+			result = refuse(&err, "there are more than %d", PROBES_MAX);
+		else
+			result = probe_check(*probe, &err);
+		if (result < 0)
+			report_failure(session, "probe", or_empty((*probe)->title), &err);
 		else
 			*APPEND(probes->probe, probes->n_probe) = message_clone(*probe);
 	}
@@ -132,141 +157,159 @@ static void gather_probes(struct ftrace_session *session, Pb__Probes *probes)
 		strings_addf(&session->report.failures, "a part of a probe (%s)", *notice);
 }
 
-static void add_slice(struct ftrace_session *session, const Pb__Options__Slice *slice)
+static int add_slice(struct ftrace_session *session, const Pb__Options__Slice *slice,
+		     struct failure *err)
 {
 	AUTO(format_deinit) struct event_format begin = { 0 };
 	AUTO(format_deinit) struct event_format end = { 0 };
-	struct failure err;
-	int result = enable_tracepoint(session, or_empty(slice->begin), &begin, &err);
+	int result = enable_tracepoint(session, or_empty(slice->begin), &begin, err);
 	if (result == 0)
-		result = enable_tracepoint(session, or_empty(slice->end), &end, &err);
-	struct track_mapping_request request = { .kind = MAP_TO_END,
-						 .name = slice->name ? slice->name : begin.name,
-						 .field = slice->key,
-						 .pair = (uintptr_t)slice,
-						 .nests = slice->nests };
-	// The end first, so that an event that is both ends one slice and begins the next.
-	if (result == 0)
-		result = track_mapper_add(&session->timeline->mapper, &end, &request, &err);
+		result = enable_tracepoint(session, or_empty(slice->end), &end, err);
+	if (result < 0)
+		return result;
+	// The end is added first, so that an event that is both ends one slice and begins the next.
+	struct track_mapping_request request = {
+		.kind = MAP_TO_END,
+		.name = slice->name ? slice->name : begin.name,
+		.field = slice->key,
+		.pair = (uintptr_t)slice,
+		.nests = slice->nests,
+	};
+	result = track_mapper_add(&session->timeline->mapper, &end, &request, err);
+	if (result < 0)
+		return result;
 	request.kind = MAP_TO_BEGIN;
-	if (result < 0 || track_mapper_add(&session->timeline->mapper, &begin, &request, &err) < 0)
-		report(session, "slice", or_empty(slice->begin), &err);
+	return track_mapper_add(&session->timeline->mapper, &begin, &request, err);
 }
 
-// Of the session's probes that the event names, or else of a tracepoint.
+// The counter follows each of the session's probes that its `event` matches. If there is none,
+// `event` names a tracepoint.
 static int add_counter(struct ftrace_session *session, const Pb__Options__Counter *counter,
 		       struct failure *err)
 {
-	struct session_timeline *own = session->timeline;
+	struct session_timeline *state = session->timeline;
 	const char *event = or_empty(counter->event);
 	AUTO_FREE char *name = counter->name ? xstrdup(counter->name)
 					     : xasprintf("%s.%s", event, or_empty(counter->field));
 	struct track_mapping_request request = { .kind = MAP_TO_COUNTER,
 						 .name = name,
 						 .field = or_empty(counter->field) };
-	FOR_EACH(probe, own->probes->probe, own->probes->n_probe) {
+	FOR_EACH(probe, state->probes->probe, state->probes->n_probe) {
 		AUTO(format_deinit) struct event_format format = { 0 };
 		if (!selection_matches(event, (*probe)->group, (*probe)->event))
 			continue;
 		request.probe = *probe;
-		if (enable_probe(session, *probe, entry_of_slice(own->probes, *probe), &format,
-				 err) < 0 ||
-		    track_mapper_add(&own->mapper, &format, &request, err) < 0)
+		bool with_stack = entry_of_slice(state->probes, *probe) != NULL;
+		if (enable_probe(session, *probe, with_stack, &format, err) < 0 ||
+		    track_mapper_add(&state->mapper, &format, &request, err) < 0)
 			return -EINVAL;
 	}
-	AUTO(format_deinit) struct event_format format = { 0 };
 	if (request.probe)
 		return 0;
-	return enable_tracepoint(session, event, &format, err) < 0
-		       ? -EINVAL
-		       : track_mapper_add(&own->mapper, &format, &request, err);
+
+	AUTO(format_deinit) struct event_format format = { 0 };
+	if (enable_tracepoint(session, event, &format, err) < 0)
+		return -EINVAL;
+	return track_mapper_add(&state->mapper, &format, &request, err);
 }
 
 static void add_libraries(struct ftrace_session *session)
 {
-	struct session_timeline *own = session->timeline;
-	own->libraries = libraries_create(&(struct libraries_options){
-		session->controller->loop, own->timeline, &own->tracks, own->mapper.layout,
-		session->config->tids_to_trace, session->config->n_tids_to_trace });
-	own->loader_probes = probes_create();
-	loader_add_probes(own->loader_probes, &session->report.failures);
+	struct session_timeline *state = session->timeline;
+	if (session->source->has_foreign_pids) {
+		strings_add(&session->report.failures,
+			    "libraries (inside a pid namespace, loads cannot be tied to threads)");
+		return;
+	}
+	state->libraries = libraries_create(&(struct libraries_options){
+		.loop = session->controller->loop,
+		.timeline = state->timeline,
+		.tracks = &state->tracks,
+		.layout = state->mapper.layout,
+		.tids = session->config->tids_to_trace,
+		.tid_count = session->config->n_tids_to_trace,
+	});
+	state->loader_probes = probes_create();
+	loader_add_probes(state->loader_probes, &session->report.failures);
 	struct failure err;
-	FOR_EACH(probe, own->loader_probes->probe, own->loader_probes->n_probe) {
+	FOR_EACH(probe, state->loader_probes->probe, state->loader_probes->n_probe) {
 		AUTO(format_deinit) struct event_format format = { 0 };
 		if (enable_probe(session, *probe, false, &format, &err) < 0)
-			report(session, "libraries:", (*probe)->title, &err);
+			report_failure(session, "libraries:", (*probe)->title, &err);
 		else
-			libraries_hear_probe(own->libraries, *probe, &format);
+			libraries_hear_probe(state->libraries, *probe, &format);
 	}
 	AUTO(format_deinit) struct event_format format = { 0 };
 	if (enable_tracepoint(session, LIBRARIES_UNMAP_EVENT, &format, &err) < 0)
-		report(session, "libraries:", "unloads", &err);
+		report_failure(session, "libraries:", "unloads", &err);
 	else
-		libraries_hear_unmaps(own->libraries, &format);
+		libraries_hear_unmaps(state->libraries, &format);
 }
 
-// A short-lived thread is gone before /proc can be asked for its process.
-static void on_new_task(void *context, const struct timeline_event *timeline_event)
+// Learns a new thread's process from the event, since a short-lived thread is gone before /proc can
+// be asked.
+static void on_new_task(void *context, const struct timeline_event *event)
 {
-	struct session_timeline *own = context;
-	uint32_t tid = (uint32_t)annotation_value(&own->new_tid, timeline_event->record.data);
-	bool is_thread =
-		annotation_value(&own->clone_flags, timeline_event->record.data) & CLONE_THREAD;
-	tracks_set_process(&own->tracks, tid,
-			   is_thread ? tracks_process_of(&own->tracks, timeline_event->tid) : tid);
+	struct session_timeline *state = context;
+	uint32_t tid = (uint32_t)annotation_value(&state->new_tid, event->record.data);
+	bool is_thread = annotation_value(&state->clone_flags, event->record.data) & CLONE_THREAD;
+	uint32_t pid = is_thread ? tracks_process_of(&state->tracks, event->tid) : tid;
+	tracks_set_process(&state->tracks, tid, pid);
 }
 
+// Without this event only short-lived threads are affected, so a failure is not reported.
 static void follow_new_tasks(struct ftrace_session *session)
 {
-	struct session_timeline *own = session->timeline;
+	struct session_timeline *state = session->timeline;
 	AUTO(format_deinit) struct event_format format = { 0 };
 	struct failure err;
-	if (enable(session, "task", "task_newtask", &format, &err) < 0 ||
-	    !format_field(&format, "pid") || !format_field(&format, "clone_flags"))
+	if (enable_event(session, "task", "task_newtask", &format, &err) < 0)
 		return;
-	own->new_tid =
-		annotation_of(&format, format_field(&format, "pid"), &own->mapper.layout, NULL);
-	own->clone_flags = annotation_of(&format, format_field(&format, "clone_flags"),
-					 &own->mapper.layout, NULL);
-	timeline_listen(own->timeline, &format, on_new_task, own);
+	const struct field_format *pid = format_field(&format, "pid");
+	const struct field_format *clone_flags = format_field(&format, "clone_flags");
+	if (!pid || !clone_flags)
+		return;
+	state->new_tid = annotation_of(&format, pid, &state->mapper.layout, NULL);
+	state->clone_flags = annotation_of(&format, clone_flags, &state->mapper.layout, NULL);
+	timeline_listen(state->timeline, &format, on_new_task, state);
 }
 
-void ftrace_timeline_setup(struct ftrace_session *session, bool with_libraries)
+void ftrace_timeline_setup(struct ftrace_session *session)
 {
 	const Pb__Options *options = session->options;
-	if (!with_libraries && !options->n_probe && !options->n_resolved_probe &&
-	    !options->n_saved_probes && !options->n_slice && !options->n_counter)
+	if (!options->libraries && !defines_probes(options) && !options->n_slice &&
+	    !options->n_counter)
 		return;
 	const struct control *control = &session->instance->control;
-	struct session_timeline *own = session->timeline = xmalloc(sizeof(*own));
-	*own = (struct session_timeline){ .timeline = timeline_create(&control->layout),
-					  .tracks = { .sink = session->source->sink,
-						      .has_foreign_pids =
-							      session->source->has_foreign_pids },
-					  .probes = probes_create() };
-	own->mapper = (struct track_mapper){ .timeline = own->timeline,
-					     .tracks = &own->tracks,
-					     .layout = control->layout };
-	track_mapper_init(&own->mapper, options->keep_pointers);
+	struct session_timeline *state = xmalloc(sizeof(*state));
+	*state = (struct session_timeline){
+		.timeline = timeline_create(&control->layout),
+		.tracks.sink = session->source->sink,
+		.tracks.has_foreign_pids = session->source->has_foreign_pids,
+		.probes = probes_create(),
+	};
+	session->timeline = state;
+	state->mapper = (struct track_mapper){ .timeline = state->timeline,
+					       .tracks = &state->tracks,
+					       .layout = control->layout };
+	track_mapper_init(&state->mapper, options->keep_pointers);
 	if (options->n_slice)
-		tracefs_load_strings(&control->fs, &own->mapper.context.strings);
+		tracefs_load_strings(&control->fs, &state->mapper.context.strings);
 	follow_new_tasks(session);
 
-	gather_probes(session, own->probes);
-	FOR_EACH(probe, own->probes->probe, own->probes->n_probe)
+	gather_probes(session, state->probes);
+	FOR_EACH(probe, state->probes->probe, state->probes->n_probe)
 		add_probe(session, *probe);
-	FOR_EACH(slice, options->slice, options->n_slice)
-		add_slice(session, *slice);
 	struct failure err;
+	FOR_EACH(slice, options->slice, options->n_slice)
+		if (add_slice(session, *slice, &err) < 0)
+			report_failure(session, "slice", or_empty((*slice)->begin), &err);
 	FOR_EACH(counter, options->counter, options->n_counter)
 		if (add_counter(session, *counter, &err) < 0)
-			report(session, "counter", or_empty((*counter)->event), &err);
-	if (with_libraries && session->source->has_foreign_pids)
-		strings_add(&session->report.failures,
-			    "libraries (inside a pid namespace, loads cannot be tied to threads)");
-	else if (with_libraries)
+			report_failure(session, "counter", or_empty((*counter)->event), &err);
+	if (options->libraries)
 		add_libraries(session);
-	memory_release(); // of the symbols and DWARF
+	memory_release(); // resolving the probes has read symbols and DWARF, which are now freed
 }
 
 void ftrace_timeline_start(struct ftrace_session *session)
@@ -274,72 +317,75 @@ void ftrace_timeline_start(struct ftrace_session *session)
 	struct failure err;
 	if (session->timeline && session->timeline->libraries &&
 	    libraries_start(session->timeline->libraries, &err) < 0)
-		report(session, "libraries:", "loads", &err);
+		report_failure(session, "libraries:", "loads", &err);
 }
 
 void ftrace_timeline_begin_pass(struct ftrace_session *session)
 {
-	struct session_timeline *own = session->timeline;
-	if (!own)
+	struct session_timeline *state = session->timeline;
+	if (!state)
 		return;
-	// Another clock is placed once, since a shifting offset could put a return before its
-	// entry.
-	if (!own->pass_start) {
+	// The offset between the clocks is measured only once. If it changed from pass to pass, a
+	// return could be placed before its entry.
+	if (!state->pass_start) {
 		struct pass_clock clock = control_read_clock(&session->instance->control);
-		own->to_boot = clock.boot_time - clock.ftrace_time;
+		state->to_boot = clock.boot_time - clock.ftrace_time;
 	}
-	own->pass_start = clock_boot_ns();
+	state->pass_start = clock_boot_ns();
 }
 
 void ftrace_timeline_add_pages(struct ftrace_session *session, uint32_t cpu,
 			       const struct page_batch *batch)
 {
-	struct session_timeline *own = session->timeline;
-	FOR_EACH(page, batch->pages, own ? batch->count : 0)
-		timeline_add_page(own->timeline, cpu, page->iov_base, own->to_boot,
+	struct session_timeline *state = session->timeline;
+	if (!state)
+		return;
+	FOR_EACH(page, batch->pages, batch->count)
+		timeline_add_page(state->timeline, cpu, page->iov_base, state->to_boot,
 				  !batch->caught_up);
 }
 
 void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last)
 {
-	struct session_timeline *own = session->timeline;
-	if (!own)
+	struct session_timeline *state = session->timeline;
+	if (!state)
 		return;
-	if (own->libraries)
-		libraries_drain(own->libraries);
-	tracks_begin_batch(&own->tracks);
-	timeline_run(own->timeline, is_last ? UINT64_MAX : own->pass_start);
-	if (is_last && own->libraries)
-		libraries_finish(own->libraries);
-	if (own->tracks.threads.count)
-		source_share_metadata(session->source, &own->tracks.threads);
+	if (state->libraries)
+		libraries_drain(state->libraries);
+	tracks_begin_batch(&state->tracks);
+	timeline_run(state->timeline, is_last ? UINT64_MAX : state->pass_start);
+	if (is_last && state->libraries)
+		libraries_finish(state->libraries);
+	if (state->tracks.threads.count)
+		source_share_metadata(session->source, &state->tracks.threads);
 }
 
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats)
 {
-	const struct session_timeline *own = session->timeline;
-	if (!own || !stats->cpu_count)
+	const struct session_timeline *state = session->timeline;
+	if (!state || !stats->cpu_count)
 		return;
-	stats->unpaired_slices = own->mapper.unpaired;
-	stats->cpus[0].dropped_by_producer += own->tracks.dropped;
-	stats->cpus[0].dropped_events +=
-		own->tracks.dropped + (own->libraries ? libraries_lost(own->libraries) : 0);
+	stats->unpaired_slices = state->mapper.unpaired;
+	stats->cpus[0].dropped_by_producer += state->tracks.dropped;
+	stats->cpus[0].dropped_events += state->tracks.dropped;
+	if (state->libraries)
+		stats->cpus[0].dropped_events += libraries_lost(state->libraries);
 }
 
 void ftrace_timeline_destroy(struct ftrace_session *session)
 {
-	AUTO_FREE struct session_timeline *own = TAKE_PTR(session->timeline);
-	if (!own)
+	AUTO_FREE struct session_timeline *state = TAKE_PTR(session->timeline);
+	if (!state)
 		return;
-	if (own->mapper.unpaired || own->tracks.dropped)
+	if (state->mapper.unpaired || state->tracks.dropped)
 		log_warning("%llu slices lacked their beginning or end, and %llu events of the "
 			    "timeline could not be passed on",
-			    (unsigned long long)own->mapper.unpaired,
-			    (unsigned long long)own->tracks.dropped);
-	libraries_destroy(own->libraries);
-	track_mapper_deinit(&own->mapper);
-	timeline_destroy(own->timeline);
-	tracks_deinit(&own->tracks);
-	message_free(own->probes);
-	message_free(own->loader_probes);
+			    (unsigned long long)state->mapper.unpaired,
+			    (unsigned long long)state->tracks.dropped);
+	libraries_destroy(state->libraries);
+	track_mapper_deinit(&state->mapper);
+	timeline_destroy(state->timeline);
+	tracks_deinit(&state->tracks);
+	message_free(state->probes);
+	message_free(state->loader_probes);
 }

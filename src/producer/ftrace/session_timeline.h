@@ -4,14 +4,20 @@
 
 #include "producer/ftrace/session.h"
 
-// Does nothing unless the options ask for something. What cannot be had goes into the report.
-void ftrace_timeline_setup(struct ftrace_session *session, bool with_libraries);
-// The rest do nothing for a session without a timeline.
+// Creates session->timeline if the session's options ask for any of those. Whatever is not
+// available goes into the session's report.
+void ftrace_timeline_setup(struct ftrace_session *session);
+
+// The other functions do nothing for a session without a timeline.
+void ftrace_timeline_destroy(struct ftrace_session *session);
 void ftrace_timeline_start(struct ftrace_session *session);
+
+void ftrace_timeline_begin_pass(struct ftrace_session *session);
 void ftrace_timeline_add_pages(struct ftrace_session *session, uint32_t cpu,
 			       const struct page_batch *batch);
-void ftrace_timeline_begin_pass(struct ftrace_session *session);
-// With `is_last`, nothing waits for a later pass.
+// Writes the events from before the pass began. Later ones wait for the next pass, since another
+// CPU may still have earlier events. With `is_last`, all events are written.
 void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last);
+
+// Adds the timeline's losses to the first CPU's.
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats);
-void ftrace_timeline_destroy(struct ftrace_session *session);
