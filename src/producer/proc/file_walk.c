@@ -26,8 +26,8 @@ static bool open_next_folder(struct file_walk *walk, struct walk_entry *entry)
 	while (walk->pending.count) {
 		close_folder(walk);
 		walk->folder_path = walk->pending.items[--walk->pending.count];
-		// Look first: opening another mount could trigger an automount, or wait on a
-		// server.
+		// The device is checked before the folder is opened, since opening another mount
+		// could trigger an automount or wait for a server.
 		struct stat status;
 		if (fstatat(AT_FDCWD, walk->folder_path, &status,
 			    AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 ||
@@ -35,11 +35,18 @@ static bool open_next_folder(struct file_walk *walk, struct walk_entry *entry)
 			continue;
 		AUTO_CLOSE int fd =
 			open(walk->folder_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-		walk->folder = fd < 0 ? NULL : fdopendir(fd);
+		if (fd < 0)
+			continue;
+		walk->folder = fdopendir(fd);
 		if (!walk->folder)
 			continue;
-		take_fd(&fd);
-		*entry = (struct walk_entry){ status.st_ino, true, walk->folder_path, "" };
+		take_fd(&fd); // closedir will close it
+		*entry = (struct walk_entry){
+			.inode = status.st_ino,
+			.is_folder = true,
+			.folder = walk->folder_path,
+			.name = "",
+		};
 		return true;
 	}
 	return false;
@@ -64,13 +71,17 @@ bool file_walk_next(struct file_walk *walk, struct walk_entry *entry)
 			strings_addf(&walk->pending, "%s/%s", folder, file->d_name);
 			continue;
 		}
-		*entry = (struct walk_entry){ file->d_ino, false, folder, file->d_name };
+		*entry = (struct walk_entry){
+			.inode = file->d_ino,
+			.folder = folder,
+			.name = file->d_name,
+		};
 		return true;
 	}
 	return open_next_folder(walk, entry);
 }
 
-// The kernel writes blanks and backslashes as \NNN.
+// In mountinfo, the kernel writes white space and backslashes as \NNN in octal.
 static void unescape_octal(char *text)
 {
 	char *out = text;
@@ -87,12 +98,15 @@ static void unescape_octal(char *text)
 
 void file_walk_find_mounts(uint64_t device, struct strings *mount_points)
 {
+	// A line is "ID PARENT_ID MAJOR:MINOR ROOT MOUNT_POINT ...".
 	enum {
 		DEVICE = 2,
 		MOUNT_POINT = 4
 	};
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/self/mountinfo");
-	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
+	if (!text)
+		return;
+	for (char *cursor = text, *line; (line = text_next_line(&cursor));) {
 		char *words[MOUNT_POINT + 1];
 		if (text_split(line, words, ARRAY_SIZE(words)) < ARRAY_SIZE(words))
 			continue;

@@ -7,24 +7,26 @@
 
 #include "base/string_list.h"
 
-// Zero it, set the device, and add the roots to `pending`.
+// To begin a walk, zero the struct, set the device, and add the root folders to `pending`.
 struct file_walk {
-	uint64_t device;
+	uint64_t device;	// as in st_dev
 	struct strings pending; // folders still to be read
-	DIR *folder;
+	DIR *folder;		// the one being read, or NULL
 	char *folder_path;
 };
 
 struct walk_entry {
 	uint64_t inode;
 	bool is_folder;
-	const char *folder, *name; // valid until the next step; the name of a folder itself is ""
+	// Both are valid until the next step. For a folder, `folder` is its own path and `name` is
+	// empty.
+	const char *folder, *name;
 };
 
 void file_walk_deinit(struct file_walk *walk);
 
-// False at the end.
+// Gives the next file or folder, or false at the end. Folders that cannot be read are skipped.
 bool file_walk_next(struct file_walk *walk, struct walk_entry *entry);
 
-// Adds where the device is mounted.
+// Adds the device's mount points to the list.
 void file_walk_find_mounts(uint64_t device, struct strings *mount_points);

@@ -14,30 +14,36 @@ enum {
 	DEFAULT_DELAY_MS = 10000,
 	DEFAULT_INTERVAL_MS = 10000,
 	DEFAULT_BATCH_SIZE = 15000,
-	// The kernel's buffer is not read during a batch.
-	LONGEST_BATCH_MS = 100,
-	LAST_SEARCH_MS = 1000,
-	MAX_INODES = 1 << 18, // for each device
+	LONGEST_BATCH_MS = 100, // short, because ftrace's buffers are not read during a batch
+	LAST_SEARCH_MS = 1000,	// for the search when the session stops
+	MAX_INODES = 1 << 18,	// for each device
 };
 
+// A search is one walk of one device.
+//
+//   an event           the device's next            the walk finds the inode,
+//   mentions it        search begins                or ends without it
+//   ---------> WAITING ----------------> SEARCHING ------------------------> DONE
+//                 |                                                            ^
+//                 +------------------------------------------------------------+
+//                          a walk that is under way happens to find it
 enum inode_state {
-	WAITING = 1,
-	SOUGHT,
-	SETTLED
+	WAITING = 1, // a map cannot hold 0
+	SEARCHING,
+	DONE
 };
 
 struct device {
 	uint64_t id;
-	struct map inodes;
-	size_t waiting; // for the next search
-	size_t sought;	// by the current one
+	struct map inodes; // from an inode's number to its inode_state
+	size_t waiting_count, searching_count;
 };
 
 struct inode_map {
 	const Pb__InodeFileConfig *config;
 	struct timer *timer;
 	bool timer_running;
-	bool overflowed;
+	bool overflowed; // an inode was ignored because of MAX_INODES
 	struct device *devices;
 	size_t device_count;
 
@@ -46,7 +52,7 @@ struct inode_map {
 	size_t device_index;
 	struct strings mount_points;
 	struct file_walk walk;
-	struct buffer entries;
+	struct buffer entries; // fields of an InodeFileMap that has not been sent yet
 };
 
 static uint32_t or_default(uint32_t value, uint32_t fallback)
@@ -54,13 +60,15 @@ static uint32_t or_default(uint32_t value, uint32_t fallback)
 	return value ? value : fallback;
 }
 
-static void restate(struct device *device, enum inode_state from, enum inode_state to)
+static void change_states(struct device *device, enum inode_state from, enum inode_state to)
 {
 	FOR_EACH(slot, device->inodes.slots, device->inodes.capacity)
 		if (slot->value == from)
 			slot->value = to;
 }
 
+// Adds the folders to search for a mount point. The config can exclude the mount point, or name
+// other folders in its place.
 static void add_roots(const Pb__InodeFileConfig *config, const char *mount_point,
 		      struct strings *roots)
 {
@@ -77,17 +85,17 @@ static void add_roots(const Pb__InodeFileConfig *config, const char *mount_point
 	strings_add(roots, mount_point);
 }
 
-// Takes the devices in turn. False if none has inodes waiting.
+// Begins a search of the next device, in rotation, that has inodes waiting. False if none has.
 static bool begin_search(struct inode_map *map)
 {
 	for (size_t i = 0; i < map->device_count; i++) {
 		map->device_index = (map->device_index + 1) % map->device_count;
 		struct device *device = &map->devices[map->device_index];
-		if (!device->waiting)
+		if (!device->waiting_count)
 			continue;
-		restate(device, WAITING, SOUGHT);
-		device->sought = device->waiting;
-		device->waiting = 0;
+		change_states(device, WAITING, SEARCHING);
+		device->searching_count = device->waiting_count;
+		device->waiting_count = 0;
 		map->walk = (struct file_walk){ .device = device->id };
 		file_walk_find_mounts(device->id, &map->mount_points);
 		FOR_EACH(mount_point, map->mount_points.items, map->mount_points.count)
@@ -112,15 +120,17 @@ static void send_entries(struct source *source)
 	source_send(source, clock_boot_ns());
 }
 
-// What has not been found has been deleted, or lies outside the roots.
+// The inodes that the walk has not found are given up: they were deleted, or lie outside the roots.
 static void end_search(struct source *source)
 {
 	struct inode_map *map = source->state;
 	struct device *device = &map->devices[map->device_index];
 	send_entries(source);
-	restate(device, SOUGHT, SETTLED);
-	device->sought = 0;
-	if (!device->waiting && device->inodes.count > MAX_INODES / 2)
+	change_states(device, SEARCHING, DONE);
+	device->searching_count = 0;
+	// Forgetting the finished inodes makes room, at the cost of searching again for any that
+	// recur.
+	if (!device->waiting_count && device->inodes.count > MAX_INODES / 2)
 		map_clear(&device->inodes);
 	file_walk_deinit(&map->walk);
 	strings_deinit(&map->mount_points);
@@ -131,10 +141,13 @@ static void visit(struct inode_map *map, const struct walk_entry *file)
 {
 	struct device *device = &map->devices[map->device_index];
 	uint64_t state = map_get(&device->inodes, file->inode);
-	if (state != WAITING && state != SOUGHT)
+	if (state != WAITING && state != SEARCHING)
 		return;
-	map_set(&device->inodes, file->inode, SETTLED);
-	--*(state == WAITING ? &device->waiting : &device->sought);
+	map_set(&device->inodes, file->inode, DONE);
+	if (state == WAITING)
+		device->waiting_count--;
+	else
+		device->searching_count--;
 
 	AUTO_FREE char *path =
 		xasprintf("%s%s%s", file->folder, *file->name ? "/" : "", file->name);
@@ -146,7 +159,7 @@ static void visit(struct inode_map *map, const struct walk_entry *file)
 	wire_end(&map->entries, entry);
 }
 
-// Looks at up to `count` files. True if there is more to do.
+// Looks at up to `count` files, for at most `longest_ms`. True if there may be more to do.
 static bool search(struct source *source, uint64_t count, uint64_t longest_ms)
 {
 	struct inode_map *map = source->state;
@@ -155,7 +168,8 @@ static bool search(struct source *source, uint64_t count, uint64_t longest_ms)
 		if (!map->searching && !begin_search(map))
 			return false;
 		struct walk_entry file;
-		if (map->devices[map->device_index].sought && file_walk_next(&map->walk, &file))
+		if (map->devices[map->device_index].searching_count &&
+		    file_walk_next(&map->walk, &file))
 			visit(map, &file);
 		else
 			end_search(source);
@@ -176,7 +190,7 @@ static void on_timer(void *context)
 			    or_default(map->config->scan_interval_ms, DEFAULT_INTERVAL_MS));
 }
 
-static struct device *find_device(struct inode_map *map, uint64_t id)
+static struct device *find_or_add_device(struct inode_map *map, uint64_t id)
 {
 	FOR_EACH(device, map->devices, map->device_count)
 		if (device->id == id)
@@ -189,10 +203,12 @@ static struct device *find_device(struct inode_map *map, uint64_t id)
 static void observe(struct source *source, const struct ftrace_metadata *metadata)
 {
 	struct inode_map *map = source->state;
+	if (map->config->do_not_scan)
+		return;
 	FOR_EACH(item, metadata->items, metadata->count) {
-		if (item->kind != METADATA_INODE || map->config->do_not_scan)
+		if (item->kind != METADATA_INODE)
 			continue;
-		struct device *device = find_device(map, item->owner);
+		struct device *device = find_or_add_device(map, item->owner);
 		if (map_get(&device->inodes, item->id))
 			continue;
 		if (device->inodes.count == MAX_INODES) {
@@ -200,7 +216,7 @@ static void observe(struct source *source, const struct ftrace_metadata *metadat
 			continue;
 		}
 		map_set(&device->inodes, item->id, WAITING);
-		device->waiting++;
+		device->waiting_count++;
 		if (!map->timer_running)
 			timer_start(map->timer,
 				    or_default(map->config->scan_delay_ms, DEFAULT_DELAY_MS));
@@ -220,7 +236,8 @@ static void start(struct source *source)
 static void stop(struct source *source)
 {
 	struct inode_map *map = source->state;
-	// A trace that is shorter than the delay would otherwise get no paths at all.
+	// Without this last search, a trace that is shorter than the delay would get no paths at
+	// all.
 	if (search(source, UINT64_MAX, LAST_SEARCH_MS) || map->overflowed)
 		log_warning("linux.inode_file_map: some inodes were not looked up in time; "
 			    "narrow scan_mount_points or lower scan_interval_ms");

@@ -12,9 +12,16 @@
 
 #define FIELD(name) PROCESS_STATS_PROCESS_##name
 
-// In a key of `written`, this tells a descriptor from a counter's field number.
+// A key of `written` is laid out like this:
+//
+//    63            32   31   30                                   0
+//   +----------------+-----+---------------------------------------+
+//   |      pid       |  0  | field number of a counter             |
+//   |      pid       |  1  | number of a descriptor                |
+//   +----------------+-----+---------------------------------------+
 #define DESCRIPTOR_BIT (UINT32_C(1) << 31)
 
+// A line "KEY: VALUE" of a file in /proc/PID, and the field that takes its value.
 struct counter {
 	char key[11];
 	uint8_t number;
@@ -36,11 +43,12 @@ static const struct counter rollup_counters[] = {
 	{ "SwapPss", FIELD(SMR_SWAP_PSS_KB) },
 };
 
-// One process's entry while it is being written.
+// One process's entry while it is being written. If nothing follows the pid, entry_end removes it.
 struct entry {
 	struct process_counters *counters;
 	uint32_t pid;
-	size_t before, begun, empty; // sizes of the buffer
+	size_t size_before, size_when_empty; // of counters->entries
+	size_t message;			     // from wire_begin
 };
 
 void process_counters_deinit(struct process_counters *counters)
@@ -51,27 +59,31 @@ void process_counters_deinit(struct process_counters *counters)
 
 static struct entry entry_begin(struct process_counters *counters, uint32_t pid)
 {
-	struct entry entry = { .counters = counters, .pid = pid, .before = counters->entries.size };
-	entry.begun = wire_begin(&counters->entries, PROCESS_STATS_PROCESSES);
+	struct entry entry = { .counters = counters,
+			       .pid = pid,
+			       .size_before = counters->entries.size };
+	entry.message = wire_begin(&counters->entries, PROCESS_STATS_PROCESSES);
 	wire_uint(&counters->entries, FIELD(PID), pid);
-	entry.empty = counters->entries.size;
+	entry.size_when_empty = counters->entries.size;
 	return entry;
 }
 
 static void entry_end(const struct entry *entry)
 {
 	struct buffer *out = &entry->counters->entries;
-	if (out->size == entry->empty)
-		out->size = entry->before;
+	if (out->size == entry->size_when_empty)
+		out->size = entry->size_before;
 	else
-		wire_end(out, entry->begun);
+		wire_end(out, entry->message);
 }
 
-// Remembers the value, and tells whether it is new.
+// Remembers the value, and tells whether it differs from the last one.
 static bool has_changed(const struct entry *entry, uint32_t what, int64_t value)
 {
 	uint64_t key = (uint64_t)entry->pid << 32 | what;
-	uint64_t never_zero = (uint64_t)value ^ UINT64_C(1) << 63;
+	// A map cannot hold 0. With the top bit flipped, only INT64_MIN becomes 0, and no counter
+	// has that value.
+	uint64_t never_zero = (uint64_t)value ^ (UINT64_C(1) << 63);
 	if (map_get(&entry->counters->written, key) == never_zero)
 		return false;
 	map_set(&entry->counters->written, key, never_zero);
@@ -88,7 +100,7 @@ static void write_counters(const struct entry *entry, const char *text, const st
 			   size_t count)
 {
 	FOR_EACH(counter, table, count) {
-		const char *value = text ? text_value_of(text, counter->key) : NULL;
+		const char *value = text_value_of(text, counter->key);
 		if (value)
 			write_counter(entry, counter->number, (int64_t)text_leading_u64(value));
 	}
@@ -119,6 +131,7 @@ static void write_descriptors(const struct entry *entry)
 			write_descriptor(entry, *fd);
 }
 
+// False if the process has gone, or has no memory of its own, like a kernel thread.
 static bool write_memory(const struct entry *entry)
 {
 	const Pb__ProcessStatsConfig *config = entry->counters->config;
@@ -126,14 +139,17 @@ static bool write_memory(const struct entry *entry)
 	if (!status || !text_value_of(status, "VmSize"))
 		return false;
 	write_counters(entry, status, status_counters, ARRAY_SIZE(status_counters));
-	AUTO_FREE char *rollup =
-		config->scan_smaps_rollup ? procfs_text(entry->pid, "smaps_rollup") : NULL;
-	write_counters(entry, rollup, rollup_counters, ARRAY_SIZE(rollup_counters));
-	AUTO_FREE char *dmabuf =
-		config->record_process_dmabuf_rss ? procfs_text(entry->pid, "dmabuf_rss") : NULL;
-	if (dmabuf)
-		write_counter(entry, FIELD(DMABUF_RSS_KB),
-			      (int64_t)(text_leading_u64(dmabuf) / 1024));
+	if (config->scan_smaps_rollup) {
+		AUTO_FREE char *rollup = procfs_text(entry->pid, "smaps_rollup");
+		if (rollup)
+			write_counters(entry, rollup, rollup_counters, ARRAY_SIZE(rollup_counters));
+	}
+	if (config->record_process_dmabuf_rss) {
+		AUTO_FREE char *bytes = procfs_text(entry->pid, "dmabuf_rss");
+		if (bytes)
+			write_counter(entry, FIELD(DMABUF_RSS_KB),
+				      (int64_t)(text_leading_u64(bytes) / 1024));
+	}
 	AUTO_FREE char *score = procfs_text(entry->pid, "oom_score_adj");
 	if (score)
 		write_counter(entry, FIELD(OOM_SCORE_ADJ), strtol(score, NULL, 10));

@@ -9,19 +9,23 @@
 #include "base/map.h"
 #include "data_source.pb-c.h"
 
-// Zero it, and set the config.
+// To initialize, zero the struct and set the config, which is borrowed.
 struct process_counters {
 	const Pb__ProcessStatsConfig *config;
-	struct map written;    // by process and counter; clear it to have everything written again
-	struct buffer entries; // not yet in the trace; the owner empties it
+	// The latest value of each counter of each process. Clear it to have all written again.
+	struct map written;
+	struct buffer entries; // the fields that are not in the trace yet; the owner empties it
 };
 
 void process_counters_deinit(struct process_counters *counters);
 
-// False if the process has nothing to count: it is gone, or a kernel thread.
+// Appends the process's counters that have changed. False if there was nothing to read: the process
+// has gone, or it is a kernel thread and the config does not ask for CPU time.
 bool process_counters_poll(struct process_counters *counters, uint32_t pid);
 
-// Both do nothing unless the config asks for descriptors.
+// The first appends the process's descriptors that have not been written yet. The second appends
+// one that has just been opened, even if its number was written before. Both do nothing unless the
+// config asks for descriptors.
 void process_counters_add_descriptors(struct process_counters *counters, uint32_t pid);
 void process_counters_add_new_descriptor(struct process_counters *counters, uint32_t pid,
 					 uint32_t fd);

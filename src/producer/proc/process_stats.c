@@ -17,12 +17,21 @@ struct process_stats {
 	const Pb__ProcessStatsConfig *config;
 	struct process_tree tree;
 	struct process_counters counters;
-	bool on_demand;
-	bool cleared; // and the trace has not been told yet
+	bool on_demand; // threads are described when events mention them
+	bool cleared;	// the incremental state was cleared, and no packet has said so yet
 	struct timer *timer;
-	uint32_t poll_ms, polls_since_repeat;
+	uint32_t poll_ms;
+	uint32_t polls_since_repeat; // since all counters were last written, changed or not
 };
 
+// Has every process and counter written again, the next time that it turns up.
+static void forget_written(struct process_stats *stats)
+{
+	map_clear(&stats->tree.known);
+	map_clear(&stats->counters.written);
+}
+
+// Sends `entries` as the packet's field `number`, and empties that buffer.
 static void send_entries(struct source *source, uint32_t number, struct buffer *entries,
 			 uint32_t end_time_number, uint64_t start_time)
 {
@@ -35,11 +44,8 @@ static void send_entries(struct source *source, uint32_t number, struct buffer *
 	wire_uint(entries, end_time_number, clock_boot_ns());
 	wire_bytes(&source->packet, number, entries->data, entries->size);
 	entries->size = 0;
-	if (source_send(source, start_time))
-		return;
-	// What was lost has to be said again.
-	map_clear(&stats->tree.known);
-	map_clear(&stats->counters.written);
+	if (!source_send(source, start_time))
+		forget_written(stats); // the packet was lost
 }
 
 static void send_all(struct source *source, uint64_t start_time)
@@ -74,8 +80,9 @@ static void poll_all(void *context)
 			process_tree_add(&stats->tree, *pid);
 	send_all(source, start_time);
 
-	if (++stats->polls_since_repeat >=
-	    stats->config->proc_stats_cache_ttl_ms / stats->poll_ms) {
+	// Unchanged counters are repeated once in every proc_stats_cache_ttl_ms.
+	uint32_t polls_per_repeat = stats->config->proc_stats_cache_ttl_ms / stats->poll_ms;
+	if (++stats->polls_since_repeat >= polls_per_repeat) {
 		stats->polls_since_repeat = 0;
 		map_clear(&stats->counters.written);
 	}
@@ -87,13 +94,18 @@ static void start(struct source *source)
 	static const Pb__ProcessStatsConfig empty_config = PB__PROCESS_STATS_CONFIG__INIT;
 	struct process_stats *stats = source->state;
 	const Pb__ProcessStatsConfig *config = source->config->process_stats_config;
-	stats->config = stats->tree.config = stats->counters.config = config =
-		config ? config : &empty_config;
+	if (!config)
+		config = &empty_config;
+	stats->config = config;
+	stats->tree.config = config;
+	stats->counters.config = config;
+	// Our /proc would name the wrong processes. The ftrace source reports that in the trace.
 	if (source_session_has_foreign_pids(source))
-		return; // the ftrace source has said why
+		return;
 	stats->on_demand = true;
 	FOR_EACH(quirk, config->quirks, config->n_quirks)
-		stats->on_demand &= *quirk != PB__PROCESS_STATS_CONFIG__QUIRKS__DISABLE_ON_DEMAND;
+		if (*quirk == PB__PROCESS_STATS_CONFIG__QUIRKS__DISABLE_ON_DEMAND)
+			stats->on_demand = false;
 
 	if (config->scan_all_processes_on_start)
 		scan_all(source);
@@ -114,17 +126,17 @@ static void observe(struct source *source, const struct ftrace_metadata *metadat
 		if (item->id > INT32_MAX)
 			continue;
 		uint32_t id = (uint32_t)item->id;
-		// A new name usually means a new program, with a new command line.
-		if (item->kind == METADATA_RENAME && stats->on_demand)
-			map_remove(&stats->tree.known, id);
-		if ((item->kind == METADATA_RENAME || item->kind == METADATA_TASK) &&
-		    stats->on_demand)
+		if (item->kind == METADATA_DESCRIPTOR) {
+			uint32_t pid = (uint32_t)map_get(&stats->tree.known, item->owner);
+			if (pid)
+				process_counters_add_new_descriptor(&stats->counters, pid, id);
+		} else if (item->kind == METADATA_TASK && stats->on_demand) {
 			process_tree_add(&stats->tree, id);
-		uint64_t pid = item->kind == METADATA_DESCRIPTOR
-				       ? map_get(&stats->tree.known, item->owner)
-				       : 0;
-		if (pid)
-			process_counters_add_new_descriptor(&stats->counters, (uint32_t)pid, id);
+		} else if (item->kind == METADATA_RENAME && stats->on_demand) {
+			// A new name usually means a new program, with a new command line.
+			map_remove(&stats->tree.known, id);
+			process_tree_add(&stats->tree, id);
+		}
 	}
 	send_all(source, start_time);
 }
@@ -132,8 +144,7 @@ static void observe(struct source *source, const struct ftrace_metadata *metadat
 static void clear(struct source *source)
 {
 	struct process_stats *stats = source->state;
-	map_clear(&stats->tree.known);
-	map_clear(&stats->counters.written);
+	forget_written(stats);
 	stats->polls_since_repeat = 0;
 	stats->cleared = true;
 }

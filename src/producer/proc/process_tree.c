@@ -10,7 +10,8 @@
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
-// Past this, all are forgotten and described again as they turn up, which also catches reused ids.
+// At this limit all threads are forgotten, and are described again as they turn up. That also
+// corrects the ids that have been reused.
 enum {
 	MAX_KNOWN_THREADS = 65536
 };
@@ -33,17 +34,25 @@ static void write_name(struct buffer *out, uint32_t number, const char *status)
 		wire_bytes(out, number, name, strcspn(name, "\n"));
 }
 
-// The ids in nested pid namespaces. Returns how many there are.
-static size_t write_inner_ids(struct buffer *out, uint32_t number, const char *status)
+// Writes a thread's ids in nested pid namespaces, and returns true if it has any. The line is
+// "NSpid:\tOUTER\tINNER...", and the outermost id is left out.
+static bool write_inner_ids(struct buffer *out, uint32_t number, const char *status)
 {
-	const char *ids = text_value_of(status, "NSpid");
-	size_t count = 0;
-	for (; ids && *(ids += strspn(ids, TEXT_DIGITS)) == '\t'; count++)
-		wire_uint(out, number, text_leading_u64(++ids));
-	return count;
+	const char *cursor = text_value_of(status, "NSpid");
+	if (!cursor)
+		return false;
+	bool has_any = false;
+	cursor += strspn(cursor, TEXT_DIGITS);
+	while (*cursor == '\t') {
+		cursor++;
+		wire_uint(out, number, text_leading_u64(cursor));
+		cursor += strspn(cursor, TEXT_DIGITS);
+		has_any = true;
+	}
+	return has_any;
 }
 
-// Without a status, only which process it belongs to.
+// `status` is the text of the thread's status file. If it is NULL, only the two ids are written.
 static void write_thread(struct process_tree *tree, uint32_t tid, uint32_t pid, const char *status)
 {
 	struct buffer *out = &tree->entries;
@@ -58,6 +67,7 @@ static void write_thread(struct process_tree *tree, uint32_t tid, uint32_t pid, 
 	map_set(&tree->known, tid, pid);
 }
 
+// A kernel thread or a zombie has no command line, and gets its name instead.
 static void write_command_line(struct buffer *out, uint32_t pid, const char *status)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%" PRIu32 "/cmdline", pid);
@@ -67,7 +77,8 @@ static void write_command_line(struct buffer *out, uint32_t pid, const char *sta
 		wire_uint(out, PROCESS_TREE_PROCESS_CMDLINE_IS_COMM, true);
 		return;
 	}
-	const char *word = buffer_text(&line), *end = word + line.size;
+	const char *word = buffer_text(&line);
+	const char *end = word + line.size;
 	for (; word < end; word += strlen(word) + 1)
 		if (*word) // a program that rewrites its title pads it with NULs
 			wire_string(out, PROCESS_TREE_PROCESS_CMDLINE, word);
@@ -110,10 +121,11 @@ void process_tree_add(struct process_tree *tree, uint32_t tid)
 		write_process(tree, pid, status);
 		return;
 	}
-	AUTO_FREE char *main_status =
-		map_get(&tree->known, pid) ? NULL : procfs_text(pid, "status");
-	if (main_status)
-		write_process(tree, pid, main_status);
+	if (!map_get(&tree->known, pid)) {
+		AUTO_FREE char *main_status = procfs_text(pid, "status");
+		if (main_status)
+			write_process(tree, pid, main_status);
+	}
 	write_thread(tree, tid, pid, status);
 }
 
@@ -122,13 +134,15 @@ void process_tree_add_whole(struct process_tree *tree, uint32_t pid)
 	AUTO_FREE char *status = procfs_text(pid, "status");
 	if (!status || status_number(status, "Tgid") != pid)
 		return;
-	bool detailed = write_process(tree, pid, status) || tree->config->record_thread_names;
+	bool nested = write_process(tree, pid, status);
+	// A thread's status file is read only for its name or its inner ids.
+	bool needs_status = nested || tree->config->record_thread_names;
 	AUTO_FREE char *folder = xasprintf("/proc/%" PRIu32 "/task", pid);
 	AUTO(numbers_deinit) struct numbers threads = file_list_numbered(AT_FDCWD, folder, "");
 	FOR_EACH(tid, threads.items, threads.count) {
 		if (*tid == pid)
 			continue;
-		AUTO_FREE char *thread_status = detailed ? procfs_text(*tid, "status") : NULL;
+		AUTO_FREE char *thread_status = needs_status ? procfs_text(*tid, "status") : NULL;
 		write_thread(tree, *tid, pid, thread_status);
 	}
 }

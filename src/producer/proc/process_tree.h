@@ -7,11 +7,11 @@
 #include "base/map.h"
 #include "data_source.pb-c.h"
 
-// Zero it, and set the config.
+// To initialize, zero the struct and set the config, which is borrowed.
 struct process_tree {
 	const Pb__ProcessStatsConfig *config;
-	struct map known;      // from a thread that has been described to its process
-	struct buffer entries; // not yet in the trace; the owner empties it
+	struct map known;      // from the tid of each described thread to its pid
+	struct buffer entries; // the fields that are not in the trace yet; the owner empties it
 };
 
 void process_tree_deinit(struct process_tree *tree);
@@ -19,5 +19,5 @@ void process_tree_deinit(struct process_tree *tree);
 // Describes the thread and its process, unless they are known or gone.
 void process_tree_add(struct process_tree *tree, uint32_t tid);
 
-// Describes the process with all its threads.
+// Describes the process with all its threads, even if they are known.
 void process_tree_add_whole(struct process_tree *tree, uint32_t pid);

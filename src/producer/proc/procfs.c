@@ -19,19 +19,23 @@ uint64_t procfs_tick_ns(void)
 
 bool procfs_times(uint32_t pid, struct process_times *times)
 {
-	// Counted from after the name, which may itself hold spaces and brackets.
+	// The line is "PID (NAME) STATE ...". The words are counted from STATE, since the name may
+	// itself contain spaces and parentheses.
 	enum {
 		USER = 11,
 		SYSTEM = 12,
 		START = 19
 	};
 	AUTO_FREE char *text = procfs_text(pid, "stat");
-	char *name_end = text ? strrchr(text, ')') : NULL, *words[START + 1];
+	char *name_end = text ? strrchr(text, ')') : NULL;
+	char *words[START + 1];
 	if (!name_end || text_split(name_end + 1, words, ARRAY_SIZE(words)) < ARRAY_SIZE(words))
 		return false;
 	uint64_t tick_ns = procfs_tick_ns();
-	*times = (struct process_times){ text_leading_u64(words[USER]) * tick_ns,
-					 text_leading_u64(words[SYSTEM]) * tick_ns,
-					 text_leading_u64(words[START]) * tick_ns };
+	*times = (struct process_times){
+		.user_ns = text_leading_u64(words[USER]) * tick_ns,
+		.system_ns = text_leading_u64(words[SYSTEM]) * tick_ns,
+		.start_ns = text_leading_u64(words[START]) * tick_ns,
+	};
 	return true;
 }

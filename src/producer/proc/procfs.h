@@ -1,4 +1,4 @@
-// What the process sources both read from /proc.
+// Small readers of /proc that the data sources in this folder share.
 #pragma once
 
 #include <stdbool.h>
@@ -10,10 +10,12 @@
 char *procfs_text(uint32_t pid, const char *name);
 
 struct process_times {
-	uint64_t user_ns, system_ns, start_ns;
+	uint64_t user_ns, system_ns; // CPU time
+	uint64_t start_ns;	     // since boot
 };
 
+// Reads /proc/PID/stat. False if the process has gone.
 bool procfs_times(uint32_t pid, struct process_times *times);
 
-// The length of the ticks that /proc counts time in.
+// The length of a clock tick, the unit in which /proc counts time.
 uint64_t procfs_tick_ns(void);

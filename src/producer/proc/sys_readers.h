@@ -1,5 +1,5 @@
 // Each of these reads one family of system counters, and appends its fields of a SysStats message.
-// They give false if this system has no such counters.
+// Each returns false if this system has no such counters.
 #pragma once
 
 #include <stdbool.h>

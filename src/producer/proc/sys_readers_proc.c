@@ -11,7 +11,7 @@
 
 #include "counters.inc"
 
-// Where in a line a number stands, and its field.
+// The index of a word in a line, and the number of the field that takes the word's value.
 struct column {
 	uint8_t word, number;
 };
@@ -20,6 +20,7 @@ enum {
 	MAX_WORDS = 24
 };
 
+// Older kernels have fewer columns, and the missing ones are left out.
 static void write_columns(struct buffer *out, char *const *words, size_t word_count,
 			  const struct column *columns, size_t column_count)
 {
@@ -34,9 +35,10 @@ static bool is_listed(int32_t wanted, const int32_t *list, size_t count)
 	FOR_EACH(item, list, count)
 		if (*item == wanted)
 			return true;
-	return !count;
+	return count == 0;
 }
 
+// Reads lines of "KEY: VALUE" or "KEY VALUE", and writes each wanted one as the field `number`.
 static bool read_keyed(const char *path, const struct name_table *keys, const int32_t *wanted,
 		       size_t wanted_count, uint32_t number, struct buffer *out)
 {
@@ -44,7 +46,9 @@ static bool read_keyed(const char *path, const struct name_table *keys, const in
 			       SYS_STATS_MEMINFO_VALUE_VALUE == SYS_STATS_VMSTAT_VALUE_VALUE,
 		       "one writer serves both messages");
 	AUTO_FREE char *text = file_text(AT_FDCWD, "%s", path);
-	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
+	if (!text)
+		return false;
+	for (char *cursor = text, *line; (line = text_next_line(&cursor));) {
 		char *value = line + strcspn(line, ": ");
 		if (!*value)
 			continue;
@@ -57,7 +61,7 @@ static bool read_keyed(const char *path, const struct name_table *keys, const in
 		wire_uint(out, SYS_STATS_MEMINFO_VALUE_VALUE, text_leading_u64(value));
 		wire_end(out, entry);
 	}
-	return text;
+	return true;
 }
 
 bool sys_read_meminfo(const Pb__SysStatsConfig *config, struct buffer *out)
@@ -83,7 +87,7 @@ static void write_cpu_times(struct buffer *out, const char *cpu, char *line)
 	wire_end(out, entry);
 }
 
-// A total, and then a count for each interrupt.
+// The line has a total, and then a count for each interrupt.
 static void write_interrupts(struct buffer *out, char *line, uint32_t total_number, uint32_t number,
 			     bool with_zeros)
 {
@@ -107,7 +111,9 @@ static void write_interrupts(struct buffer *out, char *line, uint32_t total_numb
 bool sys_read_stat(const Pb__SysStatsConfig *config, struct buffer *out)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/stat");
-	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
+	if (!text)
+		return false;
+	for (char *cursor = text, *line; (line = text_next_line(&cursor));) {
 		const char *key = text_next_word(&line);
 		if (!key)
 			continue;
@@ -123,7 +129,7 @@ bool sys_read_stat(const Pb__SysStatsConfig *config, struct buffer *out)
 		else if (text_equal(key, "processes") && WANTS(config, FORK_COUNT))
 			wire_uint(out, SYS_STATS_NUM_FORKS, text_leading_u64(line));
 	}
-	return text;
+	return true;
 }
 
 // Writes one entry for each line that has at least `min_words`, after `skipped` lines of headings.
@@ -133,7 +139,9 @@ static bool read_lines(const char *path, size_t skipped, size_t min_words, uint3
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "%s", path);
 	size_t index = 0;
-	for (char *cursor = text, *line; text && (line = text_next_line(&cursor)); index++) {
+	if (!text)
+		return false;
+	for (char *cursor = text, *line; (line = text_next_line(&cursor)); index++) {
 		char *words[MAX_WORDS];
 		size_t count = text_split(line, words, MAX_WORDS);
 		if (index < skipped || count < min_words)
@@ -142,10 +150,10 @@ static bool read_lines(const char *path, size_t skipped, size_t min_words, uint3
 		write(out, words, count);
 		wire_end(out, entry);
 	}
-	return text;
+	return true;
 }
 
-// Node 0, zone   Normal   12   7 ...
+// A line is "Node 0, zone   Normal   12   7 ...", with the count of free blocks of each order.
 static void write_buddy_line(struct buffer *out, char **words, size_t count)
 {
 	wire_bytes(out, SYS_STATS_BUDDY_INFO_NODE, words[1], strcspn(words[1], ","));
@@ -215,7 +223,10 @@ bool sys_read_pressure(const Pb__SysStatsConfig *config, struct buffer *out)
 	size_t before = out->size;
 	FOR_EACH(resource, resources, ARRAY_SIZE(resources)) {
 		AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/pressure/%s", resource->file);
-		for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
+		if (!text)
+			continue;
+		// The lines are "some ... total=MICROSECONDS" and "full ... total=MICROSECONDS".
+		for (char *cursor = text, *line; (line = text_next_line(&cursor));) {
 			const char *total_us = strstr(line, "total=");
 			if (!total_us)
 				continue;

@@ -27,17 +27,18 @@ bool sys_read_devfreq(const Pb__SysStatsConfig *config, struct buffer *out)
 		wire_uint(out, SYS_STATS_DEVFREQ_VALUE_VALUE, frequency);
 		wire_end(out, entry);
 	}
-	return devices.count;
+	return devices.count > 0;
 }
 
-// The position is the CPU's number, so one that is offline or has no driver still gets a 0.
+// A value's position is its CPU's number, so a CPU that is offline or has no driver still gets a 0.
 bool sys_read_cpufreq(const Pb__SysStatsConfig *config, struct buffer *out)
 {
 	(void)config;
 	bool any = false;
 	for (long cpu = 0, count = sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++) {
 		uint64_t khz = 0;
-		any |= file_number(AT_FDCWD, &khz, CPUS "/cpu%ld/cpufreq/scaling_cur_freq", cpu);
+		if (file_number(AT_FDCWD, &khz, CPUS "/cpu%ld/cpufreq/scaling_cur_freq", cpu))
+			any = true;
 		wire_uint(out, SYS_STATS_CPUFREQ_KHZ, khz);
 	}
 	return any;
@@ -54,15 +55,16 @@ bool sys_read_thermal(const Pb__SysStatsConfig *config, struct buffer *out)
 		AUTO_FREE char *type = file_text(AT_FDCWD, THERMAL "/%s/type", name);
 		size_t entry = wire_begin(out, SYS_STATS_THERMAL_ZONE);
 		wire_string(out, SYS_STATS_THERMAL_ZONE_NAME, name);
-		// The field is unsigned, and a frost must not read as 2^64 degrees.
-		long degrees = millidegrees ? strtol(millidegrees, NULL, 10) / 1000 : 0;
-		if (millidegrees)
+		if (millidegrees) {
+			// The field is unsigned, so a temperature below zero is written as 0.
+			long degrees = strtol(millidegrees, NULL, 10) / 1000;
 			wire_uint(out, SYS_STATS_THERMAL_ZONE_TEMP, (uint64_t)MAX(degrees, 0));
+		}
 		if (type)
 			wire_string(out, SYS_STATS_THERMAL_ZONE_TYPE, text_trim(type));
 		wire_end(out, entry);
 	}
-	return zones.count;
+	return zones.count > 0;
 }
 
 static bool write_idle_states(struct buffer *out, uint32_t cpu)
@@ -81,7 +83,7 @@ static bool write_idle_states(struct buffer *out, uint32_t cpu)
 		wire_uint(out, SYS_STATS_CPU_IDLE_STATE_ENTRY_DURATION_US, time_us);
 		wire_end(out, entry);
 	}
-	return states.count;
+	return states.count > 0;
 }
 
 bool sys_read_cpuidle(const Pb__SysStatsConfig *config, struct buffer *out)
@@ -92,7 +94,8 @@ bool sys_read_cpuidle(const Pb__SysStatsConfig *config, struct buffer *out)
 	FOR_EACH(cpu, cpus.items, cpus.count) {
 		size_t entry = wire_begin(out, SYS_STATS_CPUIDLE_STATE);
 		wire_uint(out, SYS_STATS_CPU_IDLE_STATE_CPU_ID, *cpu);
-		any |= write_idle_states(out, *cpu);
+		if (write_idle_states(out, *cpu))
+			any = true;
 		wire_end(out, entry);
 	}
 	return any;
@@ -102,7 +105,9 @@ bool sys_read_cpuidle(const Pb__SysStatsConfig *config, struct buffer *out)
 static bool read_amd_gpu(uint64_t *mhz)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/sys/class/drm/card0/device/pp_dpm_sclk");
-	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
+	if (!text)
+		return false;
+	for (char *cursor = text, *line; (line = text_next_line(&cursor));) {
 		char *words[3];
 		if (text_split(line, words, 3) == 3 && text_equal(words[2], "*")) {
 			*mhz = text_leading_u64(words[1]);
@@ -112,15 +117,26 @@ static bool read_amd_gpu(uint64_t *mhz)
 	return false;
 }
 
+static bool read_adreno_gpu(uint64_t *mhz)
+{
+	uint64_t hz;
+	if (!file_number(AT_FDCWD, &hz, "/sys/class/kgsl/kgsl-3d0/devfreq/cur_freq"))
+		return false;
+	*mhz = hz / 1000000;
+	return true;
+}
+
+static bool read_intel_gpu(uint64_t *mhz)
+{
+	return file_number(AT_FDCWD, mhz, "/sys/class/drm/card0/gt_act_freq_mhz");
+}
+
 bool sys_read_gpufreq(const Pb__SysStatsConfig *config, struct buffer *out)
 {
 	(void)config;
-	uint64_t value;
-	if (file_number(AT_FDCWD, &value, "/sys/class/kgsl/kgsl-3d0/devfreq/cur_freq"))
-		value /= 1000000; // Adreno counts in Hz
-	else if (!file_number(AT_FDCWD, &value, "/sys/class/drm/card0/gt_act_freq_mhz") &&
-		 !read_amd_gpu(&value))
+	uint64_t mhz;
+	if (!read_adreno_gpu(&mhz) && !read_intel_gpu(&mhz) && !read_amd_gpu(&mhz))
 		return false;
-	wire_uint(out, SYS_STATS_GPUFREQ_MHZ, value);
+	wire_uint(out, SYS_STATS_GPUFREQ_MHZ, mhz);
 	return true;
 }

@@ -17,8 +17,9 @@ enum {
 #period_field, offsetof(Pb__SysStatsConfig, period_field), reader \
 	}
 
+// A family is a group of counters that has its own period in SysStatsConfig.
 static const struct family {
-	const char *name;
+	const char *name; // of the period's field
 	size_t period_offset;
 	sys_reader *read;
 } families[] = {
@@ -37,8 +38,8 @@ static const struct family {
 };
 
 struct schedule {
-	uint32_t period_ms; // 0 if it is not wanted
-	uint64_t due_ms;    // on the loop's clock; 0 before the first time
+	uint32_t period_ms; // 0 if the family is not wanted
+	uint64_t due_ms;    // on the loop's clock; 0 before the first poll
 };
 
 struct sys_stats {
@@ -50,19 +51,22 @@ static void poll_due(void *context)
 {
 	struct source *source = context;
 	struct sys_stats *stats = source->state;
-	uint64_t start_time = clock_boot_ns(), now_ms = uv_now(source->host->loop),
-		 next_ms = UINT64_MAX;
+	uint64_t start_time = clock_boot_ns();
+	uint64_t now_ms = uv_now(source->host->loop);
+	uint64_t next_ms = UINT64_MAX;
 	size_t message = wire_begin(&source->packet, TRACE_PACKET_SYS_STATS);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		struct schedule *schedule = &stats->schedules[i];
 		if (!schedule->period_ms)
 			continue;
 		if (schedule->due_ms <= now_ms) {
-			if (!families[i].read(source->config->sys_stats_config, &source->packet) &&
-			    !schedule->due_ms)
+			bool is_first = schedule->due_ms == 0;
+			bool found =
+				families[i].read(source->config->sys_stats_config, &source->packet);
+			if (!found && is_first)
 				log_warning("%s: this system has no such counters",
 					    families[i].name);
-			// On multiples of the period, so that families share their wake-ups.
+			// Polls fall on multiples of the period, so that families share wake-ups.
 			schedule->due_ms =
 				now_ms - now_ms % schedule->period_ms + schedule->period_ms;
 		}
@@ -74,13 +78,21 @@ static void poll_due(void *context)
 	timer_start_at(stats->timer, next_ms);
 }
 
+// Returns 0 if the period is not set, or if there is no config.
+static uint32_t configured_period_ms(const Pb__SysStatsConfig *config, const struct family *family)
+{
+	if (!config)
+		return 0;
+	return *(const uint32_t *)((const char *)config + family->period_offset);
+}
+
 static void start(struct source *source)
 {
 	struct sys_stats *stats = source->state;
-	const char *config = (const char *)source->config->sys_stats_config;
 	bool any = false;
-	for (size_t i = 0; config && i < ARRAY_SIZE(families); i++) {
-		uint32_t period_ms = *(const uint32_t *)(config + families[i].period_offset);
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		uint32_t period_ms =
+			configured_period_ms(source->config->sys_stats_config, &families[i]);
 		if (!period_ms)
 			continue;
 		if (period_ms < MIN_PERIOD_MS)

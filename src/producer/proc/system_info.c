@@ -12,6 +12,7 @@
 
 #define CPU_FOLDER "/sys/devices/system/cpu/cpu%" PRIu32
 
+// The lines of /proc/cpuinfo that identify an Arm CPU, with the base of each value and its field.
 static const struct {
 	char key[17];
 	uint8_t base, number;
@@ -23,7 +24,7 @@ static const struct {
 	{ "CPU revision", 10, CPU_INFO_ARM_CPU_IDENTIFIER_REVISION },
 };
 
-// Perfetto numbers these features by their position.
+// A feature's position here is its bit in Perfetto's `features` field.
 static const char *const feature_names[] = { "mte", "mte3" };
 
 // One paragraph of /proc/cpuinfo. The strings point into the file's text.
@@ -34,6 +35,7 @@ struct cpu {
 	uint64_t features;
 };
 
+// Writes the frequencies of both lists in ascending order, without repeats.
 static void write_frequencies(struct buffer *out, uint32_t cpu)
 {
 	static const char *const lists[] = { "available", "boost" };
@@ -41,7 +43,9 @@ static void write_frequencies(struct buffer *out, uint32_t cpu)
 	FOR_EACH(list, lists, ARRAY_SIZE(lists)) {
 		AUTO_FREE char *text = file_text(
 			AT_FDCWD, CPU_FOLDER "/cpufreq/scaling_%s_frequencies", cpu, *list);
-		for (char *cursor = text, *word; text && (word = text_next_word(&cursor));)
+		if (!text)
+			continue;
+		for (char *cursor = text, *word; (word = text_next_word(&cursor));)
 			*APPEND(all.items, all.count) = (uint32_t)text_leading_u64(word);
 	}
 	numbers_sort(&all);
@@ -76,6 +80,14 @@ static void write_cpu(struct buffer *out, const struct cpu *cpu)
 	wire_end(out, entry);
 }
 
+static void read_features(struct cpu *cpu, char *names)
+{
+	for (const char *name; (name = text_next_word(&names));)
+		for (size_t i = 0; i < ARRAY_SIZE(feature_names); i++)
+			if (text_equal(name, feature_names[i]))
+				cpu->features |= UINT64_C(1) << i;
+}
+
 static void read_attribute(struct cpu *cpu, const char *key, char *value)
 {
 	if (text_equal(key, "model name"))
@@ -83,18 +95,19 @@ static void read_attribute(struct cpu *cpu, const char *key, char *value)
 	for (size_t i = 0; i < ARRAY_SIZE(arm_fields); i++)
 		if (text_equal(key, arm_fields[i].key))
 			cpu->arm_values[i] = value;
-	for (const char *word; text_equal(key, "Features") && (word = text_next_word(&value));)
-		for (size_t i = 0; i < ARRAY_SIZE(feature_names); i++)
-			cpu->features |= (uint64_t)text_equal(word, feature_names[i]) << i;
+	if (text_equal(key, "Features"))
+		read_features(cpu, value);
 }
 
 static void write_cpus(struct buffer *out)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/cpuinfo");
+	if (!text)
+		return;
 	AUTO_FREE struct cpu *cpus = NULL;
 	size_t count = 0;
-	const char *shared_model = "unknown"; // older Arm kernels name one for all
-	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
+	const char *shared_model = "unknown"; // older Arm kernels give one model for all CPUs
+	for (char *cursor = text, *line; (line = text_next_line(&cursor));) {
 		char *value = strchr(line, ':');
 		if (!value)
 			continue;
@@ -111,8 +124,8 @@ static void write_cpus(struct buffer *out)
 			read_attribute(&cpus[count - 1], key, value);
 	}
 
-	// The position is the CPU's number, so the offline ones that the file skips need entries
-	// too.
+	// An entry's position is its CPU's number, so the offline CPUs, which the file skips, need
+	// entries too.
 	uint32_t next = 0;
 	FOR_EACH(cpu, cpus, count) {
 		for (; next < cpu->number; next++)
@@ -122,30 +135,34 @@ static void write_cpus(struct buffer *out)
 	}
 }
 
-static bool is_trigger(const char *word)
+// True for the word of /proc/interrupts that says how an interrupt is triggered.
+static bool is_trigger_type(const char *word)
 {
 	return text_equal(word, "Level") || text_equal(word, "Edge") ||
 	       text_ends_with(word, "-edge") || text_ends_with(word, "-level") ||
 	       text_ends_with(word, "-fasteoi");
 }
 
-// "IRQ: COUNT... CONTROLLER TRIGGER NAME...". Without a trigger, the last word is the name.
+// A line is "IRQ: COUNT... CONTROLLER TRIGGER_TYPE NAME...", with a count for each CPU. The name is
+// whatever follows the last trigger type, or the last word if the line has no trigger type.
 static void write_interrupt(struct buffer *out, char *line, size_t cpu_count)
 {
 	const char *irq = text_next_word(&line);
 	if (!irq || !strspn(irq, TEXT_DIGITS))
 		return;
-	for (size_t i = 0; i <= cpu_count; i++)
-		text_next_word(&line);
+	for (size_t i = 0; i < cpu_count + 1; i++)
+		text_next_word(&line); // skips the counts and the controller
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	bool after_trigger = false;
 	for (const char *word; (word = text_next_word(&line));) {
-		if (!after_trigger || is_trigger(word))
-			name.size = 0;
-		if (is_trigger(word))
+		if (is_trigger_type(word)) {
 			after_trigger = true;
-		else
-			buffer_printf(&name, "%s%s", name.size ? " " : "", word);
+			name.size = 0;
+			continue;
+		}
+		if (!after_trigger)
+			name.size = 0;
+		buffer_printf(&name, "%s%s", name.size ? " " : "", word);
 	}
 	if (!name.size)
 		return;
@@ -158,11 +175,16 @@ static void write_interrupt(struct buffer *out, char *line, size_t cpu_count)
 static void write_interrupts(struct buffer *out)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/interrupts");
-	char *cursor = text, *heading = text ? text_next_line(&cursor) : NULL;
+	if (!text)
+		return;
+	char *cursor = text;
+	char *heading = text_next_line(&cursor); // "CPU0 CPU1 ..."
 	size_t cpu_count = 0;
 	while (heading && text_next_word(&heading))
 		cpu_count++;
-	for (char *line; cpu_count && (line = text_next_line(&cursor));)
+	if (cpu_count == 0)
+		return;
+	for (char *line; (line = text_next_line(&cursor));)
 		write_interrupt(out, line, cpu_count);
 }
 
