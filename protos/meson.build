@@ -57,9 +57,11 @@ foreach output, job : {
   )
 endforeach
 
+# Only the commands that read traces need the system calls of other machines.
+other_machines = get_option('convert').disabled() ? '-' : files('syscalls.tsv')
 generated_headers += custom_target(
   output: 'syscalls.inc',
-  command: [generate, 'syscalls', '@OUTPUT@', cc.cmd_array(), get_option('c_args')],
+  command: [generate, 'syscalls', '@OUTPUT@', other_machines, cc.cmd_array(), get_option('c_args')],
   depend_files: generator_parts,
   env: generator_env,
 )

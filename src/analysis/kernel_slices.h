@@ -2,7 +2,7 @@
 // functions and atrace markers.
 #pragma once
 
-#include "base/syscall_names.h"
+#include "base/syscalls.h"
 #include "reader/event.h"
 #include "reader/slices.h"
 

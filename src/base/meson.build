@@ -16,7 +16,6 @@ sources += files(
   'scratch.c',
   'string_list.c',
   'string_table.c',
-  'syscall_names.c',
   'syscalls.c',
   'system.c',
   'text.c',

@@ -1,5 +1,8 @@
 #include "base/syscalls.h"
 
+#include <fnmatch.h>
+
+#include "base/macros.h"
 #include "base/name_table.h"
 #include "base/text.h"
 
@@ -31,4 +34,38 @@ bool syscall_returns_descriptor(uint64_t number)
 	default:
 		return false;
 	}
+}
+
+// Returns the machine's column of protos/syscalls.tsv, or -1.
+static int column_of(const char *machine)
+{
+	static const struct {
+		const char *pattern;
+		int column;
+	} machines[] = { { "x86_64", 0 },      { "i?86", 1 },  { "aarch64*", 2 }, { "riscv64", 2 },
+			 { "loongarch64", 2 }, { "armv*", 3 }, { "s390x", 4 } };
+	FOR_EACH(known, machines, ARRAY_SIZE(machines))
+		if (fnmatch(known->pattern, machine, 0) == 0)
+			return known->column;
+	return -1;
+}
+
+static void load_names(struct syscall_names *table, const char *machine)
+{
+	table->is_loaded = true;
+	int column = column_of(machine);
+	if (column < 0)
+		return;
+	for (size_t row = 0; row < syscalls.count; row++) {
+		int number = syscalls_by_machine[row][column];
+		if (number >= 0 && (size_t)number < ARRAY_SIZE(table->names))
+			table->names[number] = syscalls.names + syscalls.entries[row].name;
+	}
+}
+
+const char *syscall_name(struct syscall_names *table, const char *machine, uint64_t number)
+{
+	if (!table->is_loaded && machine)
+		load_names(table, machine);
+	return number < ARRAY_SIZE(table->names) ? table->names[number] : NULL;
 }

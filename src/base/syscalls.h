@@ -1,4 +1,5 @@
-// System call numbers of the architecture that this program was built for.
+// The names and numbers of system calls: those of the architecture that this program was built for,
+// and those of the machine that a trace came from. Both are columns of one generated table.
 #pragma once
 
 #include <stdbool.h>
@@ -9,3 +10,13 @@ int32_t syscall_number(const char *name);
 
 // True for the common calls whose result is a new descriptor.
 bool syscall_returns_descriptor(uint64_t number);
+
+// The names of one machine's system calls, by number. A zeroed struct is ready for use.
+struct syscall_names {
+	bool is_loaded;
+	const char *names[512];
+};
+
+// Returns NULL if the machine or the number is unknown. `machine` is as uname gives it, or NULL.
+// The first call that names a machine fills `table`, and later calls ignore `machine`.
+const char *syscall_name(struct syscall_names *table, const char *machine, uint64_t number);

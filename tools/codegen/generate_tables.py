@@ -5,7 +5,7 @@
   schema   OUT DESCRIPTORS TABLE  the tables that drive the text-format parser
   events   OUT TABLE              the kernel events that have a Perfetto message
   counters OUT TABLE              the keys of /proc/meminfo and /proc/vmstat
-  syscalls OUT COMPILER...        the system calls of the compiler's target
+  syscalls OUT TABLE COMPILER...  the system calls of the compiler's target and of other machines
 
 DESCRIPTORS is a file from `protoc --descriptor_set_out`.
 
@@ -165,7 +165,12 @@ def counters(arguments: list[str]) -> list[str]:
     ]
 
 
-def syscalls(compiler: list[str]) -> list[str]:
+def syscalls(arguments: list[str]) -> list[str]:
+    """The numbers of the compiler's target come from its own headers, so that every architecture
+    has them. TABLE adds those of the machines whose traces are read; "-" leaves them out."""
+    path, *compiler = arguments
+    others = [] if path == "-" else rows(pathlib.Path(path))
+    by_machine = {name: cells for name, *cells in others}
     macros = subprocess.run(
         [*compiler, "-E", "-dM", "-xc", "-"],
         input="#include <asm/unistd.h>",
@@ -175,9 +180,13 @@ def syscalls(compiler: list[str]) -> list[str]:
     ).stdout
     calls = set(re.findall(r"^#define __NR_([a-z_][a-z0-9_]*) ", macros, re.M))
     calls -= {"syscalls", "arch_specific_syscall"}  # limits, not calls
+    names = sorted(calls | by_machine.keys())
     return [
         "#include <asm/unistd.h>",
-        *numbered("syscalls", [(call, f"__NR_{call}") for call in calls]),
+        *numbered("syscalls", [(name, f"__NR_{name}" if name in calls else -1) for name in names]),
+        "static const int16_t syscalls_by_machine[][5] = {",
+        *(f"\t{{ {', '.join(by_machine.get(name, ['-1'] * 5))} }}," for name in names),
+        "};",
     ]
 
 

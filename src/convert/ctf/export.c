@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/syscall_names.h"
+#include "base/syscalls.h"
 #include "base/text.h"
 #include "convert/ctf/folder.h"
 #include "convert/ctf/lttng.h"
