@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
+#include "ftrace/control/tracefs_instances.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"

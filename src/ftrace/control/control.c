@@ -34,7 +34,7 @@ void control_deinit(struct control *control)
 
 // Some Android builds allow set_event but not the event's own file.
 static int switch_event(struct control *control, const char *group, const char *name, bool on,
-			struct holds *holds, struct failure *err)
+			struct undo_refs *holds, struct failure *err)
 {
 	AUTO_FREE char *path = xasprintf("events/%s/%s/enable", group, name);
 	AUTO_FREE char *without = xasprintf("!%s:%s\n", group, name);
@@ -58,7 +58,7 @@ static int switch_event(struct control *control, const char *group, const char *
 }
 
 int control_enable_event(struct control *control, const char *group, const char *name,
-			 struct holds *holds, struct failure *err)
+			 struct undo_refs *holds, struct failure *err)
 {
 	// The tracers and trace_marker write the ftrace group's events; they have no switch.
 	if (control->read_only || text_equal(group, "ftrace"))

@@ -51,7 +51,7 @@ int control_set_tracing(struct control *control, bool on, struct failure *err);
 
 // The event stays enabled while anyone holds it. The names must be those of a loaded format.
 int control_enable_event(struct control *control, const char *group, const char *name,
-			 struct holds *holds, struct failure *err);
+			 struct undo_refs *holds, struct failure *err);
 
 // `event` is GROUP/NAME. The filter stays until control_deinit.
 int control_filter_event(struct control *control, const char *event, const char *filter,

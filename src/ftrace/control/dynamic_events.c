@@ -95,7 +95,7 @@ bool synthetic_is_known(const char *name)
 }
 
 int synthetic_feed(struct undo_log *definitions, const struct tracefs *top, struct control *control,
-		   const char *name, struct holds *holds, struct failure *err)
+		   const char *name, struct undo_refs *holds, struct failure *err)
 {
 	const struct synthetic *synthetic = find_synthetic(name);
 	if (control->read_only)

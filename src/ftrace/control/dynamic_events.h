@@ -24,4 +24,4 @@ bool synthetic_is_known(const char *name);
 
 // Defines a known synthetic event if need be, and holds the trigger that feeds it in one instance.
 int synthetic_feed(struct undo_log *definitions, const struct tracefs *top, struct control *control,
-		   const char *name, struct holds *holds, struct failure *err);
+		   const char *name, struct undo_refs *holds, struct failure *err);

@@ -2,17 +2,14 @@
 
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "ftrace/control/journal.h"
 
 enum {
 	MIN_PAGE_SIZE = 64
@@ -75,38 +72,6 @@ void tracefs_close(struct tracefs *fs)
 	close_fd(&fs->fd);
 	free(fs->path);
 	fs->path = NULL;
-}
-
-char *tracefs_new_instance_name(void)
-{
-	uint32_t tag; // pids repeat between containers, which share the kernel
-	random_fill(&tag, sizeof(tag));
-	return xasprintf("traceferry-%d-%08x", (int)getpid(), (unsigned)tag);
-}
-
-int tracefs_make_instance(const struct tracefs *top, const char *name, struct failure *err)
-{
-	if (!tracefs_is_safe_name(name))
-		return refuse(err, "\"%.100s\" cannot be the name of an instance", name);
-	AUTO_FREE char *path = xasprintf("instances/%s", name);
-	// Someone else's must not be in the journal even for a moment.
-	if (file_exists(top->fd, path))
-		return fail(err, EEXIST, "cannot create %s/%s", top->path, path);
-	uint64_t entry = journal_add_instance(top, path);
-	if (mkdirat(top->fd, path, 0750) == 0)
-		return 0;
-	int result = fail(err, errno, "cannot create %s/%s", top->path, path);
-	journal_drop(entry);
-	return result;
-}
-
-void tracefs_remove_instance(const struct tracefs *top, const char *name)
-{
-	AUTO_FREE char *path = xasprintf("instances/%s", name);
-	if (unlinkat(top->fd, path, AT_REMOVEDIR) < 0)
-		log_error("cannot remove %s/%s: %s", top->path, path, strerror(errno));
-	else
-		journal_drop_instance(path); // else a later start tries again
 }
 
 bool tracefs_has_foreign_pids(const struct tracefs *fs)

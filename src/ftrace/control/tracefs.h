@@ -27,12 +27,6 @@ int tracefs_open_instance(struct tracefs *fs, const struct tracefs *top, const c
 
 void tracefs_close(struct tracefs *fs); // accepts a failed open
 
-// A name that no other instance has, for the caller to free.
-char *tracefs_new_instance_name(void);
-int tracefs_make_instance(const struct tracefs *top, const char *name, struct failure *err);
-// None of its files may be open. A failure is logged.
-void tracefs_remove_instance(const struct tracefs *top, const char *name);
-
 // True if it is the kernel's, and we are inside a pid namespace: its pids are then not ours.
 bool tracefs_has_foreign_pids(const struct tracefs *fs);
 

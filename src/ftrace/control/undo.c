@@ -82,14 +82,14 @@ static void revert(struct undo_log *log, struct undo_step *step)
 	forget(log, step);
 }
 
-static void hold(struct undo_step *step, struct holds *holds)
+static void hold(struct undo_step *step, struct undo_refs *holds)
 {
 	step->hold_count++;
 	if (holds)
 		*APPEND(holds->steps, holds->count) = step;
 }
 
-bool undo_share(struct undo_log *log, const struct change *change, struct holds *holds)
+bool undo_share(struct undo_log *log, const struct change *change, struct undo_refs *holds)
 {
 	struct undo_step *step = find(log, change);
 	if (step)
@@ -97,7 +97,7 @@ bool undo_share(struct undo_log *log, const struct change *change, struct holds 
 	return step;
 }
 
-int undo_apply(struct undo_log *log, const struct change *change, struct holds *holds,
+int undo_apply(struct undo_log *log, const struct change *change, struct undo_refs *holds,
 	       struct failure *err)
 {
 	if (undo_share(log, change, holds))
@@ -140,7 +140,7 @@ void undo_file(struct undo_log *log, const char *path)
 		revert(log, step);
 }
 
-void holds_release(struct holds *holds)
+void undo_refs_release(struct undo_refs *holds)
 {
 	while (holds->count) {
 		struct undo_step *step = holds->steps[--holds->count];

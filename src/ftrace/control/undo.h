@@ -22,18 +22,18 @@ struct change {
 };
 
 // The changes that one session depends on. A zeroed struct holds none.
-struct holds {
+struct undo_refs {
 	struct undo_step **steps;
 	size_t count;
 };
 
 // If the log has a step for this change, adds a hold on it and returns true. For a single value,
 // any step on the same file counts.
-bool undo_share(struct undo_log *log, const struct change *change, struct holds *holds);
+bool undo_share(struct undo_log *log, const struct change *change, struct undo_refs *holds);
 
 // Makes the change, unless undo_share finds it. It stays until its last hold is released, or, if
 // `holds` is NULL, until undo_all.
-int undo_apply(struct undo_log *log, const struct change *change, struct holds *holds,
+int undo_apply(struct undo_log *log, const struct change *change, struct undo_refs *holds,
 	       struct failure *err);
 
 // Writes a single value even if it was set before. The log keeps the first `undo_text`, which if
@@ -44,7 +44,7 @@ int undo_set(struct undo_log *log, const struct tracefs *fs, const char *path, c
 // Takes back, now, what undo_set did to a file.
 void undo_file(struct undo_log *log, const char *path);
 
-void holds_release(struct holds *holds);
+void undo_refs_release(struct undo_refs *holds);
 
 // Takes back every change, the newest first. All holds must have been released.
 void undo_all(struct undo_log *log);

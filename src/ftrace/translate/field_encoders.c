@@ -1,5 +1,7 @@
 #include "ftrace/translate/field_encoders.h"
 
+#include "ftrace/translate/printk_text.h"
+
 uint8_t *put_decimal(uint8_t *out, uint64_t value, bool is_signed)
 {
 	if (is_signed && value >> 63) {
@@ -102,7 +104,7 @@ static uint8_t *put_elements(uint8_t *out, struct page_record data, size_t eleme
 	return close_list(out);
 }
 
-uint8_t *encode_array(uint8_t *out, struct field_input in)
+static NO_INLINE uint8_t *encode_array(uint8_t *out, struct field_input in)
 {
 	const struct field_access *field = in.field;
 	if (field->target == TO_BYTES)
@@ -130,6 +132,21 @@ static NO_INLINE uint8_t *encode_bytes(uint8_t *out, struct field_input in)
 		// Such as an IPv4 address, whose first byte Perfetto expects in the low bits.
 		return varint_put(out, load_uint(data.data, data.size, false));
 	}
+}
+
+// The field holds the packed arguments, and the long before it the address of their format.
+static NO_INLINE uint8_t *encode_printk(uint8_t *out, struct field_input in)
+{
+	const struct field_access *field = in.field;
+	struct span arguments = { in.record.data + field->offset, in.record.size - field->offset };
+	uint64_t address = load_uint(in.record.data + field->offset - field->long_size,
+				     field->long_size, field->big_endian);
+	struct span format = printk_formats_find(&in.context->strings, address);
+	// A module that was loaded after printk_formats was read has unknown formats. The raw words
+	// are still worth having.
+	if (!format.data)
+		return encode_array(out, in);
+	return printk_text_write(out, format, arguments, field, &in.context->pointers);
 }
 
 static uint8_t *put_listed_string(uint8_t *out, struct page_record text)

@@ -29,9 +29,6 @@ struct field_input {
 // Runs the encoder of the field's type.
 uint8_t *encode_field(uint8_t *out, struct field_input in);
 
-uint8_t *encode_array(uint8_t *out, struct field_input in);
-uint8_t *encode_printk(uint8_t *out, struct field_input in); // in printk_text.c
-
 uint8_t *put_decimal(uint8_t *out, uint64_t value, bool is_signed);
 uint8_t *put_hex(uint8_t *out, uint64_t value);
 

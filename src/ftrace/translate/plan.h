@@ -6,50 +6,14 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-#include "base/failure.h"
 #include "ftrace/translate/field_types.h"
+#include "ftrace/translate/number_step.h"
 
 enum {
 	PLAN_MAX_EVENT_BYTES = 64 << 20,
 	PLAN_USUAL_PID_OFFSET = 4,
 	COMM_SIZE = 16,
 };
-
-// A plain integer of any size and sign, read without a branch.
-struct number_step {
-	uint32_t offset;
-	uint8_t shift; // 64 less its bits
-	bool is_signed;
-};
-
-// The integer in the high bits of a word.
-static ALWAYS_INLINE uint64_t number_load_high(const struct number_step *step,
-					       const uint8_t *record, bool big_endian)
-{
-	uint64_t word = load_u64(record + step->offset, big_endian);
-	return big_endian ? word : word << step->shift;
-}
-
-static ALWAYS_INLINE uint64_t number_load_signed(const struct number_step *step,
-						 const uint8_t *record, bool big_endian)
-{
-	return (uint64_t)((int64_t)number_load_high(step, record, big_endian) >> step->shift);
-}
-
-static ALWAYS_INLINE uint64_t number_load_unsigned(const struct number_step *step,
-						   const uint8_t *record, bool big_endian)
-{
-	return number_load_high(step, record, big_endian) >> step->shift;
-}
-
-static ALWAYS_INLINE uint64_t number_load(const struct number_step *step, const uint8_t *record,
-					  bool big_endian)
-{
-	return step->is_signed ? number_load_signed(step, record, big_endian)
-			       : number_load_unsigned(step, record, big_endian);
-}
-
-struct number_step number_step_of(const struct field_access *field);
 
 // The commonest fields have an operation of their own, which checks nothing. All of those have a
 // tag of one byte. A plan's steps are sorted by operation, and each operation is a loop: on a CPU
@@ -177,7 +141,4 @@ struct plan_request {
 	const struct event_filter *event_filter;
 };
 
-int plan_create(struct plan **out, const struct event_format *format,
-		const struct page_layout *layout, const struct plan_request *request,
-		struct failure *err);
-void plan_destroy(struct plan *plan);
+void plan_destroy(struct plan *plan); // accepts NULL

@@ -16,13 +16,6 @@ uint32_t builder_tag(uint32_t number, bool is_varint, uint8_t *size)
 	return load_u32(bytes, false);
 }
 
-struct number_step number_step_of(const struct field_access *field)
-{
-	return (struct number_step){ .offset = field->offset,
-				     .shift = (uint8_t)(64 - 8 * field->size),
-				     .is_signed = field->is_signed };
-}
-
 static void require_bytes(struct plan *plan, const struct field_access *field)
 {
 	plan->min_size = MAX(plan->min_size, field->offset + (field->trailing ? 0 : field->size));

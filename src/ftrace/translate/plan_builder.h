@@ -31,6 +31,3 @@ void builder_add_step(struct plan *plan, enum operation operation, uint32_t plac
 // Chooses the field's operation.
 void builder_add_field(struct builder *b, struct field_access access, const char *name,
 		       uint32_t number);
-
-// In plan_described.c. Returns the event's number in FtraceEvent.
-uint32_t builder_self_describe(struct builder *b);

@@ -1,5 +1,4 @@
-// Plans for the events that carry their own description, in either of Perfetto's two forms.
-#include "ftrace/translate/plan_builder.h"
+#include "ftrace/translate/plan_described.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -170,7 +169,7 @@ static uint32_t plan_dense(struct builder *b, struct column *columns, size_t cou
 	return number;
 }
 
-uint32_t builder_self_describe(struct builder *b)
+uint32_t plan_self_described(struct builder *b)
 {
 	struct column *columns;
 	size_t count = list_columns(b, &columns);

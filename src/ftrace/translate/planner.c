@@ -1,10 +1,11 @@
-#include "ftrace/translate/plan.h"
+#include "ftrace/translate/planner.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "ftrace/translate/known_events.h"
 #include "ftrace/translate/plan_builder.h"
+#include "ftrace/translate/plan_described.h"
 #include "wire/writer.h"
 
 enum {
@@ -167,7 +168,7 @@ int plan_create(struct plan **out, const struct event_format *format,
 	else if (request->encoding == ENCODING_MESSAGE && known)
 		number = plan_message(&b, known);
 	else
-		number = builder_self_describe(&b);
+		number = plan_self_described(&b);
 	plan->tag = builder_tag(number, false, &plan->tag_size);
 	if (plan->literal.size || plan->labelled_count)
 		builder_add_step(plan, OP_EXTRAS, 0, 0);
@@ -183,28 +184,4 @@ int plan_create(struct plan **out, const struct event_format *format,
 	}
 	*out = plan;
 	return 0;
-}
-
-static void free_steps(struct field_step *steps, size_t count)
-{
-	FOR_EACH(step, steps, count) {
-		free(step->name);
-		buffer_deinit(&step->label);
-	}
-	free(steps);
-}
-
-void plan_destroy(struct plan *plan)
-{
-	if (!plan)
-		return;
-	free(plan->steps);
-	free_steps(plan->fields, plan->field_count);
-	free_steps(plan->labelled, plan->labelled_count);
-	free(plan->metadata_fields);
-	buffer_deinit(&plan->literal);
-	buffer_deinit(&plan->descriptor);
-	strings_deinit(&plan->left_out);
-	free(plan->name);
-	free(plan);
 }

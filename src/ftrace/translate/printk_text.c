@@ -1,145 +1,194 @@
-// The message of trace_printk, from its format and the arguments that the kernel has packed.
+#include "ftrace/translate/printk_text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "ftrace/translate/field_encoders.h"
+#include "ftrace/format/printk_formats.h"
 
-struct packed {
+// A cursor over the arguments, as the kernel's vbin_printf packs them. A number is aligned to its
+// size, or to 4 bytes if it is larger. A string is copied in with its NUL, and is not aligned.
+struct arguments {
 	const uint8_t *start;
 	size_t at, size;
-	const struct field_access *field;
-	struct pointers *pointers;
+	size_t long_size;
+	bool big_endian;
 };
 
-// Each is aligned to its size, up to 4 bytes.
-static bool take_number(struct packed *packed, size_t size, uint64_t *value)
-{
-	size_t step = MIN(size, 4), at = (packed->at + step - 1) / step * step;
-	if (at + size > packed->size)
-		return false;
-	*value = load_uint(packed->start + at, size, packed->field->big_endian);
-	packed->at = at + size;
-	return true;
-}
-
+// One "%[flags][width][.precision][length]letter" of the format.
 struct conversion {
 	char flags[8];
 	int width;     // negative to pad on the right
-	int precision; // -1 for none
-	size_t size;
-	char letter, extension;
+	int precision; // negative for none
+	size_t size;   // of the argument, in bytes
+	char letter;
+	char extension; // the character after "%p", such as the S of "%pS"; 0 for none
 };
 
-// False, with *amount unchanged, if there is none.
-static bool take_amount(const char **at, struct packed *packed, int *amount)
+static bool read_number(struct arguments *arguments, size_t size, uint64_t *value)
 {
-	uint64_t value = 0;
-	size_t digits = strspn(*at, TEXT_DIGITS);
-	int sign = 1;
-	if (**at == '*' && take_number(packed, 4, &value)) {
-		++*at;
-		sign = value >> 31 ? -1 : 1;
-		value = sign < 0 ? -sign_extend(value, 4) : value;
-	} else if (digits) {
-		value = text_leading_u64(*at);
-	} else {
+	size_t alignment = MIN(size, 4);
+	size_t at = (arguments->at + alignment - 1) / alignment * alignment;
+	if (at + size > arguments->size)
 		return false;
-	}
-	*at += digits;
-	*amount = sign * (int)MIN(value, PRINTK_FORMATS_MAX_STRING);
+	*value = load_uint(arguments->start + at, size, arguments->big_endian);
+	arguments->at = at + size;
 	return true;
 }
 
-// From after the percent sign.
-static struct conversion take_conversion(const char **at, struct packed *packed)
+// Parses a width or a precision: digits, or a "*" that stands for the next argument. Returns false,
+// with *amount unchanged, if there is neither.
+static bool parse_amount(const char **at, struct arguments *arguments, int *amount)
 {
-	struct conversion c = { .precision = -1, .size = 4 };
+	uint64_t value;
+	if (**at == '*' && read_number(arguments, 4, &value)) {
+		++*at;
+		int64_t number = (int32_t)value;
+		*amount = (int)MAX(MIN(number, PRINTK_FORMATS_MAX_STRING),
+				   -PRINTK_FORMATS_MAX_STRING);
+		return true;
+	}
+	size_t digits = strspn(*at, TEXT_DIGITS);
+	if (!digits)
+		return false;
+	value = text_leading_u64(*at);
+	*amount = (int)MIN(value, PRINTK_FORMATS_MAX_STRING);
+	*at += digits;
+	return true;
+}
+
+// Parses length modifiers such as "hh" and "ll", and returns the size that they give an integer.
+static size_t parse_length(const char **at, size_t long_size)
+{
+	size_t size = 4;
+	bool has_long = false;
+	for (; **at && strchr("hlLzZt", **at); ++*at) {
+		if (**at == 'h') {
+			size = MAX(size / 2, 1);
+		} else if (**at == 'L' || has_long) {
+			size = 8;
+		} else {
+			size = long_size;
+			has_long = true;
+		}
+	}
+	return size;
+}
+
+// *at starts after the percent sign, and ends after the conversion.
+static struct conversion parse_conversion(const char **at, struct arguments *arguments)
+{
+	struct conversion c = { .precision = -1 };
 	size_t flags = strspn(*at, "-+ #0");
 	memcpy(c.flags, *at, MIN(flags, sizeof(c.flags) - 1));
 	*at += flags;
-	take_amount(at, packed, &c.width);
-	c.width = strchr(c.flags, '-') ? -abs(c.width) : c.width;
-	if (**at == '.' && ++*at && take_amount(at, packed, &c.precision))
-		c.precision = MAX(c.precision, 0);
-	for (int longs = 0; **at && strchr("hlLzZt", **at); ++*at)
-		c.size = **at == 'h'		  ? MAX(c.size / 2, 1)
-			 : **at == 'L' || longs++ ? 8
-						  : packed->field->long_size;
-	c.letter = **at;
-	*at += **at != '\0';
-	if (c.letter == 'p') {
-		size_t rest = strspn(*at, TEXT_IDENTIFIER);
-		rest = MIN(rest, strcspn(*at, "_"));
-		c.extension = (char)(rest ? **at : 0);
-		c.size = packed->field->long_size;
-		*at += rest;
+	parse_amount(at, arguments, &c.width);
+	if (strchr(c.flags, '-'))
+		c.width = -abs(c.width);
+	if (**at == '.') {
+		++*at;
+		if (parse_amount(at, arguments, &c.precision))
+			c.precision = MAX(c.precision, 0);
 	}
-	c.size = c.letter == 'c' ? 1 : c.size;
+	c.size = parse_length(at, arguments->long_size);
+	c.letter = **at;
+	if (c.letter)
+		++*at;
+
+	if (c.letter == 'c') {
+		c.size = 1;
+	} else if (c.letter == 'p') {
+		// As in the kernel, all letters and digits after "%p" belong to the conversion.
+		size_t suffix = MIN(strspn(*at, TEXT_IDENTIFIER), strcspn(*at, "_"));
+		if (suffix)
+			c.extension = **at;
+		c.size = arguments->long_size;
+		*at += suffix;
+	}
 	return c;
 }
 
-#pragma GCC diagnostic ignored \
-	"-Wformat-nonliteral" // it is put together here, from known characters
-
-// Returns the size that it wants, as snprintf does, or -1 if the argument is missing.
-static int put_argument(char *out, size_t room, struct conversion c, struct packed *packed,
-			const struct kallsyms *symbols)
+// For a conversion such as "%pI4" the kernel follows the pointer at once, and packs the text.
+static bool is_packed_as_text(const struct conversion *c)
 {
-	char format[32];
-	// The kernel has already followed any pointer that it could not keep as a number.
-	if (c.letter == 's' || (c.extension && !strchr("SsFfxKeB", c.extension))) {
-		const char *text = (const char *)packed->start + packed->at;
-		size_t size = strnlen(text, packed->size - packed->at);
-		packed->at = MIN(packed->at + size + 1, packed->size);
-		return snprintf(out, room, "%*.*s", c.width,
-				(int)MIN(size, (size_t)(c.precision < 0 ? PRINTK_FORMATS_MAX_STRING
-									: c.precision)),
-				text);
-	}
-	uint64_t value;
-	struct kernel_symbol symbol;
-	if (!c.letter || !strchr("cdiuxXop", c.letter) || !take_number(packed, c.size, &value))
-		return -1;
-	if (c.letter == 'c')
-		return snprintf(out, room, "%*c", c.width, (char)value);
-	if (c.extension && strchr("SsFfB", c.extension) && symbols &&
-	    kallsyms_find(symbols, value, &symbol))
-		return snprintf(out, room, strchr("sf", c.extension) ? "%s" : "%s+0x%" PRIx64,
-				symbol.name, value - symbol.address);
-	if (c.letter == 'p')
-		return snprintf(out, room, "0x%" PRIx64,
-				c.extension == 'x' ? value
-						   : pointers_unnamed(packed->pointers, value));
-	snprintf(format, sizeof(format), "%%%s*.*ll%c", c.flags, c.letter);
-	return snprintf(out, room, format, c.width, c.precision,
-			strchr("di", c.letter) ? sign_extend(value, c.size) : value);
+	return c->letter == 's' || (c->extension && !strchr("SsFfxKeB", c->extension));
 }
 
-uint8_t *encode_printk(uint8_t *out, struct field_input in)
+// Each put_ function returns the size that the whole text needs, as snprintf does.
+static int put_text(char *out, size_t room, const struct conversion *c, struct arguments *arguments)
 {
-	const struct field_access *field = in.field;
-	struct span known = printk_formats_find(
-		&in.context->strings, load_uint(in.record.data + field->offset - field->long_size,
-						field->long_size, field->big_endian));
-	if (!known.data) // as from a module that was loaded since; the words are still worth having
-		return encode_array(out, in);
-	AUTO_FREE char *format = span_to_text(known);
-	struct packed packed = { in.record.data + field->offset, 0, in.record.size - field->offset,
-				 field, &in.context->pointers };
+	const char *text = (const char *)arguments->start + arguments->at;
+	size_t size = strnlen(text, arguments->size - arguments->at);
+	arguments->at = MIN(arguments->at + size + 1, arguments->size);
+	size_t limit = c->precision < 0 ? PRINTK_FORMATS_MAX_STRING : (size_t)c->precision;
+	return snprintf(out, room, "%*.*s", c->width, (int)MIN(size, limit), text);
+}
+
+static int put_pointer(char *out, size_t room, char extension, uint64_t address,
+		       const struct pointers *pointers)
+{
+	struct kernel_symbol symbol;
+	bool wants_symbol = extension && strchr("SsFfB", extension);
+	if (wants_symbol && pointers->symbols &&
+	    kallsyms_find(pointers->symbols, address, &symbol)) {
+		if (extension == 's' || extension == 'f')
+			return snprintf(out, room, "%s", symbol.name);
+		return snprintf(out, room, "%s+0x%" PRIx64, symbol.name, address - symbol.address);
+	}
+	// "%px" asks for the real address.
+	uint64_t shown = extension == 'x' ? address : pointers_unnamed(pointers, address);
+	return snprintf(out, room, "0x%" PRIx64, shown);
+}
+
+// The format for an integer is put together here, from characters that have been checked.
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+
+// Returns -1 if the conversion is unknown or its number is missing.
+static int put_argument(char *out, size_t room, const struct conversion *c,
+			struct arguments *arguments, const struct pointers *pointers)
+{
+	if (is_packed_as_text(c))
+		return put_text(out, room, c, arguments);
+	uint64_t value;
+	if (!c->letter || !strchr("cdiuxXop", c->letter) ||
+	    !read_number(arguments, c->size, &value))
+		return -1;
+	if (c->letter == 'c')
+		return snprintf(out, room, "%*c", c->width, (char)value);
+	if (c->letter == 'p')
+		return put_pointer(out, room, c->extension, value, pointers);
+	if (c->letter == 'd' || c->letter == 'i')
+		value = sign_extend(value, c->size);
+	char format[32];
+	snprintf(format, sizeof(format), "%%%s*.*ll%c", c->flags, c->letter);
+	return snprintf(out, room, format, c->width, c->precision, value);
+}
+
+uint8_t *printk_text_write(uint8_t *out, struct span format, struct span arguments,
+			   const struct field_access *field, const struct pointers *pointers)
+{
+	AUTO_FREE char *text = span_to_text(format);
+	struct arguments cursor = { .start = arguments.data,
+				    .size = arguments.size,
+				    .long_size = field->long_size,
+				    .big_endian = field->big_endian };
 	char *end = (char *)out, *limit = end + PRINTK_FORMATS_MAX_STRING;
-	for (const char *at = format; *at && end < limit;) {
-		if (*at++ != '%' || (*at == '%' && at++)) {
-			*end++ = at[-1];
-			continue;
+	for (const char *at = text; *at && end < limit;) {
+		if (*at != '%') {
+			*end++ = *at++;
+		} else if (at[1] == '%') {
+			*end++ = '%';
+			at += 2;
+		} else {
+			at++;
+			struct conversion c = parse_conversion(&at, &cursor);
+			int size =
+				put_argument(end, (size_t)(limit - end) + 1, &c, &cursor, pointers);
+			if (size < 0)
+				return NULL;
+			end += MIN(size, limit - end);
 		}
-		int size =
-			put_argument(end, (size_t)(limit - end) + 1, take_conversion(&at, &packed),
-				     &packed, in.context->pointers.symbols);
-		if (size < 0)
-			return NULL;
-		end += MIN(size, limit - end);
 	}
 	return (uint8_t *)end;
 }

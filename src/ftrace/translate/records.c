@@ -1,6 +1,7 @@
 #include "ftrace/translate/records.h"
 
 #include "ftrace/translate/event_filter.h"
+#include "ftrace/translate/records_rest.h"
 
 #ifndef RECORDS_ENCODER
 #define RECORDS_ENCODER records_encode_portable

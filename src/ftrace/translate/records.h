@@ -49,10 +49,3 @@ struct record_output {
 typedef enum page_step records_encoder(struct record_output *output, struct page_cursor *cursor);
 
 records_encoder records_encode_portable, records_encode_bmi2;
-
-// The fastest that this CPU runs, or the portable one if TRACEFERRY_PORTABLE is set.
-records_encoder *records_choose_encoder(void);
-
-// Runs a plan's steps from the first that has no operation of its own.
-uint8_t *records_put_rest(uint8_t *out, const struct step *step, struct plan *plan,
-			  struct page_record record, struct field_context *context);

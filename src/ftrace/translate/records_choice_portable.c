@@ -1,4 +1,4 @@
-#include "ftrace/translate/records.h"
+#include "ftrace/translate/records_choice.h"
 
 records_encoder *records_choose_encoder(void)
 {

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "ftrace/translate/records.h"
+#include "ftrace/translate/records_choice.h"
 
 records_encoder *records_choose_encoder(void)
 {

@@ -1,5 +1,4 @@
-// The parts of an event that are too rare for the hot loop in records.c.
-#include "ftrace/translate/records.h"
+#include "ftrace/translate/records_rest.h"
 
 static uint8_t *put_value(uint8_t *out, struct field_step *step, struct page_record record,
 			  struct field_context *context)

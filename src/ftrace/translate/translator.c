@@ -7,7 +7,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "ftrace/translate/records.h"
+#include "ftrace/translate/planner.h"
+#include "ftrace/translate/records_choice.h"
 #include "wire/writer.h"
 
 enum {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ftrace/control/journal.h"
 #include "ftrace/control/recovery.h"
+#include "ftrace/control/tracefs_instances.h"
 
 // Recovery runs each time, since another process of ours may have been killed while we were idle.
 static int open_top(struct ftrace_controller *controller, struct failure *err)

@@ -41,7 +41,7 @@ static void leave_instance(struct ftrace_session *session)
 	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
 		kernel_trigger_destroy(TAKE_PTR(*trigger));
 	ftrace_timeline_destroy(session);
-	holds_release(&session->holds);
+	undo_refs_release(&session->holds);
 	atrace_leave(&session->controller->atrace, session->config);
 	if (session->instance)
 		ftrace_instance_remove(TAKE_PTR(session->instance), &session->subscriber);

@@ -27,7 +27,7 @@ struct ftrace_session {
 	struct ftrace_instance *instance; // NULL if the session has been refused
 	const struct kallsyms *symbols;	  // borrowed from the controller; may be NULL
 
-	struct holds holds;	    // the changes to tracefs that this session depends on
+	struct undo_refs holds;	    // the changes to tracefs that this session depends on
 	struct setup_report report; // what could not be set up, for the trace
 	struct ftrace_stats start_stats;
 	struct ftrace_metadata metadata; // of the current read pass

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "ftrace/control/selection.h"
+#include "ftrace/control/tracefs_instances.h"
 
 enum {
 	MAX_DRAIN_PERIOD_MS = 60000

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/loop.h"
 #include "ftrace/control/selection.h"
+#include "ftrace/control/tracefs_instances.h"
 #include "ipc/producer_port.h"
 
 enum {
