@@ -18,7 +18,8 @@
 struct child {
 	const struct helper_options *options;
 	int control_fd;
-	int producer_fd, consumer_fd;	 // its ends of the connections to the service's two ports
+	// Its ends of the connections to the service's two ports.
+	int producer_fd, consumer_fd;
 	struct service_sockets *sockets; // may be NULL
 };
 

@@ -44,8 +44,8 @@ struct helper_options {
 	struct service_settings service;
 	enum log_level log_threshold;
 	struct service_sockets *sockets; // for the service to listen on; may be NULL
-	int *consumer_fd; // unless NULL, receives a connection to the service, for the caller to
-			  // close
+	// Unless NULL, receives a connection to the consumer port, which the caller must close.
+	int *consumer_fd;
 };
 
 // Forks both helpers, and returns once the service knows the producer's data sources. Call it

@@ -18,8 +18,8 @@
 #include "producer/triggers/kernel_trigger.h"
 
 struct ftrace_session {
-	struct subscriber
-		subscriber; // must be first, so that its callbacks can cast it to the session
+	// This must be first, so that its callbacks can cast it to the session.
+	struct subscriber subscriber;
 	struct source *source;
 	const Pb__FtraceConfig *config; // borrowed from the source; never NULL
 	Pb__Options *options;		// traceferry's own, parsed from legacy_config

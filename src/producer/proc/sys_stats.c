@@ -12,9 +12,10 @@ enum {
 	MIN_PERIOD_MS = 10
 };
 
-#define FAMILY(period_field, reader)                                              \
-	{                                                                         \
-#period_field, offsetof(Pb__SysStatsConfig, period_field), reader \
+#define FAMILY(period_field, reader)                                                           \
+	{                                                                                      \
+		.name = #period_field,                                                         \
+		.period_offset = offsetof(Pb__SysStatsConfig, period_field), .read = (reader), \
 	}
 
 // A family is a group of counters that has its own period in SysStatsConfig.
