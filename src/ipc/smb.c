@@ -8,23 +8,27 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
+#include "wire/reader.h"
 
 enum {
 	PAGE_HEADER_SIZE = 8,
 	MIN_PAGE_SIZE = 4 << 10,
 	MAX_PAGE_SIZE = 64 << 10,
-	FLAGS_SHIFT = 10,
+	FLAGS_SHIFT = 10, // in a chunk header's `counts`
 	SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL,
-	// An honest producer changes a word a few times for each chunk. Another one could do it
-	// forever.
+	// An honest producer changes a state word a few times for each chunk. A hostile one could
+	// keep the service's compare-and-swap failing forever.
 	MAX_SWAP_TRIES = 1000,
 };
 
-// A state word has two bits for each chunk, and above them how the page is divided. 0 is a free
-// page.
+// The parts of a state word, which smb.h draws.
 enum {
+	STATE_BITS = 2,
+	STATE_MASK = (1 << STATE_BITS) - 1,
 	LAYOUT_SHIFT = 28,
-	ONE_CHUNK = 1 << LAYOUT_SHIFT
+	LAYOUT_MASK = 7,
+	ALL_STATES_MASK = (1 << LAYOUT_SHIFT) - 1,
+	LAYOUT_ONE_CHUNK = 1 << LAYOUT_SHIFT,
 };
 
 static _Atomic uint32_t *state_word(const struct smb *smb, uint32_t page)
@@ -39,6 +43,7 @@ bool smb_sizes_are_valid(uint64_t size, size_t page_size)
 	       size % page_size == 0;
 }
 
+// With a descriptor of -1, maps private memory.
 static int map(struct smb *smb, int fd, uint64_t size, size_t page_size, struct failure *err)
 {
 	if (!smb_sizes_are_valid(size, page_size))
@@ -98,10 +103,10 @@ bool smb_acquire(const struct smb *smb, size_t usable_size, struct smb_chunk *ch
 		uint32_t expected = 0;
 		// Acquire pairs with the service's release, after it has copied the old contents.
 		if (atomic_load_explicit(state_word(smb, page), memory_order_relaxed) != 0 ||
-		    !atomic_compare_exchange_strong_explicit(state_word(smb, page), &expected,
-							     htole32(ONE_CHUNK | SMB_BEING_WRITTEN),
-							     memory_order_acq_rel,
-							     memory_order_relaxed))
+		    !atomic_compare_exchange_strong_explicit(
+			    state_word(smb, page), &expected,
+			    htole32(LAYOUT_ONE_CHUNK | SMB_BEING_WRITTEN), memory_order_acq_rel,
+			    memory_order_relaxed))
 			continue;
 		*chunk = (struct smb_chunk){ smb->base + page * smb->page_size + PAGE_HEADER_SIZE,
 					     smb->page_size - PAGE_HEADER_SIZE, page, 0 };
@@ -126,8 +131,8 @@ void smb_complete(const struct smb *smb, const struct smb_chunk *chunk,
 	smb_publish(chunk, header);
 	// The page has no other chunk, so nobody else changes its word now. Release publishes the
 	// contents to the service, which loads the word with acquire.
-	atomic_store_explicit(state_word(smb, chunk->page), htole32(ONE_CHUNK | SMB_COMPLETE),
-			      memory_order_release);
+	atomic_store_explicit(state_word(smb, chunk->page),
+			      htole32(LAYOUT_ONE_CHUNK | SMB_COMPLETE), memory_order_release);
 }
 
 void smb_recycle(const struct smb *smb, const struct smb_chunk *chunk)
@@ -135,16 +140,18 @@ void smb_recycle(const struct smb *smb, const struct smb_chunk *chunk)
 	atomic_store_explicit(state_word(smb, chunk->page), 0, memory_order_relaxed);
 }
 
+// Fills in the chunk's start and size by the layout in `word`, and returns its state there.
 static enum smb_state locate(const struct smb *smb, uint32_t word, struct smb_chunk *chunk)
 {
-	static const uint8_t counts[8] = { 0, 1, 2, 4, 7, SMB_MAX_CHUNKS };
-	uint32_t count = counts[word >> LAYOUT_SHIFT & 7];
+	static const uint8_t chunk_counts[LAYOUT_MASK + 1] = { 0, 1, 2, 4, 7, SMB_MAX_CHUNKS };
+	uint32_t count = chunk_counts[(word >> LAYOUT_SHIFT) & LAYOUT_MASK];
 	if (chunk->index >= count)
 		return SMB_NO_CHUNK;
-	chunk->size = (smb->page_size - PAGE_HEADER_SIZE) / count & ~(size_t)3;
+	// Rounded down, so that the words of every chunk's header are aligned.
+	chunk->size = ((smb->page_size - PAGE_HEADER_SIZE) / count) & ~(size_t)3;
 	chunk->start = smb->base + chunk->page * smb->page_size + PAGE_HEADER_SIZE +
 		       chunk->index * chunk->size;
-	return word >> 2 * chunk->index & 3;
+	return (word >> (STATE_BITS * chunk->index)) & STATE_MASK;
 }
 
 enum smb_state smb_peek(const struct smb *smb, struct smb_chunk *chunk)
@@ -155,14 +162,18 @@ enum smb_state smb_peek(const struct smb *smb, struct smb_chunk *chunk)
 	return locate(smb, le32toh(word), chunk);
 }
 
+// False if the chunk is not in the state `from`. The producer may be changing the page's other
+// chunks, which share the word, so this retries.
 static bool change_state(const struct smb *smb, struct smb_chunk *chunk, enum smb_state from,
 			 enum smb_state to)
 {
 	_Atomic uint32_t *place = state_word(smb, chunk->page);
 	uint32_t seen = atomic_load_explicit(place, memory_order_acquire);
 	for (int i = 0; i < MAX_SWAP_TRIES && locate(smb, le32toh(seen), chunk) == from; i++) {
-		uint32_t word = le32toh(seen) ^ (uint32_t)(from ^ to) << 2 * chunk->index;
-		if (!(word & (ONE_CHUNK - 1)))
+		uint32_t word =
+			le32toh(seen) ^ ((uint32_t)(from ^ to) << (STATE_BITS * chunk->index));
+		// With its last chunk the page becomes free, and can be divided anew.
+		if (!(word & ALL_STATES_MASK))
 			word = 0;
 		if (atomic_compare_exchange_weak_explicit(place, &seen, htole32(word),
 							  memory_order_acq_rel,
@@ -180,6 +191,7 @@ bool smb_begin_read(const struct smb *smb, struct smb_chunk *chunk)
 
 void smb_end_read(const struct smb *smb, struct smb_chunk *chunk)
 {
+	// Otherwise a scrape could take this header for that of the chunk's next writer.
 	memset(chunk->start, 0, SMB_CHUNK_HEADER_SIZE);
 	change_state(smb, chunk, SMB_BEING_READ, SMB_FREE);
 }
@@ -187,14 +199,18 @@ void smb_end_read(const struct smb *smb, struct smb_chunk *chunk)
 struct smb_chunk_header smb_decode_header(const uint8_t *start)
 {
 	uint16_t counts = load_u16(start + 6, false);
-	return (struct smb_chunk_header){ load_u32(start, false), load_u16(start + 4, false),
-					  counts & SMB_MAX_FRAGMENTS,
-					  (uint8_t)(counts >> FLAGS_SHIFT) };
+	return (struct smb_chunk_header){
+		.chunk_id = load_u32(start, false),
+		.writer_id = load_u16(start + 4, false),
+		.fragment_count = counts & SMB_MAX_FRAGMENTS,
+		.flags = (uint8_t)(counts >> FLAGS_SHIFT),
+	};
 }
 
 struct smb_chunk_header smb_load_header(const struct smb_chunk *chunk)
 {
-	// The count first: the producer raises it, with release, after what it counts.
+	// Load the fragment count first. The producer raises it with release, after it has written
+	// the chunk id and the fragments that it counts.
 	const _Atomic uint32_t *place = (const _Atomic uint32_t *)chunk->start;
 	uint32_t words[2];
 	words[1] = atomic_load_explicit(place + 1, memory_order_acquire);
@@ -204,19 +220,29 @@ struct smb_chunk_header smb_load_header(const struct smb_chunk *chunk)
 
 enum fragment_kind smb_take_fragment(struct span *rest, struct span *fragment)
 {
-	const volatile uint8_t *bytes = rest->data;
-	size_t size = 0, header = 0;
-	for (uint8_t byte = 0x80; byte & 0x80; header++) {
-		if (header == MIN(rest->size, SMB_FRAGMENT_HEADER_SIZE))
-			return FRAGMENT_MALFORMED;
-		byte = bytes[header];
-		size |= (size_t)(byte & 0x7f) << 7 * header;
+	// Decode a copy of the size. If the compiler loaded it from shared memory a second time,
+	// the producer could change it after the check.
+	const volatile uint8_t *shared = rest->data;
+	uint8_t copy[SMB_FRAGMENT_HEADER_SIZE];
+	if (LIKELY(rest->size >= sizeof(copy))) {
+		copy[0] = shared[0];
+		copy[1] = shared[1];
+		copy[2] = shared[2];
+		copy[3] = shared[3];
+	} else {
+		for (size_t i = 0; i < sizeof(copy); i++)
+			copy[i] = i < rest->size ? shared[i] : 0x80; // which ends no varint
 	}
+	struct span unused = { copy, sizeof(copy) };
+	uint64_t size;
+	if (!wire_take_varint(&unused, &size))
+		return FRAGMENT_MALFORMED;
 	if (size == SMB_FRAGMENT_ABANDONED)
 		return FRAGMENT_ABANDONED;
-	if (size > rest->size - header)
+	struct span body = span_from(*rest, sizeof(copy) - unused.size);
+	if (size > body.size)
 		return FRAGMENT_MALFORMED;
-	*fragment = (struct span){ span_from(*rest, header).data, size };
-	*rest = span_from(*rest, header + size);
+	*fragment = (struct span){ body.data, (size_t)size };
+	*rest = span_from(body, (size_t)size);
 	return FRAGMENT_WHOLE;
 }

@@ -1,16 +1,18 @@
 #include "service/packet_check.h"
 
 #include "trace_numbers.h"
-#include "wire/varint.h"
+#include "wire/reader.h"
 
 enum {
-	MAX_PACKET_SIZE = (1 << 28) - 64 // with what the service appends, a length of 4 bytes
+	// With the fields that the service appends, the packet's length still fits a 4-byte varint.
+	MAX_PACKET_SIZE = (1 << 28) - 64
 };
 
+// A position in a packet's pieces. A field can be cut at any byte.
 struct cursor {
-	struct span current;
+	struct span current; // the rest of this piece
 	const struct span *next;
-	size_t left; // in all pieces
+	size_t left; // bytes, in this piece and all later ones
 };
 
 static bool skip(struct cursor *cursor, uint64_t size)
@@ -18,27 +20,41 @@ static bool skip(struct cursor *cursor, uint64_t size)
 	if (size > cursor->left)
 		return false;
 	cursor->left -= (size_t)size;
-	for (; size > cursor->current.size; cursor->current = *cursor->next++)
+	while (size > cursor->current.size) {
 		size -= cursor->current.size;
+		cursor->current = *cursor->next++;
+	}
 	cursor->current = span_from(cursor->current, (size_t)size);
 	return true;
 }
 
-static bool take_varint(struct cursor *cursor, uint64_t *value)
+// The slow path, for a varint that does not end in the current piece: decodes a joined copy.
+static NO_INLINE bool take_split_varint(struct cursor *cursor, uint64_t *value)
 {
-	*value = 0;
-	for (unsigned shift = 0; shift < 64 && cursor->left; shift += 7) {
-		while (!cursor->current.size)
-			cursor->current = *cursor->next++;
-		uint8_t byte = *(const uint8_t *)cursor->current.data;
-		skip(cursor, 1);
-		*value |= (uint64_t)(byte & 0x7f) << shift;
-		if (byte < 0x80)
-			return true;
+	uint8_t joined[VARINT_MAX_SIZE];
+	size_t size = MIN(cursor->left, sizeof(joined));
+	struct span piece = cursor->current;
+	const struct span *next = cursor->next;
+	for (size_t i = 0; i < size; i++) {
+		while (!piece.size)
+			piece = *next++;
+		joined[i] = *(const uint8_t *)piece.data;
+		piece = span_from(piece, 1);
 	}
-	return false;
+	struct span rest = { joined, size };
+	return wire_take_varint(&rest, value) && skip(cursor, size - rest.size);
 }
 
+static bool take_varint(struct cursor *cursor, uint64_t *value)
+{
+	size_t before = cursor->current.size;
+	if (!wire_take_varint(&cursor->current, value))
+		return take_split_varint(cursor, value);
+	cursor->left -= before - cursor->current.size;
+	return true;
+}
+
+// True for the fields that no producer may write.
 static bool is_reserved(uint64_t number)
 {
 	switch (number) {
@@ -57,13 +73,14 @@ static bool is_reserved(uint64_t number)
 	case TRACE_PACKET_PROTOVMS:
 		return true;
 	default:
-		// A reader that cuts the number to 32 bits could take it for one of the above.
-		return number >> 29;
+		// A field number has 29 bits. A reader that cuts a longer tag to 32 bits could take
+		// it for one of the above.
+		return number >> 29 != 0;
 	}
 }
 
-// What the kernel, the service or the recorder reports. An importer believes these whichever data
-// source wrote them, so it is not enough to guard the sources' names.
+// True for what the kernel, the service or the recorder reports. An importer believes these
+// whichever data source wrote them, so it is not enough to guard the sources' names.
 static bool needs_trust(uint64_t number)
 {
 	switch (number) {
@@ -117,12 +134,20 @@ static bool skip_value(struct cursor *cursor, uint64_t type)
 
 bool packet_is_acceptable(const struct span *pieces, size_t count, bool is_trusted)
 {
-	struct cursor cursor = { .next = pieces, .left = spans_size(pieces, count) };
+	if (!count)
+		return true;
+	struct cursor cursor = { pieces[0], pieces + 1, spans_size(pieces, count) };
 	if (cursor.left > MAX_PACKET_SIZE)
 		return false;
-	for (uint64_t tag; cursor.left;)
-		if (!take_varint(&cursor, &tag) || is_reserved(tag >> 3) ||
-		    (!is_trusted && needs_trust(tag >> 3)) || !skip_value(&cursor, tag & 7))
+	while (cursor.left) {
+		uint64_t tag;
+		if (!take_varint(&cursor, &tag))
 			return false;
+		uint64_t number = tag >> 3, type = tag & 7;
+		if (is_reserved(number) || (!is_trusted && needs_trust(number)))
+			return false;
+		if (!skip_value(&cursor, type))
+			return false;
+	}
 	return true;
 }
