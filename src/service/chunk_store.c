@@ -1,21 +1,30 @@
-// Keeps a trace buffer's chunks: in order, and within its size.
+// The writing half of trace_buffer.h: keeps a buffer's chunks in order, and within its size.
+// chunk_store.h draws the lists and the states of a chunk.
+//
+// clang's analyzer does not see that remove_chunk unlinks what it frees, hence the NOLINT marks.
 #include "service/chunk_store.h"
 
 #include "base/cleanup.h"
 #include "base/random.h"
 
 enum {
-	CHUNK_OVERHEAD = 128, // its struct and its place in the map, charged to the buffer
-	// How far a chunk may be from its place when neither neighbour is there.
+	// What a chunk's struct and its place in the map cost the buffer, beside its payload.
+	CHUNK_OVERHEAD = 128,
+	// How many chunks of its writer may overtake a chunk. This bounds the search for its place.
 	MAX_DISORDER = 256,
 	PATCH_SIZE = 4,
 };
 
-// Writer 0 does not exist; its key counts the producer's open sequences.
 static uint64_t writer_key(const struct trace_buffer *buffer, uint32_t producer_id,
 			   uint16_t writer_id)
 {
 	return ((uint64_t)producer_id << 16 | writer_id) * buffer->salt;
+}
+
+// No writer has the id 0, so its slot in open_sequences holds the number of the producer's writers.
+static uint64_t writer_count_key(const struct trace_buffer *buffer, uint32_t producer_id)
+{
+	return writer_key(buffer, producer_id, 0);
 }
 
 static uint64_t chunk_key(const struct trace_buffer *buffer, const struct sequence *sequence,
@@ -27,23 +36,29 @@ static uint64_t chunk_key(const struct trace_buffer *buffer, const struct sequen
 static struct chunk *find_chunk(const struct trace_buffer *buffer, const struct sequence *sequence,
 				uint32_t id)
 {
-	return sequence ? map_get_pointer(&buffer->chunks, chunk_key(buffer, sequence, id)) : NULL;
+	return map_get_pointer(&buffer->chunks, chunk_key(buffer, sequence, id));
 }
 
 static struct sequence *find_sequence(const struct trace_buffer *buffer, uint32_t producer_id,
 				      uint16_t writer_id)
 {
-	return writer_id ? map_get_pointer(&buffer->open_sequences,
-					   writer_key(buffer, producer_id, writer_id))
-			 : NULL;
+	if (!writer_id)
+		return NULL;
+	return map_get_pointer(&buffer->open_sequences, writer_key(buffer, producer_id, writer_id));
 }
 
-// Ids wrap.
+// Chunk ids wrap around, so `a` is before `b` if their difference is negative in 32 bits.
 static bool is_before(uint32_t a, uint32_t b)
 {
 	return (a - b) >> 31;
 }
 
+static uint64_t chunk_cost(const struct chunk *chunk)
+{
+	return (uint64_t)chunk->payload->size + CHUNK_OVERHEAD;
+}
+
+// Appends a copy of `model`, without its chunks, to the buffer's sequences.
 static struct sequence *add_sequence(struct trace_buffer *buffer, struct sequence model)
 {
 	struct sequence *sequence = xmalloc(sizeof(*sequence));
@@ -51,8 +66,12 @@ static struct sequence *add_sequence(struct trace_buffer *buffer, struct sequenc
 	sequence->first = sequence->last = NULL;
 	sequence->next = NULL;
 	sequence->previous = buffer->last;
-	*(buffer->last ? &buffer->last->next : &buffer->first) = sequence;
-	return buffer->last = sequence;
+	if (buffer->last)
+		buffer->last->next = sequence;
+	else
+		buffer->first = sequence;
+	buffer->last = sequence;
+	return sequence;
 }
 
 void chunk_store_free_if_unused(struct trace_buffer *buffer, struct sequence *sequence)
@@ -61,14 +80,93 @@ void chunk_store_free_if_unused(struct trace_buffer *buffer, struct sequence *se
 		return;
 	if (buffer->cursor == sequence)
 		buffer->cursor = sequence->next;
-	*(sequence->previous ? &sequence->previous->next : &buffer->first) = sequence->next;
-	*(sequence->next ? &sequence->next->previous : &buffer->last) = sequence->previous;
+	if (sequence->previous)
+		sequence->previous->next = sequence->next;
+	else
+		buffer->first = sequence->next;
+	if (sequence->next)
+		sequence->next->previous = sequence->previous;
+	else
+		buffer->last = sequence->previous;
 	free(sequence);
 }
 
-static struct share *share_of(struct trace_buffer *buffer, const struct sequence *sequence)
+// Puts the chunk after `previous`, or first if that is NULL.
+static void sequence_insert(struct sequence *sequence, struct chunk *chunk, struct chunk *previous)
 {
-	return &buffer->shares[sequence->origin.trust];
+	chunk->previous = previous;
+	if (previous) {
+		chunk->next = previous->next;
+		previous->next = chunk;
+	} else {
+		chunk->next = sequence->first;
+		sequence->first = chunk;
+	}
+	if (chunk->next)
+		chunk->next->previous = chunk;
+	else
+		sequence->last = chunk;
+}
+
+static void sequence_remove(struct sequence *sequence, struct chunk *chunk)
+{
+	if (chunk->previous)
+		chunk->previous->next = chunk->next;
+	else
+		sequence->first = chunk->next;
+	if (chunk->next)
+		chunk->next->previous = chunk->previous;
+	else
+		sequence->last = chunk->previous;
+}
+
+static void share_append(struct share *share, struct chunk *chunk)
+{
+	chunk->older = share->newest;
+	chunk->newer = NULL;
+	if (share->newest)
+		share->newest->newer = chunk;
+	else
+		share->oldest = chunk;
+	share->newest = chunk;
+	share->used += chunk_cost(chunk);
+}
+
+static void share_remove(struct share *share, struct chunk *chunk)
+{
+	if (chunk->older)
+		chunk->older->newer = chunk->newer;
+	else
+		share->oldest = chunk->newer;
+	if (chunk->newer)
+		chunk->newer->older = chunk->older;
+	else
+		share->newest = chunk->older;
+	share->used -= chunk_cost(chunk);
+}
+
+// Stores a copy of `model`, which takes a reference to the payload, after `previous` in its
+// sequence, or first if that is NULL.
+static void add_chunk(struct trace_buffer *buffer, struct chunk model, struct chunk *previous)
+{
+	struct chunk *chunk = xmalloc(sizeof(*chunk));
+	struct sequence *sequence = model.sequence;
+	*chunk = model;
+	chunk->payload->references++;
+	sequence_insert(sequence, chunk, previous);
+	share_append(&buffer->shares[sequence->origin.trust], chunk);
+	map_set(&buffer->chunks, chunk_key(buffer, sequence, chunk->id), (uintptr_t)chunk);
+}
+
+static void remove_chunk(struct trace_buffer *buffer, struct chunk *chunk)
+{
+	struct sequence *sequence = chunk->sequence;
+	sequence_remove(sequence, chunk);
+	share_remove(&buffer->shares[sequence->origin.trust], chunk);
+	map_remove(&buffer->chunks, chunk_key(buffer, sequence, chunk->id));
+	if (--chunk->payload->references == 0)
+		free(chunk->payload);
+	free(chunk);
 }
 
 // NULL if the buffer is empty.
@@ -76,44 +174,9 @@ static struct chunk *oldest_chunk(const struct trace_buffer *buffer)
 {
 	struct chunk *trusted = buffer->shares[TRUSTED].oldest;
 	struct chunk *untrusted = buffer->shares[UNTRUSTED].oldest;
-	return !trusted || (untrusted && untrusted->serial < trusted->serial) ? untrusted : trusted;
-}
-
-// Puts a copy of `model` after `previous` in its sequence, or first if that is NULL.
-static void add_chunk(struct trace_buffer *buffer, struct chunk model, struct chunk *previous)
-{
-	struct chunk *chunk = xmalloc(sizeof(*chunk));
-	struct sequence *sequence = model.sequence;
-	*chunk = model;
-	chunk->previous = previous;
-	chunk->next = previous ? previous->next : sequence->first;
-	*(previous ? &previous->next : &sequence->first) = chunk;
-	*(chunk->next ? &chunk->next->previous : &sequence->last) = chunk;
-	struct share *share = share_of(buffer, sequence);
-	chunk->older = share->newest;
-	chunk->newer = NULL;
-	*(share->newest ? &share->newest->newer : &share->oldest) = chunk;
-	share->newest = chunk;
-
-	chunk->payload->references++;
-	share->used += chunk->payload->size + CHUNK_OVERHEAD;
-	map_set(&buffer->chunks, chunk_key(buffer, sequence, chunk->id), (uintptr_t)chunk);
-}
-
-static void remove_chunk(struct trace_buffer *buffer, struct chunk *chunk)
-{
-	struct sequence *sequence = chunk->sequence;
-	*(chunk->previous ? &chunk->previous->next : &sequence->first) = chunk->next;
-	*(chunk->next ? &chunk->next->previous : &sequence->last) = chunk->previous;
-	struct share *share = share_of(buffer, sequence);
-	*(chunk->older ? &chunk->older->newer : &share->oldest) = chunk->newer;
-	*(chunk->newer ? &chunk->newer->older : &share->newest) = chunk->older;
-
-	map_remove(&buffer->chunks, chunk_key(buffer, sequence, chunk->id));
-	share->used -= chunk->payload->size + CHUNK_OVERHEAD;
-	if (--chunk->payload->references == 0)
-		free(chunk->payload);
-	free(chunk);
+	if (!trusted || (untrusted && untrusted->serial < trusted->serial))
+		return untrusted;
+	return trusted;
 }
 
 void chunk_store_advance(struct trace_buffer *buffer, struct sequence *sequence)
@@ -122,28 +185,37 @@ void chunk_store_advance(struct trace_buffer *buffer, struct sequence *sequence)
 	remove_chunk(buffer, sequence->first);
 }
 
-// Reading cannot go back, so a sequence always gives up its first chunk.
-static void evict(struct trace_buffer *buffer, struct sequence *sequence, bool is_loss)
+enum eviction {
+	EVICT_FOR_ROOM, // counts as overwritten
+	EVICT_TO_CLEAR, // the consumer does not want the data
+};
+
+// Drops a sequence's first chunk, and may free the sequence. The first chunk goes even if a later
+// one arrived before it, because reading cannot move back to a chunk that it has passed.
+static void evict(struct trace_buffer *buffer, struct sequence *sequence, enum eviction reason)
 {
 	struct chunk *chunk = sequence->first;
 	bool was_read =
 		chunk->id == sequence->next_id && sequence->fragments_read >= chunk->fragment_count;
-	if (is_loss && !was_read) {
+	if (reason == EVICT_FOR_ROOM && !was_read) {
 		buffer->stats.chunks_overwritten++;
 		buffer->stats.bytes_overwritten += chunk->payload->size;
 	}
-	if (!(chunk->flags & CHUNK_INCOMPLETE)) {
-		sequence->lost |= !was_read;
-		chunk_store_advance(buffer, sequence);
-	} else {
-		// It comes again with all that it had, which is wanted unless it was cleared.
-		if (!is_loss && !was_read) {
+	if (chunk->flags & CHUNK_INCOMPLETE) {
+		// This chunk will come again with all of its fragments, so the read position must
+		// not pass its id. Fragments that were dropped for room can be read then. Those
+		// that were cleared must not return, so the read position moves behind them.
+		if (reason == EVICT_TO_CLEAR && !was_read) {
 			sequence_move_to(sequence, chunk->id);
 			sequence->fragments_read = chunk->fragment_count;
 			sequence->offset = chunk->payload->size;
 			sequence->lost = true;
 		}
 		remove_chunk(buffer, chunk);
+	} else {
+		if (!was_read)
+			sequence->lost = true;
+		chunk_store_advance(buffer, sequence);
 	}
 	chunk_store_free_if_unused(buffer, sequence);
 }
@@ -181,9 +253,12 @@ struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint6
 	FOR_EACH_LINKED(sequence, buffer->first) {
 		struct sequence *copy = NULL;
 		FOR_EACH_LINKED(chunk, sequence->first) {
+			// Only the front of a sequence is left out, so that the copy gets no new
+			// gap.
 			if (!copy && chunk->arrival_ms < since_ms)
 				continue;
-			copy = copy ? copy : add_sequence(clone, *sequence);
+			if (!copy)
+				copy = add_sequence(clone, *sequence);
 			struct chunk model = *chunk;
 			model.sequence = copy;
 			add_chunk(clone, model, copy->last);
@@ -194,56 +269,68 @@ struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint6
 
 void trace_buffer_clear(struct trace_buffer *buffer)
 {
-	for (const struct chunk *chunk; (chunk = oldest_chunk(buffer));)
-		evict(buffer, chunk->sequence,
-		      false); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+	for (const struct chunk *chunk; (chunk = oldest_chunk(buffer));) {
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+		evict(buffer, chunk->sequence, EVICT_TO_CLEAR);
+	}
 	buffer->shares[TRUSTED].is_closed = buffer->shares[UNTRUSTED].is_closed = false;
 }
 
-// In a clone the shares are not in the order of arrival, so this looks at each sequence.
-static struct sequence *oldest_sequence(const struct trace_buffer *buffer, enum trust least)
+// The sequence whose first chunk arrived earliest. A clone's shares are in the order of copying,
+// not of arrival, so this looks at every sequence.
+static struct sequence *oldest_sequence(const struct trace_buffer *buffer, bool only_untrusted)
 {
 	struct sequence *oldest = NULL;
-	FOR_EACH_LINKED(sequence, buffer->first)
-		if (sequence->first && sequence->origin.trust >= least &&
-		    (!oldest || sequence->first->serial < oldest->first->serial))
+	FOR_EACH_LINKED(sequence, buffer->first) {
+		if (!sequence->first || (only_untrusted && sequence->origin.trust == TRUSTED))
+			continue;
+		if (!oldest || sequence->first->serial < oldest->first->serial)
 			oldest = sequence;
+	}
 	return oldest;
 }
 
 void trace_buffer_shrink(struct trace_buffer *buffer, uint64_t size)
 {
 	while (trace_buffer_used(buffer) > size) {
-		enum trust least = buffer->shares[UNTRUSTED].used > size / 2 ? UNTRUSTED : TRUSTED;
-		evict(buffer, oldest_sequence(buffer, least),
-		      true); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+		bool only_untrusted = buffer->shares[UNTRUSTED].used > size / 2;
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+		evict(buffer, oldest_sequence(buffer, only_untrusted), EVICT_FOR_ROOM);
 	}
 }
 
+// Finds or makes the sequence of the chunk's writer. NULL if the writer id is 0, or if the producer
+// has too many writers.
 static struct sequence *open_sequence(struct trace_buffer *buffer,
 				      const struct incoming_chunk *incoming)
 {
-	uint32_t producer_id = incoming->origin.producer_id, id = incoming->header.chunk_id;
+	uint32_t producer_id = incoming->origin.producer_id;
 	uint16_t writer_id = incoming->header.writer_id;
 	struct sequence *sequence = find_sequence(buffer, producer_id, writer_id);
-	uint64_t count = map_get(&buffer->open_sequences, writer_key(buffer, producer_id, 0));
-	if (sequence || !writer_id || count == TRACE_BUFFER_MAX_WRITERS)
+	if (sequence)
 		return sequence;
+	uint64_t count_key = writer_count_key(buffer, producer_id);
+	uint64_t count = map_get(&buffer->open_sequences, count_key);
+	if (!writer_id || count == TRACE_BUFFER_MAX_WRITERS)
+		return NULL;
 
-	// A writer starts at 0, and its first chunks can arrive in any order.
+	// A writer numbers its chunks from 0, but its first ones can arrive in any order. So after
+	// a low id, reading waits for those before it. After a high one they are not expected.
+	uint32_t id = incoming->header.chunk_id;
 	sequence = add_sequence(buffer, (struct sequence){ .origin = incoming->origin,
 							   .writer_id = writer_id,
 							   .is_open = true,
 							   .next_id = id > MAX_DISORDER ? id : 0,
 							   .lost = true });
 	sequence->origin.sequence_id = ++*buffer->last_sequence_id;
-	map_set(&buffer->open_sequences, writer_key(buffer, producer_id, 0), count + 1);
+	map_set(&buffer->open_sequences, count_key, count + 1);
 	map_set(&buffer->open_sequences, writer_key(buffer, producer_id, writer_id),
 		(uintptr_t)sequence);
 	return sequence;
 }
 
-// Finds the chunk that a new one goes after. False if that is too far back.
+// Sets *previous to the chunk that the chunk `id` goes after, or to NULL if it goes first. False if
+// that takes a search through more than MAX_DISORDER chunks.
 static bool find_place(const struct trace_buffer *buffer, const struct sequence *sequence,
 		       uint32_t id, struct chunk **previous)
 {
@@ -259,8 +346,9 @@ static bool find_place(const struct trace_buffer *buffer, const struct sequence 
 	return true;
 }
 
-// Only a guess, since the producer can change the chunk before it is copied. Reading checks the
-// copy.
+// The bytes of `body` that its fragments take. The header of a bad fragment is included, so that
+// reading finds out what is wrong. The producer can still change the chunk before it is copied, so
+// the result only decides how much to copy, and reading checks the copy again.
 static size_t used_size(struct span body, size_t fragment_count)
 {
 	struct span rest = body, fragment;
@@ -270,7 +358,7 @@ static size_t used_size(struct span body, size_t fragment_count)
 	return body.size - rest.size;
 }
 
-static struct chunk describe(const struct incoming_chunk *incoming)
+static struct chunk chunk_from_header(const struct incoming_chunk *incoming)
 {
 	struct chunk chunk = {
 		.id = incoming->header.chunk_id,
@@ -278,7 +366,9 @@ static struct chunk describe(const struct incoming_chunk *incoming)
 		.flags = incoming->header.flags,
 		.arrival_ms = incoming->now_ms,
 	};
-	if (!incoming->is_complete) { // its last fragment is still growing
+	if (!incoming->is_complete) {
+		// The last fragment is still growing. Leave it out, with the flags that describe
+		// it.
 		if (chunk.fragment_count)
 			chunk.fragment_count--;
 		chunk.flags = (chunk.flags & SMB_CONTINUES_PREVIOUS) | CHUNK_INCOMPLETE;
@@ -286,15 +376,17 @@ static struct chunk describe(const struct incoming_chunk *incoming)
 	return chunk;
 }
 
-// A chunk that was scraped comes again.
-static bool is_repeat(const struct sequence *sequence, const struct chunk *old,
-		      const struct chunk *new)
+// A scraped chunk comes again with each later scrape, and with its commit. True if this copy adds
+// nothing to what has been read, or to the stored copy `old`, which may be NULL.
+static bool is_repeat(const struct chunk *chunk, const struct chunk *old)
 {
-	if (is_before(new->id, sequence->next_id))
+	if (is_before(chunk->id, chunk->sequence->next_id))
 		return true;
-	return old &&
-	       (!(old->flags & CHUNK_INCOMPLETE) ||
-		((new->flags &CHUNK_INCOMPLETE) && new->fragment_count <= old->fragment_count));
+	if (!old)
+		return false;
+	if (!(old->flags & CHUNK_INCOMPLETE))
+		return true;
+	return (chunk->flags & CHUNK_INCOMPLETE) && chunk->fragment_count <= old->fragment_count;
 }
 
 static bool untrusted_exceed_half(const struct trace_buffer *buffer, uint64_t added)
@@ -302,89 +394,121 @@ static bool untrusted_exceed_half(const struct trace_buffer *buffer, uint64_t ad
 	return buffer->shares[UNTRUSTED].used + added > buffer->stats.size / 2;
 }
 
-// For a buffer that discards. `replaced` is what an earlier copy of the chunk takes up.
-static bool has_room(struct trace_buffer *buffer, enum trust trust, uint64_t cost,
-		     uint64_t replaced)
+// Drops the last chunk of the untrusted writer that wrote most recently, as if the untrusted share
+// had been closed a little earlier.
+static void discard_newest_untrusted(struct trace_buffer *buffer)
 {
-	struct share *untrusted = &buffer->shares[UNTRUSTED];
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+	struct sequence *sequence = buffer->shares[UNTRUSTED].newest->sequence;
+	buffer->stats.chunks_discarded++;
+	remove_chunk(buffer, sequence->last);
+	chunk_store_free_if_unused(buffer, sequence);
+}
+
+// For a buffer that discards: true if a chunk of that cost may be stored. `replaced` is the cost of
+// the chunk's earlier copy, or 0. The first overflow closes the untrusted share. The trusted one
+// closes only when the untrusted chunks have been cut down to half of the buffer.
+static bool make_room_by_discarding(struct trace_buffer *buffer, enum trust trust, uint64_t cost,
+				    uint64_t replaced)
+{
 	while (!buffer->shares[trust].is_closed) {
 		uint64_t others = trace_buffer_used(buffer) - replaced;
 		if (!others || others + cost <= buffer->stats.size)
 			return true;
-		untrusted->is_closed = true;
-		if (trust == UNTRUSTED || !untrusted_exceed_half(buffer, 0)) {
+		buffer->shares[UNTRUSTED].is_closed = true;
+		if (trust == TRUSTED && untrusted_exceed_half(buffer, 0))
+			discard_newest_untrusted(buffer);
+		else
 			buffer->shares[trust].is_closed = true;
-		} else {
-			// As if the untrusted share had been shut a little earlier.
-			struct sequence *sequence =
-				untrusted->newest->sequence; // NOLINT(clang-analyzer-unix.Malloc):
-							     // it unlinks
-			buffer->stats.chunks_discarded++;
-			remove_chunk(buffer, sequence->last);
-			chunk_store_free_if_unused(buffer, sequence);
-		}
 	}
 	return false;
 }
 
-// For a ring buffer. False if an untrusted chunk is larger than the share that it may claim.
-static bool overwrite(struct trace_buffer *buffer, enum trust trust, uint64_t cost)
+// For a ring buffer: evicts the oldest chunks until one of that cost fits, or the buffer is empty.
+// While the untrusted chunks would take more than half, only they are evicted. False if that is not
+// enough, because the new chunk is untrusted and alone takes more than half.
+static bool make_room_by_overwriting(struct trace_buffer *buffer, enum trust trust, uint64_t cost)
 {
+	uint64_t untrusted_cost = trust == UNTRUSTED ? cost : 0;
 	while (trace_buffer_used(buffer) && trace_buffer_used(buffer) + cost > buffer->stats.size) {
-		const struct chunk *victim =
-			untrusted_exceed_half(buffer, trust == UNTRUSTED ? cost : 0)
-				? buffer->shares[UNTRUSTED].oldest
-				: oldest_chunk(buffer);
+		const struct chunk *victim;
+		if (untrusted_exceed_half(buffer, untrusted_cost))
+			victim = buffer->shares[UNTRUSTED].oldest;
+		else
+			victim = oldest_chunk(buffer);
 		if (!victim)
 			return false;
-		evict(buffer, victim->sequence,
-		      true); // NOLINT(clang-analyzer-unix.Malloc): it unlinks
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+		evict(buffer, victim->sequence, EVICT_FOR_ROOM);
 	}
+	return true;
+}
+
+// False if the chunk is discarded. A repeat is ignored, which is not a loss.
+static bool store_chunk(struct trace_buffer *buffer, const struct incoming_chunk *incoming)
+{
+	struct sequence *sequence = open_sequence(buffer, incoming);
+	if (!sequence)
+		return false;
+	struct chunk chunk = chunk_from_header(incoming);
+	chunk.sequence = sequence;
+	struct chunk *old = find_chunk(buffer, sequence, chunk.id);
+	if (is_repeat(&chunk, old))
+		return true;
+
+	size_t size = used_size(incoming->body, chunk.fragment_count);
+	enum trust trust = incoming->origin.trust;
+	uint64_t cost = size + CHUNK_OVERHEAD;
+	uint64_t replaced = old ? chunk_cost(old) : 0;
+	if (buffer->discards && !make_room_by_discarding(buffer, trust, cost, replaced))
+		return false;
+	if (size > buffer->stats.size)
+		return false;
+
+	bool is_new = !old;
+	if (is_new) {
+		chunk.serial = ++buffer->serial;
+		buffer->stats.chunks_written++;
+	} else {
+		chunk.serial = old->serial;
+		buffer->stats.chunks_rewritten++;
+		buffer->stats.bytes_written -= old->payload->size;
+		remove_chunk(buffer, old);
+	}
+
+	// This evicts nothing from a buffer that discards, which has room by now.
+	if (!make_room_by_overwriting(buffer, trust, cost))
+		return false;
+	// Evicting a later chunk of this sequence has moved the read position past the new one.
+	if (is_before(chunk.id, sequence->next_id))
+		return false;
+	struct chunk *previous;
+	if (!find_place(buffer, sequence, chunk.id, &previous))
+		return false;
+
+	// Not xmalloc: to run out of memory here costs the chunk, and not the service.
+	chunk.payload = malloc(sizeof(struct payload) + size);
+	if (!chunk.payload)
+		return false;
+	*chunk.payload = (struct payload){ .size = (uint32_t)size };
+	memcpy(chunk.payload->data, incoming->body.data, size);
+	buffer->stats.bytes_written += size;
+	if (is_new && previous != sequence->last)
+		buffer->stats.chunks_out_of_order++;
+	add_chunk(buffer, chunk, previous);
 	return true;
 }
 
 void trace_buffer_write(struct trace_buffer *buffer, const struct incoming_chunk *incoming)
 {
-	struct chunk chunk = describe(incoming), *previous;
-	struct sequence *sequence = chunk.sequence = open_sequence(buffer, incoming);
-	struct chunk *old = find_chunk(buffer, sequence, chunk.id);
-	if (sequence && is_repeat(sequence, old, &chunk))
-		return;
-
-	size_t size = used_size(incoming->body, chunk.fragment_count);
-	enum trust trust = incoming->origin.trust;
-	uint64_t cost = size + CHUNK_OVERHEAD;
-	uint64_t replaced = old ? old->payload->size + CHUNK_OVERHEAD : 0;
-	if (!sequence || (buffer->discards && !has_room(buffer, trust, cost, replaced)) ||
-	    size > buffer->stats.size) {
+	if (!store_chunk(buffer, incoming))
 		buffer->stats.chunks_discarded++;
-		return;
-	}
-	chunk.serial = old ? old->serial : ++buffer->serial;
-	buffer->stats.chunks_rewritten += old != NULL;
-	buffer->stats.chunks_written += old == NULL;
-	if (old) {
-		buffer->stats.bytes_written -= old->payload->size;
-		remove_chunk(buffer, old);
-	}
-
-	if (!overwrite(buffer, trust, cost) || is_before(chunk.id, sequence->next_id) ||
-	    !find_place(buffer, sequence, chunk.id, &previous) ||
-	    !(chunk.payload = malloc(sizeof(struct payload) + size))) {
-		buffer->stats.chunks_discarded++;
-		return;
-	}
-	*chunk.payload = (struct payload){ .size = (uint32_t)size };
-	memcpy(chunk.payload->data, incoming->body.data, size);
-	buffer->stats.bytes_written += size;
-	buffer->stats.chunks_out_of_order += !old && previous != sequence->last;
-	add_chunk(buffer, chunk, previous);
 }
 
 static struct chunk *find_named(const struct trace_buffer *buffer, struct chunk_name name)
 {
-	return find_chunk(buffer, find_sequence(buffer, name.producer_id, name.writer_id),
-			  name.chunk_id);
+	const struct sequence *sequence = find_sequence(buffer, name.producer_id, name.writer_id);
+	return sequence ? find_chunk(buffer, sequence, name.chunk_id) : NULL;
 }
 
 void trace_buffer_patch(struct trace_buffer *buffer, struct chunk_name name, uint64_t offset,
@@ -413,7 +537,7 @@ void trace_buffer_close_writer(struct trace_buffer *buffer, uint32_t producer_id
 	struct sequence *sequence = find_sequence(buffer, producer_id, writer_id);
 	if (!sequence)
 		return;
-	uint64_t count_key = writer_key(buffer, producer_id, 0);
+	uint64_t count_key = writer_count_key(buffer, producer_id);
 	uint64_t count = map_get(&buffer->open_sequences, count_key) - 1;
 	if (count)
 		map_set(&buffer->open_sequences, count_key, count);

@@ -1,4 +1,13 @@
-// Joins a trace buffer's fragments into packets, one sequence after another.
+// The reading half of trace_buffer.h: joins fragments into packets, one sequence after another.
+//
+// A packet that does not fit into its chunk goes on in the chunks with the next ids:
+//
+//   chunk 7                 chunk 8                  chunk 9
+//   | A | B | C, start |    | C, middle |            | C, end | D |
+//   CONTINUES_IN_NEXT       CONTINUES_PREVIOUS       CONTINUES_PREVIOUS
+//                           CONTINUES_IN_NEXT
+//
+// Nothing is copied: a packet is a list of pieces that point into the chunks' payloads.
 #include "base/cleanup.h"
 #include "service/chunk_store.h"
 
@@ -6,24 +15,28 @@
 struct assembly {
 	struct span *pieces;
 	size_t count, capacity;
-	struct chunk *end; // holds the last piece
+	// The read position after the last piece.
+	struct chunk *end;
 	uint16_t end_fragments;
 	uint32_t end_offset;
 };
 
-enum outcome {
-	READY,
-	NOT_YET,
-	BROKEN
+enum packet_state {
+	PACKET_READY,
+	PACKET_PENDING, // a chunk or a patch may yet arrive
+	PACKET_BROKEN,
 };
 
+// Adds the chunk's fragment number `index`, which starts at `offset`.
 static enum fragment_kind add_piece(struct assembly *packet, struct chunk *chunk, uint16_t index,
 				    uint32_t offset)
 {
+	// The visitor is promised room for one piece of its own.
 	if (packet->count + 2 > packet->capacity) {
 		packet->capacity = 2 * packet->capacity + 8;
 		packet->pieces = xrealloc(packet->pieces, packet->capacity * sizeof(struct span));
 	}
+	// A chunk that came again can be shorter than the copy from which the offset stems.
 	struct span rest = { chunk->payload->data, chunk->payload->size };
 	rest = span_from(rest, MIN(offset, rest.size));
 	enum fragment_kind kind = smb_take_fragment(&rest, &packet->pieces[packet->count++]);
@@ -33,7 +46,8 @@ static enum fragment_kind add_piece(struct assembly *packet, struct chunk *chunk
 	return kind;
 }
 
-static bool gives_up_on_gap(const struct trace_buffer *buffer, struct sequence *sequence)
+// True if reading should wait no longer for a missing chunk. The first call starts the wait.
+static bool gap_has_expired(const struct trace_buffer *buffer, struct sequence *sequence)
 {
 	if (!sequence->gap_since_ms)
 		sequence->gap_since_ms = MAX(buffer->now_ms, 1);
@@ -41,24 +55,30 @@ static bool gives_up_on_gap(const struct trace_buffer *buffer, struct sequence *
 	       buffer->now_ms >= sequence->gap_since_ms + TRACE_BUFFER_GAP_WAIT_MS;
 }
 
-// Follows a packet that has its first piece into the chunks after it.
-static enum outcome follow(const struct trace_buffer *buffer, struct assembly *packet)
+// Adds the rest of a packet, which has its first piece, from the chunks that follow.
+static enum packet_state add_continuations(const struct trace_buffer *buffer,
+					   struct assembly *packet)
 {
 	for (;;) {
 		struct chunk *chunk = packet->end, *next = chunk->next;
+		// Only a chunk's last fragment can need a patch, or be continued.
 		if (packet->end_fragments < chunk->fragment_count)
-			return READY;
-		if (chunk->flags & SMB_NEEDS_PATCHING) // which can only be for its last fragment
-			return NOT_YET;
+			return PACKET_READY;
+		if (chunk->flags & SMB_NEEDS_PATCHING)
+			return PACKET_PENDING;
 		if (!(chunk->flags & SMB_CONTINUES_IN_NEXT))
-			return READY;
-		if (next && next->id != chunk->id + 1)
-			return gives_up_on_gap(buffer, chunk->sequence) ? BROKEN : NOT_YET;
-		if (!next || (!next->fragment_count && (next->flags & CHUNK_INCOMPLETE)))
-			return NOT_YET;
-		if (!next->fragment_count || !(next->flags & SMB_CONTINUES_PREVIOUS) ||
+			return PACKET_READY;
+
+		if (!next)
+			return PACKET_PENDING;
+		if (next->id != chunk->id + 1)
+			return gap_has_expired(buffer, chunk->sequence) ? PACKET_BROKEN
+									: PACKET_PENDING;
+		if (!next->fragment_count)
+			return (next->flags & CHUNK_INCOMPLETE) ? PACKET_PENDING : PACKET_BROKEN;
+		if (!(next->flags & SMB_CONTINUES_PREVIOUS) ||
 		    add_piece(packet, next, 0, 0) != FRAGMENT_WHOLE)
-			return BROKEN;
+			return PACKET_BROKEN;
 	}
 }
 
@@ -69,13 +89,16 @@ static void finish_chunk(struct trace_buffer *buffer, struct sequence *sequence)
 	chunk_store_advance(buffer, sequence);
 }
 
-// Moves on to a fragment that can be read. False if there is none for now.
+// Moves the read position to an unread fragment of the sequence's first chunk, and frees the chunks
+// that it passes. False if this pass has no such fragment.
 static bool seek_fragment(struct trace_buffer *buffer, struct sequence *sequence)
 {
-	for (struct chunk *chunk;
-	     (chunk = sequence->first) && chunk->serial <= buffer->last_serial_to_read;) {
+	for (;;) {
+		struct chunk *chunk = sequence->first;
+		if (!chunk || chunk->serial > buffer->last_serial_to_read)
+			return false;
 		if (chunk->id != sequence->next_id) {
-			if (!gives_up_on_gap(buffer, sequence))
+			if (!gap_has_expired(buffer, sequence))
 				return false;
 			sequence->lost = true;
 			sequence_move_to(sequence, chunk->id);
@@ -83,59 +106,72 @@ static bool seek_fragment(struct trace_buffer *buffer, struct sequence *sequence
 		if (sequence->fragments_read < chunk->fragment_count)
 			return true;
 		if (chunk->flags & CHUNK_INCOMPLETE) {
+			// Wait for the rest of the chunk while its writer exists. Once a later
+			// chunk has arrived, the rest is overdue, and is treated as a gap.
 			if (sequence->is_open &&
-			    !(chunk->next && gives_up_on_gap(buffer, sequence)))
+			    (!chunk->next || !gap_has_expired(buffer, sequence)))
 				return false;
 			sequence->lost = true;
 		}
 		finish_chunk(buffer, sequence);
 	}
-	return false;
 }
 
-// Puts together the packet that starts at the reading position. What is broken is skipped.
-static enum outcome assemble(struct trace_buffer *buffer, struct sequence *sequence,
-			     struct assembly *packet)
+// Puts together the packet at the read position. The position moves only for a broken packet: past
+// its first fragment, so that any others are then dropped for want of a start.
+static enum packet_state assemble(struct trace_buffer *buffer, struct sequence *sequence,
+				  struct assembly *packet)
 {
 	struct chunk *chunk = sequence->first;
 	packet->count = 0;
 	enum fragment_kind kind =
 		add_piece(packet, chunk, sequence->fragments_read, sequence->offset);
 	if (kind != FRAGMENT_WHOLE) {
-		buffer->stats.abandoned_packets += kind == FRAGMENT_ABANDONED;
-		buffer->stats.abi_violations += kind == FRAGMENT_MALFORMED;
-		sequence->fragments_read = UINT16_MAX; // nothing after it can be found
-		return BROKEN;
+		if (kind == FRAGMENT_ABANDONED)
+			buffer->stats.abandoned_packets++;
+		else
+			buffer->stats.abi_violations++;
+		// Without this fragment's size, the later ones of the chunk cannot be found.
+		sequence->fragments_read = UINT16_MAX;
+		return PACKET_BROKEN;
 	}
 
 	uint32_t after_first = packet->end_offset;
 	bool lacks_start = !sequence->fragments_read && (chunk->flags & SMB_CONTINUES_PREVIOUS);
-	enum outcome outcome = lacks_start ? BROKEN : follow(buffer, packet);
-	if (outcome == READY || (outcome == NOT_YET && sequence->is_open && !buffer->is_final))
-		return outcome;
+	if (!lacks_start) {
+		enum packet_state state = add_continuations(buffer, packet);
+		if (state == PACKET_READY)
+			return state;
+		if (state == PACKET_PENDING && sequence->is_open && !buffer->is_final)
+			return state;
+	}
 	sequence->fragments_read++;
 	sequence->offset = after_first;
-	return BROKEN;
+	return PACKET_BROKEN;
 }
 
-// False if the visitor has had enough.
+// False if the visitor has paused the pass.
 static bool read_sequence(struct trace_buffer *buffer, struct sequence *sequence,
 			  packet_visitor *visit, void *context)
 {
 	struct assembly packet = { 0 };
 	bool wants_more = true;
 	while (wants_more && seek_fragment(buffer, sequence)) {
-		enum outcome outcome = assemble(buffer, sequence, &packet);
-		if (outcome == NOT_YET)
+		enum packet_state state = assemble(buffer, sequence, &packet);
+		if (state == PACKET_PENDING)
 			break;
-		if (outcome == BROKEN) {
+		if (state == PACKET_BROKEN) {
 			sequence->lost = true;
 			continue;
 		}
 		if (spans_size(packet.pieces, packet.count)) {
-			wants_more = visit(context, &(struct buffered_packet){
-							    packet.pieces, packet.count,
-							    &sequence->origin, sequence->lost });
+			const struct buffered_packet whole = {
+				.pieces = packet.pieces,
+				.count = packet.count,
+				.origin = &sequence->origin,
+				.follows_loss = sequence->lost,
+			};
+			wants_more = visit(context, &whole);
 			sequence->lost = false;
 		}
 		while (sequence->first != packet.end)
@@ -157,7 +193,8 @@ void trace_buffer_begin_read(struct trace_buffer *buffer, bool is_final, uint64_
 
 bool trace_buffer_read(struct trace_buffer *buffer, packet_visitor *visit, void *context)
 {
-	for (struct sequence *sequence; (sequence = buffer->cursor);) {
+	while (buffer->cursor) {
+		struct sequence *sequence = buffer->cursor;
 		if (!read_sequence(buffer, sequence, visit, context))
 			return false;
 		buffer->cursor = sequence->next;
