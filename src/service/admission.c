@@ -7,7 +7,7 @@
 
 enum {
 	MAX_SESSIONS = 64,
-	MAX_SESSIONS_PER_USER = 16, // but for root and our own user
+	MAX_SESSIONS_PER_USER = 16, // root and our own user are exempt
 	MAX_NAME = 256,
 };
 
@@ -30,7 +30,8 @@ int admission_check_room(const struct service *service, uid_t uid, uint64_t buff
 	uint64_t taken = 0;
 	FOR_EACH_LINKED(session, service->sessions) {
 		all++;
-		same_user += session->uid == uid;
+		if (session->uid == uid)
+			same_user++;
 		taken += session->charged_bytes;
 	}
 	if (all >= MAX_SESSIONS)
@@ -41,6 +42,7 @@ int admission_check_room(const struct service *service, uid_t uid, uint64_t buff
 	return check_memory(service, buffer_bytes, taken, err);
 }
 
+// The strictest limit counts: that of the new session, or of any that holds the semaphore.
 static int check_semaphore(const struct service *service,
 			   const Pb__TraceConfig__SessionSemaphore *wanted, struct failure *err)
 {
@@ -63,15 +65,25 @@ static int check_semaphore(const struct service *service,
 		      or_empty(wanted->name), most, holders);
 }
 
+// A clone does not keep the name taken, nor does an abandoned session that is finishing its file.
+static bool name_is_taken(const struct service *service, const char *name)
+{
+	FOR_EACH_LINKED(session, service->sessions) {
+		bool is_abandoned = !session->consumer && !session->detach_key;
+		if (session->state == SESSION_CLONED || is_abandoned)
+			continue;
+		if (text_equal(name, or_empty(session->config.message->unique_session_name)))
+			return true;
+	}
+	return false;
+}
+
 static int check_other_sessions(const struct service *service, const Pb__TraceConfig *config,
 				struct failure *err)
 {
 	const char *name = or_empty(config->unique_session_name);
-	FOR_EACH_LINKED(session, service->sessions)
-		if (*name && session->state != SESSION_CLONED &&
-		    (session->consumer || session->detach_key) &&
-		    text_equal(name, or_empty(session->config.message->unique_session_name)))
-			return refuse(err, "a session named \"%.100s\" already exists", name);
+	if (*name && name_is_taken(service, name))
+		return refuse(err, "a session named \"%.100s\" already exists", name);
 	FOR_EACH(semaphore, config->session_semaphores, config->n_session_semaphores)
 		if (check_semaphore(service, *semaphore, err) < 0)
 			return -EINVAL;

@@ -14,12 +14,13 @@
 #include "wire/writer.h"
 
 #define REQUEST(name) CLONE_SESSION_REQUEST_##name
+// As a session id: the started session with the highest bugreport_score above 0.
 #define BEST_FOR_BUGREPORT UINT64_MAX
 
-// While the flush is under way.
+// A CloneSession call that waits for the original's flush.
 struct clone_request {
 	struct buffer message;
-	uint64_t time_ms; // ages count from here, however long the flush takes
+	uint64_t time_ms; // of the call; max_age_ms counts from here, however long the flush takes
 	int fd;
 };
 
@@ -32,6 +33,7 @@ void clone_cancel(struct consumer_link *consumer)
 	close_fd(&request->fd);
 }
 
+// The request lists one age for each buffer in turn. 0 means no limit.
 static uint64_t max_age_ms(struct span request, size_t buffer)
 {
 	FOR_EACH_NUMBERED(field, request, REQUEST(MAX_AGE_MS))
@@ -45,8 +47,10 @@ static void copy_buffers(struct session *clone, struct session *original, struct
 	uint64_t now_ms = clone->consumer->clone_request->time_ms;
 	for (size_t i = 0; i < original->buffer_count; i++) {
 		uint64_t age_ms = max_age_ms(request, i);
-		struct trace_buffer *copy = trace_buffer_clone(
-			original->buffers[i].data, age_ms ? now_ms - MIN(age_ms, now_ms) : 0);
+		uint64_t since_ms = 0;
+		if (age_ms && age_ms < now_ms)
+			since_ms = now_ms - age_ms;
+		struct trace_buffer *copy = trace_buffer_clone(original->buffers[i].data, since_ms);
 		clone->buffers[clone->buffer_count++] = (struct session_buffer){ 0, copy, clone };
 		clone->charged_bytes += trace_buffer_used(copy);
 		if (original->config.message->buffers[i]->transfer_on_clone)
@@ -75,11 +79,11 @@ static void add_clone_trigger_packet(struct session *clone, struct span request)
 static int make_clone(struct consumer_link *consumer, struct session *original, bool was_flushed,
 		      struct failure *err)
 {
-	uint64_t held = 0;
+	uint64_t used = 0;
 	FOR_EACH(buffer, original->buffers, original->buffer_count)
-		held += trace_buffer_used(buffer->data);
+		used += trace_buffer_used(buffer->data);
 	AUTO(trace_config_deinit) struct trace_config config = { 0 };
-	if (admission_check_room(consumer->service, consumer->peer->uid, held, err) < 0 ||
+	if (admission_check_room(consumer->service, consumer->peer->uid, used, err) < 0 ||
 	    trace_config_init(&config, span_of(&original->config.bytes), err) < 0)
 		return -EINVAL;
 
@@ -91,7 +95,7 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 		return -EINVAL;
 	}
 	clone->state = SESSION_CLONED;
-	clone->uuid_lsb = original->uuid_lsb; // by which Android ties the two together
+	clone->uuid_lsb = original->uuid_lsb; // Android finds a clone's original by this half
 	clone->invalid_packets = original->invalid_packets;
 	clone->flushes_requested = original->flushes_requested;
 	clone->flushes_succeeded = original->flushes_succeeded;
@@ -101,7 +105,8 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 
 	struct span request = span_of(&consumer->clone_request->message);
 	copy_buffers(clone, original, request);
-	service_packets_copy(&clone->service_packets, &original->service_packets, original->file);
+	bool continues_file = original->file != NULL;
+	service_packets_copy(&clone->service_packets, &original->service_packets, continues_file);
 	add_clone_trigger_packet(clone, request);
 	service_packets_add_clocks(clone);
 	service_packets_add_event(clone, SERVICE_PACKET_LASTING,
@@ -115,7 +120,7 @@ static void on_flushed(const struct flush_result *result)
 {
 	struct consumer_link *consumer = result->context;
 	struct failure err;
-	if (!result->session_lives)
+	if (!result->session_is_alive)
 		consumer_reply_clone(consumer, "the session ended before it could be cloned");
 	else if (make_clone(consumer, result->session, result->in_time, &err) < 0)
 		consumer_reply_clone(consumer, err.message);
@@ -126,24 +131,37 @@ static void on_flushed(const struct flush_result *result)
 	clone_cancel(consumer);
 }
 
+static struct session *find_best_for_bugreport(const struct service *service)
+{
+	struct session *best = NULL;
+	int32_t best_score = 0;
+	FOR_EACH_LINKED(session, service->sessions) {
+		int32_t score = session->config.message->bugreport_score;
+		if (session->state == SESSION_STARTED && score > best_score) {
+			best = session;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+// Finds the session by its id, or for want of one by its name. An abandoned session can share its
+// name with a newer one, so the last match counts.
 static struct session *find_original(const struct service *service, struct span request)
 {
 	uint64_t id = wire_get_uint(request, REQUEST(SESSION_ID));
+	if (id == BEST_FOR_BUGREPORT)
+		return find_best_for_bugreport(service);
 	AUTO_FREE char *name = wire_get_string(request, REQUEST(UNIQUE_SESSION_NAME));
-	struct session *best = NULL;
+	struct session *found = NULL;
 	FOR_EACH_LINKED(session, service->sessions) {
-		const Pb__TraceConfig *config = session->config.message;
 		if (session->state == SESSION_CLONED)
 			continue;
-		if (id == BEST_FOR_BUGREPORT
-			    ? session->state == SESSION_STARTED &&
-				      config->bugreport_score >
-					      (best ? best->config.message->bugreport_score : 0)
-		    : id ? session->id == id
-			 : *name && text_equal(name, or_empty(config->unique_session_name)))
-			best = session;
+		const char *its_name = or_empty(session->config.message->unique_session_name);
+		if (session->id == id || (!id && *name && text_equal(name, its_name)))
+			found = session;
 	}
-	return best;
+	return found;
 }
 
 static const char *reason_to_refuse(const struct consumer_link *consumer,
@@ -176,13 +194,13 @@ void clone_start(struct consumer_link *consumer, struct span request,
 		return;
 	}
 
-	bool for_bugreport = wire_get_uint(request, REQUEST(FOR_BUGREPORT)) ||
-			     wire_get_uint(request, REQUEST(SESSION_ID)) == BEST_FOR_BUGREPORT;
-	if (!flush_start(original,
-			 (struct flush_request){ .flags = FLUSH_FOR_CLONE |
-							  (for_bugreport ? FLUSH_FOR_BUGREPORT : 0),
-						 .done = on_flushed,
-						 .context = consumer })) {
+	struct flush_request flush = { .flags = FLUSH_FOR_CLONE,
+				       .done = on_flushed,
+				       .context = consumer };
+	if (wire_get_uint(request, REQUEST(FOR_BUGREPORT)) ||
+	    wire_get_uint(request, REQUEST(SESSION_ID)) == BEST_FOR_BUGREPORT)
+		flush.flags |= FLUSH_FOR_BUGREPORT;
+	if (!flush_start(original, flush)) {
 		consumer_reply_clone(consumer, "too many flushes are waiting");
 		return;
 	}

@@ -8,6 +8,7 @@
 
 #define COMMAND(name) GET_ASYNC_COMMAND_RESPONSE_##name
 
+// Of a producer's shared memory.
 enum {
 	DEFAULT_SIZE = 256 << 10,
 	DEFAULT_PAGE_SIZE = 4 << 10,
@@ -22,6 +23,7 @@ static void send_command(struct producer_link *producer, uint32_t kind, const st
 	peer_stream(producer->peer, &producer->commands, span_of(&command), fd);
 }
 
+// The config's sizes come before the producer's hints. An invalid pair gives the defaults.
 static void choose_sizes(const struct producer_link *producer, const Pb__TraceConfig *config,
 			 size_t *size_out, size_t *page_size_out)
 {
@@ -29,9 +31,10 @@ static void choose_sizes(const struct producer_link *producer, const Pb__TraceCo
 	FOR_EACH(entry, config->producers, config->n_producers) {
 		if (!text_equal(or_empty((*entry)->producer_name), producer->name))
 			continue;
-		size = (*entry)->shm_size_kb ? (uint64_t)(*entry)->shm_size_kb * 1024 : size;
-		page_size = (*entry)->page_size_kb ? (uint64_t)(*entry)->page_size_kb * 1024
-						   : page_size;
+		if ((*entry)->shm_size_kb)
+			size = (uint64_t)(*entry)->shm_size_kb * 1024;
+		if ((*entry)->page_size_kb)
+			page_size = (uint64_t)(*entry)->page_size_kb * 1024;
 	}
 	*size_out = size ? (size_t)MIN(size, SMB_MAX_SIZE) : DEFAULT_SIZE;
 	*page_size_out = page_size ? (size_t)MIN(page_size, MAX_PAGE_SIZE) : DEFAULT_PAGE_SIZE;
@@ -49,11 +52,13 @@ int commands_setup_tracing(struct producer_link *producer, const struct session 
 	size_t size, page_size;
 	choose_sizes(producer, session->config.message, &size, &page_size);
 	AUTO_CLOSE int fd = -1;
-	if (producer->smb.base)
+	if (producer->smb.base) { // the producer has provided its own
 		page_size = producer->smb.page_size;
-	else if (!producer->emulates_shmem &&
-		 (fd = smb_create(&producer->smb, size, page_size, err)) < 0)
-		return fd;
+	} else if (!producer->emulates_shmem) {
+		fd = smb_create(&producer->smb, size, page_size, err);
+		if (fd < 0)
+			return fd;
+	}
 
 	AUTO(buffer_deinit) struct buffer body = { 0 };
 	wire_uint(&body, COMMAND(SETUP_TRACING_SHARED_BUFFER_PAGE_SIZE_KB), page_size / 1024);
@@ -62,7 +67,8 @@ int commands_setup_tracing(struct producer_link *producer, const struct session 
 	return 0;
 }
 
-// The consumer's bytes, with the fields that are the service's to set.
+// Writes the instance's DataSourceConfig: the consumer's bytes, so that fields unknown to us reach
+// the producer, with the fields that only the service may set replaced.
 static void write_config(const struct instance *instance, struct buffer *out)
 {
 	static const uint32_t ours[] = {
@@ -78,7 +84,8 @@ static void write_config(const struct instance *instance, struct buffer *out)
 	wire_copy_except(out, instance->entry->config, ours);
 	wire_uint(out, DATA_SOURCE_CONFIG_TARGET_BUFFER,
 		  session->buffers[instance->entry->buffer].id);
-	// Never a trigger's: a producer compares the config of the start with that of the setup.
+	// Not session->duration_ms, which a start trigger changes: a producer compares the config
+	// of the start command with that of the setup.
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACE_DURATION_MS, session->config.message->duration_ms);
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACING_SESSION_ID, session->id);
 	wire_uint(out, DATA_SOURCE_CONFIG_STOP_TIMEOUT_MS, session->stop_timeout_ms);
@@ -88,7 +95,7 @@ static void write_config(const struct instance *instance, struct buffer *out)
 		  DATA_SOURCE_CONFIG_SESSION_INITIATOR_UNSPECIFIED);
 }
 
-// A setup and a start have the same fields.
+// SetupDataSource and StartDataSource have the same field numbers.
 static void send_config(const struct instance *instance, uint32_t kind)
 {
 	AUTO(buffer_deinit) struct buffer body = { 0 };
@@ -117,19 +124,19 @@ void commands_stop(const struct instance *instance)
 }
 
 static bool list_instances(const struct producer_link *producer, const struct session *session,
-			   instance_test *test, uint32_t number, struct buffer *out)
+			   instance_filter *filter, uint32_t number, struct buffer *out)
 {
 	FOR_EACH_LINKED(instance, session->instances)
-		if (instance->producer == producer && test(instance))
+		if (instance->producer == producer && filter(instance))
 			wire_uint(out, number, instance->id);
-	return out->size;
+	return out->size > 0;
 }
 
 bool commands_flush(struct producer_link *producer, const struct session *session,
-		    instance_test *test, uint64_t id, uint64_t flags)
+		    instance_filter *filter, uint64_t id, uint64_t flags)
 {
 	AUTO(buffer_deinit) struct buffer body = { 0 };
-	if (!list_instances(producer, session, test, COMMAND(FLUSH_DATA_SOURCE_IDS), &body))
+	if (!list_instances(producer, session, filter, COMMAND(FLUSH_DATA_SOURCE_IDS), &body))
 		return false;
 	wire_uint(&body, COMMAND(FLUSH_REQUEST_ID), id);
 	wire_uint(&body, COMMAND(FLUSH_FLAGS), flags);
@@ -138,10 +145,10 @@ bool commands_flush(struct producer_link *producer, const struct session *sessio
 }
 
 bool commands_clear(struct producer_link *producer, const struct session *session,
-		    instance_test *test)
+		    instance_filter *filter)
 {
 	AUTO(buffer_deinit) struct buffer body = { 0 };
-	if (!list_instances(producer, session, test,
+	if (!list_instances(producer, session, filter,
 			    COMMAND(CLEAR_INCREMENTAL_STATE_DATA_SOURCE_IDS), &body))
 		return false;
 	send_command(producer, COMMAND(CLEAR_INCREMENTAL_STATE), &body, -1);

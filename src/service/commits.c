@@ -13,6 +13,7 @@ struct session_buffer *commits_find_buffer(const struct producer_link *producer,
 	return map_get_pointer(&producer->buffers, id);
 }
 
+// `whole` is the chunk with its header. A registered writer may write only to its own buffer.
 static void store(struct producer_link *producer, uint64_t buffer_id,
 		  struct smb_chunk_header header, struct span whole, bool is_complete)
 {
@@ -24,8 +25,10 @@ static void store(struct producer_link *producer, uint64_t buffer_id,
 		return;
 	}
 	const struct incoming_chunk chunk = {
-		.origin = { producer->id, producer->peer->uid, (uint32_t)producer->peer->pid,
-			    producer->is_trusted ? TRUSTED : UNTRUSTED, 0 },
+		.origin = { .producer_id = producer->id,
+			    .uid = producer->peer->uid,
+			    .pid = (uint32_t)producer->peer->pid,
+			    .trust = producer->is_trusted ? TRUSTED : UNTRUSTED },
 		.header = header,
 		.body = span_from(whole, SMB_CHUNK_HEADER_SIZE),
 		.is_complete = is_complete,
@@ -33,9 +36,11 @@ static void store(struct producer_link *producer, uint64_t buffer_id,
 	};
 	trace_buffer_write(buffer->data, &chunk);
 	service_packets_refresh_clocks(buffer->session);
-	session_file_notice_write(buffer);
+	session_file_drain_if_filling(buffer);
 }
 
+// A ChunksToMove either carries the chunk's bytes, or names its place in the shared memory. It is
+// read in place: protobuf-c would allocate for each chunk, and copy the bytes once more.
 static void move_chunk(struct producer_link *producer, struct span move)
 {
 	uint64_t buffer_id = wire_get_uint(move, MOVE(TARGET_BUFFER));
@@ -83,41 +88,51 @@ void commits_apply(struct producer_link *producer, struct span request)
 		patch_chunk(producer, entry->bytes);
 }
 
-// For one session, or for all if that is NULL.
+static void scrape_chunk(struct producer_link *producer, const struct session *session,
+			 const struct smb_chunk *chunk, bool is_complete)
+{
+	struct smb_chunk_header header = smb_load_header(chunk);
+	// An unfinished chunk needs two fragments, because its last is left out. With fewer, the
+	// rest of its header may not have been written yet.
+	if (!is_complete && header.fragment_count < 2)
+		return;
+	// Only a commit names a buffer, so the writer must have been registered.
+	uint64_t buffer_id = map_get(&producer->writers, header.writer_id);
+	const struct session_buffer *buffer = commits_find_buffer(producer, buffer_id);
+	if (!buffer || (session && buffer->session != session))
+		return;
+	store(producer, buffer_id, header, (struct span){ chunk->start, chunk->size }, is_complete);
+}
+
+// Scrapes the chunks of one session, or of all if `session` is NULL.
 static void scrape(struct producer_link *producer, const struct session *session)
 {
 	if (!producer->smb.base)
 		return;
 	for (uint32_t page = 0; page < producer->smb.size / producer->smb.page_size; page++) {
-		struct smb_chunk chunk = { .page = page };
-		for (enum smb_state state;
-		     (state = smb_peek(&producer->smb, &chunk)) != SMB_NO_CHUNK; chunk.index++) {
-			if (state != SMB_BEING_WRITTEN && state != SMB_COMPLETE)
-				continue;
-			struct smb_chunk_header header = smb_load_header(&chunk);
-			uint64_t buffer_id = map_get(&producer->writers, header.writer_id);
-			const struct session_buffer *buffer =
-				commits_find_buffer(producer, buffer_id);
-			// With fewer fragments, the rest of the header may not have been written
-			// yet.
-			if (buffer && (!session || buffer->session == session) &&
-			    (state == SMB_COMPLETE || header.fragment_count > 1))
-				store(producer, buffer_id, header,
-				      (struct span){ chunk.start, chunk.size },
-				      state == SMB_COMPLETE);
+		for (struct smb_chunk chunk = { .page = page };; chunk.index++) {
+			enum smb_state state = smb_peek(&producer->smb, &chunk);
+			if (state == SMB_NO_CHUNK)
+				break;
+			if (state == SMB_BEING_WRITTEN || state == SMB_COMPLETE)
+				scrape_chunk(producer, session, &chunk, state == SMB_COMPLETE);
 		}
 	}
 }
 
+static bool writes_to_session(const struct producer_link *producer, const struct session *session)
+{
+	FOR_EACH(buffer, session->buffers, session->buffer_count)
+		if (commits_find_buffer(producer, buffer->id))
+			return true;
+	return false;
+}
+
 void commits_scrape_session(struct session *session)
 {
-	FOR_EACH_LINKED(producer, session->service->producers) {
-		bool takes_part = false;
-		FOR_EACH(buffer, session->buffers, session->buffer_count)
-			takes_part |= commits_find_buffer(producer, buffer->id) != NULL;
-		if (takes_part && producer->wants_scraping)
+	FOR_EACH_LINKED(producer, session->service->producers)
+		if (producer->wants_scraping && writes_to_session(producer, session))
 			scrape(producer, session);
-	}
 }
 
 void commits_scrape_producer(struct producer_link *producer)

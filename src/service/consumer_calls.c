@@ -1,3 +1,6 @@
+// The consumer port's messages are read in place with wire/reader.h, here, in clone.c and in
+// ipc/consumer_port.c. protobuf-c's tables for those 14 messages would add 9.4 KB to the board
+// build (x86-64, -Os, CODE_SIZE) and save 0.5 KB of code, and most of them have one or two fields.
 #include "service/consumer_calls.h"
 
 #include "base/cleanup.h"
@@ -21,7 +24,8 @@ enum {
 	MAX_CONSUMERS_PER_USER = 32
 };
 
-static void answer(struct consumer_link *consumer, struct pending_reply pending_reply, bool success)
+static void reply_with_status(struct consumer_link *consumer, struct pending_reply pending_reply,
+			      bool success)
 {
 	if (success)
 		peer_reply(consumer->peer, &pending_reply, NO_BYTES);
@@ -42,6 +46,7 @@ static void enable_tracing(void *state, struct span arguments, struct pending_re
 	AUTO_CLOSE int fd = channel_take_fd(consumer->peer->channel);
 	struct failure err;
 	if (wire_get_uint(arguments, ENABLE_TRACING_REQUEST_ATTACH_NOTIFICATION_ONLY)) {
+		// A consumer that has attached to a session asks in this way to hear of its end.
 		peer_refuse(consumer->peer, &consumer->enable_reply);
 		consumer->enable_reply = pending_reply;
 		if (consumer->session && consumer->session->is_complete)
@@ -63,7 +68,7 @@ static void disable_tracing(void *state, struct span arguments, struct pending_r
 	struct consumer_link *consumer = state;
 	if (consumer->session)
 		session_stop(consumer->session);
-	answer(consumer, pending_reply, true);
+	reply_with_status(consumer, pending_reply, true);
 }
 
 static void read_buffers(void *state, struct span arguments, struct pending_reply pending_reply)
@@ -81,12 +86,12 @@ static void free_buffers(void *state, struct span arguments, struct pending_repl
 	struct consumer_link *consumer = state;
 	if (consumer->session)
 		session_abandon(consumer->session);
-	answer(consumer, pending_reply, true);
+	reply_with_status(consumer, pending_reply, true);
 }
 
 static void on_flushed(const struct flush_result *result)
 {
-	answer(result->context, result->pending_reply, result->in_time);
+	reply_with_status(result->context, result->pending_reply, result->in_time);
 }
 
 static void flush(void *state, struct span arguments, struct pending_reply pending_reply)
@@ -103,7 +108,7 @@ static void flush(void *state, struct span arguments, struct pending_reply pendi
 	if (is_started && wire_get_uint(arguments, FLUSH_REQUEST_CLEAR_STATE))
 		instances_clear_state(consumer->session);
 	if (!is_started || !flush_start(consumer->session, request))
-		answer(consumer, pending_reply, false);
+		reply_with_status(consumer, pending_reply, false);
 }
 
 static void start_tracing(void *state, struct span arguments, struct pending_reply pending_reply)
@@ -112,18 +117,21 @@ static void start_tracing(void *state, struct span arguments, struct pending_rep
 	struct consumer_link *consumer = state;
 	if (consumer->session)
 		session_start(consumer->session);
-	answer(consumer, pending_reply, true);
+	reply_with_status(consumer, pending_reply, true);
 }
 
 static bool has_same_sources(const struct trace_config *a, const struct trace_config *b)
 {
-	bool same = a->source_count == b->source_count;
-	for (size_t i = 0; same && i < a->source_count; i++)
-		same = text_equal(a->sources[i].name, b->sources[i].name);
-	return same;
+	if (a->source_count != b->source_count)
+		return false;
+	for (size_t i = 0; i < a->source_count; i++)
+		if (!text_equal(a->sources[i].name, b->sources[i].name))
+			return false;
+	return true;
 }
 
-// Only the filters on producers' names change, and what is running stays.
+// Only the filters on producer names are taken from the new config. They can add instances, but
+// stop none.
 static void change_trace_config(void *state, struct span arguments,
 				struct pending_reply pending_reply)
 {
@@ -131,12 +139,11 @@ static void change_trace_config(void *state, struct span arguments,
 	struct session *session = consumer->session;
 	AUTO_FREE struct trace_config *config = xmalloc(sizeof(*config));
 	struct failure err;
-	bool is_usable =
-		trace_config_init(
-			config, wire_get_bytes(arguments, CHANGE_TRACE_CONFIG_REQUEST_TRACE_CONFIG),
-			&err) == 0 &&
-		session && has_same_sources(config, &session->config);
+	struct span bytes = wire_get_bytes(arguments, CHANGE_TRACE_CONFIG_REQUEST_TRACE_CONFIG);
+	bool is_usable = trace_config_init(config, bytes, &err) == 0 && session &&
+			 has_same_sources(config, &session->config);
 	if (is_usable) {
+		// Swap, so that the old filters are freed below.
 		struct trace_config *old = session->new_filters;
 		session->new_filters = config;
 		config = old;
@@ -144,7 +151,7 @@ static void change_trace_config(void *state, struct span arguments,
 	}
 	if (config)
 		trace_config_deinit(config);
-	answer(consumer, pending_reply, is_usable);
+	reply_with_status(consumer, pending_reply, is_usable);
 }
 
 static struct session *find_detached(const struct consumer_link *consumer, const char *key)
@@ -161,12 +168,14 @@ static void detach(void *state, struct span arguments, struct pending_reply pend
 	struct consumer_link *consumer = state;
 	struct session *session = consumer->session;
 	AUTO_FREE char *key = wire_get_string(arguments, DETACH_REQUEST_KEY);
-	bool can = session && session->state != SESSION_CLONED && !find_detached(consumer, key);
-	if (can)
-		session_detach(session, TAKE_PTR(key));
-	if (can && session->is_complete)
-		session_complete(session);
-	answer(consumer, pending_reply, can);
+	if (!session || session->state == SESSION_CLONED || find_detached(consumer, key)) {
+		reply_with_status(consumer, pending_reply, false);
+		return;
+	}
+	session_detach(session, TAKE_PTR(key));
+	if (session->is_complete)
+		session_complete(session); // which destroys it, now that it has no consumer
+	reply_with_status(consumer, pending_reply, true);
 }
 
 static void attach(void *state, struct span arguments, struct pending_reply pending_reply)
@@ -175,7 +184,7 @@ static void attach(void *state, struct span arguments, struct pending_reply pend
 	AUTO_FREE char *key = wire_get_string(arguments, ATTACH_REQUEST_KEY);
 	struct session *session = find_detached(consumer, key);
 	if (!session || consumer->session || consumer->clone_request) {
-		answer(consumer, pending_reply, false);
+		reply_with_status(consumer, pending_reply, false);
 		return;
 	}
 	free(TAKE_PTR(session->detach_key));
@@ -191,7 +200,7 @@ static void get_trace_stats(void *state, struct span arguments, struct pending_r
 	(void)arguments;
 	struct consumer_link *consumer = state;
 	if (!consumer->session) {
-		answer(consumer, pending_reply, false);
+		reply_with_status(consumer, pending_reply, false);
 		return;
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
@@ -205,6 +214,7 @@ static void observe_events(void *state, struct span arguments, struct pending_re
 {
 	uint64_t types = 0;
 	FOR_EACH_NUMBERED(type, arguments, OBSERVE_EVENTS_REQUEST_EVENTS_TO_OBSERVE) {
+		// Each type is one bit. The repeated field may come packed or not.
 		types |= type->value;
 		for (uint64_t packed; wire_take_varint(&type->bytes, &packed);)
 			types |= packed;
@@ -237,7 +247,7 @@ static void query_capabilities(void *state, struct span arguments,
 	peer_reply(((struct consumer_link *)state)->peer, &pending_reply, span_of(&reply));
 }
 
-// Upstream has retired it too.
+// Upstream's service has retired this call too.
 static void save_trace_for_bugreport(void *state, struct span arguments,
 				     struct pending_reply pending_reply)
 {
@@ -264,7 +274,7 @@ static void *on_connect(void *context, struct peer *peer)
 static void on_disconnect(void *state)
 {
 	struct consumer_link *consumer = state;
-	flush_forget(consumer->service, consumer);
+	flush_cancel_callbacks(consumer->service, consumer);
 	clone_cancel(consumer);
 	if (consumer->session)
 		session_abandon(consumer->session);

@@ -6,12 +6,12 @@
 #include "wire/writer.h"
 
 enum {
-	REPLY_SIZE = CHANNEL_MAX_FRAME - 512,
-	SLICE_OVERHEAD = 16,
+	REPLY_SIZE = CHANNEL_MAX_FRAME - 512, // leaves room for the frame around the reply
+	SLICE_OVERHEAD = 16,		      // at most, for a slice's tags and lengths
 };
 
 struct consumer_read {
-	struct packet_sink sink;
+	struct packet_sink sink; // first, so that write_packet can find the rest
 	struct consumer_link *consumer;
 	struct pending_reply pending_reply;
 	struct readout readout;
@@ -26,25 +26,38 @@ static void send_reply(struct consumer_read *read)
 	read->reply.size = 0;
 }
 
-// Older clients want each slice to have data, so the mark goes on the one with the last byte.
+// Writes a Slice up to its data. Its length is worked out beforehand, so that the data need not be
+// moved afterwards.
+static void begin_slice(struct buffer *reply, size_t data_size, bool is_last)
+{
+	size_t length_size = 1;
+	for (size_t rest = data_size >> 7; rest; rest >>= 7)
+		length_size++;
+	// Two bytes for last_slice_for_packet, and one for the data's tag.
+	wire_header(reply, READ_BUFFERS_RESPONSE_SLICES, 2 + 1 + length_size + data_size);
+	wire_uint(reply, READ_BUFFERS_RESPONSE_SLICE_LAST_SLICE_FOR_PACKET, is_last);
+	wire_header(reply, READ_BUFFERS_RESPONSE_SLICE_DATA, data_size);
+}
+
+// Cuts a packet into slices that fit into replies. Older clients want data in every slice, so
+// last_slice_for_packet goes on the slice with the last byte, and not on an empty one after it.
 static bool write_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
 	struct consumer_read *read = (struct consumer_read *)sink;
 	size_t left = spans_size(pieces, count);
+	// A packet is queued whole, even if it is larger than the limit on the backlog.
 	channel_allow_burst(read->consumer->peer->channel, left + left / 64 + CHANNEL_MAX_BACKLOG);
 
 	for (struct span piece = NO_BYTES; left;) {
+		// Start a new reply unless this one has room for the rest, or is half empty.
 		if (read->reply.size + SLICE_OVERHEAD + MIN(left, REPLY_SIZE / 2) > REPLY_SIZE)
 			send_reply(read);
 		size_t size = MIN(left, REPLY_SIZE - SLICE_OVERHEAD - read->reply.size);
 		left -= size;
-		// After the marking field come a tag and the data's length, of 1 to 3 bytes.
-		wire_header(&read->reply, READ_BUFFERS_RESPONSE_SLICES,
-			    4 + (size_t)(size >> 7 > 0) + (size_t)(size >> 14 > 0) + size);
-		wire_uint(&read->reply, READ_BUFFERS_RESPONSE_SLICE_LAST_SLICE_FOR_PACKET, !left);
-		wire_header(&read->reply, READ_BUFFERS_RESPONSE_SLICE_DATA, size);
+		begin_slice(&read->reply, size, left == 0);
 		while (size) {
-			piece = piece.size ? piece : *pieces++;
+			if (!piece.size)
+				piece = *pieces++;
 			size_t part = MIN(size, piece.size);
 			buffer_append(&read->reply, piece.data, part);
 			piece = span_from(piece, part);
@@ -68,7 +81,7 @@ static void step(void *context)
 	struct consumer_link *consumer = context;
 	struct consumer_read *read = consumer->read;
 	if (channel_backlog(consumer->peer->channel))
-		return; // until it has drained
+		return; // consumer_read_resume follows when the backlog has drained
 	if (readout_step(&read->readout, consumer->session, &read->sink)) {
 		finish(consumer);
 		return;

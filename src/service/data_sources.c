@@ -12,19 +12,21 @@ enum {
 	MAX_NAME = 256,
 	MAX_DESCRIPTOR = 127 << 10,
 	MAX_BYTES_PER_USER = 16 << 20,
-	DESCRIPTOR_OVERHEAD = 128,
+	DESCRIPTOR_OVERHEAD = 128, // charged for each data source, beside its descriptor
 };
 
+// `replaced` is the size of the descriptor that this one replaces, or 0.
 static int check_size(const struct producer_link *producer, struct span descriptor, size_t replaced,
 		      struct failure *err)
 {
-	// It is passed on to consumers, who would lose a whole reply over it.
+	// QueryServiceState passes the descriptor on, and a bad one would cost consumers the reply.
 	if (!wire_is_whole(descriptor) || descriptor.size > MAX_DESCRIPTOR)
 		return refuse(err, "its descriptor is malformed, or larger than %d KiB",
 			      MAX_DESCRIPTOR >> 10);
 	size_t total = descriptor.size;
 	FOR_EACH_LINKED(other, producer->service->producers)
-		total += other->peer->uid == producer->peer->uid ? other->descriptor_bytes : 0;
+		if (other->peer->uid == producer->peer->uid)
+			total += other->descriptor_bytes;
 	if (total - replaced > MAX_BYTES_PER_USER)
 		return refuse(err, "one user's descriptors may take %d MiB",
 			      MAX_BYTES_PER_USER >> 20);
@@ -41,15 +43,15 @@ static struct registered_data_source *find_by_id(const struct producer_link *pro
 	return NULL;
 }
 
-static void describe(struct producer_link *producer, struct registered_data_source *data_source,
-		     struct span descriptor)
+static void set_descriptor(struct producer_link *producer,
+			   struct registered_data_source *data_source, struct span descriptor)
 {
 	producer->descriptor_bytes += descriptor.size - data_source->descriptor.size;
 	buffer_deinit(&data_source->descriptor);
 	buffer_append(&data_source->descriptor, descriptor.data, descriptor.size);
 }
 
-// Perfetto's prefix for what the kernel reports, and ours.
+// Perfetto's data sources for the kernel start with "linux.", and our own with "traceferry.".
 static bool gives_kernel_data(const char *name)
 {
 	return text_after(name, "linux.") || text_after(name, "traceferry.");
@@ -76,11 +78,12 @@ int data_sources_register(struct producer_link *producer, struct span descriptor
 	struct registered_data_source **end = &producer->data_sources;
 	while (*end)
 		end = &(*end)->next;
-	struct registered_data_source *data_source = *end = xmalloc(sizeof(*data_source));
+	struct registered_data_source *data_source = xmalloc(sizeof(*data_source));
+	*end = data_source;
 	*data_source = (struct registered_data_source){
 		.name = TAKE_PTR(name), .id = wire_get_uint(descriptor, DATA_SOURCE_DESCRIPTOR_ID)
 	};
-	describe(producer, data_source, descriptor);
+	set_descriptor(producer, data_source, descriptor);
 	producer->descriptor_bytes += DESCRIPTOR_OVERHEAD;
 	producer->data_source_count++;
 	producer->service->data_sources_seen++;
@@ -97,7 +100,7 @@ int data_sources_update(struct producer_link *producer, struct span descriptor, 
 		return refuse(err, "none of that name and id is registered");
 	if (check_size(producer, descriptor, data_source->descriptor.size, err) < 0)
 		return -EINVAL;
-	describe(producer, data_source, descriptor);
+	set_descriptor(producer, data_source, descriptor);
 	return 0;
 }
 
@@ -107,8 +110,8 @@ void data_sources_unregister(struct producer_link *producer, const char *name)
 		if (name && !text_equal(data_source->name, name))
 			continue;
 		FOR_EACH_LINKED(session, producer->service->sessions) {
-			instances_withdraw(session, data_source);
-			session_notice_instances(session);
+			instances_remove(session, data_source);
+			session_check_instances(session);
 		}
 		UNLINK(producer->data_sources, data_source);
 		producer->descriptor_bytes -= data_source->descriptor.size + DESCRIPTOR_OVERHEAD;

@@ -4,8 +4,9 @@
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
-// Producers cause these events, and must not be able to make a consumer's backlog overflow.
 enum {
+	// Past this backlog, events about instances are dropped. Producers cause them, and must not
+	// be able to end a consumer's connection by making its backlog overflow.
 	MAX_BACKLOG_FOR_INSTANCES = 256 << 10
 };
 
@@ -22,8 +23,9 @@ static void send_events(const struct session *session, uint64_t type, const stru
 void events_send_instance(const struct instance *instance)
 {
 	const struct consumer_link *consumer = instance->session->consumer;
-	if (instance->state == INSTANCE_STARTING || instance->state == INSTANCE_STOPPING ||
-	    !consumer || channel_backlog(consumer->peer->channel) > MAX_BACKLOG_FOR_INSTANCES)
+	if (instance->state == INSTANCE_STARTING || instance->state == INSTANCE_STOPPING)
+		return;
+	if (!consumer || channel_backlog(consumer->peer->channel) > MAX_BACKLOG_FOR_INSTANCES)
 		return;
 	AUTO(buffer_deinit) struct buffer events = { 0 };
 	size_t begun = wire_begin(&events, OBSERVABLE_EVENTS_INSTANCE_STATE_CHANGES);

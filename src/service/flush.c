@@ -7,7 +7,6 @@
 #include "service/instances.h"
 #include "service/service_packets.h"
 #include "trace_numbers.h"
-#include "wire/reader.h"
 
 enum {
 	DEFAULT_TIMEOUT_MS = 5000,
@@ -18,19 +17,24 @@ struct flush {
 	uint64_t id;
 	struct session *session;
 	struct flush_request request;
-	struct map awaited;			     // producer ids
-	size_t trusted_count;			     // of those
-	uint64_t deadline_ms, untrusted_deadline_ms; // the second applies once only they are left
+	struct map awaited;   // the set of the ids of the producers that have yet to acknowledge
+	size_t trusted_count; // how many of those are trusted
+	uint64_t deadline_ms;
+	uint64_t untrusted_deadline_ms; // applies once only untrusted producers are awaited
 	struct timer *timer;
 	struct flush *next;
 };
 
-static void complete(struct flush *flush, bool session_lives)
+static void complete(struct flush *flush, bool session_is_alive)
 {
 	struct flush_request request = flush->request;
-	struct flush_result result = { flush->session, session_lives,
-				       session_lives && !flush->awaited.count, request.context,
-				       request.pending_reply };
+	struct flush_result result = {
+		.session = flush->session,
+		.session_is_alive = session_is_alive,
+		.in_time = session_is_alive && !flush->awaited.count,
+		.context = request.context,
+		.pending_reply = request.pending_reply,
+	};
 	UNLINK(flush->session->flushes, flush);
 	loop_timer_destroy(flush->timer);
 	map_deinit(&flush->awaited);
@@ -39,6 +43,7 @@ static void complete(struct flush *flush, bool session_lives)
 		request.done(&result);
 }
 
+// A flush that succeeds ends here too, so that `done` never runs inside a producer's call.
 static void on_timer(void *context)
 {
 	struct flush *flush = context;
@@ -47,8 +52,10 @@ static void on_timer(void *context)
 		if (map_get(&flush->awaited, producer->id))
 			log_peer_warning("\"%s\" (pid %d) did not answer a flush in time",
 					 producer->name, (int)producer->peer->pid);
-	session->flushes_failed += flush->awaited.count > 0;
-	session->flushes_succeeded += flush->awaited.count == 0;
+	if (flush->awaited.count)
+		session->flushes_failed++;
+	else
+		session->flushes_succeeded++;
 	commits_scrape_session(session);
 	service_packets_add_event(session, SERVICE_PACKET_FLUSH,
 				  TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_FLUSHED);
@@ -58,16 +65,17 @@ static void on_timer(void *context)
 static bool can_flush(const struct instance *instance)
 {
 	return instance_is_running(instance) &&
-	       !instance_promises(instance, DATA_SOURCE_DESCRIPTOR_NO_FLUSH);
+	       !instance_has_flag(instance, DATA_SOURCE_DESCRIPTOR_NO_FLUSH);
 }
 
 static void set_timer(struct flush *flush)
 {
 	if (!flush->awaited.count)
 		timer_start(flush->timer, 0);
+	else if (flush->trusted_count)
+		timer_start_at(flush->timer, flush->deadline_ms);
 	else
-		timer_start_at(flush->timer, flush->trusted_count ? flush->deadline_ms
-								  : flush->untrusted_deadline_ms);
+		timer_start_at(flush->timer, flush->untrusted_deadline_ms);
 }
 
 static void set_deadlines(struct flush *flush)
@@ -94,7 +102,8 @@ bool flush_start(struct session *session, struct flush_request request)
 		return false;
 
 	struct service *service = session->service;
-	struct flush *flush = *end = xmalloc(sizeof(*flush));
+	struct flush *flush = xmalloc(sizeof(*flush));
+	*end = flush;
 	*flush = (struct flush){ .id = ++service->last_flush_id,
 				 .session = session,
 				 .request = request,
@@ -105,7 +114,8 @@ bool flush_start(struct session *session, struct flush_request request)
 	FOR_EACH_LINKED(producer, service->producers) {
 		if (commands_flush(producer, session, can_flush, flush->id, request.flags)) {
 			map_set(&flush->awaited, producer->id, true);
-			flush->trusted_count += producer->is_trusted;
+			if (producer->is_trusted)
+				flush->trusted_count++;
 		}
 	}
 	set_deadlines(flush);
@@ -120,13 +130,14 @@ void flush_acknowledge(struct producer_link *producer, uint64_t id)
 			if (flush->id > id || !map_get(&flush->awaited, producer->id))
 				continue;
 			map_remove(&flush->awaited, producer->id);
-			flush->trusted_count -= producer->is_trusted;
+			if (producer->is_trusted)
+				flush->trusted_count--;
 			set_timer(flush);
 		}
 	}
 }
 
-void flush_forget(struct service *service, const void *context)
+void flush_cancel_callbacks(struct service *service, const void *context)
 {
 	FOR_EACH_LINKED(session, service->sessions)
 		FOR_EACH_LINKED(flush, session->flushes)

@@ -1,9 +1,11 @@
-// Asks a session's data sources for all that they hold, and waits for their producers.
+// Asks a session's data sources to commit all that they hold, and waits until their producers have
+// acknowledged that, or until a timeout. Either way the session's producers are then scraped.
 #pragma once
 
 #include "service/model.h"
 
-// Perfetto's flags: the initiator, here the service, and the reason.
+// Perfetto's FlushFlags: the reason in bits 0 to 3, the initiator in bits 4 to 7 (1 is the
+// service), and the target of a clone in bits 8 to 11.
 enum {
 	FLUSH_PERIODIC = 0x11,
 	FLUSH_FOR_STOP = 0x12,
@@ -13,8 +15,8 @@ enum {
 
 struct flush_result {
 	struct session *session;
-	bool session_lives; // else it is being destroyed
-	bool in_time;
+	bool session_is_alive; // false if the flush ends because the session is being destroyed
+	bool in_time;	       // every producer has acknowledged, or has gone
 	void *context;
 	struct pending_reply pending_reply;
 };
@@ -24,14 +26,16 @@ struct flush_request {
 	uint32_t timeout_ms; // 0 for the config's
 	// Called once, and never from within flush_start. May be NULL.
 	void (*done)(const struct flush_result *result);
+	// These two are only handed back in the result.
 	void *context;
-	struct pending_reply pending_reply; // handed back
+	struct pending_reply pending_reply;
 };
 
 // False, and `done` is not called, if too many flushes are waiting already.
 bool flush_start(struct session *session, struct flush_request request);
-// Settles the producer's part in that flush and all earlier ones, in every session.
+// Stops waiting for the producer in the flush `id` and in all earlier ones, in every session.
 void flush_acknowledge(struct producer_link *producer, uint64_t id);
-// No flush will call back with this context.
-void flush_forget(struct service *service, const void *context);
+// The flushes with this context go on, but will not call back.
+void flush_cancel_callbacks(struct service *service, const void *context);
+// Ends the flushes of a session that is being destroyed, and calls back for each.
 void flush_abort_all(struct session *session);

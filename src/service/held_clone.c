@@ -11,9 +11,10 @@ struct held_clone {
 
 void held_clone_create(struct session *clone)
 {
+	// The recorder writes the packets about its triggers itself.
 	service_packets_remove(&clone->service_packets, SERVICE_PACKET_TRIGGER);
-	struct held_clone *held = clone->held =
-		xcalloc(1, sizeof(*held) + clone->buffer_count * sizeof(void *));
+	struct held_clone *held = xcalloc(1, sizeof(*held) + clone->buffer_count * sizeof(void *));
+	clone->held = held;
 	service_packets_copy(&held->service_packets, &clone->service_packets, false);
 	held->invalid_packets = clone->invalid_packets;
 	for (size_t i = 0; i < clone->buffer_count; i++)
@@ -41,8 +42,8 @@ void held_clone_rewind(struct session *clone, uint64_t keep_percent)
 	struct trace_buffer *fullest = NULL;
 	for (size_t i = 0; i < clone->buffer_count; i++) {
 		trace_buffer_destroy(clone->buffers[i].data);
-		struct trace_buffer *copy = clone->buffers[i].data =
-			trace_buffer_clone(held->buffers[i], 0);
+		struct trace_buffer *copy = trace_buffer_clone(held->buffers[i], 0);
+		clone->buffers[i].data = copy;
 		if (!fullest || trace_buffer_used(copy) > trace_buffer_used(fullest))
 			fullest = copy;
 	}

@@ -5,10 +5,10 @@
 
 #include "service/model.h"
 
-// Keeps what the finished clone holds now.
+// Makes the unread copy of a clone that has been filled, and sets clone->held.
 void held_clone_create(struct session *clone);
 void held_clone_destroy(struct session *session); // accepts any session
 
-// Puts that back for the next read. With `keep_percent` from 1 to 99, the fullest buffer is cut to
-// that share, and loses its oldest chunks.
+// Restores the clone from the copy, for the next read. With `keep_percent` from 1 to 99, the
+// fullest buffer loses its oldest chunks until that share of its bytes is left.
 void held_clone_rewind(struct session *clone, uint64_t keep_percent);

@@ -9,8 +9,8 @@
 #include "trace_numbers.h"
 #include "wire/reader.h"
 
-// Of one producer in one session, so that a flush command fits in a frame.
 enum {
+	// Of one producer in one session, so that a flush command that lists them fits in a frame.
 	MAX_INSTANCES = 4096
 };
 
@@ -19,7 +19,7 @@ bool instance_is_running(const struct instance *instance)
 	return instance->state == INSTANCE_STARTING || instance->state == INSTANCE_STARTED;
 }
 
-bool instance_promises(const struct instance *instance, uint32_t field)
+bool instance_has_flag(const struct instance *instance, uint32_t field)
 {
 	return wire_get_uint(span_of(&instance->data_source->descriptor), field);
 }
@@ -49,9 +49,8 @@ static void set_state(struct instance *instance, enum instance_state state)
 static void start(struct instance *instance)
 {
 	commands_start(instance);
-	set_state(instance, instance_promises(instance, DATA_SOURCE_DESCRIPTOR_WILL_NOTIFY_ON_START)
-				    ? INSTANCE_STARTING
-				    : INSTANCE_STARTED);
+	bool will_notify = instance_has_flag(instance, DATA_SOURCE_DESCRIPTOR_WILL_NOTIFY_ON_START);
+	set_state(instance, will_notify ? INSTANCE_STARTING : INSTANCE_STARTED);
 }
 
 static void stop(struct instance *instance)
@@ -59,11 +58,11 @@ static void stop(struct instance *instance)
 	if (instance->state >= INSTANCE_STOPPING)
 		return;
 	commands_stop(instance);
-	set_state(instance, instance_promises(instance, DATA_SOURCE_DESCRIPTOR_WILL_NOTIFY_ON_STOP)
-				    ? INSTANCE_STOPPING
-				    : INSTANCE_STOPPED);
+	bool will_notify = instance_has_flag(instance, DATA_SOURCE_DESCRIPTOR_WILL_NOTIFY_ON_STOP);
+	set_state(instance, will_notify ? INSTANCE_STOPPING : INSTANCE_STOPPED);
 }
 
+// Does nothing if the session has this instance already.
 static void add_instance(struct session *session, struct producer_link *producer,
 			 const struct registered_data_source *data_source,
 			 const struct source_entry *entry)
@@ -73,16 +72,22 @@ static void add_instance(struct session *session, struct producer_link *producer
 	for (; *end; end = &(*end)->next) {
 		if ((*end)->data_source == data_source && (*end)->entry == entry)
 			return;
-		count += (*end)->producer == producer;
+		if ((*end)->producer == producer)
+			count++;
 	}
 	struct failure err;
-	if ((count == MAX_INSTANCES ? refuse(&err, "it has %d in this session", MAX_INSTANCES)
-				    : commands_setup_tracing(producer, session, &err)) < 0) {
+	int result;
+	if (count == MAX_INSTANCES)
+		result = refuse(&err, "it has %d in this session", MAX_INSTANCES);
+	else
+		result = commands_setup_tracing(producer, session, &err);
+	if (result < 0) {
 		log_peer_warning("%s of \"%s\" is not set up: %s", data_source->name,
 				 producer->name, err.message);
 		return;
 	}
-	struct instance *instance = *end = xmalloc(sizeof(*instance));
+	struct instance *instance = xmalloc(sizeof(*instance));
+	*end = instance;
 	*instance = (struct instance){ .id = ++session->service->last_instance_id,
 				       .session = session,
 				       .producer = producer,
@@ -96,22 +101,32 @@ static void add_instance(struct session *session, struct producer_link *producer
 		start(instance);
 }
 
+static void match_entry(struct session *session, size_t index, struct producer_link *producer,
+			const struct registered_data_source *data_source)
+{
+	const struct source_entry *entry = &session->config.sources[index];
+	// ChangeTraceConfig replaces an entry's filter on producer names, and nothing else.
+	const struct source_entry *filter =
+		session->new_filters ? &session->new_filters->sources[index] : entry;
+	if (text_equal(data_source->name, entry->name) &&
+	    source_entry_wants(filter, producer->name))
+		add_instance(session, producer, data_source, entry);
+}
+
 void instances_match(struct session *session, struct producer_link *producer,
 		     const struct registered_data_source *only)
 {
-	if (session->state > SESSION_STARTED || !producer->commands.is_open ||
-	    (session->service->lockdown && producer->peer->uid != geteuid()))
+	if (session->state > SESSION_STARTED || !producer->commands.is_open)
+		return;
+	if (session->service->lockdown && producer->peer->uid != geteuid())
 		return;
 	for (size_t i = 0; i < session->config.source_count; i++) {
-		const struct source_entry *entry = &session->config.sources[i];
-		const struct source_entry *filter =
-			session->new_filters ? &session->new_filters->sources[i] : entry;
-		for (const struct registered_data_source *data_source =
-			     only ? only : producer->data_sources;
-		     data_source; data_source = only ? NULL : data_source->next)
-			if (text_equal(data_source->name, entry->name) &&
-			    source_entry_wants(filter, producer->name))
-				add_instance(session, producer, data_source, entry);
+		if (only) {
+			match_entry(session, i, producer, only);
+		} else {
+			FOR_EACH_LINKED(data_source, producer->data_sources)
+				match_entry(session, i, producer, data_source);
+		}
 	}
 }
 
@@ -136,7 +151,7 @@ void instances_stop(struct session *session)
 static bool can_clear(const struct instance *instance)
 {
 	return instance_is_running(instance) &&
-	       instance_promises(instance, DATA_SOURCE_DESCRIPTOR_HANDLES_INCREMENTAL_STATE_CLEAR);
+	       instance_has_flag(instance, DATA_SOURCE_DESCRIPTOR_HANDLES_INCREMENTAL_STATE_CLEAR);
 }
 
 void instances_clear_state(struct session *session)
@@ -145,7 +160,7 @@ void instances_clear_state(struct session *session)
 		commands_clear(producer, session, can_clear);
 }
 
-void instances_withdraw(struct session *session, const struct registered_data_source *data_source)
+void instances_remove(struct session *session, const struct registered_data_source *data_source)
 {
 	FOR_EACH_LINKED(instance, session->instances) {
 		if (instance->data_source != data_source)

@@ -1,26 +1,43 @@
-// Pairs the entries of sessions' configs with what producers offer, and follows each pair's state.
+// Data source instances: pairs each entry of a session's config with the registered data sources
+// of its name, and follows the state of each pair.
+//
+//               start command            NotifyDataSourceStarted
+//   CONFIGURED --------------> STARTING ------------------------> STARTED
+//        |                         |                                 |
+//        '-------------------------+---------------------------------'
+//                                  | stop command
+//                                  v      NotifyDataSourceStopped
+//                              STOPPING ------------------------> STOPPED
+//
+// An instance skips STARTING or STOPPING unless its descriptor says that the producer will send
+// that notification. A session owns its instances.
 #pragma once
 
 #include "service/model.h"
 
-// Sets up what is missing, and starts it if the session has started. With `only`, that offer alone.
+// Sets up the instances that the session lacks of this producer, and starts them if the session has
+// started. Unless `only` is NULL, looks at that data source alone. A failure is logged.
 void instances_match(struct session *session, struct producer_link *producer,
 		     const struct registered_data_source *only);
+// The same for every producer.
 void instances_match_all(struct session *session);
 
 void instances_start(struct session *session);
 void instances_stop(struct session *session);
+// Has the running instances clear their incremental state, if they can.
 void instances_clear_state(struct session *session);
-// Stops and forgets those of an offer that is going away, in every session.
-void instances_withdraw(struct session *session, const struct registered_data_source *data_source);
+// Stops and frees the instances of a data source that is being unregistered, without waiting.
+void instances_remove(struct session *session, const struct registered_data_source *data_source);
 void instances_free(struct session *session);
 
-// The producer's word that an instance has started or stopped.
+// Takes a producer's notification that an instance is now INSTANCE_STARTED or INSTANCE_STOPPED.
+// Returns the instance's session, or NULL if no instance was waiting for that.
 struct session *instances_confirm(struct producer_link *producer, uint64_t id,
 				  enum instance_state state);
 
-bool instance_is_running(const struct instance *instance);
-// `field` is a flag of the DataSourceDescriptor.
-bool instance_promises(const struct instance *instance, uint32_t field);
+bool instance_is_running(const struct instance *instance); // starting or started
+// `field` is the number of a bool in the data source's DataSourceDescriptor.
+bool instance_has_flag(const struct instance *instance, uint32_t field);
+// Whether all instances, or all those of trusted producers, are in that state. True for none.
 bool instances_all_are(const struct session *session, enum instance_state state);
 bool instances_trusted_are(const struct session *session, enum instance_state state);

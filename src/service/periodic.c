@@ -54,7 +54,7 @@ static bool should_flush_before_write(const struct session *session, uint64_t no
 
 static void on_flushed_for_write(const struct flush_result *result)
 {
-	if (result->session_lives)
+	if (result->session_is_alive)
 		session_file_drain(result->session);
 }
 

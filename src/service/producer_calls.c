@@ -1,9 +1,14 @@
+// InitializeConnection is decoded by protobuf-c, whose tables for it our producer needs anyway. The
+// other requests are read in place with wire/reader.h: CommitData is on the hot path, descriptors
+// are passed on as bytes, and the rest have one or two fields.
 #include "service/producer_calls.h"
 
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "producer_port.pb-c.h"
 #include "service/commits.h"
 #include "service/data_sources.h"
 #include "service/flush.h"
@@ -11,10 +16,9 @@
 #include "service/session.h"
 #include "service/triggers.h"
 #include "trace_numbers.h"
+#include "wire/message.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
-
-#define INITIALIZE(name) INITIALIZE_CONNECTION_REQUEST_##name
 
 enum {
 	MAX_PRODUCERS = 1024,
@@ -23,23 +27,18 @@ enum {
 	MAX_TRIGGERS_PER_CALL = 64,
 };
 
-// Answers the call. False if the producer has not introduced itself, and the call is refused.
-static bool admit(struct producer_link *producer, struct pending_reply pending_reply)
+// Sends an empty reply. Before InitializeConnection, refuses the call instead and returns false.
+static bool acknowledge(struct producer_link *producer, struct pending_reply pending_reply)
 {
 	if (producer->name)
 		peer_reply(producer->peer, &pending_reply, NO_BYTES);
 	else
 		peer_refuse(producer->peer, &pending_reply);
-	return producer->name;
+	return producer->name != NULL;
 }
 
-static char *short_text(struct span message, uint32_t number)
-{
-	struct span text = wire_get_bytes(message, number);
-	return span_to_text((struct span){ text.data, MIN(text.size, MAX_NAME) });
-}
-
-// Not before Linux 3.17. A producer could shrink any other kind of file, and crash us.
+// Memory can be sealed since Linux 3.17. Without seals a producer could shrink the shared memory,
+// which would end the service with SIGBUS.
 static bool can_seal_memory(void)
 {
 	AUTO_CLOSE int fd = memfd_create("traceferry", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -51,22 +50,22 @@ static void initialize_connection(void *state, struct span arguments,
 {
 	struct producer_link *producer = state;
 	AUTO_CLOSE int fd = channel_take_fd(producer->peer->channel);
-	if (producer->name) {
+	AUTO_MESSAGE Pb__InitializeConnectionRequest *request =
+		pb__initialize_connection_request__unpack(NULL, arguments.size, arguments.data);
+	if (producer->name || !request) {
 		peer_refuse(producer->peer, &pending_reply);
 		return;
 	}
-	producer->name = short_text(arguments, INITIALIZE(PRODUCER_NAME));
-	producer->sdk_version = short_text(arguments, INITIALIZE(SDK_VERSION));
-	producer->size_hint = wire_get_uint(arguments, INITIALIZE(SHARED_MEMORY_SIZE_HINT_BYTES));
-	producer->page_size_hint =
-		wire_get_uint(arguments, INITIALIZE(SHARED_MEMORY_PAGE_SIZE_HINT_BYTES));
-	producer->wants_scraping = wire_get_uint(arguments, INITIALIZE(SMB_SCRAPING_MODE)) ==
-				   INITIALIZE(SMB_SCRAPING_ENABLED);
+	producer->name = xstrndup(or_empty(request->producer_name), MAX_NAME);
+	producer->sdk_version = xstrndup(or_empty(request->sdk_version), MAX_NAME);
+	producer->size_hint = request->shared_memory_size_hint_bytes;
+	producer->page_size_hint = request->shared_memory_page_size_hint_bytes;
+	producer->wants_scraping = (int)request->smb_scraping_mode ==
+				   INITIALIZE_CONNECTION_REQUEST_SMB_SCRAPING_ENABLED;
 
 	struct failure err;
-	if (wire_get_uint(arguments, INITIALIZE(PRODUCER_PROVIDED_SHMEM)) &&
-	    smb_adopt(&producer->smb, fd, (size_t)MIN(producer->page_size_hint, SMB_MAX_SIZE),
-		      &err) < 0)
+	size_t page_size = (size_t)MIN(producer->page_size_hint, SMB_MAX_SIZE);
+	if (request->producer_provided_shmem && smb_adopt(&producer->smb, fd, page_size, &err) < 0)
 		log_peer_warning("\"%s\" gets new shared memory: %s", producer->name, err.message);
 
 	producer->emulates_shmem = producer->peer->is_remote || !can_seal_memory();
@@ -80,6 +79,7 @@ static void initialize_connection(void *state, struct span arguments,
 	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 
+// RegisterDataSource and UpdateDataSource have requests of the same form.
 static void change_data_source(struct producer_link *producer, struct span arguments,
 			       struct pending_reply pending_reply,
 			       int (*change)(struct producer_link *, struct span, struct failure *))
@@ -90,9 +90,9 @@ static void change_data_source(struct producer_link *producer, struct span argum
 		peer_refuse(producer->peer, &pending_reply);
 		return;
 	}
-	if (change(producer,
-		   wire_get_bytes(arguments, REGISTER_DATA_SOURCE_REQUEST_DATA_SOURCE_DESCRIPTOR),
-		   &err) < 0) {
+	struct span descriptor =
+		wire_get_bytes(arguments, REGISTER_DATA_SOURCE_REQUEST_DATA_SOURCE_DESCRIPTOR);
+	if (change(producer, descriptor, &err) < 0) {
 		log_peer_warning("refused a data source of \"%s\": %s", producer->name,
 				 err.message);
 		wire_string(&reply, REGISTER_DATA_SOURCE_RESPONSE_ERROR, err.message);
@@ -118,7 +118,7 @@ static void unregister_data_source(void *state, struct span arguments,
 	AUTO_FREE char *name =
 		wire_get_string(arguments, UNREGISTER_DATA_SOURCE_REQUEST_DATA_SOURCE_NAME);
 	data_sources_unregister(state, name);
-	admit(state, pending_reply);
+	acknowledge(state, pending_reply);
 }
 
 // The reply tells the producer that its chunks are free again, so it comes last.
@@ -128,7 +128,7 @@ static void commit_data(void *state, struct span arguments, struct pending_reply
 	uint64_t flush_id = wire_get_uint(arguments, COMMIT_DATA_REQUEST_FLUSH_REQUEST_ID);
 	if (flush_id)
 		flush_acknowledge(state, flush_id);
-	admit(state, pending_reply);
+	acknowledge(state, pending_reply);
 }
 
 static void get_async_command(void *state, struct span arguments,
@@ -152,8 +152,10 @@ static void register_trace_writer(void *state, struct span arguments,
 	uint64_t writer_id =
 		wire_get_uint(arguments, REGISTER_TRACE_WRITER_REQUEST_TRACE_WRITER_ID);
 	uint64_t buffer_id = wire_get_uint(arguments, REGISTER_TRACE_WRITER_REQUEST_TARGET_BUFFER);
-	if (admit(producer, pending_reply) && writer_id && writer_id <= SMB_MAX_WRITER_ID &&
-	    buffer_id && producer->writers.count < TRACE_BUFFER_MAX_WRITERS)
+	if (!acknowledge(producer, pending_reply))
+		return;
+	bool is_valid = writer_id && writer_id <= SMB_MAX_WRITER_ID && buffer_id;
+	if (is_valid && producer->writers.count < TRACE_BUFFER_MAX_WRITERS)
 		map_set(&producer->writers, writer_id, buffer_id);
 }
 
@@ -168,17 +170,17 @@ static void unregister_trace_writer(void *state, struct span arguments,
 	if (buffer)
 		trace_buffer_close_writer(buffer->data, producer->id, (uint16_t)writer_id);
 	map_remove(&producer->writers, writer_id);
-	admit(producer, pending_reply);
+	acknowledge(producer, pending_reply);
 }
 
 static void notify(struct producer_link *producer, uint64_t instance_id, enum instance_state state,
 		   struct pending_reply pending_reply)
 {
-	if (!admit(producer, pending_reply))
+	if (!acknowledge(producer, pending_reply))
 		return;
 	struct session *session = instances_confirm(producer, instance_id, state);
 	if (session)
-		session_notice_instances(session);
+		session_check_instances(session);
 }
 
 static void notify_started(void *state, struct span arguments, struct pending_reply pending_reply)
@@ -208,17 +210,19 @@ static void activate_triggers(void *state, struct span arguments,
 		wire_get_uint(arguments, ACTIVATE_TRIGGERS_REQUEST_KERNEL_EVENT_SESSION_ID);
 	FOR_EACH_NUMBERED(field, arguments, ACTIVATE_TRIGGERS_REQUEST_TRIGGER_NAMES) {
 		AUTO_FREE char *name = span_to_text(field->bytes);
-		awaited += triggers_activate(producer, name, session_id);
+		if (triggers_activate(producer, name, session_id))
+			awaited++;
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_uint(&reply, ACTIVATE_TRIGGERS_RESPONSE_AWAITED_COUNT, awaited);
 	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 
+// Calls are handled in order, so the reply shows that all earlier ones have been.
 static void sync_calls(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	(void)arguments;
-	admit(state, pending_reply);
+	acknowledge(state, pending_reply);
 }
 
 static bool is_trusted(const struct service *service, const struct peer *peer)
@@ -233,23 +237,25 @@ static bool is_trusted(const struct service *service, const struct peer *peer)
 static void *on_connect(void *context, struct peer *peer)
 {
 	struct service *service = context;
-	struct producer_link *producer = xmalloc(sizeof(*producer)), **end = &service->producers;
+	struct producer_link *producer = xmalloc(sizeof(*producer));
 	*producer = (struct producer_link){ .service = service,
 					    .peer = peer,
 					    .is_trusted = is_trusted(service, peer),
 					    .id = ++service->last_producer_id };
+	struct producer_link **end = &service->producers;
 	while (*end)
 		end = &(*end)->next;
-	return *end = producer;
+	*end = producer;
+	return producer;
 }
 
 static void on_disconnect(void *state)
 {
 	struct producer_link *producer = state;
 	commits_scrape_producer(producer);
-	producer->commands.is_open = false;
+	producer->commands.is_open = false; // so that no stop command is sent
 	data_sources_unregister(producer, NULL);
-	flush_acknowledge(producer, UINT64_MAX);
+	flush_acknowledge(producer, UINT64_MAX); // no flush need wait for this producer any longer
 	FOR_EACH(slot, producer->buffers.slots, producer->buffers.capacity)
 		if (slot->value)
 			trace_buffer_close_producer(commits_find_buffer(producer, slot->key)->data,

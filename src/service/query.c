@@ -60,11 +60,13 @@ void query_write_stats(const struct session *session, struct buffer *out)
 	wire_int(out, TRACE_STATS_FINAL_FLUSH_OUTCOME, session->final_flush_outcome);
 }
 
-// The state goes out in parts, each of which fits in a frame.
+// A TracingServiceState can be larger than a frame, so it goes out in parts that the consumer
+// merges.
 struct state_stream {
 	struct peer *peer;
 	struct pending_reply pending_reply;
-	struct buffer part, item;
+	struct buffer part; // the fields of the next reply
+	struct buffer item; // the nested message that is being written
 };
 
 static void send_part(struct state_stream *stream, bool is_last)
@@ -78,6 +80,7 @@ static void send_part(struct state_stream *stream, bool is_last)
 	stream->part.size = 0;
 }
 
+// Moves stream->item into the part, as the field `number`.
 static void add_item(struct state_stream *stream, uint32_t number)
 {
 	if (stream->part.size + stream->item.size > PART_SIZE)
@@ -146,16 +149,20 @@ void query_send_state(struct consumer_link *consumer, struct pending_reply pendi
 	size_t descriptor_bytes = 0, count = 0, started = 0;
 	FOR_EACH_LINKED(producer, consumer->service->producers)
 		descriptor_bytes += producer->descriptor_bytes;
+	// All parts are queued at once, however slowly the consumer reads.
 	channel_allow_burst(consumer->peer->channel, descriptor_bytes + CHANNEL_MAX_BACKLOG);
 
 	FOR_EACH_LINKED(producer, consumer->service->producers)
 		if (producer->name && !sessions_only)
 			add_producer(&stream, producer);
 	FOR_EACH_LINKED(session, consumer->service->sessions) {
+		// A held clone is a flight recorder's own affair, and is neither listed nor
+		// counted.
 		if (session->held)
 			continue;
 		count++;
-		started += session->state == SESSION_STARTED;
+		if (session->state == SESSION_STARTED)
+			started++;
 		if (consumer->peer->uid != 0 && consumer->peer->uid != session->uid)
 			continue;
 		describe_session(session, &stream.item);

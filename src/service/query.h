@@ -1,4 +1,5 @@
-// What the service tells about itself.
+// What the service reports about itself: a session's statistics, and the state of the whole
+// service.
 #pragma once
 
 #include "service/model.h"

@@ -7,7 +7,7 @@
 
 enum {
 	STEP_SIZE = 100 << 10,
-	PACKET_COST = 32, // so that a step over tiny or invalid packets ends too
+	PACKET_COST = 32, // added to each packet's size, so that tiny ones use up a step too
 };
 
 static uint8_t *put_field(uint8_t *out, uint32_t number, int64_t value)
@@ -23,7 +23,7 @@ static bool write_packet(void *context, const struct buffered_packet *packet)
 	if (!packet_is_acceptable(packet->pieces, packet->count,
 				  packet->origin->trust == TRUSTED)) {
 		readout->session->invalid_packets++;
-		return readout->budget;
+		return readout->budget > 0;
 	}
 
 	uint8_t trusted[8 * VARINT_MAX_SIZE], *end = trusted;
@@ -35,7 +35,7 @@ static bool write_packet(void *context, const struct buffered_packet *packet)
 		end = put_field(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED, true);
 	packet->pieces[packet->count] = (struct span){ trusted, (size_t)(end - trusted) };
 	readout->sink->write(readout->sink, packet->pieces, packet->count + 1);
-	return readout->budget;
+	return readout->budget > 0;
 }
 
 static void begin(struct readout *readout, struct session *session, struct packet_sink *sink)

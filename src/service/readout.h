@@ -1,14 +1,18 @@
-// Turns what a session holds into trace packets, a bounded amount at a time.
+// Turns what a session holds into trace packets, a bounded amount at a time: checks the producers'
+// packets, appends the trusted fields, adds the service's own packets, and compresses if the config
+// asks for that. Reading consumes the buffers.
 #pragma once
 
 #include "service/model.h"
 #include "wire/deflate_sink.h"
 
-// One pass over a session's buffers. A zeroed struct is idle. It must not move during a pass.
+// One pass over a session's buffers. A zeroed struct is idle. The struct points into itself,
+// so it must not move during a pass.
 struct readout {
 	bool is_running;
 	bool is_final; // the session had ended when the pass began
-	size_t buffer, budget;
+	size_t buffer; // the index of the one being read
+	size_t budget; // the bytes left to this step
 	struct session *session;
 	struct packet_sink *sink;
 	struct deflate_sink deflate;
@@ -16,4 +20,5 @@ struct readout {
 
 // Writes about 100 KiB to the sink, and starts a pass if none is running. True if the pass is over.
 bool readout_step(struct readout *readout, struct session *session, struct packet_sink *sink);
+// Abandons the pass, if one is running.
 void readout_deinit(struct readout *readout);

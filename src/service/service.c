@@ -20,13 +20,15 @@ struct service *service_create(uv_loop_t *loop, const struct service_settings *s
 
 void service_destroy(struct service *service)
 {
-	server_destroy(service->producer_server); // which scrapes what they have not committed
+	// Producers go first, because disconnecting them scrapes what they have not committed.
+	// Consumers go last, so that they are told why their sessions end.
+	server_destroy(service->producer_server);
 	FOR_EACH_LINKED(session, service->sessions) {
 		session_file_write_last(session);
 		session_destroy(session, "the service is shutting down");
 	}
 	server_destroy(service->consumer_server);
-	triggers_forget_history(service);
+	triggers_free_history(service);
 	free(service);
 }
 

@@ -1,5 +1,5 @@
 // The trace service: takes data from producers into the buffers of sessions, and hands it to
-// consumers. It has no timer while there is no session.
+// consumers. No timer runs while there is no session. model.h shows the objects inside.
 #pragma once
 
 #include <stdint.h>
@@ -11,9 +11,10 @@
 struct service;
 
 struct service *service_create(uv_loop_t *loop, const struct service_settings *settings);
-// Sessions that write into a file write what their buffers hold.
+// Disconnects all peers and ends all sessions. Those with a file first write what their buffers
+// hold.
 void service_destroy(struct service *service);
 
-// For giving them sockets.
+// The service owns its two servers. They have no sockets until the caller gives them some.
 struct server *service_producer_server(struct service *service);
 struct server *service_consumer_server(struct service *service);

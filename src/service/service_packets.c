@@ -9,6 +9,8 @@
 
 enum {
 	MAX_OF_A_KIND = 256,
+	// Between synchronization markers, between statistics, and by default between clock
+	// snapshots.
 	INTERVAL_MS = 10000,
 };
 
@@ -43,13 +45,12 @@ void service_packets_copy(struct service_packets *to, struct service_packets *fr
 			  bool only_unwritten)
 {
 	to->clocks_ms = from->clocks_ms;
-	to->wrote_opening = only_unwritten && from->wrote_opening;
+	to->wrote_preamble = only_unwritten && from->wrote_preamble;
 	for (size_t i = 0; i < from->count; i++) {
 		const struct service_packet *packet = &from->items[i];
 		struct service_packet *copy = APPEND(to->items, to->count);
-		*copy = (struct service_packet){ packet->kind,
-						 only_unwritten && packet->written,
-						 { 0 } };
+		*copy = (struct service_packet){ .kind = packet->kind,
+						 .written = only_unwritten && packet->written };
 		buffer_append(&copy->bytes, packet->bytes.data, packet->bytes.size);
 	}
 	if (!only_unwritten)
@@ -63,7 +64,9 @@ static void compose(struct buffer *packet, uint32_t field, struct span message, 
 		wire_uint(packet, TRACE_PACKET_TIMESTAMP, boot_ns);
 	wire_int(packet, TRACE_PACKET_TRUSTED_UID, (int32_t)geteuid());
 	wire_uint(packet, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, SERVICE_SEQUENCE_ID);
-	wire_span(packet, field, message); // last, as the synchronization marker has to be
+	// This field comes last, because a reader takes a synchronization marker for a packet's
+	// end.
+	wire_span(packet, field, message);
 }
 
 static void write_now(struct packet_sink *sink, uint32_t field, struct span message,
@@ -78,6 +81,7 @@ void service_packets_add(struct session *session, enum service_packet_kind kind,
 			 struct span message, uint64_t boot_ns)
 {
 	struct service_packets *packets = &session->service_packets;
+	// Make room: from the newest back, drop the packet with which this kind reaches its limit.
 	for (size_t at = packets->count, newer = 0; at--;)
 		if (packets->items[at].kind == kind && ++newer == MAX_OF_A_KIND)
 			remove_packet(packets, at);
@@ -118,12 +122,14 @@ void service_packets_add_clocks(struct session *session)
 void service_packets_refresh_clocks(struct session *session)
 {
 	uint32_t interval_ms = trace_config_builtins(&session->config)->snapshot_interval_ms;
-	if (session->state == SESSION_STARTED &&
-	    uv_now(session->service->loop) - session->service_packets.clocks_ms >=
-		    (interval_ms ? interval_ms : INTERVAL_MS))
+	if (!interval_ms)
+		interval_ms = INTERVAL_MS;
+	uint64_t age_ms = uv_now(session->service->loop) - session->service_packets.clocks_ms;
+	if (session->state == SESSION_STARTED && age_ms >= interval_ms)
 		service_packets_add_clocks(session);
 }
 
+// True the first time, and then once in each interval. Updates *last_ms when it returns true.
 static bool is_due(const struct session *session, uint64_t *last_ms)
 {
 	uint64_t now_ms = uv_now(session->service->loop);
@@ -133,7 +139,7 @@ static bool is_due(const struct session *session, uint64_t *last_ms)
 	return true;
 }
 
-static void write_opening(const struct session *session, struct packet_sink *sink)
+static void write_preamble(const struct session *session, struct packet_sink *sink)
 {
 	const Pb__TraceConfig__BuiltinDataSource *builtins =
 		trace_config_builtins(&session->config);
@@ -153,31 +159,35 @@ static void write_opening(const struct session *session, struct packet_sink *sin
 
 void service_packets_write_before(struct session *session, struct packet_sink *sink)
 {
+	// Perfetto's fixed bytes, by which a reader can find a packet boundary in a cut trace.
 	static const uint8_t marker[] = { 0x82, 0x47, 0x7a, 0x76, 0xb2, 0x8d, 0x42, 0xba,
 					  0x81, 0xdc, 0x33, 0x32, 0x6d, 0x57, 0xa0, 0x79 };
 	struct service_packets *packets = &session->service_packets;
 	service_packets_refresh_clocks(session);
-	if (!packets->wrote_opening)
-		write_opening(session, sink);
-	packets->wrote_opening = true;
+	if (!packets->wrote_preamble)
+		write_preamble(session, sink);
+	packets->wrote_preamble = true;
 	if (is_due(session, &packets->marker_ms))
 		write_now(sink, TRACE_PACKET_SYNCHRONIZATION_MARKER,
 			  (struct span){ marker, sizeof(marker) }, 0);
 
-	for (size_t i = 0; i < packets->count; i++) {
+	for (size_t i = 0; i < packets->count;) {
 		struct service_packet *packet = &packets->items[i];
 		if (!packet->written)
 			sink_write(sink, span_of(&packet->bytes));
 		packet->written = true;
-		if (packet->kind != SERVICE_PACKET_LASTING) // those are for a later clone
-			remove_packet(packets, i--);
+		if (packet->kind == SERVICE_PACKET_LASTING)
+			i++;
+		else
+			remove_packet(packets, i);
 	}
 }
 
 void service_packets_write_after(struct session *session, struct packet_sink *sink, bool is_final)
 {
-	// The importer takes this to mean that all data up to the flushes noted so far has been
-	// read. So a flush that ended during the pass is noted only at the start of the next.
+	// Perfetto's importer takes this event to mean that the data of all flushes that the trace
+	// has reported so far has been read. So a flush that ended during this pass stays in the
+	// queue until the start of the next.
 	AUTO(buffer_deinit) struct buffer message = { 0 };
 	wire_uint(&message, TRACING_SERVICE_EVENT_READ_TRACING_BUFFERS_COMPLETED, true);
 	if (!trace_config_builtins(&session->config)->disable_service_events)

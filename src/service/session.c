@@ -17,7 +17,6 @@
 #include "service/service_packets.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
-#include "wire/writer.h"
 
 enum {
 	DEFAULT_STOP_TIMEOUT_MS = 5000
@@ -36,6 +35,7 @@ void session_complete(struct session *session)
 				      session->error.message);
 }
 
+// All data sources have stopped, or the time for that is over.
 static void on_stopped(void *context)
 {
 	struct session *session = context;
@@ -56,7 +56,9 @@ static void on_stopped(void *context)
 		session_complete(session);
 }
 
-static void notice_stopped(struct session *session)
+// Ends the wait for the data sources if all have stopped, and applies untrusted_timeout_ms if only
+// untrusted ones are left. Going through the timer keeps the session alive for our callers.
+static void shorten_stop_timer(struct session *session)
 {
 	uint32_t untrusted_ms = session->config.message->untrusted_timeout_ms;
 	if (instances_all_are(session, INSTANCE_STOPPED))
@@ -68,15 +70,16 @@ static void notice_stopped(struct session *session)
 
 static bool has_started(const struct session *session)
 {
-	return session->config.message->untrusted_timeout_ms
-		       ? instances_trusted_are(session, INSTANCE_STARTED)
-		       : instances_all_are(session, INSTANCE_STARTED);
+	// With untrusted_timeout_ms, untrusted producers cannot delay the start at all.
+	if (session->config.message->untrusted_timeout_ms)
+		return instances_trusted_are(session, INSTANCE_STARTED);
+	return instances_all_are(session, INSTANCE_STARTED);
 }
 
-void session_notice_instances(struct session *session)
+void session_check_instances(struct session *session)
 {
 	if (session->state == SESSION_STOPPING)
-		notice_stopped(session);
+		shorten_stop_timer(session);
 	if (session->state == SESSION_STARTED && !session->all_started && has_started(session)) {
 		session->all_started = true;
 		service_packets_add_event(session, SERVICE_PACKET_LASTING,
@@ -95,27 +98,27 @@ void session_stop(struct session *session)
 	periodic_stop(session);
 	timer_start(session->stop_timer, session->stop_timeout_ms);
 	instances_stop(session);
-	session_notice_instances(session);
+	session_check_instances(session);
 }
 
 static void on_final_flush(const struct flush_result *result)
 {
 	result->session->final_flush_outcome = result->in_time ? TRACE_STATS_FINAL_FLUSH_SUCCEEDED
 							       : TRACE_STATS_FINAL_FLUSH_FAILED;
-	if (result->session_lives)
+	if (result->session_is_alive)
 		session_stop(result->session);
 }
 
 static void on_end(void *context)
 {
 	struct session *session = context;
-	if (session->state != SESSION_STARTED ||
-	    !flush_start(session,
-			 (struct flush_request){ .flags = FLUSH_FOR_STOP, .done = on_final_flush }))
-		session_stop(session);
+	const struct flush_request request = { .flags = FLUSH_FOR_STOP, .done = on_final_flush };
+	if (session->state == SESSION_STARTED && flush_start(session, request))
+		return;
+	session_stop(session);
 }
 
-void session_finish_after(struct session *session, uint32_t delay_ms)
+void session_stop_after(struct session *session, uint32_t delay_ms)
 {
 	if (session->state <= SESSION_STARTED)
 		timer_start(session->end_timer, delay_ms);
@@ -128,24 +131,25 @@ void session_start(struct session *session)
 	session->state = SESSION_STARTED;
 	session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
 	session->start_ms = uv_now(session->service->loop);
-	// Before any command: the importer drops ftrace events from before this.
+	// These come before any start command, because Perfetto's importer drops the ftrace events
+	// from before the time of TRACING_STARTED.
 	service_packets_add_clocks(session);
 	service_packets_add_event(session, SERVICE_PACKET_LASTING,
 				  TRACING_SERVICE_EVENT_TRACING_STARTED);
 
 	timer_stop(session->end_timer);
 	if (session->duration_ms)
-		session_finish_after(session, session->duration_ms);
+		session_stop_after(session, session->duration_ms);
 	periodic_start(session);
 	instances_start(session);
-	session_notice_instances(session);
+	session_check_instances(session);
 }
 
 struct session *session_create(struct consumer_link *consumer, struct trace_config *config)
 {
 	struct service *service = consumer->service;
 	uint32_t stop_timeout_ms = config->message->data_source_stop_timeout_ms;
-	struct session *session = xmalloc(sizeof(*session)), **end = &service->sessions;
+	struct session *session = xmalloc(sizeof(*session));
 	*session = (struct session){
 		.service = service,
 		.id = ++service->last_session_id,
@@ -162,9 +166,12 @@ struct session *session_create(struct consumer_link *consumer, struct trace_conf
 	*config = (struct trace_config){ 0 };
 	periodic_init(session);
 	random_uuid(&session->uuid_msb, &session->uuid_lsb);
+	struct session **end = &service->sessions;
 	while (*end)
 		end = &(*end)->next;
-	return *end = consumer->session = session;
+	*end = session;
+	consumer->session = session;
+	return session;
 }
 
 static bool buffer_id_is_taken(const struct service *service, uint16_t id)
@@ -173,36 +180,44 @@ static bool buffer_id_is_taken(const struct service *service, uint16_t id)
 		FOR_EACH(buffer, session->buffers, session->buffer_count)
 			if (buffer->id == id)
 				return true;
-	return !id;
+	return false;
 }
 
-// In rotation, so that a late chunk of an old session cannot land in a new one.
+// Ids are used in rotation, so that a late chunk of an old session cannot land in a new one. The
+// limits on sessions and their buffers leave most ids free.
+static uint16_t next_buffer_id(struct service *service)
+{
+	do
+		service->last_buffer_id++;
+	while (!service->last_buffer_id || buffer_id_is_taken(service, service->last_buffer_id));
+	return service->last_buffer_id;
+}
+
 static void add_buffers(struct session *session)
 {
-	struct service *service = session->service;
 	FOR_EACH(config, session->config.message->buffers, session->config.message->n_buffers) {
-		while (buffer_id_is_taken(service, ++service->last_buffer_id))
-			continue;
+		uint16_t id = next_buffer_id(session->service);
 		bool discards = (int)(*config)->fill_policy == TRACE_CONFIG_BUFFER_CONFIG_DISCARD;
-		session->buffers[session->buffer_count++] = (struct session_buffer){
-			service->last_buffer_id,
-			trace_buffer_create((uint64_t)(*config)->size_kb * 1024, discards,
-					    &session->last_sequence_id),
-			session,
-		};
+		struct trace_buffer *data = trace_buffer_create(
+			(uint64_t)(*config)->size_kb * 1024, discards, &session->last_sequence_id);
+		session->buffers[session->buffer_count++] =
+			(struct session_buffer){ id, data, session };
 	}
 	session->charged_bytes = session->config.buffer_bytes;
 }
 
+// Applies the parts of a config that reach beyond its own session.
 static void apply_to_service(struct session *session)
 {
 	const Pb__TraceConfig *config = session->config.message;
 	if (config->lockdown_mode)
 		session->service->lockdown =
 			(int)config->lockdown_mode == TRACE_CONFIG_LOCKDOWN_SET;
-	// A held clone records nothing, and has a crash that is yet to be saved.
+	if (!config->exclusive_prio)
+		return;
+	// A held clone is spared: it records nothing, and may hold a crash that is yet to be saved.
 	FOR_EACH_LINKED(other, session->service->sessions)
-		if (config->exclusive_prio && other != session && !other->held)
+		if (other != session && !other->held)
 			session_destroy(other, "ended by a session with a higher exclusive_prio");
 }
 
@@ -225,7 +240,7 @@ static void apply_trigger_timeout(struct session *session)
 	if (timeout_ms == TRIGGER_TIMEOUT_NEVER)
 		return;
 	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING)
-		session_finish_after(session, timeout_ms);
+		session_stop_after(session, timeout_ms);
 	else
 		session->duration_ms = timeout_ms;
 }
@@ -272,7 +287,7 @@ void session_abandon(struct session *session)
 {
 	session_detach(session, NULL);
 	if (session->file && !session->is_complete)
-		session_finish_after(session, 0);
+		session_stop_after(session, 0);
 	else
 		session_destroy(session, NULL);
 }
@@ -309,5 +324,5 @@ void session_destroy(struct session *session, const char *error)
 	free(session->detach_key);
 	free(session->buffers);
 	free(session);
-	memory_release();
+	memory_release(); // or the C library would keep the freed chunks
 }

@@ -13,24 +13,26 @@
 
 enum {
 	COPY_SIZE = 256 << 10,
+	// How long a pipe or a socket may take nothing, once the session has ended.
 	STALL_TIMEOUT_MS = 30000,
 };
 
 struct session_file {
 	struct session *session;
 	int fd, old_flags;
-	struct watch *watch; // for a pipe or a socket
+	struct watch *watch; // NULL for a regular file, which cannot be polled
 	struct file_sink sink;
 	struct readout readout;
 	struct timer *step_timer, *stall_timer;
 	session_file_done *on_done;
-	bool is_draining, is_done;
-	// What a clone has yet to take from its original's file.
+	bool is_draining; // a read pass is running, or is wanted
+	bool is_done;	  // the file takes no more
+	// For a clone: the range of its original's file that it has yet to copy.
 	int copy_fd;
 	uint64_t copy_at, copy_end;
 };
 
-static void copy_some(struct session_file *file)
+static void copy_from_original(struct session_file *file)
 {
 	struct buffer *pending = &file->sink.pending;
 	size_t wanted = (size_t)MIN(file->copy_end - file->copy_at, COPY_SIZE);
@@ -45,17 +47,18 @@ static void copy_some(struct session_file *file)
 	file->copy_at += (size_t)size;
 }
 
-// True if the pass is over.
-static bool produce(struct session_file *file)
+// Gives the sink the next part of the trace. True if the read pass is over.
+static bool fill_sink(struct session_file *file)
 {
 	if (file->copy_at == file->copy_end)
 		return readout_step(&file->readout, file->session, &file->sink.sink);
-	copy_some(file);
+	copy_from_original(file);
 	return false;
 }
 
 static void sync_file(struct session_file *file)
 {
+	// EINVAL and EROFS mean that the descriptor is of a kind that cannot be synced.
 	if (!file->sink.error && fdatasync(file->fd) < 0 && errno != EINVAL && errno != EROFS)
 		file->sink.error = -errno;
 }
@@ -73,12 +76,12 @@ static void stop_writing(struct session_file *file)
 	file->on_done(session);
 }
 
-// True if the sink has nothing pending.
-static bool push(struct session_file *file)
+// Writes as much as the descriptor takes without waiting. True if nothing is left pending.
+static bool write_pending(struct session_file *file)
 {
 	size_t before = file->sink.pending.size;
 	file_sink_flush(&file->sink);
-	bool is_waiting = file->sink.pending.size;
+	bool is_waiting = file->sink.pending.size > 0;
 	if (file->watch)
 		watch_set(file->watch, is_waiting ? UV_WRITABLE : 0);
 	if (!is_waiting)
@@ -88,18 +91,21 @@ static bool push(struct session_file *file)
 	return !is_waiting;
 }
 
+// One turn of the loop: writes what is pending, and then fetches more, or ends the pass or the
+// file.
 static void step(void *context)
 {
 	struct session_file *file = context;
-	if (file->is_done || !push(file))
+	if (file->is_done || !write_pending(file))
 		return;
 	bool is_full = file->sink.error || file->sink.is_at_max;
 	if (file->is_draining && !is_full) {
-		file->is_draining = !produce(file);
+		file->is_draining = !fill_sink(file);
 		timer_start(file->step_timer, 0);
 	} else if (is_full || file->readout.is_final) {
 		stop_writing(file);
-	} else if (file->session->state == SESSION_ENDED) { // during the last pass
+	} else if (file->session->state == SESSION_ENDED) {
+		// The session ended while the last pass ran, so a final pass is still needed.
 		file->is_draining = true;
 		timer_start(file->step_timer, 0);
 	} else if ((int)file->session->config.message->fflush_post_write ==
@@ -114,7 +120,8 @@ static void on_writable(void *context, int events)
 	step(context);
 }
 
-// While the session runs, a slow reader only makes its buffers overflow.
+// A stalled reader is given up only after the session's end. Before that, it merely makes the
+// session's buffers overflow.
 static void on_stall_timeout(void *context)
 {
 	struct session_file *file = context;
@@ -151,7 +158,7 @@ static struct session_file *attach(struct session *session, int fd, session_file
 	return file;
 }
 
-static int create(const char *path, struct failure *err)
+static int create_output(const char *path, struct failure *err)
 {
 	const char *name;
 	AUTO_CLOSE int folder_fd = safe_path_open_parent(path, &name, err);
@@ -165,15 +172,20 @@ int session_file_open(struct session *session, int fd, session_file_done *on_don
 		      struct failure *err)
 {
 	const char *path = or_empty(session->config.message->output_path);
-	if ((fd < 0) == !*path) {
+	bool has_fd = fd >= 0, has_path = *path != '\0';
+	if (has_fd == has_path) {
 		close_fd(&fd);
 		return refuse(err, "write_into_file needs either a descriptor or output_path");
 	}
-	if (fd < 0 && !peer_is_trusted(session->consumer->peer))
-		return refuse(err, "output_path is only for root and the service's own user; pass "
-				   "a descriptor");
-	if (fd < 0 && (fd = create(path, err)) < 0)
-		return fd;
+	if (has_path) {
+		if (!peer_is_trusted(session->consumer->peer))
+			return refuse(err,
+				      "output_path is only for root and the service's own user; "
+				      "pass a descriptor");
+		fd = create_output(path, err);
+		if (fd < 0)
+			return fd;
+	}
 	attach(session, fd, on_done);
 	return 0;
 }
@@ -183,6 +195,7 @@ int session_file_continue(struct session *clone, struct session *original, int f
 {
 	struct session_file *file = attach(clone, fd, on_done), *source = original->file;
 	file_sink_flush(&source->sink);
+	// The original's trace is the sink.size bytes before its descriptor's position.
 	off_t end = lseek(source->fd, 0, SEEK_CUR);
 	if (end < 0 || (uint64_t)end < source->sink.size ||
 	    (file->copy_fd = fcntl(source->fd, F_DUPFD_CLOEXEC, 0)) < 0)
@@ -202,12 +215,12 @@ void session_file_close(struct session *session)
 	loop_timer_destroy(file->step_timer);
 	loop_timer_destroy(file->stall_timer);
 	watch_destroy(file->watch);
-	fcntl(file->fd, F_SETFL, file->old_flags); // the consumer shares them
+	fcntl(file->fd, F_SETFL, file->old_flags); // the consumer's descriptor shares these flags
 	close_fd(&file->fd);
 	close_fd(&file->copy_fd);
 }
 
-void session_file_notice_write(const struct session_buffer *buffer)
+void session_file_drain_if_filling(const struct session_buffer *buffer)
 {
 	struct session_file *file = buffer->session->file;
 	if (file && !file->is_draining &&
@@ -229,8 +242,12 @@ void session_file_write_last(struct session *session)
 	if (!file || file->is_done)
 		return;
 	session->state = MAX(session->state, SESSION_ENDED);
-	for (bool is_over = false;
-	     push(file) && !is_over && !file->sink.error && !file->sink.is_at_max;)
-		is_over = produce(file) && file->readout.is_final;
+	bool is_over = false;
+	while (write_pending(file)) {
+		if (is_over || file->sink.error || file->sink.is_at_max)
+			break;
+		// A pass that began before the end is followed by a final one.
+		is_over = fill_sink(file) && file->readout.is_final;
+	}
 	sync_file(file);
 }

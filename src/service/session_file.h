@@ -25,7 +25,7 @@ void session_file_finish(struct session *session);
 
 // The rest do nothing for a session without a file.
 void session_file_close(struct session *session);
-// Call it after a write to the buffer. Drains early if the buffer is filling up.
-void session_file_notice_write(const struct session_buffer *buffer);
+// Call this after a write to the buffer. Drains ahead of the period if it is over a quarter full.
+void session_file_drain_if_filling(const struct session_buffer *buffer);
 // For the service's shutdown: writes all that the descriptor takes without waiting.
 void session_file_write_last(struct session *session);

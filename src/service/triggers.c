@@ -17,7 +17,7 @@ enum {
 	MAX_HISTORY = 10000,
 };
 
-// Kept only for triggers that have a max_per_24_h.
+// An activation, kept only for triggers that have a max_per_24_h.
 struct past_trigger {
 	char *name;
 	uint64_t boot_ns;
@@ -43,13 +43,13 @@ static void apply_trigger(struct session *session, const trigger_rule *rule,
 	add_trigger_packet(session, rule, producer);
 	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT) {
 		clone_triggers_add(session, rule, producer);
-	} else if (session->was_triggered) {
-		return;
-	} else if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_STOP_TRACING) {
-		session_finish_after(session, rule->stop_delay_ms);
-	} else {
-		session->duration_ms = rule->stop_delay_ms;
-		session_start(session);
+	} else if (!session->was_triggered) { // only the first trigger starts or stops a session
+		if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_STOP_TRACING) {
+			session_stop_after(session, rule->stop_delay_ms);
+		} else {
+			session->duration_ms = rule->stop_delay_ms;
+			session_start(session);
+		}
 	}
 	session->was_triggered = true;
 }
@@ -59,11 +59,12 @@ static size_t count_in_last_day(const struct service *service, const char *name)
 	size_t count = 0;
 	uint64_t now_ns = clock_boot_ns();
 	FOR_EACH(past, service->past_triggers, service->past_trigger_count)
-		count += now_ns - past->boot_ns < DAY_NS && text_equal(past->name, name);
+		if (now_ns - past->boot_ns < DAY_NS && text_equal(past->name, name))
+			count++;
 	return count;
 }
 
-static void remember(struct service *service, const char *name)
+static void add_to_history(struct service *service, const char *name)
 {
 	if (service->past_trigger_count == MAX_HISTORY) {
 		free(service->past_triggers[0].name);
@@ -76,13 +77,15 @@ static void remember(struct service *service, const char *name)
 
 static bool is_skipped(const trigger_rule *rule, const struct producer_link *producer)
 {
-	uint32_t dice;
-	random_fill(&dice, sizeof(dice));
-	return (*or_empty(rule->producer_name_regex) &&
-		!name_pattern_matches(rule->producer_name_regex, producer->name)) ||
-	       dice / 0x1p32 < rule->skip_probability ||
-	       (rule->max_per_24_h &&
-		count_in_last_day(producer->service, or_empty(rule->name)) >= rule->max_per_24_h);
+	const char *pattern = or_empty(rule->producer_name_regex);
+	if (*pattern && !name_pattern_matches(pattern, producer->name))
+		return true;
+	uint32_t random;
+	random_fill(&random, sizeof(random));
+	if (random / 0x1p32 < rule->skip_probability) // the quotient is uniform in [0, 1)
+		return true;
+	return rule->max_per_24_h &&
+	       count_in_last_day(producer->service, or_empty(rule->name)) >= rule->max_per_24_h;
 }
 
 static bool may_activate(const struct session *session, const trigger_rule *rule,
@@ -90,7 +93,7 @@ static bool may_activate(const struct session *session, const trigger_rule *rule
 {
 	if (!rule->kernel_event_only)
 		return session->state <= SESSION_STARTED;
-	// The producer looks for the event a last time as it stops.
+	// A stopping session counts too: the producer looks for the event a last time as it stops.
 	return is_own_kernel_event && session->state <= SESSION_STOPPING;
 }
 
@@ -110,18 +113,19 @@ bool triggers_activate(struct producer_link *producer, const char *name,
 			    !may_activate(session, *rule, is_own_kernel_event))
 				continue;
 			is_awaited = true;
-			if (!is_skipped(*rule, producer)) {
-				has_daily_limit |= (*rule)->max_per_24_h > 0;
-				apply_trigger(session, *rule, producer);
-			}
+			if (is_skipped(*rule, producer))
+				continue;
+			if ((*rule)->max_per_24_h)
+				has_daily_limit = true;
+			apply_trigger(session, *rule, producer);
 		}
 	}
 	if (has_daily_limit)
-		remember(producer->service, name);
+		add_to_history(producer->service, name);
 	return is_awaited;
 }
 
-void triggers_forget_history(struct service *service)
+void triggers_free_history(struct service *service)
 {
 	FOR_EACH(past, service->past_triggers, service->past_trigger_count)
 		free(past->name);

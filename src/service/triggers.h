@@ -12,4 +12,4 @@ bool triggers_activate(struct producer_link *producer, const char *name,
 		       uint64_t kernel_event_session_id);
 
 // Frees the record of past activations that max_per_24_h needs.
-void triggers_forget_history(struct service *service);
+void triggers_free_history(struct service *service);
