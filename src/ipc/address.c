@@ -42,20 +42,33 @@ static int parse_local(const char *name, struct address *out, struct failure *er
 			      sizeof(out->local.sun_path) - 1);
 	out->local.sun_family = AF_UNIX;
 	memcpy(out->local.sun_path, name, size + 1);
-	// An abstract name starts with a NUL, and does not end with one.
+	// A path's size includes its final NUL. An abstract name starts with a NUL instead.
 	if (name[0] == '@')
 		out->local.sun_path[0] = '\0';
-	out->size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size + (name[0] != '@'));
+	else
+		size++;
+	out->size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size);
 	return 0;
+}
+
+// Parses "CID:PORT". A CID of -1 stands for any.
+static bool parse_cid_and_port(const char *text, uint64_t *cid, uint64_t *port)
+{
+	const char *port_text = port_of(text);
+	if (!port_text || !text_to_u64(port_text, port) || *port > UINT32_MAX)
+		return false;
+	AUTO_FREE char *cid_text = xstrndup(text, (size_t)(port_text - 1 - text));
+	if (text_equal(cid_text, "-1")) {
+		*cid = VMADDR_CID_ANY;
+		return true;
+	}
+	return text_to_u64(cid_text, cid) && *cid <= UINT32_MAX;
 }
 
 static int parse_vsock(const char *name, struct address *out, struct failure *err)
 {
-	const char *rest = text_after(name, VSOCK_PREFIX), *port_text = port_of(rest);
-	AUTO_FREE char *cid_text = xstrndup(rest, port_text ? (size_t)(port_text - 1 - rest) : 0);
-	uint64_t cid = UINT32_MAX, port; // "-1", for any
-	if (!port_text || !text_to_u64(port_text, &port) || port > UINT32_MAX ||
-	    (!text_equal(cid_text, "-1") && (!text_to_u64(cid_text, &cid) || cid > UINT32_MAX)))
+	uint64_t cid, port;
+	if (!parse_cid_and_port(text_after(name, VSOCK_PREFIX), &cid, &port))
 		return refuse(err, "%s is not of the form " VSOCK_PREFIX "CID:PORT", name);
 	out->vsock = (struct sockaddr_vm){ .svm_family = AF_VSOCK,
 					   .svm_cid = (uint32_t)cid,
@@ -92,8 +105,9 @@ int address_parse(const char *name, struct address *out, struct failure *err)
 	memset(out, 0, sizeof(*out));
 	if (text_after(name, VSOCK_PREFIX))
 		return parse_vsock(name, out, err);
-	return name[0] != '@' && port_of(name) ? parse_tcp(name, out, err)
-					       : parse_local(name, out, err);
+	if (address_is_local(name))
+		return parse_local(name, out, err);
+	return parse_tcp(name, out, err);
 }
 
 int address_connect(const char *name, struct failure *err)
@@ -106,7 +120,8 @@ int address_connect(const char *name, struct failure *err)
 	if (fd < 0)
 		return fail(err, errno, "cannot make a socket for %s", name);
 
-	// Nothing else needs the loop while there is no service, so a bounded wait will do.
+	// A blocking connect will do, since nothing else needs the loop while there is no service.
+	// SO_SNDTIMEO bounds it, and a TCP connect that runs out of time gives EINPROGRESS.
 	struct timeval timeout = { .tv_sec = CONNECT_TIMEOUT_S };
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 	if (connect(fd, &address.any, address.size) < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)

@@ -20,8 +20,10 @@ struct address {
 };
 
 bool address_is_path(const char *name);
-bool address_is_local(const char *name); // a path, or abstract
+bool address_is_local(const char *name); // a path or an abstract name
+// -EINVAL if the name is malformed, -EHOSTUNREACH if its host is unknown. Looking up a host blocks.
 int address_parse(const char *name, struct address *out, struct failure *err);
 
-// A connected, non-blocking socket, or a negative errno. -EINVAL means that the name is malformed.
+// Blocks for up to 2 s. Returns a connected, non-blocking socket, or a negative errno: those of
+// address_parse, or of connecting.
 int address_connect(const char *name, struct failure *err);

@@ -15,7 +15,7 @@
 enum {
 	LENGTH_SIZE = 4,
 	READ_SIZE = 4096,
-	KEPT_CAPACITY = 1 << 20,
+	KEPT_CAPACITY = 1 << 20, // a larger `out` is freed when it is empty
 };
 
 struct channel {
@@ -23,11 +23,11 @@ struct channel {
 	struct watch *watch;
 	struct channel_handler handler;
 	struct buffer in, out;
-	size_t sent; // of `out`
+	size_t sent; // the bytes at the start of `out` that the socket has taken
 	size_t max_backlog, burst;
-	bool had_backlog; // and on_drained is owed, although a later send may have emptied it
-	bool cannot_send; // what it sent before it left still counts
-	const char *closed_reason;
+	bool had_backlog; // on_drained is owed, even if a later send has emptied the backlog
+	bool cannot_send; // the peer has gone, but the frames that it sent are still to be handled
+	const char *closed_reason; // NULL while the connection is open
 };
 
 void channel_abort(struct channel *channel, const char *reason)
@@ -36,7 +36,8 @@ void channel_abort(struct channel *channel, const char *reason)
 		return;
 	channel->closed_reason = reason;
 	channel->out.size = channel->sent = 0;
-	shutdown(channel->fd, SHUT_RDWR); // which makes it readable
+	// This makes the socket readable, so the loop calls on_ready, which calls on_closed.
+	shutdown(channel->fd, SHUT_RDWR);
 }
 
 union descriptor_control {
@@ -77,12 +78,15 @@ static void send_backlog(struct channel *channel)
 		channel->sent = channel->out.size;
 		shutdown(channel->fd, SHUT_RD); // so that reading ends after what has arrived
 	}
+	// Move the backlog to the front only once half has been sent, so that the cost stays
+	// linear.
 	if (channel->sent >= channel_backlog(channel)) {
 		buffer_consume(&channel->out, channel->sent);
 		channel->sent = 0;
 	}
-	channel->had_backlog |= channel->out.size > 0;
-	if (!channel->out.size) {
+	if (channel->out.size) {
+		channel->had_backlog = true;
+	} else {
 		channel->burst = 0;
 		if (channel->out.capacity > KEPT_CAPACITY)
 			buffer_deinit(&channel->out);
@@ -170,7 +174,8 @@ static void on_ready(void *context, int events)
 		receive(channel);
 		handle_frames(channel);
 	}
-	// An error on the socket stops its watch, although frames may be left to read.
+	// Set the watch anew each time: libuv stops it after an error on the socket, although
+	// frames may be left to read.
 	watch_set(channel->watch, channel->closed_reason ? 0 : wanted_events(channel));
 	if (channel->closed_reason)
 		channel->handler.on_closed(channel->handler.context, channel->closed_reason);
@@ -211,8 +216,11 @@ void channel_send(struct channel *channel, const Pb__IPCFrame *frame, int fd)
 		channel_abort(channel, "a frame for the peer would be larger than 128 KiB");
 	if (channel_backlog(channel) + size > channel->max_backlog + channel->burst)
 		channel_abort(channel, "the peer has stopped reading");
-	if (fd >= 0 && (channel->outgoing_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
-		channel_abort(channel, "there are no descriptors left");
+	if (fd >= 0) {
+		channel->outgoing_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+		if (channel->outgoing_fd < 0)
+			channel_abort(channel, "there are no descriptors left");
+	}
 	if (channel->closed_reason || channel->cannot_send)
 		return;
 

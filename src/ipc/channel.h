@@ -1,4 +1,7 @@
-// A socket that carries IPCFrames, each after its length. It never blocks the loop.
+// A stream socket that carries Perfetto's IPCFrames, and descriptors beside them. It never blocks
+// the loop: what the socket does not take at once is queued as the channel's backlog.
+//
+//   | length (4 bytes, little-endian) | IPCFrame | length | IPCFrame | ...
 #pragma once
 
 #include <stdbool.h>
@@ -8,24 +11,25 @@
 #include "ipc.pb-c.h"
 
 enum {
-	CHANNEL_MAX_FRAME = 128 << 10, // with its length word
+	CHANNEL_MAX_FRAME = 128 << 10, // with its length
 	CHANNEL_MAX_BACKLOG = 8 << 20,
 };
 
+// The reason that on_closed gives when the other side has closed the connection.
 #define CHANNEL_PEER_GONE "the peer has gone"
 
 struct channel;
 
 struct channel_handler {
-	// Must not destroy the channel; channel_abort ends it instead.
+	// The frame is borrowed. This must not destroy the channel, but may call channel_abort.
 	void (*on_frame)(void *context, const Pb__IPCFrame *frame);
 	// The last call. It may destroy the channel.
 	void (*on_closed)(void *context, const char *reason);
 	void *context;
-	void (*on_drained)(void *context); // a backlog has left; may be NULL
+	void (*on_drained)(void *context); // a backlog has been sent in full; may be NULL
 };
 
-// Takes the socket, which must be non-blocking. NULL if the loop cannot watch it.
+// Takes the socket, which must be non-blocking, even on failure. NULL if the loop cannot watch it.
 struct channel *channel_create(uv_loop_t *loop, int fd, struct channel_handler handler);
 void channel_destroy(struct channel *channel);
 
@@ -33,17 +37,18 @@ void channel_destroy(struct channel *channel);
 // on_closed.
 void channel_send(struct channel *channel, const Pb__IPCFrame *frame, int fd);
 
-// Ends the connection. on_closed follows from the loop, with this reason, which is borrowed.
+// Ends the connection and drops the backlog. on_closed follows from the loop with this reason,
+// which must stay valid until then. Only the first call counts.
 void channel_abort(struct channel *channel, const char *reason);
 
 // The descriptor that came with this or an earlier frame, or -1. The caller owns it.
 int channel_take_fd(struct channel *channel);
 
-// Bytes that the socket has not taken yet.
+// The bytes that the socket has not taken yet.
 size_t channel_backlog(const struct channel *channel);
-// Past its limit, a backlog ends the connection. The default is CHANNEL_MAX_BACKLOG.
+// A backlog that passes its limit ends the connection. The default is CHANNEL_MAX_BACKLOG.
 void channel_limit_backlog(struct channel *channel, size_t size);
-// Lets the backlog pass its limit by that much, until it has left.
+// Raises that limit by `size` until the backlog is next empty.
 void channel_allow_burst(struct channel *channel, size_t size);
 
 // Blocks for up to the given time, or until some of the backlog has been sent. No frame is handled

@@ -13,12 +13,13 @@
 enum {
 	// Each commit wakes the service. Fewer cost less CPU, but keep more memory in use.
 	COMMIT_BYTES = 256 << 10,
-	MAX_MOVES = 64,
-	// Any burst would make all the memory resident. So writers keep to its start, until the
-	// service has been late once.
+	MAX_MOVES = 64, // the chunks in one CommitData call
+	// Any burst would make all the memory resident. So writers keep to its first bytes, until
+	// one has had to wait LATE_MS for the service.
 	FIRST_USABLE_SIZE = 3 * COMMIT_BYTES,
 	LATE_MS = 10,
-	// Past this, private chunks stay where they are, so a slow link fills the pool.
+	// Past this backlog, private chunks stay in the pool. A slow link then makes the writers
+	// wait or drop packets, and does not overflow the connection.
 	MAX_BACKLOG = 512 << 10,
 	BACKLOG_RETRY_MS = 10,
 	FIRST_PAUSE_US = 100,
@@ -68,6 +69,7 @@ static void commit(struct chunk_pool *pool, bool despite_backlog)
 		if (pool->is_private && !despite_backlog &&
 		    channel_backlog(client_channel(pool->client)) > MAX_BACKLOG)
 			break;
+		// A private chunk travels inside its call, and so has a frame to itself.
 		size_t count = pool->is_private ? 1 : MIN(pool->pending_count - done, MAX_MOVES);
 		send_moves(pool, pool->pending + done, count);
 		if (pool->is_private)
@@ -152,7 +154,8 @@ bool chunk_pool_wait(struct chunk_pool *pool, struct smb_chunk *chunk)
 void chunk_pool_submit(struct chunk_pool *pool, const struct smb_chunk *chunk,
 		       struct smb_chunk_header header, uint32_t target_buffer)
 {
-	// Only a service that frees chunks before they are committed can fill the list.
+	// The list has room for every page, so it is full here only if the service has freed chunks
+	// that we have not committed.
 	if (pool->pending_count == pool->smb.size / pool->smb.page_size)
 		commit(pool, true);
 	smb_complete(&pool->smb, chunk, header);

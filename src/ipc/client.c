@@ -32,8 +32,8 @@ struct client {
 	size_t method_count;
 	struct call *calls; // those that await a reply
 	size_t call_count;
-	struct buffer arguments;
-	struct failure refusal;
+	struct buffer arguments; // reused for packing
+	struct failure refusal;	 // holds the reason that the channel borrows
 };
 
 static void on_bind_reply(struct client *client, const Pb__IPCFrame__BindServiceReply *reply)
@@ -137,10 +137,10 @@ static const struct method *find_method(const struct client *client, const char 
 bool client_call(struct client *client, const char *method, const void *arguments,
 		 reply_handler *on_reply)
 {
-	return client_call_bytes(
-		client, method,
-		arguments ? message_span(message_pack(arguments, &client->arguments)) : NO_BYTES,
-		on_reply);
+	struct span bytes = NO_BYTES;
+	if (arguments)
+		bytes = message_span(message_pack(arguments, &client->arguments));
+	return client_call_bytes(client, method, bytes, on_reply);
 }
 
 bool client_call_bytes(struct client *client, const char *method, struct span arguments,

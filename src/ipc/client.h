@@ -1,4 +1,5 @@
-// Calls the methods of one port of a trace service, by name.
+// Calls the methods of one port of a trace service, by name. A client first binds to the port,
+// which tells it the methods' ids.
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +8,7 @@
 #include "base/span.h"
 #include "ipc/channel.h"
 
+// The reason that on_closed gives when the service refuses to bind.
 #define CLIENT_NO_SUCH_PORT "it is not the socket of this port"
 
 struct client;
@@ -19,13 +21,15 @@ struct client_handler {
 };
 
 struct reply {
-	bool success, has_more;
-	struct span message;
+	bool success;
+	bool has_more;	     // more replies to the same call follow
+	struct span message; // valid only during the handler's call
 };
 
+// The context is that of the client_handler.
 typedef void reply_handler(void *context, const struct reply *reply);
 
-// Takes the socket, which is connected and non-blocking.
+// Takes the socket, which is connected and non-blocking, even on failure.
 int client_create(struct client **out, uv_loop_t *loop, int fd, const char *port,
 		  struct client_handler handler, struct failure *err);
 void client_destroy(struct client *client); // accepts NULL
@@ -34,6 +38,7 @@ void client_destroy(struct client *client); // accepts NULL
 // False if the service has no such method.
 bool client_call(struct client *client, const char *method, const void *arguments,
 		 reply_handler *on_reply);
+// The same, with arguments that are encoded already.
 bool client_call_bytes(struct client *client, const char *method, struct span arguments,
 		       reply_handler *on_reply);
 

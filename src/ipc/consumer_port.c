@@ -1,3 +1,4 @@
+// Replies are read in place, and not by protobuf-c. service/consumer_calls.c gives the measurement.
 #include "ipc/consumer_port.h"
 
 #include "base/cleanup.h"
@@ -7,7 +8,9 @@
 #include "wire/writer.h"
 
 enum {
-	MAX_GATHERED = 256 << 20, // protobuf's nested lengths end there
+	MAX_PACKET_SIZE = 256 << 20, // Perfetto's limit, since its lengths are varints of 4 bytes
+	// Perfetto's FlushFlags: the initiator is the command-line client (2), and the reason is an
+	// explicit request (4).
 	FLUSH_ASKED_BY_CLIENT = 0x24,
 };
 
@@ -26,7 +29,7 @@ static void call(struct consumer_port *port, const char *method, struct span arg
 
 static void gather(struct consumer_port *port, struct span part)
 {
-	if (port->packet.size + part.size > MAX_GATHERED)
+	if (port->packet.size + part.size > MAX_PACKET_SIZE)
 		channel_abort(client_channel(port->client),
 			      "the service sent over 256 MiB at once");
 	else
@@ -48,8 +51,12 @@ static void on_ended(void *context, const struct reply *reply)
 {
 	const struct consumer_handler *handler = &((struct consumer_port *)context)->handler;
 	AUTO_FREE char *error = wire_get_string(reply->message, ENABLE_TRACING_RESPONSE_ERROR);
-	const char *unexplained = reply->success ? NULL : "the service gave no reason";
-	handler->on_ended(handler->context, *error ? error : unexplained);
+	if (*error)
+		handler->on_ended(handler->context, error);
+	else if (!reply->success)
+		handler->on_ended(handler->context, "the service gave no reason");
+	else
+		handler->on_ended(handler->context, NULL);
 }
 
 void consumer_port_enable(struct consumer_port *port, struct span trace_config)
@@ -92,6 +99,7 @@ static void on_slices(void *context, const struct reply *reply)
 		struct span data = wire_get_bytes(slice->bytes, READ_BUFFERS_RESPONSE_SLICE_DATA);
 		bool is_last = wire_get_uint(slice->bytes,
 					     READ_BUFFERS_RESPONSE_SLICE_LAST_SLICE_FOR_PACKET);
+		// A packet that comes in one slice is passed on without a copy.
 		if (!is_last || port->packet.size) {
 			gather(port, data);
 			data = span_of(&port->packet);

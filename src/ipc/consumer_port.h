@@ -17,14 +17,14 @@ struct consumer_handler {
 	void (*on_bound)(void *context); // calls can be made from now on
 	void (*on_closed)(void *context, const char *reason);
 
-	void (*on_started)(void *context);			  // all data sources have
+	void (*on_started)(void *context);			  // all data sources have started
 	void (*on_clone_trigger)(void *context, struct span hit); // a CloneTriggerHit; may be NULL
-	void (*on_ended)(void *context, const char *error);	  // NULL if it ended well
+	void (*on_ended)(void *context, const char *error); // the error is NULL if there was none
 	void (*on_flushed)(void *context, bool in_time);
 	void (*on_packet)(void *context, struct span packet);
 	void (*on_read)(void *context, bool success); // after the last packet
 	void (*on_stats)(void *context, struct span trace_stats);
-	void (*on_cloned)(void *context, const char *error);
+	void (*on_cloned)(void *context, const char *error); // the error is NULL for success
 	void *context;
 };
 
@@ -33,11 +33,16 @@ int consumer_port_create(struct consumer_port **out, uv_loop_t *loop, int fd,
 			 const struct consumer_handler *handler, struct failure *err);
 void consumer_port_destroy(struct consumer_port *port); // accepts NULL
 
+// Each call returns at once. If the service lacks the method, the connection ends with on_closed.
+
+// Leads to on_started, any number of on_clone_trigger, and on_ended.
 void consumer_port_enable(struct consumer_port *port, struct span trace_config);
-// `clear_state` has our own service tell the sources to forget their incremental state first.
+// Leads to on_flushed. With `clear_state`, our own service first has the data sources clear their
+// incremental state.
 void consumer_port_flush(struct consumer_port *port, bool clear_state);
 void consumer_port_disable(struct consumer_port *port);
-// `keep_percent` is for a held clone of our own service; otherwise it is 0.
+// Leads to on_packet for each packet, and on_read. `keep_percent` is for a held clone of our own
+// service (service/held_clone.h), and otherwise 0.
 void consumer_port_read(struct consumer_port *port, uint32_t keep_percent);
 void consumer_port_get_stats(struct consumer_port *port);
 void consumer_port_clone(struct consumer_port *port, struct span clone_session_request);

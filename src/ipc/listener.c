@@ -16,7 +16,7 @@ static int remove_stale_file(const char *path, struct failure *err)
 	if (!S_ISSOCK(status.st_mode))
 		return fail(err, EEXIST, "cannot listen on %s, which is no socket", path);
 	AUTO_CLOSE int fd = address_connect(path, err);
-	if (fd >= 0 || fd == -EAGAIN)
+	if (fd >= 0 || fd == -EAGAIN) // -EAGAIN comes from a listener whose queue is full
 		return fail(err, EADDRINUSE, "another service is listening on %s", path);
 	return unlink(path) < 0 ? fail(err, errno, "cannot replace %s", path) : 0;
 }
@@ -28,10 +28,13 @@ static int bind_file(struct listener *listener, const char *path, const struct a
 	AUTO_CLOSE int folder_fd = safe_path_open_parent(path, &name, err);
 	if (folder_fd == -ENOENT)
 		return fail(err, ENOENT, "cannot listen on %s", path);
-	int result = folder_fd < 0 ? folder_fd : remove_stale_file(path, err);
+	if (folder_fd < 0)
+		return folder_fd;
+	int result = remove_stale_file(path, err);
 	if (result < 0)
 		return result;
-	// The file has its mode from its first moment. Nobody can connect before listen().
+	// The umask gives the file its mode as it is made. The group can follow, because nobody can
+	// connect before listen().
 	mode_t mask = umask(~listener->access.mode & 0777);
 	result = bind(listener->fd, &address->any, address->size);
 	umask(mask);
@@ -96,8 +99,9 @@ void listener_forget(struct listener *listener)
 
 bool listener_admits(const struct listener *listener, uid_t uid, gid_t gid)
 {
+	if (!listener->checks_peers || uid == 0 || uid == geteuid())
+		return true;
 	const struct socket_access *access = &listener->access;
 	gid_t group = access->group == (gid_t)-1 ? getegid() : access->group;
-	return !listener->checks_peers || uid == 0 || uid == geteuid() ||
-	       (access->mode & S_IWOTH) || ((access->mode & S_IWGRP) && gid == group);
+	return (access->mode & S_IWOTH) || ((access->mode & S_IWGRP) && gid == group);
 }

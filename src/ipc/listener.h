@@ -6,7 +6,8 @@
 
 #include "base/failure.h"
 
-// As for a file. An abstract socket has no file, so each peer is checked against it instead.
+// The mode and group of the socket's file. An abstract socket has no file, so the server checks
+// each peer against them with listener_admits.
 struct socket_access {
 	mode_t mode;
 	gid_t group; // (gid_t)-1 for our own
@@ -17,19 +18,21 @@ struct socket_access {
 
 struct listener {
 	int fd;
-	char *path; // of the file that we made, or NULL
-	ino_t inode;
-	bool checks_peers;
+	char *path;	   // of the file that we made, or NULL
+	ino_t inode;	   // of that file, to tell it from one that has replaced it
+	bool checks_peers; // the socket is abstract
 	struct socket_access access;
 };
 
-// Replaces a socket file that nobody listens on, but neither a live one nor any other file.
+// Listens on a name of ipc/address.h. Replaces a socket file that nobody listens on, but fails for
+// a live one and for any other file.
 int listener_open(struct listener *listener, const char *name, struct socket_access access,
 		  struct failure *err);
-// Takes a bound socket that was inherited.
+// Listens on a bound socket that was inherited, and takes it on success.
 int listener_adopt(struct listener *listener, int fd, struct failure *err);
-// Removes the file, if it is still ours.
+// Closes the socket, and removes its file if that is still ours.
 void listener_close(struct listener *listener);
 // Closes this process's copy, and leaves the file to the process that serves it.
 void listener_forget(struct listener *listener);
+// True if a peer with these ids may connect. Always true where the kernel checks a file's mode.
 bool listener_admits(const struct listener *listener, uid_t uid, gid_t gid);

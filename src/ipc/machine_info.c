@@ -12,7 +12,8 @@
 
 static void write_android(struct buffer *out)
 {
-	static struct buffer fields; // they cannot change, and each costs a process
+	// The properties are read once: they cannot change, and reading each starts a process.
+	static struct buffer fields;
 	static bool is_known;
 	if (!is_known) {
 		AUTO_FREE char *sdk = system_android_property("ro.build.version.sdk");
@@ -61,6 +62,7 @@ void machine_info_write_clocks(struct buffer *out, uint32_t field)
 		{ CLOCK_MONOTONIC, BUILTIN_CLOCK_MONOTONIC },
 		{ CLOCK_MONOTONIC_RAW, BUILTIN_CLOCK_MONOTONIC_RAW },
 	};
+	// Read all clocks before encoding any, so that the readings are close together.
 	uint64_t times[ARRAY_SIZE(clocks)];
 	for (size_t i = 0; i < ARRAY_SIZE(clocks); i++)
 		times[i] = clock_ns(clocks[i].system);

@@ -5,5 +5,5 @@
 
 // Appends the fields of a SystemInfo.
 void machine_info_write(struct buffer *out);
-// Appends a Clock for each of the system's clocks, as that field.
+// Appends a ClockSnapshot.Clock for each of the system's clocks, each as the field `field`.
 void machine_info_write_clocks(struct buffer *out, uint32_t field);

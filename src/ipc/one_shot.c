@@ -17,7 +17,7 @@ struct exchange {
 	int result;
 };
 
-// `problem` is NULL for success.
+// `problem` is NULL for success. Only the first call sets the result.
 static void finish(struct exchange *exchange, const char *problem)
 {
 	if (!exchange->is_over && problem) {
@@ -42,8 +42,9 @@ static void on_bound(void *context)
 {
 	struct exchange *exchange = context;
 	const struct one_shot *call = exchange->call;
-	if (call->greeting)
-		client_call_bytes(exchange->client, call->greeting, call->greeting_arguments, NULL);
+	if (call->setup_method)
+		client_call_bytes(exchange->client, call->setup_method, call->setup_arguments,
+				  NULL);
 	if (!client_call_bytes(exchange->client, call->method, call->arguments, on_reply))
 		finish(exchange, "the service is too old for this");
 }
@@ -65,11 +66,12 @@ int one_shot_call(const struct one_shot *call, struct buffer *reply, struct fail
 	if (result < 0)
 		return result;
 	int fd = service_socket_connect(call->socket, err);
-	exchange.result =
-		fd < 0 ? fd
-		       : client_create(&exchange.client, &exchange.loop, fd, call->port,
-				       (struct client_handler){ on_bound, on_closed, &exchange },
-				       err);
+	const struct client_handler handler = { on_bound, on_closed, &exchange };
+	if (fd < 0)
+		exchange.result = fd;
+	else
+		exchange.result = client_create(&exchange.client, &exchange.loop, fd, call->port,
+						handler, err);
 	if (exchange.result == 0) {
 		struct timer *timer = loop_timer_create(&exchange.loop, on_timeout, &exchange);
 		timer_start(timer, (uint64_t)call->timeout_s * 1000);

@@ -1,4 +1,4 @@
-// For commands that ask one thing and leave: connects, calls, and waits for the answer.
+// For commands that ask one thing and exit: connects, calls a method, and blocks until the reply.
 #pragma once
 
 #include "base/failure.h"
@@ -8,12 +8,14 @@
 struct one_shot {
 	struct service_socket socket;
 	const char *port;
-	const char *greeting; // a method to call first; may be NULL
-	struct span greeting_arguments;
+	const char *setup_method; // called first, without a reply; may be NULL
+	struct span setup_arguments;
 	const char *method;
 	struct span arguments;
 	unsigned timeout_s;
 };
 
-// Appends the reply, or all the replies of a stream, which protobuf reads as their merger.
+// Appends the reply, or all the replies of a stream, which protobuf reads as one merged message.
+// Fails as service_socket_connect does, or with -EIO if the call is refused, times out or loses its
+// connection.
 int one_shot_call(const struct one_shot *call, struct buffer *reply, struct failure *err);

@@ -9,9 +9,12 @@
 #include "wire/reader.h"
 
 enum {
+	// The shared memory that we ask for.
 	SIZE_HINT = 2 << 20,
 	PAGE_SIZE_HINT = 32 << 10,
+	// The memory that takes its place where the service cannot share any.
 	PRIVATE_SIZE = 1 << 20,
+	// The wait for the backlog at the end.
 	CLOSE_PAUSES = 100,
 	CLOSE_PAUSE_US = 10000,
 };
@@ -23,7 +26,7 @@ struct producer_port {
 	struct client *client;
 	struct trace_writers writers;
 	bool emulates_shmem;
-	struct failure cause; // of an abort
+	struct failure cause; // holds the reason for an abort, which the channel borrows
 };
 
 static void abort_port(struct producer_port *port, const char *reason)
@@ -37,9 +40,11 @@ static void set_up_memory(struct producer_port *port, size_t page_size)
 	if (port->writers.pool)
 		return;
 	struct smb smb;
-	int result = port->emulates_shmem
-			     ? smb_allocate(&smb, PRIVATE_SIZE, page_size, &port->cause)
-			     : smb_map(&smb, fd, page_size, &port->cause);
+	int result;
+	if (port->emulates_shmem)
+		result = smb_allocate(&smb, PRIVATE_SIZE, page_size, &port->cause);
+	else
+		result = smb_map(&smb, fd, page_size, &port->cause);
 	if (result < 0)
 		abort_port(port, port->cause.message);
 	else
@@ -63,7 +68,7 @@ static void start(struct producer_port *port, uint64_t id, ProtobufCBinaryData c
 {
 	set_up(port, id, config);
 	port->handler.on_start(port->handler.context, id);
-	// Even if it failed: an unacknowledged start only makes the session wait.
+	// Acknowledge a start that has failed too, since silence would only make the session wait.
 	Pb__NotifyDataSourceStartedRequest request = PB__NOTIFY_DATA_SOURCE_STARTED_REQUEST__INIT;
 	PB_SET(&request, data_source_id, id);
 	client_call(port->client, "NotifyDataSourceStarted", &request, NULL);
@@ -83,6 +88,7 @@ static void flush(struct producer_port *port, const Pb__GetAsyncCommandResponse_
 			       command->n_data_source_ids);
 	if (port->writers.pool)
 		chunk_pool_commit(port->writers.pool);
+	// A flush is acknowledged by a commit that carries its id.
 	Pb__CommitDataRequest request = PB__COMMIT_DATA_REQUEST__INIT;
 	PB_SET(&request, flush_request_id, command->request_id);
 	client_call(port->client, "CommitData", &request, NULL);
@@ -152,7 +158,8 @@ static void on_bound(void *context)
 	PB_SET(&request, shared_memory_page_size_hint_bytes, PAGE_SIZE_HINT);
 	PB_SET(&request, smb_scraping_mode,
 	       PB__INITIALIZE_CONNECTION_REQUEST__PRODUCER_SMBSCRAPING_MODE__SMB_SCRAPING_DISABLED);
-	// Registering during a session brings commands at once, so their stream comes first.
+	// Open the stream of commands before on_connected registers anything: if a session is
+	// running, the service sends commands at once.
 	if (!client_call(port->client, "InitializeConnection", &request, on_initialized) ||
 	    !client_call(port->client, "GetAsyncCommand", NULL, on_command)) {
 		abort_port(port, "the service lacks the calls of a producer");

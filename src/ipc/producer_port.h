@@ -14,8 +14,9 @@ struct producer_port;
 // The port acknowledges a start, stop or flush when its callback returns. Configs are borrowed.
 struct producer_handler {
 	void (*on_connected)(void *context); // register the data sources here
-	void (*on_ready)(void *context);     // the service has seen them all
-	// Comes again before each start, since Android 9's service sends no setup of its own.
+	void (*on_ready)(void *context);     // the service has handled those registrations
+	// `id` names a data source instance. on_setup is also called before each on_start, since
+	// Android 9's service sends no setup command, so it can come twice for one instance.
 	void (*on_setup)(void *context, uint64_t id, const Pb__DataSourceConfig *config);
 	void (*on_start)(void *context, uint64_t id);
 	void (*on_stop)(void *context, uint64_t id);
@@ -26,19 +27,22 @@ struct producer_handler {
 	void *context;
 };
 
-// Takes the connected socket.
+// Takes the connected socket. The name is borrowed, and must outlive the port.
 int producer_port_create(struct producer_port **out, uv_loop_t *loop, int fd,
 			 const char *producer_name, const struct producer_handler *handler,
 			 struct failure *err);
 
-// Gives what is still queued a moment to leave. All writers must have been destroyed.
+// Blocks for up to a second to send what is still queued. All writers must have been destroyed.
 void producer_port_destroy(struct producer_port *port); // accepts NULL
 
+// Registers a data source. `ftrace_descriptor` is an FtraceDescriptor, or empty. A refusal is
+// logged.
 void producer_port_register(struct producer_port *port, const char *name, bool handles_clear,
 			    struct span ftrace_descriptor);
 
-// For a kernel event that the session asked us to watch.
+// Activates a trigger, for a kernel event that this session has asked us to watch.
 void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id);
-// Only from on_setup.
+// Call this only from on_setup, when the shared memory is known to exist. The caller owns the
+// writer.
 struct trace_writer *producer_port_open_writer(struct producer_port *port,
 					       const Pb__DataSourceConfig *config);

@@ -20,8 +20,8 @@
 enum {
 	SYNC_PERIOD_MS = 30000,
 	REPLY_TIMEOUT_MS = 30000,
-	SILENCE_S = 5, // before a link is probed, and between probes
-	GIVE_UP_MS = 15000,
+	KEEPALIVE_S = 5, // of silence before a link is probed, and between probes
+	LINK_TIMEOUT_MS = 15000,
 };
 
 struct relay {
@@ -60,11 +60,12 @@ int relay_connect(const struct relay_options *options, struct failure *err)
 	AUTO_CLOSE int fd = address_connect(options->address, err);
 	if (fd < 0)
 		return fd;
-	// Else a pulled cable would go unnoticed on a quiet link. vsock needs none of this.
+	// Without keepalive, a pulled cable would go unnoticed on a quiet link. vsock needs none of
+	// this, so failures are ignored.
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ SILENCE_S }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ SILENCE_S }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ GIVE_UP_MS }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_S }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_S }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ LINK_TIMEOUT_MS }, sizeof(int));
 
 	AUTO(buffer_deinit) struct buffer identity = { 0 };
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
@@ -74,9 +75,11 @@ int relay_connect(const struct relay_options *options, struct failure *err)
 	struct span packed = message_span(message_pack(&frame, &bytes));
 	uint8_t length[4];
 	store_le32(length, (uint32_t)packed.size);
-	// A new socket has room for this much.
+	// The socket is non-blocking, but a new one has room for this much.
 	int result = fd_write_all(fd, length, sizeof(length));
-	if (result < 0 || (result = fd_write_all(fd, packed.data, packed.size)) < 0)
+	if (result >= 0)
+		result = fd_write_all(fd, packed.data, packed.size);
+	if (result < 0)
 		return fail(err, -result, "cannot write to %s", options->address);
 	return take_fd(&fd);
 }
@@ -102,7 +105,8 @@ static void on_updated(void *context, const struct reply *reply)
 	relay->handler.on_synced = NULL;
 }
 
-// The two readings bracket the service's first, which gives the offset within half a round trip.
+// A synchronization is two calls: a PING, and on its reply an UPDATE. The service reads its own
+// clocks between our two readings, which gives the offset to within half a round trip.
 static void on_pinged(void *context, const struct reply *reply)
 {
 	(void)reply;
@@ -118,7 +122,7 @@ static void on_timer(void *context)
 		send_clocks(relay, SYNC_CLOCK_REQUEST_PING, on_pinged);
 }
 
-// Only now, so that the first round trip is not slowed by the describing.
+// The first PING waits for the reply to InitRelay, so that that call does not slow its round trip.
 static void on_initialized(void *context, const struct reply *reply)
 {
 	(void)reply;
@@ -141,11 +145,10 @@ static void on_bound(void *context)
 static void on_closed(void *context, const char *reason)
 {
 	struct relay *relay = context;
-	relay->handler.on_closed(relay->handler.context,
-				 !relay->is_bound && text_equal(reason, CLIENT_NO_SUCH_PORT)
-					 ? "it takes no other machines; that needs upstream's "
-					   "traced with --enable-relay-endpoint"
-					 : reason);
+	if (!relay->is_bound && text_equal(reason, CLIENT_NO_SUCH_PORT))
+		reason = "it takes no other machines; that needs upstream's traced with "
+			 "--enable-relay-endpoint";
+	relay->handler.on_closed(relay->handler.context, reason);
 }
 
 int relay_create(struct relay **out, uv_loop_t *loop, const struct relay_options *options,

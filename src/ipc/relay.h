@@ -1,5 +1,6 @@
-// Perfetto's protocol for several machines, from the side of one that records into another's
-// service: who it is, what it runs, and how its clocks stand.
+// Perfetto's relay protocol, from the side of a machine that records into another machine's
+// service. Each connection begins with this machine's identity. One of them, to the RelayPort, also
+// sends the system info and keeps the two machines' clocks in step.
 #pragma once
 
 #include <uv.h>
@@ -8,16 +9,16 @@
 
 struct relay_options {
 	const char *address;	  // of the service
-	const char *machine_name; // NULL for the environment's or the host's
+	const char *machine_name; // NULL for $PERFETTO_MACHINE_NAME, or else the host name
 };
 
-// A socket on which this machine has been announced, or a negative errno.
+// Connects and sends this machine's identity. Returns the socket, or a negative errno.
 int relay_connect(const struct relay_options *options, struct failure *err);
 
 struct relay;
 
 struct relay_handler {
-	void (*on_synced)(void *context); // once: the service can now place our times
+	void (*on_synced)(void *context); // called once, when the service can convert our times
 	// The last call. It may destroy the relay; no other callback may.
 	void (*on_closed)(void *context, const char *reason);
 	void *context;

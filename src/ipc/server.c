@@ -37,6 +37,7 @@ struct server {
 	struct peer *peers;
 };
 
+// A NULL message makes the reply a failure.
 static void send_reply(struct peer *peer, const struct pending_reply *pending_reply,
 		       const struct span *message, bool has_more, int fd)
 {
@@ -128,19 +129,24 @@ static void invoke(struct peer *peer, uint64_t request_id, const Pb__IPCFrame__I
 static void on_frame(void *context, const Pb__IPCFrame *frame)
 {
 	struct peer *peer = context;
-	// Its events would pass for this machine's. The refusal waits for a request to answer.
-	if (peer->is_relayed && frame->msg_bind_service)
-		send_error(peer, 0, NO_RELAYS "; upstream's traced --enable-relay-endpoint does");
-	if (peer->is_relayed)
+	if (peer->is_relayed) {
+		// Another machine's events would pass for this one's. The refusal waits for the
+		// frame after the identity, because a client expects no answer before it has asked
+		// to bind.
+		if (frame->msg_bind_service)
+			send_error(peer, 0,
+				   NO_RELAYS "; upstream's traced --enable-relay-endpoint does");
 		channel_abort(peer->channel, NO_RELAYS);
-	else if (frame->msg_invoke_method)
+		return;
+	}
+	if (frame->msg_invoke_method)
 		invoke(peer, frame->request_id, frame->msg_invoke_method);
 	else if (frame->msg_bind_service)
 		bind_service(peer, frame->request_id, frame->msg_bind_service->service_name);
-	else if (!frame->has_set_peer_identity)
-		send_error(peer, frame->request_id, "unknown request");
+	else if (frame->has_set_peer_identity)
+		peer->is_relayed = peer->is_remote; // a local peer's claim is ignored
 	else
-		peer->is_relayed = peer->is_remote;
+		send_error(peer, frame->request_id, "unknown request");
 }
 
 static void drop_peer(struct peer *peer)
@@ -167,14 +173,15 @@ static void on_drained(void *context)
 		peer->server->port->on_drained(peer->state);
 }
 
-// Returns the peer's group.
+// Fills in the peer's credentials, and returns its group.
 static gid_t identify(struct peer *peer, int fd)
 {
 	int domain = 0;
 	struct ucred who;
 	getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof(domain) });
-	peer->is_remote = domain != AF_UNIX || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who,
-							  &(socklen_t){ sizeof(who) }) < 0;
+	socklen_t size = sizeof(who);
+	peer->is_remote =
+		domain != AF_UNIX || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who, &size) < 0;
 	if (peer->is_remote) {
 		who = (struct ucred){ 0, PEER_UNKNOWN_UID, PEER_UNKNOWN_UID };
 		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
@@ -189,10 +196,12 @@ static int check_room(const struct server *server, const struct peer *peer, stru
 	size_t all = 0, untrusted = 0, same_user = 0;
 	for (const struct peer *other = server->peers; other; other = other->next) {
 		all++;
-		untrusted += !peer_is_trusted(other);
-		same_user += other->uid == peer->uid;
+		if (!peer_is_trusted(other))
+			untrusted++;
+		if (other->uid == peer->uid)
+			same_user++;
 	}
-	// A quarter is kept for our own user, whom others must not be able to lock out.
+	// A quarter is kept for root and our own user, whom others must not be able to lock out.
 	size_t most = server->port->max_peers;
 	if (all >= most || (!peer_is_trusted(peer) && untrusted >= most - most / 4))
 		return refuse(err, "the limit of %zu connections is reached", most);
@@ -202,6 +211,7 @@ static int check_room(const struct server *server, const struct peer *peer, stru
 	return 0;
 }
 
+// Takes the socket. `listener` is NULL for one that was connected already.
 static void accept_peer(struct server *server, int fd, const struct listener *listener)
 {
 	AUTO_FREE struct peer *peer = xmalloc(sizeof(*peer));
@@ -214,9 +224,12 @@ static void accept_peer(struct server *server, int fd, const struct listener *li
 		return;
 
 	struct failure err;
-	if ((listener && !listener_admits(listener, peer->uid, group)
-		     ? refuse(&err, "this user may not use the socket")
-		     : check_room(server, peer, &err)) < 0) {
+	int result;
+	if (listener && !listener_admits(listener, peer->uid, group))
+		result = refuse(&err, "this user may not use the socket");
+	else
+		result = check_room(server, peer, &err);
+	if (result < 0) {
 		log_peer_warning("%s: refused pid %d of user %u: %s", server->port->name,
 				 (int)peer->pid, (unsigned)peer->uid, err.message);
 		send_error(peer, 0, err.message);
@@ -238,15 +251,16 @@ static void on_acceptable(void *context, int events)
 		accept_peer(entry->server, fd, &entry->listener);
 	} else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
 		log_peer_warning("cannot accept a connection: %s", strerror(errno));
-		watch_set(entry->watch, 0); // it stays readable
+		// The socket stays readable, so the loop would spin unless we paused.
+		watch_set(entry->watch, 0);
 		timer_start(entry->server->retry_timer, ACCEPT_RETRY_MS);
 	}
 }
 
 static void start_accepting(void *context)
 {
-	for (struct server_listener *entry = ((struct server *)context)->listeners; entry;
-	     entry = entry->next)
+	struct server *server = context;
+	FOR_EACH_LINKED(entry, server->listeners)
 		if (entry->watch)
 			watch_set(entry->watch, UV_READABLE);
 }
@@ -281,8 +295,10 @@ void server_listen(struct server *server, struct listener *listener)
 {
 	struct server_listener *entry = xmalloc(sizeof(*entry));
 	*entry = (struct server_listener){
-		*listener, watch_create(server->loop, listener->fd, on_acceptable, entry), server,
-		server->listeners
+		.listener = *listener,
+		.watch = watch_create(server->loop, listener->fd, on_acceptable, entry),
+		.server = server,
+		.next = server->listeners,
 	};
 	*listener = (struct listener){ .fd = -1 };
 	server->listeners = entry;

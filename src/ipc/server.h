@@ -16,19 +16,22 @@ enum {
 
 struct server;
 
+// One connection. The server owns it, and frees it after the port's on_disconnect.
 struct peer {
 	uid_t uid;
-	pid_t pid; // 0 if unknown
-	bool is_remote, is_relayed;
+	pid_t pid;	 // 0 if unknown
+	bool is_remote;	 // the kernel gives no credentials for it
+	bool is_relayed; // it has said that it is another machine, which is refused
 	struct channel *channel;
 
+	// For server.c alone.
 	struct server *server;
 	void *state;
 	struct peer *next;
 };
 
-// The right to answer a call, now or later. A zeroed one, or one whose caller wants no answer,
-// swallows replies.
+// A call that can be answered, now or later. Replies are dropped unless it is open: if it is
+// zeroed, if its last reply has been sent, or if the caller wants none.
 struct pending_reply {
 	uint64_t request_id;
 	bool is_open;
@@ -36,7 +39,7 @@ struct pending_reply {
 
 struct port_method {
 	const char *name;
-	// The arguments' top-level fields are known to be whole.
+	// The arguments are borrowed, and their top-level fields have been checked to be whole.
 	void (*call)(void *state, struct span arguments, struct pending_reply pending_reply);
 };
 
@@ -47,7 +50,8 @@ struct port {
 	size_t max_peers;
 	size_t max_peers_per_user; // for all but root and our own user
 
-	void *(*on_connect)(void *context, struct peer *peer); // gives the state
+	// Returns the peer's state, which the methods and the other two callbacks are given.
+	void *(*on_connect)(void *context, struct peer *peer);
 	void (*on_disconnect)(void *state);
 	void (*on_drained)(void *state); // the peer has taken its backlog; may be NULL
 };
@@ -55,15 +59,15 @@ struct port {
 struct server *server_create(uv_loop_t *loop, const struct port *port, void *context);
 // Disconnects every peer, and closes the listeners.
 void server_destroy(struct server *server); // accepts NULL
-// Both take over what they are given.
+// These two take over the listener or the socket.
 void server_listen(struct server *server, struct listener *listener);
 void server_adopt(struct server *server, int connected_fd);
 
-bool peer_is_trusted(const struct peer *peer); // root, or our own user
+bool peer_is_trusted(const struct peer *peer); // a local process of root or of our own user
 
-// The last reply to a call, which closes the ticket.
+// The last reply to a call, as a success or as a failure. Both close the pending reply.
 void peer_reply(struct peer *peer, struct pending_reply *pending_reply, struct span message);
 void peer_refuse(struct peer *peer, struct pending_reply *pending_reply);
-// One reply of a stream. `fd` is borrowed, or -1.
+// A reply that more will follow. `fd` is borrowed, or -1.
 void peer_stream(struct peer *peer, const struct pending_reply *pending_reply, struct span message,
 		 int fd);

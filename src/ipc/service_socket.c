@@ -17,8 +17,10 @@ static struct service_socket choose(const char *variable, const char *android, c
 		return (struct service_socket){ name, variable, false };
 	if (access(android, F_OK) == 0 || (access("/dev/socket", F_OK) == 0 && system_is_android()))
 		name = android;
+	else if (access(SERVICE_RUN_FOLDER "/", X_OK) == 0)
+		name = run;
 	else
-		name = access(SERVICE_RUN_FOLDER "/", X_OK) == 0 ? run : tmp;
+		name = tmp;
 	return (struct service_socket){ name, variable, true };
 }
 
@@ -39,8 +41,9 @@ bool service_socket_is_in_tmp(struct service_socket socket)
 	return socket.is_default && text_after(socket.name, "/tmp/");
 }
 
-// Where no folder on the way lets all users write, root has chosen who may listen. Android and
-// Debian run upstream's service as a user of its own in that way.
+// True if any user could have made the socket. Where no folder on its path lets all users write,
+// root has chosen who may listen, so any listener is trusted. Android and Debian rely on that to
+// run upstream's service as a user of its own.
 static bool anyone_could_take(struct service_socket socket)
 {
 	const char *path = socket.name;
@@ -59,8 +62,8 @@ int service_socket_connect(struct service_socket socket, struct failure *err)
 	if (fd < 0 || !socket.is_default || !anyone_could_take(socket))
 		return take_fd(&fd);
 	struct ucred listener;
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &(socklen_t){ sizeof(listener) }) <
-	    0)
+	socklen_t size = sizeof(listener);
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size) < 0)
 		return fail(err, errno, "cannot tell who listens on %s", socket.name);
 	if (user_is_trusted(listener.uid))
 		return take_fd(&fd);

@@ -1,4 +1,5 @@
-// Where a trace service listens, and whether to believe whoever listens there.
+// Finds the socket of a trace service, and checks that the process that listens there can be
+// trusted.
 #pragma once
 
 #include <stdbool.h>
@@ -9,18 +10,18 @@
 #define SERVICE_TMP_PRODUCER_SOCKET "/tmp/perfetto-producer"
 
 struct service_socket {
-	const char *name;     // as ipc/address.h has it; borrowed
-	const char *variable; // that can name it
+	const char *name;     // in a form of ipc/address.h; borrowed
+	const char *variable; // the environment variable that can set the name
 	bool is_default;      // the user has not named it
 };
 
-// From PERFETTO_*_SOCK_NAME, else Android's socket, the one in SERVICE_RUN_FOLDER if that folder
-// exists, or the one in /tmp. That changes when a service makes the folder, so ask again for each
-// attempt.
+// The first that applies of: PERFETTO_*_SOCK_NAME, Android's socket, the one in SERVICE_RUN_FOLDER
+// if that folder exists, and the one in /tmp. A service can make the folder at any time, so call
+// these again for each attempt to connect.
 struct service_socket service_socket_for_producers(void);
 struct service_socket service_socket_for_consumers(void);
 
-// True for the default that applies for want of SERVICE_RUN_FOLDER.
+// True for the default in /tmp, which applies when SERVICE_RUN_FOLDER is missing.
 bool service_socket_is_in_tmp(struct service_socket socket);
 
 // As address_connect. At a default path that any user could have taken, it gives -EPERM unless the

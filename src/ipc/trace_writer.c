@@ -15,7 +15,7 @@ enum {
 };
 
 struct trace_writer {
-	struct packet_sink sink; // whose window is the rest of the chunk, if there is one
+	struct packet_sink sink; // first; its window is the rest of the open chunk, or zero
 	struct trace_writers *group;
 	struct trace_writer *next;
 	uint32_t target_buffer;
@@ -65,7 +65,7 @@ static bool take_chunk(struct trace_writer *writer, uint8_t flags)
 {
 	struct chunk_pool *pool = writer->group->pool;
 	if (!chunk_pool_try(pool, &writer->chunk)) {
-		// Quiet writers may be sitting on all the chunks.
+		// Idle writers may hold all the chunks, each partly filled.
 		for (struct trace_writer *other = writer->group->first; other; other = other->next)
 			trace_writer_flush(other);
 		bool found = writer->may_wait ? chunk_pool_wait(pool, &writer->chunk)
@@ -80,6 +80,8 @@ static bool take_chunk(struct trace_writer *writer, uint8_t flags)
 	return true;
 }
 
+// Opens a chunk that has room for a fragment. Before that, tells the service to drop the start of a
+// packet that we could not finish.
 static bool make_room(struct trace_writer *writer)
 {
 	struct packet_window *window = &writer->sink.window;
@@ -97,7 +99,7 @@ static bool make_room(struct trace_writer *writer)
 	return window->next || take_chunk(writer, 0);
 }
 
-// Reads through a packet's marks and then its pieces.
+// Reads through a packet's marks (see write_packet) and then its pieces.
 struct packet_reader {
 	struct span current;
 	const struct span *next;
@@ -141,8 +143,9 @@ static uint8_t *put_mark(uint8_t *out, uint32_t number)
 	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), true);
 }
 
-// Before the first packet and after a lost one there is no chunk, and so no window. The packets
-// that need a mark therefore all come this way.
+// Puts a mark, first_packet_on_sequence or previous_packet_dropped, before the packets that need
+// one. Those cannot bypass this function through the window: before the first packet and after a
+// lost one, no chunk is open.
 static bool write_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
 	struct trace_writer *writer = (struct trace_writer *)sink;
@@ -155,9 +158,11 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	struct packet_reader reader = { { marks, (size_t)(end - marks) }, pieces };
 	bool written = copy_packet(writer, reader, reader.current.size + spans_size(pieces, count));
 	trace_writer_publish(writer);
-	writer->has_written |= written;
 	writer->lost_previous = !written;
-	writer->dropped_packets += !written;
+	if (written)
+		writer->has_written = true;
+	else
+		writer->dropped_packets++;
 	return written;
 }
 
@@ -172,7 +177,7 @@ static bool id_in_use(const struct trace_writers *writers, uint16_t id)
 struct trace_writer *trace_writer_create(struct trace_writers *writers, uint32_t target_buffer,
 					 bool may_wait)
 {
-	// In rotation: a reused id could collide with its old chunks in the service's buffer.
+	// Ids are used in rotation, since the service may still hold chunks of an earlier writer.
 	do
 		writers->last_id = (uint16_t)(writers->last_id % SMB_MAX_WRITER_ID + 1);
 	while (id_in_use(writers, writers->last_id));

@@ -10,7 +10,7 @@
 
 struct trace_writer;
 
-// The writers of one connection. Zero it, and set the first two.
+// The writers of one connection. Zero the struct, and set `client` and `pool`, which are borrowed.
 struct trace_writers {
 	struct client *client;
 	struct chunk_pool *pool;
@@ -22,13 +22,13 @@ struct trace_writers {
 struct trace_writer *trace_writer_create(struct trace_writers *writers, uint32_t target_buffer,
 					 bool may_wait);
 
-// Flushes it first.
+// Commits the writer's last chunk, and unregisters the writer.
 void trace_writer_destroy(struct trace_writer *writer);
 
 struct packet_sink *trace_writer_sink(struct trace_writer *writer);
 
-// Notes in the chunk what it holds so far, so that the service can take that if we are killed. This
-// wakes nobody. It is needed only after packets that were built in the sink's window.
+// Updates the open chunk's header, so that the service can scrape its packets if we are killed.
+// This wakes nobody. It is needed only after packets that were built in the sink's window.
 void trace_writer_publish(const struct trace_writer *writer);
 // Submits the chunk being filled.
 void trace_writer_flush(struct trace_writer *writer);
