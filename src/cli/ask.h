@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/string_list.h"
-#include "ipc/one_shot.h"
+#include "ipc/blocking_call.h"
 
 // Makes any call, and appends the reply.
 int ask_service(const struct one_shot *call, struct buffer *reply, struct failure *err);

@@ -1,12 +1,12 @@
 sources += files(
   'address.c',
+  'blocking_call.c',
   'channel.c',
   'chunk_pool.c',
   'client.c',
   'consumer_port.c',
   'listener.c',
   'machine_info.c',
-  'one_shot.c',
   'producer_port.c',
   'relay.c',
   'server.c',

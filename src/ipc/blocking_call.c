@@ -1,4 +1,4 @@
-#include "ipc/one_shot.h"
+#include "ipc/blocking_call.h"
 
 #include "base/loop.h"
 #include "ipc/client.h"
