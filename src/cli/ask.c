@@ -10,9 +10,9 @@ enum {
 	RECORDER_TIMEOUT_S = 600, // the recorder may be syncing a snapshot to a slow disk
 };
 
-int ask_service(const struct one_shot *call, struct buffer *reply, struct failure *err)
+int ask_service(const struct blocking_call *call, struct buffer *reply, struct failure *err)
 {
-	int result = one_shot_call(call, reply, err);
+	int result = blocking_call_run(call, reply, err);
 	if (result == -ENOENT || result == -ECONNREFUSED) {
 		failure_set(err, 0,
 			    "no service is listening on %s; start one with `traceferry service`",
@@ -28,10 +28,10 @@ int ask_service(const struct one_shot *call, struct buffer *reply, struct failur
 
 int ask_service_state(struct buffer *state, struct failure *err)
 {
-	const struct one_shot call = { .socket = service_socket_for_consumers(),
-				       .port = "ConsumerPort",
-				       .method = "QueryServiceState",
-				       .timeout_s = TIMEOUT_S };
+	const struct blocking_call call = { .socket = service_socket_for_consumers(),
+					    .port = "ConsumerPort",
+					    .method = "QueryServiceState",
+					    .timeout_s = TIMEOUT_S };
 	AUTO(buffer_deinit) struct buffer replies = { 0 };
 	int result = ask_service(&call, &replies, err);
 	// The state may come in several replies. Protobuf merges messages that are concatenated.
@@ -61,11 +61,11 @@ int ask_recorder(const char *method, struct span arguments, struct buffer *reply
 	struct service_socket socket = service_socket_for_consumers();
 	AUTO_FREE char *name = standing_socket_name(socket.name);
 	socket.name = name;
-	const struct one_shot call = { .socket = socket,
-				       .port = RECORDER_PORT,
-				       .method = method,
-				       .arguments = arguments,
-				       .timeout_s = RECORDER_TIMEOUT_S };
+	const struct blocking_call call = { .socket = socket,
+					    .port = RECORDER_PORT,
+					    .method = method,
+					    .arguments = arguments,
+					    .timeout_s = RECORDER_TIMEOUT_S };
 	// The recorder port has no name, and does not exist, if the service is on a network.
 	int result = name ? ask_service(&call, reply, err) : -ENOENT;
 	if (result == -ENOENT)

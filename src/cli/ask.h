@@ -6,7 +6,7 @@
 #include "ipc/blocking_call.h"
 
 // Makes any call, and appends the reply.
-int ask_service(const struct one_shot *call, struct buffer *reply, struct failure *err);
+int ask_service(const struct blocking_call *call, struct buffer *reply, struct failure *err);
 
 // Appends the service's TracingServiceState.
 int ask_service_state(struct buffer *state, struct failure *err);

@@ -22,11 +22,11 @@ static int activate(const char *name)
 	struct service_socket socket = service_socket_for_producers();
 	AUTO_FREE char *first_name = xstrndup(socket.name, strcspn(socket.name, ","));
 	socket.name = first_name;
-	const struct one_shot call = {
+	const struct blocking_call call = {
 		.socket = socket,
 		.port = "ProducerPort",
-		.greeting = "InitializeConnection",
-		.greeting_arguments = span_of(&greeting),
+		.setup_method = "InitializeConnection",
+		.setup_arguments = span_of(&greeting),
 		.method = "ActivateTriggers",
 		.arguments = span_of(&request),
 		.timeout_s = TIMEOUT_S,

@@ -8,7 +8,7 @@ enum {
 };
 
 struct exchange {
-	const struct one_shot *call;
+	const struct blocking_call *call;
 	uv_loop_t loop;
 	struct client *client;
 	struct buffer *reply;
@@ -41,7 +41,7 @@ static void on_reply(void *context, const struct reply *reply)
 static void on_bound(void *context)
 {
 	struct exchange *exchange = context;
-	const struct one_shot *call = exchange->call;
+	const struct blocking_call *call = exchange->call;
 	if (call->setup_method)
 		client_call_bytes(exchange->client, call->setup_method, call->setup_arguments,
 				  NULL);
@@ -59,7 +59,7 @@ static void on_timeout(void *context)
 	finish(context, "the service does not answer");
 }
 
-int one_shot_call(const struct one_shot *call, struct buffer *reply, struct failure *err)
+int blocking_call_run(const struct blocking_call *call, struct buffer *reply, struct failure *err)
 {
 	struct exchange exchange = { .call = call, .reply = reply, .err = err };
 	int result = loop_init(&exchange.loop, err);

@@ -5,7 +5,7 @@
 #include "base/span.h"
 #include "ipc/service_socket.h"
 
-struct one_shot {
+struct blocking_call {
 	struct service_socket socket;
 	const char *port;
 	const char *setup_method; // called first, without a reply; may be NULL
@@ -18,4 +18,4 @@ struct one_shot {
 // Appends the reply, or all the replies of a stream, which protobuf reads as one merged message.
 // Fails as service_socket_connect does, or with -EIO if the call is refused, times out or loses its
 // connection.
-int one_shot_call(const struct one_shot *call, struct buffer *reply, struct failure *err);
+int blocking_call_run(const struct blocking_call *call, struct buffer *reply, struct failure *err);
