@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
-#include "wire/reader.h"
+#include "wire/varint.h"
 
 enum {
 	PAGE_HEADER_SIZE = 8,
@@ -224,22 +224,16 @@ enum fragment_kind smb_take_fragment(struct span *rest, struct span *fragment)
 	// the producer could change it after the check.
 	const volatile uint8_t *shared = rest->data;
 	uint8_t copy[SMB_FRAGMENT_HEADER_SIZE];
-	if (LIKELY(rest->size >= sizeof(copy))) {
-		copy[0] = shared[0];
-		copy[1] = shared[1];
-		copy[2] = shared[2];
-		copy[3] = shared[3];
-	} else {
-		for (size_t i = 0; i < sizeof(copy); i++)
-			copy[i] = i < rest->size ? shared[i] : 0x80; // which ends no varint
-	}
-	struct span unused = { copy, sizeof(copy) };
+	size_t copied = MIN(rest->size, sizeof(copy));
+	for (size_t i = 0; i < copied; i++)
+		copy[i] = shared[i];
 	uint64_t size;
-	if (!wire_take_varint(&unused, &size))
+	size_t header_size = varint_decode(copy, copied, &size);
+	if (!header_size)
 		return FRAGMENT_MALFORMED;
 	if (size == SMB_FRAGMENT_ABANDONED)
 		return FRAGMENT_ABANDONED;
-	struct span body = span_from(*rest, sizeof(copy) - unused.size);
+	struct span body = span_from(*rest, header_size);
 	if (size > body.size)
 		return FRAGMENT_MALFORMED;
 	*fragment = (struct span){ body.data, (size_t)size };

@@ -41,8 +41,8 @@ static NO_INLINE bool take_split_varint(struct cursor *cursor, uint64_t *value)
 		joined[i] = *(const uint8_t *)piece.data;
 		piece = span_from(piece, 1);
 	}
-	struct span rest = { joined, size };
-	return wire_take_varint(&rest, value) && skip(cursor, size - rest.size);
+	size_t used = varint_decode(joined, size, value);
+	return used && skip(cursor, used);
 }
 
 static bool take_varint(struct cursor *cursor, uint64_t *value)

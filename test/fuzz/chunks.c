@@ -72,7 +72,7 @@ static void store(struct run *run, struct smb_chunk_header header, struct span c
 	trace_buffer_write(run->buffer, &incoming);
 }
 
-// The page's state word, the chunk's page and index, and its bytes.
+// The step holds the page's state word, the chunk's page and index, and its bytes.
 static void commit_shared(struct run *run, struct span step)
 {
 	AUTO_FREE uint8_t *page = xcalloc(SHARED_PAGE_SIZE, 1);
@@ -96,7 +96,7 @@ static void commit_copy(struct run *run, struct span step, bool is_complete)
 		store(run, smb_decode_header(copy), (struct span){ copy, step.size }, is_complete);
 }
 
-// The chunk's id and writer, the offset, whether more patches follow, and the bytes.
+// The step holds the chunk's id and writer, the offset, whether more patches follow, and the bytes.
 static void patch(struct run *run, struct span step)
 {
 	struct chunk_name name = { .producer_id = run->producer_id };
@@ -116,7 +116,7 @@ static void drain(struct run *run, struct trace_buffer *buffer)
 	REQUIRE(trace_buffer_read(buffer, on_packet, run));
 }
 
-// It is read later, when its original has moved on.
+// A clone is read only when it is replaced, so that its original has changed in between.
 static void replace_clone(struct run *run, struct trace_buffer *clone)
 {
 	if (run->clone)

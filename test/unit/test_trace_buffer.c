@@ -23,8 +23,8 @@ struct model_chunk {
 	struct smb_chunk_header header;
 	uint8_t body[MAX_BODY];
 	size_t size;
-	size_t packets[MAX_FRAGMENTS]; // that each fragment belongs to
-	size_t arrived;		       // fragments
+	size_t packets[MAX_FRAGMENTS]; // the index of the packet that each fragment belongs to
+	size_t arrived;		       // how many fragments have reached the buffer
 	bool is_patched;
 };
 
@@ -34,7 +34,7 @@ struct writer {
 	struct buffer packets[MAX_PACKETS]; // each starts with its index
 	size_t packet_count;
 	bool was_read[MAX_PACKETS];
-	size_t next; // after the last that was read
+	size_t next; // the index after that of the last packet that was read
 };
 
 struct delivery {
@@ -82,7 +82,8 @@ static bool chance(struct world *world, uint32_t percent)
 static void add_fragment(struct world *world, struct model_chunk *chunk, bool starts_packet)
 {
 	struct writer *writer = chunk->writer;
-	writer->packet_count += starts_packet;
+	if (starts_packet)
+		writer->packet_count++;
 	size_t size = PATCH_SIZE + below(world, MAX_FRAGMENT_SIZE - PATCH_SIZE);
 	uint8_t *out = chunk->body + chunk->size;
 	// The size is a varint, which a producer may pad to 4 bytes.
@@ -118,7 +119,7 @@ static void write_chunks(struct world *world, struct writer *writer, uint16_t wr
 	}
 }
 
-// After those of the same turn.
+// Keeps the deliveries sorted by turn. A new one goes after the others of its turn.
 static void schedule(struct world *world, struct delivery delivery)
 {
 	size_t at = world->delivery_count++;
@@ -248,7 +249,8 @@ static void read_pass(struct world *world, struct trace_buffer *buffer, bool is_
 		continue;
 }
 
-// With `waits`, only up to each writer's first packet that has not.
+// Checks that exactly the packets that have arrived were read. With `waits`, reading must have
+// stopped at each writer's first packet that has not arrived.
 static void expect_what_has_arrived(struct world *world, bool waits)
 {
 	FOR_EACH(writer, world->writers, WRITERS) {
@@ -299,11 +301,13 @@ static void forget_overflow(struct world *world, uint64_t size, bool discards)
 {
 	const struct buffer_stats *stats = trace_buffer_stats(world->buffer);
 	uint64_t lost = discards ? stats->chunks_discarded : stats->chunks_overwritten;
-	uint64_t kept = WRITERS * CHUNKS - lost, kept_bytes = 0, order = 0;
+	uint64_t kept = WRITERS * CHUNKS - lost, kept_bytes = 0, position = 0;
 	FOR_EACH(delivery, world->deliveries, world->delivery_count) {
 		if (delivery->kind != COMMIT)
 			continue;
-		if (discards ? order++ < kept : order++ >= lost)
+		bool is_kept = discards ? position < kept : position >= lost;
+		position++;
+		if (is_kept)
 			kept_bytes += delivery->chunk->size;
 		else
 			delivery->chunk->arrived = 0;
