@@ -1,6 +1,5 @@
 #include "base/scratch.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 #include "base/alloc.h"
@@ -30,15 +29,4 @@ int scratch_open(struct failure *err)
 			    file_scratch_folder());
 	unlink(path);
 	return fd;
-}
-
-int folder_remove(const char *path)
-{
-	DIR *folder = opendir(path);
-	if (!folder)
-		return -errno;
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		unlinkat(dirfd(folder), entry->d_name, 0);
-	closedir(folder);
-	return rmdir(path) < 0 ? -errno : 0;
 }

@@ -12,6 +12,3 @@ size_t read_at(int fd, uint64_t offset, size_t size, struct buffer *out);
 // Creates a file in file_scratch_folder() and unlinks it, so that it goes when it is closed.
 // Returns its descriptor, or a negative errno.
 int scratch_open(struct failure *err);
-
-// Removes a folder and its files. Fails if it has subfolders. Returns 0 or a negative errno.
-int folder_remove(const char *path);

@@ -21,13 +21,11 @@ if babeltrace.found()
     'ctf/arguments.c',
     'ctf/babeltrace.c',
     'ctf/import.c',
-    'ctf/layout.c',
     'ctf/mapper.c',
     'ctf/mapper_functions.c',
     'ctf/mapper_kernel.c',
     'ctf/mapper_libraries.c',
-    'ctf/packets.c',
-    'ctf/repair.c',
+    'ctf/salvage.c',
     'ctf/streams.c',
   )
 else

@@ -1,8 +1,12 @@
 """Reading CTF, judged by babeltrace2 and by the values put in."""
 import os
 import re
+import select
 import shutil
+import signal
 import struct
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -290,18 +294,18 @@ def test_a_cut_lttng_stream_with_an_index(recorded, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "at, junk, message",
+    "at, junk, want, message",
     [
-        (0, b"none", "at offset 49: 49 damaged bytes"),
-        (24, b"\x7f\xff\xff\xf8", "at offset 49"),  # the packet's size
-        (36, b"\x09", "in the packet at offset 49"),  # the event's id
+        (0, b"none", [1, 3, 9], "stream0: damaged bytes"),  # the magic number
+        (24, b"\x7f\xff\xff\xf8", [1, 2, 9], "the rest of the stream"),  # the packet's size
+        (36, b"\x09", [1, 9], "stream0: in its packet number 2"),  # the event's id
     ],
 )
-def test_a_damaged_packet_costs_only_its_own_events(tmp_path, at, junk, message):
+def test_a_damaged_packet_costs_at_most_the_rest_of_its_stream(tmp_path, at, junk, want, message):
     stream = bytearray(ticks(1, 2, 3))
     stream[49 + at : 49 + at + len(junk)] = junk
-    times, log = damaged_dump(write_ctf(tmp_path / "in", TICKS, stream))
-    assert [time for time in times if time != 2] == [1, 3] and message in log
+    times, log = damaged_dump(write_ctf(tmp_path / "in", TICKS, stream, ticks(9)))
+    assert times == want and message in log
 
 
 def test_the_length_of_a_sequence_is_not_trusted(tmp_path):
@@ -310,7 +314,29 @@ def test_the_length_of_a_sequence_is_not_trusted(tmp_path):
         ctf_packet(ctf_event(0, time, "I", n), time, time) for time, n in [(1, 0), (2, 2**32 - 1)]
     )
     times, log = damaged_dump(write_ctf(tmp_path / "in", metadata, stream), program=OPTIMISED)
-    assert times == [1] and "in the packet at offset 49" in log
+    assert times == [1] and "in its packet number 2" in log
+
+
+def test_the_death_of_the_reader_is_reported_and_keeps_what_has_arrived(tmp_path):
+    count = 100_000  # more than the pipes hold, so the reader waits until the output is read
+    events = b"".join(ctf_event(0, 1 + n, "I", 0) for n in range(count))
+    folder = write_ctf(tmp_path / "in", TICKS, ctf_packet(events, 1, count))
+    command = [OPTIMISED, "convert", folder, "-o", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as parent:
+        select.select([parent.stdout], [], [], 60)
+        (child,) = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+        os.kill(int(child), signal.SIGSEGV)
+        trace, log = parent.communicate(timeout=60)
+    assert parent.returncode == 1 and b"crashed (Segmentation fault)" in log
+    (tmp_path / "out").write_bytes(trace)
+    times = [event["time"] for event in dump(tmp_path / "out")]
+    assert 0 < len(times) < count and times == list(range(1, len(times) + 1))
+
+
+def test_a_converted_trace_has_the_same_bytes_in_every_run(recorded, tmp_path):
+    for name in ("first", "second"):
+        convert(recorded / "lttng-ust", tmp_path / name)
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,11 @@
-// A Perfetto trace, into lines, a summary and CTF's encoding; or CTF metadata and a stream file,
-// into packets.
+// A Perfetto trace, into lines, a summary and CTF's encoding.
 //
-// Input: a byte that is 0 for the second, and then the trace, or the two parts.
+// Input: the trace.
 #include "analysis/summary.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "convert/ctf/encoding.h"
-#include "convert/ctf/packets.h"
 #include "inspect/lines.h"
 #include "reader/perfetto_file.h"
 #include "support/fuzz.h"
@@ -74,27 +72,8 @@ static bool read_perfetto(int fd)
 	return has_events;
 }
 
-static bool read_ctf(struct span metadata, int fd)
-{
-	AUTO(ctf_layout_deinit) struct ctf_layout layout;
-	ctf_layout_init(&layout, metadata);
-	AUTO(stream_packets_deinit) struct stream_packets packets;
-	stream_packets_find(&packets, &layout, fd);
-	uint64_t end = 0;
-	FOR_EACH(packet, packets.items, packets.count) {
-		REQUIRE(packet->offset == end + packet->gap && packet->size);
-		end = packet->offset + packet->size;
-	}
-	REQUIRE(end == packets.tail && end + packets.cut.size <= packets.file_size);
-	AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	REQUIRE(!packets.cut.size || stream_packets_copy_cut(&packets, &layout, fd, nowhere) == 0);
-	return packets.count;
-}
-
 bool fuzz_one(struct span input)
 {
-	bool is_ctf = !fuzz_take_byte(&input);
-	struct span metadata = is_ctf ? fuzz_take_part(&input) : NO_BYTES;
 	AUTO_CLOSE int fd = open(fuzz_file(input), O_RDONLY | O_CLOEXEC);
-	return is_ctf ? read_ctf(metadata, fd) : read_perfetto(fd);
+	return read_perfetto(fd);
 }

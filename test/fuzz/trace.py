@@ -1,10 +1,8 @@
-"""Traces with each encoding of kernel events and of track events, and two layouts of CTF."""
-import struct
+"""Traces with each encoding of kernel events and of track events."""
 import zlib
 
-from fuzz.support.seeds import parts
 from support import wire
-from support.handmade_traces import TYPES_METADATA, ctf_packet, event, sdk_packets, trace_of
+from support.handmade_traces import event, sdk_packets, trace_of
 
 MAX_SIZE = 4096
 COMPACT = "FtraceEventBundle.CompactSched"
@@ -53,11 +51,5 @@ def kernel_packets():
 
 def seeds():
     for packets in (kernel_packets(), sdk_packets()):
-        yield b"\1" + trace_of(packets)
-        yield b"\1" + trace_of([{"compressed_packets": zlib.compress(trace_of(packets))}])
-    stream = ctf_packet(b"one", 1, 2) + b"bad" + ctf_packet(b"two", 2, 3) * 2
-    metadata = TYPES_METADATA.partition("\nevent {")[0].encode()
-    yield b"\0" + parts(metadata, stream[:-2])
-    bits = 8 * (37 + len(metadata))
-    header = struct.pack("<I20xII5x", 0x75D11D57, bits, bits)
-    yield b"\0" + parts(header + metadata, stream)
+        yield trace_of(packets)
+        yield trace_of([{"compressed_packets": zlib.compress(trace_of(packets))}])

@@ -1,10 +1,9 @@
 #include "convert/ctf/babeltrace.h"
 
-#include <setjmp.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/library.h"
@@ -20,43 +19,34 @@ enum {
 
 static const char NO_REASON[] = "it gives no reason";
 
-static bool is_chatter_hidden;
-static sigjmp_buf escape;
-static volatile sig_atomic_t is_guarded;
+static const bt_component_class_source *ctf_source_class; // source.ctf.fs
+static bool is_stderr_captured;
 
-static void on_crash(int number)
-{
-	if (is_guarded)
-		siglongjmp(escape,
-			   number); // NOLINT(bugprone-signal-handler,cert-sig30-c): POSIX allows it
-	signal(number, SIG_DFL);
-	raise(number);
-}
-
-// It prints its failed assertions, in colour and with text from the trace. But only its log says
-// what is wrong with metadata, so that is kept.
-static void hide_chatter(void)
+// The library prints failed assertions to standard error, in colour and with text from the trace,
+// which must not reach the terminal. But only its log there says what is wrong with metadata. So
+// standard error becomes a scratch file, and our own log moves to a copy of the old descriptor.
+static void capture_stderr(void)
 {
 	int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
 	FILE *log = copy < 0 ? NULL : fdopen(copy, "w");
-	AUTO_CLOSE int chatter = scratch_open(&(struct failure){ 0 });
-	if (chatter < 0)
-		chatter = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	if (!log || chatter < 0)
+	AUTO_CLOSE int capture = scratch_open(&(struct failure){ 0 });
+	if (capture < 0)
+		capture = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	if (!log || capture < 0)
 		return;
 	setvbuf(log, NULL, _IONBF, 0);
 	log_set_stream(log);
-	dup2(chatter, STDERR_FILENO);
-	is_chatter_hidden = true;
+	dup2(capture, STDERR_FILENO);
+	is_stderr_captured = true;
 }
 
-void babeltrace_forget_log(void)
+static void clear_captured_log(void)
 {
-	if (is_chatter_hidden && ftruncate(STDERR_FILENO, 0) == 0)
+	if (is_stderr_captured && ftruncate(STDERR_FILENO, 0) == 0)
 		lseek(STDERR_FILENO, 0, SEEK_SET);
 }
 
-int babeltrace_load(const bt_component_class_source **reader, struct failure *err)
+int babeltrace_load(struct failure *err)
 {
 #define ENTRY(name) { "bt_" #name, &bt.name },
 	static const struct library_function functions[] = { BABELTRACE_FUNCTIONS(ENTRY) };
@@ -66,47 +56,44 @@ int babeltrace_load(const bt_component_class_source **reader, struct failure *er
 			      "reading CTF needs libbabeltrace2 (Debian's libbabeltrace2-0): %s",
 			      problem);
 	bt.logging_set_global_level(BT_LOGGING_LEVEL_NONE);
-	hide_chatter();
+	capture_stderr();
 	// The metadata's parser has a level of its own, and only it knows the line of an error.
 	setenv("BABELTRACE_PLUGIN_CTF_METADATA_LOG_LEVEL", "E", true);
 	const bt_plugin *plugin;
-	if (bt.plugin_find("ctf", true, false, true, true, false, &plugin) !=
-		    BT_PLUGIN_FIND_STATUS_OK ||
-	    !(*reader = bt.plugin_borrow_source_component_class_by_name_const(plugin, "fs")))
+	if (bt.plugin_find("ctf", true, false, true, true, false, &plugin) ==
+	    BT_PLUGIN_FIND_STATUS_OK)
+		ctf_source_class =
+			bt.plugin_borrow_source_component_class_by_name_const(plugin, "fs");
+	if (!ctf_source_class)
 		return refuse(
 			err, "reading CTF needs libbabeltrace2's ctf plugin, which it cannot find");
-
-	// GLib ends a process that is out of memory with SIGTRAP.
-	static const int crashes[] = { SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP };
-	FOR_EACH(number, crashes, ARRAY_SIZE(crashes))
-		sigaction(*number,
-			  &(struct sigaction){ .sa_handler = on_crash, .sa_flags = SA_NODEFER },
-			  NULL);
 	return 0;
 }
 
-// After its sentence a message has "key=value" pairs, mostly the library's addresses.
-static void word_failure(struct failure *err, const char *text)
+// The library's messages have the form "Sentence: key=value, ...". The pairs are mostly its own
+// addresses, so only the sentence is kept.
+static void set_failure(struct failure *err, const char *text)
 {
 	if (text_after(text, "Cannot handle state"))
 		text = "an event cannot be decoded, or runs past the end of its packet";
 	size_t size = strcspn(text, "\n");
 	const char *equals = memchr(text, '=', size);
 	const char *colon = equals ? memrchr(text, ':', (size_t)(equals - text)) : NULL;
-	failure_set(err, 0, "libbabeltrace2: %.*s",
-		    (int)MIN(colon ? (size_t)(colon - text) : size, MAX_MESSAGE), text);
+	if (colon)
+		size = (size_t)(colon - text);
+	failure_set(err, 0, "libbabeltrace2: %.*s", (int)MIN(size, MAX_MESSAGE), text);
 }
 
-// The first cause is the most exact.
 bool babeltrace_take_error(struct failure *err)
 {
 	const bt_error *error = bt.current_thread_take_error();
 	if (!error)
 		return false;
-	word_failure(err,
-		     bt.error_get_cause_count(error)
-			     ? bt.error_cause_get_message(bt.error_borrow_cause_by_index(error, 0))
-			     : NO_REASON);
+	// The first cause is the innermost, and so the most exact.
+	const char *text = NO_REASON;
+	if (bt.error_get_cause_count(error))
+		text = bt.error_cause_get_message(bt.error_borrow_cause_by_index(error, 0));
+	set_failure(err, text);
 	bt.error_release(error);
 	return true;
 }
@@ -114,63 +101,152 @@ bool babeltrace_take_error(struct failure *err)
 void babeltrace_explain(struct failure *err)
 {
 	if (!babeltrace_take_error(err))
-		word_failure(err, NO_REASON);
+		set_failure(err, NO_REASON);
 }
 
-// A line of the log has its time and such, FUNCTION@FILE:LINE, the component in brackets, and then
-// the message.
-void babeltrace_explain_from_log(struct failure *err)
+// Like babeltrace_explain, but prefers the first line of the captured log, which has the form
+// "DATE TIME PID TID LEVEL TAG FUNCTION@FILE:LINE [COMPONENT] MESSAGE". The component is optional.
+static void explain_from_log(struct failure *err)
 {
 	babeltrace_explain(err);
 	AUTO(buffer_deinit) struct buffer log = { 0 };
-	if (is_chatter_hidden)
+	if (is_stderr_captured)
 		read_at(STDERR_FILENO, 0, 4 * (size_t)MAX_MESSAGE, &log);
-	const char *place = strchr(buffer_text(&log), '@'),
-		   *text = place ? strchr(place, ' ') : NULL;
-	if (text && text[1] == '[')
-		text = strchr(text + 1, ' ');
-	if (text)
-		word_failure(err, text + 1);
+	const char *place = strchr(buffer_text(&log), '@');
+	const char *space = place ? strchr(place, ' ') : NULL;
+	if (space && space[1] == '[')
+		space = strchr(space + 1, ' ');
+	if (space)
+		set_failure(err, space + 1);
 }
 
-bool babeltrace_guard(void (*call)(void *context), void *context, struct failure *err)
+// The plugin names a trace's UUID as the "group" of its folder.
+const char *babeltrace_trace_uuid(const char *folder)
 {
-	int number = sigsetjmp(escape, 0);
-	is_guarded = !number;
-	if (number) {
-		bt.current_thread_take_error();
-		failure_set(err, 0, "libbabeltrace2 crashed (%s)", strsignal(number));
-		return false;
+	bt_value *parameters = bt.value_map_create();
+	bt_query_executor *query = NULL;
+	if (parameters && !bt.value_map_insert_string_entry(parameters, "type", "directory") &&
+	    !bt.value_map_insert_string_entry(parameters, "input", folder))
+		query = bt.query_executor_create(
+			bt_component_class_source_as_component_class_const(ctf_source_class),
+			"babeltrace.support-info", parameters);
+	const bt_value *answer;
+	if (!query ||
+	    bt.query_executor_query(query, &answer) != BT_QUERY_EXECUTOR_QUERY_STATUS_OK) {
+		babeltrace_take_error(&(struct failure){ 0 });
+		return NULL;
 	}
-	call(context);
-	is_guarded = false;
-	return true;
+	if (bt.value_get_type(answer) != BT_VALUE_TYPE_MAP)
+		return NULL;
+	const bt_value *group = bt.value_map_borrow_entry_value_const(answer, "group");
+	return group ? bt.value_string_get(group) : NULL;
+}
+
+// Creating the source parses the metadata and indexes the packets. Returns NULL on failure.
+static const bt_component_source *add_source(bt_graph *graph, const char *const *folders,
+					     size_t count)
+{
+	bt_value *parameters = bt.value_map_create();
+	bt_value *inputs;
+	if (!parameters || bt.value_map_insert_empty_array_entry(parameters, "inputs", &inputs))
+		return NULL;
+	FOR_EACH(folder, folders, count)
+		if (bt.value_array_append_string_element(inputs, *folder))
+			return NULL;
+	const bt_component_source *source;
+	if (bt.graph_add_source_component(graph, ctf_source_class, "source", parameters,
+					  BT_LOGGING_LEVEL_ERROR, &source))
+		return NULL;
+	return source;
+}
+
+bool babeltrace_accepts(const char *folder)
+{
+	bt_graph *graph = bt.graph_create(0);
+	bool is_accepted = graph && add_source(graph, &folder, 1);
+	babeltrace_take_error(&(struct failure){ 0 });
+	bt.graph_put_ref(graph);
+	return is_accepted;
+}
+
+static bt_graph_simple_sink_component_initialize_func_status
+keep_iterator(bt_message_iterator *iterator, void *slot)
+{
+	*(bt_message_iterator **)slot = iterator;
+	return BT_GRAPH_SIMPLE_SINK_COMPONENT_INITIALIZE_FUNC_STATUS_OK;
+}
+
+static bt_graph_simple_sink_component_consume_func_status
+consume_nothing(bt_message_iterator *iterator, void *slot)
+{
+	(void)iterator;
+	(void)slot;
+	return BT_GRAPH_SIMPLE_SINK_COMPONENT_CONSUME_FUNC_STATUS_OK;
+}
+
+// The library gives iterators only to sinks. So each of the source's ports gets a sink that does
+// nothing but keep its iterator, and the graph runs once to initialize the sinks.
+static bool make_iterators(bt_graph *graph, const bt_component_source *source,
+			   bt_message_iterator **iterators, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *name = xasprintf("%zu", i);
+		const bt_component_sink *sink;
+		if (bt.graph_add_simple_sink_component(graph, name, keep_iterator, consume_nothing,
+						       NULL, &iterators[i], &sink))
+			return false;
+		if (bt.graph_connect_ports(
+			    graph, bt.component_source_borrow_output_port_by_index_const(source, i),
+			    bt.component_sink_borrow_input_port_by_index_const(sink, 0), NULL))
+			return false;
+	}
+	return !count || bt.graph_run_once(graph) == BT_GRAPH_RUN_ONCE_STATUS_OK;
+}
+
+int babeltrace_open(const struct strings *folders, bt_message_iterator ***iterators, size_t *count,
+		    struct failure *err)
+{
+	clear_captured_log();
+	bt_graph *graph = bt.graph_create(0);
+	const bt_component_source *source = NULL;
+	if (graph)
+		source = add_source(graph, (const char *const *)folders->items, folders->count);
+	*count = source ? (size_t)bt.component_source_get_output_port_count(source) : 0;
+	*iterators = xcalloc(*count + 1, sizeof(bt_message_iterator *));
+	if (source && make_iterators(graph, source, *iterators, *count))
+		return 0;
+	explain_from_log(err);
+	return -EINVAL;
 }
 
 const bt_field *ctf_member(const bt_field *structure, const char *name)
 {
-	return structure && bt.field_get_class_type(structure) == BT_FIELD_CLASS_TYPE_STRUCTURE
-		       ? bt.field_structure_borrow_member_field_by_name_const(structure, name)
-		       : NULL;
+	if (!structure || bt.field_get_class_type(structure) != BT_FIELD_CLASS_TYPE_STRUCTURE)
+		return NULL;
+	return bt.field_structure_borrow_member_field_by_name_const(structure, name);
 }
 
 bool ctf_integer(const bt_field *field, uint64_t *value)
 {
-	bt_field_class_type type =
-		field ? bt.field_get_class_type(field) : BT_FIELD_CLASS_TYPE_STRING;
+	if (!field)
+		return false;
+	bt_field_class_type type = bt.field_get_class_type(field);
 	if (!bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_INTEGER))
 		return false;
-	*value = bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER)
-			 ? (uint64_t)bt.field_integer_signed_get_value(field)
-			 : bt.field_integer_unsigned_get_value(field);
+	if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER))
+		*value = (uint64_t)bt.field_integer_signed_get_value(field);
+	else
+		*value = bt.field_integer_unsigned_get_value(field);
 	return true;
 }
 
-// Version 2.0 uses fields again, and leaves the earlier text in one that is now empty.
 const char *ctf_text(const bt_field *field)
 {
-	return field && bt.field_get_class_type(field) == BT_FIELD_CLASS_TYPE_STRING &&
-			       bt.field_string_get_length(field)
-		       ? bt.field_string_get_value(field)
-		       : "";
+	if (!field || bt.field_get_class_type(field) != BT_FIELD_CLASS_TYPE_STRING)
+		return "";
+	// Version 2.0 reuses field objects, and leaves the earlier text in a string that is now
+	// empty.
+	if (!bt.field_string_get_length(field))
+		return "";
+	return bt.field_string_get_value(field);
 }

@@ -1,10 +1,14 @@
-// libbabeltrace2 through a table of functions, so that only a process that reads CTF pays for it.
+// Our interface to libbabeltrace2: loading it, opening traces, its errors, and reading fields.
+//
+// The library is loaded at run time, so that only a process that reads CTF pays for it. Its
+// function bt_NAME is called as bt.NAME. Any call may crash on bad input: see convert/ctf/import.h.
 #pragma once
 
 #include <babeltrace2/babeltrace.h>
 #include <stdbool.h>
 
 #include "base/failure.h"
+#include "base/string_list.h"
 
 // clang-format off
 #define BABELTRACE_FUNCTIONS(X) \
@@ -29,7 +33,7 @@
 	X(field_variant_borrow_selected_option_class_const) \
 	X(field_variant_borrow_selected_option_field_const) \
 	X(graph_add_simple_sink_component) X(graph_add_source_component) X(graph_connect_ports) \
-	X(graph_create) X(graph_run_once) X(logging_set_global_level) \
+	X(graph_create) X(graph_put_ref) X(graph_run_once) X(logging_set_global_level) \
 	X(message_discarded_events_borrow_beginning_default_clock_snapshot_const) \
 	X(message_discarded_events_get_count) \
 	X(message_discarded_packets_borrow_beginning_default_clock_snapshot_const) \
@@ -39,13 +43,15 @@
 	X(message_put_ref) X(message_stream_beginning_borrow_stream_const) \
 	X(packet_borrow_context_field_const) \
 	X(plugin_borrow_source_component_class_by_name_const) X(plugin_find) \
+	X(query_executor_create) X(query_executor_query) \
 	X(stream_borrow_class_const) X(stream_borrow_trace_const) X(stream_get_name) \
 	X(stream_class_borrow_default_clock_class_const) \
 	X(stream_class_discarded_events_have_default_clock_snapshots) \
 	X(stream_class_discarded_packets_have_default_clock_snapshots) \
 	X(trace_borrow_environment_entry_value_by_name_const) \
 	X(value_array_append_string_element) X(value_get_type) X(value_integer_signed_get) \
-	X(value_map_create) X(value_map_insert_empty_array_entry) X(value_string_get)
+	X(value_map_borrow_entry_value_const) X(value_map_create) \
+	X(value_map_insert_empty_array_entry) X(value_map_insert_string_entry) X(value_string_get)
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a name being declared
@@ -54,34 +60,43 @@ extern struct babeltrace_functions {
 	BABELTRACE_FUNCTIONS(BABELTRACE_MEMBER)
 } bt;
 
-// Gives the class of the component that reads CTF folders.
-int babeltrace_load(const bt_component_class_source **reader, struct failure *err);
+// Must come first. Redirects the process's standard error, which only our own log then reaches.
+int babeltrace_load(struct failure *err);
 
-// Takes the library's latest error, and words it. False if there is none.
+// The UUID of the trace in a folder, valid until the process exits. NULL if the trace has none, or
+// its metadata is bad.
+const char *babeltrace_trace_uuid(const char *folder);
+
+// Whether the library can open the trace in a folder. It checks the metadata and the packets'
+// headers, but no events.
+bool babeltrace_accepts(const char *folder);
+
+// Opens folders that are parts of one trace, and gives an iterator for each stream. The caller
+// frees the array, also after a failure; the iterators are valid until the process exits.
+int babeltrace_open(const struct strings *folders, bt_message_iterator ***iterators, size_t *count,
+		    struct failure *err);
+
+// Moves the library's pending error into `err`. Returns false if there is none. An error must be
+// taken before the next call into the library, which would abort.
 bool babeltrace_take_error(struct failure *err);
-// The same after a call that has failed, whether it left an error or not.
+// The same after a call that has failed: fills `err` even if the call left no error.
 void babeltrace_explain(struct failure *err);
-// The same, but prefers the first line that it has logged since it was told to forget.
-void babeltrace_explain_from_log(struct failure *err);
-void babeltrace_forget_log(void);
 
-// Runs a call into the library with its own chatter hidden. False, with the cause, if it crashed:
-// whatever it was working on must not be touched again.
-bool babeltrace_guard(void (*call)(void *context), void *context, struct failure *err);
-
-// These accept NULL, and give NULL, false or an empty text for what is not there.
+// These three accept NULL for a field. For a field that is absent or of another type they
+// return NULL, false or an empty string.
 const bt_field *ctf_member(const bt_field *structure, const char *name);
 bool ctf_integer(const bt_field *field, uint64_t *value);
 const char *ctf_text(const bt_field *field);
 
+// The field must be a structure, or NULL.
 static inline uint64_t ctf_member_count(const bt_field *structure)
 {
-	return structure ? bt.field_class_structure_get_member_count(
-				   bt.field_borrow_class_const(structure))
-			 : 0;
+	if (!structure)
+		return 0;
+	return bt.field_class_structure_get_member_count(bt.field_borrow_class_const(structure));
 }
 
-// It lasts as long as the process.
+// The name is valid until the process exits.
 static inline const char *ctf_member_name(const bt_field *structure, uint64_t index)
 {
 	return bt.field_class_structure_member_get_name(
@@ -89,6 +104,7 @@ static inline const char *ctf_member_name(const bt_field *structure, uint64_t in
 			bt.field_borrow_class_const(structure), index));
 }
 
+// The value of an integer member, or `otherwise` if there is no such member.
 static inline uint64_t ctf_number(const bt_field *structure, const char *name, uint64_t otherwise)
 {
 	uint64_t value;

@@ -1,7 +1,9 @@
 #include "convert/ctf/import.h"
 
+#include <ftw.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -10,7 +12,6 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/random.h"
-#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/ctf/streams.h"
 #include "wire/file_sink.h"
@@ -19,16 +20,18 @@
 enum {
 	PIPE_BYTES = 1 << 20,
 	READ_BYTES = 256 << 10,
-	// libbabeltrace2 allocates whatever the length of a sequence claims.
+	// The child's memory is limited because libbabeltrace2 allocates whatever the length of a
+	// sequence claims.
 	MEMORY_MB = 1024,
+	MAX_OPEN_FOLDERS = 4,
 };
 
-// What the child has to say besides its packets.
-struct outcome {
+// The child's results besides its packets, in memory that it shares with the parent.
+struct child_report {
 	struct conversion conversion;
 	struct failure failure;
 	int result;
-	bool is_complete;
+	bool is_complete; // false if the child died
 };
 
 static void limit_resources(void)
@@ -41,28 +44,28 @@ static void limit_resources(void)
 			(rlim_t)MIN(limit.rlim_cur, (used_kb << 10) + ((uint64_t)MEMORY_MB << 20));
 		setrlimit(RLIMIT_DATA, &limit);
 	}
-	// It keeps a file open for each stream.
+	// The library keeps a file open for each stream.
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 }
 
-static _Noreturn void run_child(struct outcome *outcome, const struct strings *folders,
+static _Noreturn void run_child(struct child_report *report, const struct strings *folders,
 				const char *scratch, int fd)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	limit_resources();
 	struct file_sink pipe;
 	file_sink_init(&pipe, fd);
-	outcome->conversion.consumer.sink = &pipe.sink;
-	outcome->result =
-		ctf_read_streams(&outcome->conversion, folders, scratch, &outcome->failure);
+	report->conversion.consumer.sink = &pipe.sink;
+	report->result = ctf_read_streams(&report->conversion, folders, scratch, &report->failure);
 	file_sink_flush(&pipe);
-	outcome->is_complete = true;
+	report->is_complete = true;
 	_exit(0);
 }
 
-static void relay_packets(struct conversion *c, int fd, const struct outcome *outcome)
+// Passes on whole packets until the pipe ends, so a packet that a dying child cut short is dropped.
+static void relay_packets(struct conversion *c, int fd, const struct child_report *report)
 {
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
 	while (!c->stopped) {
@@ -74,24 +77,28 @@ static void relay_packets(struct conversion *c, int fd, const struct outcome *ou
 		for (struct wire_field packet; wire_take_field(&rest, &packet);)
 			conversion_write(c, &packet.bytes, 1);
 		buffer_consume(&bytes, bytes.size - rest.size);
-		conversion_progress(c, outcome->conversion.events, 0);
+		conversion_progress(c, report->conversion.events, 0);
 	}
 	conversion_end_progress(c);
 }
 
-static void remove_scratch(const char *root)
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
-	AUTO(strings_deinit) struct strings names = { 0 };
-	file_list(AT_FDCWD, root, &names);
-	FOR_EACH(name, names.items, names.count) {
-		AUTO_FREE char *path = xasprintf("%s/%s", root, *name);
-		folder_remove(path);
-	}
-	rmdir(root);
+	(void)status;
+	(void)type;
+	(void)place;
+	remove(path);
+	return 0;
 }
 
-static int run(struct conversion *c, const struct strings *folders, struct outcome *outcome,
-	       struct failure *err)
+// The folder holds links to the user's files, which FTW_PHYS does not follow.
+static void remove_scratch(const char *root)
+{
+	nftw(root, remove_entry, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+static int import_in_child(struct conversion *c, const struct strings *folders,
+			   struct child_report *report, struct failure *err)
 {
 	uint64_t number;
 	random_fill(&number, sizeof(number));
@@ -103,39 +110,41 @@ static int run(struct conversion *c, const struct strings *folders, struct outco
 	AUTO_CLOSE int reading = ends[0];
 	AUTO_CLOSE int writing = ends[1];
 	fcntl(writing, F_SETPIPE_SZ, PIPE_BYTES);
-	outcome->conversion = *c;
+	report->conversion = *c;
 	pid_t child = fork();
 	if (child < 0)
 		return fail(err, errno, "cannot start the reader of CTF");
-	close_fd(child ? &writing : &reading);
-	if (!child)
-		run_child(outcome, folders, scratch, writing);
+	if (child == 0) {
+		close_fd(&reading);
+		run_child(report, folders, scratch, writing);
+	}
+	close_fd(&writing);
 
-	relay_packets(c, reading, outcome);
+	relay_packets(c, reading, report);
 	if (c->stopped)
 		kill(child, SIGKILL);
 	int status = 0;
 	while (waitpid(child, &status, 0) < 0 && errno == EINTR)
 		continue;
 	remove_scratch(scratch);
-	c->events = outcome->conversion.events;
-	c->damaged |= outcome->conversion.damaged;
-	if (!outcome->is_complete && !c->stopped)
+	c->events = report->conversion.events;
+	c->damaged |= report->conversion.damaged;
+	if (!report->is_complete && !c->stopped)
 		conversion_damage(c, "the reader of %s crashed (%s), and the rest is missing",
 				  folders->items[0],
 				  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave up");
-	if (outcome->result < 0)
-		*err = outcome->failure;
-	return outcome->result;
+	if (report->result < 0)
+		*err = report->failure;
+	return report->result;
 }
 
 int ctf_import(struct conversion *c, const struct strings *folders, struct failure *err)
 {
-	struct outcome *outcome = mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE,
-				       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (outcome == MAP_FAILED)
+	struct child_report *report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
+					   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (report == MAP_FAILED)
 		return fail(err, errno, "cannot start the reader of CTF");
-	int result = run(c, folders, outcome, err);
-	munmap(outcome, sizeof(*outcome));
+	int result = import_in_child(c, folders, report, err);
+	munmap(report, sizeof(*report));
 	return result;
 }

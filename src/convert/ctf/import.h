@@ -1,8 +1,11 @@
-// Converts CTF traces, which libbabeltrace2 reads in a process of its own: it can abort on bad
-// input.
+// Converts CTF traces to Perfetto packets.
+//
+// libbabeltrace2 can abort or crash on bad input, so it runs in a child process, which sends the
+// packets through a pipe. If the child dies, the packets that have arrived are kept, and the
+// conversion is marked as damaged with the name of the signal.
 #pragma once
 
 #include "reader/conversion.h"
 
-// Each folder has a metadata file. Fails only if nothing can be converted.
+// Each folder must have a metadata file. Fails only if nothing can be converted.
 int ctf_import(struct conversion *conversion, const struct strings *folders, struct failure *err);

@@ -9,130 +9,49 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "convert/ctf/mapper.h"
-#include "convert/ctf/repair.h"
+#include "convert/ctf/salvage.h"
 
-enum {
-	// Each has the metadata read anew.
-	MAX_RESUMPTIONS = 64
-};
-
-// How a stream came to be read.
-struct origin {
-	const struct ctf_source *source;
-	bool is_one_file; // and not several, as with rotation
-	bool is_cut_packet;
-	uint64_t skipped_packets;
-	uint64_t bits; // in all of the trace's files: no stream has more events
+// What the streams of one trace have in common.
+struct trace {
+	const char *folder; // the first one, for messages
+	uint64_t number;    // tells apart the streams of different traces that have the same name
+	uint64_t bits;	    // in all of the trace's files; no stream can have more events
 };
 
 struct stream {
 	struct ctf_stream mapped;
-	struct origin origin;
-	bt_message_iterator *iterator;
-	bt_message_iterator_next_status status;
-	bt_message_array_const messages;
-	uint64_t next, count;
+	struct trace trace;
+	const struct damaged_file *damaged; // NULL unless the stream is a salvaged file
+	char *file;			    // its name; NULL until the stream has begun
 	const bt_stream_class *class;
 	bool has_clock;
-	int64_t clock_zero; // what is taken off its times
-	uint64_t time;	    // of the next message if that is timed, and else of the last
-	bool is_timed, has_loss;
-	uint64_t packets, events, lost_events, lost_packets;
-	char *file;
-	char *trouble; // what stopped it after the messages in hand, or NULL
+	int64_t clock_zero; // is subtracted from the stream's times
+
+	// The library hands out messages in batches. messages[next] is the next one to convert.
+	bt_message_iterator *iterator;
+	bt_message_array_const messages;
+	uint64_t next, count;
+	char *pending_error; // ends the stream after this batch; may be NULL
+
+	uint64_t time; // of the next message if is_timed, and else of the previous one
+	bool is_timed;
+	uint64_t events, packets_begun, packets_ended;
+
+	// A loss that waits for the beginning of the next packet.
+	bool has_loss;
+	uint64_t lost_events, lost_packets;
 };
 
 struct reader {
 	struct conversion *conversion;
-	const bt_component_class_source *reader_class;
-	struct repairs repairs;
+	struct salvage salvage;
 	struct mapper *mapper;
-	struct heap streams;
-	uint64_t stream_count, resumptions, early_events;
+	struct heap streams; // by time, and then in the order in which they were opened
+	uint64_t stream_count;
+	uint64_t bad_times;
 };
 
-struct opening {
-	const bt_component_class_source *reader_class;
-	const struct strings *folders;
-	struct stream *streams;
-	uint64_t count;
-	bool is_open;
-};
-
-static bt_graph_simple_sink_component_initialize_func_status
-keep_iterator(bt_message_iterator *iterator, void *stream)
-{
-	((struct stream *)stream)->iterator = iterator;
-	return BT_GRAPH_SIMPLE_SINK_COMPONENT_INITIALIZE_FUNC_STATUS_OK;
-}
-
-static bt_graph_simple_sink_component_consume_func_status
-consume_nothing(bt_message_iterator *iterator, void *stream)
-{
-	(void)iterator, (void)stream;
-	return BT_GRAPH_SIMPLE_SINK_COMPONENT_CONSUME_FUNC_STATUS_OK;
-}
-
-// A sink on each port gets us its iterator. The graph runs once, which only makes those.
-static void open_graph(void *context)
-{
-	struct opening *opening = context;
-	bt_graph *graph = bt.graph_create(0);
-	bt_value *parameters = bt.value_map_create(), *inputs;
-	if (!graph || !parameters ||
-	    bt.value_map_insert_empty_array_entry(parameters, "inputs", &inputs))
-		return;
-	FOR_EACH(folder, opening->folders->items, opening->folders->count)
-		if (bt.value_array_append_string_element(inputs, *folder))
-			return;
-	const bt_component_source *source;
-	if (bt.graph_add_source_component(graph, opening->reader_class, "source", parameters,
-					  BT_LOGGING_LEVEL_ERROR, &source))
-		return;
-	opening->count = bt.component_source_get_output_port_count(source);
-	opening->streams = xcalloc((size_t)opening->count + 1, sizeof(struct stream));
-	for (uint64_t i = 0; i < opening->count; i++) {
-		AUTO_FREE char *name = xasprintf("%" PRIu64, i);
-		const bt_component_sink *sink;
-		if (bt.graph_add_simple_sink_component(graph, name, keep_iterator, consume_nothing,
-						       NULL, &opening->streams[i], &sink) ||
-		    bt.graph_connect_ports(
-			    graph, bt.component_source_borrow_output_port_by_index_const(source, i),
-			    bt.component_sink_borrow_input_port_by_index_const(sink, 0), NULL))
-			return;
-	}
-	opening->is_open =
-		!opening->count || bt.graph_run_once(graph) == BT_GRAPH_RUN_ONCE_STATUS_OK;
-}
-
-// The streams start at `time`, and move on to their first event when that has come.
-static int open_streams(struct reader *r, const struct strings *folders, struct origin origin,
-			uint64_t time, struct failure *err)
-{
-	struct opening opening = { .reader_class = r->reader_class, .folders = folders };
-	babeltrace_forget_log();
-	if (!babeltrace_guard(open_graph, &opening, err))
-		return -EINVAL;
-	if (!opening.is_open) {
-		babeltrace_explain_from_log(err);
-		return -EINVAL;
-	}
-	origin.is_one_file |= folders->count == 1 && opening.count == origin.source->file_count;
-	FOR_EACH(stream, opening.streams, opening.count) {
-		stream->origin = origin;
-		stream->time = time;
-		heap_push(&r->streams, (struct heap_entry){ time, r->stream_count++, stream });
-	}
-	return 0;
-}
-
-static int open_copy(struct reader *r, char *folder, struct origin origin, uint64_t time)
-{
-	struct failure cause;
-	return open_streams(r, &(struct strings){ &folder, 1 }, origin, time, &cause);
-}
-
-static const char *last_part(const char *path)
+static const char *base_name(const char *path)
 {
 	const char *end = path + strlen(path);
 	while (end > path && end[-1] == '/')
@@ -144,7 +63,7 @@ static const char *last_part(const char *path)
 static void begin_stream(struct reader *r, struct stream *s, const bt_stream *stream)
 {
 	const char *name = bt.stream_get_name(stream);
-	s->file = xstrdup(name ? last_part(name) : "stream");
+	s->file = xstrdup(name ? base_name(name) : "stream");
 	s->class = bt.stream_borrow_class_const(stream);
 	const bt_clock_class *clock = bt.stream_class_borrow_default_clock_class_const(s->class);
 	s->has_clock = clock;
@@ -152,65 +71,63 @@ static void begin_stream(struct reader *r, struct stream *s, const bt_stream *st
 	    bt.clock_class_cycles_to_ns_from_origin(clock, 0, &s->clock_zero))
 		babeltrace_explain(&(struct failure){ 0 });
 	mapper_begin_stream(r->mapper, &s->mapped, bt.stream_borrow_trace_const(stream), s->file,
-			    (uintptr_t)s->origin.source);
+			    s->trace.number);
 }
 
-static void report_stop(struct reader *r, struct stream *s, const char *cause)
+// `cause` is NULL if the stream was read to its end.
+static void report_end(struct reader *r, struct stream *s, const char *cause)
 {
-	struct origin origin = s->origin;
-	if (origin.is_cut_packet)
-		return; // its last event is bound to be cut, and that has been said
-	// The packet that has begun is the bad one, unless it has ended too.
-	uint64_t index = origin.skipped_packets + s->packets, offset;
-	AUTO_FREE char *rest = NULL;
-	bool resumes = origin.is_one_file && r->resumptions++ < MAX_RESUMPTIONS;
-	const char *file = s->file ? s->file : "(a stream)";
-	bool is_found = s->file && repair_locate(&r->repairs, origin.source, file, index, &offset,
-						 resumes ? &rest : NULL);
-	origin.skipped_packets = index + 1;
-	resumes = resumes && is_found && (!rest || open_copy(r, rest, origin, s->time) == 0);
-	AUTO_FREE char *place =
-		is_found || !index
-			? xasprintf("the packet at offset %" PRIu64, is_found ? offset : 0)
-			: xasprintf("its packet number %" PRIu64, index + 1);
-	conversion_damage(r->conversion, "%s/%s: in %s: %s; the rest of the %s is skipped",
-			  origin.source->folder, file, place, cause, resumes ? "packet" : "stream");
+	const struct damaged_file *damaged = s->damaged;
+	if (!cause) {
+		if (damaged)
+			conversion_damage(r->conversion,
+					  "%s: damaged bytes that are no packet are skipped",
+					  damaged->path);
+		return;
+	}
+	if (damaged && s->packets_begun == damaged->packet_count) {
+		conversion_damage(r->conversion,
+				  "%s: at offset %" PRIu64 ": the last packet is cut short",
+				  damaged->path, damaged->last_packet_offset);
+		return;
+	}
+	conversion_damage(
+		r->conversion,
+		"%s/%s: in its packet number %" PRIu64 ": %s; the rest of the stream is skipped",
+		s->trace.folder, s->file ? s->file : "(a stream)", s->packets_ended + 1, cause);
 	if (s->file)
 		mapper_add_loss(r->mapper, &s->mapped, s->time, 0, 0);
 }
 
-static void fetch_messages(void *stream)
-{
-	struct stream *s = stream;
-	s->status = bt.message_iterator_next(s->iterator, &s->messages, &s->count);
-}
-
-// NULL at the end of the stream, with a message in `err` if it is an early one.
+// Returns the next message without consuming it, or NULL at the end of the stream. Fills `err` only
+// if an error ended the stream.
 static const bt_message *peek(struct stream *s, struct failure *err)
 {
 	if (LIKELY(s->next < s->count))
 		return s->messages[s->next];
-	if (s->trouble) {
-		failure_set(err, 0, "%s", s->trouble);
+	if (s->pending_error) {
+		failure_set(err, 0, "%s", s->pending_error);
 		return NULL;
 	}
 	s->next = 0;
-	if (!babeltrace_guard(fetch_messages, s, err))
-		return NULL;
-	// Version 2.0 can meet an error and still give messages, or say that the stream has ended.
-	// If the error stayed, its next call for any stream would abort.
-	if (s->status == BT_MESSAGE_ITERATOR_NEXT_STATUS_OK) {
+	bt_message_iterator_next_status status =
+		bt.message_iterator_next(s->iterator, &s->messages, &s->count);
+	// Version 2.0 can meet an error and still return messages, or say that the stream has
+	// ended. The error must be taken in any case, or the next call for any stream would abort.
+	if (status == BT_MESSAGE_ITERATOR_NEXT_STATUS_OK) {
 		struct failure cause;
-		s->trouble = babeltrace_take_error(&cause) ? xstrdup(cause.message) : NULL;
+		if (babeltrace_take_error(&cause))
+			s->pending_error = xstrdup(cause.message);
 		return s->messages[0];
 	}
-	if (s->status == BT_MESSAGE_ITERATOR_NEXT_STATUS_END)
+	if (status == BT_MESSAGE_ITERATOR_NEXT_STATUS_END)
 		babeltrace_take_error(err);
 	else
 		babeltrace_explain(err);
 	return NULL;
 }
 
+// A time that overflows, or lies before the origin, is replaced by the stream's previous time.
 static uint64_t time_of(struct reader *r, const struct stream *s, const bt_clock_snapshot *snapshot)
 {
 	int64_t time;
@@ -218,19 +135,19 @@ static uint64_t time_of(struct reader *r, const struct stream *s, const bt_clock
 		babeltrace_explain(&(struct failure){ 0 });
 	else if (LIKELY(time >= s->clock_zero))
 		return (uint64_t)time - (uint64_t)s->clock_zero;
-	r->early_events++;
+	r->bad_times++;
 	return s->time;
 }
 
-// Without a clock, events are a nanosecond apart.
 static uint64_t time_of_message(struct reader *r, const struct stream *s, const bt_message *message,
 				bt_message_type type)
 {
-	if (LIKELY(type == BT_MESSAGE_TYPE_EVENT))
-		return s->has_clock ? time_of(r, s,
-					      bt.message_event_borrow_default_clock_snapshot_const(
-						      message))
-				    : MAX(s->events, s->time);
+	if (LIKELY(type == BT_MESSAGE_TYPE_EVENT)) {
+		// Without a clock, events are a nanosecond apart.
+		if (!s->has_clock)
+			return MAX(s->events, s->time);
+		return time_of(r, s, bt.message_event_borrow_default_clock_snapshot_const(message));
+	}
 	if (type == BT_MESSAGE_TYPE_DISCARDED_EVENTS &&
 	    bt.stream_class_discarded_events_have_default_clock_snapshots(s->class))
 		return time_of(
@@ -246,8 +163,9 @@ static uint64_t time_of_message(struct reader *r, const struct stream *s, const 
 	return s->time;
 }
 
-// A loss comes before the packet that counts it, whose context says which CPU it was on.
-static void add_waiting_loss(struct reader *r, struct stream *s)
+// The library reports a loss before the packet that counts it, but only that packet's context says
+// which CPU it was on. So a loss is written once the packet has begun.
+static void write_pending_loss(struct reader *r, struct stream *s)
 {
 	if (s->has_loss)
 		mapper_add_loss(r->mapper, &s->mapped, s->time, s->lost_events, s->lost_packets);
@@ -269,38 +187,46 @@ static void add_message(struct reader *r, struct stream *s, const bt_message *me
 		begin_stream(r, s, bt.message_stream_beginning_borrow_stream_const(message));
 		break;
 	case BT_MESSAGE_TYPE_PACKET_BEGINNING:
+		s->packets_begun++;
 		mapper_begin_packet(
 			r->mapper, &s->mapped,
 			bt.packet_borrow_context_field_const(
 				bt.message_packet_beginning_borrow_packet_const(message)));
-		add_waiting_loss(r, s);
+		write_pending_loss(r, s);
 		break;
 	case BT_MESSAGE_TYPE_PACKET_END:
-		s->packets++;
+		s->packets_ended++;
 		break;
 	case BT_MESSAGE_TYPE_DISCARDED_EVENTS:
-		// A copy's first packet has the count of all the packets before it.
-		s->has_loss |= bt.message_discarded_events_get_count(message, &count) ||
-			       (!s->origin.is_cut_packet && !s->origin.skipped_packets);
-		s->lost_events += s->packets ? count : 0;
+		s->has_loss = true;
+		// The count in a stream's first packet includes whatever was lost before the trace.
+		if (bt.message_discarded_events_get_count(message, &count) && s->packets_ended)
+			s->lost_events += count;
 		break;
 	case BT_MESSAGE_TYPE_DISCARDED_PACKETS:
 		s->has_loss = true;
-		s->lost_packets +=
-			bt.message_discarded_packets_get_count(message, &count) ? count : 1;
+		if (!bt.message_discarded_packets_get_count(message, &count))
+			count = 1;
+		s->lost_packets += count;
 		break;
 	default:
 		break;
 	}
 }
 
-// Takes the first stream's messages for as long as it is the earliest.
-static void step(struct reader *r)
+// Converts the messages of the stream at the top of the heap, until another stream is earlier or
+// this one ends.
+static void convert_earliest_stream(struct reader *r)
 {
 	struct stream *s = r->streams.entries->item;
 	struct failure cause;
 	cause.message[0] = '\0';
-	for (const bt_message *message; !r->conversion->stopped && (message = peek(s, &cause));) {
+	for (;;) {
+		if (r->conversion->stopped)
+			return;
+		const bt_message *message = peek(s, &cause);
+		if (!message)
+			break;
 		bt_message_type type = bt.message_get_type(message);
 		if (!s->is_timed) {
 			s->time = time_of_message(r, s, message, type);
@@ -313,14 +239,13 @@ static void step(struct reader *r)
 		bt.message_put_ref(message);
 		s->is_timed = false;
 		s->next++;
-		if (UNLIKELY(s->events > s->origin.bits)) {
+		if (UNLIKELY(s->events > s->trace.bits)) {
 			failure_set(&cause, 0, "its events take no room, and would never end");
 			break;
 		}
 	}
 	heap_pop(&r->streams);
-	if (cause.message[0])
-		report_stop(r, s, cause.message);
+	report_end(r, s, cause.message[0] ? cause.message : NULL);
 }
 
 static uint64_t bits_in(const char *folder)
@@ -331,62 +256,113 @@ static uint64_t bits_in(const char *folder)
 	FOR_EACH(name, names.items, names.count) {
 		AUTO_FREE char *path = xasprintf("%s/%s", folder, *name);
 		struct stat status;
-		bits += stat(path, &status) == 0 ? 8 * (uint64_t)status.st_size : 0;
+		if (stat(path, &status) == 0)
+			bits += 8 * (uint64_t)status.st_size;
 	}
 	return bits;
 }
 
-// Folders with the same UUID are parts of one trace, as after a rotation.
-static int open_trace(struct reader *r, struct ctf_source *sources, size_t count,
+// The new streams enter the heap at time 0, and take their places when their first event is seen.
+static int open_streams(struct reader *r, const struct strings *folders, struct trace trace,
+			const struct damaged_file *damaged, struct failure *err)
+{
+	AUTO_FREE bt_message_iterator **iterators = NULL;
+	size_t count;
+	int result = babeltrace_open(folders, &iterators, &count, err);
+	if (result < 0)
+		return result;
+	FOR_EACH(iterator, iterators, count) {
+		struct stream *s = xmalloc(sizeof(*s));
+		*s = (struct stream){ .trace = trace, .damaged = damaged, .iterator = *iterator };
+		heap_push(&r->streams, (struct heap_entry){ 0, r->stream_count++, s });
+	}
+	return 0;
+}
+
+// For a trace that the library has refused; `err` says why. Fails if no stream file is to blame.
+static int open_damaged_trace(struct reader *r, const struct strings *folders, struct trace trace,
+			      struct failure *err)
+{
+	struct salvaged_trace salvaged = { 0 };
+	FOR_EACH(folder, folders->items, folders->count)
+		if (!salvage_folder(&r->salvage, *folder, &salvaged))
+			return -EINVAL;
+	if (!salvaged.damaged_count)
+		return -EINVAL;
+
+	int result = open_streams(r, &salvaged.intact_folders, trace, NULL, err);
+	FOR_EACH(file, salvaged.damaged, salvaged.damaged_count) {
+		struct failure cause;
+		if (open_streams(r, &(struct strings){ &file->folder, 1 }, trace, file, &cause) < 0)
+			conversion_damage(r->conversion, "%s is left out: %s", file->path,
+					  cause.message);
+	}
+	return result;
+}
+
+static int open_trace(struct reader *r, const struct strings *folders, uint64_t number,
 		      struct failure *err)
 {
-	AUTO(strings_deinit) struct strings folders = { 0 };
-	struct origin origin = { .source = sources };
-	FOR_EACH(source, sources, count) {
-		if (source != sources &&
-		    (!source->sound || !source->layout.uuid || !sources->layout.uuid ||
-		     !text_equal(source->layout.uuid, sources->layout.uuid)))
-			continue;
-		AUTO_FREE char *sound = TAKE_PTR(source->sound);
-		strings_add(&folders, sound);
-		origin.bits += bits_in(source->folder);
-		if (source->cut)
-			open_copy(r, source->cut,
-				  (struct origin){ sources, .is_cut_packet = true,
-						   .bits = origin.bits },
-				  0);
-	}
-	int result = open_streams(r, &folders, origin, 0, err);
+	struct trace trace = { .folder = folders->items[0], .number = number };
+	FOR_EACH(folder, folders->items, folders->count)
+		trace.bits += bits_in(*folder);
+	int result = open_streams(r, folders, trace, NULL, err);
 	if (result < 0)
-		failure_add_context(err, "cannot read %s", sources->folder);
+		result = open_damaged_trace(r, folders, trace, err);
+	if (result < 0)
+		failure_add_context(err, "cannot read %s", trace.folder);
 	return result;
+}
+
+struct trace_folders {
+	const char *uuid; // may be NULL
+	struct strings folders;
+};
+
+// Folders with the same UUID are parts of one trace, as after LTTng's rotation.
+static struct trace_folders *group_by_uuid(const struct strings *folders, size_t *count)
+{
+	struct trace_folders *traces = xcalloc(folders->count, sizeof(*traces));
+	*count = 0;
+	FOR_EACH(folder, folders->items, folders->count) {
+		// Asking costs a parse of the metadata, which a single folder can be spared.
+		const char *uuid = folders->count > 1 ? babeltrace_trace_uuid(*folder) : NULL;
+		size_t i = 0;
+		while (i < *count && !(uuid && traces[i].uuid && text_equal(uuid, traces[i].uuid)))
+			i++;
+		if (i == *count)
+			traces[(*count)++].uuid = uuid;
+		strings_add(&traces[i].folders, *folder);
+	}
+	return traces;
 }
 
 int ctf_read_streams(struct conversion *c, const struct strings *folders, const char *scratch,
 		     struct failure *err)
 {
-	struct reader r = { .conversion = c, .repairs = { c, scratch, 0 } };
-	int result = babeltrace_load(&r.reader_class, err);
+	int result = babeltrace_load(err);
 	if (result < 0)
 		return result;
-	AUTO_FREE struct ctf_source *sources = xcalloc(folders->count, sizeof(*sources));
-	for (size_t i = 0; i < folders->count; i++)
-		repair_source(&r.repairs, &sources[i], folders->items[i]);
-	for (size_t i = 0; i < folders->count; i++) {
-		if (!sources[i].sound || open_trace(&r, sources + i, folders->count - i, err) == 0)
+	struct reader r = { .conversion = c, .salvage = { .conversion = c, .root = scratch } };
+	size_t trace_count;
+	AUTO_FREE struct trace_folders *traces = group_by_uuid(folders, &trace_count);
+	for (size_t i = 0; i < trace_count; i++) {
+		result = open_trace(&r, &traces[i].folders, i + 1, err);
+		if (result == 0)
 			continue;
 		if (folders->count == 1 && !r.streams.count)
-			return -EINVAL;
+			return result;
 		conversion_damage(c, "%s", err->message);
 	}
+
 	r.mapper = mapper_create(c);
 	while (r.streams.count && !c->stopped)
-		step(&r);
+		convert_earliest_stream(&r);
 	mapper_finish(r.mapper);
-	if (r.early_events)
+	if (r.bad_times)
 		log_warning("%" PRIu64
 			    " times lie before their clock's origin or too far after it, and "
 			    "are replaced by the time before them",
-			    r.early_events);
+			    r.bad_times);
 	return 0;
 }

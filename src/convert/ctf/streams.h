@@ -1,12 +1,13 @@
-// Has libbabeltrace2 read CTF folders, and merges their streams by time. Its own muxer would refuse
-// clocks that differ, and end all streams at the first error in one.
+// Reads CTF folders with libbabeltrace2, and merges their streams by time. The library's own muxer
+// does not serve: it refuses clocks that differ, and ends all streams at the first error in one.
 //
-// This runs in a process that ends with it, so neither it nor the mapper frees what it keeps.
+// This code runs in a child process that exits when it returns (see convert/ctf/import.h), so
+// neither it nor the modules below it free their long-lived state.
 #pragma once
 
 #include "reader/conversion.h"
 
-// Repaired copies go under `scratch`, which the caller removes. Fails only if no trace can be
-// opened.
+// If a trace is damaged, the folder `scratch` is created; the caller removes it. Fails only if no
+// trace can be opened.
 int ctf_read_streams(struct conversion *conversion, const struct strings *folders,
 		     const char *scratch, struct failure *err);

@@ -1,0 +1,147 @@
+#include "convert/ctf/salvage.h"
+
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/scratch.h"
+#include "base/text.h"
+#include "convert/ctf/babeltrace.h"
+#include "convert/ctf/encoding.h"
+
+// LTTng's index file, version 1.0, is big-endian:
+//
+//   header   u32 magic, major, minor, size of an entry
+//   entries  u64 offset in bytes, packet size in bits, content size in bits,
+//                begin time, end time, discarded events, stream class id
+#define INDEX_MAGIC UINT32_C(0xc1f1dcc1)
+
+enum {
+	INDEX_ENTRY_SIZE = 7 * sizeof(uint64_t),
+	MAGIC_SIZE = sizeof(uint32_t),
+	READ_SIZE = 64 << 10,
+};
+
+// The library needs the sizes to add up to the file's size. It uses the times only to order the
+// entries, so the packet's number serves for both.
+static void add_index_entry(struct buffer *index, struct damaged_file *file, uint64_t offset,
+			    uint64_t end)
+{
+	uint64_t bits = htobe64(8 * (end - offset));
+	uint64_t time = htobe64(file->packet_count);
+	const uint64_t entry[] = { htobe64(offset), bits, bits, time, time, 0, 0 };
+	buffer_append(index, entry, INDEX_ENTRY_SIZE);
+	file->packet_count++;
+	file->last_packet_offset = offset;
+}
+
+// A packet is taken to start at offset 0, and wherever the magic number stands. If an event happens
+// to contain those four bytes, the library finds a bad packet there and the stream ends early.
+static void build_index(struct buffer *index, struct damaged_file *file, int fd, uint64_t size)
+{
+	const uint32_t header[] = { htobe32(INDEX_MAGIC), htobe32(1), 0,
+				    htobe32(INDEX_ENTRY_SIZE) };
+	buffer_append(index, header, sizeof(header));
+
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	bool big_endian = read_at(fd, 0, MAGIC_SIZE, &bytes) == MAGIC_SIZE &&
+			  load_u32(bytes.data, true) == CTF_MAGIC;
+	uint64_t packet_start = 0;
+	for (uint64_t offset = 1; offset < size; offset += READ_SIZE) {
+		// The reads overlap, so that a magic number on their border is found.
+		bytes.size = 0;
+		read_at(fd, offset, READ_SIZE + MAGIC_SIZE - 1, &bytes);
+		for (size_t at = 0; at + MAGIC_SIZE <= bytes.size; at++) {
+			if (load_u32(bytes.data + at, big_endian) != CTF_MAGIC)
+				continue;
+			add_index_entry(index, file, packet_start, offset + at);
+			packet_start = offset + at;
+		}
+	}
+	add_index_entry(index, file, packet_start, size);
+}
+
+// This and the functions below return 0 or a negative errno.
+static int write_index(struct damaged_file *file, const char *name, uint64_t size)
+{
+	AUTO_CLOSE int stream_fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (stream_fd < 0)
+		return -errno;
+	AUTO(buffer_deinit) struct buffer index = { 0 };
+	build_index(&index, file, stream_fd, size);
+
+	AUTO_FREE char *folder = xasprintf("%s/index", file->folder);
+	AUTO_FREE char *path = xasprintf("%s/%s.idx", folder, name);
+	if (mkdir(folder, 0700) < 0)
+		return -errno;
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return -errno;
+	return fd_write_all(fd, index.data, index.size);
+}
+
+static int link_file(const char *from_folder, const char *name, const char *to_folder)
+{
+	AUTO_FREE char *original = xasprintf("%s/%s", from_folder, name);
+	AUTO_FREE char *link = xasprintf("%s/%s", to_folder, name);
+	AUTO_FREE char *target = realpath(original, NULL);
+	if (!target || symlink(target, link) < 0)
+		return -errno;
+	return 0;
+}
+
+// Makes a scratch folder that has only the metadata of `folder`. The caller frees *out, also after
+// a failure.
+static int make_empty_trace(struct salvage *salvage, const char *folder, char **out)
+{
+	*out = xasprintf("%s/%u", salvage->root, salvage->folder_count);
+	if (!salvage->folder_count && mkdir(salvage->root, 0700) < 0)
+		return -errno;
+	salvage->folder_count++;
+	if (mkdir(*out, 0700) < 0)
+		return -errno;
+	return link_file(folder, "metadata", *out);
+}
+
+// The library judges each file alone, in a trace of its own.
+static int add_file(struct salvage *salvage, const char *folder, const char *name,
+		    const char *intact_folder, struct salvaged_trace *trace)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+	struct stat status;
+	if (text_equal(name, "metadata") || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return 0;
+
+	AUTO_FREE char *alone = NULL;
+	int result = make_empty_trace(salvage, folder, &alone);
+	if (result == 0)
+		result = link_file(folder, name, alone);
+	if (result < 0)
+		return result;
+	if (babeltrace_accepts(alone))
+		return link_file(folder, name, intact_folder);
+
+	struct damaged_file *file = APPEND(trace->damaged, trace->damaged_count);
+	*file = (struct damaged_file){ .path = TAKE_PTR(path), .folder = TAKE_PTR(alone) };
+	return write_index(file, name, (uint64_t)status.st_size);
+}
+
+bool salvage_folder(struct salvage *salvage, const char *folder, struct salvaged_trace *trace)
+{
+	AUTO_FREE char *intact_folder = NULL;
+	int result = make_empty_trace(salvage, folder, &intact_folder);
+	if (result == 0 && !babeltrace_accepts(intact_folder))
+		return false;
+
+	AUTO(strings_deinit) struct strings names = { 0 };
+	file_list(AT_FDCWD, folder, &names);
+	for (size_t i = 0; i < names.count && result == 0; i++)
+		result = add_file(salvage, folder, names.items[i], intact_folder, trace);
+	if (result < 0) {
+		conversion_damage(salvage->conversion, "cannot copy %s to %s (set TMPDIR): %s",
+				  folder, salvage->root, strerror(-result));
+		return false;
+	}
+	strings_add(&trace->intact_folders, intact_folder);
+	return true;
+}
