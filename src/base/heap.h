@@ -61,6 +61,15 @@ static inline void heap_delay_first(struct heap *heap, uint64_t time)
 	entries[at] = moved;
 }
 
+// The earliest time of all entries but the first, or UINT64_MAX if there are no others.
+static inline uint64_t heap_second_time(const struct heap *heap)
+{
+	uint64_t time = UINT64_MAX;
+	for (size_t child = 1; child <= 2 && child < heap->count; child++)
+		time = MIN(time, heap->entries[child].time);
+	return time;
+}
+
 // Removes the first entry. The heap must not be empty.
 static inline void heap_pop(struct heap *heap)
 {
