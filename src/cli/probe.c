@@ -1,4 +1,4 @@
-// traceferry probe
+// traceferry probe: resolves, saves, adds, deletes and lists probes, without recording them.
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -31,12 +31,17 @@ struct request {
 	bool as_json;
 };
 
+// The first column, the only one without --json, is the kernel's line if `as_lines` is set, and
+// otherwise the event.
 static void print_probes(const Pb__Probes *probes, bool as_json, bool as_lines)
 {
-	struct table table = { (const char *const[]){ as_lines ? "line" : "event",
-						      as_lines ? "event" : "line", "title",
-						      "binary", "build_id", NULL },
-			       as_json, 1, 0 };
+	const char *const keys[] = { as_lines ? "line" : "event",
+				     as_lines ? "event" : "line",
+				     "title",
+				     "binary",
+				     "build_id",
+				     NULL };
+	struct table table = { .keys = keys, .as_json = as_json, .shown_count = 1 };
 	FOR_EACH(entry, probes->probe, probes->n_probe) {
 		const Pb__Probe *probe = *entry;
 		AUTO_FREE char *event = xasprintf("%s/%s", probe->group, probe->event);
@@ -44,14 +49,14 @@ static void print_probes(const Pb__Probes *probes, bool as_json, bool as_lines)
 		buffer_printf(&line, "%c:%s ", probe->on_return ? 'r' : 'p', event);
 		probe_write_body(probe, probe->binary, &line);
 		const char *text = buffer_text(&line);
-		table_print_row(&table, (const char *const[]){
-						as_lines ? text : event, as_lines ? event : text,
-						probe->title, probe->binary, probe->build_id });
+		const char *const cells[] = { as_lines ? text : event, as_lines ? event : text,
+					      probe->title, probe->binary, probe->build_id };
+		table_print_row(&table, cells);
 	}
 	table_finish(&table);
 }
 
-// All of them, or none.
+// Installs all of the probes, or none: after a failure, the earlier ones are removed.
 static int add(const struct tracefs *top, Pb__Probes *probes)
 {
 	struct failure err;
@@ -78,6 +83,7 @@ static int save(const Pb__Probes *probes, const char *path)
 	return output_save(path, span_of(&text), &err) < 0 ? cli_fail(&err) : STATUS_DONE;
 }
 
+// For --dry-run, --save and --add. Only the last needs `top`.
 static int resolve(const struct request *request, const struct tracefs *top)
 {
 	AUTO_MESSAGE Pb__Probes *probes = probes_create();
@@ -116,9 +122,9 @@ static void on_existing(void *context, const struct existing_probe *probe)
 
 static int delete_all(const struct request *request, const struct tracefs *top)
 {
+	static const char *const keys[] = { "event", NULL };
 	struct deletion deletion = { .top = top,
-				     .table = { (const char *const[]){ "event", NULL },
-						request->as_json, 0, 0 } };
+				     .table = { .keys = keys, .as_json = request->as_json } };
 	FOR_EACH(item, request->probes.items, request->probes.count) {
 		deletion.pattern = item->text;
 		read_back_probes(top, on_existing, &deletion);
@@ -133,23 +139,26 @@ static int delete_all(const struct request *request, const struct tracefs *top)
 	return deletion.status;
 }
 
-static int act(const struct request *request)
+static int run_action(const struct request *request)
 {
 	int action = request->action;
 	size_t count = request->probes.count;
-	bool lists = action >= LIST && action <= VARIABLES;
-	if (lists && count > 1)
+	bool is_listing =
+		action == LIST || action == FUNCTIONS || action == MARKERS || action == VARIABLES;
+	if (is_listing && count > 1)
 		return cli_usage_error(&probe_command, "a listing takes one pattern or location");
-	if (!count && (!lists || action == VARIABLES))
-		return cli_usage_error(&probe_command, action == DELETE
-							       ? "name the probes to delete"
-							       : "give a definition");
+	if (!count && action == DELETE)
+		return cli_usage_error(&probe_command, "name the probes to delete");
+	if (!count && (!is_listing || action == VARIABLES))
+		return cli_usage_error(&probe_command, "give a definition");
+
 	const char *pattern = count ? request->probes.items[0].text : "*";
-	if (action == FUNCTIONS || action == MARKERS || action == VARIABLES)
-		return (action == FUNCTIONS ? probe_list_functions
-			: action == MARKERS ? probe_list_markers
-					    : probe_list_variables)(request->probes.current,
-								    pattern, request->as_json);
+	if (action == FUNCTIONS)
+		return probe_list_functions(request->probes.current, pattern, request->as_json);
+	if (action == MARKERS)
+		return probe_list_markers(request->probes.current, pattern, request->as_json);
+	if (action == VARIABLES)
+		return probe_list_variables(request->probes.current, pattern, request->as_json);
 	if (action == DRY_RUN || action == SAVE)
 		return resolve(request, NULL);
 
@@ -191,21 +200,25 @@ static int parse(int argc, char **argv, struct request *request)
 		probe_requests_take_option(&request->probes, option, optarg);
 		if (option == 1 || option == LOAD)
 			probe_requests_add(&request->probes, optarg, option == LOAD);
-		if (option >= DRY_RUN && option <= LAST_ACTION && request->action &&
-		    request->action != option)
-			return cli_usage_error(&probe_command, "choose one thing to do");
-		if (option >= DRY_RUN && option <= LAST_ACTION)
+		if (option >= DRY_RUN && option <= LAST_ACTION) {
+			if (request->action && request->action != option)
+				return cli_usage_error(&probe_command, "choose one thing to do");
 			request->action = option;
-		request->save_path = option == SAVE ? optarg : request->save_path;
-		request->tracefs_path = option == TRACEFS ? optarg : request->tracefs_path;
-		request->as_json |= option == JSON;
+		}
+		if (option == SAVE)
+			request->save_path = optarg;
+		else if (option == TRACEFS)
+			request->tracefs_path = optarg;
+		else if (option == JSON)
+			request->as_json = true;
 	}
 	for (; optind < argc; optind++)
 		probe_requests_add(&request->probes, argv[optind], false);
 	probe_requests_settle(&request->probes);
-	return request->action ? STATUS_DONE
-			       : cli_usage_error(&probe_command,
-						 "say what to do, such as --dry-run or --add");
+	if (!request->action)
+		return cli_usage_error(&probe_command,
+				       "say what to do, such as --dry-run or --add");
+	return STATUS_DONE;
 }
 
 static int run(int argc, char **argv)
@@ -213,7 +226,7 @@ static int run(int argc, char **argv)
 	struct request request = { 0 };
 	int status = parse(argc, argv, &request);
 	if (status == STATUS_DONE)
-		status = act(&request);
+		status = run_action(&request);
 	probe_requests_deinit(&request.probes);
 	return status;
 }

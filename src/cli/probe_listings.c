@@ -33,20 +33,27 @@ static void on_existing(void *context, const struct existing_probe *probe)
 int probe_list_existing(const struct tracefs *top, const char *pattern, bool as_json)
 {
 	struct listing listing = {
-		{ KEYS("definition", "binary", "module", "event", "line"), as_json, 3, 0 }, pattern
+		.table = { .keys = KEYS("definition", "binary", "module", "event", "line"),
+			   .as_json = as_json,
+			   .shown_count = 3 },
+		.pattern = pattern,
 	};
 	read_back_probes(top, on_existing, &listing);
 	table_finish(&listing.table);
 	return STATUS_DONE;
 }
 
+// By name and then by address. A symbol can be in two tables, and then the copy that has a version
+// comes first, since only the first is listed.
 static int compare_symbols(const void *a, const void *b)
 {
 	const struct symbol *left = a, *right = b;
 	int order = strcmp(left->name, right->name);
-	if (order || left->address == right->address)
-		return order ? order : !left->version - !right->version;
-	return left->address < right->address ? -1 : 1;
+	if (order)
+		return order;
+	if (left->address != right->address)
+		return left->address < right->address ? -1 : 1;
+	return (left->version == NULL) - (right->version == NULL);
 }
 
 int probe_list_functions(struct target_name name, const char *pattern, bool as_json)
@@ -55,7 +62,9 @@ int probe_list_functions(struct target_name name, const char *pattern, bool as_j
 	struct failure err;
 	if (target_open(&target, name, false, &err) < 0)
 		return cli_fail(&err);
-	struct table table = { KEYS("name", "version", "module", "kind", "symbol"), as_json, 4, 0 };
+	struct table table = { .keys = KEYS("name", "version", "module", "kind", "symbol"),
+			       .as_json = as_json,
+			       .shown_count = 4 };
 	struct symbols *symbols = &target.symbols;
 	if (symbols->count)
 		qsort(symbols->items, symbols->count, sizeof(struct symbol), compare_symbols);
@@ -96,7 +105,10 @@ int probe_list_markers(struct target_name name, const char *pattern, bool as_jso
 	if (target_open(&target, name, false, &err) < 0)
 		return cli_fail(&err);
 	struct listing listing = {
-		{ KEYS("name", "address", "arguments", "semaphore"), as_json, 3, 0 }, pattern
+		.table = { .keys = KEYS("name", "address", "arguments", "semaphore"),
+			   .as_json = as_json,
+			   .shown_count = 3 },
+		.pattern = pattern,
 	};
 	markers_visit(&target.elf, on_marker, &listing);
 	table_finish(&listing.table);
@@ -105,11 +117,11 @@ int probe_list_markers(struct target_name name, const char *pattern, bool as_jso
 
 static void print_variables(struct target *target, struct site site, struct table *table)
 {
-	if (site.symbol && site.address == site.symbol->address)
+	if (site_is_function_entry(&site))
 		site.address = debug_sites_after_prologue(target->debug, site.symbol);
-	const struct symbol *host = symbols_function_at(&target->symbols, site.address);
-	AUTO_FREE char *place = xasprintf("%s+%" PRIu64, host ? host->name : "",
-					  site.address - (host ? host->address : 0));
+	const struct symbol *function = symbols_function_at(&target->symbols, site.address);
+	AUTO_FREE char *place = xasprintf("%s+%" PRIu64, function ? function->name : "",
+					  site.address - (function ? function->address : 0));
 	AUTO(strings_deinit) struct strings variables = { 0 };
 	variables_list(target, &site, &variables);
 	FOR_EACH(variable, variables.items, variables.count) {
@@ -130,13 +142,14 @@ int probe_list_variables(struct target_name name, const char *location, bool as_
 	if (!target_debug(&target))
 		return cli_fail(&target.why_no_debug);
 	struct sites sites = { 0 };
-	int result = sites_find(&target, &definition, &sites, &notices, &err);
-	struct table table = { KEYS("site", "name", "type"), as_json, 0, 0 };
-	FOR_EACH(site, sites.items, result < 0 ? 0 : sites.count)
+	if (sites_find(&target, &definition, &sites, &notices, &err) < 0) {
+		free(sites.items);
+		return cli_refuse(&err);
+	}
+	struct table table = { .keys = KEYS("site", "name", "type"), .as_json = as_json };
+	FOR_EACH(site, sites.items, sites.count)
 		print_variables(&target, *site, &table);
 	free(sites.items);
-	if (result < 0)
-		return cli_refuse(&err);
 	table_finish(&table);
 	return STATUS_DONE;
 }

@@ -1,4 +1,5 @@
-// What `traceferry probe` can list. Each returns an exit status.
+// The listings of `traceferry probe`: --list, --functions, --markers and --vars. Each prints a
+// table to standard output, logs its own failure, and returns an exit status.
 #pragma once
 
 #include "ftrace/control/tracefs.h"

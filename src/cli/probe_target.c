@@ -13,9 +13,10 @@ void probe_requests_deinit(struct probe_requests *requests)
 void probe_requests_take_option(struct probe_requests *requests, int option, const char *value)
 {
 	struct target_name *name = &requests->current;
-	if (option == 'x')
-		*name = (struct target_name){ .binary =
-						      text_equal(value, "kernel") ? NULL : value };
+	if (option == 'x' && text_equal(value, "kernel"))
+		*name = (struct target_name){ 0 };
+	else if (option == 'x')
+		*name = (struct target_name){ .binary = value };
 	else if (option == 'k')
 		*name = (struct target_name){ .vmlinux = value };
 	else if (option == 'm')
@@ -28,7 +29,8 @@ void probe_requests_add(struct probe_requests *requests, const char *text, bool 
 		(struct probe_request){ requests->current, text, is_file };
 }
 
-static bool is_same(struct target_name a, struct target_name b)
+// Compares pointers, so two targets are the same only if they come from the same option.
+static bool is_same_option(struct target_name a, struct target_name b)
 {
 	return a.binary == b.binary && a.vmlinux == b.vmlinux && a.module == b.module;
 }
@@ -36,38 +38,47 @@ static bool is_same(struct target_name a, struct target_name b)
 void probe_requests_settle(struct probe_requests *requests)
 {
 	if (requests->count &&
-	    is_same(requests->items[requests->count - 1].target, requests->current))
+	    is_same_option(requests->items[requests->count - 1].target, requests->current))
 		return;
 	FOR_EACH(request, requests->items, requests->count)
-		if (is_same(request->target, (struct target_name){ 0 }))
+		if (is_same_option(request->target, (struct target_name){ 0 }))
 			request->target = requests->current;
 }
 
-static int load(const struct probe_request *request, Pb__Probes *probes, struct failure *err)
+static int load_saved(const struct probe_request *request, Pb__Probes *probes, struct failure *err)
 {
-	size_t at = probes->n_probe;
+	size_t first = probes->n_probe;
 	int result = probes_load(probes, request->text, err);
-	for (; result == 0 && request->target.binary && at < probes->n_probe; at++) {
-		Pb__Probe *probe = probes->probe[at];
-		char *path = probe->binary ? binary_find(request->target.binary) : NULL;
-		if (probe->binary && !path)
+	if (result < 0 || !request->target.binary)
+		return result;
+	for (size_t i = first; i < probes->n_probe; i++) {
+		Pb__Probe *probe = probes->probe[i];
+		if (!probe->binary)
+			continue;
+		char *path = binary_find(request->target.binary);
+		if (!path)
 			return refuse(err, "no program or library is called %s",
 				      request->target.binary);
 		free(probe->binary);
 		probe->binary = path;
 	}
-	return result;
+	return 0;
 }
 
 int probe_requests_resolve(const struct probe_requests *requests, Pb__Probes *probes,
 			   struct failure *err)
 {
 	AUTO(resolver_deinit) struct resolver resolver = { 0 };
-	FOR_EACH(request, requests->items, requests->count)
-		if ((request->is_file ? load(request, probes, err)
-				      : resolver_add(&resolver, request->target, request->text,
-						     probes, err)) < 0)
+	FOR_EACH(request, requests->items, requests->count) {
+		int result;
+		if (request->is_file)
+			result = load_saved(request, probes, err);
+		else
+			result = resolver_add(&resolver, request->target, request->text, probes,
+					      err);
+		if (result < 0)
 			return -EINVAL;
+	}
 	strings_sort(&resolver.notices);
 	FOR_EACH(notice, resolver.notices.items, resolver.notices.count)
 		log_warning("%s", *notice);

@@ -1,4 +1,5 @@
-// The options by which `probe` and `record` say what a definition is about.
+// The options -x, -k and -m, by which `probe` and `record` say what a definition is about, and the
+// list of definitions that a command line makes.
 #pragma once
 
 #include "probe/resolve.h"
@@ -10,7 +11,8 @@
 		"module", required_argument, NULL, 'm'                                         \
 	}
 
-// Definitions, each with the target that was named last before it. A zeroed struct is empty.
+// Definitions, each with the target that was named last before it. The texts are borrowed from the
+// command line. A zeroed struct is empty.
 struct probe_requests {
 	struct target_name current;
 	struct probe_request *items;
@@ -20,15 +22,17 @@ struct probe_requests {
 struct probe_request {
 	struct target_name target;
 	const char *text;
-	bool is_file; // of saved probes
+	bool is_file; // `text` is the path of saved probes, not a definition
 };
 
 void probe_requests_deinit(struct probe_requests *requests);
-// Does nothing for any other option.
+// Sets the current target from -x, -k or -m, and ignores any other option.
 void probe_requests_take_option(struct probe_requests *requests, int option, const char *value);
 void probe_requests_add(struct probe_requests *requests, const char *text, bool is_file);
-// After the last option. A target that no definition follows is for those that have none.
+// Call it after the last option. If no definition follows the last target, that target applies to
+// the definitions that have none, as in `probe malloc -x libc`.
 void probe_requests_settle(struct probe_requests *requests);
-// Logs the notices. A binary that is named for saved probes replaces theirs.
+// Appends the probes, and logs the notices as warnings. Stops at the first failure. If saved probes
+// have a binary as their target, it replaces the binary that they were saved with.
 int probe_requests_resolve(const struct probe_requests *requests, Pb__Probes *probes,
 			   struct failure *err);

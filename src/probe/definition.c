@@ -4,18 +4,28 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+enum {
+	MAX_LINE = 1 << 30,    // so that a function's first line can be added in an int
+	MAX_ARRAY_LENGTH = 64, // the kernel's limit
+};
+
+// Each of these starts a modifier of a location.
+#define MODIFIERS "+:%@;"
+
+// Refuses the definition, and points at `at`. It uses the caller's `definition` and `err`.
 #define reject(at, ...) \
 	definition_refuse(definition, (size_t)((at)-definition->text), err, __VA_ARGS__)
 
-void definition_point_at(const struct definition *definition, size_t place, struct failure *err)
+void definition_point_at(const struct definition *definition, size_t position, struct failure *err)
 {
-	const char *rest = definition->text + place;
+	const char *rest = definition->text + position;
 	failure_add_context(err, "probe \"%.120s\", column %zu (\"%.*s\")", definition->text,
-			    place + 1, (int)MIN(strcspn(rest, TEXT_SPACE), 40), rest);
+			    position + 1, (int)MIN(strcspn(rest, TEXT_SPACE), 40), rest);
 }
 
-// The first of those marks that is not escaped, nor part of a C++ name or signature.
-static const char *find_mark(const char *at, const char *end, const char *marks)
+// The first of the delimiters that is neither escaped nor part of a C++ name or signature, as in
+// "a::b", "operator+" and "f<int>(char *)". Returns `end` if there is none.
+static const char *find_delimiter(const char *at, const char *end, const char *delimiters)
 {
 	for (int depth = 0; at < end; at++) {
 		const char *symbols = text_after(at, "operator");
@@ -27,7 +37,7 @@ static const char *find_mark(const char *at, const char *end, const char *marks)
 			depth++;
 		else if (depth && (*at == ')' || *at == '>'))
 			depth--;
-		else if (!depth && strchr(marks, *at))
+		else if (!depth && strchr(delimiters, *at))
 			return at;
 	}
 	return end;
@@ -36,8 +46,11 @@ static const char *find_mark(const char *at, const char *end, const char *marks)
 static char *unescape(const char *at, const char *end)
 {
 	char *text = xstrndup(at, (size_t)(end - at)), *out = text;
-	for (; at < end; at++)
-		*out++ = *(at += *at == '\\' && at + 1 < end);
+	for (; at < end; at++) {
+		if (*at == '\\' && at + 1 < end)
+			at++;
+		*out++ = *at;
+	}
 	*out = '\0';
 	return text;
 }
@@ -47,6 +60,7 @@ static bool is_name(const char *text)
 	return text_only_has(text, TEXT_IDENTIFIER) && !strchr(TEXT_DIGITS, *text);
 }
 
+// Takes a decimal number, or a hexadecimal one after "0x".
 static bool to_number(const char *text, uint64_t *value)
 {
 	const char *hex = text_after(text, "0x");
@@ -56,19 +70,23 @@ static bool to_number(const char *text, uint64_t *value)
 	return true;
 }
 
+// Parses "[GROUP:]EVENT". A slash may stand for the colon.
 static int parse_names(struct definition *definition, const char *at, const char *end,
 		       struct failure *err)
 {
-	const char *colon = find_mark(at, end, ":/");
+	const char *colon = find_delimiter(at, end, ":/");
 	definition->group = colon < end ? unescape(at, colon) : NULL;
 	definition->event = unescape(colon < end ? colon + 1 : at, end);
-	if (!is_name(definition->event) || strlen(definition->event) > 48 ||
-	    (definition->group && (!is_name(definition->group) || strlen(definition->group) > 63)))
+	bool is_event_legal = is_name(definition->event) && strlen(definition->event) <= 48;
+	bool is_group_legal = !definition->group ||
+			      (is_name(definition->group) && strlen(definition->group) <= 63);
+	if (!is_event_legal || !is_group_legal)
 		return reject(at, "a group and an event are named with letters, digits and '_', up "
 				  "to 63 and 48 of them");
 	return 0;
 }
 
+// Parses one of "+OFFSET", ":LINE", "%return", ";PATTERN" and "@SOURCE".
 static int parse_modifier(struct definition *definition, const char *at, const char *end,
 			  struct failure *err)
 {
@@ -82,7 +100,7 @@ static int parse_modifier(struct definition *definition, const char *at, const c
 	if (definition->has_offset || definition->has_line || definition->pattern ||
 	    definition->on_return)
 		return reject(at, "an offset, a line, a pattern and %%return exclude one another");
-	definition->modifier_place = (size_t)(at - definition->text);
+	definition->modifier_position = (size_t)(at - definition->text);
 	definition->has_offset = *at == '+';
 	definition->has_line = *at == ':';
 	definition->on_return = *at == '%';
@@ -93,7 +111,7 @@ static int parse_modifier(struct definition *definition, const char *at, const c
 	if (definition->has_offset && !to_number(value, &definition->offset))
 		return reject(at, "an offset is a number of bytes");
 	if (definition->has_line &&
-	    (!text_to_u64(value, &definition->line) || definition->line >> 30))
+	    (!text_to_u64(value, &definition->line) || definition->line >= MAX_LINE))
 		return reject(at, "a line is a number");
 	return 0;
 }
@@ -111,35 +129,45 @@ static bool is_source_file(const char *name)
 static int parse_marker(struct definition *definition, const char *at, const char *colon,
 			const char *end, struct failure *err)
 {
-	const char *provider = at + (*at == '%');
-	definition->provider =
-		unescape(text_after(provider, "sdt_") ? provider + 4 : provider, colon);
+	const char *provider = *at == '%' ? at + 1 : at;
+	if (text_after(provider, "sdt_"))
+		provider += strlen("sdt_");
+	definition->provider = unescape(provider, colon);
 	definition->function = unescape(colon + 1, end);
-	const char *mark = find_mark(colon + 1, end, "+:%@;");
-	return mark < end ? reject(mark, "a marker is one point, so nothing can follow its name")
-			  : 0;
+	const char *delimiter = find_delimiter(colon + 1, end, MODIFIERS);
+	if (delimiter < end)
+		return reject(delimiter, "a marker is one point, so nothing can follow its name");
+	return 0;
 }
 
 static int parse_location(struct definition *definition, const char *at, const char *end,
 			  struct failure *err)
 {
-	definition->place = (size_t)(at - definition->text);
-	const char *mark = find_mark(at + (at < end), end, "+:%@;");
+	definition->position = (size_t)(at - definition->text);
 	if (at == end || strchr("+:@;", *at))
 		return reject(at, "expected a function, FILE:LINE or PROVIDER:MARKER");
-	AUTO_FREE char *name = unescape(at, mark);
+	// The first character is skipped, since a marker may start with '%'.
+	const char *delimiter = find_delimiter(at + 1, end, MODIFIERS);
+	AUTO_FREE char *name = unescape(at, delimiter);
 	bool is_file = is_source_file(name);
-	if (!is_file && *mark == ':' && mark + 1 < end && !strchr(TEXT_DIGITS "-", mark[1]))
-		return parse_marker(definition, at, mark, end, err);
+	// After a colon, a number is a line, and anything else a marker.
+	if (!is_file && *delimiter == ':' && delimiter + 1 < end &&
+	    !strchr(TEXT_DIGITS "-", delimiter[1]))
+		return parse_marker(definition, at, delimiter, end, err);
 	if (*at == '%')
 		return reject(at, "expected a function, FILE:LINE or PROVIDER:MARKER");
-	*(is_file ? &definition->source : &definition->function) = TAKE_PTR(name);
+	if (is_file)
+		definition->source = TAKE_PTR(name);
+	else
+		definition->function = TAKE_PTR(name);
 
-	while (mark < end) {
-		const char *next = *mark == ';' ? end : find_mark(mark + 1, end, "+:%@;");
-		if (parse_modifier(definition, mark, next, err) < 0)
+	while (delimiter < end) {
+		// A pattern takes all that is left.
+		const char *next =
+			*delimiter == ';' ? end : find_delimiter(delimiter + 1, end, MODIFIERS);
+		if (parse_modifier(definition, delimiter, next, err) < 0)
 			return -EINVAL;
-		mark = next;
+		delimiter = next;
 	}
 	if (is_file && !definition->has_line && !definition->pattern)
 		return reject(at, "a source file needs a line, as in FILE:LINE, or a function, as "
@@ -147,24 +175,33 @@ static int parse_location(struct definition *definition, const char *at, const c
 	return 0;
 }
 
+// True for "[LENGTH]".
+static bool is_array_suffix(const char *suffix)
+{
+	const char *digits = suffix + 1;
+	uint64_t length = text_leading_u64(digits);
+	return length && length <= MAX_ARRAY_LENGTH &&
+	       text_equal(digits + strspn(digits, TEXT_DIGITS), "]");
+}
+
 static bool is_type(const char *cast)
 {
 	static const char *const names[] = { "string", "ustring", "symbol", "symstr", "char" };
 	AUTO_FREE char *element = xstrndup(cast, strcspn(cast, "["));
-	const char *count = cast + strlen(element);
-	uint64_t length = *count ? text_leading_u64(count + 1) : 1;
-	if (!length || length > 64 ||
-	    (*count && !text_equal(count + 1 + strspn(count + 1, TEXT_DIGITS), "]")))
+	const char *suffix = cast + strlen(element);
+	if (*suffix && !is_array_suffix(suffix))
 		return false;
 	FOR_EACH(name, names, ARRAY_SIZE(names))
 		if (text_equal(element, *name))
 			return true;
-	if (*element == 'b')
+	if (*element == 'b') // a bitfield: bWIDTH@OFFSET/BITS
 		return text_only_has(element + 1, TEXT_DIGITS "@/") && strchr(element, '@') &&
 		       strchr(element, '/');
-	return *element && strchr("sux", *element) &&
-	       (!element[1] || text_equal(element + 1, "8") || text_equal(element + 1, "16") ||
-		text_equal(element + 1, "32") || text_equal(element + 1, "64"));
+	if (!*element || !strchr("sux", *element))
+		return false;
+	const char *bits = element + 1; // without them, the value keeps its own size
+	return !*bits || text_equal(bits, "8") || text_equal(bits, "16") ||
+	       text_equal(bits, "32") || text_equal(bits, "64");
 }
 
 bool definition_is_fetch(const char *text)
@@ -190,8 +227,9 @@ static int parse_argument(struct definition *definition, const char *at, const c
 		return reject(at, "a probe may have %d arguments", PROBE_MAX_ARGUMENTS);
 	struct argument_definition *argument =
 		APPEND(definition->arguments, definition->argument_count);
-	argument->place = (size_t)(at - definition->text);
-	const char *equals = memchr(at, '=', (size_t)(end - at)), *start = equals ? equals + 1 : at;
+	argument->position = (size_t)(at - definition->text);
+	const char *equals = memchr(at, '=', (size_t)(end - at));
+	const char *start = equals ? equals + 1 : at;
 	const char *colon = memchr(start, ':', (size_t)(end - start));
 	argument->name = equals ? xstrndup(at, (size_t)(equals - at)) : NULL;
 	argument->expression = xstrndup(start, (size_t)((colon ? colon : end) - start));
@@ -200,16 +238,18 @@ static int parse_argument(struct definition *definition, const char *at, const c
 
 	if (equals && (!is_name(argument->name) || strlen(argument->name) > 28))
 		return reject(at, "an argument is named with up to 28 letters, digits and '_'");
-	if (argument->kind == ARGUMENT_VARIABLE
-		    ? !text_only_has(argument->expression, TEXT_IDENTIFIER "->.[]*&")
-		    : !definition_is_fetch(argument->expression))
+	bool is_legal = argument->kind == ARGUMENT_VARIABLE
+				? text_only_has(argument->expression, TEXT_IDENTIFIER "->.[]*&")
+				: definition_is_fetch(argument->expression);
+	if (!is_legal)
 		return reject(start, "expected a variable, such as a->b.c[2], or a fetch argument, "
 				     "such as +8(%%di)");
 	if (colon && !is_type(argument->cast))
 		return reject(colon + 1,
 			      "the types are s8 to s64, u8 to u64, x8 to x64, string, ustring, "
 			      "symbol, symstr, char, bWIDTH@OFFSET/BITS, and TYPE[1 to 64]");
-	if ((equals || colon) && argument->kind >= ARGUMENT_PARAMETERS)
+	bool is_list = argument->kind == ARGUMENT_PARAMETERS || argument->kind == ARGUMENT_LOCALS;
+	if (is_list && (equals || colon))
 		return reject(at, "%s takes neither a name nor a type", argument->expression);
 	if (strstr(argument->expression, "$retval") && !definition->on_return)
 		return reject(at, "$retval needs %%return");
@@ -222,9 +262,13 @@ int definition_parse(struct definition *definition, const char *text, struct fai
 	if (strlen(text) > DEFINITION_MAX_SIZE)
 		return refuse(err, "a probe's definition may have %d KiB",
 			      DEFINITION_MAX_SIZE >> 10);
-	const char *at = text + strspn(text, TEXT_SPACE), *all_end = text + strlen(text);
-	const char *end = find_mark(at, all_end, TEXT_SPACE ";"), *equals = find_mark(at, end, "=");
-	end += strcspn(end, TEXT_SPACE); // a pattern is no C++ name
+	// The first word has the names and the location. A blank inside a C++ signature does not
+	// end it. A pattern, after ';', is no C++: it may have any brackets or '=', and any blank
+	// ends it.
+	const char *at = text + strspn(text, TEXT_SPACE);
+	const char *end = find_delimiter(at, text + strlen(text), TEXT_SPACE ";");
+	const char *equals = find_delimiter(at, end, "=");
+	end += strcspn(end, TEXT_SPACE);
 	if (*equals == '=' && parse_names(definition, at, equals, err) < 0)
 		return -EINVAL;
 	if (parse_location(definition, *equals == '=' ? equals + 1 : at, end, err) < 0)
@@ -244,21 +288,19 @@ void definition_deinit(struct definition *definition)
 		free(argument->expression);
 		free(argument->cast);
 	}
-	char *parts[] = { definition->group,
-			  definition->event,
-			  definition->function,
-			  definition->provider,
-			  definition->source,
-			  definition->pattern,
-			  (char *)definition->arguments };
-	FOR_EACH(part, parts, ARRAY_SIZE(parts))
-		free(*part);
+	free(definition->arguments);
+	free(definition->group);
+	free(definition->event);
+	free(definition->function);
+	free(definition->provider);
+	free(definition->source);
+	free(definition->pattern);
 }
 
 bool definition_needs_dwarf(const struct definition *definition)
 {
-	bool needs = definition->has_line || definition->pattern || definition->source;
 	FOR_EACH(argument, definition->arguments, definition->argument_count)
-		needs |= argument->kind != ARGUMENT_FETCH && argument->kind != ARGUMENT_RESULT;
-	return needs;
+		if (argument->kind != ARGUMENT_FETCH && argument->kind != ARGUMENT_RESULT)
+			return true;
+	return definition->has_line || definition->pattern || definition->source;
 }

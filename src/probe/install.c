@@ -12,12 +12,13 @@
 #include "wire/message.h"
 
 enum {
-	MAX_LINE = 4094, // the kernel's
+	MAX_LINE = 4094, // the longest command that the kernel takes
 	MAX_REGISTERED = 4096,
 };
 
 struct registered_probe {
-	char *key, *event;
+	char *key; // the same for probes that can share an event
+	char *event;
 };
 
 int probe_open_binary(const Pb__Probe *probe, struct elf_file *elf, struct failure *err)
@@ -33,34 +34,50 @@ int probe_open_binary(const Pb__Probe *probe, struct elf_file *elf, struct failu
 		probe->binary ? build_id_or_checksum(elf) : build_id_of_running_kernel(module);
 	if (id && text_equal(id, probe->build_id))
 		return 0;
+	const char *subject = probe->binary;
+	if (!subject)
+		subject = module ? module : "the running kernel";
 	return refuse(err, "%s was resolved for the build id %.64s, but that of %s is %s",
-		      probe->title, probe->build_id,
-		      probe->binary ? probe->binary
-		      : module	    ? module
-				    : "the running kernel",
-		      id ? id : "unknown");
+		      probe->title, probe->build_id, subject, id ? id : "unknown");
 }
 
-static const char *list_of(bool is_user)
+static const char *events_file(bool is_user)
 {
 	return is_user ? "uprobe_events" : "kprobe_events";
 }
 
-// The last entry is three lines: the cause, the command, and a caret under the place.
-static void explain(const struct tracefs *top, const char *line, int result, struct failure *err)
+// Quotes the last entry of error_log, if it is about that command. An entry has three lines:
+//
+//   [  12.345678] trace_uprobe: error: Invalid register name
+//     Command: p:group/event /bin/app:0x1139 n=%zz
+//                                              ^
+static bool explain_from_log(const struct tracefs *top, const char *command, struct failure *err)
 {
 	AUTO_FREE char *log = file_text(top->fd, "error_log");
-	char *last[3] = { 0 };
-	for (char *cursor = log, *next; log && (next = text_next_line(&cursor)); last[2] = next)
-		memmove(last, last + 1, 2 * sizeof(*last));
+	const char *cause_line = NULL, *command_line = NULL, *caret_line = NULL;
+	for (char *cursor = log, *line; log && (line = text_next_line(&cursor));) {
+		cause_line = command_line;
+		command_line = caret_line;
+		caret_line = line;
+	}
+	if (!cause_line || !strstr(command_line, command))
+		return false;
+	const char *cause = strstr(cause_line, "error: "), *caret = strchr(caret_line, '^');
+	if (!cause || !caret || (size_t)(caret - caret_line) > strlen(command_line))
+		return false;
+	failure_set(err, 0, "the kernel refuses \"%.200s\": %s, at \"%.60s\"", command,
+		    cause + strlen("error: "), command_line + (caret - caret_line));
+	return true;
+}
+
+static void explain_refusal(const struct tracefs *top, const char *line, int result,
+			    struct failure *err)
+{
 	AUTO_FREE char *command = xstrndup(line, strcspn(line, "\n"));
-	const char *cause = last[0] ? strstr(last[0], "error: ") : NULL,
-		   *caret = cause ? strchr(last[2], '^') : NULL;
-	if (caret && strstr(last[1], command) && (size_t)(caret - last[2]) <= strlen(last[1]))
-		failure_set(err, 0, "the kernel refuses \"%.200s\": %s, at \"%.60s\"", command,
-			    cause + strlen("error: "), last[1] + (caret - last[2]));
-	else if (result == -ENOENT &&
-		 !file_exists(top->fd, list_of(strchr(command + strcspn(command, " "), '/'))))
+	if (explain_from_log(top, command, err))
+		return;
+	bool has_path = strchr(command + strcspn(command, " "), '/');
+	if (result == -ENOENT && !file_exists(top->fd, events_file(has_path)))
 		failure_set(
 			err, 0,
 			"this kernel has no such probes; `traceferry check` says what it lacks");
@@ -68,51 +85,64 @@ static void explain(const struct tracefs *top, const char *line, int result, str
 		failure_set(err, -result, "the kernel refuses \"%.300s\"", command);
 }
 
-// With a log, the change goes through that.
+// Writes the probe's command. If `log` is not NULL, it records how to remove the probe.
 static int define(const struct tracefs *top, struct undo_log *log, const Pb__Probe *probe,
 		  const char *event, const char *body, struct failure *err)
 {
-	// The default pool of return probes, two for each CPU, runs out on functions that sleep.
-	bool has_pool = probe->on_return && !probe->binary;
+	// A kretprobe follows only `maxactive` calls at once. The default, two for each CPU, runs
+	// out on functions that sleep.
+	bool sets_maxactive = probe->on_return && !probe->binary;
 	AUTO_FREE char *undo_text = xasprintf("-:%s\n", event);
-	for (;; has_pool = false) {
-		AUTO_FREE char *line = xasprintf("%s:%s %s\n",
-						 has_pool	    ? "r1024"
-						 : probe->on_return ? "r"
-								    : "p",
-						 event, body);
+	for (;;) {
+		AUTO_FREE char *line = xasprintf("%c%s:%s %s\n", probe->on_return ? 'r' : 'p',
+						 sets_maxactive ? "1024" : "", event, body);
 		if (strlen(line) > MAX_LINE)
 			return refuse(err,
 				      "its line has %zu bytes, and the kernel takes %d; use fewer "
 				      "arguments or shorter names",
 				      strlen(line), MAX_LINE);
-		const struct change change = { top, list_of(probe->binary), O_APPEND, line,
+		const struct change change = { top, events_file(probe->binary), O_APPEND, line,
 					       undo_text };
 		int result = log ? undo_apply(log, &change, NULL, err)
 				 : tracefs_write(top, change.path, O_APPEND, line, err);
 		if (result < 0)
-			explain(top, line, result, err);
-		if (result != -EINVAL || !has_pool) // kernels before 4.12 know no pool size
+			explain_refusal(top, line, result, err);
+		if (result != -EINVAL || !sets_maxactive)
 			return result;
+		sets_maxactive = false; // kernels before 4.12 do not know it, so try without
 	}
+}
+
+// Given a name that exists, the kernel would add our site to someone else's event.
+static void choose_free_name(const struct tracefs *top, Pb__Probe *probe)
+{
+	AUTO_FREE char *stem = xstrdup(probe->event);
+	for (unsigned i = 1;; i++) {
+		AUTO_FREE char *folder = xasprintf("events/%s/%s", probe->group, probe->event);
+		if (!file_exists(top->fd, folder))
+			return;
+		free(probe->event);
+		probe->event = xasprintf("%.56s_%u", stem, i);
+	}
+}
+
+static bool is_same_file(int fd, const char *path)
+{
+	struct stat opened, named;
+	return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino;
 }
 
 int probe_install(const struct tracefs *top, Pb__Probe *probe, struct failure *err)
 {
 	AUTO(elf_close) struct elf_file elf;
 	int result = probe_open_binary(probe, &elf, err);
-	if (result < 0 || (result = global_offsets_adapt(top, probe, err)) < 0)
+	if (result == 0)
+		result = global_offsets_adapt(top, probe, err);
+	if (result < 0)
 		return result;
-	// The kernel would add our site to someone else's event of the same name.
-	AUTO_FREE char *stem = xstrdup(probe->event);
-	for (unsigned i = 1;; i++) {
-		AUTO_FREE char *folder = xasprintf("events/%s/%s", probe->group, probe->event);
-		if (!file_exists(top->fd, folder))
-			break;
-		free(probe->event);
-		probe->event = xasprintf("%.56s_%u", stem, i);
-	}
-	// The real path where the kernel can take it, so that it shows in listings.
+	choose_free_name(top, probe);
+	// The kernel gets the binary's real path, so that it shows in listings, unless the path has
+	// a character that would end it.
 	AUTO_FREE char *path = !probe->binary || strpbrk(probe->binary, TEXT_SPACE "#")
 				       ? xasprintf("/proc/self/fd/%d", elf.fd)
 				       : xstrdup(probe->binary);
@@ -120,11 +150,9 @@ int probe_install(const struct tracefs *top, Pb__Probe *probe, struct failure *e
 	probe_write_body(probe, path, &body);
 	AUTO_FREE char *event = xasprintf("%s/%s", probe->group, probe->event);
 	result = define(top, NULL, probe, event, buffer_text(&body), err);
-
-	struct stat checked, probed;
-	if (result < 0 || !probe->binary ||
-	    (fstat(elf.fd, &checked) == 0 && stat(path, &probed) == 0 &&
-	     checked.st_ino == probed.st_ino))
+	// The kernel has opened the path anew. In another file than the one that was checked, the
+	// offset could be inside an instruction.
+	if (result < 0 || !probe->binary || is_same_file(elf.fd, path))
 		return result;
 	probe_remove(top, true, event, err);
 	return refuse(err, "%s was replaced while it was being probed", probe->binary);
@@ -133,7 +161,7 @@ int probe_install(const struct tracefs *top, Pb__Probe *probe, struct failure *e
 int probe_remove(const struct tracefs *top, bool is_user, const char *event, struct failure *err)
 {
 	AUTO_FREE char *line = xasprintf("-:%s\n", event);
-	int result = file_write(top->fd, list_of(is_user), O_APPEND, line);
+	int result = file_write(top->fd, events_file(is_user), O_APPEND, line);
 	if (result == -EBUSY)
 		return refuse(err, "cannot remove %s while something records it", event);
 	return result < 0 ? fail(err, -result, "cannot remove %s", event) : 0;
@@ -150,8 +178,9 @@ int probe_registry_define(struct probe_registry *registry, struct undo_log *defi
 		return result;
 	if (probe->binary)
 		fstat(elf.fd, &status);
-	// The kernel holds on to the inode, so its number cannot come to mean another file.
 	const char *extra = with_stack ? " " PROBE_STACK_FIELD "=$stack" : "";
+	// The key names the binary by device and inode. The kernel holds on to a probed inode, so
+	// its number cannot come to mean another file.
 	AUTO(buffer_deinit) struct buffer key = { 0 };
 	probe_write_body(probe, "", &key);
 	buffer_printf(&key, "%s %d %ju %ju", extra, probe->on_return, (uintmax_t)status.st_dev,
@@ -176,12 +205,14 @@ int probe_registry_define(struct probe_registry *registry, struct undo_log *defi
 	AUTO_FREE char *full_name = xasprintf("%s/%s", registry->group, name);
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", elf.fd);
 	AUTO_MESSAGE Pb__Probe *adapted = message_clone(probe);
-	if ((result = global_offsets_adapt(top, adapted, err)) < 0)
+	result = global_offsets_adapt(top, adapted, err);
+	if (result < 0)
 		return result;
 	AUTO(buffer_deinit) struct buffer body = { 0 };
 	probe_write_body(adapted, path, &body);
 	buffer_printf(&body, "%s", extra);
-	if ((result = define(top, definitions, probe, full_name, buffer_text(&body), err)) < 0)
+	result = define(top, definitions, probe, full_name, buffer_text(&body), err);
+	if (result < 0)
 		return result;
 	*event = name;
 	*APPEND(registry->items, registry->count) =

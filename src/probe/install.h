@@ -1,4 +1,5 @@
-// Creates and removes probes in the kernel.
+// Creates and removes probes in the kernel, through kprobe_events and uprobe_events. `top` is the
+// root of tracefs, since probes belong to no instance.
 #pragma once
 
 #include "base/string_list.h"
@@ -6,27 +7,30 @@
 #include "probe/probe.h"
 #include "symbols/elf_file.h"
 
-// Opens a probe's binary, or for the kernel nothing, and checks that it is of the build that the
-// probe was resolved for. Whatever the outcome, elf_close must follow.
+// Checks that the probe's binary, module or kernel is the build that the probe was resolved for.
+// For a uprobe, `elf` is left open on the binary. Whatever the outcome, elf_close must follow.
 int probe_open_binary(const Pb__Probe *probe, struct elf_file *elf, struct failure *err);
 
-// Defines it for good, under its own name, or with a number added if that is taken.
+// Defines a probe that outlasts this process. If its event's name is taken, a number is added.
+// `probe` is changed to say what the kernel was given.
 int probe_install(const struct tracefs *top, Pb__Probe *probe, struct failure *err);
-// `event` is GROUP/NAME.
+// `event` is GROUP/NAME. Fails while the event is enabled.
 int probe_remove(const struct tracefs *top, bool is_user, const char *event, struct failure *err);
 
-// The probes of a producer's sessions, in a group of their own. A zeroed struct has none.
+// The probes of a producer's sessions, which are in a group of their own. A zeroed struct is empty.
 struct probe_registry {
 	char *group;
 	struct registered_probe *items;
 	size_t count;
 };
 
-// Gives the name of the event, in the registry's group. Equal probes share one. With `with_stack`
-// it has the stack pointer as PROBE_STACK_FIELD. The log's undo removes it.
+#define PROBE_STACK_FIELD "tf_stack"
+
+// Defines the probe, unless an equal one is defined already, and sets `*event` to its name in the
+// registry's group. The registry owns that name. With `with_stack`, the event also has the stack
+// pointer, as PROBE_STACK_FIELD. Undoing `definitions` removes the probe from the kernel.
 int probe_registry_define(struct probe_registry *registry, struct undo_log *definitions,
 			  const struct tracefs *top, const Pb__Probe *probe, bool with_stack,
 			  const char **event, struct failure *err);
-#define PROBE_STACK_FIELD "tf_stack"
-// After that undo.
+// Frees only memory, so call it after the definitions have been undone.
 void probe_registry_deinit(struct probe_registry *registry);

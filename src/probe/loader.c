@@ -12,18 +12,21 @@
 
 enum {
 	MAX_LIBRARIES = 16,
-	NAMESPACE_WORD = 6, // in glibc's link_map, whose first word is the base address everywhere
+	// A handle points at a link_map. Its first word is the base address in every C library, and
+	// in glibc this word is the link namespace.
+	NAMESPACE_WORD = 6,
 };
 
 static const struct loader_function {
 	const char *name;
-	const char *arguments[3]; // NAME=TYPE; a string is followed
+	const char *arguments[3]; // each is NAME=TYPE, where the type may be empty
 } functions[] = {
 	{ "dlopen", { "path=string", "flags=x32" } },
 	{ "dlmopen", { "requested_namespace=s32", "path=string", "flags=x32" } },
 	{ "dlclose", { "handle=" } },
 };
 
+// The distinct C libraries that have been found.
 struct search {
 	struct map inodes;
 	struct strings paths;
@@ -45,8 +48,8 @@ static bool on_mapping(void *context, const struct mapping *mapping)
 	return search->paths.count < MAX_LIBRARIES;
 }
 
-static Pb__Probe *place(const struct target *target, const struct site *site, const char *name,
-			Pb__Probes *probes, struct failure *err)
+static Pb__Probe *place_with_title(const struct target *target, const struct site *site,
+				   const char *name, Pb__Probes *probes, struct failure *err)
 {
 	Pb__Probe *probe = probe_place(target, &(struct definition){ 0 }, site, false, probes, err);
 	if (probe) {
@@ -64,10 +67,12 @@ static void add_entry_arguments(const struct machine *machine,
 		AUTO_FREE char *name = xstrndup(function->arguments[i],
 						(size_t)(type - 1 - function->arguments[i]));
 		AUTO_FREE char *value = machine_argument(machine, i + 1);
-		probe_add_argument(probe, name,
-				   text_equal(type, "string")
-					   ? xasprintf("+0(%s):string", value)
-					   : xasprintf("%s%s%s", value, *type ? ":" : "", type));
+		char *fetch;
+		if (text_equal(type, "string")) // the argument points at it
+			fetch = xasprintf("+0(%s):string", value);
+		else
+			fetch = xasprintf("%s%s%s", value, *type ? ":" : "", type);
+		probe_add_argument(probe, name, fetch);
 	}
 }
 
@@ -79,7 +84,7 @@ static void add_exit_arguments(const struct target *target, const struct loader_
 	if (text_equal(function->name, "dlclose"))
 		return;
 	probe_add_argument(probe, "base", xasprintf("+0(%s)", result));
-	if (symbols_find(&target->symbols, "dlmopen"))
+	if (symbols_find(&target->symbols, "dlmopen")) // only glibc has it
 		probe_add_argument(probe, "namespace",
 				   xasprintf("+%d(%s):s%d",
 					     NAMESPACE_WORD * target->machine->word_size, result,
@@ -92,29 +97,34 @@ static int add_function(const struct target *target, const struct loader_functio
 	const struct symbol *symbol = symbols_find(&target->symbols, function->name);
 	if (!symbol || symbol->type != STT_FUNC || !target->machine)
 		return 0;
-	Pb__Probe *entry =
-		place(target, &(struct site){ .address = symbol->address, .symbol = symbol },
-		      function->name, probes, err);
+	Pb__Probe *entry = place_with_title(
+		target, &(struct site){ .address = symbol->address, .symbol = symbol },
+		function->name, probes, err);
 	if (!entry)
 		return -EINVAL;
 	add_entry_arguments(target->machine, function, entry);
 
 	struct sites exits = { 0 };
 	sites_add_exits(target, symbol, &exits);
-	Pb__Probe *probe = entry;
-	FOR_EACH(site, exits.items, exits.count)
-		if (probe && (probe = place(target, site, function->name, probes, err)))
-			add_exit_arguments(target, function, probe);
+	int result = 0;
+	FOR_EACH(site, exits.items, exits.count) {
+		Pb__Probe *probe = place_with_title(target, site, function->name, probes, err);
+		if (!probe) {
+			result = -EINVAL;
+			break;
+		}
+		add_exit_arguments(target, function, probe);
+	}
 	entry->function = exits.count ? xstrdup(function->name) : NULL;
 	free(exits.items);
-	return probe ? 0 : -EINVAL;
+	return result;
 }
 
 void loader_add_probes(Pb__Probes *probes, struct strings *problems)
 {
 	struct search search = { 0 };
 	mappings_visit(0, on_mapping, &search);
-	// No process need be running with them yet.
+	// The system's own libraries are probed even if no process has mapped them yet.
 	static const char *const usual[] = { "libc", "libdl" };
 	FOR_EACH(name, usual, ARRAY_SIZE(usual)) {
 		AUTO_FREE char *path = binary_find(*name);
@@ -129,8 +139,8 @@ void loader_add_probes(Pb__Probes *probes, struct strings *problems)
 			target_open(&target, (struct target_name){ .binary = *path }, false, &err);
 		size_t before = probes->n_probe;
 		FOR_EACH(function, functions, ARRAY_SIZE(functions))
-			result =
-				result < 0 ? result : add_function(&target, function, probes, &err);
+			if (result == 0)
+				result = add_function(&target, function, probes, &err);
 		if (result < 0) {
 			probes_truncate(probes, before);
 			strings_addf(problems, "libraries (the calls in %s are not seen: %s)",

@@ -7,6 +7,9 @@
 #include "base/string_list.h"
 #include "probe/probe.h"
 
-// Each probe's title is its function. An exit has the arguments "result", and for the two that
-// open, "base" and with glibc "namespace". An entry has `function` set if its exits are there.
+// Appends the probes, and adds a message to `problems` for each library that cannot be probed.
+//
+// Each probe's title is its function's name. An entry has the function's arguments, and has
+// `function` set if the exits are probed too. An exit has the argument "result". For dlopen and
+// dlmopen it also has "base", the object's load address, and with glibc "namespace".
 void loader_add_probes(Pb__Probes *probes, struct strings *problems);

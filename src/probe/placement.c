@@ -14,6 +14,7 @@ enum {
 	MAX_EVENT_NAME = 44,
 };
 
+// How many functions have that symbol's name.
 static size_t count_named(const struct symbols *symbols, const struct symbol *wanted,
 			  bool only_versions)
 {
@@ -32,7 +33,8 @@ static int place_in_kernel(const struct target *target, const struct site *site,
 	if (!function)
 		return refuse(err, "no symbol covers the address 0x%" PRIx64, site->address);
 	const char *module = target->module ? target->module : function->module;
-	// The kernel would take the first of that name, or refuse.
+	// Given an ambiguous name, a kernel takes the first function or refuses. Such a probe is
+	// therefore placed by its distance from the start of the kernel's code.
 	if (!module && count_named(&target->symbols, function, false) > 1) {
 		if (!function->address)
 			return refuse(err,
@@ -51,21 +53,36 @@ static int place_in_kernel(const struct target *target, const struct site *site,
 	return 0;
 }
 
+static int place_in_binary(const struct target *target, const struct site *site, Pb__Probe *probe,
+			   struct failure *err)
+{
+	probe->binary = xstrdup(target->elf.path);
+	probe->has_offset = elf_offset_of(&target->elf, site->address, &probe->offset);
+	if (!probe->has_offset)
+		return refuse(err,
+			      "the address 0x%" PRIx64
+			      " is not in the file; a debug file cannot be probed",
+			      site->address);
+	return 0;
+}
+
+// The probe's name on the timeline, for the caller to free.
 static char *title_of(const struct target *target, const struct definition *definition,
 		      const struct site *site)
 {
+	if (!site->symbol && site->line)
+		return xasprintf("%s:%u", or_empty(site->function), site->line);
 	if (!site->symbol)
-		return site->line ? xasprintf("%s:%u", or_empty(site->function), site->line)
-				  : xstrdup(or_empty(site->function));
+		return xstrdup(or_empty(site->function));
 	AUTO_FREE char *name = symbol_title(site->symbol->name);
 	if (definition->offset)
 		return xasprintf("%s+%" PRIu64, name, definition->offset);
-	return site->symbol->version && count_named(&target->symbols, site->symbol, true) > 1
-		       ? xasprintf("%s@%s", name, site->symbol->version)
-		       : TAKE_PTR(name);
+	if (site->symbol->version && count_named(&target->symbols, site->symbol, true) > 1)
+		return xasprintf("%s@%s", name, site->symbol->version);
+	return TAKE_PTR(name);
 }
 
-static bool name_is_taken(const Pb__Probes *probes, const Pb__Probe *probe)
+static bool event_is_taken(const Pb__Probes *probes, const Pb__Probe *probe)
 {
 	FOR_EACH(other, probes->probe, probes->n_probe)
 		if (*other != probe && text_equal((*other)->event, probe->event) &&
@@ -74,30 +91,44 @@ static bool name_is_taken(const Pb__Probes *probes, const Pb__Probe *probe)
 	return false;
 }
 
-// As perf names them.
-static void name_probe(const struct target *target, const struct definition *definition,
-		       const struct site *site, const Pb__Probes *probes, Pb__Probe *probe)
+// "probe" for the kernel, and "probe_libc" for /lib/libc.so.6. The caller frees it.
+static char *default_group(const Pb__Probe *probe)
 {
-	const char *file = probe->binary ? strrchr(probe->binary, '/') : NULL;
-	AUTO_FREE char *group =
-		definition->group ? xstrdup(definition->group)
-		: file		  ? xasprintf("probe_%.*s", (int)strcspn(file + 1, ".-"), file + 1)
-				  : xstrdup("probe");
-	probe->group = probe_legal_name(group, 63);
+	const char *slash = probe->binary ? strrchr(probe->binary, '/') : NULL;
+	if (!slash)
+		return xstrdup("probe");
+	return xasprintf("probe_%.*s", (int)strcspn(slash + 1, ".-"), slash + 1);
+}
 
-	const char *version = strchr(probe->title, '@');
+// The function's plain name, with the line or the symbol's version. The caller frees it.
+static char *default_event(const struct target *target, const struct definition *definition,
+			   const struct site *site, const Pb__Probe *probe)
+{
 	AUTO_FREE char *plain =
 		symbol_plain_name(site->symbol ? probe->title : or_empty(site->function));
 	plain[strcspn(plain, "@+")] = '\0';
-	AUTO_FREE char *wanted =
-		definition->line && definition->function
-			? xasprintf("%s_L%" PRIu64, plain, definition->line)
-			: xasprintf("%s%s", plain, version && !target->is_kernel ? version : "");
+	const char *version = target->is_kernel ? NULL : strchr(probe->title, '@');
+	AUTO_FREE char *wanted = NULL;
+	if (definition->line && definition->function)
+		wanted = xasprintf("%s_L%" PRIu64, plain, definition->line);
+	else
+		wanted = xasprintf("%s%s", plain, or_empty(version));
+	return probe_legal_name(wanted, MAX_EVENT_NAME);
+}
+
+// Sets the group and the event, as perf would.
+static void name_probe(const struct target *target, const struct definition *definition,
+		       const struct site *site, const Pb__Probes *probes, Pb__Probe *probe)
+{
+	AUTO_FREE char *group =
+		definition->group ? xstrdup(definition->group) : default_group(probe);
+	probe->group = probe_legal_name(group, MAX_GROUP_NAME);
+
 	AUTO_FREE char *stem = definition->event ? xstrdup(definition->event)
-						 : probe_legal_name(wanted, MAX_EVENT_NAME);
+						 : default_event(target, definition, site, probe);
 	const char *suffix = probe->on_return ? "__return" : "";
 	probe->event = xasprintf("%s%s", stem, suffix);
-	for (unsigned i = 1; name_is_taken(probes, probe); i++) {
+	for (unsigned i = 1; event_is_taken(probes, probe); i++) {
 		free(probe->event);
 		probe->event = xasprintf("%s%s_%u", stem, suffix, i);
 	}
@@ -115,17 +146,11 @@ Pb__Probe *probe_place(const struct target *target, const struct definition *def
 	probe->title = title_of(target, definition, site);
 	probe->build_id = target->build_id ? xstrdup(target->build_id) : NULL;
 	probe->has_on_return = probe->on_return = on_return;
-	if (!target->is_kernel) {
-		probe->binary = xstrdup(target->elf.path);
-		probe->has_offset = elf_offset_of(&target->elf, site->address, &probe->offset);
-		failure_set(err, 0,
-			    "the address 0x%" PRIx64
-			    " is not in the file; a debug file cannot be probed",
-			    site->address);
-	}
-	if (target->is_kernel ? place_in_kernel(target, site, probe, err) < 0 : !probe->has_offset)
+	int result = target->is_kernel ? place_in_kernel(target, site, probe, err)
+				       : place_in_binary(target, site, probe, err);
+	if (result < 0)
 		return NULL;
-	// What counts from the kernel's start holds for this build only.
+	// An offset from a symbol of the running kernel is right only for this build of it.
 	if (!probe->build_id && probe->offset)
 		probe->build_id =
 			build_id_of_running_kernel(site->symbol ? site->symbol->module : NULL);

@@ -10,7 +10,7 @@
 #include "wire/text_format.h"
 
 enum {
-	MAX_ARGUMENT_NAME = 28 // with a suffix, the kernel's 32
+	MAX_ARGUMENT_NAME = 28 // the kernel allows 32, which leaves room for a suffix
 };
 
 Pb__Probes *probes_create(void)
@@ -34,21 +34,29 @@ void probes_truncate(Pb__Probes *probes, size_t count)
 		message_free(probes->probe[--probes->n_probe]);
 }
 
+// Each run of other characters between two legal ones becomes one '_'.
 char *probe_legal_name(const char *text, size_t max_size)
 {
-	char *name = xasprintf("_%s", text), *out = name + (!*text || strchr(TEXT_DIGITS, *text));
-	for (; *text; text++)
+	// The leading '_' stays only if the name would be empty, or would start with a digit.
+	char *name = xasprintf("_%s", text), *out = name;
+	if (!*text || strchr(TEXT_DIGITS, *text))
+		out++;
+	for (; *text; text++) {
 		if (strchr(TEXT_IDENTIFIER, *text))
 			*out++ = *text;
-		else if (out > name && out[-1] != '_' && text[strcspn(text, TEXT_IDENTIFIER)])
+		else if (out > name && out[-1] != '_' && strpbrk(text, TEXT_IDENTIFIER))
 			*out++ = '_';
-	name[MAX(MIN((size_t)(out - name), max_size), 1)] = '\0';
+	}
+	size_t size = MIN((size_t)(out - name), max_size);
+	name[MAX(size, 1)] = '\0';
 	return name;
 }
 
 const Pb__Probe__Argument *probe_argument_named(const Pb__Probe *probe, const char *name)
 {
-	FOR_EACH(argument, probe ? probe->argument : NULL, probe ? probe->n_argument : 0)
+	if (!probe)
+		return NULL;
+	FOR_EACH(argument, probe->argument, probe->n_argument)
 		if (text_equal((*argument)->name, name))
 			return *argument;
 	return NULL;
@@ -56,6 +64,7 @@ const Pb__Probe__Argument *probe_argument_named(const Pb__Probe *probe, const ch
 
 static bool name_is_taken(const Pb__Probe *probe, const char *name)
 {
+	// The kernel's own fields, and PROBE_STACK_FIELD.
 	static const char *const reserved[] = {
 		"common_type", "common_flags", "common_preempt_count", "common_pid", "common_tgid",
 		"__probe_ip",  "__probe_func", "__probe_ret_ip",       "tf_stack"
@@ -85,13 +94,19 @@ static bool is_name(const char *text)
 	return text && text_only_has(text, TEXT_IDENTIFIER) && strlen(text) < 64;
 }
 
+// "[MODULE:]NAME". The kernel would take one that starts with a digit for an address.
+static bool is_kernel_symbol(const char *text)
+{
+	return text_only_has(text, TEXT_IDENTIFIER ".:$") && !strchr(TEXT_DIGITS, *text);
+}
+
 int probe_check(const Pb__Probe *probe, struct failure *err)
 {
 	if (!is_name(probe->group) || !is_name(probe->event) || !probe->title)
 		return refuse(err, "a resolved probe needs a group, an event and a title");
-	if (!probe->binary == !probe->symbol ||
-	    (probe->symbol && !text_only_has(probe->symbol, TEXT_IDENTIFIER ".:$")) ||
-	    (probe->symbol && strchr(TEXT_DIGITS, *probe->symbol)))
+	bool is_uprobe = probe->binary && !probe->symbol;
+	bool is_kprobe = !probe->binary && probe->symbol && is_kernel_symbol(probe->symbol);
+	if (!is_uprobe && !is_kprobe)
 		return refuse(err,
 			      "the probe %s needs either a binary or the name of a kernel symbol",
 			      probe->event);

@@ -23,6 +23,7 @@ static int on_marker(void *context, const struct marker *marker)
 	return 1;
 }
 
+// Writes "FUNCTION[+OFFSET]". False if no function covers the address.
 static bool write_function(const struct target *target, uint64_t address, struct buffer *out)
 {
 	const struct symbol *function = symbols_function_at(&target->symbols, address);
@@ -33,12 +34,12 @@ static bool write_function(const struct target *target, uint64_t address, struct
 	return function;
 }
 
-// False if the offset cannot be put in words.
+// Writes the marker or the function at that file offset. False if there is neither.
 static bool write_user_location(struct resolver *resolver, const char *binary, uint64_t offset,
 				struct buffer *out)
 {
 	struct failure err;
-	// That would be one of our own descriptors, not the definer's.
+	// Such a path meant a descriptor of the process that defined the probe, not one of ours.
 	if (text_after(binary, "/proc/self/") ||
 	    resolver_open(resolver, (struct target_name){ .binary = binary }, false, &err) < 0)
 		return false;
@@ -52,6 +53,7 @@ static bool write_user_location(struct resolver *resolver, const char *binary, u
 	return false;
 }
 
+// The kernel's "SYMBOL+OFFSET" is kept, except that a distance from _text becomes a function.
 static void write_kernel_location(struct resolver *resolver, const char *place, struct buffer *out)
 {
 	const char *distance = text_after(place, "_text+");
@@ -64,28 +66,45 @@ static void write_kernel_location(struct resolver *resolver, const char *place, 
 		buffer_printf(out, "%s", place);
 }
 
+// The lines of the two files look like this, with 'r' in place of 'p' for a return probe:
+//
+//   p:GROUP/EVENT PATH:0xOFFSET ARGUMENTS              uprobe_events
+//   p:GROUP/EVENT [MODULE:]SYMBOL[+OFFSET] ARGUMENTS   kprobe_events
 static void read_line(struct resolver *resolver, const char *line, bool is_user,
 		      void (*visit)(void *, const struct existing_probe *), void *context)
 {
 	AUTO_FREE char *copy = xstrdup(line);
-	char *rest = copy, *head = text_next_word(&rest), *place = text_next_word(&rest);
-	char *event = place ? strchr(head, ':') : NULL, *colon = place ? strrchr(place, ':') : NULL;
-	if (!event || (is_user && !colon))
+	char *arguments = copy;
+	char *head = text_next_word(&arguments);
+	char *place = text_next_word(&arguments);
+	if (!place || !strchr(head, ':'))
 		return;
-	event++;
-	AUTO(buffer_deinit) struct buffer definition = { 0 };
-	buffer_printf(&definition, "%.*s:%s=", (int)strcspn(event, "/"), event,
-		      strchr(event, '/') ? strchr(event, '/') + 1 : "");
+	char *colon = strrchr(place, ':');
+	if (is_user && !colon)
+		return;
 	if (colon)
 		*colon = '\0';
-	if (!is_user)
+
+	struct existing_probe probe = { .event = strchr(head, ':') + 1, .line = line };
+	const char *slash = strchr(probe.event, '/');
+	AUTO(buffer_deinit) struct buffer definition = { 0 };
+	buffer_printf(&definition, "%.*s:%s=", (int)strcspn(probe.event, "/"), probe.event,
+		      slash ? slash + 1 : "");
+	if (is_user) {
+		probe.binary = place;
+		uint64_t offset = strtoull(colon + 1, NULL, 0);
+		if (!write_user_location(resolver, place, offset, &definition))
+			buffer_printf(&definition, "0x%" PRIx64, offset);
+	} else {
+		probe.module = colon ? place : NULL;
 		write_kernel_location(resolver, colon ? colon + 1 : place, &definition);
-	else if (!write_user_location(resolver, place, strtoull(colon + 1, NULL, 0), &definition))
-		buffer_printf(&definition, "0x%llx", strtoull(colon + 1, NULL, 0));
-	buffer_printf(&definition, "%s%s%s", *head == 'r' ? "%return" : "", *rest ? " " : "", rest);
-	visit(context,
-	      &(struct existing_probe){ event, buffer_text(&definition), is_user ? place : NULL,
-					!is_user && colon ? place : NULL, line });
+	}
+	if (*head == 'r')
+		buffer_printf(&definition, "%%return");
+	if (*arguments)
+		buffer_printf(&definition, " %s", arguments);
+	probe.definition = buffer_text(&definition);
+	visit(context, &probe);
 }
 
 void read_back_list(const char *list, bool is_user,

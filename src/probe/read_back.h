@@ -1,9 +1,9 @@
-// The probes that the kernel has, whoever made them, in the grammar of definitions.
+// Lists the probes that the kernel has, whoever made them, and turns each back into a definition.
 #pragma once
 
 #include "ftrace/control/tracefs.h"
 
-// Its texts last for the visit.
+// The texts are valid only during the visit.
 struct existing_probe {
 	const char *event;	     // GROUP/NAME
 	const char *definition;	     // GROUP:NAME=LOCATION ARGUMENTS
@@ -14,7 +14,8 @@ struct existing_probe {
 void read_back_probes(const struct tracefs *top,
 		      void (*visit)(void *context, const struct existing_probe *probe),
 		      void *context);
-// The same for the text of uprobe_events or kprobe_events. It opens the binaries that are named.
+// The same for the text of uprobe_events, or if `is_user` is false, of kprobe_events. It opens the
+// binaries that the text names.
 void read_back_list(const char *list, bool is_user,
 		    void (*visit)(void *context, const struct existing_probe *probe),
 		    void *context);

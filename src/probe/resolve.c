@@ -44,37 +44,39 @@ int resolver_open(struct resolver *resolver, struct target_name name, bool for_d
 	return result;
 }
 
-// The kernel knows $argN for its own functions. In a program it is whatever the ABI says.
+// Appends a fetch argument, with each $argN replaced by where the ABI puts that argument. For its
+// own functions the kernel understands $argN itself.
 static int expand_fetch(const struct resolution *resolution, const struct site *site,
 			const Pb__Probe *probe, const char *at, struct buffer *out)
 {
 	const struct target *target = resolution->target;
-	for (const char *digits; *at; at++) {
-		size_t size = *at == '%' ? 1 + strspn(at + 1, TEXT_IDENTIFIER) : 0;
-		if (size && !target->machine && !target->is_kernel)
-			return refuse(resolution->err, "no register of this architecture is known");
-		if (!(digits = text_after(at, "$arg"))) {
-			buffer_append(out, at, 1);
+	struct failure *err = resolution->err;
+	while (*at) {
+		if (*at == '%' && !target->machine && !target->is_kernel)
+			return refuse(err, "no register of this architecture is known");
+		const char *digits = text_after(at, "$arg");
+		if (!digits) {
+			buffer_append(out, at++, 1);
 			continue;
 		}
 		uint64_t number = text_leading_u64(digits);
 		if (!number || number > PROBE_MAX_ARGUMENTS)
-			return refuse(resolution->err, "arguments count from $arg1");
-		if (probe->on_return || !site->symbol || site->address != site->symbol->address)
-			return refuse(resolution->err,
-				      "no register is known to hold that argument, "
-				      "except at a function's very entry");
+			return refuse(err, "arguments count from $arg1");
+		if (probe->on_return || !site_is_function_entry(site))
+			return refuse(err, "no register is known to hold that argument, "
+					   "except at a function's very entry");
 		AUTO_FREE char *fetch =
 			target->is_kernel ? xasprintf("$arg%u", (unsigned)number)
 					  : machine_argument(target->machine, (unsigned)number);
 		if (!fetch)
-			return refuse(resolution->err, "no register of this architecture is known");
+			return refuse(err, "no register of this architecture is known");
 		buffer_printf(out, "%s", fetch);
-		at = digits + strspn(digits, TEXT_DIGITS) - 1;
+		at = digits + strspn(digits, TEXT_DIGITS);
 	}
 	return 0;
 }
 
+// Adds an argument that is in the kernel's own syntax.
 static int add_fetch(const struct resolution *resolution, const struct site *site,
 		     const struct argument_definition *argument, Pb__Probe *probe)
 {
@@ -83,23 +85,24 @@ static int add_fetch(const struct resolution *resolution, const struct site *sit
 	// A string is read from memory, so a register or an argument is taken for a pointer to it.
 	bool is_pointer = cast && strstr(cast, "string") &&
 			  (*text == '%' || text_after(text, "$arg") || text_after(text, "$retval"));
-	buffer_printf(&fetch, "%s", is_pointer ? "+0(" : "");
+	if (is_pointer)
+		buffer_printf(&fetch, "+0(");
 	if (expand_fetch(resolution, site, probe, text, &fetch) < 0)
 		return -EINVAL;
-	buffer_printf(&fetch, "%s", is_pointer ? ")" : "");
+	if (is_pointer)
+		buffer_printf(&fetch, ")");
 	if (cast)
-		buffer_printf(&fetch, ":%s%s", cast,
-			      cast[1] ? ""
-			      : resolution->target->machine &&
-					      resolution->target->machine->word_size == 4
-				      ? "32"
-				      : "64");
+		buffer_printf(&fetch, ":%s", cast);
+	if (cast && !cast[1]) { // "s", "u" or "x" alone has the size of a word
+		const struct machine *machine = resolution->target->machine;
+		buffer_printf(&fetch, "%d", machine ? 8 * machine->word_size : 64);
+	}
+
 	AUTO_FREE char *numbered = xasprintf("arg%zu", probe->n_argument + 1);
-	probe_add_argument(probe,
-			   argument->name ? argument->name
-			   : *text == '$' ? text + 1
-					  : numbered,
-			   xstrdup(buffer_text(&fetch)));
+	const char *name = argument->name;
+	if (!name)
+		name = *text == '$' ? text + 1 : numbered;
+	probe_add_argument(probe, name, xstrdup(buffer_text(&fetch)));
 	return 0;
 }
 
@@ -107,20 +110,23 @@ static int add_argument(const struct resolution *resolution, const struct site *
 			const struct argument_definition *argument, Pb__Probe *probe)
 {
 	struct target *target = resolution->target;
-	bool may_be_raw = argument->kind == ARGUMENT_RESULT;
+	// $retval takes its type from the DWARF if it can, and is otherwise the bare register.
+	bool is_result = argument->kind == ARGUMENT_RESULT;
 	if (argument->kind == ARGUMENT_FETCH ||
-	    (may_be_raw && (argument->cast || !target_debug(target))))
+	    (is_result && (argument->cast || !target_debug(target))))
 		return add_fetch(resolution, site, argument, probe);
 	if (!target_debug(target))
 		return refuse(resolution->err, "%s", target->why_no_debug.message);
 	int result = variables_add_argument(target, site, argument, probe, resolution->notices,
 					    resolution->err);
-	return result == -ENOENT && may_be_raw ? add_fetch(resolution, site, argument, probe)
-					       : result;
+	if (result == -ENOENT && is_result)
+		return add_fetch(resolution, site, argument, probe);
+	return result;
 }
 
-// In a definition with %return, these belong to a probe of the entry that comes with it.
-static bool is_of_entry(const struct argument_definition *argument)
+// Parameters are gone when a function returns. A definition with %return that asks for some gets a
+// second probe, at the entry, which reads those arguments and no others.
+static bool is_read_at_entry(const struct argument_definition *argument)
 {
 	return argument->kind == ARGUMENT_PARAMETERS || strstr(argument->expression, "$arg");
 }
@@ -130,39 +136,50 @@ static int add_arguments(const struct resolution *resolution, const struct site 
 {
 	const struct definition *definition = resolution->definition;
 	FOR_EACH(argument, definition->arguments, definition->argument_count) {
-		if (definition->on_return && is_of_entry(argument) == (bool)probe->on_return)
+		bool is_for_return = definition->on_return && !is_read_at_entry(argument);
+		if (is_for_return != (bool)probe->on_return)
 			continue;
 		if (add_argument(resolution, site, argument, probe) < 0 ||
 		    probe_check(probe, resolution->err) < 0) {
-			definition_point_at(definition, argument->place, resolution->err);
+			definition_point_at(definition, argument->position, resolution->err);
 			return -EINVAL;
 		}
 	}
 	return 0;
 }
 
+static bool entry_reads_variables(const struct definition *definition)
+{
+	FOR_EACH(argument, definition->arguments, definition->argument_count) {
+		if (argument->kind == ARGUMENT_PARAMETERS)
+			return true;
+		if (!definition->on_return &&
+		    (argument->kind == ARGUMENT_VARIABLE || argument->kind == ARGUMENT_LOCALS))
+			return true;
+	}
+	return false;
+}
+
 static int add_probe(const struct resolution *resolution, struct site site, bool on_return)
 {
 	const struct definition *definition = resolution->definition;
 	struct target *target = resolution->target;
-	bool is_entry = site.symbol && site.address == site.symbol->address, has_variables = false;
-	FOR_EACH(argument, definition->arguments, definition->argument_count)
-		has_variables |= argument->kind == ARGUMENT_PARAMETERS ||
-				 (!definition->on_return && (argument->kind == ARGUMENT_VARIABLE ||
-							     argument->kind == ARGUMENT_LOCALS));
-	if (is_entry && !on_return && has_variables && target_debug(target))
+	bool is_entry = site_is_function_entry(&site);
+	if (is_entry && !on_return && entry_reads_variables(definition) && target_debug(target))
 		site.address = debug_sites_after_prologue(target->debug, site.symbol);
 
 	Pb__Probe *probe = probe_place(target, definition, &site, on_return, resolution->probes,
 				       resolution->err);
 	if (!probe) {
-		definition_point_at(definition, definition->place, resolution->err);
+		definition_point_at(definition, definition->position, resolution->err);
 		return -EINVAL;
 	}
+	// The timeline pairs an entry with its return by these two fields.
 	if (is_entry) {
 		probe->function = xasprintf("%s@%" PRIx64, site.symbol->name, site.symbol->address);
-		if (!on_return && (site.address != site.symbol->address ||
-				   (target->machine && target->machine->call_pushes_address)))
+		bool is_after_prologue = site.address != site.symbol->address;
+		bool has_pushed_address = target->machine && target->machine->call_pushes_address;
+		if (!on_return && (is_after_prologue || has_pushed_address))
 			PB_SET(probe, stack_is_lower, true);
 	}
 	if (on_return && !target->is_kernel && site.symbol &&
@@ -180,7 +197,7 @@ static int add_sites(const struct resolution *resolution)
 	struct sites sites = { 0 };
 	bool needs_entry = !definition->on_return;
 	FOR_EACH(argument, definition->arguments, definition->argument_count)
-		needs_entry |= is_of_entry(argument);
+		needs_entry |= is_read_at_entry(argument);
 	int result = sites_find(resolution->target, definition, &sites, resolution->notices,
 				resolution->err);
 	FOR_EACH(site, sites.items, sites.count) {
@@ -193,17 +210,20 @@ static int add_sites(const struct resolution *resolution)
 	return result;
 }
 
+// Adds a probe if the marker is one that the definition names.
 static int on_marker(void *context, const struct marker *marker)
 {
 	const struct resolution *resolution = context;
-	const char *provider =
-		text_after(marker->provider, "sdt_") ? marker->provider + 4 : marker->provider;
+	const char *provider = marker->provider;
+	if (text_after(provider, "sdt_"))
+		provider += strlen("sdt_");
 	if (fnmatch(resolution->definition->provider, provider, 0) != 0 ||
 	    fnmatch(resolution->definition->function, marker->name, 0) != 0)
 		return 0;
 	AUTO_FREE char *group = xasprintf("sdt_%s", provider);
 	struct definition named = *resolution->definition;
-	named.group = named.group ? named.group : group;
+	if (!named.group)
+		named.group = group;
 	struct site site = { .address = marker->address, .function = marker->name };
 	Pb__Probe *probe = probe_place(resolution->target, &named, &site, false, resolution->probes,
 				       resolution->err);
@@ -211,13 +231,15 @@ static int on_marker(void *context, const struct marker *marker)
 		return -EINVAL;
 	free(probe->title);
 	probe->title = xasprintf("%s:%s", marker->provider, marker->name);
-	if (marker->semaphore &&
-	    !(probe->has_semaphore = elf_offset_of(&resolution->target->elf, marker->semaphore,
-						   &probe->semaphore)))
-		return refuse(resolution->err, "the semaphore of %s is not in the file",
-			      probe->title);
+	if (marker->semaphore) {
+		probe->has_semaphore = elf_offset_of(&resolution->target->elf, marker->semaphore,
+						     &probe->semaphore);
+		if (!probe->has_semaphore)
+			return refuse(resolution->err, "the semaphore of %s is not in the file",
+				      probe->title);
+	}
 	marker_add_arguments(resolution->target, marker, probe, resolution->notices);
-	site.function = NULL;
+	site.function = NULL; // the marker's name served to name the event, and is no function's
 	return add_arguments(resolution, &site, probe);
 }
 
@@ -228,12 +250,12 @@ static int add_markers(struct resolution *resolution)
 	if (result < 0 || resolution->probes->n_probe > before)
 		return result;
 	if (resolution->target->is_kernel)
-		return definition_refuse(resolution->definition, resolution->definition->place,
+		return definition_refuse(resolution->definition, resolution->definition->position,
 					 resolution->err,
 					 "an SDT marker needs -x BINARY; a module is named with "
 					 "-m, and a line by its number");
 	return definition_refuse(
-		resolution->definition, resolution->definition->place, resolution->err,
+		resolution->definition, resolution->definition->position, resolution->err,
 		"%s has no such marker; `traceferry probe --markers` lists those that it has",
 		target_title(resolution->target));
 }
@@ -263,8 +285,10 @@ void resolver_add_configured(struct resolver *resolver, const Pb__Options *optio
 		if (resolver_add(resolver, name, or_empty((*entry)->definition), probes, &err) < 0)
 			strings_addf(failures, "probe definition (%s)", err.message);
 	}
-	FOR_EACH(path, options->saved_probes, options->n_saved_probes)
-		if ((text_equal(*path, "-") ? refuse(&err, "it must be a file")
-					    : probes_load(probes, *path, &err)) < 0)
+	FOR_EACH(path, options->saved_probes, options->n_saved_probes) {
+		if (text_equal(*path, "-")) // probes_load would read our standard input
+			strings_add(failures, "probe file (it must be a file)");
+		else if (probes_load(probes, *path, &err) < 0)
 			strings_addf(failures, "probe file (%s)", err.message);
+	}
 }

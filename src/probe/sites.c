@@ -112,7 +112,7 @@ static int add_functions(struct target *target, const struct definition *definit
 		if (sites->count > PROBES_MAX) // enough for probe_place to report the limit
 			break;
 		if (check_offset(target, symbol, definition->offset, err) < 0) {
-			definition_point_at(definition, definition->modifier_place, err);
+			definition_point_at(definition, definition->modifier_position, err);
 			return -ERANGE;
 		}
 		*APPEND(sites->items, sites->count) =
@@ -202,6 +202,7 @@ int sites_find(struct target *target, const struct definition *definition, struc
 		result = refuse(err, "%s", target->why_no_debug.message);
 	if (result == -EINVAL)
 		definition_point_at(definition,
-				    by_line ? definition->modifier_place : definition->place, err);
+				    by_line ? definition->modifier_position : definition->position,
+				    err);
 	return result < 0 ? -EINVAL : 0;
 }

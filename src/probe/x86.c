@@ -1,109 +1,248 @@
-// The lengths of x86 instructions, from the opcode maps.
+// An x86 instruction has at most 15 bytes. All of its parts but the opcode are optional:
+//
+//   +-----------------+-----+--------+--------+-------+-----+--------------+-------------+
+//   | legacy prefixes | REX | escape | opcode | ModRM | SIB | displacement | immediate   |
+//   | 66, 67, F3, ... | 4x  | 0F ... |        |       |     | 1 or 4 bytes | 1 to 8      |
+//   +-----------------+-----+--------+--------+-------+-----+--------------+-------------+
+//                     \_ or a VEX or _/
+//                        EVEX prefix
+//
+//   REX    | 0 1 0 0 | W | R | X | B |   only in 64-bit mode; W selects 64-bit operands
+//   ModRM  | mod:2 | reg:3   | rm:3   |
+//   SIB    | scale:2 | index:3 | base:3 |
+//
+// The escape, or a field of the VEX or EVEX prefix, selects an opcode map. The map says whether a
+// ModRM byte and an immediate follow the opcode. The ModRM byte says whether a SIB byte and a
+// displacement follow. For example, mov qword [rsp+8], 42 is:
+//
+//   48      C7      44                      24    08             2A 00 00 00
+//   REX.W   opcode  ModRM: mod 1, rm 4      SIB   displacement   immediate
 #include "probe/x86.h"
 
-// What follows each opcode. '.' nothing; 'm' an operand byte; '1' to '3' that many bytes; 'z' a
-// word of up to 4 bytes; 'v' one of up to 8; 'j' a jump's distance; 'a' an address; 'B' and 'Z' an
-// operand byte and then '1' or 'z'; 't' and 'T' those only for TEST; 'p' it is a prefix; '?'
-// unknown.
-static const char first_map[] = "mmmm1z..mmmm1z.?"
-				"mmmm1z..mmmm1z.."
-				"mmmm1zp.mmmm1zp."
-				"mmmm1zp.mmmm1zp."
-				"................"
-				"................"
-				"..mmppppzZ1B...."
-				"1111111111111111"
-				"BZBBmmmmmmmmmmmm"
-				"..........?....."
-				"aaaa....1z......"
-				"11111111vvvvvvvv"
-				"BB2.mmBZ3.2..1.."
-				"mmmm11?.mmmmmmmm"
-				"11111111jj?1...."
-				"p.pp..tT......mm";
-static const char second_map[] = "mmmm?.....?.?m.B"
-				 "mmmmmmmmmmmmmmmm"
-				 "mmmm????mmmmmmmm"
-				 "......?.????????"
-				 "mmmmmmmmmmmmmmmm"
-				 "mmmmmmmmmmmmmmmm"
-				 "mmmmmmmmmmmmmmmm"
-				 "BBBBmmm.??mmmmmm"
-				 "jjjjjjjjjjjjjjjj"
-				 "mmmmmmmmmmmmmmmm"
-				 "...mBm??...mBmmm"
-				 "mmmmmmmmmmBmmmmm"
-				 "mmBmBBBm........"
-				 "mmmmmmmmmmmmmmmm"
-				 "mmmmmmmmmmmmmmmm"
-				 "mmmmmmmmmmmmmmmm";
-
-enum {
-	MAX_SIZE = 15
+// What follows an opcode. Each value is the character that stands for it in the maps below.
+enum form {
+	NOTHING = '.',
+	MODRM = 'm',
+	IMM_1 = '1', // an immediate of so many bytes
+	IMM_2 = '2',
+	IMM_3 = '3',
+	IMM_WORD = 'z', // 4 bytes, or 2 with the operand-size prefix
+	IMM_FULL = 'v', // the same, but 8 bytes with REX.W
+	JUMP = 'j',	// like IMM_WORD, but always 4 bytes in 64-bit mode
+	ADDRESS = 'a',	// an absolute address
+	MODRM_IMM_1 = 'B',
+	MODRM_IMM_WORD = 'Z',
+	TEST_IMM_1 = 't',    // MODRM_IMM_1 if ModRM's reg selects TEST; otherwise MODRM
+	TEST_IMM_WORD = 'T', // likewise for MODRM_IMM_WORD
+	PREFIX = 'p',	     // not an opcode, but a legacy prefix
+	UNKNOWN = '?',
 };
 
-static char kind_in_map(unsigned map, uint8_t opcode)
+// The row is the opcode's high hex digit, and the column its low one.
+static const char one_byte_map[] = "mmmm1z..mmmm1z.?"  // 0x
+				   "mmmm1z..mmmm1z.."  // 1x
+				   "mmmm1zp.mmmm1zp."  // 2x
+				   "mmmm1zp.mmmm1zp."  // 3x
+				   "................"  // 4x
+				   "................"  // 5x
+				   "..mmppppzZ1B...."  // 6x
+				   "1111111111111111"  // 7x
+				   "BZBBmmmmmmmmmmmm"  // 8x
+				   "..........?....."  // 9x
+				   "aaaa....1z......"  // Ax
+				   "11111111vvvvvvvv"  // Bx
+				   "BB2.mmBZ3.2..1.."  // Cx
+				   "mmmm11?.mmmmmmmm"  // Dx
+				   "11111111jj?1...."  // Ex
+				   "p.pp..tT......mm"; // Fx
+// The opcodes after the escape 0F.
+static const char two_byte_map[] = "mmmm?.....?.?m.B"  // 0x
+				   "mmmmmmmmmmmmmmmm"  // 1x
+				   "mmmm????mmmmmmmm"  // 2x
+				   "......?.????????"  // 3x
+				   "mmmmmmmmmmmmmmmm"  // 4x
+				   "mmmmmmmmmmmmmmmm"  // 5x
+				   "mmmmmmmmmmmmmmmm"  // 6x
+				   "BBBBmmm.??mmmmmm"  // 7x
+				   "jjjjjjjjjjjjjjjj"  // 8x
+				   "mmmmmmmmmmmmmmmm"  // 9x
+				   "...mBm??...mBmmm"  // Ax
+				   "mmmmmmmmmmBmmmmm"  // Bx
+				   "mmBmBBBm........"  // Cx
+				   "mmmmmmmmmmmmmmmm"  // Dx
+				   "mmmmmmmmmmmmmmmm"  // Ex
+				   "mmmmmmmmmmmmmmmm"; // Fx
+
+// The opcode maps, as VEX and EVEX prefixes number them. Only EVEX reaches maps 5 and 6.
+enum {
+	MAP_0F = 1,
+	MAP_0F38 = 2,
+	MAP_0F3A = 3,
+	MAP_5 = 5,
+	MAP_6 = 6,
+};
+
+enum {
+	MAX_SIZE = 15,
+
+	OPERAND_SIZE_PREFIX = 0x66,
+	ADDRESS_SIZE_PREFIX = 0x67,
+	REX_W = 0x08,
+	ESCAPE = 0x0f,
+	VEX2 = 0xc5, // the first byte of a prefix of 2 bytes
+	VEX3 = 0xc4, // of 3 bytes
+	EVEX = 0x62, // of 4 bytes
+	POP_OR_XOP = 0x8f,
+};
+
+struct prefixes {
+	bool operand_size, address_size, rex_w;
+};
+
+static unsigned modrm_mod(uint8_t modrm)
 {
-	if (map == 1)
-		return second_map[opcode];
-	return (char)(map == 3 ? 'B' : map == 2 || map == 5 || map == 6 ? 'm' : '?');
+	return modrm >> 6;
 }
 
-// Moves past the opcode, which may have an escape or a vector prefix.
-static char take_opcode(const uint8_t **at, bool is_64)
+static unsigned modrm_reg(uint8_t modrm)
 {
-	const uint8_t *start = *at;
-	bool is_vector = (start[0] == 0xc4 || start[0] == 0xc5 || start[0] == 0x62) &&
-			 (is_64 || start[1] >= 0xc0);
-	if (is_vector) {
-		*at += start[0] == 0xc5 ? 3 : start[0] == 0xc4 ? 4 : 5;
-		return kind_in_map(start[0] == 0xc5 ? 1 : start[1] & (start[0] == 0xc4 ? 31U : 7U),
-				   (*at)[-1]);
-	}
-	if (start[0] == 0x0f) {
-		unsigned map = start[1] == 0x38 ? 2 : start[1] == 0x3a ? 3 : 1;
-		*at += map == 1 ? 2 : 3;
-		return kind_in_map(map, (*at)[-1]);
-	}
-	*at += 1;
-	return (char)(start[0] == 0x8f && (start[1] & 0x38) ? '?'
-							    : first_map[start[0]]); // AMD's XOP
+	return modrm >> 3 & 7;
 }
 
-static size_t operand_size(const uint8_t *at)
+static bool is_rex(uint8_t byte)
 {
-	unsigned mode = at[0] >> 6, base = at[0] & 7;
-	if (mode == 3)
+	return byte >> 4 == 4;
+}
+
+// Moves past the legacy and REX prefixes.
+static struct prefixes read_prefixes(const uint8_t **at, bool is_64)
+{
+	struct prefixes prefixes = { 0 };
+	for (; one_byte_map[**at] == PREFIX || (is_64 && is_rex(**at)); (*at)++) {
+		prefixes.operand_size |= **at == OPERAND_SIZE_PREFIX;
+		prefixes.address_size |= **at == ADDRESS_SIZE_PREFIX;
+		// The CPU ignores a REX prefix that is not the last.
+		prefixes.rex_w = is_rex(**at) && (**at & REX_W);
+	}
+	return prefixes;
+}
+
+static enum form form_in_map(unsigned map, uint8_t opcode)
+{
+	switch (map) {
+	case MAP_0F:
+		return (enum form)two_byte_map[opcode];
+	case MAP_0F3A:
+		return MODRM_IMM_1;
+	case MAP_0F38:
+	case MAP_5:
+	case MAP_6:
+		return MODRM;
+	default:
+		return UNKNOWN;
+	}
+}
+
+// Moves past the opcode, and past the escape or the VEX or EVEX prefix before it.
+static enum form read_opcode(const uint8_t **at, bool is_64)
+{
+	const uint8_t first = (*at)[0], second = (*at)[1];
+	// In 32-bit mode the first bytes of VEX and EVEX are also LDS, LES and BOUND. Those take a
+	// memory operand, so their ModRM never has a mod of 3.
+	bool may_be_vector = is_64 || modrm_mod(second) == 3;
+	unsigned map;
+	if (first == VEX2 && may_be_vector) {
+		map = MAP_0F;
+		*at += 2;
+	} else if (first == VEX3 && may_be_vector) {
+		map = second & 0x1f;
+		*at += 3;
+	} else if (first == EVEX && may_be_vector) {
+		map = second & 0x07;
+		*at += 4;
+	} else if (first == ESCAPE && (second == 0x38 || second == 0x3a)) {
+		map = second == 0x38 ? MAP_0F38 : MAP_0F3A;
+		*at += 2;
+	} else if (first == ESCAPE) {
+		map = MAP_0F;
+		*at += 1;
+	} else {
+		*at += 1;
+		// POP has a reg of 0. Anything else is AMD's XOP prefix, which is not decoded.
+		if (first == POP_OR_XOP && modrm_reg(second) != 0)
+			return UNKNOWN;
+		return (enum form)one_byte_map[first];
+	}
+	return form_in_map(map, *(*at)++);
+}
+
+// The size of the ModRM byte at `at`, with its SIB byte and its displacement.
+static size_t modrm_size(const uint8_t *at)
+{
+	unsigned mod = modrm_mod(at[0]), base = at[0] & 7;
+	if (mod == 3) // the operand is a register
 		return 1;
-	bool has_index = base == 4;
-	base = has_index ? at[1] & 7U : base;
-	return 1U + has_index + (mode == 1 ? 1U : mode == 2 || base == 5 ? 4U : 0U);
+	size_t size = 1;
+	if (base == 4) { // a SIB byte follows, and names the base
+		base = at[1] & 7;
+		size++;
+	}
+	if (mod == 1)
+		return size + 1;
+	// With a mod of 0, base 5 is no register, but an absolute or RIP-relative displacement.
+	if (mod == 2 || base == 5)
+		return size + 4;
+	return size;
+}
+
+static size_t immediate_size(enum form form, struct prefixes prefixes, bool is_64)
+{
+	size_t word = prefixes.operand_size && !prefixes.rex_w ? 2 : 4;
+	switch (form) {
+	case IMM_1:
+	case MODRM_IMM_1:
+		return 1;
+	case IMM_2:
+		return 2;
+	case IMM_3:
+		return 3;
+	case IMM_WORD:
+	case MODRM_IMM_WORD:
+		return word;
+	case IMM_FULL:
+		return prefixes.rex_w ? 8 : word;
+	case JUMP:
+		return is_64 ? 4 : word;
+	case ADDRESS:
+		return is_64 && !prefixes.address_size ? 8 : 4;
+	default:
+		return 0;
+	}
 }
 
 size_t x86_instruction_size(struct span code, bool is_64)
 {
+	// Decoding a copy that is padded with zeros needs no check of bounds until the end.
 	uint8_t bytes[2 * MAX_SIZE] = { 0 };
-	memcpy(bytes, code.data, MIN(code.size, MAX_SIZE));
-	const uint8_t *at = bytes;
-	bool is_short = false, is_wide = false, has_short_address = false;
-	for (; first_map[*at] == 'p' || (is_64 && *at >> 4 == 4); at++) {
-		is_short |= *at == 0x66;
-		has_short_address |= *at == 0x67;
-		is_wide = *at >> 3 == 9;
-	}
-	char kind = take_opcode(&at, is_64);
-	if (kind == '?' || (has_short_address && !is_64))
-		return 0;
-	if (kind == 't' || kind == 'T')
-		kind = (char)(*at & 0x30 ? 'm' : kind == 't' ? 'B' : 'Z');
+	size_t available = MIN(code.size, MAX_SIZE);
+	memcpy(bytes, code.data, available);
 
-	size_t size = (size_t)(at - bytes) + (strchr("mBZ", kind) ? operand_size(at) : 0);
-	size_t word = is_short && !is_wide ? 2 : 4;
-	if (kind == 'B' || strchr("123", kind))
-		size += kind == 'B' ? 1 : (size_t)(kind - '0');
-	else if (kind == 'a')
-		size += is_64 && !has_short_address ? 8 : 4;
-	else if (kind != '.' && kind != 'm')
-		size += kind == 'v' && is_wide ? 8 : kind == 'j' && is_64 ? 4 : word;
-	return size <= MIN(code.size, MAX_SIZE) ? size : 0;
+	const uint8_t *at = bytes;
+	struct prefixes prefixes = read_prefixes(&at, is_64);
+	// In 32-bit mode this prefix selects 16-bit addressing, whose ModRM is not decoded.
+	if (prefixes.address_size && !is_64)
+		return 0;
+	enum form form = read_opcode(&at, is_64);
+	if (form == UNKNOWN)
+		return 0;
+	// ModRM's reg extends these opcodes. 0 and 1 are TEST; NOT, NEG, MUL and DIV follow.
+	if (form == TEST_IMM_1)
+		form = modrm_reg(*at) <= 1 ? MODRM_IMM_1 : MODRM;
+	else if (form == TEST_IMM_WORD)
+		form = modrm_reg(*at) <= 1 ? MODRM_IMM_WORD : MODRM;
+
+	size_t size = (size_t)(at - bytes) + immediate_size(form, prefixes, is_64);
+	if (form == MODRM || form == MODRM_IMM_1 || form == MODRM_IMM_WORD)
+		size += modrm_size(at);
+	return size <= available ? size : 0;
 }

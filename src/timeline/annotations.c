@@ -6,6 +6,8 @@
 #include "wire/writer.h"
 
 enum {
+	// Room for an annotation's tag and length, for a plain value, and for what put_label
+	// overshoots.
 	FRAMING = 32
 };
 
@@ -24,10 +26,20 @@ static uint32_t kind_of(const struct annotation *annotation, const Pb__Probe__Ar
 		return shown_as[argument->shown];
 	if (annotation->number.is_signed)
 		return DEBUG_ANNOTATION_INT_VALUE;
-	// The UI shows these in hex.
-	const char *type = argument ? strrchr(argument->fetch, ':') : NULL;
-	return argument && (!type || type[1] == 'x') ? DEBUG_ANNOTATION_POINTER_VALUE
-						     : DEBUG_ANNOTATION_UINT_VALUE;
+	if (!argument)
+		return DEBUG_ANNOTATION_UINT_VALUE;
+	// The kernel prints a fetch argument in hex if its type is x8 to x64, or if it has none.
+	// Perfetto's UI shows pointers in hex.
+	const char *type = strrchr(argument->fetch, ':');
+	return !type || type[1] == 'x' ? DEBUG_ANNOTATION_POINTER_VALUE
+				       : DEBUG_ANNOTATION_UINT_VALUE;
+}
+
+static enum wire_type wire_type_of(uint32_t kind)
+{
+	if (kind == DEBUG_ANNOTATION_STRING_VALUE)
+		return WIRE_DELIMITED;
+	return kind == DEBUG_ANNOTATION_DOUBLE_VALUE ? WIRE_FIXED64 : WIRE_VARINT;
 }
 
 struct annotation annotation_of(const struct event_format *format, const struct field_format *field,
@@ -38,7 +50,7 @@ struct annotation annotation_of(const struct event_format *format, const struct 
 	annotation.is_plain = field_has_trait(&annotation.access, PLAIN);
 	if (annotation.is_plain)
 		annotation.number = number_step_of(&annotation.access);
-	// The kernel cuts bitfields out, and leaves their sign to us.
+	// The kernel extracts a bitfield without extending its sign.
 	if (annotation.is_plain && argument && argument->signed_bits) {
 		annotation.signed_bits = argument->signed_bits;
 		annotation.number.is_signed = true;
@@ -59,17 +71,12 @@ void annotations_init(struct annotations *all, const struct event_format *format
 		struct annotation annotation = annotation_of(
 			format, field, layout, probe_argument_named(probe, field->name));
 		wire_string(&annotation.label, DEBUG_ANNOTATION_NAME, field->name);
-		wire_varint(
-			&annotation.label,
-			WIRE_TAG(annotation.kind,
-				 annotation.kind == DEBUG_ANNOTATION_STRING_VALUE   ? WIRE_DELIMITED
-				 : annotation.kind == DEBUG_ANNOTATION_DOUBLE_VALUE ? WIRE_FIXED64
-										    : WIRE_VARINT));
+		wire_varint(&annotation.label,
+			    WIRE_TAG(annotation.kind, wire_type_of(annotation.kind)));
 		buffer_reserve(&annotation.label, LABEL_SLACK);
-		all->bound += annotation.label.size + FRAMING +
-			      (annotation.is_plain
-				       ? 0
-				       : (size_t)field_output_bound(&annotation.access, layout));
+		all->bound += annotation.label.size + FRAMING;
+		if (!annotation.is_plain)
+			all->bound += (size_t)field_output_bound(&annotation.access, layout);
 		*APPEND(all->items, all->count) = annotation;
 	}
 }
@@ -81,15 +88,22 @@ void annotations_deinit(struct annotations *all)
 	free(all->items);
 }
 
+// Writes the value of a field that is not plain. Returns its end, or NULL if it is malformed.
 static NO_INLINE uint8_t *put_encoded(const struct annotation *annotation, uint8_t *out,
 				      struct page_record record, struct field_context *context)
 {
-	bool is_text = annotation->kind == DEBUG_ANNOTATION_STRING_VALUE;
-	uint8_t *end = encode_field(out + is_text,
-				    (struct field_input){ &annotation->access, record, context });
-	return end && is_text ? varint_close(out + 1, end) : end;
+	const struct field_input input = { &annotation->access, record, context };
+	if (annotation->kind != DEBUG_ANNOTATION_STRING_VALUE)
+		return encode_field(out, input);
+	uint8_t *text = out + 1; // after one byte for its length
+	uint8_t *end = encode_field(text, input);
+	return end ? varint_close(text, end) : NULL;
 }
 
+// Each annotation is written like this, and varint_close fills in the length:
+//
+//   | tag | length | label: the name's field, and the value's tag | value |
+//   out            out + 2
 uint8_t *annotations_put(const struct annotations *all, uint8_t *out, struct page_record record,
 			 struct field_context *context)
 {
@@ -104,7 +118,8 @@ uint8_t *annotations_put(const struct annotations *all, uint8_t *out, struct pag
 			store_le64(end, annotation_value(annotation, record.data));
 			end += 8;
 		}
-		out = end ? varint_close(out + 2, end) : out;
+		if (end)
+			out = varint_close(out + 2, end);
 	}
 	return out;
 }

@@ -1,5 +1,5 @@
-// Turns the fields of a kernel record into the typed arguments of a track event, by the strategy
-// table.
+// Turns the fields of a kernel record into the typed arguments of a track event, which Perfetto
+// calls debug annotations. Each field is read by the same encoders as in an ftrace event.
 #pragma once
 
 #include "ftrace/translate/field_encoders.h"
@@ -7,23 +7,27 @@
 #include "options.pb-c.h"
 
 enum {
-	LABEL_SLACK = 16
+	LABEL_SLACK = 16 // put_label copies in blocks of this size
 };
 
+// How to read and write one field.
 struct annotation {
 	struct field_access access;
-	struct number_step number; // if it is a plain integer
+	struct number_step number; // loads a plain field
 	uint32_t kind;		   // DEBUG_ANNOTATION_*_VALUE
-	bool is_plain, is_float;
-	uint32_t signed_bits;
-	struct buffer label; // all that comes before its value
+	bool is_plain;		   // the field is an integer that needs no conversion
+	bool is_float;		   // the integer holds the bits of a 32-bit float
+	uint32_t signed_bits;	   // the width of a signed bitfield, or 0
+	struct buffer label;	   // the encoded name, and the tag of the value
 };
 
-// `argument` is how a probe resolved the field, or NULL.
+// `argument` is the probe's argument that the field comes from, or NULL. The result has no label,
+// and owns nothing.
 struct annotation annotation_of(const struct event_format *format, const struct field_format *field,
 				const struct page_layout *layout,
 				const Pb__Probe__Argument *argument);
-// For a plain one. The bits of a float become those of a double.
+
+// The value of a plain field. The bits of a float become those of a double.
 static inline uint64_t annotation_value(const struct annotation *annotation, const uint8_t *record)
 {
 	uint64_t value = number_load(&annotation->number, record, annotation->access.big_endian);
@@ -52,13 +56,16 @@ static ALWAYS_INLINE uint8_t *put_label(uint8_t *out, const struct buffer *label
 
 struct annotations {
 	struct annotation *items;
-	size_t count, bound; // the most that they write
+	size_t count;
+	size_t bound; // the most bytes that annotations_put can write
 };
 
-// Of all fields but the kernel's own and `hidden`. `probe` may be NULL.
+// Prepares an annotation for each field, except for those that the kernel adds to every event or
+// probe, and for the one named `hidden`. `probe` is the event's probe, or NULL.
 void annotations_init(struct annotations *all, const struct event_format *format,
 		      const struct page_layout *layout, const Pb__Probe *probe, const char *hidden);
 void annotations_deinit(struct annotations *all);
-// Writes fields of a TrackEvent, and returns their end.
+// Writes the annotations as fields of a TrackEvent, and returns their end. `out` must have room
+// for `bound` bytes. A field that is malformed in this record is left out.
 uint8_t *annotations_put(const struct annotations *all, uint8_t *out, struct page_record record,
 			 struct field_context *context);

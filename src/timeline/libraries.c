@@ -159,9 +159,8 @@ static void load(struct libraries *libraries, const struct mapping *mapping, uin
 
 static void end_calls_of_thread(struct libraries *libraries, uint32_t tid, uint64_t time)
 {
-	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_call unlinks the call that it frees
 	for (struct call *call; (call = find_call(libraries, tid));)
-		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_call unlinks what it frees
 		end_call(libraries, call, time, UNKNOWN_NAMESPACE, NO_BYTES);
 }
 

@@ -1,17 +1,25 @@
-// How a kernel event shows on the timeline: as an instant, one end of a slice, or a counter.
+// Maps kernel events to track events: each becomes an instant, the beginning or the end of a slice,
+// or a value of a counter.
+//
+// There are two kinds of slice. A function's slice runs from a probe on its entry to one on its
+// return. A slice of tracepoints runs from one event to another, on the same thread or with the
+// same key. Either end can be missing, because of lost events, longjmp or a recording that starts
+// late. So the mapper keeps a stack of open slices for each track, and ends those whose end cannot
+// come.
 #pragma once
 
 #include "timeline/annotations.h"
 #include "timeline/timeline.h"
 #include "wire/track_writer.h"
 
-// Set the first three and zero the rest, then call views_init.
+// Set the first three members and zero the rest, then call track_mapper_init. The timeline and the
+// tracks are borrowed, and the mapper must not move.
 struct track_mapper {
 	struct timeline *timeline;
 	struct tracks *tracks;
 	struct page_layout layout;
 
-	uint64_t unpaired; // slices that lack their beginning or their end
+	uint64_t unpaired; // how many slices lacked their beginning or their end
 	struct field_context context;
 	struct track_mapping *first;
 	struct map stacks; // of open slices, by track
@@ -33,14 +41,17 @@ struct track_mapping_request {
 	enum track_mapping_kind kind;
 	const char *name;
 	const Pb__Probe *probe; // that the event comes from, or NULL
-	// The value of a counter. For a slice of tracepoints, NULL, or the key that pairs its ends
-	// in place of the thread.
+	// For a counter, the field with its value. For a slice of tracepoints, the field with the
+	// key that pairs its ends, or NULL to pair them by thread.
 	const char *field;
-	const char *stack_field; // of a function's slice
-	uintptr_t pair;		 // the same for both ends, and for nothing else
-	bool stack_is_lower;	 // of the beginning
-	bool nests;		 // a slice of tracepoints can begin inside itself
+	const char *stack_field; // for a function's slice, the field with the stack pointer
+	uintptr_t pair;		 // the same for both ends of a slice, and for nothing else
+	bool stack_is_lower;	 // at this entry, the stack pointer is below where it is after the
+				 // return
+	bool nests;		 // this slice of tracepoints can begin again before it has ended
 };
 
+// Starts to listen to the event. Neither the format nor the request is kept. Fails if the field
+// that the request names is missing, or is no number.
 int track_mapper_add(struct track_mapper *mapper, const struct event_format *format,
 		     const struct track_mapping_request *request, struct failure *err);

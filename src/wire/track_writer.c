@@ -9,7 +9,8 @@
 #include "wire/writer.h"
 
 enum {
-	MAX_THREADS = 1 << 17,
+	MAX_THREADS = 1 << 17,	       // whose process is remembered
+	THREAD_UUID_SEED = 0x74666572, // "tfer"
 };
 
 void tracks_deinit(struct tracks *tracks)
@@ -41,25 +42,30 @@ uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid)
 	uint32_t pid = (uint32_t)map_get(&tracks->processes, tid);
 	if (pid || !tid)
 		return pid;
-	AUTO_FREE char *status = tracks->has_foreign_pids
-					 ? NULL
-					 : file_text(AT_FDCWD, "/proc/%" PRIu32 "/status", tid);
-	pid = status ? (uint32_t)text_leading_u64(text_value_of(status, "Tgid")) : 0;
-	pid = pid ? pid : tid; // it has gone, and most threads are their own process
+	if (!tracks->has_foreign_pids) {
+		AUTO_FREE char *status = file_text(AT_FDCWD, "/proc/%" PRIu32 "/status", tid);
+		if (status)
+			pid = (uint32_t)text_leading_u64(text_value_of(status, "Tgid"));
+	}
+	// If /proc cannot tell, as when the thread has gone, guess: most threads lead their
+	// process.
+	if (!pid)
+		pid = tid;
 	tracks_set_process(tracks, tid, pid);
 	return pid;
 }
 
-// 56 bits, which take 8 bytes, and are still unlikely to meet another producer's.
-static uint64_t mix(uint64_t sum, uint64_t value)
+// Mixes a value into a uuid. The result is never 0. It has 56 bits, which take 8 bytes as a varint,
+// and are still unlikely to collide with another producer's uuid.
+static uint64_t hash_uuid(uint64_t hash, uint64_t value)
 {
-	sum = (sum ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return (sum ^ sum >> 29) * UINT64_C(0xbf58476d1ce4e5b9) >> 8 | 1;
+	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+	return (hash ^ hash >> 29) * UINT64_C(0xbf58476d1ce4e5b9) >> 8 | 1;
 }
 
 static size_t begin_description(struct tracks *tracks, uint64_t uuid)
 {
-	// This tells a recorder that the batch stands alone.
+	// The flag on a batch's first packet tells a recorder that the batch needs no earlier one.
 	if (!tracks->described.count)
 		wire_uint(&tracks->packet, TRACE_PACKET_SEQUENCE_FLAGS,
 			  TRACE_PACKET_SEQ_INCREMENTAL_STATE_CLEARED);
@@ -78,9 +84,9 @@ static void end_description(struct tracks *tracks, uint64_t uuid, size_t begun)
 uint64_t tracks_named(struct tracks *tracks, uint64_t parent, const char *name, uint64_t key,
 		      bool is_counter)
 {
-	uint64_t uuid = mix(mix(parent, is_counter), key);
+	uint64_t uuid = hash_uuid(hash_uuid(parent, is_counter), key);
 	for (const char *at = name; *at; at++)
-		uuid = mix(uuid, (uint8_t)*at);
+		uuid = hash_uuid(uuid, (uint8_t)*at);
 	if (map_get(&tracks->described, uuid))
 		return uuid;
 	size_t begun = begin_description(tracks, uuid);
@@ -106,14 +112,14 @@ void tracks_describe_thread(struct tracks *tracks, uint64_t uuid, uint32_t pid, 
 	end_description(tracks, uuid, begun);
 }
 
-uint64_t tracks_of_other_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu)
+uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu)
 {
 	if (!tid) {
 		AUTO_FREE char *name = xasprintf("swapper/%" PRIu32, cpu);
 		return tracks_named(tracks, 0, name, 0, false);
 	}
 	uint32_t pid = tracks_process_of(tracks, tid);
-	uint64_t uuid = mix(mix(0x74666572, pid), tid);
+	uint64_t uuid = hash_uuid(hash_uuid(THREAD_UUID_SEED, pid), tid);
 	if (!map_get(&tracks->described, uuid)) {
 		tracks_describe_thread(tracks, uuid, pid, tid, NULL);
 		ftrace_metadata_add_task(&tracks->threads, tid);
@@ -122,18 +128,18 @@ uint64_t tracks_of_other_thread(struct tracks *tracks, uint32_t tid, uint32_t cp
 	return tracks->last_uuid = uuid;
 }
 
-void tracks_change_opening(struct tracks *tracks, uint64_t time, uint64_t uuid)
+void tracks_encode_prefix(struct tracks *tracks, uint64_t time, uint64_t uuid)
 {
-	struct track_opening *opening = &tracks->opening;
-	opening->time_high = time >> 28;
-	opening->uuid = uuid;
-	uint8_t *out = varint_put(opening->bytes, opening->time_high);
+	struct track_event_prefix *prefix = &tracks->prefix;
+	prefix->time_high = time >> 28;
+	prefix->uuid = uuid;
+	uint8_t *out = varint_put(prefix->bytes, prefix->time_high);
 	*out = WIRE_TAG(TRACE_PACKET_TRACK_EVENT, WIRE_DELIMITED);
-	out += 2;
-	opening->event_at = (size_t)(out - opening->bytes);
-	out[0] = WIRE_TAG(TRACK_EVENT_TYPE, WIRE_VARINT);
+	out += 2; // tracks_close fills in the size
+	prefix->event_at = (size_t)(out - prefix->bytes);
+	out[0] = WIRE_TAG(TRACK_EVENT_TYPE, WIRE_VARINT); // tracks_open fills in out[1]
 	out[2] = WIRE_TAG(TRACK_EVENT_TRACK_UUID, WIRE_VARINT);
-	opening->size = (size_t)(varint_put(out + 3, uuid) - opening->bytes);
+	prefix->size = (size_t)(varint_put(out + 3, uuid) - prefix->bytes);
 }
 
 void tracks_write(struct tracks *tracks, uint64_t time, uint64_t uuid, int type, const char *name,

@@ -10,73 +10,91 @@
 #include "wire/sink.h"
 #include "wire/varint.h"
 
-// What follows the low 28 bits of an event's time, up to its own fields. Most have the last one's.
-struct track_opening {
-	uint64_t time_high, uuid;
+// The start of an event's packet. All of it but the time's low 28 bits and the type is usually the
+// same as in the previous event, so it is encoded once and copied.
+//
+//   TracePacket                                  TrackEvent
+//   | tag | time: low 28 bits | rest | tag | size | tag | type | tag | track uuid | other fields
+//   |<------ 5 bytes -------->|<-------------------- bytes, `size` ------------->|
+//                             |<--- event_at ---->|
+struct track_event_prefix {
+	uint64_t time_high, uuid; // that `bytes` was encoded for
 	size_t event_at, size;
 	uint8_t bytes[32];
 };
 
-// Set the first two and zero the rest.
+// Set the first two members and zero the rest. The sink is borrowed.
 struct tracks {
 	struct packet_sink *sink;
-	bool has_foreign_pids;		// so /proc must not be asked
-	struct ftrace_metadata threads; // of this batch
-	uint64_t written, dropped;
+	bool has_foreign_pids; // the ids are not those of our /proc, which thus must not be read
+	struct ftrace_metadata threads; // that tracks_of_thread has described in this batch
+	uint64_t written, dropped;	// events
 
 	struct buffer packet;
-	struct map described; // in this batch
-	struct map processes; // by thread
-	uint64_t last_thread, last_uuid;
-	struct track_opening opening;
+	struct map described;		 // the uuids of the tracks that this batch has described
+	struct map processes;		 // from a tid to its pid
+	uint64_t last_thread, last_uuid; // caches tracks_of_thread; empty if last_uuid is 0
+	struct track_event_prefix prefix;
 	uint8_t *start, *event; // of the open packet, and of its TrackEvent
-	bool is_in_window;
+	bool is_in_window;	// the open packet is in the sink's memory, not in `packet`
 };
 
 void tracks_deinit(struct tracks *tracks);
+// Makes each track be described again before its next event.
 void tracks_begin_batch(struct tracks *tracks);
 
-// Perfetto has to be told a thread's process. What is not set here is looked up in /proc.
+// A thread's track names its process. A thread that has not been set here is looked up in /proc.
 void tracks_set_process(struct tracks *tracks, uint32_t tid, uint32_t pid);
 uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid);
 
-// Each gives a track's uuid. Every CPU's idle task is thread 0, so each gets a track of its own.
-uint64_t tracks_of_other_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu);
+// The slow path of tracks_of_thread.
+uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu);
+
+// The uuid of a thread's track, which is described first if need be. Every CPU's idle task has the
+// tid 0, so `cpu` tells those apart.
 static ALWAYS_INLINE uint64_t tracks_of_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu)
 {
-	return LIKELY(tracks->last_uuid && tracks->last_thread == tid)
-		       ? tracks->last_uuid
-		       : tracks_of_other_thread(tracks, tid, cpu);
+	if (LIKELY(tracks->last_uuid && tracks->last_thread == tid))
+		return tracks->last_uuid;
+	return tracks_look_up_thread(tracks, tid, cpu);
 }
 
-// For a caller that keeps its own account of threads.
+// Describes a thread's track, for a caller that chooses the uuids itself. `name` may be NULL.
 void tracks_describe_thread(struct tracks *tracks, uint64_t uuid, uint32_t pid, uint32_t tid,
-			    const char *name); // which may be NULL
-// `parent` may be 0. Tracks of one name are told apart by the key.
+			    const char *name);
+// The uuid of a track with that name, which is described first if need be. `parent` is a uuid, or
+// 0. Tracks of the same parent and name are told apart by the key.
 uint64_t tracks_named(struct tracks *tracks, uint64_t parent, const char *name, uint64_t key,
 		      bool is_counter);
 
-void tracks_change_opening(struct tracks *tracks, uint64_t time, uint64_t uuid);
+// The slow path of tracks_open.
+void tracks_encode_prefix(struct tracks *tracks, uint64_t time, uint64_t uuid);
 
-// Starts an event of a TRACK_EVENT_TYPE_*. Returns where up to `room` bytes of its other fields go.
+// Starts an event whose type is a TRACK_EVENT_TYPE_*. Returns where up to `room` bytes of its other
+// fields go. The next call on these tracks must be tracks_close.
 static inline uint8_t *tracks_open(struct tracks *tracks, uint64_t time, uint64_t uuid, int type,
 				   size_t room)
 {
 	room += 64; // for the framing
 	uint8_t *out = window_lend(&tracks->sink->window, room);
 	tracks->is_in_window = out;
-	tracks->start = out = LIKELY(out) ? out : buffer_reserve(&tracks->packet, room);
-	const struct track_opening *opening = &tracks->opening;
-	if (UNLIKELY(!opening->size || uuid != opening->uuid || time >> 28 != opening->time_high))
-		tracks_change_opening(tracks, time, uuid);
+	if (UNLIKELY(!out))
+		out = buffer_reserve(&tracks->packet, room);
+	tracks->start = out;
+	const struct track_event_prefix *prefix = &tracks->prefix;
+	if (UNLIKELY(!prefix->size || uuid != prefix->uuid || time >> 28 != prefix->time_high))
+		tracks_encode_prefix(tracks, time, uuid);
+	// One store writes the tag and the first four bytes of the time, with continuation bits.
 	store_le64(out, varint_spread28(time, 8) | UINT64_C(0x80808080) << 8 |
 				WIRE_TAG(TRACE_PACKET_TIMESTAMP, WIRE_VARINT));
-	memcpy(out += 5, opening->bytes, sizeof(opening->bytes));
-	tracks->event = out + opening->event_at;
+	out += 5;
+	memcpy(out, prefix->bytes, sizeof(prefix->bytes));
+	tracks->event = out + prefix->event_at;
 	tracks->event[1] = (uint8_t)type;
-	return out + opening->size;
+	return out + prefix->size;
 }
 
+// Sends the open event, whose fields end at `end`. If the sink loses it, it counts as dropped.
 static inline void tracks_close(struct tracks *tracks, uint8_t *end)
 {
 	size_t size = (size_t)(varint_close(tracks->event, end) - tracks->start);
@@ -84,16 +102,17 @@ static inline void tracks_close(struct tracks *tracks, uint8_t *end)
 		window_add(&tracks->sink->window, size);
 	} else if (!sink_write(tracks->sink, (struct span){ tracks->start, size })) {
 		tracks->dropped++;
-		tracks->last_uuid = 0; // its description may be lost too
+		tracks->last_uuid = 0; // the track's description may have been lost too
 		return;
 	}
 	tracks->written++;
 }
 
-// Both at once, with fields that are ready. `name` may be NULL.
+// Writes a whole event, with fields that are already encoded. `name` may be NULL.
 void tracks_write(struct tracks *tracks, uint64_t time, uint64_t uuid, int type, const char *name,
 		  struct span fields);
 
-// Append an argument to such fields. `kind` is a DEBUG_ANNOTATION_*_VALUE.
+// Each appends a debug annotation to such fields. `kind` is a DEBUG_ANNOTATION_*_VALUE.
 void annotate_number(struct buffer *fields, const char *name, uint32_t kind, uint64_t value);
-void annotate_text(struct buffer *fields, const char *name, const char *text); // unless it is NULL
+// Does nothing if `text` is NULL.
+void annotate_text(struct buffer *fields, const char *name, const char *text);
