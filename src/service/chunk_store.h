@@ -1,5 +1,4 @@
-// The inside of a trace buffer, for chunk_store.c, which fills it, and reassembly.c, which reads
-// it.
+// The inside of a trace buffer, shared by chunk_store.c (writing) and reassembly.c (reading).
 //
 // Every chunk is on two doubly linked lists. Its sequence orders the chunks of one writer by id,
 // for reading. Its share orders the chunks of one level of trust by arrival, for overwriting.

@@ -8,9 +8,10 @@
 //                   v
 //             consumer_link
 //
-// Each object owns those to its right. The two links are the states of connections, and are freed
-// when their peer disconnects. A consumer has at most one session, and a session can outlive its
-// consumer. Everything runs on one loop, so nothing is locked.
+// A plain line leads from an owner, on the left, to what it owns. An arrow is a reference. The two
+// links are the states of connections, and are freed when their peer disconnects. A consumer has at
+// most one session, and a session can outlive its consumer. Everything runs on one loop, so nothing
+// is locked.
 #pragma once
 
 #include "base/loop.h"

@@ -156,8 +156,7 @@ void query_send_state(struct consumer_link *consumer, struct pending_reply pendi
 		if (producer->name && !sessions_only)
 			add_producer(&stream, producer);
 	FOR_EACH_LINKED(session, consumer->service->sessions) {
-		// A held clone is a flight recorder's own affair, and is neither listed nor
-		// counted.
+		// A held clone is internal to a flight recorder, so it is not listed or counted.
 		if (session->held)
 			continue;
 		count++;
