@@ -39,6 +39,22 @@ const struct schema_type *schema_find(const char *name)
 	return NULL;
 }
 
+const struct schema_member *schema_member_numbered(const struct schema_type *type, uint64_t number)
+{
+	FOR_EACH(member, type->members, type->member_count)
+		if ((uint64_t)member->number == number)
+			return member;
+	return NULL;
+}
+
+struct nearest schema_nearest_member(const struct schema_type *type, const char *name)
+{
+	struct nearest nearest = { .wanted = name };
+	FOR_EACH(member, type->members, type->member_count)
+		nearest_offer(&nearest, member->name);
+	return nearest;
+}
+
 const struct schema_type *schema_type_of(const struct schema_member *field)
 {
 	return types + field->type;

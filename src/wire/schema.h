@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/nearest.h"
+
 enum schema_kind {
 	SCHEMA_BOOL,
 	SCHEMA_INT32,
@@ -43,6 +45,12 @@ struct schema_member {
 
 // Finds a type by a name such as "TraceConfig", or returns NULL. Types last as long as the program.
 const struct schema_type *schema_find(const char *name);
+
+// The field or enum value of that number, or NULL.
+const struct schema_member *schema_member_numbered(const struct schema_type *type, uint64_t number);
+
+// The field or enum value whose name is nearest to a misspelt one.
+struct nearest schema_nearest_member(const struct schema_type *type, const char *name);
 
 // The type of a message or enum field.
 const struct schema_type *schema_type_of(const struct schema_member *field);

@@ -7,7 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/nearest.h"
 #include "base/text.h"
 #include "wire/schema.h"
 #include "wire/text_lexer.h"
@@ -49,9 +48,7 @@ static int find_member(struct parser *parser, const struct schema_type *type, co
 	}
 	if (!type->member_count)
 		return reject(parser, "%s has no fields", type->name);
-	struct nearest nearest = { .wanted = word(parser) };
-	FOR_EACH(member, type->members, type->member_count)
-		nearest_offer(&nearest, member->name);
+	struct nearest nearest = schema_nearest_member(type, word(parser));
 	return reject(parser, "%s has no %s \"%.100s\"; the nearest is \"%s\"", type->name, what,
 		      word(parser), nearest.best);
 }

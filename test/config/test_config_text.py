@@ -261,3 +261,29 @@ def test_list_shows_fields_and_suggests(kernel):
     assert fields == "sched/sched_waking comm char[] pid pid_t prio int target_cpu int".split()
     result = run("list", "shed/*", "--tracefs", kernel.path)
     assert result.returncode == 1 and 'the nearest is "sched/*"' in result.stderr
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff", "\r\n", "# buffers\r\n", "\ufeff// a\n\n\t"])
+def test_the_first_field_tells_the_kind_of_config_however_the_file_starts(start):
+    text = start + 'directory: "/d"\r\n'
+    assert encode(text) == b"\x12\x02/d"
+    assert encode(start + "duration_ms: 5\r\n") == b"\x18\x05"
+
+
+@pytest.mark.parametrize(
+    "binary",
+    [b"\x18\x05", b"hdpd", b"\n0:." + b"n" * 46],
+    ids=["no buffers", "only letters", "looks like a field"],
+)
+def test_a_binary_config_may_look_like_text(binary):
+    assert encode(binary) == binary
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["\nbuffers { sise_kb: 1 }".ljust(100), "bufers { size_kb: 1 }".ljust(119)],
+    ids=["after a newline", "misspelt first field"],
+)
+def test_mistaken_text_that_is_also_whole_protobuf_is_not_taken_for_binary(text):
+    result = run("check", "-c", "-", "--encode", "-", input=text)
+    assert result.returncode == 2 and "has no field" in result.stderr
