@@ -2,17 +2,54 @@
 
 #include <inttypes.h>
 
-#include "reader/threads.h"
+#include "base/hash.h"
 #include "trace_numbers.h"
 
-// What one event does to a track.
-struct step {
-	const char *source;
-	uint64_t owner;
-	enum event_kind kind; // EVENT_BEGIN, EVENT_END, or else nothing
-	bool nests;
-	struct span name;
+enum slice_source {
+	SOURCE_SYSCALL,
+	SOURCE_IRQ,
+	SOURCE_SOFTIRQ,
+	SOURCE_WORKQUEUE,
+	SOURCE_FUNCTION,
+	SOURCE_KPROBE,
+	SOURCE_MARKER,
 };
+
+static const struct {
+	const char *name;
+	bool is_per_cpu; // else each thread has a track
+	bool nests;	 // else a beginning discards the open slice, whose end is missing
+} sources[] = {
+	[SOURCE_SYSCALL] = { .name = "syscall" },
+	[SOURCE_IRQ] = { .name = "irq", .is_per_cpu = true, .nests = true },
+	[SOURCE_SOFTIRQ] = { .name = "softirq", .is_per_cpu = true },
+	[SOURCE_WORKQUEUE] = { .name = "workqueue" },
+	[SOURCE_FUNCTION] = { .name = "function", .nests = true },
+	[SOURCE_KPROBE] = { .name = "kprobe", .nests = true },
+	[SOURCE_MARKER] = { .name = "marker", .nests = true },
+};
+
+// The beginning or the end of a slice, or neither, as one event makes it.
+struct edge {
+	enum {
+		EDGE_NONE,
+		EDGE_BEGIN,
+		EDGE_END
+	} kind;
+	enum slice_source source;
+	struct span name;     // of a beginning
+	struct span async_id; // what pairs asynchronous markers; its data is NULL for all else
+};
+
+static struct edge begin(enum slice_source source, struct span name)
+{
+	return (struct edge){ .kind = EDGE_BEGIN, .source = source, .name = name };
+}
+
+static struct edge end(enum slice_source source)
+{
+	return (struct edge){ .kind = EDGE_END, .source = source };
+}
 
 void kernel_slices_deinit(struct kernel_slices *slices)
 {
@@ -20,13 +57,14 @@ void kernel_slices_deinit(struct kernel_slices *slices)
 	buffer_deinit(&slices->name);
 }
 
+// The first operand of the event's role.
 static uint64_t number_in(const struct event *event)
 {
 	const struct value *value = event_operand(event, 0, false);
 	return value ? value->number : 0;
 }
 
-// The event's text if it has one, else its number.
+// The second operand of the event's role, which names the first. Without it, the first in hex.
 static struct span name_in(struct kernel_slices *slices, const struct event *event)
 {
 	const struct value *text = event_operand(event, 1, true);
@@ -55,94 +93,120 @@ static struct span name_of_softirq(uint64_t number)
 	return span_of_text(number < ARRAY_SIZE(names) ? names[number] : "unknown");
 }
 
-// B|PID|NAME and E nest on the thread; S|PID|NAME|COOKIE ends at the same text after an F.
-static struct step step_of_marker(struct step step, const struct value *marker)
+// atrace's markers:
+//
+//   B|PID|NAME          begins a slice on the thread
+//   E                   ends the thread's innermost slice; more fields may follow
+//   S|PID|NAME|COOKIE   begins an asynchronous slice
+//   F|PID|NAME|COOKIE   ends the asynchronous slice that has the same text
+static struct edge edge_of_marker(const struct value *marker)
 {
-	const char *text = marker ? marker->text.data : NULL;
-	size_t size = marker ? marker->text.size : 0;
-	size -= size && text[size - 1] == '\n';
+	struct edge edge = { .kind = EDGE_NONE, .source = SOURCE_MARKER };
+	if (!marker)
+		return edge;
+	const char *text = marker->text.data;
+	size_t size = marker->text.size;
+	if (size && text[size - 1] == '\n')
+		size--;
 	if (!size || (size > 1 && text[1] != '|'))
-		return step;
+		return edge;
+	char letter = text[0];
+	if (letter == 'S' || letter == 'F')
+		edge.async_id = (struct span){ text + 1, size - 1 };
+	if (letter == 'E' || letter == 'F') {
+		edge.kind = EDGE_END;
+		return edge;
+	}
+
 	const char *bar = size > 2 ? memchr(text + 2, '|', size - 2) : NULL;
-	if (bar)
-		step.name = (struct span){ bar + 1, (size_t)(text + size - bar - 1) };
-	step.kind = *text == 'E' || *text == 'F'	    ? EVENT_END
-		    : bar && (*text == 'B' || *text == 'S') ? EVENT_BEGIN
-							    : EVENT_INSTANT;
-	if (*text != 'S' && *text != 'F')
-		return step;
-	step.owner = hash_bytes(0, (struct span){ text + 1, size - 1 });
-	const char *cookie = bar ? memrchr(step.name.data, '|', step.name.size) : NULL;
+	if (!bar || (letter != 'B' && letter != 'S'))
+		return edge;
+	edge.kind = EDGE_BEGIN;
+	edge.name = (struct span){ bar + 1, (size_t)(text + size - bar - 1) };
+	const char *cookie = letter == 'S' ? memrchr(edge.name.data, '|', edge.name.size) : NULL;
 	if (cookie)
-		step.name.size = (size_t)(cookie - bar - 1);
-	return step;
+		edge.name.size = (size_t)(cookie - bar - 1);
+	return edge;
 }
 
-static struct step step_of(struct kernel_slices *slices, const struct event *event,
+static struct edge edge_of(struct kernel_slices *slices, const struct event *event,
 			   const char *machine)
 {
-	uint64_t thread = thread_key(event->tid, event->cpu), cpu = event->cpu;
 	switch (event->type->role) {
 	case ROLE_SYSCALL_ENTER:
-		return (struct step){ "syscall", thread, EVENT_BEGIN, false,
-				      name_of_syscall(slices, machine, number_in(event)) };
+		return begin(SOURCE_SYSCALL, name_of_syscall(slices, machine, number_in(event)));
 	case ROLE_SYSCALL_EXIT:
-		return (struct step){ "syscall", thread, .kind = EVENT_END };
+		return end(SOURCE_SYSCALL);
 	case ROLE_IRQ_ENTER:
-		return (struct step){ "irq", cpu, EVENT_BEGIN, true, name_in(slices, event) };
+		return begin(SOURCE_IRQ, name_in(slices, event));
 	case ROLE_IRQ_EXIT:
-		return (struct step){ "irq", cpu, .kind = EVENT_END };
+		return end(SOURCE_IRQ);
 	case ROLE_SOFTIRQ_ENTER:
-		return (struct step){ "softirq", cpu, EVENT_BEGIN, false,
-				      name_of_softirq(number_in(event)) };
+		return begin(SOURCE_SOFTIRQ, name_of_softirq(number_in(event)));
 	case ROLE_SOFTIRQ_EXIT:
-		return (struct step){ "softirq", cpu, .kind = EVENT_END };
+		return end(SOURCE_SOFTIRQ);
 	case ROLE_WORK_ENTER:
-		return (struct step){ "workqueue", thread, EVENT_BEGIN, false,
-				      name_in(slices, event) };
+		return begin(SOURCE_WORKQUEUE, name_in(slices, event));
 	case ROLE_WORK_EXIT:
-		return (struct step){ "workqueue", thread, .kind = EVENT_END };
+		return end(SOURCE_WORKQUEUE);
 	case ROLE_GRAPH_ENTER:
-		return (struct step){ "function", thread, EVENT_BEGIN, true,
-				      name_in(slices, event) };
+		return begin(SOURCE_FUNCTION, name_in(slices, event));
 	case ROLE_GRAPH_EXIT:
-		return (struct step){ "function", thread, .kind = EVENT_END };
+		return end(SOURCE_FUNCTION);
 	case ROLE_KPROBE:
-		return (struct step){ "kprobe", thread,
-				      number_in(event) == KPROBE_EVENT_KPROBE_TYPE_BEGIN
-					      ? EVENT_BEGIN
-				      : number_in(event) == KPROBE_EVENT_KPROBE_TYPE_END
-					      ? EVENT_END
-					      : EVENT_INSTANT,
-				      true, name_in(slices, event) };
+		if (number_in(event) == KPROBE_EVENT_KPROBE_TYPE_BEGIN)
+			return begin(SOURCE_KPROBE, name_in(slices, event));
+		if (number_in(event) == KPROBE_EVENT_KPROBE_TYPE_END)
+			return end(SOURCE_KPROBE);
+		break;
 	case ROLE_PRINT:
-		return step_of_marker((struct step){ "marker", thread, .nests = true },
-				      event_operand(event, 0, true));
+		return edge_of_marker(event_operand(event, 0, true));
 	default:
-		return (struct step){ 0 };
+		break;
 	}
+	return (struct edge){ .kind = EDGE_NONE };
+}
+
+// The key of the track that a slice is on:
+//
+//   bit   63    62 ... 56   55 ... 40    32      31 ... 0
+//       | 0 |    source   | instance | is_cpu | thread or CPU |
+//       | 1 |       a hash of the instance and the async_id   |
+//
+// The idle task of each CPU is thread 0, so it goes by its CPU. An asynchronous marker has only a
+// hash, because its cookie is new every time: a string table, which never forgets, would grow with
+// the length of the trace.
+static uint64_t track_of(const struct edge *edge, const struct event *event)
+{
+	if (edge->async_id.data)
+		return UINT64_C(1) << 63 |
+		       hash_bytes(hash_mix(0, event->instance_number), edge->async_id);
+	uint64_t owner = event->tid;
+	if (sources[edge->source].is_per_cpu || !event->tid)
+		owner = UINT64_C(1) << 32 | event->cpu;
+	return (uint64_t)edge->source << 56 | (uint64_t)event->instance_number << 40 | owner;
 }
 
 bool kernel_slices_add(struct kernel_slices *slices, const struct event *event, const char *machine,
 		       struct finished_slice *out)
 {
-	// Any end may have been lost, and a later one would be taken for it.
+	// The end of any open slice may be among the lost events, and a later end would be taken
+	// for it.
 	if (event->kind == EVENT_LOSS) {
 		open_slices_deinit(&slices->open);
 		return false;
 	}
 	slices->name.size = 0;
-	struct step step = step_of(slices, event, machine);
-	if (step.kind != EVENT_BEGIN && step.kind != EVENT_END)
+	struct edge edge = edge_of(slices, event, machine);
+	if (edge.kind == EDGE_NONE)
 		return false;
-	uint64_t track = hash_mix(hash_bytes((uintptr_t)event->instance, span_of_text(step.source)),
-				  step.owner);
-	out->source = step.source;
-	if (step.kind == EVENT_END)
+	uint64_t track = track_of(&edge, event);
+	out->source = sources[edge.source].name;
+	if (edge.kind == EDGE_END)
 		return open_slices_end(&slices->open, track, event->time, &out->name,
 				       &out->duration);
-	if (!step.nests)
+	if (!sources[edge.source].nests)
 		open_slices_clear(&slices->open, track);
-	open_slices_begin(&slices->open, track, event->time, step.name);
+	open_slices_begin(&slices->open, track, event->time, edge.name);
 	return false;
 }

@@ -21,6 +21,7 @@ struct finished_slice {
 
 void kernel_slices_deinit(struct kernel_slices *slices);
 
-// For kernel events and losses. True if the event ends a slice.
+// Takes the next kernel event or loss. If the event ends a slice, this fills in *out and returns
+// true. `machine` is the trace's, for the names of system calls, and may be NULL.
 bool kernel_slices_add(struct kernel_slices *slices, const struct event *event, const char *machine,
 		       struct finished_slice *out);

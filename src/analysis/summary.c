@@ -2,19 +2,27 @@
 
 #include "base/cleanup.h"
 
+// Returns the index of the row, which is added if it is new.
 static size_t find_row(struct named_rows *rows, const char *source, struct span name)
 {
 	name.size = MIN(name.size, SUMMARY_MAX_NAME);
-	uint64_t key = hash_bytes(hash_bytes(0, span_of_text(source)), name);
-	size_t place = (size_t)map_get(&rows->places, key);
-	if (place || rows->count > SUMMARY_MAX_KINDS)
-		return (place ? place : rows->count) - 1;
-	bool is_last = rows->count == SUMMARY_MAX_KINDS;
-	*APPEND(rows->items, rows->count) =
-		(struct named_row){ .source = xstrndup(is_last ? "" : source, SUMMARY_MAX_NAME),
-				    .name = is_last ? xstrdup("(all others)")
-						    : span_to_text(name) };
-	map_set(&rows->places, key, rows->count);
+	rows->key.size = 0;
+	buffer_append(&rows->key, source, strlen(source) + 1);
+	buffer_append(&rows->key, name.data, name.size);
+	size_t number = string_table_find(&rows->keys, span_of(&rows->key));
+	if (number)
+		return number - 1;
+
+	if (rows->count < SUMMARY_MAX_KINDS) {
+		string_table_add(&rows->keys, span_of(&rows->key));
+		*APPEND(rows->items, rows->count) =
+			(struct named_row){ .source = xstrndup(source, SUMMARY_MAX_NAME),
+					    .name = span_to_text(name) };
+	} else if (rows->count == SUMMARY_MAX_KINDS) {
+		*APPEND(rows->items, rows->count) =
+			(struct named_row){ .source = xstrdup(""),
+					    .name = xstrdup("(all others)") };
+	}
 	return rows->count - 1;
 }
 
@@ -77,7 +85,8 @@ static void free_rows(struct named_rows *rows)
 		histogram_deinit(&row->values);
 	}
 	free(rows->items);
-	map_deinit(&rows->places);
+	string_table_deinit(&rows->keys);
+	buffer_deinit(&rows->key);
 }
 
 void summary_deinit(struct summary *s)

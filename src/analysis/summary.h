@@ -3,6 +3,7 @@
 
 #include "analysis/kernel_slices.h"
 #include "analysis/schedule.h"
+#include "base/string_table.h"
 #include "reader/reader.h"
 
 enum {
@@ -20,7 +21,10 @@ struct named_row {
 struct named_rows {
 	struct named_row *items;
 	size_t count;
-	struct map places; // one more than an index
+	// Each row's source, a NUL and its name. Until the rows are sorted, a key's number is the
+	// index of its row plus 1.
+	struct string_table keys;
+	struct buffer key; // the one being looked up
 };
 
 struct time_row {

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/hash.h"
 #include "base/json.h"
 #include "base/map.h"
+#include "base/string_table.h"
 #include "base/text.h"
 #include "ftrace/control/tracefs.h"
 
@@ -18,6 +20,39 @@ TEST(a_map_keeps_its_other_keys_through_removals)
 	for (uint64_t key = 0; key < 5000; key++)
 		assert_int_equal(map_get(&map, key * key), key % 3 ? key + 1 : 0);
 	assert_int_equal(map.count, 3333);
+}
+
+TEST(a_string_table_numbers_strings_in_the_order_of_their_adding)
+{
+	static const struct span strings[] = { { NULL, 0 }, { "a", 1 }, { "a\0", 2 }, { "ab", 2 } };
+	AUTO(string_table_deinit) struct string_table table = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
+		assert_int_equal(string_table_find(&table, strings[i]), 0);
+		assert_int_equal(string_table_add(&table, strings[i]), i + 1);
+	}
+	for (uint32_t i = 0; i < 5000; i++)
+		assert_int_equal(string_table_add(&table, (struct span){ &i, sizeof(i) }), i + 5);
+	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
+		assert_int_equal(string_table_find(&table, strings[i]), i + 1);
+		assert_int_equal(string_table_add(&table, strings[i]), i + 1);
+	}
+	assert_int_equal(table.count, 5004);
+}
+
+TEST(a_string_table_tells_apart_strings_with_the_same_hash)
+{
+	// The second word of each cancels the hash of what came before it.
+	uint64_t start = hash_mix(0, 16);
+	const uint64_t words[2][2] = { { 1, hash_mix(start, 1) }, { 2, hash_mix(start, 2) } };
+	struct span first = { words[0], 16 }, second = { words[1], 16 };
+	assert_int_equal(hash_bytes(0, first), hash_bytes(0, second));
+
+	AUTO(string_table_deinit) struct string_table table = { 0 };
+	assert_int_equal(string_table_add(&table, first), 1);
+	assert_int_equal(string_table_find(&table, second), 0);
+	assert_int_equal(string_table_add(&table, second), 2);
+	assert_int_equal(string_table_find(&table, first), 1);
+	assert_int_equal(string_table_find(&table, second), 2);
 }
 
 TEST(json_escapes_quotes_controls_and_broken_utf8)
