@@ -57,12 +57,7 @@ void summary_deinit(struct summary *summary);
 // After the last event. It sorts all rows, the largest first. They borrow from the facts.
 void summary_finish(struct summary *summary, const struct trace_facts *facts);
 
-// Both append. Lists are cut after `top` rows.
-void summary_write_text(const struct summary *summary, size_t top, struct buffer *out);
-void summary_write_json(const struct summary *summary, size_t top, struct buffer *out);
-
 enum {
-	SUMMARY_JSON_VERSION = 1,
 	SUMMARY_COLUMNS = 60, // of the load chart
 };
 

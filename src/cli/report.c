@@ -3,6 +3,8 @@
 #include "base/cleanup.h"
 #include "cli/cli.h"
 #include "cli/inspect.h"
+#include "inspect/summary_json.h"
+#include "inspect/summary_text.h"
 
 enum {
 	USUAL_ROWS = 10

@@ -1,6 +1,10 @@
-// The summary for scripts. All times are nanoseconds.
-#include "analysis/summary.h"
+#include "inspect/summary_json.h"
+
 #include "base/json.h"
+
+enum {
+	SUMMARY_JSON_VERSION = 1
+};
 
 static void write_histogram(const struct histogram *all, struct buffer *out)
 {

@@ -1,8 +1,8 @@
-// The summary for a terminal of 80 columns that may know only ASCII.
+#include "inspect/summary_text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analysis/summary.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"

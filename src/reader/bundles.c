@@ -1,8 +1,11 @@
-// The decoder's part for FtraceEventBundle.
+// A bundle holds the events of one CPU in up to three streams, each in the order of time: ordinary
+// events, compact sched_switch and compact sched_waking. This merges them, and rewrites each
+// compact event as an ordinary message.
+#include "reader/bundles.h"
+
 #include "ftrace/translate/known_events.h"
-#include "reader/decoder.h"
-#include "reader/values.h"
 #include "trace_numbers.h"
+#include "wire/fast_reader.h"
 #include "wire/writer.h"
 
 enum {
@@ -28,7 +31,7 @@ enum {
 
 struct bundle {
 	struct decoder *decoder;
-	struct cpu_track *cpu;
+	struct cpu_state *cpu;
 	struct record record;
 	uint64_t to_boot;
 	const void *end;
@@ -222,14 +225,14 @@ static struct span name_functions(struct decoder *d, const struct event_type *ty
 static ALWAYS_INLINE const struct event_type *type_of(struct decoder *d, uint32_t number,
 						      struct span *body)
 {
-	const struct event_type *type = map_get_pointer(&d->described, number);
+	const struct event_type *type = map_get_pointer(&d->types, number);
 	if (LIKELY(type))
 		return type;
 	if (number == FTRACE_EVENT_GENERIC)
 		return number_generic(d, body);
 	type = event_types_numbered(&d->facts->types, number);
 	if (type)
-		map_set(&d->described, number, (uintptr_t)type);
+		map_set(&d->types, number, (uintptr_t)type);
 	return type;
 }
 
@@ -277,8 +280,8 @@ static void add_descriptor(struct decoder *d, struct span entry)
 	const struct event_type *type =
 		event_types_described(&d->facts->types, wire_get_bytes(entry, FIELD(GROUP_NAME)),
 				      wire_get_bytes(entry, FIELD(EVENT_DESCRIPTOR)));
-	if (type && d->described.count < MAX_DESCRIBED)
-		map_set(&d->described, wire_get_uint(entry, FIELD(FIELD_ID)), (uintptr_t)type);
+	if (type && d->types.count < MAX_DESCRIBED)
+		map_set(&d->types, wire_get_uint(entry, FIELD(FIELD_ID)), (uintptr_t)type);
 #undef FIELD
 }
 

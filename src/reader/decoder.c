@@ -1,146 +1,15 @@
 #include "reader/decoder.h"
 
-#include "base/cleanup.h"
-#include "reader/values.h"
+#include "reader/bundles.h"
+#include "reader/track_events.h"
 #include "trace_numbers.h"
+#include "wire/fast_reader.h"
 
 enum {
-	// For all that sequences keep: interned texts, clocks and CPUs.
-	MAX_STATE_BYTES = 256 << 20,
-	ENTRY_BYTES = 64,
 	MAX_TRACKS = 1 << 20,
 	MAX_TRACK_NAME = 1024,
 	MAX_INSTANCES = 4096,
 };
-
-static bool has_room(struct decoder *d, size_t bytes)
-{
-	bool fits = bytes + ENTRY_BYTES <= MAX_STATE_BYTES - d->state_bytes;
-	d->state_bytes += fits ? bytes + ENTRY_BYTES : 0;
-	d->facts->unreadable += !fits;
-	return fits;
-}
-
-void decoder_deinit(struct decoder *d)
-{
-	FOR_EACH(slot, d->sequences.slots, d->sequences.capacity) {
-		if (!slot->value)
-			continue;
-		struct sequence_state *sequence = map_get_pointer(&d->sequences, slot->key);
-		map_deinit(&sequence->interned);
-		buffer_deinit(&sequence->texts);
-		free(sequence->clocks);
-		map_free_pointers(&sequence->cpus);
-		free(sequence);
-	}
-	map_deinit(&d->sequences);
-	map_deinit(&d->described);
-	free(d->clocks);
-	free(d->names);
-	buffer_deinit(&d->scratch);
-	buffer_deinit(&d->descriptor);
-}
-
-static uint64_t interned_key(uint32_t table, uint64_t id)
-{
-	return id * 32 + table;
-}
-
-struct span decoder_interned(const struct decoder *d, uint32_t table, uint64_t id)
-{
-	uint64_t place = map_get(&d->sequence->interned, interned_key(table, id));
-	return place ? (struct span){ d->sequence->texts.data + (place >> 32) - 1, (uint32_t)place }
-		     : NO_BYTES;
-}
-
-static void add_interned(struct decoder *d, struct span data)
-{
-	struct sequence_state *sequence = d->sequence;
-	FOR_EACH_FIELD(entry, data) {
-		if (entry->number != INTERNED_DATA_EVENT_NAMES &&
-		    entry->number != INTERNED_DATA_DEBUG_ANNOTATION_NAMES &&
-		    entry->number != INTERNED_DATA_KERNEL_SYMBOLS &&
-		    entry->number != INTERNED_DATA_DEBUG_ANNOTATION_STRING_VALUES)
-			continue;
-		struct span text = wire_get_bytes(entry->bytes, INTERNED_STRING_STR);
-		if (!has_room(d, text.size))
-			return;
-		buffer_reserve(&sequence->texts, text.size);
-		map_set(&sequence->interned,
-			interned_key(entry->number,
-				     wire_get_uint(entry->bytes, INTERNED_STRING_IID)),
-			(uint64_t)(sequence->texts.size + 1) << 32 | text.size);
-		buffer_append(&sequence->texts, text.data, text.size);
-	}
-}
-
-static void clear_state(struct decoder *d)
-{
-	struct sequence_state *sequence = d->sequence;
-	d->state_bytes -= sequence->texts.size + sequence->interned.count * ENTRY_BYTES;
-	map_deinit(&sequence->interned);
-	buffer_deinit(&sequence->texts);
-	sequence->default_track = sequence->default_clock = 0;
-}
-
-static struct trace_clock *find_clock(struct decoder *d, uint64_t id, bool adds)
-{
-	bool is_own = id >= FIRST_SEQUENCE_CLOCK;
-	struct trace_clock **clocks = is_own ? &d->sequence->clocks : &d->clocks;
-	size_t *count = is_own ? &d->sequence->clock_count : &d->clock_count;
-	FOR_EACH(clock, *clocks, *count)
-		if (clock->id == id)
-			return clock;
-	return adds && id <= LAST_SEQUENCE_CLOCK && has_room(d, 0) ? APPEND(*clocks, *count) : NULL;
-}
-
-uint64_t decoder_boot_time(struct decoder *d, uint32_t id, uint64_t time)
-{
-	struct trace_clock *clock =
-		id && id != BUILTIN_CLOCK_BOOTTIME ? find_clock(d, id, false) : NULL;
-	if (!clock)
-		return time;
-	clock->latest = clock->is_incremental ? clock->latest + time : time;
-	return clock->latest * clock->unit + clock->to_boot;
-}
-
-// Each clock is placed against the boot clock, or else against another that has been.
-static void add_clocks(struct decoder *d, struct span snapshot)
-{
-	uint64_t boot_time = 0;
-	int best = 0;
-	FOR_EACH_NUMBERED(entry, snapshot, CLOCK_SNAPSHOT_CLOCKS) {
-		uint64_t id = wire_get_uint(entry->bytes, CLOCK_SNAPSHOT_CLOCK_CLOCK_ID);
-		const struct trace_clock *known = find_clock(d, id, false);
-		int rank = id == BUILTIN_CLOCK_BOOTTIME ? 3
-			   : id >= FIRST_SEQUENCE_CLOCK ? 0
-			   : known			? 2
-							: 1;
-		if (rank <= best)
-			continue;
-		best = rank;
-		boot_time = wire_get_uint(entry->bytes, CLOCK_SNAPSHOT_CLOCK_TIMESTAMP) +
-			    (rank == 2 ? known->to_boot : 0);
-	}
-	FOR_EACH_NUMBERED(entry, snapshot, CLOCK_SNAPSHOT_CLOCKS) {
-#define GET(name) wire_get_uint(entry->bytes, CLOCK_SNAPSHOT_CLOCK_##name)
-		struct trace_clock *clock = best ? find_clock(d, GET(CLOCK_ID), true) : NULL;
-		uint64_t unit = MAX(GET(UNIT_MULTIPLIER_NS), 1);
-		if (clock)
-			*clock = (struct trace_clock){ (uint32_t)GET(CLOCK_ID), GET(IS_INCREMENTAL),
-						       unit, boot_time - GET(TIMESTAMP) * unit,
-						       GET(TIMESTAMP) };
-#undef GET
-	}
-}
-
-struct cpu_track *decoder_cpu(struct decoder *d, uint64_t number)
-{
-	struct cpu_track *cpu = map_get_pointer(&d->sequence->cpus, number);
-	if (!cpu && number < TRANSLATOR_MAX_CPUS && has_room(d, sizeof(*cpu)))
-		map_set(&d->sequence->cpus, number, (uintptr_t)(cpu = xcalloc(1, sizeof(*cpu))));
-	return cpu;
-}
 
 // The kernel's counters need not start at 0.
 static void add_stats(struct decoder *d, struct span stats)
@@ -151,7 +20,7 @@ static void add_stats(struct decoder *d, struct span stats)
 		uint64_t number = GET(CPU),
 			 lost = GET(OVERRUN) + GET(COMMIT_OVERRUN) + GET(DROPPED_EVENTS);
 #undef GET
-		struct cpu_track *cpu = decoder_cpu(d, number);
+		struct cpu_state *cpu = decoder_cpu(d, number);
 		if (cpu && is_start) {
 			cpu->lost_at_start = lost;
 		} else if (cpu) {
@@ -188,15 +57,19 @@ static void add_track(struct trace_facts *facts, struct span descriptor)
 {
 	uint64_t uuid = wire_get_uint(descriptor, TRACK_DESCRIPTOR_UUID);
 	struct track *track = map_get_pointer(&facts->tracks, uuid);
-	facts->unreadable += !track && facts->tracks.count == MAX_TRACKS;
-	if (!track && facts->tracks.count == MAX_TRACKS)
+	if (!track && facts->tracks.count == MAX_TRACKS) {
+		facts->unreadable++;
 		return;
+	}
 	struct span name = wire_get_bytes(descriptor, TRACK_DESCRIPTOR_NAME);
-	name = name.size ? name : wire_get_bytes(descriptor, TRACK_DESCRIPTOR_STATIC_NAME);
+	if (!name.size)
+		name = wire_get_bytes(descriptor, TRACK_DESCRIPTOR_STATIC_NAME);
 	name.size = MIN(name.size, MAX_TRACK_NAME);
 	track = xrealloc(track, sizeof(*track) + name.size + 1);
 	map_set(&facts->tracks, uuid, (uintptr_t)track);
-	*(char *)(name.size ? mempcpy(track->name, name.data, name.size) : track->name) = '\0';
+	if (name.size)
+		memcpy(track->name, name.data, name.size);
+	track->name[name.size] = '\0';
 	track->parent = wire_get_uint(descriptor, TRACK_DESCRIPTOR_PARENT_UUID);
 	track->tid = NO_TID;
 
@@ -233,21 +106,14 @@ static void add_instance(struct decoder *d, struct span name)
 	d->sequence->instance = (uint16_t)instances->count;
 }
 
-void decoder_add_loss(struct decoder *d, struct record record, struct loss loss)
-{
-	record.type = EVENT_LOSS;
-	if (d->sorter)
-		sorter_add(d->sorter, &record, (struct span){ &loss, sizeof(loss) });
-}
-
-// What of a packet is not an event.
+// Takes a field of a packet that holds no event.
 static void add_fact(struct decoder *d, const struct wire_field *field)
 {
 	struct span bytes = field->bytes;
 	switch (field->number) {
 	case TRACE_PACKET_INTERNED_DATA:
 		if (d->sorter)
-			add_interned(d, bytes);
+			decoder_add_interned(d, bytes);
 		break;
 	case TRACE_PACKET_TRACE_PACKET_DEFAULTS:
 		d->sequence->default_clock =
@@ -257,7 +123,7 @@ static void add_fact(struct decoder *d, const struct wire_field *field)
 			TRACK_EVENT_DEFAULTS_TRACK_UUID);
 		break;
 	case TRACE_PACKET_CLOCK_SNAPSHOT:
-		add_clocks(d, bytes);
+		decoder_add_clock_snapshot(d, bytes);
 		break;
 	case TRACE_PACKET_FTRACE_STATS:
 		if (d->sorter)
@@ -285,10 +151,14 @@ static void add_fact(struct decoder *d, const struct wire_field *field)
 	}
 }
 
+// The fields of a TracePacket that say how to read its payload, and the payload if that is events.
 struct envelope {
 	uint64_t sequence, time, clock, cpu, lost;
 	struct span bundle, track_event;
-	bool has_time, clears_state, follows_loss, marks_loss, has_facts;
+	bool has_time, clears_state;
+	bool follows_loss; // earlier packets of the sequence were dropped
+	bool marks_loss;   // the track event only stands for `lost` events
+	bool has_facts;	   // some field may be for add_fact
 };
 
 static struct envelope open_envelope(struct decoder *d, struct span packet)
@@ -307,7 +177,8 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 			e.clock = field.value;
 			break;
 		case TRACE_PACKET_SEQUENCE_FLAGS:
-		case TRACE_PACKET_INCREMENTAL_STATE_CLEARED:
+		case TRACE_PACKET_INCREMENTAL_STATE_CLEARED: // a bool, whose 1 is also the flag's
+							     // bit
 			e.clears_state |= field.value & TRACE_PACKET_SEQ_INCREMENTAL_STATE_CLEARED;
 			break;
 		case TRACE_PACKET_PREVIOUS_PACKET_DROPPED:
@@ -336,7 +207,8 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 	return e;
 }
 
-// Compact events must not be blamed on a task that may have stopped running meanwhile.
+// The lost packets may have held switches, so it is no longer known which task runs on any CPU. A
+// sequence that has named no CPU has lost only track events.
 static void add_lost_packets(struct decoder *d)
 {
 	FOR_EACH(slot, d->sequence->cpus.slots, d->sequence->cpus.capacity)
@@ -351,22 +223,20 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 {
 	struct envelope e = open_envelope(d, packet);
 	d->earliest = UINT64_MAX;
-	d->sequence = map_get_pointer(&d->sequences, e.sequence);
-	if (!d->sequence) {
-		if (!has_room(d, sizeof(*d->sequence)))
-			return UINT64_MAX;
-		d->sequence = xcalloc(1, sizeof(*d->sequence));
-		map_set(&d->sequences, e.sequence, (uintptr_t)d->sequence);
-	} else if (e.follows_loss && e.sequence != SERVICE_SEQUENCE_ID) {
-		add_lost_packets(d); // the first packet of a sequence always has the mark
-	}
+	bool is_known = decoder_select_sequence(d, e.sequence);
+	if (!d->sequence)
+		return UINT64_MAX;
+	// The first packet of a sequence always has the mark of a loss, which then means nothing.
+	if (is_known && e.follows_loss && e.sequence != SERVICE_SEQUENCE_ID)
+		add_lost_packets(d);
 	if (e.clears_state)
-		clear_state(d);
+		decoder_clear_incremental_state(d);
 	if (e.has_facts)
 		FOR_EACH_FIELD(field, packet)
 			add_fact(d, field);
 
-	// Any packet's time moves an incremental clock on.
+	// The time is converted even for a packet without events, since it advances an incremental
+	// clock.
 	uint32_t clock = e.clock ? (uint32_t)e.clock : d->sequence->default_clock;
 	struct record record = { .time = e.has_time ? decoder_boot_time(d, clock, e.time) : 0,
 				 .tid = NO_TID,

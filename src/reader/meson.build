@@ -2,6 +2,7 @@ sources += files(
   'bundles.c',
   'conversion.c',
   'decoder.c',
+  'decoder_state.c',
   'perfetto_file.c',
   'reader.c',
   'slices.c',

@@ -1,7 +1,7 @@
-// The decoder's part for TrackEvent.
-#include "reader/decoder.h"
-#include "reader/values.h"
+#include "reader/track_events.h"
+
 #include "trace_numbers.h"
+#include "wire/fast_reader.h"
 #include "wire/writer.h"
 
 // Interned texts can make an event much larger than its packet.

@@ -3,6 +3,7 @@
 #include "reader/sorter.h"
 #include "reader/types.h"
 #include "trace_numbers.h"
+#include "wire/fast_reader.h"
 
 void values_deinit(struct values *values)
 {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "reader/event.h"
-#include "wire/fast_reader.h"
 
 enum {
 	VALUES_MAX = 1 << 22 // in one event; further elements are left out

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "convert/ctf/encoding.h"
 #include "inspect/lines.h"
+#include "inspect/summary_json.h"
+#include "inspect/summary_text.h"
 #include "reader/perfetto_file.h"
 #include "support/fuzz.h"
 

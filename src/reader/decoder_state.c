@@ -1,0 +1,189 @@
+#include "reader/decoder_state.h"
+
+#include "trace_numbers.h"
+#include "wire/reader.h"
+
+enum {
+	// The limit on all that is kept for sequences: interned texts, clocks and CPUs.
+	MAX_STATE_BYTES = 256 << 20,
+	ENTRY_BYTES = 64, // charged for each entry, besides its contents
+	// Perfetto's clock ids in this range mean something only within one sequence.
+	FIRST_SEQUENCE_CLOCK = 64,
+	LAST_SEQUENCE_CLOCK = 127,
+};
+
+// Charges a new entry against the limit. If it does not fit, it counts as unreadable.
+static bool charge(struct decoder *d, size_t bytes)
+{
+	if (bytes + ENTRY_BYTES > MAX_STATE_BYTES - d->state_bytes) {
+		d->facts->unreadable++;
+		return false;
+	}
+	d->state_bytes += bytes + ENTRY_BYTES;
+	return true;
+}
+
+void decoder_deinit(struct decoder *d)
+{
+	FOR_EACH(slot, d->sequences.slots, d->sequences.capacity) {
+		if (!slot->value)
+			continue;
+		struct sequence_state *sequence = map_get_pointer(&d->sequences, slot->key);
+		map_deinit(&sequence->interned);
+		buffer_deinit(&sequence->texts);
+		free(sequence->clocks);
+		map_free_pointers(&sequence->cpus);
+		free(sequence);
+	}
+	map_deinit(&d->sequences);
+	map_deinit(&d->types);
+	free(d->clocks);
+	free(d->names);
+	buffer_deinit(&d->scratch);
+	buffer_deinit(&d->descriptor);
+}
+
+bool decoder_select_sequence(struct decoder *d, uint64_t id)
+{
+	d->sequence = map_get_pointer(&d->sequences, id);
+	if (d->sequence)
+		return true;
+	if (charge(d, sizeof(*d->sequence))) {
+		d->sequence = xcalloc(1, sizeof(*d->sequence));
+		map_set(&d->sequences, id, (uintptr_t)d->sequence);
+	}
+	return false;
+}
+
+// The field numbers of the tables that are kept are all below 32.
+static uint64_t interned_key(uint32_t table, uint64_t id)
+{
+	return id * 32 + table;
+}
+
+struct span decoder_interned(const struct decoder *d, uint32_t table, uint64_t id)
+{
+	uint64_t place = map_get(&d->sequence->interned, interned_key(table, id));
+	if (!place)
+		return NO_BYTES;
+	size_t offset = (size_t)(place >> 32) - 1;
+	return (struct span){ d->sequence->texts.data + offset, (uint32_t)place };
+}
+
+void decoder_add_interned(struct decoder *d, struct span data)
+{
+	struct sequence_state *sequence = d->sequence;
+	FOR_EACH_FIELD(entry, data) {
+		if (entry->number != INTERNED_DATA_EVENT_NAMES &&
+		    entry->number != INTERNED_DATA_DEBUG_ANNOTATION_NAMES &&
+		    entry->number != INTERNED_DATA_KERNEL_SYMBOLS &&
+		    entry->number != INTERNED_DATA_DEBUG_ANNOTATION_STRING_VALUES)
+			continue;
+		struct span text = wire_get_bytes(entry->bytes, INTERNED_STRING_STR);
+		if (!charge(d, text.size))
+			return;
+		buffer_reserve(&sequence->texts, text.size); // so that even an empty text has data
+		map_set(&sequence->interned,
+			interned_key(entry->number,
+				     wire_get_uint(entry->bytes, INTERNED_STRING_IID)),
+			(uint64_t)(sequence->texts.size + 1) << 32 | text.size);
+		buffer_append(&sequence->texts, text.data, text.size);
+	}
+}
+
+void decoder_clear_incremental_state(struct decoder *d)
+{
+	struct sequence_state *sequence = d->sequence;
+	d->state_bytes -= sequence->texts.size + sequence->interned.count * ENTRY_BYTES;
+	map_deinit(&sequence->interned);
+	buffer_deinit(&sequence->texts);
+	sequence->default_track = sequence->default_clock = 0;
+}
+
+static struct trace_clock *find_clock(struct decoder *d, uint64_t id, bool adds)
+{
+	bool is_own = id >= FIRST_SEQUENCE_CLOCK;
+	struct trace_clock **clocks = is_own ? &d->sequence->clocks : &d->clocks;
+	size_t *count = is_own ? &d->sequence->clock_count : &d->clock_count;
+	FOR_EACH(clock, *clocks, *count)
+		if (clock->id == id)
+			return clock;
+	if (!adds || id > LAST_SEQUENCE_CLOCK || !charge(d, 0))
+		return NULL;
+	return APPEND(*clocks, *count);
+}
+
+uint64_t decoder_boot_time(struct decoder *d, uint32_t id, uint64_t time)
+{
+	if (!id || id == BUILTIN_CLOCK_BOOTTIME)
+		return time;
+	struct trace_clock *clock = find_clock(d, id, false);
+	if (!clock)
+		return time;
+	clock->latest = clock->is_incremental ? clock->latest + time : time;
+	return clock->latest * clock->unit + clock->to_boot;
+}
+
+// Finds the time of a snapshot on the boot clock. That is its own reading of the boot clock if it
+// has one, or else that of a clock whose offset is known. Failing both, its first shared clock is
+// taken for the boot clock. Returns false if the snapshot has only clocks of its sequence.
+static bool find_boot_time(struct decoder *d, struct span snapshot, uint64_t *boot_time)
+{
+	bool has_shared = false, has_known = false;
+	FOR_EACH_NUMBERED(entry, snapshot, CLOCK_SNAPSHOT_CLOCKS) {
+		uint64_t id = wire_get_uint(entry->bytes, CLOCK_SNAPSHOT_CLOCK_CLOCK_ID);
+		uint64_t time = wire_get_uint(entry->bytes, CLOCK_SNAPSHOT_CLOCK_TIMESTAMP);
+		if (id == BUILTIN_CLOCK_BOOTTIME) {
+			*boot_time = time;
+			return true;
+		}
+		if (id >= FIRST_SEQUENCE_CLOCK || has_known)
+			continue;
+		const struct trace_clock *known = find_clock(d, id, false);
+		if (known) {
+			*boot_time = time + known->to_boot;
+			has_known = true;
+		} else if (!has_shared) {
+			*boot_time = time;
+		}
+		has_shared = true;
+	}
+	return has_shared;
+}
+
+void decoder_add_clock_snapshot(struct decoder *d, struct span snapshot)
+{
+	uint64_t boot_time = 0;
+	if (!find_boot_time(d, snapshot, &boot_time))
+		return;
+	FOR_EACH_NUMBERED(entry, snapshot, CLOCK_SNAPSHOT_CLOCKS) {
+		struct span reading = entry->bytes;
+		uint64_t id = wire_get_uint(reading, CLOCK_SNAPSHOT_CLOCK_CLOCK_ID);
+		struct trace_clock *clock = find_clock(d, id, true);
+		if (!clock)
+			continue;
+		uint64_t unit = wire_get_uint(reading, CLOCK_SNAPSHOT_CLOCK_UNIT_MULTIPLIER_NS);
+		clock->id = (uint32_t)id;
+		clock->is_incremental = wire_get_uint(reading, CLOCK_SNAPSHOT_CLOCK_IS_INCREMENTAL);
+		clock->unit = MAX(unit, 1);
+		clock->latest = wire_get_uint(reading, CLOCK_SNAPSHOT_CLOCK_TIMESTAMP);
+		clock->to_boot = boot_time - clock->latest * clock->unit;
+	}
+}
+
+struct cpu_state *decoder_cpu(struct decoder *d, uint64_t number)
+{
+	struct cpu_state *cpu = map_get_pointer(&d->sequence->cpus, number);
+	if (!cpu && number < TRANSLATOR_MAX_CPUS && charge(d, sizeof(*cpu))) {
+		cpu = xcalloc(1, sizeof(*cpu));
+		map_set(&d->sequence->cpus, number, (uintptr_t)cpu);
+	}
+	return cpu;
+}
+
+void decoder_add_loss(struct decoder *d, struct record record, struct loss loss)
+{
+	record.type = EVENT_LOSS;
+	if (d->sorter)
+		sorter_add(d->sorter, &record, (struct span){ &loss, sizeof(loss) });
+}

@@ -1,0 +1,95 @@
+// What the decoder remembers from one packet to the next, and the records that it makes. This is
+// shared by the decoder's parts: decoder.c, bundles.c and track_events.c.
+#pragma once
+
+#include "reader/facts.h"
+#include "reader/sorter.h"
+
+// A record's type says what its body is:
+//
+//   RECORD_FIRST_KERNEL + event_type.index   the kernel event's protobuf message
+//   EVENT_LOSS                               struct loss
+//   any other enum event_kind                | struct track_start | name | debug annotations |
+enum {
+	RECORD_FIRST_KERNEL = EVENT_LOSS + 1
+};
+
+struct loss {
+	uint64_t count;	      // of events; 0 if it is not known
+	uint64_t is_of_track; // only track events were lost
+};
+
+struct track_start {
+	uint64_t uuid, name_size;
+};
+
+// A time on this clock is `time * unit + to_boot` nanoseconds on the boot clock.
+struct trace_clock {
+	uint32_t id;
+	bool is_incremental; // each time is relative to `latest`
+	uint64_t unit, to_boot, latest;
+};
+
+// What one sequence has said about a CPU.
+struct cpu_state {
+	bool knows_task;	// whether tid and priority hold
+	uint64_t tid, priority; // of the running task, by the latest sched_switch
+	uint64_t lost_at_start; // the kernel's count of lost events when the trace began
+	uint64_t lost;		// since then
+};
+
+struct sequence_state {
+	// Where each interned text is in `texts`, as (offset + 1) << 32 | size.
+	struct map interned;
+	struct buffer texts;
+	uint64_t default_track;
+	uint32_t default_clock;
+	struct trace_clock *clocks; // those that only this sequence knows
+	size_t clock_count;
+	struct map cpus;   // from a CPU's number to its struct cpu_state
+	uint16_t instance; // its index in facts->instances plus 1, or 0 for the top level
+	uint64_t latest;   // the time of the sequence's latest event
+};
+
+// Set the first two members, which are borrowed, and zero the rest.
+struct decoder {
+	struct trace_facts *facts;
+	struct sorter *sorter; // NULL to only learn the facts, and each packet's earliest time
+
+	struct map sequences;		 // from a sequence id to its struct sequence_state
+	struct sequence_state *sequence; // of the current packet
+	struct map types;	    // from a field number of FtraceEvent to its struct event_type
+	struct trace_clock *clocks; // those that all sequences share
+	size_t clock_count;
+	size_t state_bytes;	 // charged against the limit on all this state
+	uint64_t earliest;	 // the time of the current packet's earliest event
+	uint64_t complete_until; // no later packet has an earlier event; the reader resets it to 0
+	struct buffer scratch, descriptor; // for rewriting one event
+	struct span *names;		   // the intern table of a bundle's compact events
+	size_t name_capacity;
+};
+
+void decoder_deinit(struct decoder *decoder);
+
+// Makes a sequence the current one, on which the functions below act. decoder->sequence is NULL if
+// it is new and there is no room for it. Returns true if the sequence was known already.
+bool decoder_select_sequence(struct decoder *decoder, uint64_t id);
+
+// Takes an InternedData message.
+void decoder_add_interned(struct decoder *decoder, struct span data);
+// `table` is a field number of InternedData. The data of the result is NULL if the id is unknown.
+struct span decoder_interned(const struct decoder *decoder, uint32_t table, uint64_t id);
+// Forgets the sequence's interned texts and defaults.
+void decoder_clear_incremental_state(struct decoder *decoder);
+
+// Takes a ClockSnapshot message.
+void decoder_add_clock_snapshot(struct decoder *decoder, struct span snapshot);
+// Converts a time to the boot clock, and advances an incremental clock. A time on an unknown clock
+// is returned as it is.
+uint64_t decoder_boot_time(struct decoder *decoder, uint32_t clock, uint64_t time);
+
+// Finds or adds the CPU's state. Returns NULL past the limits.
+struct cpu_state *decoder_cpu(struct decoder *decoder, uint64_t cpu);
+
+// Adds a record of a loss, with the time and the CPU of `record`.
+void decoder_add_loss(struct decoder *decoder, struct record record, struct loss loss);
