@@ -25,6 +25,7 @@ if babeltrace.found()
     'ctf/mapper_functions.c',
     'ctf/mapper_kernel.c',
     'ctf/mapper_libraries.c',
+    'ctf/mapper_state.c',
     'ctf/salvage.c',
     'ctf/streams.c',
   )

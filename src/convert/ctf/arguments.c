@@ -7,21 +7,26 @@
 #include "wire/writer.h"
 
 enum {
-	// For an argument's tags, its name's id and a number.
+	// Enough bytes for an argument's tags, its name's id and a number.
 	FRAMING = 48,
-	// An enumeration is two levels by itself, and the event's own argument one.
+	// Our reader's limit, less the levels that an enumeration and the argument itself add.
 	MAX_DEPTH = VALUE_MAX_DEPTH - 4,
 };
 
 uint64_t intern_text(struct interner *interner, uint32_t table, const char *text)
 {
-	uint64_t key = hash_bytes(table, span_of_text(text)), id = map_get(&interner->by_text, key);
-	if (id)
+	struct buffer *key = &interner->key;
+	key->size = 0;
+	buffer_append(key, &table, sizeof(table));
+	buffer_append(key, text, strlen(text));
+	size_t count_before = interner->ids.count;
+	size_t id = string_table_add(&interner->ids, span_of(key));
+	if (id <= count_before)
 		return id;
-	map_set(&interner->by_text, key, id = interner->by_text.count + 1);
+
 	AUTO(buffer_deinit) struct buffer packet = { 0 };
-	size_t data = wire_begin(&packet, TRACE_PACKET_INTERNED_DATA),
-	       entry = wire_begin(&packet, table);
+	size_t data = wire_begin(&packet, TRACE_PACKET_INTERNED_DATA);
+	size_t entry = wire_begin(&packet, table);
 	wire_uint(&packet, INTERNED_NAME_IID, id);
 	wire_string(&packet, INTERNED_NAME_NAME, text);
 	wire_end(&packet, entry);
@@ -30,27 +35,30 @@ uint64_t intern_text(struct interner *interner, uint32_t table, const char *text
 	return id;
 }
 
-static ALWAYS_INLINE uint8_t *room(struct buffer *out, size_t size)
+// The functions below run for every field of every event, so they write bytes directly where
+// wire/writer.h would check for space at each step.
+static ALWAYS_INLINE uint8_t *reserve(struct buffer *out, size_t size)
 {
-	return LIKELY(out->capacity - out->size >= size + FRAMING)
-		       ? out->data + out->size
-		       : buffer_reserve(out, size + FRAMING);
+	if (LIKELY(out->capacity - out->size >= size + FRAMING))
+		return out->data + out->size;
+	return buffer_reserve(out, size + FRAMING);
 }
 
-// Like wire_begin, and gives the argument its name, unless that is NULL.
-static ALWAYS_INLINE size_t begin(struct interner *interner, struct buffer *out, uint32_t number,
-				  const char *name)
+// Opens a DebugAnnotation as wire_begin would, with a tag and one byte for the length, and writes
+// its name unless that is NULL.
+static ALWAYS_INLINE size_t begin_argument(struct interner *interner, struct buffer *out,
+					   uint32_t number, const char *name)
 {
-	uint8_t *at = room(out, 0);
+	uint8_t *at = reserve(out, 0);
 	size_t begun = out->size + 2;
 	*at = (uint8_t)WIRE_TAG(number, WIRE_DELIMITED);
 	at += 2;
 	if (name) {
 		uint64_t id = map_get(&interner->by_address, (uintptr_t)name);
-		if (UNLIKELY(!id))
-			map_set(&interner->by_address, (uintptr_t)name,
-				id = intern_text(interner, INTERNED_DATA_DEBUG_ANNOTATION_NAMES,
-						 name));
+		if (UNLIKELY(!id)) {
+			id = intern_text(interner, INTERNED_DATA_DEBUG_ANNOTATION_NAMES, name);
+			map_set(&interner->by_address, (uintptr_t)name, id);
+		}
 		*at = WIRE_TAG(DEBUG_ANNOTATION_NAME_IID, WIRE_VARINT);
 		at = varint_put_small(at + 1, id);
 	}
@@ -58,7 +66,7 @@ static ALWAYS_INLINE size_t begin(struct interner *interner, struct buffer *out,
 	return begun;
 }
 
-static ALWAYS_INLINE void end(struct buffer *out, size_t begun)
+static ALWAYS_INLINE void end_argument(struct buffer *out, size_t begun)
 {
 	if (LIKELY(out->size - begun < 0x80))
 		out->data[begun - 1] = (uint8_t)(out->size - begun);
@@ -68,17 +76,19 @@ static ALWAYS_INLINE void end(struct buffer *out, size_t begun)
 
 static ALWAYS_INLINE void put_integer(struct buffer *out, const bt_field *field, bool is_signed)
 {
-	uint8_t *at = room(out, 0);
+	uint8_t *at = reserve(out, 0);
 	uint64_t value;
 	if (is_signed) {
 		*at = WIRE_TAG(DEBUG_ANNOTATION_INT_VALUE, WIRE_VARINT);
 		value = (uint64_t)bt.field_integer_signed_get_value(field);
 	} else {
-		// The UI shows pointers in hex.
-		*at = bt.field_class_integer_get_preferred_display_base(bt.field_borrow_class_const(
-			      field)) == BT_FIELD_CLASS_INTEGER_PREFERRED_DISPLAY_BASE_HEXADECIMAL
-			      ? WIRE_TAG(DEBUG_ANNOTATION_POINTER_VALUE, WIRE_VARINT)
-			      : WIRE_TAG(DEBUG_ANNOTATION_UINT_VALUE, WIRE_VARINT);
+		// Perfetto's UI shows only pointers in hex.
+		const bt_field_class *class = bt.field_borrow_class_const(field);
+		if (bt.field_class_integer_get_preferred_display_base(class) ==
+		    BT_FIELD_CLASS_INTEGER_PREFERRED_DISPLAY_BASE_HEXADECIMAL)
+			*at = WIRE_TAG(DEBUG_ANNOTATION_POINTER_VALUE, WIRE_VARINT);
+		else
+			*at = WIRE_TAG(DEBUG_ANNOTATION_UINT_VALUE, WIRE_VARINT);
 		value = bt.field_integer_unsigned_get_value(field);
 	}
 	out->size = (size_t)(varint_put(at + 1, value) - out->data);
@@ -86,13 +96,14 @@ static ALWAYS_INLINE void put_integer(struct buffer *out, const bt_field *field,
 
 static void put_string(struct buffer *out, const char *text, size_t size)
 {
-	uint8_t *at = room(out, size);
+	uint8_t *at = reserve(out, size);
 	*at = WIRE_TAG(DEBUG_ANNOTATION_STRING_VALUE, WIRE_DELIMITED);
-	out->size = (size_t)((uint8_t *)mempcpy(varint_put_small(at + 1, size), text, size) -
-			     out->data);
+	at = varint_put_small(at + 1, size);
+	at = mempcpy(at, text, size);
+	out->size = (size_t)(at - out->data);
 }
 
-// With no members there would be nothing to say that it is a container.
+// A dictionary or an array is known by its entries, so an empty one needs the older NestedValue.
 static void put_empty(struct buffer *out, int type)
 {
 	size_t begun = wire_begin(out, DEBUG_ANNOTATION_NESTED_VALUE);
@@ -104,28 +115,33 @@ static void put_empty(struct buffer *out, int type)
 static void put_enumeration(struct interner *interner, struct buffer *out, const bt_field *field,
 			    bool is_signed)
 {
-	size_t begun = begin(interner, out, DEBUG_ANNOTATION_DICT_ENTRIES, "value");
+	size_t begun = begin_argument(interner, out, DEBUG_ANNOTATION_DICT_ENTRIES, "value");
 	put_integer(out, field, is_signed);
-	end(out, begun);
+	end_argument(out, begun);
 	bt_field_class_enumeration_mapping_label_array labels;
 	uint64_t count;
-	if ((is_signed ? bt.field_enumeration_signed_get_mapping_labels
-		       : bt.field_enumeration_unsigned_get_mapping_labels)(field, &labels, &count))
+	bt_field_enumeration_get_mapping_labels_status status;
+	if (is_signed)
+		status = bt.field_enumeration_signed_get_mapping_labels(field, &labels, &count);
+	else
+		status = bt.field_enumeration_unsigned_get_mapping_labels(field, &labels, &count);
+	if (status != BT_FIELD_ENUMERATION_GET_MAPPING_LABELS_STATUS_OK)
 		count = 0;
-	begun = begin(interner, out, DEBUG_ANNOTATION_DICT_ENTRIES, "labels");
+	begun = begin_argument(interner, out, DEBUG_ANNOTATION_DICT_ENTRIES, "labels");
 	for (uint64_t i = 0; i < count; i++) {
-		size_t label = begin(interner, out, DEBUG_ANNOTATION_ARRAY_VALUES, NULL);
+		size_t label = begin_argument(interner, out, DEBUG_ANNOTATION_ARRAY_VALUES, NULL);
 		put_string(out, labels[i], strlen(labels[i]));
-		end(out, label);
+		end_argument(out, label);
 	}
 	if (!count)
 		put_empty(out, DEBUG_ANNOTATION_NESTED_VALUE_ARRAY);
-	end(out, begun);
+	end_argument(out, begun);
 }
 
 static void add_field(struct interner *interner, struct buffer *out, uint32_t number,
 		      const char *name, const bt_field *field, int depth);
 
+// Returns the number of members.
 static uint64_t add_members(struct interner *interner, struct buffer *out, uint32_t number,
 			    const bt_field *structure, int depth)
 {
@@ -167,7 +183,7 @@ static void put_container(struct interner *interner, struct buffer *out, const b
 static void add_field(struct interner *interner, struct buffer *out, uint32_t number,
 		      const char *name, const bt_field *field, int depth)
 {
-	size_t begun = begin(interner, out, number, name);
+	size_t begun = begin_argument(interner, out, number, name);
 	bt_field_class_type type = bt.field_get_class_type(field);
 	bool is_signed = bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER);
 	if (type == BT_FIELD_CLASS_TYPE_UNSIGNED_INTEGER ||
@@ -186,7 +202,7 @@ static void add_field(struct interner *interner, struct buffer *out, uint32_t nu
 		put_enumeration(interner, out, field, is_signed);
 	else
 		put_container(interner, out, field, type, depth + 1);
-	end(out, begun);
+	end_argument(out, begun);
 }
 
 void arguments_add_members(struct interner *interner, struct buffer *out, const bt_field *structure)

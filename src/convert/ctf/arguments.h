@@ -2,22 +2,29 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/string_table.h"
 #include "convert/ctf/babeltrace.h"
 #include "wire/sink.h"
 
-// Set the sink, and zero the rest.
+// The strings that a packet sequence has interned. Set the sink, and zero the rest.
 struct interner {
 	struct packet_sink *sink;
-	struct map by_address, by_text;
-	uint64_t too_deep; // values that were left out
+	struct string_table ids; // a string's key is its table's number, and then its text
+	struct buffer key;	 // scratch space
+	struct map by_address;	 // the ids of field names, whose addresses never change
+	uint64_t too_deep;	 // counts the values left out for being nested too deeply
 };
 
-// The id of a text in a table of InternedData, which is sent if it is new.
+// Returns the id of a text in one of InternedData's tables, given by its field number. A new text
+// is first sent to the sink. Ids are unique across tables.
 uint64_t intern_text(struct interner *interner, uint32_t table, const char *text);
 
-// Each member of the structure, which may be NULL, becomes an argument.
+// Both append TrackEvent.debug_annotations fields to `out`, and accept NULL for the structure.
+
+// Makes an argument of each member of the structure.
 void arguments_add_members(struct interner *interner, struct buffer *out,
 			   const bt_field *structure);
-// The structure becomes one argument, unless it is NULL or empty. The name must last for ever.
+// Makes one argument of the whole structure, unless that is empty. `name` must stay valid and
+// unchanged until the process exits.
 void arguments_add_group(struct interner *interner, struct buffer *out, const char *name,
 			 const bt_field *structure);

@@ -8,16 +8,19 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "convert/ctf/lttng.h"
+#include "convert/ctf/mapper_functions.h"
+#include "convert/ctf/mapper_kernel.h"
+#include "convert/ctf/mapper_libraries.h"
 #include "ftrace/control/selection.h"
 #include "ftrace/translate/translator.h"
-#include "reader/threads.h"
-#include "wire/varint.h"
+#include "trace_numbers.h"
 #include "wire/writer.h"
 
 enum {
-	// After so many events all that waits is written, and the reader may go on.
+	// Our own reader sorts events, and holds them until it is told that no earlier ones will
+	// come. It is told so after this many.
 	CHECKPOINT_EVENTS = 4096,
-	// A load's build id and debug link come right after it.
+	// How long a checkpoint lets a library's load wait for its build id and debug link.
 	LOAD_WAIT_NS = 100 * 1000 * 1000,
 };
 
@@ -30,48 +33,16 @@ struct mapper *mapper_create(struct conversion *conversion)
 	return m;
 }
 
-struct actor *mapper_new_thread(struct mapper *m, uint64_t tid)
-{
-	if (!tid || tid > INT32_MAX || m->actor_count == THREADS_MAX)
-		return NULL;
-	struct actor *actor = xcalloc(1, sizeof(*actor));
-	actor->tid = (uint32_t)tid;
-	actor->track = hash_mix(hash_mix(0x637466, tid), m->actor_count) >> 8 | 1;
-	map_set(&m->threads, tid, (uintptr_t)actor);
-	return *APPEND(m->actors, m->actor_count) = actor;
-}
-
-struct actor *mapper_thread(struct mapper *m, uint64_t tid)
-{
-	struct actor *actor = map_get_pointer(&m->threads, tid);
-	return actor ? actor : mapper_new_thread(m, tid);
-}
-
-static void describe(struct mapper *m, struct actor *actor, uint32_t pid)
-{
-	tracks_describe_thread(&m->tracks, actor->track, pid, actor->tid, actor->name);
-	actor->is_described = true;
-}
-
-// Perfetto takes a thread in another process for another thread, so the description waits until the
-// process is known. Our own reader needs it first, and can be told of the process later.
-uint64_t mapper_track_of(struct mapper *m, struct actor *actor)
-{
-	actor->is_used = true;
-	if (!actor->is_described && (actor->pid || m->conversion->options->purpose != FOR_PERFETTO))
-		describe(m, actor, actor->pid);
-	return actor->track;
-}
-
 void mapper_begin_stream(struct mapper *m, struct ctf_stream *stream, const bt_trace *trace,
 			 const char *name, uint64_t key)
 {
-	// The first description also clears the sequence's state, so it comes before any name.
-	*stream = (struct ctf_stream){ .actor = { .track = tracks_named(&m->tracks, 0, name, key,
-									false),
-						  .tid = NO_TID,
-						  .is_described = true },
-				       .cpu = NO_CPU };
+	// The first descriptor also clears the sequence's state, so it must precede any interned
+	// name.
+	uint64_t track = tracks_named(&m->tracks, 0, name, key, false);
+	*stream = (struct ctf_stream){
+		.owner = { .track = track, .tid = NO_TID, .is_described = true },
+		.cpu = NO_CPU,
+	};
 	kernel_begin_trace(m, stream, trace);
 }
 
@@ -83,52 +54,6 @@ void mapper_begin_packet(struct mapper *m, struct ctf_stream *stream, const bt_f
 	arguments_add_group(&m->interner, &stream->packet_arguments, "packet_context", context);
 }
 
-void mapper_add_arguments(struct mapper *m, const struct ctf_event *e)
-{
-	arguments_add_members(&m->interner, &m->fields, e->payload);
-	arguments_add_group(&m->interner, &m->fields, "specific_context",
-			    bt.event_borrow_specific_context_field_const(e->event));
-	arguments_add_group(&m->interner, &m->fields, "common_context", e->context);
-	buffer_append(&m->fields, e->stream->packet_arguments.data,
-		      e->stream->packet_arguments.size);
-}
-
-static ALWAYS_INLINE uint8_t *put_number(uint8_t *out, uint32_t number, uint64_t value)
-{
-	return varint_put(varint_put_small(out, WIRE_TAG(number, WIRE_VARINT)), value);
-}
-
-// `lost` is NULL unless it marks a loss.
-static void write_packet(struct mapper *m, const struct ctf_event *e, uint64_t track, int type,
-			 uint64_t name_id, const uint64_t *lost)
-{
-	uint8_t outer[8 * (3 + VARINT_MAX_SIZE)], inner[4 * (1 + VARINT_MAX_SIZE)];
-	uint8_t *inner_end = put_number(inner, TRACK_EVENT_TYPE, (uint64_t)type);
-	inner_end = put_number(inner_end, TRACK_EVENT_TRACK_UUID, track);
-	if (name_id)
-		inner_end = put_number(inner_end, TRACK_EVENT_NAME_IID, name_id);
-	struct span start = { inner, (size_t)(inner_end - inner) };
-
-	uint8_t *end = put_number(outer, TRACE_PACKET_TIMESTAMP, e->time);
-	end = put_number(end, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, m->sequence.id);
-	if (e->stream->cpu != NO_CPU)
-		end = put_number(end, TRACE_PACKET_CPU, e->stream->cpu);
-	if (lost)
-		end = put_number(end, TRACE_PACKET_LOST_EVENT_COUNT, *lost);
-	*end = WIRE_TAG(TRACE_PACKET_TRACK_EVENT, WIRE_DELIMITED);
-	end = varint_put(end + 1, start.size + m->fields.size);
-	conversion_write(
-		m->conversion,
-		(struct span[]){ { outer, (size_t)(end - outer) }, start, span_of(&m->fields) }, 3);
-	m->fields.size = 0;
-}
-
-void mapper_write(struct mapper *m, const struct ctf_event *e, uint64_t track, int type,
-		  uint64_t name_id)
-{
-	write_packet(m, e, track, type, name_id, NULL);
-}
-
 void mapper_add_loss(struct mapper *m, struct ctf_stream *stream, uint64_t time, uint64_t events,
 		     uint64_t packets)
 {
@@ -136,21 +61,15 @@ void mapper_add_loss(struct mapper *m, struct ctf_stream *stream, uint64_t time,
 		kernel_flush(m, stream->cpu);
 		struct kernel_cpu *cpu = kernel_cpu(m, stream->cpu);
 		cpu->knows_task = false;
-		cpu->has_gap = m->conversion->options->purpose != FOR_LISTING;
+		cpu->has_loss = m->conversion->options->purpose != FOR_LISTING;
 		cpu->lost = events;
-		if (cpu->has_gap)
-			return;
+		if (cpu->has_loss)
+			return; // the CPU's next bundle reports it
 	}
-	if (events)
-		annotate_number(&m->fields, "events", DEBUG_ANNOTATION_UINT_VALUE, events);
-	if (packets)
-		annotate_number(&m->fields, "packets", DEBUG_ANNOTATION_UINT_VALUE, packets);
-	write_packet(m, &(struct ctf_event){ .stream = stream, .time = time }, stream->actor.track,
-		     TRACK_EVENT_TYPE_INSTANT,
-		     intern_text(&m->interner, INTERNED_DATA_EVENT_NAMES, "Events lost"), &events);
+	mapper_write_loss(m, stream, time, events, packets);
 }
 
-// Of the first of two names that the context has.
+// The index of the member `name`, or else of `other`, which may be NULL. -1 if there is neither.
 static int index_in(const bt_field *context, const char *name, const char *other)
 {
 	for (uint64_t i = 0; i < ctf_member_count(context); i++)
@@ -162,19 +81,22 @@ static int index_in(const bt_field *context, const char *name, const char *other
 static void choose_role(struct mapper *m, const struct ctf_event *e, struct event_plan *plan)
 {
 	static const char *const own[] = { CTF_OWN_TRACK_EVENTS };
-	if (e->stream->is_kernel && e->stream->cpu != NO_CPU)
+	if (e->stream->is_kernel && e->stream->cpu != NO_CPU) {
 		kernel_plan(m, e, plan);
-	else
-		user_plan(plan);
+	} else {
+		functions_plan(plan);
+		libraries_plan(plan);
+	}
 	FOR_EACH(name, own, ARRAY_SIZE(own)) {
 		if (e->stream->is_own && text_equal(*name, plan->name) &&
 		    ctf_member(e->payload, "track")) {
 			plan->role = CTF_OWN_TRACK_EVENT;
-			plan->variant = TRACK_EVENT_TYPE_SLICE_BEGIN + (int)(name - own);
+			plan->subtype = TRACK_EVENT_TYPE_SLICE_BEGIN + (int)(name - own);
 		}
 	}
 }
 
+// A listing shows every event as it was recorded, and so does --self-describe for those it names.
 static bool stays_plain(const struct convert_options *options, const struct event_plan *plan)
 {
 	FOR_EACH(pattern, options->self_describe.items, options->self_describe.count)
@@ -186,13 +108,22 @@ static bool stays_plain(const struct convert_options *options, const struct even
 	return options->purpose == FOR_LISTING;
 }
 
+// A class has two plans, since a kernel event without a CPU cannot become an ftrace event. The
+// class's address is aligned, so adding 1 gives a key that no other class has.
+static inline uint64_t plan_key(const bt_event_class *event_class, const struct ctf_stream *stream)
+{
+	return (uintptr_t)event_class + (stream->cpu == NO_CPU);
+}
+
 static NO_INLINE const struct event_plan *make_plan(struct mapper *m, const struct ctf_event *e,
 						    const bt_event_class *class)
 {
 	struct event_plan *plan = xcalloc(1, sizeof(*plan));
-	map_set(&m->plans, (uintptr_t) class + (e->stream->cpu == NO_CPU), (uintptr_t)plan);
+	map_set(&m->plans, plan_key(class, e->stream), (uintptr_t)plan);
 	plan->name = bt.event_class_get_name(class);
-	plan->name = plan->name ? plan->name : "unnamed";
+	if (!plan->name)
+		plan->name = "unnamed";
+	// In a kernel trace, vtid and vpid are a namespace's ids, which sched events do not use.
 	plan->tid = index_in(e->context, "tid", e->stream->is_kernel ? NULL : "vtid");
 	plan->pid = index_in(e->context, "pid", e->stream->is_kernel ? NULL : "vpid");
 	plan->procname = index_in(e->context, "procname", NULL);
@@ -208,46 +139,61 @@ static NO_INLINE const struct event_plan *make_plan(struct mapper *m, const stru
 
 static ALWAYS_INLINE const bt_field *context_member(const struct ctf_event *e, int index)
 {
-	return index < 0 ? NULL
-			 : bt.field_structure_borrow_member_field_by_index_const(e->context,
-										 (uint64_t)index);
+	if (index < 0)
+		return NULL;
+	return bt.field_structure_borrow_member_field_by_index_const(e->context, (uint64_t)index);
 }
 
-static void find_actor(struct mapper *m, struct ctf_event *e)
+// The thread is the one in the event's context or else, for a kernel event, the CPU's running task.
+static uint32_t tid_of(struct mapper *m, const struct ctf_event *e)
 {
-	uint64_t tid = NO_TID, pid = 0;
-	if (!ctf_integer(context_member(e, e->plan->tid), &tid) && e->stream->is_kernel &&
-	    e->stream->cpu != NO_CPU && kernel_cpu(m, e->stream->cpu)->knows_task)
-		tid = kernel_cpu(m, e->stream->cpu)->tid;
-	e->tid = tid <= INT32_MAX ? (uint32_t)tid : NO_TID;
-	struct actor *actor = e->tid == NO_TID ? NULL : mapper_thread(m, tid);
-	e->actor = actor ? actor : &e->stream->actor;
-	if (!ctf_integer(context_member(e, e->plan->pid), &pid) || pid > INT32_MAX)
-		pid = 0;
-	// A stream has the process of its latest event.
-	if (pid && actor && actor->pid && actor->pid != pid && (actor = mapper_new_thread(m, tid)))
-		e->actor = actor;
-	e->actor->pid = pid ? (uint32_t)pid : e->actor->pid;
-	if (actor && !actor->name && e->plan->procname >= 0)
-		actor->name = xstrdup(ctf_text(context_member(e, e->plan->procname)));
+	uint64_t tid;
+	if (ctf_integer(context_member(e, e->plan->tid), &tid))
+		return tid <= INT32_MAX ? (uint32_t)tid : NO_TID;
+	if (!e->stream->is_kernel || e->stream->cpu == NO_CPU)
+		return NO_TID;
+	const struct kernel_cpu *cpu = kernel_cpu(m, e->stream->cpu);
+	return cpu->knows_task ? cpu->tid : NO_TID;
+}
+
+static void find_owner(struct mapper *m, struct ctf_event *e)
+{
+	e->tid = tid_of(m, e);
+	struct track_owner *thread = e->tid == NO_TID ? NULL : mapper_thread(m, e->tid);
+	e->owner = thread ? thread : &e->stream->owner;
+
+	uint64_t pid;
+	if (ctf_integer(context_member(e, e->plan->pid), &pid) && pid && pid <= INT32_MAX) {
+		// A known tid in another process has been reused.
+		if (thread && thread->pid && thread->pid != pid) {
+			thread = mapper_new_thread(m, e->tid);
+			if (thread)
+				e->owner = thread;
+		}
+		// A stream as owner has the process of its latest event.
+		e->owner->pid = (uint32_t)pid;
+	}
+	if (thread && !thread->name && e->plan->procname >= 0)
+		thread->name = xstrdup(ctf_text(context_member(e, e->plan->procname)));
 }
 
 // Turns what our own export made of a track event back into one.
 static void write_own_track_event(struct mapper *m, const struct ctf_event *e)
 {
 	const char *track_name = ctf_text(ctf_member(e->payload, "track"));
-	const bt_field *arguments = ctf_member(e->payload, "args"),
-		       *value = ctf_member(arguments, "value");
-	uint64_t pid = ctf_number(e->payload, "pid", 0), number;
-	bool is_counter = e->plan->variant == TRACK_EVENT_TYPE_COUNTER,
-	     has_thread = e->actor->tid != NO_TID;
+	const bt_field *arguments = ctf_member(e->payload, "args");
+	const bt_field *value = ctf_member(arguments, "value");
+	uint64_t pid = ctf_number(e->payload, "pid", 0);
+	bool is_counter = e->plan->subtype == TRACK_EVENT_TYPE_COUNTER;
+	bool has_thread = e->owner->tid != NO_TID;
 	if (has_thread && pid <= INT32_MAX)
-		e->actor->pid = (uint32_t)pid;
-	uint64_t track = mapper_track_of(m, e->actor);
+		e->owner->pid = (uint32_t)pid;
+	uint64_t track = mapper_track_of(m, e->owner);
 	if (*track_name || is_counter)
 		track = tracks_named(&m->tracks, has_thread ? track : 0, track_name, 0, is_counter);
 	if (!is_counter)
 		wire_string(&m->fields, TRACK_EVENT_NAME, ctf_text(ctf_member(e->payload, "name")));
+	uint64_t number;
 	if (is_counter && ctf_integer(value, &number))
 		wire_uint(&m->fields, TRACK_EVENT_COUNTER_VALUE, number);
 	else if (is_counter && value &&
@@ -256,37 +202,61 @@ static void write_own_track_event(struct mapper *m, const struct ctf_event *e)
 			    bt.field_real_double_precision_get_value(value));
 	else if (arguments && bt.field_get_class_type(arguments) == BT_FIELD_CLASS_TYPE_STRUCTURE)
 		arguments_add_members(&m->interner, &m->fields, arguments);
-	mapper_write(m, e, track, e->plan->variant, 0);
+	mapper_write(m, e, track, e->plan->subtype, 0);
 }
 
-// The kernel's many events would bury a thread's own slices.
 static void write_instant(struct mapper *m, const struct ctf_event *e)
 {
-	struct actor *actor = e->actor;
-	uint64_t track = mapper_track_of(m, actor);
-	if (e->stream->is_kernel && actor->tid != NO_TID) {
-		if (!actor->kernel_track)
-			actor->kernel_track =
+	struct track_owner *owner = e->owner;
+	uint64_t track = mapper_track_of(m, owner);
+	// The kernel's many events would bury a thread's own slices, so they get a child track.
+	if (e->stream->is_kernel && owner->tid != NO_TID) {
+		if (!owner->kernel_track)
+			owner->kernel_track =
 				tracks_named(&m->tracks, track, "Kernel events", 0, false);
-		track = actor->kernel_track;
+		track = owner->kernel_track;
 	}
 	mapper_add_arguments(m, e);
 	mapper_write(m, e, track, TRACK_EVENT_TYPE_INSTANT, e->plan->name_id);
+}
+
+// Writes what is held back, and tells our own reader up to which time it has all events.
+static void write_checkpoint(struct mapper *m, uint64_t time)
+{
+	// A bundle that has only a loss stays, because the event after a loss gives it its time.
+	for (uint32_t cpu = 0; cpu < m->cpu_count; cpu++)
+		if (m->cpus[cpu].events.size)
+			kernel_flush(m, cpu);
+	uint64_t earliest_load = libraries_flush(m, time - MIN(time, LOAD_WAIT_NS));
+	conversion_advance(m->conversion, MIN(time, earliest_load));
+	m->since_checkpoint = 0;
+}
+
+// Returns false if the event is still to be written, as a plain instant.
+static bool write_by_role(struct mapper *m, const struct ctf_event *e)
+{
+	switch (e->plan->role) {
+	case CTF_PLAIN:
+		return false;
+	case CTF_FUNCTION_ENTRY:
+	case CTF_FUNCTION_EXIT:
+		return functions_write(m, e);
+	case CTF_LIBRARY:
+		return libraries_write(m, e);
+	case CTF_OWN_TRACK_EVENT:
+		write_own_track_event(m, e);
+		return true;
+	default:
+		return kernel_write(m, e);
+	}
 }
 
 void mapper_add_event(struct mapper *m, struct ctf_stream *stream, const bt_event *event,
 		      uint64_t time)
 {
 	if (m->conversion->options->purpose != FOR_PERFETTO &&
-	    ++m->since_checkpoint > CHECKPOINT_EVENTS) {
-		// A gap waits for the event after it, which gives it its time.
-		for (uint32_t cpu = 0; cpu < m->cpu_count; cpu++)
-			if (m->cpus[cpu].events.size)
-				kernel_flush(m, cpu);
-		uint64_t earliest = user_flush_loads(m, time - MIN(time, LOAD_WAIT_NS));
-		conversion_advance(m->conversion, MIN(time, earliest));
-		m->since_checkpoint = 0;
-	}
+	    ++m->since_checkpoint > CHECKPOINT_EVENTS)
+		write_checkpoint(m, time);
 	m->conversion->events++;
 	struct ctf_event e = { .stream = stream,
 			       .event = event,
@@ -294,36 +264,27 @@ void mapper_add_event(struct mapper *m, struct ctf_stream *stream, const bt_even
 			       .context = bt.event_borrow_common_context_field_const(event),
 			       .time = time };
 	const bt_event_class *class = bt.event_borrow_class_const(event);
-	e.plan = map_get_pointer(&m->plans, (uintptr_t) class + (stream->cpu == NO_CPU));
+	e.plan = map_get_pointer(&m->plans, plan_key(class, stream));
 	if (UNLIKELY(!e.plan))
 		e.plan = make_plan(m, &e, class);
-	find_actor(m, &e);
-	if (e.plan->follows)
-		kernel_follow(m, &e);
-
-	if (e.plan->role == CTF_FUNCTION_ENTRY || e.plan->role == CTF_FUNCTION_EXIT) {
-		if (user_write_function(m, &e))
-			return;
-	} else if (e.plan->role == CTF_LIBRARY) {
-		if (user_write_library(m, &e))
-			return;
-	} else if (e.plan->role == CTF_OWN_TRACK_EVENT) {
-		write_own_track_event(m, &e);
-		return;
-	} else if (e.plan->role != CTF_PLAIN && kernel_write(m, &e)) {
-		return;
-	}
-	write_instant(m, &e);
+	find_owner(m, &e);
+	if (e.plan->thread_update)
+		kernel_update_threads(m, &e);
+	if (!write_by_role(m, &e))
+		write_instant(m, &e);
 }
 
 void mapper_finish(struct mapper *m)
 {
 	for (uint32_t cpu = 0; cpu < m->cpu_count; cpu++)
 		kernel_flush(m, cpu);
-	user_flush_loads(m, UINT64_MAX);
-	FOR_EACH(actor, m->actors, m->actor_count)
-		if ((*actor)->is_used && !(*actor)->is_described)
-			describe(m, *actor, (*actor)->pid ? (*actor)->pid : (*actor)->tid);
+	libraries_flush(m, UINT64_MAX);
+	// A thread whose process never became known is shown as a process of its own.
+	for (size_t i = 0; i < m->thread_count; i++) {
+		struct track_owner *thread = m->threads[i];
+		if (thread->is_used && !thread->is_described)
+			mapper_describe_thread(m, thread, thread->pid ? thread->pid : thread->tid);
+	}
 	strings_sort(&m->left_out);
 	AUTO_FREE char *list = strings_join(&m->left_out, ", ");
 	if (m->left_out.count && m->conversion->options->purpose == FOR_PERFETTO)

@@ -1,9 +1,9 @@
-// The entries and exits of functions that LTTng-UST records become slices.
+#include "convert/ctf/mapper_functions.h"
+
 #include <inttypes.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "convert/ctf/mapper.h"
 #include "symbols/symbol_names.h"
 #include "trace_numbers.h"
 
@@ -12,47 +12,64 @@ enum {
 	MAX_NAMES = 1 << 20,
 };
 
-// The file on this machine counts only if it is the very one that ran.
+void functions_plan(struct event_plan *plan)
+{
+	const char *event = text_after(plan->name, "lttng_ust_cyg_profile:");
+	if (!event)
+		event = text_after(plan->name, "lttng_ust_cyg_profile_fast:");
+	if (event && text_equal(event, "func_entry"))
+		plan->role = CTF_FUNCTION_ENTRY;
+	else if (event && text_equal(event, "func_exit"))
+		plan->role = CTF_FUNCTION_EXIT;
+}
+
+// The file at that path on this machine is used only if its build id is that of the one that ran.
+// Otherwise the result is NULL or an empty table.
 static const struct symbols *symbols_of(struct mapper *m, const struct loaded_file *file)
 {
 	if (!file->build_id)
 		return NULL;
-	uint64_t key =
-		hash_bytes(hash_bytes(0, span_of_text(file->build_id)), span_of_text(file->path));
-	struct symbols *symbols = map_get_pointer(&m->symbols, key);
+	AUTO_FREE char *key = xasprintf("%s %s", file->build_id, file->path);
+	size_t number = string_table_add(&m->symbol_files, span_of_text(key));
+	struct symbols *symbols = map_get_pointer(&m->symbols, number);
 	if (symbols)
 		return symbols;
-	map_set(&m->symbols, key, (uintptr_t)(symbols = xcalloc(1, sizeof(*symbols))));
+	symbols = xcalloc(1, sizeof(*symbols));
+	map_set(&m->symbols, number, (uintptr_t)symbols);
+
 	AUTO(elf_close) struct elf_file elf;
-	AUTO_FREE char *build_id =
-		elf_open(&elf, file->path, file->path, &(struct failure){ 0 }) == 0
-			? elf_build_id(&elf)
-			: NULL;
+	if (elf_open(&elf, file->path, file->path, &(struct failure){ 0 }) < 0)
+		return symbols;
+	AUTO_FREE char *build_id = elf_build_id(&elf);
 	if (build_id && text_equal(build_id, file->build_id))
 		symbols_add_elf(symbols, &elf);
 	return symbols;
 }
 
-static char *name_of(struct mapper *m, const struct actor *process, uint64_t address)
+static char *name_of(struct mapper *m, const struct track_owner *process, uint64_t address)
 {
-	// A later file takes the place of an earlier one.
+	// Unloaded files stay in the list, so the latest one that covers the address counts.
 	for (size_t i = process->file_count; i--;) {
 		const struct loaded_file *file = &process->files[i];
 		if (address - file->base >= file->size)
 			continue;
-		uint64_t own = address - (file->is_relocated ? file->base : 0);
+		uint64_t in_file = address - (file->is_relocated ? file->base : 0);
 		const struct symbols *symbols = symbols_of(m, file);
-		const struct symbol *symbol = symbols ? symbols_function_at(symbols, own) : NULL;
+		const struct symbol *symbol =
+			symbols ? symbols_function_at(symbols, in_file) : NULL;
 		const char *slash = strrchr(file->path, '/');
-		return symbol ? symbol_title(symbol->name)
-			      : xasprintf("%s+0x%" PRIx64, slash ? slash + 1 : file->path, own);
+		if (symbol)
+			return symbol_title(symbol->name);
+		return xasprintf("%s+0x%" PRIx64, slash ? slash + 1 : file->path, in_file);
 	}
 	return xasprintf("0x%" PRIx64, address);
 }
 
+// The cache is keyed by a hash of process and address, to keep one lookup per call. The key also
+// has load_count, since a load may put another function at the same address.
 static uint64_t name_id_of(struct mapper *m, const struct ctf_event *e, uint64_t address)
 {
-	const struct actor *process = user_process_of(m, e);
+	const struct track_owner *process = mapper_process_of(m, e);
 	uint64_t key = hash_mix(hash_mix((uintptr_t)process, process->load_count), address);
 	uint64_t id = map_get(&m->function_names, key);
 	if (id)
@@ -65,14 +82,18 @@ static uint64_t name_id_of(struct mapper *m, const struct ctf_event *e, uint64_t
 	return id;
 }
 
-// An exit also ends the functions that its own called, as after a longjmp or a loss.
+// An exit also ends the open slices above its function's, whose exits a longjmp skipped or the
+// tracer lost. Returns false if the function has no open slice.
 static bool write_exit(struct mapper *m, const struct ctf_event *e, uint64_t track)
 {
-	struct buffer *stack = &e->actor->functions;
+	struct buffer *stack = &e->owner->call_stack;
 	const uint64_t *addresses = (const uint64_t *)stack->data;
-	size_t depth = stack->size / sizeof(uint64_t), found = depth;
-	// The fast form of an exit has no address.
-	uint64_t address = depth ? ctf_number(e->payload, "addr", addresses[depth - 1]) : 0;
+	size_t depth = stack->size / sizeof(uint64_t);
+	if (!depth)
+		return false;
+	// The fast form of an exit has no address, and ends the innermost function.
+	uint64_t address = ctf_number(e->payload, "addr", addresses[depth - 1]);
+	size_t found = depth;
 	while (found && addresses[found - 1] != address)
 		found--;
 	if (!found)
@@ -83,15 +104,16 @@ static bool write_exit(struct mapper *m, const struct ctf_event *e, uint64_t tra
 	return true;
 }
 
-bool user_write_function(struct mapper *m, const struct ctf_event *e)
+bool functions_write(struct mapper *m, const struct ctf_event *e)
 {
-	uint64_t track = mapper_track_of(m, e->actor), address;
+	uint64_t track = mapper_track_of(m, e->owner);
 	if (e->plan->role == CTF_FUNCTION_EXIT)
 		return write_exit(m, e, track);
+	uint64_t address;
 	if (!ctf_integer(ctf_member(e->payload, "addr"), &address) ||
-	    e->actor->functions.size == MAX_CALL_DEPTH * sizeof(address))
+	    e->owner->call_stack.size == MAX_CALL_DEPTH * sizeof(address))
 		return false;
-	buffer_append(&e->actor->functions, &address, sizeof(address));
+	buffer_append(&e->owner->call_stack, &address, sizeof(address));
 	uint64_t name_id = name_id_of(m, e, address);
 	mapper_add_arguments(m, e);
 	mapper_write(m, e, track, TRACK_EVENT_TYPE_SLICE_BEGIN, name_id);
