@@ -1,4 +1,4 @@
-// traceferry convert
+// `traceferry convert`: writes any inputs as one Perfetto trace, or as CTF.
 #include <inttypes.h>
 
 #include "base/cleanup.h"
@@ -51,13 +51,13 @@ static int to_ctf(struct conversion *conversion, int argc, char **argv, const ch
 			  : ctf_export_commit(export, event_reader_facts(reader), conversion, err);
 }
 
-// The first is the default.
+// The values of --to. The first is the default.
 static const struct output_format {
 	const char *name;
 	int (*write)(struct conversion *conversion, int argc, char **argv, const char *path,
 		     struct failure *err);
 	enum convert_purpose purpose;
-	const char *folder; // what it is called, if it is no single file
+	const char *folder; // what messages call the output if it is a folder; NULL for a file
 } formats[] = {
 	{ "perfetto", to_perfetto, FOR_PERFETTO, NULL },
 	{ "ctf", to_ctf, FOR_ANALYSIS, "a CTF trace" },
@@ -113,12 +113,16 @@ static int run(int argc, char **argv)
 	const char *path = NULL, *format_name = formats->name;
 	for (int option;
 	     (option = cli_next_option(&convert_command, argc, argv, "o:", table)) >= 0;) {
-		path = option == 'o' ? optarg : path;
-		format_name = option == TO ? optarg : format_name;
-		if (option == SELF_DESCRIBE)
+		if (option == 'o')
+			path = optarg;
+		else if (option == TO)
+			format_name = optarg;
+		else if (option == SELF_DESCRIBE)
 			strings_add(&self_describe, optarg);
-		options.compact_sched &= option != NO_COMPACT;
-		options.old_generic |= option == OLD_GENERIC;
+		else if (option == NO_COMPACT)
+			options.compact_sched = false;
+		else if (option == OLD_GENERIC)
+			options.old_generic = true;
 	}
 	options.self_describe = self_describe;
 	if (optind == argc)

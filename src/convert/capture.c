@@ -12,8 +12,9 @@
 #include "ftrace/control/page_reader.h"
 #include "ftrace/control/selection.h"
 
-// Interned symbols last for one pass, so this bounds their memory. Our own reader has to hold a
-// pass of each CPU, and gets shorter ones.
+// Interned symbols last for one pass of the translator, so the length of a pass bounds their
+// memory. Our own reader holds a pass of each CPU in order to sort the events, so it gets shorter
+// passes.
 enum {
 	BATCHES_PER_PASS = 64,
 	BATCHES_PER_SHORT_PASS = 2
@@ -26,7 +27,7 @@ struct capture {
 	struct page_batch batch;
 	struct kallsyms *symbols;
 	struct kernel_buffer buffer;
-	uint64_t bytes_read, bytes;
+	uint64_t bytes_read, total_bytes; // for showing progress
 };
 
 static void capture_deinit(struct capture *c)
@@ -46,12 +47,14 @@ static int plausible_pages(const struct page_batch *batch, bool big_endian)
 	int count = 0;
 	FOR_EACH(page, batch->pages, batch->count) {
 		size_t size = page_data_size(&layout, page->iov_base);
-		count += size && size <= page_capacity(&layout);
+		if (size && size <= page_capacity(&layout))
+			count++;
 	}
 	return count;
 }
 
-// A device, unlike a file, might never end.
+// Returns a descriptor or a negative errno. Only a regular file is accepted, since a device or a
+// pipe might never end.
 static int open_pages(const struct capture *c, uint32_t cpu)
 {
 	AUTO_CLOSE int fd = page_reader_open(&c->fs, cpu);
@@ -61,7 +64,8 @@ static int open_pages(const struct capture *c, uint32_t cpu)
 	return take_fd(&fd);
 }
 
-// No file states the byte order, and a machine's name does not always imply it.
+// No file states the byte order, and a machine's name does not always imply it. So the first
+// pages of each CPU vote.
 static bool pages_are_big_endian(struct capture *c)
 {
 	int votes = 0;
@@ -100,6 +104,7 @@ static int open_capture(struct capture *c, const char *folder, struct failure *e
 	return 0;
 }
 
+// `event` is "GROUP/NAME", and is split in place.
 static int add_event(struct capture *c, char *event, struct failure *err)
 {
 	char *name = strchr(event, '/');
@@ -149,7 +154,7 @@ static void write_threads(struct capture *c)
 	kernel_buffer_write_threads(&c->buffer, names, groups);
 }
 
-static void report_page(const struct capture *c, uint32_t cpu, uint64_t offset)
+static void report_damaged_page(const struct capture *c, uint32_t cpu, uint64_t offset)
 {
 	conversion_damage(c->conversion,
 			  "%s/per_cpu/cpu%" PRIu32 "/trace_pipe_raw: the page at offset %" PRIu64
@@ -158,66 +163,74 @@ static void report_page(const struct capture *c, uint32_t cpu, uint64_t offset)
 }
 
 // The file is opened for each pass, since there may be more CPUs than a process has descriptors.
-static bool feed_pages(void *context, struct lane *lane)
+static bool feed_pages(void *context, struct cpu_buffer *cpu_buffer)
 {
 	struct capture *c = context;
 	struct page_batch *batch = &c->batch;
-	uint64_t *offset = lane->source;
-	AUTO_CLOSE int fd = open_pages(c, lane->cpu);
+	uint64_t *offset = cpu_buffer->source;
+	AUTO_CLOSE int fd = open_pages(c, cpu_buffer->cpu);
 	if (fd < 0 || lseek(fd, (off_t)*offset, SEEK_SET) < 0) {
-		report_page(c, lane->cpu, *offset);
+		report_damaged_page(c, cpu_buffer->cpu, *offset);
 		return false;
 	}
-	int left = c->conversion->options->purpose == FOR_PERFETTO ? BATCHES_PER_PASS
-								   : BATCHES_PER_SHORT_PASS;
-	do {
+	int batches = BATCHES_PER_SHORT_PASS;
+	if (c->conversion->options->purpose == FOR_PERFETTO)
+		batches = BATCHES_PER_PASS;
+	bool has_more = true;
+	for (int i = 0; i < batches && has_more; i++) {
 		page_reader_read(fd, batch);
 		FOR_EACH(page, batch->pages, batch->count) {
 			uint64_t time = load_u64(page->iov_base, batch->layout.big_endian);
-			if (kernel_buffer_add_page(&c->buffer, lane->cpu, page->iov_base, time))
-				lane->time = time;
+			if (kernel_buffer_add_page(&c->buffer, cpu_buffer->cpu, page->iov_base,
+						   time))
+				cpu_buffer->time = time;
 			else
-				report_page(c, lane->cpu, *offset);
+				report_damaged_page(c, cpu_buffer->cpu, *offset);
 			*offset += batch->layout.size;
 		}
 		if (batch->fault) {
-			translator_add_fault(c->buffer.translator, lane->cpu, batch->fault);
-			report_page(c, lane->cpu, *offset);
+			translator_add_fault(c->buffer.translator, cpu_buffer->cpu, batch->fault);
+			report_damaged_page(c, cpu_buffer->cpu, *offset);
 		}
 		c->bytes_read += batch->count * batch->layout.size;
-	} while (batch->count == batch->capacity && --left);
-	conversion_progress(c->conversion, c->bytes_read, c->bytes + 1);
-	return !left;
+		has_more = batch->count == batch->capacity;
+	}
+	conversion_progress(c->conversion, c->bytes_read, c->total_bytes + 1);
+	return has_more;
 }
 
-static bool can_read_cpu(struct capture *c, uint32_t cpu)
+// Logs why a CPU cannot be read. Otherwise adds the size of its pages to the total.
+static bool check_cpu(struct capture *c, uint32_t cpu)
 {
-	AUTO_CLOSE int fd = cpu < TRANSLATOR_MAX_CPUS ? open_pages(c, cpu) : -ERANGE;
-	if (fd == -ERANGE)
+	if (cpu >= TRANSLATOR_MAX_CPUS) {
 		conversion_damage(c->conversion,
 				  "CPU %" PRIu32 " is left out: Perfetto takes CPUs below %d", cpu,
 				  TRANSLATOR_MAX_CPUS);
-	else if (fd < 0)
+		return false;
+	}
+	AUTO_CLOSE int fd = open_pages(c, cpu);
+	if (fd < 0) {
 		conversion_damage(
 			c->conversion, "cannot open %s/per_cpu/cpu%" PRIu32 "/trace_pipe_raw: %s",
 			c->fs.path, cpu, fd == -ENOTSUP ? "not a plain file" : strerror(-fd));
-	else
-		c->bytes += (uint64_t)lseek(fd, 0, SEEK_END);
-	return fd >= 0;
+		return false;
+	}
+	c->total_bytes += (uint64_t)lseek(fd, 0, SEEK_END);
+	return true;
 }
 
 static void convert_pages(struct capture *c)
 {
-	AUTO_FREE struct lane *lanes = xcalloc(c->cpus.count, sizeof(*lanes));
+	AUTO_FREE struct cpu_buffer *cpu_buffers = xcalloc(c->cpus.count, sizeof(*cpu_buffers));
 	AUTO_FREE uint64_t *offsets = xcalloc(c->cpus.count, sizeof(*offsets));
 	size_t count = 0;
 	FOR_EACH(cpu, c->cpus.items, c->cpus.count) {
-		if (!can_read_cpu(c, *cpu))
+		if (!check_cpu(c, *cpu))
 			continue;
-		lanes[count] = (struct lane){ &c->buffer, *cpu, 0, &offsets[count] };
+		cpu_buffers[count] = (struct cpu_buffer){ &c->buffer, *cpu, 0, &offsets[count] };
 		count++;
 	}
-	lanes_run(c->conversion, lanes, count, feed_pages, c);
+	cpu_buffers_run(c->conversion, cpu_buffers, count, feed_pages, c);
 }
 
 int capture_convert(struct conversion *conversion, const char *folder, struct failure *err)
@@ -231,7 +244,8 @@ int capture_convert(struct conversion *conversion, const char *folder, struct fa
 	if (status < 0)
 		return status;
 
-	// Perfetto needs the time of the first event with the names; our reader needs them first.
+	// For Perfetto the threads' names carry the time of the first event, which is known only
+	// afterwards. Our own reader needs the names before the events.
 	bool names_come_first = conversion->options->purpose != FOR_PERFETTO;
 	write_system(&c);
 	if (names_come_first)

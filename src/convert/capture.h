@@ -3,5 +3,5 @@
 
 #include "reader/conversion.h"
 
-// Fails only if nothing can be converted.
+// Fails only if nothing can be converted; lesser damage is logged, and marks the conversion.
 int capture_convert(struct conversion *conversion, const char *folder, struct failure *err);

@@ -51,7 +51,8 @@ static bool has_type(const char *path, mode_t type, int flags)
 	return fstatat(AT_FDCWD, path, &status, flags) == 0 && (status.st_mode & S_IFMT) == type;
 }
 
-// Links to folders are not followed, so the search ends.
+// Adds each folder that has a metadata file. Links to folders are not followed, since they may
+// loop.
 static void find_ctf(const char *folder, int depth, struct strings *found)
 {
 	AUTO_FREE char *metadata = xasprintf("%s/metadata", folder);
@@ -90,6 +91,7 @@ static bool starts_with(struct span bytes, const char *magic)
 	return bytes.size >= strlen(magic) && memcmp(bytes.data, magic, strlen(magic)) == 0;
 }
 
+// Returns an enum input_kind for a file that starts with these bytes, or a negative errno.
 static int identify(struct span start, const char *path, struct failure *err)
 {
 	static const struct {
@@ -98,6 +100,7 @@ static int identify(struct span start, const char *path, struct failure *err)
 		{ "\x1f\x8b", "is compressed with gzip: unpack it, or pipe it in from zcat" },
 		{ "\xfd\x37zXZ", "is compressed with xz: unpack it, or pipe it in from xzcat" },
 		{ "\x28\xb5\x2f\xfd", "is compressed with zstd: unpack it, or pipe it in" },
+		// Metadata as text, metadata in packets, and a stream, in either byte order.
 		{ "/* CTF ", "is part of a CTF trace: name its folder" },
 		{ "\x57\x1d\xd1\x75", "is part of a CTF trace: name its folder" },
 		{ "\x75\xd1\x1d\x57", "is part of a CTF trace: name its folder" },
@@ -111,14 +114,15 @@ static int identify(struct span start, const char *path, struct failure *err)
 	FOR_EACH(other, others, ARRAY_SIZE(others))
 		if (starts_with(start, other->magic))
 			return refuse(err, "%s %s", path, other->advice);
+	if (!start.size)
+		return refuse(err, "%s is empty", path);
 	return refuse(err,
-		      start.size ? "%s is not a trace.dat file or a Perfetto trace, by its bytes "
-				   "at offset 0"
-				 : "%s is empty",
+		      "%s is not a trace.dat file or a Perfetto trace, by its bytes at offset 0",
 		      path);
 }
 
-static int read_more(int fd, size_t size, struct buffer *out)
+// Reads until `out` has `size` bytes or the file ends.
+static int read_up_to(int fd, size_t size, struct buffer *out)
 {
 	for (ssize_t got = 1; got && out->size < size;) {
 		got = read(fd, buffer_reserve(out, size - out->size), size - out->size);
@@ -129,14 +133,19 @@ static int read_more(int fd, size_t size, struct buffer *out)
 	return 0;
 }
 
-// The readers go back and forth, which a pipe cannot. Gives the copy's descriptor.
-static int copy_pipe(int fd, const char *path, struct buffer *start, struct failure *err)
+// The readers seek, which a pipe cannot, so a pipe is copied to a scratch file. `bytes` has what
+// has already been read from the pipe. Returns the copy's descriptor.
+static int copy_pipe(int fd, const char *path, struct buffer *bytes, struct failure *err)
 {
 	AUTO_CLOSE int copy = scratch_open(err);
-	while (copy >= 0 && start->size) {
-		int result = fd_write_all(copy, start->data, start->size);
-		start->size = 0;
-		if (result < 0 || (result = read_more(fd, COPY_SIZE, start)) < 0)
+	if (copy < 0)
+		return copy;
+	while (bytes->size) {
+		int result = fd_write_all(copy, bytes->data, bytes->size);
+		bytes->size = 0;
+		if (result == 0)
+			result = read_up_to(fd, COPY_SIZE, bytes);
+		if (result < 0)
 			return fail(err, -result, "cannot copy %s to %s", path,
 				    file_scratch_folder());
 	}
@@ -145,12 +154,13 @@ static int copy_pipe(int fd, const char *path, struct buffer *start, struct fail
 
 static int add_input(struct inputs *all, const char *path, struct failure *err)
 {
-	bool is_standard = text_equal(path, "-");
-	if (is_standard && isatty(STDIN_FILENO))
+	bool is_stdin = text_equal(path, "-");
+	if (is_stdin && isatty(STDIN_FILENO))
 		return refuse(err, "a trace is binary: redirect standard input, or name a file");
-	AUTO_CLOSE int fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-					: open(path, O_RDONLY | O_CLOEXEC);
-	path = is_standard ? "standard input" : path;
+	AUTO_CLOSE int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+				     : open(path, O_RDONLY | O_CLOEXEC);
+	if (is_stdin)
+		path = "standard input";
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return fail(err, errno, "cannot open %s", path);
@@ -158,17 +168,17 @@ static int add_input(struct inputs *all, const char *path, struct failure *err)
 		return add_folder(all, path, fd, err);
 
 	AUTO(buffer_deinit) struct buffer start = { 0 };
-	int result = read_more(fd, START_SIZE, &start);
+	int result = read_up_to(fd, START_SIZE, &start);
 	if (result < 0)
 		return fail(err, -result, "cannot read %s", path);
 	int kind = identify(span_of(&start), path, err);
 	if (kind < 0)
 		return kind;
-	result = S_ISREG(status.st_mode) ? take_fd(&fd) : copy_pipe(fd, path, &start, err);
-	if (result >= 0)
-		*APPEND(all->items, all->count) =
-			(struct input){ path, (enum input_kind)kind, result };
-	return MIN(result, 0);
+	int seekable = S_ISREG(status.st_mode) ? take_fd(&fd) : copy_pipe(fd, path, &start, err);
+	if (seekable < 0)
+		return seekable;
+	*APPEND(all->items, all->count) = (struct input){ path, (enum input_kind)kind, seekable };
+	return 0;
 }
 
 static int convert_one(struct conversion *c, const struct input *input, struct failure *err)
@@ -186,8 +196,12 @@ int inputs_convert(struct conversion *c, char *const *paths, size_t count, struc
 	int result = 0;
 	for (size_t i = 0; i < count && result == 0; i++)
 		result = add_input(&all, paths[i], err);
-	// All CTF traces are read together, and their clocks agree on the date.
-	c->counts_from_boot = all.count + (all.ctf_folders.count > 0) > 1;
+	// CTF traces are read together, and their clocks agree on the date, so they count as one
+	// input. Any two other inputs have only the time since boot in common.
+	size_t input_count = all.count;
+	if (all.ctf_folders.count)
+		input_count++;
+	c->counts_from_boot = input_count > 1;
 	for (size_t i = 0; i < all.count && result == 0 && !c->stopped; i++) {
 		c->is_last_input = i + 1 == all.count && !all.ctf_folders.count;
 		result = convert_one(c, &all.items[i], err);

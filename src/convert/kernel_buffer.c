@@ -19,7 +19,7 @@ void kernel_buffer_init(struct kernel_buffer *buffer, struct conversion *c, cons
 		.compact_sched = c->options->compact_sched,
 		.full_first_switch = true,
 		.old_generic = c->options->old_generic,
-		.keep_pointers = true, // whoever has the pages has the addresses
+		.keep_pointers = true, // whoever has the pages has the addresses anyway
 	};
 	buffer->translator = translator_create(&options, &buffer->sequence.sink);
 	if (!*name)
@@ -60,7 +60,8 @@ void kernel_buffer_write_stats(struct kernel_buffer *buffer, const struct ftrace
 	sink_send(&buffer->sequence.sink, &packet);
 }
 
-// Of the next line that is "TID TEXT". NULL at the end.
+// Finds the next line of the form "TID TEXT", and returns its text, or NULL at the end. The kernel
+// writes "<...>" for a name that it does not know.
 static const char *next_thread(char **cursor, uint32_t *tid)
 {
 	for (char *line; *cursor && (line = text_next_line(cursor));) {
@@ -92,11 +93,11 @@ bool kernel_buffer_add_page(struct kernel_buffer *buffer, uint32_t cpu, const ui
 	struct translator_counts before = translator_counts(buffer->translator);
 	translator_add_page(buffer->translator, cpu, page);
 	struct translator_counts after = translator_counts(buffer->translator);
-	bool is_sound =
+	bool is_intact =
 		after.bad_pages == before.bad_pages && after.bad_events == before.bad_events;
-	if (is_sound && (!buffer->first_time || page_time < buffer->first_time))
+	if (is_intact && (!buffer->first_time || page_time < buffer->first_time))
 		buffer->first_time = page_time;
-	return is_sound && after.unplanned == before.unplanned;
+	return is_intact && after.unplanned == before.unplanned;
 }
 
 void kernel_buffer_finish(struct kernel_buffer *buffer)
@@ -113,21 +114,22 @@ void kernel_buffer_finish(struct kernel_buffer *buffer)
 				  counts.unplanned);
 }
 
-void lanes_run(struct conversion *c, struct lane *lanes, size_t count,
-	       bool (*feed)(void *context, struct lane *lane), void *context)
+void cpu_buffers_run(struct conversion *c, struct cpu_buffer *cpu_buffers, size_t count,
+		     bool (*feed)(void *context, struct cpu_buffer *cpu_buffer), void *context)
 {
 	AUTO(heap_deinit) struct heap waiting = { 0 };
 	for (size_t i = 0; i < count; i++)
-		heap_push(&waiting, (struct heap_entry){ 0, i, &lanes[i] });
+		heap_push(&waiting, (struct heap_entry){ 0, i, &cpu_buffers[i] });
 	while (waiting.count && !c->stopped) {
-		struct lane *lane = waiting.entries->item;
-		conversion_advance(c, lane->time);
+		struct cpu_buffer *cpu_buffer = waiting.entries->item;
+		conversion_advance(c, cpu_buffer->time);
 		// With no second clock to place them against, the times are taken as they are.
-		translator_begin_pass(lane->buffer->translator, (struct pass_clock){ 0 }, NULL);
-		bool has_more = feed(context, lane);
-		translator_end_pass(lane->buffer->translator);
+		translator_begin_pass(cpu_buffer->buffer->translator, (struct pass_clock){ 0 },
+				      NULL);
+		bool has_more = feed(context, cpu_buffer);
+		translator_end_pass(cpu_buffer->buffer->translator);
 		if (has_more)
-			heap_delay_first(&waiting, lane->time);
+			heap_delay_first(&waiting, cpu_buffer->time);
 		else
 			heap_pop(&waiting);
 	}

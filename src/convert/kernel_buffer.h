@@ -1,4 +1,5 @@
-// One ftrace buffer of a capture or a trace.dat file on its way through the translator.
+// What captures and trace.dat files have in common: an ftrace buffer whose recorded pages go
+// through the same translator as live ones, into a packet sequence of its own.
 #pragma once
 
 #include "ftrace/control/stats.h"
@@ -8,25 +9,28 @@
 struct kernel_buffer {
 	struct sequence sequence;
 	struct translator *translator;
-	uint64_t first_time; // the earliest of the times that were noted; 0 before any
+	uint64_t first_time; // of the earliest intact page; 0 before the first
 };
 
-// The symbols are borrowed, and may be NULL. `name` is empty for the top level.
+// The symbols are borrowed, and may be NULL. `name` is the instance's, or empty for the top level.
 void kernel_buffer_init(struct kernel_buffer *buffer, struct conversion *conversion,
 			const char *name, const struct page_layout *layout,
 			const struct kallsyms *symbols);
 void kernel_buffer_deinit(struct kernel_buffer *buffer); // accepts a zeroed struct
 
+// Chooses the event's encoding by the conversion's options. Fails if the format is unusable.
 int kernel_buffer_add_event(struct kernel_buffer *buffer, const struct event_format *format,
 			    struct failure *err);
 
-// The kernel's counters at the end. They started from zero when the buffer was cleared.
+// Writes the statistics of a trace's start and end. `end` has the kernel's counters, which started
+// from zero when the buffer was cleared.
 void kernel_buffer_write_stats(struct kernel_buffer *buffer, const struct ftrace_stats *end);
 
-// Takes the text of saved_cmdlines and of saved_tgids, and cuts it up. Either may be NULL.
+// Writes the threads' names and processes from the texts of saved_cmdlines and saved_tgids, which
+// it splits in place. Either may be NULL.
 void kernel_buffer_write_threads(struct kernel_buffer *buffer, char *names, char *groups);
 
-// PAGE_SLACK readable bytes must follow the page. False if the page is damaged.
+// PAGE_SLACK readable bytes must follow the page. Returns false if the page is damaged.
 bool kernel_buffer_add_page(struct kernel_buffer *buffer, uint32_t cpu, const uint8_t *page,
 			    uint64_t page_time);
 
@@ -34,14 +38,15 @@ bool kernel_buffer_add_page(struct kernel_buffer *buffer, uint32_t cpu, const ui
 void kernel_buffer_finish(struct kernel_buffer *buffer);
 
 // One CPU's pages in one buffer.
-struct lane {
+struct cpu_buffer {
 	struct kernel_buffer *buffer;
 	uint32_t cpu;
 	uint64_t time; // at which its latest page began
-	void *source;
+	void *source;  // for the caller's own use
 };
 
-// Has `feed` hand in the next few pages of whichever lane is furthest behind, until it has returned
-// false for each. So the packets come nearly in the order of time.
-void lanes_run(struct conversion *conversion, struct lane *lanes, size_t count,
-	       bool (*feed)(void *context, struct lane *lane), void *context);
+// Calls `feed` for whichever CPU is furthest behind, so that the packets come nearly in order of
+// time. Each call is one pass of the translator: it adds a few pages, updates the time, and returns
+// whether the CPU has more.
+void cpu_buffers_run(struct conversion *conversion, struct cpu_buffer *cpu_buffers, size_t count,
+		     bool (*feed)(void *context, struct cpu_buffer *cpu_buffer), void *context);

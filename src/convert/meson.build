@@ -10,6 +10,7 @@ sources += files(
   'ctf/out_stream.c',
   'dat/cursor.c',
   'dat/dat_file.c',
+  'dat/open.c',
   'dat/times.c',
   'dat/trace_dat.c',
   'dat/version_6.c',

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "convert/ctf/encoding.h"
+#include "convert/ctf/metadata.h"
 #include "inspect/lines.h"
 #include "inspect/summary_json.h"
 #include "inspect/summary_text.h"

@@ -6,6 +6,7 @@ enum {
 
 static NO_INLINE uint64_t measure_container(struct value *all, struct value *value, size_t *bytes);
 
+// Returns a number that stands for the value's type, and adds its size to *bytes.
 static ALWAYS_INLINE uint64_t measure(struct value *all, struct value *value, size_t *bytes)
 {
 	if (UNLIKELY(value->kind >= VALUE_LIST)) {
@@ -21,14 +22,17 @@ static ALWAYS_INLINE uint64_t measure(struct value *all, struct value *value, si
 static uint64_t measure_container(struct value *all, struct value *value, size_t *bytes)
 {
 	*bytes += LENGTH_SIZE;
-	uint64_t members = VALUE_STRUCT, first = 0;
+	uint64_t members = VALUE_STRUCT; // the shape as a structure
+	uint64_t first = 0;		 // the shape of the first element
 	if (value->element_kind && value->element_kind != VALUE_TEXT) {
 		*bytes += (size_t)value->count * value->size;
 	} else {
 		FOR_EACH(member, all + value->first, value->count) {
 			uint64_t shape = measure(all, member, bytes);
-			first = member == all + value->first ? shape : first;
-			value->kind = shape == first ? value->kind : VALUE_STRUCT;
+			if (member == all + value->first)
+				first = shape;
+			if (shape != first)
+				value->kind = VALUE_STRUCT;
 			members = hash_mix(hash_bytes(members, member->name), shape);
 		}
 	}
@@ -67,15 +71,16 @@ uint8_t *ctf_put_fields(uint8_t *out, struct ctf_fields fields)
 {
 	FOR_EACH(value, fields.fields, fields.count) {
 		if (value->kind == VALUE_TEXT) {
-			// A NUL ends a string, wherever it is.
-			uint8_t *end = value->text.size
-					       ? memccpy(out, value->text.data, 0, value->text.size)
-					       : NULL;
+			// A CTF string cannot contain a NUL, so the text is cut at its first.
+			uint8_t *end = NULL;
+			if (value->text.size)
+				end = memccpy(out, value->text.data, 0, value->text.size);
 			out = end ? end - 1 : out + value->text.size;
 			*out++ = '\0';
 		} else if (UNLIKELY(value->kind >= VALUE_LIST)) {
 			out = put_container(out, fields.all, value);
 		} else if (value->kind) {
+			// The bytes beyond the number's size are overwritten by what follows.
 			store_le64(out, value->number);
 			out += value->size;
 		}

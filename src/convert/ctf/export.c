@@ -9,17 +9,18 @@
 #include "base/text.h"
 #include "convert/ctf/folder.h"
 #include "convert/ctf/lttng.h"
+#include "convert/ctf/metadata.h"
 #include "convert/ctf/out_stream.h"
 #include "output/output.h"
 
 enum {
 	MAX_METADATA_BYTES = 32 << 20,
 	MAX_EXTRA_FIELDS = 2,
-	// What ftrace gives a task that is neither nice nor real-time.
+	// ftrace's priority for an ordinary task at nice 0.
 	USUAL_PRIORITY = 120,
 };
 
-// How the events of one type are translated.
+// How the kernel events of one type get LTTng's names and values.
 struct translation {
 	char *name;
 	char **field_names;
@@ -27,8 +28,10 @@ struct translation {
 	uint16_t *priorities; // indexes of fields
 	size_t priority_count;
 	int state; // the index of a switch's prev_state, or -1
+
+	// The class of the previous event, which the next one nearly always shares.
 	uint64_t last_shape;
-	uint32_t last_class; // one more than its id
+	uint32_t last_class; // its id plus 1, or 0
 };
 
 struct ctf_export {
@@ -37,13 +40,13 @@ struct ctf_export {
 	struct out_stream *streams[TRANSLATOR_MAX_CPUS + 1]; // the last is for events without a CPU
 	struct translation *translations;		     // by a type's index
 	size_t translation_count;
-	struct map classes; // by shape, one more than an id
-	struct buffer declarations;
+	struct map classes;	    // a class's id plus 1, by the hash of its shape
+	struct buffer declarations; // the metadata of the classes
 	struct syscall_names syscalls;
 	bool is_kernel;
 	unsigned kernel_version;
-	uint64_t moved, left_out;
-	int error;
+	uint64_t reordered, left_out; // events
+	int error;		      // the first negative errno
 };
 
 static struct value number_field(const char *name, uint8_t size, uint64_t number)
@@ -61,20 +64,24 @@ static struct value text_field(const char *name, struct span text)
 static struct out_stream *stream_of(struct ctf_export *e, uint32_t cpu, uint64_t time)
 {
 	struct out_stream **place = &e->streams[MIN(cpu, TRANSLATOR_MAX_CPUS)];
-	if (UNLIKELY(!*place))
-		out_stream_init(*place = xmalloc(sizeof(**place)), e->folder.fd, cpu, time);
+	if (UNLIKELY(!*place)) {
+		*place = xmalloc(sizeof(**place));
+		out_stream_init(*place, e->folder.fd, cpu, time);
+	}
 	return *place;
 }
 
-// Readers stop where the time goes back, and count it in signed nanoseconds.
-static uint64_t time_in(struct ctf_export *e, const struct out_stream *stream, uint64_t time)
+// CTF readers stop where a stream's time goes back, or exceeds a signed 64-bit number. Such an
+// event gets the time of the event before it.
+static uint64_t monotonic_time(struct ctf_export *e, const struct out_stream *stream, uint64_t time)
 {
 	uint64_t allowed = time < INT64_MAX ? MAX(time, stream->end) : stream->end;
-	e->moved += allowed != time;
+	if (UNLIKELY(allowed != time))
+		e->reordered++;
 	return allowed;
 }
 
-// One more than the id. 0 past the limits.
+// Returns the new class's id plus 1, or 0 past the limits.
 static uint32_t add_class(struct ctf_export *e, uint64_t shape, const char *name,
 			  unsigned stream_class, struct ctf_fields fields)
 {
@@ -85,26 +92,28 @@ static uint32_t add_class(struct ctf_export *e, uint64_t shape, const char *name
 	return (uint32_t)e->classes.count;
 }
 
-static ALWAYS_INLINE uint8_t *open_event(struct ctf_export *e, struct out_stream *stream,
-					 uint32_t class, const struct event *event, size_t bytes)
+static ALWAYS_INLINE uint8_t *begin_event(struct ctf_export *e, struct out_stream *stream,
+					  uint32_t class, const struct event *event, size_t bytes)
 {
-	return out_stream_open(stream, (uint16_t)(class - 1), time_in(e, stream, event->time),
-			       event->tid, bytes);
+	return out_stream_begin_event(stream, (uint16_t)(class - 1),
+				      monotonic_time(e, stream, event->time), event->tid, bytes);
 }
 
-// For an event whose fields have the same names whenever it has that name.
-static void write_plain(struct ctf_export *e, struct out_stream *stream, const struct event *event,
-			const char *name, struct ctf_fields fields)
+// The class is found by the event's name and shape, so the fields' names must follow from its name.
+static void write_named_event(struct ctf_export *e, struct out_stream *stream,
+			      const struct event *event, const char *name, struct ctf_fields fields)
 {
 	struct ctf_shape shape =
 		ctf_measure(&fields, hash_bytes(stream->stream_class, span_of_text(name)));
 	uint32_t class = (uint32_t)map_get(&e->classes, shape.hash);
-	if (class || (class = add_class(e, shape.hash, name, stream->stream_class, fields)))
-		out_stream_close(
-			stream,
-			ctf_put_fields(open_event(e, stream, class, event, shape.bytes), fields));
-	else
+	if (!class)
+		class = add_class(e, shape.hash, name, stream->stream_class, fields);
+	if (!class) {
 		e->left_out++;
+		return;
+	}
+	uint8_t *out = begin_event(e, stream, class, event, shape.bytes);
+	out_stream_end_event(stream, ctf_put_fields(out, fields));
 }
 
 static void write_track_event(struct ctf_export *e, struct out_stream *stream,
@@ -120,11 +129,11 @@ static void write_track_event(struct ctf_export *e, struct out_stream *stream,
 		  .kind = event->field_count ? VALUE_STRUCT : VALUE_NONE,
 		  .count = (uint32_t)event->field_count },
 	};
-	write_plain(e, stream, event, names[event->kind - EVENT_BEGIN],
-		    (struct ctf_fields){ fields, event->values, ARRAY_SIZE(fields) });
+	write_named_event(e, stream, event, names[event->kind - EVENT_BEGIN],
+			  (struct ctf_fields){ fields, event->values, ARRAY_SIZE(fields) });
 }
 
-// Trace Compass learns of the threads that were there before the trace from these.
+// Trace Compass learns from LTTng's state dump which threads existed before the trace began.
 static void write_state_dump(struct ctf_export *e, struct out_stream *stream,
 			     const struct threads *threads, uint64_t time)
 {
@@ -133,17 +142,17 @@ static void write_state_dump(struct ctf_export *e, struct out_stream *stream,
 		if (!thread->tid || (!thread->name.size && !thread->pid))
 			continue;
 		uint64_t pid = thread->pid ? thread->pid : UINT64_MAX;
-		const char *name = thread->name.size || !thread->process_name
-					   ? thread->name.text
-					   : thread->process_name;
+		const char *name = thread->name.text;
+		if (!thread->name.size && thread->process_name)
+			name = thread->process_name;
 		struct value fields[] = {
 			number_field("tid", 4, thread->tid), number_field("pid", 4, pid),
 			number_field("ppid", 4, UINT64_MAX), text_field("name", span_of_text(name)),
 			number_field("status", 4, 0), // unknown
 		};
-		write_plain(e, stream, &(struct event){ .time = time, .tid = NO_TID },
-			    "lttng_statedump_process_state",
-			    (struct ctf_fields){ fields, NULL, ARRAY_SIZE(fields) });
+		write_named_event(e, stream, &(struct event){ .time = time, .tid = NO_TID },
+				  "lttng_statedump_process_state",
+				  (struct ctf_fields){ fields, NULL, ARRAY_SIZE(fields) });
 	}
 }
 
@@ -174,22 +183,27 @@ static void complete_switch(struct event *event)
 		struct value *value = &event->values[i];
 		if (value->kind)
 			continue;
-		bool is_text = event->type->fields[i].kind == VALUE_TEXT;
-		*value = is_text ? text_field("", NO_BYTES)
-				 : number_field("", 4,
-						text_ends_with(event->type->fields[i].name, "prio")
-							? USUAL_PRIORITY
-							: 0);
+		const struct type_field *field = &event->type->fields[i];
+		if (field->kind == VALUE_TEXT)
+			*value = text_field("", NO_BYTES);
+		else if (text_ends_with(field->name, "prio"))
+			*value = number_field("", 4, USUAL_PRIORITY);
+		else
+			*value = number_field("", 4, 0);
 	}
 }
 
+// A thread whose process is unknown is taken for a main thread.
 static uint64_t process_of(struct threads *threads, const struct value *tid)
 {
-	const struct thread *thread = tid ? map_get_pointer(&threads->by_id, tid->number) : NULL;
-	return thread && thread->pid ? thread->pid : tid ? tid->number : 0;
+	if (!tid)
+		return 0;
+	const struct thread *thread = map_get_pointer(&threads->by_id, tid->number);
+	return thread && thread->pid ? thread->pid : tid->number;
 }
 
-// Changes the values in place, and gives the fields that LTTng has besides.
+// Changes the event's values to LTTng's in place. Puts the fields that ftrace's event lacks in
+// `extras`, and returns their number.
 static size_t translate_values(struct ctf_export *e, const struct translation *t,
 			       struct trace_facts *facts, struct event *event, struct value *extras)
 {
@@ -219,6 +233,7 @@ static size_t translate_values(struct ctf_export *e, const struct translation *t
 	return 2;
 }
 
+// Finds or adds the class, and returns as add_class does.
 static NO_INLINE uint32_t find_kernel_class(struct ctf_export *e, const struct translation *t,
 					    const struct event *event, const char *call,
 					    uint64_t shape, struct ctf_fields extras)
@@ -234,16 +249,19 @@ static NO_INLINE uint32_t find_kernel_class(struct ctf_export *e, const struct t
 	}
 	FOR_EACH(extra, extras.fields, extras.count)
 		all[count++] = *extra;
-	AUTO_FREE char *name =
-		call ? xasprintf("syscall_%s_%s",
-				 event->type->role == ROLE_SYSCALL_ENTER ? "entry" : "exit", call)
-		     : xstrdup(t->name);
+	AUTO_FREE char *name = NULL;
+	if (!call)
+		name = xstrdup(t->name);
+	else if (event->type->role == ROLE_SYSCALL_ENTER)
+		name = xasprintf("syscall_entry_%s", call);
+	else
+		name = xasprintf("syscall_exit_%s", call);
 	return add_class(e, shape, name, CTF_CPU_STREAM,
 			 (struct ctf_fields){ all, event->values, count });
 }
 
-// NULL unless it is the entry or exit of a system call.
-static const char *call_in(struct ctf_export *e, const char *machine, const struct event *event)
+// The name of the system call that the event enters or leaves; NULL for any other event.
+static const char *syscall_of(struct ctf_export *e, const char *machine, const struct event *event)
 {
 	if (event->type->role != ROLE_SYSCALL_ENTER && event->type->role != ROLE_SYSCALL_EXIT)
 		return NULL;
@@ -270,7 +288,8 @@ static void write_kernel_event(struct ctf_export *e, struct out_stream *stream,
 	struct ctf_fields extras = { extra_values, NULL,
 				     translate_values(e, t, facts, event, extra_values) };
 	struct ctf_fields fields = { event->values, event->values, event->field_count };
-	const char *call = call_in(e, facts->machine, event);
+	const char *call = syscall_of(e, facts->machine, event);
+	// The type and the call's name stay at their addresses, which therefore identify them.
 	struct ctf_shape shape = ctf_measure(
 		&fields, hash_mix((uintptr_t)event->type, (uint64_t)(uintptr_t)call << 16));
 	shape.bytes += sizeof(extra_values);
@@ -283,8 +302,8 @@ static void write_kernel_event(struct ctf_export *e, struct out_stream *stream,
 		return;
 	}
 	uint8_t *out =
-		ctf_put_fields(open_event(e, stream, t->last_class, event, shape.bytes), fields);
-	out_stream_close(stream, extras.count ? ctf_put_fields(out, extras) : out);
+		ctf_put_fields(begin_event(e, stream, t->last_class, event, shape.bytes), fields);
+	out_stream_end_event(stream, extras.count ? ctf_put_fields(out, extras) : out);
 }
 
 static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
@@ -296,7 +315,7 @@ static bool take_event(struct event_consumer *consumer, struct trace_facts *fact
 	if (LIKELY(event->kind == EVENT_KERNEL))
 		write_kernel_event(e, stream, facts, event);
 	else if (event->kind == EVENT_LOSS)
-		out_stream_add_loss(stream, time_in(e, stream, event->time), event->lost);
+		out_stream_add_loss(stream, monotonic_time(e, stream, event->time), event->lost);
 	else
 		write_track_event(e, stream, event);
 	e->error = stream->error;
@@ -350,7 +369,9 @@ static int write_metadata(struct ctf_export *e, const struct trace_facts *facts)
 	buffer_append(&text, e->declarations.data, e->declarations.size);
 	AUTO_CLOSE int fd = output_create_private(e->folder.fd, "metadata");
 	int result = fd < 0 ? -errno : fd_write_all(fd, text.data, text.size);
-	return result == 0 && fsync(fd) < 0 ? -errno : result;
+	if (result == 0 && fsync(fd) < 0)
+		return -errno;
+	return result;
 }
 
 int ctf_export_commit(struct ctf_export *e, const struct trace_facts *facts,
@@ -360,13 +381,15 @@ int ctf_export_commit(struct ctf_export *e, const struct trace_facts *facts,
 		if (e->streams[i])
 			e->error = out_stream_finish(e->streams[i],
 						     i < TRANSLATOR_MAX_CPUS ? facts->lost[i] : 0);
-	if (e->error || (e->error = write_metadata(e, facts)) < 0)
+	if (!e->error)
+		e->error = write_metadata(e, facts);
+	if (e->error)
 		return fail(err, -e->error, "cannot write %s", e->folder.path);
-	if (e->moved)
+	if (e->reordered)
 		log_warning("%" PRIu64
 			    " events were out of order, and have the time of the event before "
 			    "them",
-			    e->moved);
+			    e->reordered);
 	if (e->left_out)
 		conversion_damage(conversion,
 				  "%" PRIu64

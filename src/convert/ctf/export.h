@@ -1,15 +1,19 @@
-// Writes events as a CTF 1.8 trace, with LTTng's names and values for the kernel's.
+// Writes the events of any trace as a CTF 1.8 trace. Kernel events get LTTng's names and values,
+// which Trace Compass expects.
 #pragma once
 
 #include "reader/reader.h"
 
 struct ctf_export;
 
+// Fails if the folder cannot be created, or may not be replaced: see convert/ctf/folder.h.
 int ctf_export_create(struct ctf_export **out, const char *path, struct failure *err);
 void ctf_export_destroy(struct ctf_export *export); // accepts NULL
 
+// The consumer belongs to the export. It refuses events after a write has failed.
 struct event_consumer *ctf_export_consumer(struct ctf_export *export);
 
-// Only this gives the folder its name. It marks the conversion if events had to be left out.
+// Finishes the trace, and only then gives the folder its name. Marks the conversion as damaged if
+// events had to be left out.
 int ctf_export_commit(struct ctf_export *export, const struct trace_facts *facts,
 		      struct conversion *conversion, struct failure *err);

@@ -17,11 +17,12 @@
 static bool is_own_file(const char *name)
 {
 	const char *number = text_after(name, CTF_CPU_FILE);
-	return number ? text_only_has(number, TEXT_DIGITS)
-		      : text_equal(name, CTF_OTHER_FILE) || text_equal(name, "metadata");
+	if (number)
+		return text_only_has(number, TEXT_DIGITS);
+	return text_equal(name, CTF_OTHER_FILE) || text_equal(name, "metadata");
 }
 
-// Whoever may write to the parent can put a link in the place of a folder at any time.
+// Links are refused, since whoever may write to the parent can swap a folder for one at any time.
 static int open_child(const struct ctf_folder *folder, const char *name)
 {
 	return openat(folder->parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -46,15 +47,16 @@ static int check_replaceable(const struct ctf_folder *folder, struct failure *er
 	return 0;
 }
 
-static char *name_beside(const char *name, const char *word)
+static char *random_sibling_name(const char *name, const char *word)
 {
 	uint32_t number;
 	random_fill(&number, sizeof(number));
 	return xasprintf("%s.%s-%08" PRIx32, name, word, number);
 }
 
-// A link is followed, and "." gets a name that something can stand beside.
-static int find_existing(struct ctf_folder *folder, int found, struct failure *err)
+// The path is resolved, so that a link's target is replaced and not the link, and so that "." has a
+// name in a parent. `found` is what safe_path_find has checked; the name must still lead to it.
+static int open_parent_of_existing(struct ctf_folder *folder, int found, struct failure *err)
 {
 	char *real = realpath(folder->path, NULL);
 	if (!real)
@@ -73,25 +75,31 @@ static int find_existing(struct ctf_folder *folder, int found, struct failure *e
 	return 0;
 }
 
-static int find_place(struct ctf_folder *folder, struct failure *err)
+static int open_parent(struct ctf_folder *folder, struct failure *err)
 {
 	AUTO_CLOSE int found = safe_path_find(folder->path, err);
+	if (found >= 0)
+		return open_parent_of_existing(folder, found, err);
 	if (found != -ENOENT)
-		return found < 0 ? found : find_existing(folder, found, err);
+		return found;
 	folder->parent_fd = safe_path_open_parent(folder->path, &folder->name, err);
-	return folder->parent_fd == -ENOENT ? fail(err, ENOENT, "cannot create %s", folder->path)
-					    : MIN(folder->parent_fd, 0);
+	if (folder->parent_fd == -ENOENT)
+		return fail(err, ENOENT, "cannot create %s", folder->path);
+	return folder->parent_fd < 0 ? folder->parent_fd : 0;
 }
 
 int ctf_folder_open(struct ctf_folder *folder, const char *path, struct failure *err)
 {
 	*folder = (struct ctf_folder){ .fd = -1, .parent_fd = -1, .path = xstrdup(path) };
-	for (size_t size = strlen(folder->path); size > 1 && folder->path[--size] == '/';)
-		folder->path[size] = '\0';
-	int result = find_place(folder, err);
-	if (result < 0 || (result = check_replaceable(folder, err)) < 0)
+	size_t size = strlen(folder->path);
+	while (size > 1 && folder->path[size - 1] == '/')
+		folder->path[--size] = '\0';
+	int result = open_parent(folder, err);
+	if (result == 0)
+		result = check_replaceable(folder, err);
+	if (result < 0)
 		return result;
-	AUTO_FREE char *temporary = name_beside(folder->name, "partial");
+	AUTO_FREE char *temporary = random_sibling_name(folder->name, "partial");
 	if (mkdirat(folder->parent_fd, temporary, 0700) < 0)
 		return fail(err, errno, "cannot create %s", path);
 	folder->temporary_name = TAKE_PTR(temporary);
@@ -99,7 +107,7 @@ int ctf_folder_open(struct ctf_folder *folder, const char *path, struct failure 
 	return folder->fd < 0 ? fail(err, errno, "cannot create %s", path) : 0;
 }
 
-// Any other file stays, and with it the folder.
+// Removes only the files that we write. Returns false if another file keeps the folder in place.
 static bool remove_trace(const struct ctf_folder *folder, const char *name)
 {
 	AUTO_CLOSE int fd = open_child(folder, name);
@@ -125,12 +133,14 @@ static void set_access(const struct ctf_folder *folder)
 
 int ctf_folder_commit(struct ctf_folder *folder, struct failure *err)
 {
-	int result = check_replaceable(folder, err), parent = folder->parent_fd;
+	int result = check_replaceable(folder, err);
 	if (result < 0)
 		return result;
+	int parent = folder->parent_fd;
 	set_access(folder);
 	file_sync_folder(folder->fd);
-	AUTO_FREE char *aside = name_beside(folder->name, "old");
+	// rename cannot replace a folder that has files, so the old one moves aside first.
+	AUTO_FREE char *aside = random_sibling_name(folder->name, "old");
 	bool replaces = renameat(parent, folder->name, parent, aside) == 0;
 	if (renameat(parent, folder->temporary_name, parent, folder->name) < 0) {
 		result = fail(err, errno, "cannot write %s", folder->path);

@@ -1,3 +1,4 @@
+// Stands in for import.c in a build without libbabeltrace2.
 #include "convert/ctf/import.h"
 
 int ctf_import(struct conversion *conversion, const struct strings *folders, struct failure *err)

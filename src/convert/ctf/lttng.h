@@ -5,19 +5,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// The key in the environment of the CTF that we write. Its value is the version of our layout.
+// The entry in a trace's environment that marks it as our own export. Its value is the version of
+// our layout.
 #define CTF_OWN_KEY "traceferry_format"
-// There, sched_switch also has the state as a newer kernel reports it, which LTTng's cannot all
-// tell.
+// An extra field of sched_switch in our export: the state as ftrace reports it, since Trace
+// Compass's values cannot tell all states apart.
 #define CTF_OWN_STATE "ftrace_prev_state"
-// And track events have these names, in the order of enum event_kind from EVENT_BEGIN on.
+// The names of track events in our export, in the order of enum event_kind from EVENT_BEGIN on.
 #define CTF_OWN_TRACK_EVENTS "slice_begin", "slice_end", "instant", "counter"
 
 enum {
-	LTTNG_PRIORITY_OFFSET = 100 // LTTng's priorities are this much lower
+	LTTNG_PRIORITY_OFFSET = 100 // LTTng's priorities are this much lower than ftrace's
 };
 
-// The caller frees both.
+// LTTng's names for one of ftrace's events, and for a field. The caller frees the result.
 char *lttng_event_name(const char *group, const char *name);
 char *lttng_field_name(const char *group, const char *field);
 bool lttng_is_priority(const char *group, const char *field);
@@ -25,11 +26,12 @@ bool lttng_is_priority(const char *group, const char *field);
 // A kernel's version as 100 * major + minor, from its release. 0 if that is NULL or makes no sense.
 unsigned kernel_version_of(const char *release);
 enum {
-	// From here on sched_switch reports one bit, and before it the task's own state.
+	// From this version on, sched_switch has a "reported" state of at most one bit. Before it,
+	// the event has the raw task->state.
 	KERNEL_REPORTS_STATES = 414
 };
 
-// A task's own state, as a kernel of that version keeps it, as newer kernels report it.
+// Converts the raw task->state of a kernel of that version to the reported state.
 uint64_t reported_state_of(uint64_t raw, unsigned kernel_version);
-// And that as Trace Compass reads it.
+// Converts a reported state to the value that Trace Compass expects.
 uint64_t compass_state_of(uint64_t reported);

@@ -1,17 +1,19 @@
-// The text that describes the layout of encoding.c.
+#include "convert/ctf/metadata.h"
+
 #include <inttypes.h>
 
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "base/string_table.h"
 #include "base/text.h"
-#include "convert/ctf/encoding.h"
 #include "convert/ctf/lttng.h"
 
 enum {
 	MAX_NAME = 255
 };
 
-// A reader shows these texts as they are, so only plain ASCII stands for itself.
+// Readers print these strings as they are, so every byte that is not printable ASCII is written as
+// the visible text \xNN, as are quotes and backslashes.
 static void write_quoted(struct buffer *out, const char *text)
 {
 	buffer_append(out, "\"", 1);
@@ -25,26 +27,45 @@ static void write_quoted(struct buffer *out, const char *text)
 	buffer_append(out, "\"", 1);
 }
 
-// A name of letters, digits and underscores that is not yet taken in its structure.
-static char *take_name(struct map *taken, struct span wanted, size_t position)
+// The names that the members of one structure have.
+struct member_names {
+	struct string_table taken;
+	struct map last_suffix; // by a name's number; spares trying the same suffixes again
+};
+
+static void member_names_deinit(struct member_names *names)
+{
+	string_table_deinit(&names->taken);
+	map_deinit(&names->last_suffix);
+}
+
+// Returns a name of letters, digits and underscores that no other member has: `wanted`, or else
+// wanted_2, wanted_3 and so on. A member without a name is named by its position. The caller frees
+// the result.
+static char *unique_name(struct member_names *names, struct span wanted, size_t position)
 {
 	wanted.size = MIN(wanted.size, MAX_NAME);
 	AUTO_FREE char *base = wanted.size ? span_to_text(wanted) : xasprintf("%zu", position);
-	for (char *at = base; *(at += strspn(at, TEXT_IDENTIFIER));)
-		*at = '_';
-	uint64_t key = hash_bytes(0, span_of_text(base));
-	for (uint64_t tries = map_get(taken, key);; tries++) {
-		char *name = tries   ? xasprintf("%s_%" PRIu64, base, tries + 1)
-			     : *base ? xstrdup(base)
-				     : xstrdup("unnamed");
-		uint64_t own_key = hash_bytes(0, span_of_text(name));
-		if (!map_get(taken, own_key)) {
-			map_set(taken, own_key, 1);
-			map_set(taken, key, tries + 1);
-			return name;
-		}
-		free(name);
+	for (char *at = base; *at; at++)
+		if (!strchr(TEXT_IDENTIFIER, *at))
+			*at = '_';
+
+	size_t count_before = names->taken.count;
+	size_t number = string_table_add(&names->taken, span_of_text(base));
+	uint64_t suffix = MAX(map_get(&names->last_suffix, number), 1);
+	char *name = NULL;
+	if (number > count_before) {
+		if (*base)
+			return TAKE_PTR(base);
+		name = xstrdup("unnamed"); // `wanted` starts with a NUL
 	}
+	while (!name || string_table_find(&names->taken, span_of_text(name))) {
+		free(name);
+		name = xasprintf("%s_%" PRIu64, base, ++suffix);
+	}
+	map_set(&names->last_suffix, number, suffix);
+	string_table_add(&names->taken, span_of_text(name));
+	return name;
 }
 
 static void declare_struct(struct buffer *out, struct ctf_fields fields, int depth);
@@ -60,39 +81,44 @@ static void declare_type(struct buffer *out, struct value *all, const struct val
 		declare_struct(out, (struct ctf_fields){ all + value->first, all, value->count },
 			       depth);
 	} else if (value->kind == VALUE_LIST) {
-		// A sequence in a sequence needs a place for its length.
+		// A list within a list needs a field for its length, so it is wrapped in a
+		// structure.
 		struct value inner = *value;
 		inner.name = span_of_text("items");
 		declare_struct(out, (struct ctf_fields){ &inner, all, 1 }, depth);
+	} else if (value->kind == VALUE_SIGNED) {
+		buffer_printf(out, "s%d", 8 * value->size);
+	} else if (value->kind == VALUE_ADDRESS) {
+		buffer_printf(out, "x%d", 8 * value->size);
 	} else {
-		buffer_printf(out, "%s%d",
-			      value->kind == VALUE_SIGNED    ? "s"
-			      : value->kind == VALUE_ADDRESS ? "x"
-							     : "u",
-			      8 * value->size);
+		buffer_printf(out, "u%d", 8 * value->size);
 	}
 }
 
-// A reader takes one underscore off each name, so that keywords can be names.
-static void declare_field(struct buffer *out, struct map *taken, struct value *all,
+// Each name is written after an underscore, which readers remove. That lets a keyword be a name.
+static void declare_field(struct buffer *out, struct member_names *names, struct value *all,
 			  const struct value *value, size_t position, int depth)
 {
-	AUTO_FREE char *name = take_name(taken, value->name, position);
+	AUTO_FREE char *name = unique_name(names, value->name, position);
 	buffer_printf(out, "%*s", 2 * depth, "");
 	if (value->kind != VALUE_LIST) {
 		declare_type(out, all, value, depth);
 		buffer_printf(out, " _%s;\n", name);
 		return;
 	}
-	AUTO_FREE char *wanted = xasprintf("_%s_length", name), *length = NULL;
+	AUTO_FREE char *wanted = xasprintf("_%s_length", name);
+	AUTO_FREE char *length = NULL;
 	if (!value->is_fixed) {
-		length = take_name(taken, span_of_text(wanted), position);
+		length = unique_name(names, span_of_text(wanted), position);
 		buffer_printf(out, "u32 _%s;\n%*s", length, 2 * depth, "");
 	}
 	struct value element = { .kind = value->element_kind ? value->element_kind : VALUE_UNSIGNED,
 				 .size = value->size };
-	declare_type(out, all, value->element_kind || !value->count ? &element : all + value->first,
-		     depth);
+	// Unless the list states the kind of its elements, the first one stands for all.
+	if (value->element_kind || !value->count)
+		declare_type(out, all, &element, depth);
+	else
+		declare_type(out, all, all + value->first, depth);
 	if (length)
 		buffer_printf(out, " _%s[_%s];\n", name, length);
 	else
@@ -101,11 +127,11 @@ static void declare_field(struct buffer *out, struct map *taken, struct value *a
 
 static void declare_struct(struct buffer *out, struct ctf_fields fields, int depth)
 {
-	AUTO(map_deinit) struct map taken = { 0 };
+	AUTO(member_names_deinit) struct member_names names = { 0 };
 	buffer_printf(out, "struct {\n");
 	for (size_t i = 0; i < fields.count; i++)
 		if (fields.fields[i].kind)
-			declare_field(out, &taken, fields.all, &fields.fields[i], i, depth + 1);
+			declare_field(out, &names, fields.all, &fields.fields[i], i, depth + 1);
 	buffer_printf(out, "%*s}", 2 * depth, "");
 }
 
@@ -153,9 +179,8 @@ void ctf_declare_trace(struct buffer *out, const char *release, const char *mach
 	for (int bits = 8; bits <= 64; bits *= 2)
 		for (const char *letter = "usx"; *letter; letter++)
 			buffer_printf(out,
-				      "typealias integer { size = %d; align = 8; signed = %s; base "
-				      "= %d; } "
-				      ":= %c%d;\n",
+				      "typealias integer { size = %d; align = 8; signed = %s; "
+				      "base = %d; } := %c%d;\n",
 				      bits, *letter == 's' ? "true" : "false",
 				      *letter == 'x' ? 16 : 10, *letter, bits);
 	buffer_printf(
@@ -169,8 +194,9 @@ void ctf_declare_trace(struct buffer *out, const char *release, const char *mach
 		"};\n"
 		"\nenv {\n"
 		"  " CTF_OWN_KEY " = 1;\n");
-	// Trace Compass chooses its analysis, and the names of events, by these. Readers take LTTng
-	// before 2.11 to have faults that they work around.
+	// Trace Compass chooses its analysis, and the event names that it expects, by these
+	// entries. The version is 2.12 because readers apply workarounds to traces of LTTng
+	// before 2.11.
 	if (is_kernel)
 		buffer_printf(out, "  domain = \"kernel\";\n"
 				   "  tracer_name = \"lttng-modules\";\n"

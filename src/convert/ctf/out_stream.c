@@ -24,7 +24,7 @@ void out_stream_deinit(struct out_stream *stream)
 	buffer_deinit(&stream->packet);
 }
 
-// The first packet creates the file. It is not kept open, since there may be more CPUs than a
+// The first packet creates the file. The file is not kept open, since there may be more CPUs than a
 // process has descriptors.
 static int open_file(struct out_stream *stream, int flags)
 {
@@ -60,32 +60,38 @@ void out_stream_flush(struct out_stream *stream)
 	stream->begin = stream->end;
 }
 
-// A reader places a loss between the ends of two packets, and counts it by their difference. So it
-// gets an empty packet of its own, and there is always one before that.
+// A reader places a loss between the end times of two packets, and takes its size from the
+// difference of their counts. So a loss gets an empty packet of its own, and always has a packet
+// before it.
 void out_stream_add_loss(struct out_stream *stream, uint64_t time, uint64_t count)
 {
 	out_stream_flush(stream);
-	if (!count && !stream->uncounted_gaps++)
-		stream->first_uncounted = stream->size;
+	if (!count) {
+		if (!stream->uncounted_gaps)
+			stream->first_uncounted = stream->size;
+		stream->uncounted_gaps++;
+	}
 	stream->discarded += MAX(count, 1);
 	stream->end = time;
 	out_stream_flush(stream);
 }
 
-// Gives the first gap of unknown size all the events that no gap has claimed.
+// Assigns `extra` lost events to the first gap of unknown size. The counts are cumulative, so that
+// packet and all later ones are rewritten.
 static void raise_counts(struct out_stream *stream, int fd, uint64_t extra)
 {
 	uint8_t header[CTF_AT_CPU];
 	for (uint64_t at = stream->first_uncounted; at < stream->size && !stream->error;) {
-		errno = EIO;
-		bool is_done = pread(fd, header, sizeof(header), (off_t)at) == sizeof(header);
-		if (is_done) {
-			store_le64(header + CTF_AT_DISCARDED,
-				   load_u64(header + CTF_AT_DISCARDED, false) + extra);
-			is_done = pwrite(fd, header, sizeof(header), (off_t)at) == sizeof(header);
-			at += load_u64(header + CTF_AT_PACKET_BITS, false) / 8;
+		errno = EIO; // a short read or write sets none
+		if (pread(fd, header, sizeof(header), (off_t)at) != sizeof(header)) {
+			stream->error = -errno;
+			return;
 		}
-		stream->error = is_done ? 0 : -errno;
+		store_le64(header + CTF_AT_DISCARDED,
+			   load_u64(header + CTF_AT_DISCARDED, false) + extra);
+		if (pwrite(fd, header, sizeof(header), (off_t)at) != sizeof(header))
+			stream->error = -errno;
+		at += load_u64(header + CTF_AT_PACKET_BITS, false) / 8;
 	}
 }
 

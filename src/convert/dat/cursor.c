@@ -14,6 +14,7 @@ void cursor_deinit(struct cursor *cursor)
 	buffer_deinit(&cursor->window);
 }
 
+// Returns the next bytes without consuming them, or NULL if they are not there or `size` is 0.
 static const uint8_t *peek(struct cursor *cursor, uint64_t size)
 {
 	if (cursor->has_failed || !size || size > cursor_left(cursor) || size > FILE_MAX_SIZE)
@@ -32,9 +33,11 @@ static const uint8_t *peek(struct cursor *cursor, uint64_t size)
 struct span cursor_bytes(struct cursor *cursor, uint64_t size)
 {
 	const uint8_t *bytes = peek(cursor, size);
-	cursor->has_failed |= size && !bytes;
-	if (!bytes)
+	if (!bytes) {
+		if (size)
+			cursor->has_failed = true;
 		return NO_BYTES;
+	}
 	cursor->offset += size;
 	return (struct span){ bytes, (size_t)size };
 }
@@ -48,9 +51,13 @@ uint64_t cursor_number(struct cursor *cursor, size_t size)
 char *cursor_string(struct cursor *cursor)
 {
 	size_t size = (size_t)MIN(cursor_left(cursor), MAX_STRING);
-	const uint8_t *start = peek(cursor, size), *end = start ? memchr(start, 0, size) : NULL;
-	cursor->has_failed |= !end;
-	return span_to_text(cursor_bytes(cursor, end ? (size_t)(end - start) + 1 : 0));
+	const uint8_t *start = peek(cursor, size);
+	const uint8_t *end = start ? memchr(start, 0, size) : NULL;
+	if (!end) {
+		cursor->has_failed = true;
+		return span_to_text(NO_BYTES);
+	}
+	return span_to_text(cursor_bytes(cursor, (size_t)(end - start) + 1));
 }
 
 char *cursor_sized_text(struct cursor *cursor, size_t length_size)

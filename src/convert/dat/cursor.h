@@ -1,5 +1,6 @@
-// Takes numbers and texts off a part of a trace.dat file, in the file or in memory. After one thing
-// that is not there, all further ones are zero or empty.
+// Reads numbers and strings from a trace.dat file, or from a part of one in memory, with bounds
+// checks. A read past the end sets has_failed, after which every read returns zero or nothing. So
+// a caller can read a whole structure and check once.
 #pragma once
 
 #include <stdbool.h>
@@ -8,31 +9,34 @@
 #include "base/span.h"
 
 struct cursor {
-	int fd; // borrowed; negative if the window is all there is
+	int fd; // borrowed; negative if `window` holds all the bytes
 	bool big_endian, has_failed;
 	uint64_t offset, end;
 	uint64_t window_offset;
-	struct buffer window;
+	struct buffer window; // the bytes from window_offset on
 };
 
 void cursor_deinit(struct cursor *cursor);
 
 static inline uint64_t cursor_left(const struct cursor *cursor)
 {
-	return cursor->has_failed || cursor->offset > cursor->end ? 0
-								  : cursor->end - cursor->offset;
+	if (cursor->has_failed || cursor->offset > cursor->end)
+		return 0;
+	return cursor->end - cursor->offset;
 }
 
-// Valid until the next call. At most FILE_MAX_SIZE.
+// The bytes are valid until the cursor's next call. A size above FILE_MAX_SIZE fails.
 struct span cursor_bytes(struct cursor *cursor, uint64_t size);
+// An unsigned integer of 1, 2, 4 or 8 bytes.
 uint64_t cursor_number(struct cursor *cursor, size_t size);
 
-// The caller frees these: text up to a NUL, and text that follows its length.
+// A string that ends with a NUL, and one that follows its length of `length_size` bytes. The caller
+// frees the result, which is never NULL.
 char *cursor_string(struct cursor *cursor);
 char *cursor_sized_text(struct cursor *cursor, size_t length_size);
 
-// Takes the word and its NUL if they come next.
+// Consumes the word and its NUL if they come next. If they do not, the cursor does not fail.
 bool cursor_accept(struct cursor *cursor, const char *word);
 
-// A cursor of its own over a copy of the next bytes.
+// Consumes the next bytes, and returns a cursor over a copy of them. The caller deinitializes it.
 struct cursor cursor_part(struct cursor *cursor, uint64_t size);

@@ -29,16 +29,26 @@ struct cursor dat_cursor(const struct dat_file *file, uint64_t offset)
 				.end = file->size };
 }
 
-// The file's own word size is that of trace-cmd, which need not be the kernel's.
+// Where a message places damage. The offsets of a cursor over decompressed bytes mean nothing to
+// the user, so the offset of the section stands in for them.
+static uint64_t damage_offset(const struct cursor *cursor, uint64_t section_offset)
+{
+	return cursor->fd < 0 ? section_offset : cursor->offset;
+}
+
+// The long size in the file's header is trace-cmd's, which need not be the kernel's. The size of a
+// page's commit field is the kernel's.
 static void read_header_info(struct dat_file *file, struct cursor *cursor)
 {
-	cursor->has_failed |= !cursor_accept(cursor, "header_page");
+	if (!cursor_accept(cursor, "header_page"))
+		cursor->has_failed = true;
 	AUTO_FREE char *text = cursor_sized_text(cursor, 8);
 	const char *commit = strstr(text, " commit;");
 	uint32_t size;
 	if (commit && format_attribute(commit, "size:", &size) && (size == 4 || size == 8))
 		file->layout.long_size = size;
-	cursor->has_failed |= !cursor_accept(cursor, "header_event");
+	if (!cursor_accept(cursor, "header_event"))
+		cursor->has_failed = true;
 	cursor_bytes(cursor, cursor_number(cursor, 8));
 }
 
@@ -46,9 +56,10 @@ static void read_formats(struct dat_file *file, const char *group, struct cursor
 			 uint64_t offset)
 {
 	for (uint64_t left = cursor_number(cursor, 4); left; left--) {
-		offset = cursor->fd < 0 ? offset : cursor->offset;
+		uint64_t start_offset = damage_offset(cursor, offset);
 		AUTO_FREE char *text = cursor_sized_text(cursor, 8);
-		cursor->has_failed |= file->format_count > UINT16_MAX; // there are no more ids
+		if (file->format_count > UINT16_MAX) // an event's id has 16 bits
+			cursor->has_failed = true;
 		if (cursor->has_failed)
 			return;
 		const char *start = text_value_of(text, "name");
@@ -57,9 +68,10 @@ static void read_formats(struct dat_file *file, const char *group, struct cursor
 		struct event_format format;
 		struct failure cause;
 		if (!name)
-			dat_damage(file, offset, "a format of group %.100s has no name", group);
+			dat_damage(file, start_offset, "a format of group %.100s has no name",
+				   group);
 		else if (format_parse(&format, group, name, text, &cause) < 0)
-			dat_damage(file, offset, "%s", cause.message);
+			dat_damage(file, start_offset, "%s", cause.message);
 		else
 			*APPEND(file->formats, file->format_count) = format;
 	}
@@ -69,7 +81,8 @@ static void read_groups(struct dat_file *file, struct cursor *cursor, uint64_t o
 {
 	for (uint64_t left = cursor_number(cursor, 4); left && !cursor->has_failed; left--) {
 		AUTO_FREE char *group = cursor_string(cursor);
-		cursor->has_failed |= strlen(group) > FORMAT_MAX_NAME;
+		if (strlen(group) > FORMAT_MAX_NAME)
+			cursor->has_failed = true;
 		read_formats(file, group, cursor, offset);
 	}
 }
@@ -91,23 +104,24 @@ void dat_read_part(struct dat_file *file, unsigned part, struct cursor *cursor, 
 		AUTO_FREE char *text = cursor_sized_text(cursor, 4);
 		file->symbols = kallsyms_parse(text);
 	} else if (part == DAT_PRINTK) {
-		file->strings = cursor_sized_text(cursor, 4);
+		file->printk_formats = cursor_sized_text(cursor, 4);
 	} else {
-		file->names = cursor_sized_text(cursor, 8);
+		file->cmdlines = cursor_sized_text(cursor, 8);
 	}
 	if (cursor->has_failed)
-		dat_damage(file, cursor->fd < 0 ? offset : cursor->offset,
+		dat_damage(file, damage_offset(cursor, offset),
 			   "the part with the %s is cut short or damaged",
 			   titles[part - DAT_HEADER_INFO]);
 }
 
-char *dat_chosen_clock(const char *text)
+char *dat_selected_clock(const char *text)
 {
 	const char *opening = strchr(text, '[');
 	return opening ? xstrndup(opening + 1, strcspn(opening + 1, "]")) : NULL;
 }
 
-// The top level's come first. An instance's follow an option that has only its name.
+// Each DAT_CPU_STATS option has the text of one CPU's stats file, after a line "CPU: N". The
+// top-level buffer's come first. An instance's follow an option that has only "Buffer: NAME".
 static void read_stats(struct dat_file *file, char *text)
 {
 	const char *name = text_after(text_trim(text), "Buffer: ");
@@ -133,7 +147,7 @@ static void read_text_option(struct dat_file *file, unsigned id, struct cursor *
 	} else if (id == DAT_CPU_STATS) {
 		read_stats(file, text);
 	} else if (id == DAT_CLOCK && !file->clock) {
-		file->clock = dat_chosen_clock(text);
+		file->clock = dat_selected_clock(text);
 	} else if (id == DAT_UNAME && !file->uname) {
 		file->uname = TAKE_PTR(text);
 	}
@@ -143,8 +157,8 @@ void dat_read_option(struct dat_file *file, unsigned id, struct cursor *option)
 {
 	if (id == DAT_TIME_SHIFT) {
 		time_rules_read_shift(&file->times, option);
-	} else if (id == DAT_TICKS) {
-		// An offset follows, which trace-cmd does not apply either.
+	} else if (id == DAT_TSC2NSEC) {
+		// The option also has an offset, which trace-cmd does not apply either.
 		file->times.tick_multiplier = (uint32_t)cursor_number(option, 4);
 		file->times.tick_shift = (uint32_t)cursor_number(option, 4);
 	} else {
@@ -182,45 +196,6 @@ void dat_add_extent(struct dat_file *file, struct dat_buffer *buffer, uint64_t c
 					     offset + MIN(size, UINT64_MAX - offset) };
 }
 
-static bool has_pages(const struct dat_file *file)
-{
-	FOR_EACH(buffer, file->buffers, file->buffer_count)
-		if (buffer->extent_count)
-			return true;
-	return false;
-}
-
-int dat_file_open(struct dat_file *file, struct conversion *conversion, int fd, const char *path,
-		  struct failure *err)
-{
-	*file = (struct dat_file){ .conversion = conversion, .path = path, .fd = fd };
-	off_t size = lseek(fd, 0, SEEK_END);
-	if (size < 0)
-		return fail(err, errno, "cannot read %s", path);
-	file->size = (uint64_t)size;
-
-	AUTO(cursor_deinit) struct cursor cursor = dat_cursor(file, strlen(DAT_MAGIC));
-	AUTO_FREE char *version = cursor_string(&cursor);
-	file->layout.big_endian = cursor.big_endian = cursor_number(&cursor, 1);
-	file->layout.long_size = cursor_number(&cursor, 1) == 4 ? 4 : 8;
-	file->layout.size = (size_t)cursor_number(&cursor, 4);
-	int result;
-	if (cursor.has_failed)
-		result = refuse(err, "it ends inside its header, at offset %" PRIu64, file->size);
-	else if (text_equal(version, "6"))
-		result = dat_read_version_6(file, &cursor, err);
-	else if (text_equal(version, "7"))
-		result = dat_read_version_7(file, &cursor, err);
-	else
-		result = refuse(err, "it is a trace.dat of version \"%.20s\", not 6 or 7", version);
-	if (result == 0 && file->has_latency_text && !has_pages(file))
-		result = refuse(err, "it holds a latency tracer's text and no events; "
-				     "`trace-cmd report` prints that");
-	if (result < 0)
-		failure_add_context(err, "cannot read %s", path);
-	return result;
-}
-
 void dat_file_close(struct dat_file *file)
 {
 	FOR_EACH(format, file->formats, file->format_count)
@@ -238,8 +213,8 @@ void dat_file_close(struct dat_file *file)
 	free(file->buffers);
 	free(file->stats);
 	kallsyms_destroy(file->symbols);
-	free(file->strings);
-	free(file->names);
+	free(file->printk_formats);
+	free(file->cmdlines);
 	free(file->uname);
 	free(file->clock);
 	time_rules_deinit(&file->times);

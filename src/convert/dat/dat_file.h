@@ -1,4 +1,6 @@
-// Reads all of a trace.dat file, of version 6 or 7, except the pages themselves.
+// What a trace.dat file holds besides its pages, and the reading of the parts and options that
+// versions 6 and 7 have in common. convert/dat/open.h fills the struct, which owns all that it
+// points to unless a comment says otherwise.
 #pragma once
 
 #include "convert/dat/times.h"
@@ -15,18 +17,19 @@ enum {
 	DAT_MIN_PAGE_SIZE = 64,
 };
 
-// Where one CPU's pages are. They may run past the end of a file that was cut.
+// The byte range of one CPU's pages. In a cut file it may run past the end.
 struct dat_extent {
 	uint32_t cpu;
 	uint64_t offset, end;
 };
 
+// One ftrace buffer: the top-level one, or an instance's.
 struct dat_buffer {
 	char *name;  // empty for the top level
 	char *clock; // NULL if the file does not say
 	uint64_t page_size;
-	bool is_packed; // an extent is a count of chunks, and then the chunks
-	uint64_t offset;
+	bool is_compressed; // an extent is a count of chunks, and then the chunks
+	uint64_t offset;    // of its table of CPUs in version 6, and of its section in version 7
 	struct dat_extent *extents;
 	size_t extent_count;
 };
@@ -37,9 +40,9 @@ struct dat_stats {
 };
 
 struct dat_file {
-	struct conversion *conversion;
-	const char *path;
-	int fd; // borrowed
+	struct conversion *conversion; // borrowed
+	const char *path;	       // borrowed
+	int fd;			       // borrowed
 	uint64_t size;
 	struct page_layout layout;
 	unpacker *unpack; // NULL if nothing is compressed
@@ -47,24 +50,22 @@ struct dat_file {
 	struct dat_buffer *buffers;
 	struct dat_stats *stats;
 	size_t format_count, buffer_count, stats_count;
-	struct kallsyms *symbols;	       // may be NULL
-	char *strings, *names, *uname, *clock; // each may be NULL
+	struct kallsyms *symbols;			 // may be NULL
+	char *printk_formats, *cmdlines, *uname, *clock; // each may be NULL
 	struct time_rules times;
-	uint64_t date_offset;
+	uint64_t date_offset; // nanoseconds from the trace clock to the date
 
-	uint32_t parts_read; // a bit for each DAT_* of a section
+	uint32_t parts_read; // bit N is set once the part with id N has been read
 	uint64_t cpu_count;  // of version 6
 	bool has_latency_text;
 };
 
-// Fails if there is nothing to go on with; lesser damage is logged. dat_file_close must follow.
-int dat_file_open(struct dat_file *file, struct conversion *conversion, int fd, const char *path,
-		  struct failure *err);
 void dat_file_close(struct dat_file *file);
 
+// Logs damage at an offset of the file, and marks the conversion.
 PRINTF_LIKE(3, 4) void dat_damage(struct dat_file *file, uint64_t offset, const char *format, ...);
 
-// The rest is for the files of this folder. Options and sections share their numbers.
+// The ids of options. A section has the id of the option that points to it.
 enum {
 	DAT_DONE = 0,
 	DAT_DATE = 1,
@@ -74,26 +75,40 @@ enum {
 	DAT_UNAME = 5,
 	DAT_OFFSET = 7,
 	DAT_TIME_SHIFT = 12,
-	DAT_TICKS = 14,
+	DAT_TSC2NSEC = 14,
 	DAT_HEADER_INFO = 16,
 	DAT_FTRACE_FORMATS = 17,
 	DAT_EVENT_FORMATS = 18,
 	DAT_KALLSYMS = 19,
 	DAT_PRINTK = 20,
-	DAT_NAMES = 21,
+	DAT_CMDLINES = 21,
 	DAT_LATENCY_TEXT = 22,
 };
 
+// A cursor from that offset to the end of the file. The caller deinitializes it.
 struct cursor dat_cursor(const struct dat_file *file, uint64_t offset);
-// One of the parts from DAT_HEADER_INFO to DAT_NAMES. `offset` is for messages.
+
+// Reads one of these parts, unless it has been read before, and logs any damage. `offset` is the
+// part's place in the file, for messages.
+//
+//   DAT_HEADER_INFO     "header_page", u64 size, text, "header_event", u64 size, text
+//   DAT_FTRACE_FORMATS  u32 count, { u64 size, format }...
+//   DAT_EVENT_FORMATS   u32 count, { group's name, u32 count, { u64 size, format }... }...
+//   DAT_KALLSYMS        u32 size, text
+//   DAT_PRINTK          u32 size, text
+//   DAT_CMDLINES        u64 size, text
 void dat_read_part(struct dat_file *file, unsigned part, struct cursor *cursor, uint64_t offset);
-// The options that both versions have alike. Others are passed over.
+
+// Reads an option that is the same in both versions, and ignores any other. The cursor fails if the
+// option is damaged.
 void dat_read_option(struct dat_file *file, unsigned id, struct cursor *option);
-// The one in brackets in the text of trace_clock, for the caller to free, or NULL.
-char *dat_chosen_clock(const char *text);
-// Takes the name over. NULL, with a message, past the limit.
+
+// The clock in brackets in the text of trace_clock, or NULL. The caller frees it.
+char *dat_selected_clock(const char *text);
+
+// Takes ownership of `name`. Past DAT_MAX_BUFFERS it logs damage and returns NULL. The result is
+// valid until the next call.
 struct dat_buffer *dat_add_buffer(struct dat_file *file, char *name, uint64_t offset);
+// Ignores an empty extent, and logs damage for a CPU past Perfetto's limit.
 void dat_add_extent(struct dat_file *file, struct dat_buffer *buffer, uint64_t cpu, uint64_t offset,
 		    uint64_t size);
-int dat_read_version_6(struct dat_file *file, struct cursor *cursor, struct failure *err);
-int dat_read_version_7(struct dat_file *file, struct cursor *cursor, struct failure *err);

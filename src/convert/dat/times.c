@@ -4,6 +4,8 @@
 
 enum {
 	SHIFT_INTERPOLATES = 1,
+
+	// Values of type_len in the header of a ring-buffer record.
 	TYPE_LONG_EVENT = 0,
 	TYPE_TIME_EXTEND = 30,
 	TYPE_TIMESTAMP = 31,
@@ -34,6 +36,7 @@ static void read_samples(struct time_samples *samples, struct cursor *option)
 		sample->scale = cursor_number(option, 8);
 }
 
+// Also drops samples with a repeated time, so that interpolation never divides by zero.
 static void sort_samples(struct time_samples *samples)
 {
 	if (!samples->count)
@@ -54,7 +57,8 @@ void time_rules_read_shift(struct time_rules *rules, struct cursor *option)
 	cursor_number(option, 8); // the host's trace id
 	read.interpolates = cursor_number(option, 4) & SHIFT_INTERPOLATES;
 	uint64_t count = cursor_number(option, 4);
-	option->has_failed |= count > TRANSLATOR_MAX_CPUS;
+	if (count > TRANSLATOR_MAX_CPUS)
+		option->has_failed = true;
 	while (read.cpu_count < count && !option->has_failed)
 		read_samples(APPEND(read.cpus, read.cpu_count), option);
 	bool has_scale_bits = cursor_left(option);
@@ -63,12 +67,15 @@ void time_rules_read_shift(struct time_rules *rules, struct cursor *option)
 			sample->scale_bits = has_scale_bits ? cursor_number(option, 8) % 64 : 0;
 		sort_samples(cpu);
 	}
-	time_rules_deinit(option->has_failed ? &read : rules);
-	if (!option->has_failed)
-		*rules = read;
+	if (option->has_failed) {
+		time_rules_deinit(&read);
+		return;
+	}
+	time_rules_deinit(rules);
+	*rules = read;
 }
 
-bool time_rules_apply(const struct time_rules *rules)
+bool time_rules_change_times(const struct time_rules *rules)
 {
 	return rules->cpu_count || rules->tick_multiplier || rules->offset;
 }
@@ -87,13 +94,19 @@ static uint64_t on_host_clock(const struct time_samples *samples, bool interpola
 {
 	if (samples->count < 2)
 		return time + (samples->count ? samples->items->offset : 0);
+	// Finds the two samples around the time; outside their range, the nearest two.
 	size_t low = 0;
 	for (size_t high = samples->count - 1; high - low > 1;) {
 		size_t middle = low + (high - low) / 2;
-		*(samples->items[middle].time <= time ? &low : &high) = middle;
+		if (samples->items[middle].time <= time)
+			low = middle;
+		else
+			high = middle;
 	}
-	const struct time_sample *before = &samples->items[low], *after = before + 1;
-	uint64_t offset = before->offset, span = after->time - before->time;
+	const struct time_sample *before = &samples->items[low];
+	const struct time_sample *after = before + 1;
+	uint64_t offset = before->offset;
+	uint64_t span = after->time - before->time;
 	if (interpolates && span <= INT64_MAX) {
 		uint64_t drift = (time - before->time) * (after->offset - before->offset);
 		offset += (uint64_t)((int64_t)(drift + span / 2) / (int64_t)span);
@@ -124,6 +137,10 @@ static uint8_t *put_uint(uint8_t *out, uint64_t value, size_t size, bool big_end
 	return out + size;
 }
 
+// A record's header is a 32-bit word of two bit fields, whose order follows the byte order:
+//
+//   little-endian  time_delta:27 | type_len:5
+//   big-endian     type_len:5 | time_delta:27    (the most significant bits are on the left)
 static uint8_t *put_header(uint8_t *out, uint32_t type, uint64_t time, bool big_endian)
 {
 	uint32_t low = (uint32_t)time & ((1U << PAGE_DELTA_BITS) - 1);
@@ -132,6 +149,8 @@ static uint8_t *put_header(uint8_t *out, uint32_t type, uint64_t time, bool big_
 			4, big_endian);
 }
 
+// `before` is the previous record's time. A delta that is too large for the header goes in a time
+// extend record, and a time that goes back in an absolute timestamp record.
 static uint8_t *put_record(uint8_t *out, struct page_record record, uint64_t before, uint64_t time,
 			   bool big_endian)
 {
@@ -168,7 +187,8 @@ int retime_page(const struct time_rules *rules, uint32_t cpu, const struct page_
 		end = put_record(end, record, time, next, big_endian);
 		time = next;
 	}
-	// The two top bits say that events were lost, and that their count follows the data.
+	// Bits 31 and 30 of the commit field say that events were lost, and that their count
+	// follows the data.
 	put_uint(commit, (uint64_t)(end - data) | (loss.happened ? UINT32_C(3) << 30 : 0),
 		 layout->long_size, big_endian);
 	put_uint(end, loss.count, layout->long_size, big_endian);

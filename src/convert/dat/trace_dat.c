@@ -7,29 +7,30 @@
 #include "base/log.h"
 #include "base/scratch.h"
 #include "base/text.h"
-#include "convert/dat/dat_file.h"
+#include "convert/dat/open.h"
 #include "convert/kernel_buffer.h"
 #include "ftrace/control/selection.h"
 
 enum {
 	PASS_BYTES = 256 << 10,
 	READ_BYTES = 64 << 10,
-	CHUNK_HEADER_SIZE = 8,
+	CHUNK_HEADER_SIZE = 8, // u32 compressed size, u32 plain size
 };
 
+// One of the file's buffers, as it is being converted.
 struct instance {
-	struct kernel_buffer buffer; // first, so that a lane's is also its instance
+	struct kernel_buffer buffer; // must be first: see instance_of
 	struct page_layout layout;
 	struct time_rules times; // borrows the file's samples
-	bool is_packed;
+	bool is_compressed;
 };
 
 struct reader {
 	struct dat_file file;
 	struct instance *instances; // one for each of the file's buffers
-	struct lane *lanes;
-	size_t lane_count;
-	struct buffer packed, pages, retimed;
+	struct cpu_buffer *cpu_buffers;
+	size_t cpu_buffer_count;
+	struct buffer compressed, pages, retimed; // scratch space
 	uint64_t bytes_read;
 };
 
@@ -38,33 +39,42 @@ static void reader_deinit(struct reader *r)
 	for (size_t i = 0; r->instances && i < r->file.buffer_count; i++)
 		kernel_buffer_deinit(&r->instances[i].buffer);
 	free(r->instances);
-	free(r->lanes);
-	buffer_deinit(&r->packed);
+	free(r->cpu_buffers);
+	buffer_deinit(&r->compressed);
 	buffer_deinit(&r->pages);
 	buffer_deinit(&r->retimed);
 	dat_file_close(&r->file);
 }
 
-static bool add_page(struct reader *r, struct lane *lane, const uint8_t *page)
+static struct instance *instance_of(const struct cpu_buffer *cpu_buffer)
 {
-	struct instance *instance = (struct instance *)lane->buffer;
+	return (struct instance *)cpu_buffer->buffer;
+}
+
+// Returns false if the page is damaged.
+static bool add_page(struct reader *r, struct cpu_buffer *cpu_buffer, const uint8_t *page)
+{
+	struct instance *instance = instance_of(cpu_buffer);
 	int fault = 0;
-	if (time_rules_apply(&instance->times)) {
+	if (time_rules_change_times(&instance->times)) {
 		uint8_t *out = buffer_reserve(&r->retimed,
 					      retimed_layout(&instance->layout).size + PAGE_SLACK);
-		fault = retime_page(&instance->times, lane->cpu, &instance->layout, page, out);
+		fault = retime_page(&instance->times, cpu_buffer->cpu, &instance->layout, page,
+				    out);
 		page = out;
 	}
 	uint64_t time = load_u64(page, instance->layout.big_endian);
-	bool is_sound = kernel_buffer_add_page(lane->buffer, lane->cpu, page, time) && !fault;
+	bool is_intact =
+		kernel_buffer_add_page(cpu_buffer->buffer, cpu_buffer->cpu, page, time) && !fault;
 	if (fault)
-		translator_add_fault(lane->buffer->translator, lane->cpu, fault);
-	if (is_sound)
-		lane->time = time;
-	return is_sound;
+		translator_add_fault(cpu_buffer->buffer->translator, cpu_buffer->cpu, fault);
+	if (is_intact)
+		cpu_buffer->time = time;
+	return is_intact;
 }
 
-// Of a page that was cut, keeps the records that are whole, by making it claim no more than those.
+// Only the first `size` bytes of the page exist. Its commit field is lowered to the end of the last
+// whole record, so that the records before the cut are still read.
 static void shorten_page(const struct page_layout *layout, uint8_t *page, size_t size)
 {
 	struct page_cursor cursor;
@@ -74,90 +84,102 @@ static void shorten_page(const struct page_layout *layout, uint8_t *page, size_t
 	while (page_next(&cursor, layout->big_endian, &record) == PAGE_RECORD &&
 	       cursor.pos <= page + size)
 		end = cursor.pos;
+	// The commit field follows the timestamp. Its low 32 bits have the size and, in bit 31, the
+	// flag for lost events, which stays. Bit 30 goes, since the count after the data is cut
+	// off.
 	uint8_t *commit = page + 8 + (layout->big_endian ? layout->long_size - 4 : 0);
 	uint32_t word =
 		(load_u32(commit, layout->big_endian) & UINT32_C(1) << 31) | (uint32_t)(end - data);
 	store_le32(commit, layout->big_endian ? __builtin_bswap32(word) : word);
 }
 
-// Converts r->pages, which came from that offset.
-static void add_pages(struct reader *r, struct lane *lane, uint64_t offset)
+// Converts r->pages, which came from that offset of the file. The last page may be cut short.
+static void add_pages(struct reader *r, struct cpu_buffer *cpu_buffer, uint64_t offset)
 {
-	const struct instance *instance = (struct instance *)lane->buffer;
-	size_t page_size = instance->layout.size, rest = r->pages.size % page_size;
+	const struct instance *instance = instance_of(cpu_buffer);
+	size_t page_size = instance->layout.size;
+	size_t rest = r->pages.size % page_size;
 	size_t padding = (rest ? page_size - rest : 0) + PAGE_SLACK;
 	memset(buffer_reserve(&r->pages, padding), 0, padding);
 	if (rest)
 		shorten_page(&instance->layout, r->pages.data + r->pages.size - rest, rest);
 	for (size_t at = 0; at < r->pages.size; at += page_size)
-		if (!add_page(r, lane, r->pages.data + at))
-			dat_damage(&r->file, instance->is_packed ? offset : offset + at,
-				   "a page of CPU %" PRIu32 " is damaged", lane->cpu);
+		if (!add_page(r, cpu_buffer, r->pages.data + at))
+			dat_damage(&r->file, instance->is_compressed ? offset : offset + at,
+				   "a page of CPU %" PRIu32 " is damaged", cpu_buffer->cpu);
 }
 
-static void report_gap(struct reader *r, struct lane *lane, uint64_t offset, const char *cause)
+static void report_gap(struct reader *r, struct cpu_buffer *cpu_buffer, uint64_t offset,
+		       const char *cause)
 {
 	dat_damage(&r->file, MIN(offset, r->file.size), "CPU %" PRIu32 " has lost pages: %s",
-		   lane->cpu, cause);
-	translator_add_fault(lane->buffer->translator, lane->cpu, FTRACE_STATUS_PARTIAL_PAGE_READ);
+		   cpu_buffer->cpu, cause);
+	translator_add_fault(cpu_buffer->buffer->translator, cpu_buffer->cpu,
+			     FTRACE_STATUS_PARTIAL_PAGE_READ);
 }
 
-static void feed_plain(struct reader *r, struct lane *lane, struct dat_extent *extent)
+// This and feed_chunk convert the next piece of the extent, and move extent->offset past it.
+static void feed_plain(struct reader *r, struct cpu_buffer *cpu_buffer, struct dat_extent *extent)
 {
-	size_t page_size = ((struct instance *)lane->buffer)->layout.size;
+	size_t page_size = instance_of(cpu_buffer)->layout.size;
 	size_t wanted = (size_t)MIN(extent->end - extent->offset,
 				    MAX(READ_BYTES / page_size, 1) * page_size);
 	size_t size = read_at(r->file.fd, extent->offset, wanted, &r->pages);
-	add_pages(r, lane, extent->offset);
+	add_pages(r, cpu_buffer, extent->offset);
 	extent->offset += size;
 	r->bytes_read += size;
 	if (size == wanted && size % page_size == 0)
 		return;
-	report_gap(r, lane, extent->offset,
+	report_gap(r, cpu_buffer, extent->offset,
 		   size < wanted ? "the file ends here" : "its data ends inside a page");
 	extent->offset = extent->end;
 }
 
-static void feed_chunk(struct reader *r, struct lane *lane, struct dat_extent *extent)
+static void feed_chunk(struct reader *r, struct cpu_buffer *cpu_buffer, struct dat_extent *extent)
 {
 	uint64_t offset = extent->offset;
 	uint64_t left = MIN(extent->end, MAX(r->file.size, offset)) - offset;
+	// Unless the chunk's size proves usable, there is no way to find the next chunk.
 	extent->offset = extent->end;
-	r->packed.size = 0;
+	r->compressed.size = 0;
 	if (left < CHUNK_HEADER_SIZE ||
-	    read_at(r->file.fd, offset, CHUNK_HEADER_SIZE, &r->packed) < CHUNK_HEADER_SIZE) {
-		report_gap(r, lane, offset, "its data ends here");
+	    read_at(r->file.fd, offset, CHUNK_HEADER_SIZE, &r->compressed) < CHUNK_HEADER_SIZE) {
+		report_gap(r, cpu_buffer, offset, "its data ends here");
 		return;
 	}
-	uint64_t packed_size = load_u32(r->packed.data, r->file.layout.big_endian);
-	size_t size = load_u32(r->packed.data + 4, r->file.layout.big_endian);
+	uint64_t compressed_size = load_u32(r->compressed.data, r->file.layout.big_endian);
+	size_t size = load_u32(r->compressed.data + 4, r->file.layout.big_endian);
 	left -= CHUNK_HEADER_SIZE;
-	if (packed_size && packed_size <= left)
-		extent->offset = offset + CHUNK_HEADER_SIZE + packed_size;
-	r->packed.size = 0;
-	r->bytes_read += read_at(r->file.fd, offset + CHUNK_HEADER_SIZE,
-				 (size_t)MIN(MIN(packed_size, left), FILE_MAX_SIZE), &r->packed);
+	if (compressed_size && compressed_size <= left)
+		extent->offset = offset + CHUNK_HEADER_SIZE + compressed_size;
+	r->compressed.size = 0;
+	r->bytes_read +=
+		read_at(r->file.fd, offset + CHUNK_HEADER_SIZE,
+			(size_t)MIN(MIN(compressed_size, left), FILE_MAX_SIZE), &r->compressed);
 
 	struct failure cause;
-	int result =
-		r->file.unpack(span_of(&r->packed), MIN(size, FILE_MAX_SIZE), &r->pages, &cause);
-	if (result == 0 && r->pages.size % ((struct instance *)lane->buffer)->layout.size)
+	int result = r->file.unpack(span_of(&r->compressed), MIN(size, FILE_MAX_SIZE), &r->pages,
+				    &cause);
+	if (result == 0 && r->pages.size % instance_of(cpu_buffer)->layout.size)
 		result = refuse(&cause, "a chunk ends inside a page");
-	if (result == 0 && packed_size > left)
+	if (result == 0 && compressed_size > left)
 		result = refuse(&cause, "a chunk runs past the end of its data");
-	add_pages(r, lane, offset);
+	add_pages(r, cpu_buffer, offset);
 	if (result < 0)
-		report_gap(r, lane, offset, cause.message);
+		report_gap(r, cpu_buffer, offset, cause.message);
 }
 
-static bool feed_pages(void *context, struct lane *lane)
+static bool feed_pages(void *context, struct cpu_buffer *cpu_buffer)
 {
 	struct reader *r = context;
-	struct dat_extent *extent = lane->source;
-	bool is_packed = ((struct instance *)lane->buffer)->is_packed;
+	struct dat_extent *extent = cpu_buffer->source;
+	bool is_compressed = instance_of(cpu_buffer)->is_compressed;
 	for (size_t done = 0; done < PASS_BYTES && extent->offset < extent->end;) {
 		r->pages.size = 0;
-		(is_packed ? feed_chunk : feed_plain)(r, lane, extent);
+		if (is_compressed)
+			feed_chunk(r, cpu_buffer, extent);
+		else
+			feed_plain(r, cpu_buffer, extent);
 		done += r->pages.size;
 	}
 	conversion_progress(r->file.conversion, MIN(r->bytes_read, r->file.size), r->file.size);
@@ -168,7 +190,9 @@ static void check_clock(const struct dat_file *file, const struct dat_buffer *bu
 {
 	static const char *const tick_clocks[] = { "counter", "uptime", "x86-tsc", "ppc-tb",
 						   "s390-tod" };
-	const char *clock = buffer->clock ? buffer->clock : file->clock ? file->clock : "local";
+	const char *clock = buffer->clock ? buffer->clock : file->clock;
+	if (!clock)
+		clock = "local";
 	FOR_EACH(name, tick_clocks, ARRAY_SIZE(tick_clocks))
 		if (text_equal(clock, *name) && !file->times.tick_multiplier)
 			log_warning(
@@ -189,8 +213,8 @@ static void add_events(struct dat_file *file, struct kernel_buffer *buffer)
 			conversion_damage(file->conversion, "%s: %s", file->path, cause.message);
 	}
 	struct printk_formats *strings = translator_wanted_strings(buffer->translator);
-	if (strings && file->strings)
-		printk_formats_parse(strings, file->strings);
+	if (strings && file->printk_formats)
+		printk_formats_parse(strings, file->printk_formats);
 }
 
 static void write_stats(const struct dat_file *file, const char *name, struct kernel_buffer *buffer)
@@ -214,20 +238,22 @@ static void open_instance(struct reader *r, struct dat_buffer *from, struct inst
 	check_clock(file, from);
 	instance->layout = file->layout;
 	instance->layout.size = (size_t)from->page_size;
-	instance->is_packed = from->is_packed;
+	instance->is_compressed = from->is_compressed;
 	instance->times = file->times;
-	instance->times.offset += file->conversion->counts_from_boot ? 0 : file->date_offset;
-	struct page_layout layout = time_rules_apply(&instance->times)
-					    ? retimed_layout(&instance->layout)
-					    : instance->layout;
+	if (!file->conversion->counts_from_boot)
+		instance->times.offset += file->date_offset;
+	struct page_layout layout = instance->layout;
+	if (time_rules_change_times(&instance->times))
+		layout = retimed_layout(&instance->layout);
 	kernel_buffer_init(&instance->buffer, file->conversion, from->name, &layout, file->symbols);
 	add_events(file, &instance->buffer);
 	write_stats(file, from->name, &instance->buffer);
 	FOR_EACH(extent, from->extents, from->extent_count) {
-		// The chunks fill the extent, so their count is not needed.
-		extent->offset += from->is_packed ? MIN(4, extent->end - extent->offset) : 0;
-		*APPEND(r->lanes, r->lane_count) =
-			(struct lane){ &instance->buffer, extent->cpu, 0, extent };
+		// The chunks fill the extent, so their count is skipped.
+		if (from->is_compressed)
+			extent->offset += MIN(sizeof(uint32_t), extent->end - extent->offset);
+		*APPEND(r->cpu_buffers, r->cpu_buffer_count) =
+			(struct cpu_buffer){ &instance->buffer, extent->cpu, 0, extent };
 		file->conversion->cpu_count = MAX(file->conversion->cpu_count, extent->cpu + 1);
 	}
 }
@@ -239,9 +265,9 @@ static int compare_extents(const void *a, const void *b)
 	return (left->offset > right->offset) - (left->offset < right->offset);
 }
 
-// A size that is too large would give one CPU the next one's events, or have a small file read over
-// and over.
-static void part_extents(struct dat_file *file)
+// An extent whose size is too large would give one CPU the next one's events, or make us read a
+// small file over and over. So each extent ends where the next begins.
+static void trim_overlapping_extents(struct dat_file *file)
 {
 	AUTO_FREE struct dat_extent **all = NULL;
 	size_t count = 0;
@@ -265,8 +291,8 @@ static int check_patterns(const struct dat_file *file, struct failure *err)
 	FOR_EACH(pattern, patterns->items, patterns->count) {
 		bool matches = false;
 		FOR_EACH(format, file->formats, file->format_count)
-			matches =
-				matches || selection_matches(*pattern, format->group, format->name);
+			if (selection_matches(*pattern, format->group, format->name))
+				matches = true;
 		if (!matches)
 			return refuse(err, "no event of %s matches \"%s\"", file->path, *pattern);
 	}
@@ -278,27 +304,30 @@ int trace_dat_convert(struct conversion *c, int fd, const char *path, struct fai
 	AUTO(reader_deinit) struct reader r = { 0 };
 	struct dat_file *file = &r.file;
 	int result = dat_file_open(file, c, fd, path, err);
-	if (result < 0 || (result = check_patterns(file, err)) < 0)
+	if (result == 0)
+		result = check_patterns(file, err);
+	if (result < 0)
 		return result;
-	part_extents(file);
+	trim_overlapping_extents(file);
 	r.instances = xcalloc(file->buffer_count + 1, sizeof(*r.instances));
 	for (size_t i = 0; i < file->buffer_count; i++)
 		if (file->buffers[i].extent_count)
 			open_instance(&r, &file->buffers[i], &r.instances[i]);
-	if (!r.lane_count)
+	if (!r.cpu_buffer_count)
 		return 0;
 
-	struct kernel_buffer *first = r.lanes->buffer;
+	struct kernel_buffer *first = r.cpu_buffers->buffer;
 	char *words[4]; // the system, the host's name, the release and the machine
 	if (file->uname && text_split(file->uname, words, 4) == 4)
 		write_system_info(&first->sequence.sink, words[2], words[3]);
-	// Perfetto needs the time of the first event with the names; our reader needs them first.
+	// For Perfetto the threads' names carry the time of the first event, which is known only
+	// afterwards. Our own reader needs the names before the events.
 	bool names_come_first = c->options->purpose != FOR_PERFETTO;
 	if (names_come_first)
-		kernel_buffer_write_threads(first, file->names, NULL);
-	lanes_run(c, r.lanes, r.lane_count, feed_pages, &r);
+		kernel_buffer_write_threads(first, file->cmdlines, NULL);
+	cpu_buffers_run(c, r.cpu_buffers, r.cpu_buffer_count, feed_pages, &r);
 	if (!names_come_first)
-		kernel_buffer_write_threads(first, file->names, NULL);
+		kernel_buffer_write_threads(first, file->cmdlines, NULL);
 	FOR_EACH(instance, r.instances, file->buffer_count)
 		if (instance->buffer.translator)
 			kernel_buffer_finish(&instance->buffer);

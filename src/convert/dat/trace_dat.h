@@ -1,4 +1,4 @@
-// Converts a trace.dat file of trace-cmd.
+// Converts a trace.dat file of trace-cmd to Perfetto packets. convert/dat/open.h shows the format.
 #pragma once
 
 #include "reader/conversion.h"

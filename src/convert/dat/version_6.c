@@ -1,10 +1,11 @@
-// Version 6 has its parts one after the other, and then a table of CPUs for each buffer.
+#include "convert/dat/version_6.h"
+
 #include <inttypes.h>
 
 #include "base/cleanup.h"
-#include "convert/dat/dat_file.h"
 
-// Whether the option has text or not, it says that the clock follows each table.
+// Returns whether there is a DAT_CLOCK option. Even an empty one says that a clock follows each
+// table of CPUs.
 static bool read_options(struct dat_file *file, struct cursor *cursor)
 {
 	bool has_clocks = false;
@@ -12,7 +13,8 @@ static bool read_options(struct dat_file *file, struct cursor *cursor)
 		uint64_t offset = cursor->offset - 2;
 		AUTO(cursor_deinit)
 		struct cursor option = cursor_part(cursor, cursor_number(cursor, 4));
-		has_clocks |= id == DAT_CLOCK;
+		if (id == DAT_CLOCK)
+			has_clocks = true;
 		if (id == DAT_BUFFER) {
 			uint64_t table = cursor_number(&option, 8);
 			dat_add_buffer(file, cursor_string(&option), table);
@@ -29,22 +31,25 @@ static void read_table(struct dat_file *file, struct dat_buffer *buffer, bool ha
 {
 	AUTO(cursor_deinit) struct cursor cursor = dat_cursor(file, buffer->offset);
 	cursor.has_failed = !cursor_accept(&cursor, "flyrecord");
-	// The pages cannot start inside the table, whatever the count claims.
 	for (uint64_t cpu = 0; cpu < file->cpu_count && !cursor.has_failed; cpu++) {
-		uint64_t offset = cursor_number(&cursor, 8), size = cursor_number(&cursor, 8);
+		uint64_t offset = cursor_number(&cursor, 8);
+		uint64_t size = cursor_number(&cursor, 8);
 		dat_add_extent(file, buffer, cpu, offset, size);
+		// The table ends where pages begin, whatever the number of CPUs claims.
 		if (size && offset >= cursor.offset)
 			cursor.end = MIN(cursor.end, offset);
 	}
 	if (cursor.has_failed)
 		dat_damage(file, cursor.offset, "a table of CPUs is cut short or damaged");
-	AUTO_FREE char *clocks = has_clock ? cursor_sized_text(&cursor, 8) : NULL;
-	buffer->clock = clocks ? dat_chosen_clock(clocks) : NULL;
+	if (!has_clock)
+		return;
+	AUTO_FREE char *clocks = cursor_sized_text(&cursor, 8);
+	buffer->clock = dat_selected_clock(clocks);
 }
 
 int dat_read_version_6(struct dat_file *file, struct cursor *cursor, struct failure *err)
 {
-	for (unsigned part = DAT_HEADER_INFO; part <= DAT_NAMES && !cursor->has_failed; part++)
+	for (unsigned part = DAT_HEADER_INFO; part <= DAT_CMDLINES && !cursor->has_failed; part++)
 		dat_read_part(file, part, cursor, cursor->offset);
 	file->cpu_count = cursor_number(cursor, 4);
 	dat_add_buffer(file, xstrdup(""), 0);

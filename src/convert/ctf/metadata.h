@@ -1,0 +1,13 @@
+// Writes the metadata of our CTF: the text that describes the layout of convert/ctf/encoding.h to a
+// reader. Any names are safe input; they are escaped, shortened and made unique as CTF requires.
+#pragma once
+
+#include "convert/ctf/encoding.h"
+
+// Appends all that comes before the event classes. The texts may be NULL.
+void ctf_declare_trace(struct buffer *metadata, const char *release, const char *machine,
+		       bool is_kernel);
+
+// Appends one event class. The fields must have been through ctf_measure.
+void ctf_declare_event(struct buffer *metadata, const char *name, unsigned id,
+		       unsigned stream_class, struct ctf_fields fields);
