@@ -209,49 +209,44 @@ union record {
 	} lost;
 };
 
-struct process_event process_event_decode(const void *bytes)
+enum process_event_kind process_event_decode(const void *bytes, struct process_event *out)
 {
 	const union record *record = bytes;
-	struct process_event event = { .kind = PROCESS_EVENT_OTHER };
 	switch (record->header.type) {
 	case PERF_RECORD_MMAP2: {
 		const char *path = (const char *)bytes + sizeof(record->mmap2);
 		// Memory without a file has a name such as "[vdso]" or "//anon".
 		if (path[0] != '/' || path[1] == '/')
-			break;
-		event.kind = PROCESS_EVENT_MAP;
-		event.pid = record->mmap2.pid;
-		event.tid = record->mmap2.tid;
-		event.mapping = (struct mapping){ .pid = event.pid,
-						  .start = record->mmap2.start,
-						  .size = record->mmap2.size,
-						  .offset = record->mmap2.offset,
-						  .inode = record->mmap2.inode,
-						  .path = path };
-		break;
+			return PROCESS_EVENT_OTHER;
+		out->pid = record->mmap2.pid;
+		out->tid = record->mmap2.tid;
+		out->mapping = (struct mapping){ .pid = record->mmap2.pid,
+						 .start = record->mmap2.start,
+						 .size = record->mmap2.size,
+						 .offset = record->mmap2.offset,
+						 .inode = record->mmap2.inode,
+						 .path = path };
+		return PROCESS_EVENT_MAP;
 	}
 	case PERF_RECORD_COMM:
-		if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
-			event.kind = PROCESS_EVENT_EXEC;
-		event.pid = record->comm.pid;
-		break;
+		if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
+			return PROCESS_EVENT_OTHER; // only a change of name
+		out->pid = record->comm.pid;
+		return PROCESS_EVENT_EXEC;
 	case PERF_RECORD_FORK:
-		if (record->task.pid != record->task.parent_pid)
-			event.kind = PROCESS_EVENT_FORK;
-		event.pid = record->task.pid;
-		event.parent_pid = record->task.parent_pid;
-		break;
+		if (record->task.pid == record->task.parent_pid)
+			return PROCESS_EVENT_OTHER; // a new thread
+		out->pid = record->task.pid;
+		out->parent_pid = record->task.parent_pid;
+		return PROCESS_EVENT_FORK;
 	case PERF_RECORD_EXIT:
-		event.kind = PROCESS_EVENT_EXIT;
-		event.pid = record->task.pid;
-		event.tid = record->task.tid;
-		break;
+		out->pid = record->task.pid;
+		out->tid = record->task.tid;
+		return PROCESS_EVENT_EXIT;
 	case PERF_RECORD_LOST:
-		event.kind = PROCESS_EVENT_LOST;
-		event.lost_count = record->lost.count;
-		break;
+		out->lost_count = record->lost.count;
+		return PROCESS_EVENT_LOST;
 	default:
-		break;
+		return PROCESS_EVENT_OTHER;
 	}
-	return event;
 }

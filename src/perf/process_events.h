@@ -39,13 +39,14 @@ enum process_event_kind {
 	PROCESS_EVENT_LOST, // a ring was full
 };
 
+// Only the members that belong to the event's kind are set.
 struct process_event {
-	enum process_event_kind kind;
-	uint32_t pid, tid;
+	uint32_t pid;
+	uint32_t tid;		// of a mapping or an exit
 	uint32_t parent_pid;	// of a fork
 	struct mapping mapping; // its path points into the record
 	uint64_t lost_count;	// of records
 };
 
 // Decodes what on_record was given, or a copy of it that is aligned to 8 bytes.
-struct process_event process_event_decode(const void *record);
+enum process_event_kind process_event_decode(const void *record, struct process_event *out);

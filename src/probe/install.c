@@ -21,7 +21,9 @@ struct registered_probe {
 	char *event;
 };
 
-int probe_open_binary(const Pb__Probe *probe, struct elf_file *elf, struct failure *err)
+// Checks that the probe's binary, module or kernel is the build that the probe was resolved for.
+// For a uprobe, `elf` is left open on the binary. Whatever the outcome, elf_close must follow.
+static int open_and_check_build(const Pb__Probe *probe, struct elf_file *elf, struct failure *err)
 {
 	*elf = (struct elf_file){ 0 };
 	int result = probe->binary ? elf_open(elf, probe->binary, probe->binary, err) : 0;
@@ -135,7 +137,7 @@ static bool is_same_file(int fd, const char *path)
 int probe_install(const struct tracefs *top, Pb__Probe *probe, struct failure *err)
 {
 	AUTO(elf_close) struct elf_file elf;
-	int result = probe_open_binary(probe, &elf, err);
+	int result = open_and_check_build(probe, &elf, err);
 	if (result == 0)
 		result = global_offsets_adapt(top, probe, err);
 	if (result < 0)
@@ -173,7 +175,7 @@ int probe_registry_define(struct probe_registry *registry, struct undo_log *defi
 {
 	AUTO(elf_close) struct elf_file elf;
 	struct stat status = { 0 };
-	int result = probe_open_binary(probe, &elf, err);
+	int result = open_and_check_build(probe, &elf, err);
 	if (result < 0)
 		return result;
 	if (probe->binary)

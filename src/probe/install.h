@@ -1,15 +1,11 @@
 // Creates and removes probes in the kernel, through kprobe_events and uprobe_events. `top` is the
-// root of tracefs, since probes belong to no instance.
+// root of tracefs, since probes belong to no instance. A probe that has a build id is refused
+// unless its binary, module or kernel is still of that build.
 #pragma once
 
 #include "base/string_list.h"
 #include "ftrace/control/undo.h"
 #include "probe/probe.h"
-#include "symbols/elf_file.h"
-
-// Checks that the probe's binary, module or kernel is the build that the probe was resolved for.
-// For a uprobe, `elf` is left open on the binary. Whatever the outcome, elf_close must follow.
-int probe_open_binary(const Pb__Probe *probe, struct elf_file *elf, struct failure *err);
 
 // Defines a probe that outlasts this process. If its event's name is taken, a number is added.
 // `probe` is changed to say what the kernel was given.

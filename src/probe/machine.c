@@ -17,7 +17,7 @@ static const struct machine machines[] = {
 		.first_on_stack = 8,
 		.call_pushes_address = true,
 		.names = "ax dx cx bx si di bp sp",
-		.prefix = "r",
+		.prefix = 'r',
 		.prefixed_count = 16,
 	},
 	{
@@ -37,7 +37,7 @@ static const struct machine machines[] = {
 		.arguments = { 0, 1, 2, 3, 4, 5, 6, 7 },
 		.argument_count = 8,
 		.names = "",
-		.prefix = "x",
+		.prefix = 'x',
 		.prefixed_count = 30, // machine_register knows the last two
 	},
 	{
@@ -58,7 +58,7 @@ static const struct machine machines[] = {
 		.argument_count = 5,
 		.first_on_stack = 160, // after the register save area
 		.names = "",
-		.prefix = "r",
+		.prefix = 'r',
 		.prefixed_count = 16,
 	},
 	{
@@ -103,7 +103,7 @@ char *machine_register(const struct machine *machine, unsigned number)
 	if (machine->elf_machine == EM_AARCH64 && (number == 30 || number == 31))
 		return xstrdup(number == 30 ? "%lr" : "%sp");
 	if (number < machine->prefixed_count)
-		return xasprintf("%%%s%u", machine->prefix, number);
+		return xasprintf("%%%c%u", machine->prefix, number);
 	return NULL;
 }
 

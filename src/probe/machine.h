@@ -21,10 +21,11 @@ struct machine {
 	uint8_t first_on_stack;
 	bool call_pushes_address;
 
-	// The kernel's names for the registers from 0 up, with spaces between them. A further
-	// register below `prefixed_count` is named by `prefix` and its number.
+	// `names` has the kernel's names for the registers from 0 up, with spaces between them. A
+	// further register below `prefixed_count` is named by `prefix` and its number.
+	char prefix;
 	uint8_t prefixed_count;
-	const char *names, *prefix;
+	const char *names;
 };
 
 // Both give NULL for an architecture that we do not know.

@@ -174,8 +174,8 @@ static void queue_perf_record(void *context, uint32_t cpu, uint64_t time, struct
 static void on_perf_record(void *context, const struct timeline_event *event)
 {
 	struct libraries *libraries = context;
-	const struct process_event decoded = process_event_decode(event->record.data);
-	switch (decoded.kind) {
+	struct process_event decoded;
+	switch (process_event_decode(event->record.data, &decoded)) {
 	case PROCESS_EVENT_MAP:
 		tracks_set_process(libraries->options.tracks, decoded.tid, decoded.pid);
 		load(libraries, &decoded.mapping, decoded.tid, event->time);
