@@ -25,7 +25,10 @@ static bool blank_group(char *opening, char closing)
 {
 	char opener = *opening;
 	for (int depth = 0; *opening; opening++) {
-		depth += (*opening == opener) - (*opening == closing);
+		if (*opening == opener)
+			depth++;
+		else if (*opening == closing)
+			depth--;
 		*opening = ' ';
 		if (!depth)
 			return true;
@@ -33,7 +36,8 @@ static bool blank_group(char *opening, char closing)
 	return false;
 }
 
-static bool take_attributes(char *declaration)
+// Blanks out each __attribute__((...)). Returns false if one is malformed.
+static bool blank_attributes(char *declaration)
 {
 	for (char *at; (at = strstr(declaration, "__attribute__"));) {
 		char *opening = strchr(at, '(');
@@ -46,8 +50,9 @@ static bool take_attributes(char *declaration)
 	return true;
 }
 
-// Brackets follow the name in a C array and the type in a dynamic one; bounds can be expressions.
-static bool take_brackets(char *declaration, struct field_format *field)
+// Counts the pairs of brackets, keeps the bounds that are plain numbers, and blanks the brackets
+// out. They follow the name in a C array and the type in a dynamic one, and can hold an expression.
+static bool parse_brackets(char *declaration, struct field_format *field)
 {
 	for (char *at; (at = strchr(declaration, '[')); field->dimensions++) {
 		size_t digits = strspn(at + 1, TEXT_DIGITS);
@@ -60,23 +65,26 @@ static bool take_brackets(char *declaration, struct field_format *field)
 	return true;
 }
 
-// One space between words, and each star a word, so that "void*" and "void  *" compare equal.
+// Returns a copy with one space between words, where each star is a word, so that "void*" and
+// "void  *" compare equal.
 static char *normalize_type(const char *type)
 {
 	struct buffer out = { 0 };
 	while (*(type += strspn(type, TEXT_SPACE))) {
 		size_t size = *type == '*' ? 1 : strcspn(type, TEXT_SPACE "*");
-		buffer_append(&out, " ", out.size != 0);
+		if (out.size)
+			buffer_append(&out, " ", 1);
 		buffer_append(&out, type, size);
 		type += size;
 	}
 	return buffer_text(&out);
 }
 
+// Parses "TYPE NAME". Returns false, with nothing allocated, if the text does not end in a name.
 static bool parse_declaration(const char *text, struct field_format *field)
 {
 	AUTO_FREE char *copy = xstrdup(text);
-	if (!take_attributes(copy) || !take_brackets(copy, field))
+	if (!blank_attributes(copy) || !parse_brackets(copy, field))
 		return false;
 	char *type = text_trim(copy), *name = type + strlen(type);
 	while (name > type && strchr(TEXT_IDENTIFIER, name[-1]))
@@ -96,7 +104,7 @@ static bool parse_declaration(const char *text, struct field_format *field)
 	return true;
 }
 
-// True if the print format has "__get_ACCESSOR(FIELD)" or its __rel_loc twin.
+// True if the print format has "__get_ACCESSOR(FIELD)" or its form for __rel_loc.
 static bool is_printed_by(const char *print_format, const char *accessor,
 			  const struct field_format *field)
 {

@@ -1,5 +1,13 @@
-// Parses an event's format file. It reads what is declared and gives it no meaning: that is the
-// strategy table's job.
+// Parses an event's format file, events/GROUP/NAME/format:
+//
+//   ID: 316
+//   format:
+//           field:int common_pid;           offset:4;  size:4;  signed:1;
+//           field:__data_loc char[] name;   offset:8;  size:4;  signed:0;
+//
+//   print fmt: "name=%s", __get_str(name)
+//
+// The parser records what is declared. translate/field_types.h decides what a field means.
 #pragma once
 
 #include <stdbool.h>
@@ -29,8 +37,8 @@ struct field_format {
 	bool is_signed;
 	uint32_t dimensions;   // pairs of brackets
 	uint32_t bounds[2];    // of the first two; 0 where it is not a plain number
-	bool printed_as_mask;  // the print format takes it for a bitmap
-	bool printed_as_array; // the print format takes its bytes, never its text
+	bool printed_as_mask;  // the print format treats the field as a bitmap
+	bool printed_as_array; // the print format uses its bytes, and never as a string
 };
 
 struct event_format {
@@ -41,7 +49,8 @@ struct event_format {
 	struct strings unreadable; // declarations that name no field
 };
 
-// On failure there is nothing to free.
+// Fails if the text has no ID, no fields, too many, or one without a usable offset and size. There
+// is then nothing to free. The format keeps no pointer to the arguments.
 int format_parse(struct event_format *format, const char *group, const char *name, const char *text,
 		 struct failure *err);
 void format_deinit(struct event_format *format);
@@ -54,5 +63,6 @@ const struct field_format *format_field(const struct event_format *format, const
 // True for the fields that every event starts with.
 bool field_is_common(const struct field_format *field);
 
-// The number after the first `attribute`, such as "size:", in the text.
+// Reads the number after the first `attribute`, such as "size:", in the text. Returns false if
+// there is none, or if it is above PAGE_MAX_SIZE.
 bool format_attribute(const char *text, const char *attribute, uint32_t *value);

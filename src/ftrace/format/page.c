@@ -31,7 +31,8 @@ bool page_open(struct page_cursor *cursor, const struct page_layout *layout, con
 	const uint8_t *data = page + sizeof(uint64_t) + layout->long_size;
 	*cursor = (struct page_cursor){ data, data, load_u64(page, layout->big_endian), 0 };
 	*loss = (struct page_loss){ 0 };
-	if (size > page_capacity(layout) || (!commit && !cursor->timestamp)) {
+	bool is_zeroed = !commit && !cursor->timestamp;
+	if (size > page_capacity(layout) || is_zeroed) {
 		cursor->fault = FTRACE_STATUS_ABI_INVALID_PAGE_HEADER;
 		return false;
 	}
@@ -51,7 +52,8 @@ static enum page_step corrupt(struct page_cursor *cursor, int fault)
 	return PAGE_CORRUPT;
 }
 
-// The record holds 59 bits. Clocks that count from the epoch need the rest from the running time.
+// A timestamp record holds 59 bits. A clock that counts from the epoch needs more, which come from
+// the time of the record before.
 static uint64_t absolute_time(uint64_t running, uint64_t low_bits)
 {
 	uint64_t high_bits = running & ~(TIMESTAMP_SPAN - 1);
@@ -84,7 +86,7 @@ enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,
 	uint32_t header = load_u32(cursor->pos, big_endian);
 	uint32_t type = page_header_type(header, big_endian);
 	uint64_t delta = page_header_delta(header, big_endian);
-	if (type != TYPE_LONG_EVENT && type <= PAGE_MAX_SHORT_TYPE)
+	if (page_type_is_short(type)) // page_next has taken those that fit
 		return corrupt(cursor, FTRACE_STATUS_ABI_END_OVERFLOW);
 	if (type == TYPE_PADDING && !delta)
 		return corrupt(cursor, FTRACE_STATUS_ABI_NULL_PADDING);
@@ -100,7 +102,7 @@ enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,
 		return PAGE_RECORD;
 	}
 
-	// The word is a length that counts itself.
+	// In padding and long events, the word is a length that includes its own 4 bytes.
 	if (type == TYPE_PADDING && word < 4)
 		return corrupt(cursor, FTRACE_STATUS_ABI_INVALID_PADDING_LENGTH);
 	if (type == TYPE_LONG_EVENT && word < 8)
@@ -110,7 +112,7 @@ enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,
 		return corrupt(cursor, FTRACE_STATUS_ABI_END_OVERFLOW);
 	if (type == TYPE_LONG_EVENT)
 		*out = (struct page_record){ cursor->pos + 8, (size_t)word - 4 };
-	// A discarded event keeps its delta, and later deltas build on it.
+	// Padding is a discarded event. It keeps its delta, and later deltas build on it.
 	cursor->timestamp += delta;
 	cursor->pos += 4 + word;
 	return PAGE_RECORD;

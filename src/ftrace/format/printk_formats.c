@@ -12,15 +12,20 @@ static size_t unescape(uint8_t *out, const char *text, const char *end)
 	static const char letters[] = "nt\"", meanings[] = "\n\t\"";
 	size_t size = 0;
 	for (; text < end; text++) {
-		const char *escape =
-			*text == '\\' && text + 1 < end ? strchr(letters, text[1]) : NULL;
-		out[size++] = (uint8_t)(escape ? meanings[escape - letters] : *text);
-		text += escape != NULL;
+		const char *letter = NULL;
+		if (*text == '\\' && text + 1 < end)
+			letter = strchr(letters, text[1]);
+		if (letter) {
+			out[size++] = (uint8_t)meanings[letter - letters];
+			text++;
+		} else {
+			out[size++] = (uint8_t)*text;
+		}
 	}
 	return size;
 }
 
-// 0xADDRESS : "TEXT"
+// A line reads `0xADDRESS : "TEXT"`. Of several lines for one address, the first counts.
 static void parse_line(struct printk_formats *strings, const char *line, const char *end)
 {
 	if (!text_after(line, "0x"))

@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
-#include "wire/sink.h"
+#include "base/span.h"
 
 enum {
 	PRINTK_FORMATS_MAX_STRING = 4096
@@ -13,7 +13,8 @@ enum {
 
 // A zeroed struct knows no strings.
 struct printk_formats {
-	struct map places; // address to (offset + 1) << 32 | size
+	// From an address to (offset in `text` + 1) << 32 | size, which is never 0.
+	struct map places;
 	struct buffer text;
 };
 
@@ -21,7 +22,8 @@ struct printk_formats {
 void printk_formats_parse(struct printk_formats *strings, const char *text);
 void printk_formats_deinit(struct printk_formats *strings);
 
-// The data is NULL if the address is unknown. PAGE_SLACK readable bytes follow it.
+// Returns NULL data if the address is unknown. The string has no NUL, and PAGE_SLACK readable bytes
+// follow it.
 static inline struct span printk_formats_find(const struct printk_formats *strings,
 					      uint64_t address)
 {

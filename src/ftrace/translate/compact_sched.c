@@ -36,17 +36,20 @@ void compact_sched_init(struct compact_sched *compact)
 	rows_clear(&compact->wakings);
 	compact->name_count = 0;
 	memset(compact->name_slots, 0, sizeof(compact->name_slots));
-	// An empty slot holds a pid that does not belong in it, and so matches nothing.
-	memset(compact->slots, 0, sizeof(compact->slots));
-	compact->slots[0].pid_and_prio = UINT64_MAX;
+	// An empty entry must match no record. A zeroed one has pid 0, which is only ever looked up
+	// in entry 0, so that entry gets a pid that belongs elsewhere.
+	memset(compact->tasks, 0, sizeof(compact->tasks));
+	compact->tasks[0].pid_and_prio = UINT64_MAX;
 }
 
+// Returns the index of the name, which is added if it is new.
 static uint8_t intern(struct compact_sched *compact, const uint8_t *comm)
 {
 	// The kernel leaves the tail of an earlier name after the NUL.
 	struct compact_name name = { 0 };
 	memcpy(name.words, comm, strnlen((const char *)comm, sizeof(name)));
 
+	// The top 9 bits of a multiplicative hash choose among the 512 slots.
 	size_t at =
 		(size_t)((name.words[0] + 31 * name.words[1]) * UINT64_C(0x9e3779b97f4a7c15) >> 55);
 	for (; compact->name_slots[at]; at = (at + 1) % COMPACT_NAME_SLOTS) {
@@ -75,12 +78,12 @@ static uint64_t load_int32(const uint8_t *from, bool big_endian)
 void compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
 		       const uint8_t *record, uint64_t time, bool big_endian)
 {
-	const struct compact_steps *steps = &rows->steps;
-	const uint8_t *comm = record + steps->comm;
+	const struct compact_layout *layout = &rows->layout;
+	const uint8_t *comm = record + layout->comm;
 	uint64_t pid = load_int32(comm + COMM_SIZE, big_endian);
 	uint8_t pid_size = append(rows, COLUMN_PID, pid);
 	uint8_t prio_size = append(rows, COLUMN_PRIO, load_int32(comm + COMM_SIZE + 4, big_endian));
-	const struct compact_slot slot = {
+	const struct compact_task task = {
 		.comm = { load_u64(comm, false), load_u64(comm + 8, false) },
 		.pid_and_prio = load_u64(comm + COMM_SIZE, false),
 		.pid_bytes = load_u32(rows->ends[COLUMN_PID] - pid_size, false),
@@ -89,18 +92,19 @@ void compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
 		.prio_size = prio_size,
 		.name = intern(compact, comm),
 	};
-	if (pid_size <= sizeof(slot.pid_bytes) && prio_size <= sizeof(slot.prio_bytes))
-		compact->slots[pid % COMPACT_TASK_SLOTS] = slot;
+	if (pid_size <= sizeof(task.pid_bytes) && prio_size <= sizeof(task.prio_bytes))
+		compact->tasks[pid % COMPACT_TASK_SLOTS] = task;
 
-	append(rows, COLUMN_NAME, slot.name);
+	append(rows, COLUMN_NAME, task.name);
 	append(rows, COLUMN_TIME, time - rows->last_time);
 	append(rows, COLUMN_STATE_OR_CPU,
-	       number_load_signed(&steps->state_or_cpu, record, big_endian));
-	if (steps->kind == COMPACT_WAKING)
-		append(rows, COLUMN_FLAGS, record[steps->flags]);
+	       number_load_signed(&layout->state_or_cpu, record, big_endian));
+	if (layout->kind == COMPACT_WAKING)
+		append(rows, COLUMN_FLAGS, record[layout->flags]);
 	rows->last_time = time;
 }
 
+// Puts the tag and length before each column that is not empty, and returns how many there are.
 static size_t list_columns(struct compact_rows *rows, const uint8_t *numbers, struct span *pieces)
 {
 	size_t count = 0;
@@ -109,11 +113,11 @@ static size_t list_columns(struct compact_rows *rows, const uint8_t *numbers, st
 		size_t size = (size_t)(rows->ends[column] - start);
 		if (!size)
 			continue;
-		uint8_t header[1 + VARINT_MAX_SIZE] = { (uint8_t)WIRE_TAG(numbers[column],
-									  WIRE_DELIMITED) };
+		uint8_t header[1 + VARINT_MAX_SIZE];
+		header[0] = (uint8_t)WIRE_TAG(numbers[column], WIRE_DELIMITED);
 		size_t header_size = (size_t)(varint_put(header + 1, size) - header);
-		pieces[count++] = (struct span){ memcpy(start - header_size, header, header_size),
-						 header_size + size };
+		memcpy(start - header_size, header, header_size);
+		pieces[count++] = (struct span){ start - header_size, header_size + size };
 	}
 	return count;
 }
@@ -126,6 +130,7 @@ size_t compact_sched_write(struct compact_sched *compact, struct buffer *bundle,
 	size_t count = list_columns(&compact->switches, switch_numbers, pieces);
 	count += list_columns(&compact->wakings, waking_numbers, pieces + count);
 
+	// Each name takes a byte for its tag and one for its length.
 	size_t size = spans_size(pieces, count);
 	FOR_EACH(name, compact->names, compact->name_count)
 		size += 2 + strnlen((const char *)name->words, sizeof(*name));

@@ -1,4 +1,20 @@
 // Perfetto's column-wise encoding of sched_switch and sched_waking, for one bundle.
+//
+// Each event is a row, and each column is one packed field of varints in the CompactSched message.
+// Switches and wakings have separate columns, and share the table of names:
+//
+//                 time    pid   prio   name   state or CPU   flags        intern_table
+//   switches      1000     42    120      0              1                0 "bash"
+//                  250      0    120      1              0                1 "swapper/0"
+//   wakings       1400     42    120      0              3       1
+//
+// A time is the distance from the row above, or from 0 in the first row. The pid, prio and name are
+// those of the task that runs next or is woken. The task that was running is not stored.
+//
+// Each column grows in a buffer of its own, from which the sink takes it without a further copy:
+//
+//   columns[c]          + COMPACT_COLUMN_START        ends[c]
+//   | ... tag, length   | varint | varint | ...       | free
 #pragma once
 
 #include <stdbool.h>
@@ -14,8 +30,8 @@ enum {
 	COMPACT_MAX_NAMES = 128, // so an index is one byte
 	COMPACT_NAME_SLOTS = 512,
 	COMPACT_TASK_SLOTS = 128,
-	COMPACT_COLUMN_START = 8, // after room for its tag and length
-	// The odd size keeps the columns' ends out of each other's cache sets.
+	COMPACT_COLUMN_START = 8, // leaves room for the column's tag and length
+	// The extra 320 bytes keep the ends of the columns out of each other's cache sets.
 	COMPACT_COLUMN_SIZE = (COMPACT_MAX_ROWS + 1) * VARINT_MAX_SIZE + 320,
 };
 
@@ -29,18 +45,18 @@ enum compact_column {
 	COLUMN_COUNT,
 };
 
-// A thread that has been seen in this bundle.
-struct compact_slot {
-	uint64_t comm[2], pid_and_prio; // as in the record
-	// Ready encoded.
-	uint32_t pid_bytes;
-	uint16_t prio_bytes;
-	uint8_t name;
+// A cache entry for a task that already has a row in this bundle. A record with the same bytes
+// reuses the encoded values.
+struct compact_task {
+	uint64_t comm[2], pid_and_prio; // the record's bytes
+	uint32_t pid_bytes;		// a varint of pid_size bytes
+	uint16_t prio_bytes;		// a varint of prio_size bytes
+	uint8_t name;			// an index into the names
 	size_t pid_size, prio_size;
 };
 
 struct compact_rows {
-	struct compact_steps steps;
+	struct compact_layout layout;
 	uint64_t last_time;
 	uint8_t *ends[COLUMN_COUNT];
 	uint8_t columns[COLUMN_COUNT][COMPACT_COLUMN_SIZE];
@@ -51,28 +67,31 @@ struct compact_name {
 	uint64_t words[2];
 };
 
-// Large, but only the part in use is touched. Set the rows' steps after compact_sched_init.
+// The struct is large, but only the part in use is touched. Set the layout of both kinds of rows
+// before adding any.
 struct compact_sched {
-	struct compact_slot slots[COMPACT_TASK_SLOTS]; // by the low bits of the pid
+	struct compact_task tasks[COMPACT_TASK_SLOTS]; // by the low bits of the pid
 	size_t name_count;
-	uint8_t name_slots[COMPACT_NAME_SLOTS]; // by hash, one more than an index into the names
+	// A hash table with linear probing. A slot is 0, or one more than an index into the names.
+	uint8_t name_slots[COMPACT_NAME_SLOTS];
 	struct compact_name names[COMPACT_MAX_NAMES];
 	struct compact_rows switches, wakings;
 };
 
-// The struct must be zeroed.
+// Empties the rows, the names and the cache. The layouts stay as they are.
 void compact_sched_init(struct compact_sched *compact);
 
 enum {
 	COMPACT_MAX_PIECES = 2 * COLUMN_COUNT
 };
 
-// Appends the start of the bundle's compact_sched field, if there are rows, and gives the pieces
-// that must follow it. They last until the next record is added.
+// If there are rows, appends the start of the compact_sched field to `bundle`, fills `pieces` with
+// the columns that must follow, and empties the rows. Returns the number of pieces. They are valid
+// until the next record is added.
 size_t compact_sched_write(struct compact_sched *compact, struct buffer *bundle,
 			   struct span pieces[COMPACT_MAX_PIECES]);
 
-// Adds any record. The bundle must have room.
+// Adds any record, and caches its task. compact_sched_has_room must be true.
 void compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
 		       const uint8_t *record, uint64_t time, bool big_endian);
 
@@ -95,36 +114,41 @@ static inline bool compact_sched_has_room(const struct compact_sched *compact)
 	       !compact_rows_are_full(&compact->wakings) && compact->name_count < COMPACT_MAX_NAMES;
 }
 
-// Adds the usual record: of a thread that the bundle knows, with small values. False for any other,
-// and if there is no room.
-static ALWAYS_INLINE bool compact_sched_add_usual(struct compact_sched *compact,
-						  enum compact_kind kind, const uint8_t *record,
-						  uint64_t time, bool big_endian)
+// Adds a record whose task is cached and whose time delta and state or CPU fit into 28 bits.
+// Returns false, and adds nothing, for any other record or if the rows are full.
+static ALWAYS_INLINE bool compact_sched_add_fast(struct compact_sched *compact,
+						 enum compact_kind kind, const uint8_t *record,
+						 uint64_t time, bool big_endian)
 {
 	struct compact_rows *rows = compact_rows_of(compact, kind);
-	const uint8_t *comm = record + rows->steps.comm, *pid = comm + COMM_SIZE;
-	const struct compact_slot *slot =
-		&compact->slots[load_u32(pid, big_endian) % COMPACT_TASK_SLOTS];
+	const uint8_t *comm = record + rows->layout.comm, *pid = comm + COMM_SIZE;
+	const struct compact_task *task =
+		&compact->tasks[load_u32(pid, big_endian) % COMPACT_TASK_SLOTS];
 	uint64_t delta = time - rows->last_time;
-	uint64_t value = kind == COMPACT_SWITCH
-				 ? number_load_signed(&rows->steps.state_or_cpu, record, big_endian)
-				 : load_u32(record + rows->steps.state_or_cpu.offset, big_endian);
-	uint64_t misfit = (load_u64(pid, false) ^ slot->pid_and_prio) |
-			  (load_u64(comm, false) ^ slot->comm[0]) |
-			  (load_u64(comm + 8, false) ^ slot->comm[1]) | (delta | value) >> 28;
-	if (UNLIKELY(misfit || compact_rows_are_full(rows)))
+	uint64_t value =
+		kind == COMPACT_SWITCH
+			? number_load_signed(&rows->layout.state_or_cpu, record, big_endian)
+			: load_u32(record + rows->layout.state_or_cpu.offset, big_endian);
+	// One branch decides all: this is 0 only if the task matches and both values are small.
+	uint64_t mismatch = (load_u64(pid, false) ^ task->pid_and_prio) |
+			    (load_u64(comm, false) ^ task->comm[0]) |
+			    (load_u64(comm + 8, false) ^ task->comm[1]) | (delta | value) >> 28;
+	if (UNLIKELY(mismatch || compact_rows_are_full(rows)))
 		return false;
 
-	uint8_t **ends = rows->ends, *end;
+	uint8_t **ends = rows->ends;
 	rows->last_time = time;
 	ends[COLUMN_TIME] = varint_put28(ends[COLUMN_TIME], delta);
 	ends[COLUMN_STATE_OR_CPU] = varint_put28(ends[COLUMN_STATE_OR_CPU], value);
-	store_le32(end = ends[COLUMN_PID], slot->pid_bytes);
-	ends[COLUMN_PID] = end + slot->pid_size;
-	store_le16(end = ends[COLUMN_PRIO], slot->prio_bytes);
-	ends[COLUMN_PRIO] = end + slot->prio_size;
-	*ends[COLUMN_NAME]++ = slot->name;
+	uint8_t *pid_out = ends[COLUMN_PID];
+	store_le32(pid_out, task->pid_bytes);
+	ends[COLUMN_PID] = pid_out + task->pid_size;
+	uint8_t *prio_out = ends[COLUMN_PRIO];
+	store_le16(prio_out, task->prio_bytes);
+	ends[COLUMN_PRIO] = prio_out + task->prio_size;
+	*ends[COLUMN_NAME]++ = task->name;
 	if (kind == COMPACT_WAKING)
-		ends[COLUMN_FLAGS] = varint_put_byte(ends[COLUMN_FLAGS], record[rows->steps.flags]);
+		ends[COLUMN_FLAGS] =
+			varint_put_byte(ends[COLUMN_FLAGS], record[rows->layout.flags]);
 	return true;
 }

@@ -9,8 +9,9 @@
 #include "base/map.h"
 #include "ftrace/translate/plan.h"
 
+// The first member of each kind of filter below.
 struct event_filter {
-	bool (*admits)(const struct event_filter *event_filter, struct page_record record);
+	bool (*accepts)(const struct event_filter *filter, struct page_record record);
 };
 
 struct print_rule {
@@ -19,7 +20,8 @@ struct print_rule {
 	bool allow;
 };
 
-// The first rule that matches the text decides. Without one, the event is kept.
+// Filters ftrace/print by its text. The first rule that matches decides, and an event that no rule
+// matches is kept.
 struct print_filter {
 	struct event_filter event_filter;
 	const struct print_rule *rules; // borrowed
@@ -27,10 +29,11 @@ struct print_filter {
 	size_t text_offset;
 };
 
-int print_filter_init(struct print_filter *event_filter, const struct event_format *format,
+// Fails if the format has no inline `buf` field.
+int print_filter_init(struct print_filter *filter, const struct event_format *format,
 		      const struct print_rule *rules, size_t rule_count, struct failure *err);
 
-// Admits the raw_syscalls events of some system calls.
+// Accepts the raw_syscalls events of the system calls that are keys of `numbers`.
 struct syscall_filter {
 	struct event_filter event_filter;
 	const struct map *numbers; // borrowed
@@ -38,6 +41,7 @@ struct syscall_filter {
 	bool big_endian;
 };
 
-int syscall_filter_init(struct syscall_filter *event_filter, const struct event_format *format,
+// Fails if the format has no integer `id` field.
+int syscall_filter_init(struct syscall_filter *filter, const struct event_format *format,
 			const struct page_layout *layout, const struct map *numbers,
 			struct failure *err);

@@ -47,7 +47,14 @@ uint8_t *quote_in_place(uint8_t *start, const uint8_t *end)
 	return start + size;
 }
 
-// The data that the locator at `offset` stands for. NULL data if that lies outside the record.
+// Returns the data that the locator at `offset` points to, with NULL data if that lies outside the
+// record. A locator is the word that a __data_loc or __rel_loc field holds:
+//
+//   31           16 15            0
+//   |     size     |     start     |
+//
+// `start` counts from the start of the record, or for __rel_loc from the end of the locator. A
+// locator of 2 bytes is only a start, and its data runs to the end of the record.
 static struct page_record follow_locator(struct field_input in, size_t offset)
 {
 	const struct field_access *field = in.field;
@@ -57,9 +64,12 @@ static struct page_record follow_locator(struct field_input in, size_t offset)
 		size = in.record.size - MIN(start, in.record.size);
 	} else {
 		uint32_t locator = load_u32(in.record.data + offset, field->big_endian);
-		start = (locator & 0xffff) + (field->location == LOCATION_REL_LOC ? offset + 4 : 0);
+		start = locator & 0xffff;
+		if (field->location == LOCATION_REL_LOC)
+			start += offset + 4;
 		size = locator >> 16;
 	}
+	// Empty data is valid wherever it claims to start.
 	if (UNLIKELY(start + size > in.record.size))
 		return (struct page_record){ size ? NULL : in.record.data, 0 };
 	return (struct page_record){ in.record.data + start, size };
@@ -75,7 +85,7 @@ static struct page_record field_data(struct field_input in)
 						     : field->size };
 }
 
-// Without its sign extended.
+// Returns the field as an integer, without extending its sign.
 static ALWAYS_INLINE uint64_t field_word(struct field_input in)
 {
 	return load_uint(in.record.data + in.field->offset, in.field->size, in.field->big_endian);
@@ -83,10 +93,11 @@ static ALWAYS_INLINE uint64_t field_word(struct field_input in)
 
 static uint8_t *encode_bytes(uint8_t *out, struct field_input in);
 
-// A list is written as "{", then each item followed by a comma, then this.
+// A list is written as "{" and then each item with a comma after it. This replaces the last comma.
 static uint8_t *close_list(uint8_t *out)
 {
-	out -= out[-1] == ',';
+	if (out[-1] == ',')
+		out--;
 	*out = '}';
 	return out + 1;
 }
@@ -129,7 +140,8 @@ static NO_INLINE uint8_t *encode_bytes(uint8_t *out, struct field_input in)
 		memcpy(out, data.data, data.size);
 		return out + data.size;
 	default:
-		// Such as an IPv4 address, whose first byte Perfetto expects in the low bits.
+		// An integer target, as for an IPv4 address. Perfetto expects the first byte in the
+		// low bits.
 		return varint_put(out, load_uint(data.data, data.size, false));
 	}
 }
@@ -173,14 +185,18 @@ static NO_INLINE uint8_t *encode_located_strings(uint8_t *out, struct field_inpu
 		struct page_record text = follow_locator(in, in.field->offset + at);
 		if (!text.data)
 			return NULL;
-		// An empty string still has its NUL. This is one that the probe could not read.
-		out = text.size ? put_listed_string(out, text)
-				: (uint8_t *)stpcpy((char *)out, "(fault),");
+		// Even an empty string has its NUL, so a size of 0 is a string that the probe could
+		// not read.
+		if (text.size)
+			out = put_listed_string(out, text);
+		else
+			out = (uint8_t *)stpcpy((char *)out, "(fault),");
 	}
 	return close_list(out);
 }
 
-// A bitmap is an array of longs. As text it is the numbers of its set bits.
+// A bitmap is an array of longs. As text it is the numbers of its set bits. As an integer it fails
+// if a bit above 63 is set.
 static NO_INLINE uint8_t *encode_mask(uint8_t *out, struct field_input in)
 {
 	const struct field_access *field = in.field;
@@ -276,7 +292,7 @@ static uint8_t *encode_pointer(uint8_t *out, struct field_input in)
 // A switch, not function pointers, so that the small encoders are inlined.
 uint8_t *encode_field(uint8_t *out, struct field_input in)
 {
-	// The commonest come first, for the reason given at enum operation.
+	// The commonest types avoid the switch, for the reason given at enum operation in plan.h.
 	if (in.field->type == FIELD_STRING_POINTER)
 		return encode_string_pointer(out, in);
 	if (in.field->type == FIELD_SYMBOL)

@@ -1,6 +1,6 @@
-// The encoders of the strategy table. Each writes one value, without its tag or length, and returns
-// its end, or NULL if the record holds no such value. They may scribble up to
-// field_output_bound(), and read up to PAGE_SLACK past the record.
+// The encoders that the table in field_types.h names. Each writes one value, without its tag or
+// length, and returns the end of the value, or NULL if the record holds no usable one. An encoder
+// may overwrite up to field_output_bound() bytes, and read up to PAGE_SLACK past the record.
 #pragma once
 
 #include "ftrace/format/printk_formats.h"
@@ -14,6 +14,7 @@
 #include <arm_neon.h>
 #endif
 
+// The state that the encoders of one session share.
 struct field_context {
 	struct pointers pointers;
 	struct printk_formats strings;
@@ -29,13 +30,16 @@ struct field_input {
 // Runs the encoder of the field's type.
 uint8_t *encode_field(uint8_t *out, struct field_input in);
 
+// Both write a number as text without a NUL, and return its end. put_hex starts with "0x".
 uint8_t *put_decimal(uint8_t *out, uint64_t value, bool is_signed);
 uint8_t *put_hex(uint8_t *out, uint64_t value);
 
 // Puts quotes around start..end and escapes the quotes and backslashes in it. Returns the new end.
 uint8_t *quote_in_place(uint8_t *start, const uint8_t *end);
 
-// Copies up to the first NUL or `limit` bytes, a word at a time.
+// Copies text up to its first NUL or `limit` bytes, and returns the end of the copy. It moves up to
+// 16 bytes at a time, so it reads and writes that far past the end. In each round, `clean` is the
+// number of bytes before the first NUL.
 static ALWAYS_INLINE uint8_t *put_string(uint8_t *out, const uint8_t *text, size_t limit)
 {
 	for (size_t at = 0;;) {
@@ -56,6 +60,7 @@ static ALWAYS_INLINE uint8_t *put_string(uint8_t *out, const uint8_t *text, size
 #else
 		uint64_t word = load_u64(text + at, false);
 		store_le64(out + at, word);
+		// The lowest bit that this sets is the top bit of the first zero byte.
 		uint64_t nuls = (word - UINT64_C(0x0101010101010101)) & ~word &
 				UINT64_C(0x8080808080808080);
 		size_t clean = nuls ? (size_t)__builtin_ctzll(nuls) / 8 : sizeof(word);

@@ -32,7 +32,7 @@ static const struct {
 	{ "|long|unsigned long|long int|unsigned long int|size_t|ssize_t|cpumask_t|", KERNEL_LONG },
 };
 
-// 0 for a type that is not known by name.
+// Returns 0 for a type that is not known by name. Leading underscores, as in __u32, are ignored.
 static size_t size_by_name(const char *type, const struct page_layout *layout)
 {
 	if (text_ends_with(type, "*"))
@@ -51,17 +51,19 @@ static bool is_word_size(size_t size)
 	return size == 1 || size == 2 || size == 4 || size == 8;
 }
 
-// The size attribute is the authority. What fits no better is taken byte by byte.
+// Returns the size of an array's elements. The field's size divided by its bounds counts for more
+// than the name of its type. An array that neither explains is taken as bytes.
 static size_t element_size(const struct candidate *c, const struct page_layout *layout)
 {
 	const struct field_format *field = c->field;
 	if (field->location == LOCATION_INLINE && field->size && !field->dimensions)
-		return 1; // it is no array
+		return 1; // not an array
 	size_t named = size_by_name(c->type, layout);
 	if (field->location != LOCATION_INLINE || !field->size)
 		return named ? named : 1;
-	uint64_t count =
-		(uint64_t)field->bounds[0] * (field->dimensions > 1 ? field->bounds[1] : 1);
+	uint64_t count = field->bounds[0];
+	if (field->dimensions > 1)
+		count *= field->bounds[1];
 	if (count && field->size % count == 0 && is_word_size((size_t)(field->size / count)))
 		return (size_t)(field->size / count);
 	if (named && field->size % named == 0)
@@ -72,21 +74,25 @@ static size_t element_size(const struct candidate *c, const struct page_layout *
 
 static bool is_any(const struct candidate *c)
 {
-	return c;
+	(void)c;
+	return true;
 }
 
-// Its format is the pointer before it.
-static bool is_printk(const struct candidate *c)
-{
-	const struct field_format *format =
-		format_is(c->event, "ftrace", "bprint") ? format_field(c->event, "fmt") : NULL;
-	return format && text_equal(c->field->name, "buf") &&
-	       c->field->offset == format->offset + format->size && c->field->offset >= 8;
-}
-
+// For a type that only plan_described.c assigns.
 static bool is_never(const struct candidate *c)
 {
-	return !c;
+	(void)c;
+	return false;
+}
+
+// The packed arguments of ftrace/bprint. The encoder expects the pointer to their format right
+// before them.
+static bool is_printk(const struct candidate *c)
+{
+	if (!format_is(c->event, "ftrace", "bprint") || !text_equal(c->field->name, "buf"))
+		return false;
+	const struct field_format *format = format_field(c->event, "fmt");
+	return format && c->field->offset == format->offset + format->size && c->field->offset >= 8;
 }
 
 // Before Linux 2.6.32 a __data_loc had no type, and was always a string.
@@ -100,6 +106,7 @@ static bool has_byte_elements(const struct candidate *c)
 	return c->element_size == 1 && (!c->field->is_signed || is_char(c));
 }
 
+// A __data_loc or __rel_loc field, which holds a locator: the offset and size of its data.
 // Synthetic events give the locator a slot of 8 bytes, and use the first 4.
 static bool is_located(const struct candidate *c)
 {
@@ -107,7 +114,7 @@ static bool is_located(const struct candidate *c)
 	       (c->field->size == 2 || c->field->size >= 4);
 }
 
-// A probe's "char[][N]": N locators.
+// A probe's array of strings is declared as "char[][N]", and holds N locators.
 static bool is_loc_strings(const struct candidate *c)
 {
 	return is_located(c) && is_char(c) && c->field->dimensions > 1 && c->field->size % 4 == 0;
@@ -239,14 +246,23 @@ static enum field_type match(const struct candidate *c)
 	return type;
 }
 
+static const char *without_qualifiers(const char *type)
+{
+	for (;;) {
+		const char *rest = text_after(type, "const ");
+		if (!rest)
+			rest = text_after(type, "volatile ");
+		if (!rest)
+			return type;
+		type = rest;
+	}
+}
+
 struct field_access field_classify(const struct event_format *format,
 				   const struct field_format *field,
 				   const struct page_layout *layout)
 {
-	struct candidate c = { format, field, field->type, 0 };
-	for (const char *rest;
-	     (rest = text_after(c.type, "const ")) || (rest = text_after(c.type, "volatile "));)
-		c.type = rest;
+	struct candidate c = { format, field, without_qualifiers(field->type), 0 };
 	c.element_size = element_size(&c, layout);
 
 	enum field_type type = match(&c);
@@ -284,7 +300,7 @@ uint64_t field_output_bound(const struct field_access *field, const struct page_
 	uint64_t input = field->size;
 	if (field->trailing)
 		input = layout->size;
-	else if (field->location != LOCATION_INLINE)
+	else if (field->location != LOCATION_INLINE) // each locator can cover a whole page
 		input = (uint64_t)(layout->size + 4) * MAX(field->size / 4, 1);
 	// The longest value that does not depend on the input's size is a printk string.
 	return input * field_types[field->type].growth + PRINTK_FORMATS_MAX_STRING + 64;

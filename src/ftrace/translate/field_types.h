@@ -1,6 +1,6 @@
-// The strategy table: every kind of kernel field, how to recognise it, which protobuf types it may
-// fill, and its encoder. A new kind is one row here, with a matcher in field_types.c and an encoder
-// in field_encoders.c if none of theirs fits.
+// The table of field types: every kind of kernel field, how to recognise it, which protobuf types
+// it may fill, and its encoder. A new kind is one row here, with a matcher in field_types.c and an
+// encoder in field_encoders.c if no existing one fits.
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +10,7 @@
 #include "ftrace/format/format.h"
 #include "ftrace/format/page.h"
 
+// The type of the protobuf field that a value is written to.
 enum field_target {
 	TO_UINT32 = 1 << 0,
 	TO_UINT64 = 1 << 1,
@@ -40,8 +41,12 @@ enum field_trait {
 	OPTIONAL = 1 << 8, // having no value is not a failure
 };
 
-// The first row that matches wins; a size of 0 matches any. "Own" is the target in a self-described
-// event. "Growth" bounds the bytes written for each byte read.
+// The first row whose size and matcher fit a field gives its type; the last row fits every field.
+//
+//   size      the field's size in bytes, or 0 for any
+//   may fill  the targets that the type can have in one of Perfetto's messages
+//   own       the target in a self-described event
+//   growth    the most bytes written for each byte read; 0 for a single value
 // clang-format off
 #define FIELD_TYPES(X) \
 /*	  id               name               matcher            size  may fill                 own         traits           growth  encoder */ \
@@ -100,12 +105,13 @@ struct field_access {
 	uint8_t target;	  // one enum field_target
 	uint8_t location; // enum field_location
 	uint8_t long_size;
-	bool big_endian, is_signed, trailing;
+	bool big_endian, is_signed;
+	bool trailing; // runs to the end of the record, whatever `size` says
 	uint32_t offset, size;
 	uint32_t element_size;
 };
 
-// Every field has a type. The target starts as the type's own.
+// Cannot fail, since every field has a type. The target is the type's own; a caller may change it.
 struct field_access field_classify(const struct event_format *format,
 				   const struct field_format *field,
 				   const struct page_layout *layout);

@@ -8,6 +8,11 @@
 #include "wire/packed_table.h"
 #include "wire/varint.h"
 
+// The generated table is two packed lists, which are read side by side:
+//
+//             for each event                 and then for each of its fields
+//   names     group, name                    name
+//   numbers   number, count of its fields    number, index into `targets`
 #include "known_events.inc"
 
 static struct known_event events[EVENT_COUNT];

@@ -17,9 +17,9 @@ struct known_event {
 	uint32_t number; // in FtraceEvent
 };
 
-// Both give NULL if there is none.
+// Both return NULL if there is no such entry. Entries last as long as the program.
 const struct known_event *known_event_find(const char *group, const char *name);
 const struct known_field *known_field_find(const struct known_event *event, const char *name);
 
-// All of them, sorted by group and name.
+// Returns all events, sorted by group and name. The first call unpacks the table.
 const struct known_event *known_events(size_t *count);

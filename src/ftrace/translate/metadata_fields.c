@@ -6,6 +6,7 @@
 void metadata_fields_collect(struct ftrace_metadata *metadata, const struct plan *plan,
 			     const uint8_t *record, bool big_endian)
 {
+	// An event's inodes belong to its first device. A result above INT32_MAX is an error.
 	uint64_t device = 0, syscall = 0;
 	FOR_EACH(field, plan->metadata_fields, plan->metadata_field_count) {
 		uint64_t value = number_load(&field->number, record, big_endian);

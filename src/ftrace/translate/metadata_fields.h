@@ -7,6 +7,6 @@
 #include "base/ftrace_metadata.h"
 #include "ftrace/translate/plan.h"
 
-// Reads the plan's metadata fields from the record, which must hold all fields of its format.
+// Reads the plan's metadata fields from the record, which must have the plan's min_size.
 void metadata_fields_collect(struct ftrace_metadata *metadata, const struct plan *plan,
 			     const uint8_t *record, bool big_endian);

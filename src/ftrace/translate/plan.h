@@ -1,5 +1,12 @@
-// A plan is all the decisions for one event, made once from its format: flat lists of steps that
-// the record encoder runs without looking anything up.
+// A plan holds all decisions about how one event is encoded. planner.c makes it once from the
+// event's format, and records.c runs it for each record without looking anything up.
+//
+// The event's message is written from these parts, in this order:
+//
+//   steps     the commonest kinds of field, each with a loop of its own in records.c
+//   fields    any other field, through the encoder of its type; an OP_ENCODER step names each
+//   literal   bytes that are the same in every event
+//   labelled  fields that carry their names with them
 #pragma once
 
 #include <stdbool.h>
@@ -11,48 +18,54 @@
 
 enum {
 	PLAN_MAX_EVENT_BYTES = 64 << 20,
-	PLAN_USUAL_PID_OFFSET = 4,
+	PLAN_FAST_PID_OFFSET = 4, // where the fast path expects common_pid
 	COMM_SIZE = 16,
 };
 
-// The commonest fields have an operation of their own, which checks nothing. All of those have a
-// tag of one byte. A plan's steps are sorted by operation, and each operation is a loop: on a CPU
-// that guards against Spectre, one jump through a table can cost more than three fields.
+// The commonest kinds of field have an operation of their own, which checks nothing and needs a tag
+// of one byte. A plan's steps are sorted by operation, and each operation is a loop rather than a
+// case of a switch: on a CPU that guards against Spectre, one jump through a table can cost more
+// than three fields.
 enum operation {
-	OP_WORD, // 64 bits
+	OP_INT64, // signed or not
 	OP_INT32,
 	OP_UINT32,
 	OP_UINT16,
 	OP_UINT8,
 	OP_DEVICE32,
-	OP_POINTER64, // with no symbols to name it
-	OP_COMM,      // a string of COMM_SIZE at most
-	OP_ANY,	      // the field_step of that index
-	OP_EXTRAS,    // the literal and the labelled fields
+	OP_POINTER64, // in a session without kernel symbols
+	OP_COMM,      // a string of at most COMM_SIZE bytes
+	OP_ENCODER,   // one of the plan's `fields`
+	OP_LABELLED,  // the literal and all labelled fields
 	OP_END,
 };
 
 struct step {
-	uint32_t place; // an offset into the record, or an index
+	union {
+		uint32_t offset;      // of the field in the record
+		uint32_t field_index; // for OP_ENCODER
+	};
 	uint8_t operation, tag;
 };
 
-// Any other field, through its encoder.
+// A field that goes through the encoder of its type.
 struct field_step {
 	struct field_access access;
-	uint16_t tag;
+	uint16_t tag; // its bytes, little-endian
 	uint8_t tag_size;
-	uint64_t failures; // events in which the value could not be carried
+	uint64_t failures; // events from which the value had to be left out
 	char *name;
 	struct buffer label; // what precedes the value of a labelled field
 };
 
-// How the fields that carry their own names are written.
+// How the labelled fields are written.
 enum label_style {
-	LABELS_FOLDED, // "name=value" in one last text field
-	LABELS_GENERIC // each a GenericFtraceEvent.Field
+	LABELS_FOLDED, // all in one last text field, as "name=value"
+	LABELS_GENERIC // each as a GenericFtraceEvent.Field
 };
 
+// A plan lists its metadata fields with devices before inodes, and the system call before its
+// result, because metadata_fields_collect needs the former to make sense of the latter.
 enum metadata_field_kind {
 	METADATA_FIELD_TASK,
 	METADATA_FIELD_RENAME,
@@ -62,7 +75,7 @@ enum metadata_field_kind {
 	METADATA_FIELD_RESULT
 };
 
-// A field, other than common_pid, whose value another data source wants to hear of.
+// A field, other than common_pid, whose value goes into the ftrace metadata.
 struct metadata_field {
 	struct number_step number;
 	enum metadata_field_kind kind;
@@ -74,47 +87,50 @@ enum compact_kind {
 	COMPACT_WAKING
 };
 
-// Where the fields are. The comm is followed by the pid and the prio, of 32 bits each; a format
-// that differs is written in full.
-struct compact_steps {
+// Where a scheduler record has the fields of a compact row. The task's three fields must be
+// adjacent; an event whose format differs is written in full.
+//
+//   comm                  + 16    + 20    + 24
+//   | name, COMM_SIZE     | pid   | prio  |
+struct compact_layout {
 	enum compact_kind kind;
-	uint32_t comm;
+	uint32_t comm;			 // an offset
 	struct number_step state_or_cpu; // a switch's prev_state, or a waking's target_cpu
-	uint32_t flags;			 // of a waking
+	uint32_t flags;			 // the offset of a waking's common_flags
 };
 
 struct compact_rows;
 struct event_filter;
 
 struct plan {
-	// What every event needs comes first, to share a cache line.
-	uint32_t usual_types; // a bit for each type of record header that needs no further check
-	uint32_t tag;	      // of the event's message in FtraceEvent: its bytes, little-endian
+	// What every record needs comes first, to share a cache line.
+	uint32_t fast_types; // bit N: the fast path may take a record whose header has type N
+	uint32_t tag;	     // of the event's message in FtraceEvent: its bytes, little-endian
 	uint8_t tag_size;
-	bool used;		   // by the bundle being built
-	bool wants_metadata;	   // in this pass
-	struct compact_rows *rows; // where it goes instead, if it is written compactly
+	bool used;		   // by an event; cleared when a bundle takes the plan's descriptor
+	bool wants_metadata;	   // in this read pass
+	struct compact_rows *rows; // borrowed; NULL unless the event is written as compact rows
 	struct step *steps;
 
 	struct field_step *fields;
 	size_t step_count, field_count;
-	uint32_t min_size;			 // of a record
+	uint32_t min_size;			 // a shorter record is damaged
 	uint32_t pid_offset, pid_mask;		 // the mask is 0 if the event has no pid
 	const struct event_filter *event_filter; // borrowed; NULL lets every event through
-	struct compact_steps compact;
-	bool compact_unfit;    // a sched_switch whose format rules the compact encoding out
-	struct buffer literal; // fields that are the same in every event
+	struct compact_layout compact;
+	bool cannot_be_compact; // a sched_switch whose format rules the compact encoding out
+	struct buffer literal;
 	struct field_step *labelled;
 	size_t labelled_count;
 	enum label_style label_style;
 	struct metadata_field *metadata_fields;
 	size_t metadata_field_count;
 	struct buffer descriptor; // the bundle field that describes a self-described event
-	bool needs_strings;
-	bool ever_used;
-	uint64_t output_bound;	 // for one event
-	char *name;		 // GROUP/NAME
-	struct strings left_out; // fields that the message has no place for
+	bool needs_strings;	  // a field needs printk_formats
+	bool ever_used;		  // `used` has been set and cleared again
+	uint64_t output_bound;	  // the most bytes that one event can take
+	char *name;		  // GROUP/NAME
+	struct strings left_out;  // fields that the message has no place for
 };
 
 enum event_encoding {
@@ -131,14 +147,15 @@ static ALWAYS_INLINE uint32_t plan_load_pid(const struct plan *plan, const uint8
 	return load_u32(record + plan->pid_offset, big_endian) & plan->pid_mask;
 }
 
+// What the caller decides about an event's plan.
 struct plan_request {
 	enum event_encoding encoding;
-	bool old_generic; // self-described events name their fields in every event
-	bool has_symbols;
-	bool names_call_sites; // also of fields that hold an address in a plain long
-	const char *kprobe_function;
-	int kprobe_type; // KPROBE_EVENT_KPROBE_TYPE_*
-	const struct event_filter *event_filter;
+	bool old_generic;      // self-described events name their fields in every event
+	bool has_symbols;      // the session has kernel symbols
+	bool names_call_sites; // also look up ip, parent_ip and call_site, which are plain longs
+	const char *kprobe_function;		 // for ENCODING_KPROBE
+	int kprobe_type;			 // KPROBE_EVENT_KPROBE_TYPE_*
+	const struct event_filter *event_filter; // NULL, or must outlive the plan
 };
 
 void plan_destroy(struct plan *plan); // accepts NULL

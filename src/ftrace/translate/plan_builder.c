@@ -18,7 +18,8 @@ uint32_t builder_tag(uint32_t number, bool is_varint, uint8_t *size)
 
 static void require_bytes(struct plan *plan, const struct field_access *field)
 {
-	plan->min_size = MAX(plan->min_size, field->offset + (field->trailing ? 0 : field->size));
+	uint32_t end = field->trailing ? field->offset : field->offset + field->size;
+	plan->min_size = MAX(plan->min_size, end);
 }
 
 bool builder_find_number(struct builder *b, const char *name, struct field_access *out)
@@ -27,9 +28,10 @@ bool builder_find_number(struct builder *b, const char *name, struct field_acces
 	if (!field)
 		return false;
 	*out = builder_access(b, field);
-	if (field_has_trait(out, PLAIN))
-		require_bytes(b->plan, out);
-	return field_has_trait(out, PLAIN);
+	if (!field_has_trait(out, PLAIN))
+		return false;
+	require_bytes(b->plan, out);
+	return true;
 }
 
 bool builder_find_offset(struct builder *b, const char *name, uint32_t size, uint32_t *offset)
@@ -54,28 +56,31 @@ struct field_step builder_make_step(struct builder *b, const struct field_access
 
 static enum operation operation_of(const struct builder *b, const struct field_access *access)
 {
-	if (!(access->target & TO_INTEGER))
-		return access->type == FIELD_FIXED_STRING && access->size == COMM_SIZE ? OP_COMM
-										       : OP_ANY;
+	if (!(access->target & TO_INTEGER)) {
+		bool is_comm = access->type == FIELD_FIXED_STRING && access->size == COMM_SIZE;
+		return is_comm ? OP_COMM : OP_ENCODER;
+	}
 	if (access->type == FIELD_DEVICE32)
 		return OP_DEVICE32;
 	if (access->type == FIELD_SYMBOL && access->size == 8 && !b->request->has_symbols)
 		return OP_POINTER64;
 	if (!field_has_trait(access, PLAIN) || (access->is_signed && access->size < 4))
-		return OP_ANY;
-	return access->size == 8   ? OP_WORD
-	       : access->is_signed ? OP_INT32
-	       : access->size == 4 ? OP_UINT32
-	       : access->size == 2 ? OP_UINT16
-				   : OP_UINT8;
+		return OP_ENCODER;
+	if (access->size == 8)
+		return OP_INT64;
+	if (access->is_signed)
+		return OP_INT32;
+	if (access->size == 4)
+		return OP_UINT32;
+	return access->size == 2 ? OP_UINT16 : OP_UINT8;
 }
 
-void builder_add_step(struct plan *plan, enum operation operation, uint32_t place, uint8_t tag)
+void builder_add_step(struct plan *plan, struct step step)
 {
-	struct step *step = APPEND(plan->steps, plan->step_count);
-	for (; step > plan->steps && step[-1].operation > operation; step--)
-		*step = step[-1];
-	*step = (struct step){ place, (uint8_t)operation, tag };
+	struct step *place = APPEND(plan->steps, plan->step_count);
+	for (; place > plan->steps && place[-1].operation > step.operation; place--)
+		*place = place[-1];
+	*place = step;
 }
 
 void builder_add_field(struct builder *b, struct field_access access, const char *name,
@@ -84,9 +89,11 @@ void builder_add_field(struct builder *b, struct field_access access, const char
 	struct plan *plan = b->plan;
 	uint8_t tag_size;
 	uint32_t tag = builder_tag(number, access.target & TO_INTEGER, &tag_size);
-	enum operation operation = tag_size == 1 ? operation_of(b, &access) : OP_ANY;
-	if (operation != OP_ANY) {
-		builder_add_step(plan, operation, access.offset, (uint8_t)tag);
+	enum operation operation = tag_size == 1 ? operation_of(b, &access) : OP_ENCODER;
+	if (operation != OP_ENCODER) {
+		builder_add_step(plan, (struct step){ .offset = access.offset,
+						      .operation = (uint8_t)operation,
+						      .tag = (uint8_t)tag });
 		require_bytes(plan, &access);
 		plan->output_bound += FRAMING_BOUND;
 		return;
@@ -94,6 +101,7 @@ void builder_add_field(struct builder *b, struct field_access access, const char
 	struct field_step step = builder_make_step(b, &access, name);
 	step.tag = (uint16_t)tag;
 	step.tag_size = tag_size;
-	builder_add_step(plan, OP_ANY, (uint32_t)plan->field_count, 0);
+	builder_add_step(plan, (struct step){ .field_index = (uint32_t)plan->field_count,
+					      .operation = OP_ENCODER });
 	*APPEND(plan->fields, plan->field_count) = step;
 }

@@ -30,8 +30,8 @@ static bool is_call_site(const struct builder *b, const struct column *column)
 		text_equal(column->name, "call_site"));
 }
 
-// The event's fields, and then the name of each pointed-at function: Perfetto shows interned names
-// only in a few of its own messages.
+// Lists the event's fields, and then a FIELD_symbol column for each that may point at a function.
+// The name has to be text, because Perfetto shows interned names only in a few of its own messages.
 static size_t list_columns(struct builder *b, struct column **out)
 {
 	struct column *columns = NULL;
@@ -43,20 +43,24 @@ static size_t list_columns(struct builder *b, struct column **out)
 	for (size_t i = 0, own_count = count; i < own_count && count < LAST_FIELD_NUMBER; i++) {
 		if (!field_has_trait(&columns[i].access, CODE) && !is_call_site(b, &columns[i]))
 			continue;
-		struct column twin = { columns[i].access, xasprintf("%s_symbol", columns[i].name) };
-		twin.access.type = FIELD_SYMBOL_NAME;
-		twin.access.target = TO_DISPLAY;
-		*APPEND(columns, count) = twin;
+		struct column symbol = { columns[i].access,
+					 xasprintf("%s_symbol", columns[i].name) };
+		symbol.access.type = FIELD_SYMBOL_NAME;
+		symbol.access.target = TO_DISPLAY;
+		*APPEND(columns, count) = symbol;
 	}
 	*out = columns;
 	return count;
 }
 
+// Without symbols, a FIELD_symbol column is never filled. The dense form still describes it, so
+// that an event's descriptor does not depend on whether a session has symbols.
 static bool is_wanted(const struct builder *b, const struct column *column)
 {
 	return column->access.type != FIELD_SYMBOL_NAME || b->request->has_symbols;
 }
 
+// Returns the new field's label, for the caller to fill.
 static struct buffer *add_labelled(struct builder *b, const struct column *column)
 {
 	struct field_step step = builder_make_step(b, &column->access, column->name);
@@ -86,7 +90,7 @@ static uint32_t plan_old_generic(struct builder *b, const struct column *columns
 	return FTRACE_EVENT_GENERIC;
 }
 
-// A list is written as text, so a reader has to be told that it is one.
+// A list is written as text, such as {7,8,9}, so the descriptor says what the text holds.
 static void describe_list(struct buffer *out, const struct field_access *field)
 {
 	if (field->type == FIELD_LOC_STRINGS || field->type == FIELD_FIXED_STRINGS) {
@@ -94,24 +98,40 @@ static void describe_list(struct buffer *out, const struct field_access *field)
 			  FIELD_DESCRIPTOR_PROTO_SHAPE_STRING_LIST);
 		return;
 	}
-	bool is_mask = field->type == FIELD_CPU_MASK, is_bytes = field->type == FIELD_OPAQUE;
-	uint32_t size = is_mask ? 4 : is_bytes ? 1 : field->element_size;
+	uint32_t size = field->element_size;
+	bool is_signed = field->is_signed;
+	if (field->type == FIELD_CPU_MASK) { // written as the numbers of its set bits
+		size = 4;
+		is_signed = false;
+	} else if (field->type == FIELD_OPAQUE) { // written as its bytes
+		size = 1;
+		is_signed = false;
+	}
 	wire_uint(out, FIELD_DESCRIPTOR_PROTO_SHAPE,
-		  field->is_signed && !is_mask && !is_bytes
-			  ? FIELD_DESCRIPTOR_PROTO_SHAPE_SIGNED_LIST
-			  : FIELD_DESCRIPTOR_PROTO_SHAPE_UNSIGNED_LIST);
+		  is_signed ? FIELD_DESCRIPTOR_PROTO_SHAPE_SIGNED_LIST
+			    : FIELD_DESCRIPTOR_PROTO_SHAPE_UNSIGNED_LIST);
 	wire_uint(out, FIELD_DESCRIPTOR_PROTO_INTEGER_SIZE, size);
 	if (field->location == LOCATION_INLINE && !field->trailing)
 		wire_uint(out, FIELD_DESCRIPTOR_PROTO_FIXED_LENGTH, field->size / size);
 }
 
-// `access` is NULL for plain text.
+static unsigned descriptor_type(unsigned target)
+{
+	if (target == TO_DISPLAY)
+		return FIELD_DESCRIPTOR_PROTO_TYPE_STRING;
+	if (target == TO_INT64)
+		return FIELD_DESCRIPTOR_PROTO_TYPE_INT64;
+	return FIELD_DESCRIPTOR_PROTO_TYPE_UINT64;
+}
+
+// Adds a FieldDescriptorProto to the plan's descriptor. `access` is NULL for plain text.
 static void describe_field(struct builder *b, const char *name, uint32_t number,
 			   const struct field_access *access)
 {
 	struct buffer *out = &b->plan->descriptor;
 	unsigned target = access ? access->target : TO_DISPLAY;
 	size_t field = wire_begin(out, DESCRIPTOR_PROTO_FIELD);
+	// Of the types whose output grows with their input, those that are not text are lists.
 	if (access && field_types[access->type].growth && !field_has_trait(access, QUOTED))
 		describe_list(out, access);
 	if (target != TO_DISPLAY && b->request->encoding == ENCODING_VERBATIM) {
@@ -122,13 +142,11 @@ static void describe_field(struct builder *b, const char *name, uint32_t number,
 	}
 	wire_string(out, FIELD_DESCRIPTOR_PROTO_NAME, name);
 	wire_uint(out, FIELD_DESCRIPTOR_PROTO_NUMBER, number);
-	wire_uint(out, FIELD_DESCRIPTOR_PROTO_TYPE,
-		  target == TO_DISPLAY ? FIELD_DESCRIPTOR_PROTO_TYPE_STRING
-		  : target == TO_INT64 ? FIELD_DESCRIPTOR_PROTO_TYPE_INT64
-				       : FIELD_DESCRIPTOR_PROTO_TYPE_UINT64);
+	wire_uint(out, FIELD_DESCRIPTOR_PROTO_TYPE, descriptor_type(target));
 	wire_end(out, field);
 }
 
+// Puts the columns for which no field number is left into one last text field.
 static void plan_folded(struct builder *b, struct column *columns, size_t count)
 {
 	b->plan->label_style = LABELS_FOLDED;
@@ -153,7 +171,9 @@ static uint32_t plan_dense(struct builder *b, struct column *columns, size_t cou
 	wire_string(out, DESCRIPTOR_PROTO_NAME, b->format->name);
 
 	bool is_verbatim = b->request->encoding == ENCODING_VERBATIM;
-	size_t direct = count > LAST_FIELD_NUMBER && !is_verbatim ? LAST_FIELD_NUMBER - 1 : count;
+	size_t direct = count; // the columns that get a field of their own
+	if (count > LAST_FIELD_NUMBER && !is_verbatim)
+		direct = LAST_FIELD_NUMBER - 1;
 	for (uint32_t i = 0; i < direct; i++) {
 		struct field_access *access = &columns[i].access;
 		if (is_verbatim && field_has_trait(access, CODE | DEVICE))

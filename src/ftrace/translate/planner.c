@@ -9,7 +9,7 @@
 #include "wire/writer.h"
 
 enum {
-	MAX_REPEATS = 64
+	MAX_REPEATS = 64 // elements of an array that fills a repeated field; each becomes a step
 };
 
 static void add_repeated(struct builder *b, const struct field_access *array, const char *name,
@@ -20,6 +20,7 @@ static void add_repeated(struct builder *b, const struct field_access *array, co
 		builder_add_field(b, element, name, number);
 }
 
+// Returns true, and the offset of the comm, if the fields are laid out as compact_layout needs.
 static bool find_task(struct builder *b, const char *comm_name, const char *pid_name,
 		      const char *prio_name, uint32_t *offset)
 {
@@ -36,21 +37,22 @@ static bool find_task(struct builder *b, const char *comm_name, const char *pid_
 
 static void plan_compact(struct builder *b)
 {
-	struct compact_steps *steps = &b->plan->compact;
+	struct compact_layout *compact = &b->plan->compact;
 	struct field_access state, cpu;
 	if (format_is(b->format, "sched", "sched_switch")) {
-		if (find_task(b, "next_comm", "next_pid", "next_prio", &steps->comm) &&
+		if (find_task(b, "next_comm", "next_pid", "next_prio", &compact->comm) &&
 		    builder_find_number(b, "prev_state", &state)) {
-			steps->kind = COMPACT_SWITCH;
-			steps->state_or_cpu = number_step_of(&state);
+			compact->kind = COMPACT_SWITCH;
+			compact->state_or_cpu = number_step_of(&state);
+		} else {
+			b->plan->cannot_be_compact = true;
 		}
-		b->plan->compact_unfit = !steps->kind;
 	} else if (format_is(b->format, "sched", "sched_waking") &&
-		   find_task(b, "comm", "pid", "prio", &steps->comm) &&
+		   find_task(b, "comm", "pid", "prio", &compact->comm) &&
 		   builder_find_number(b, "target_cpu", &cpu) && cpu.size == 4 &&
-		   builder_find_offset(b, "common_flags", 1, &steps->flags)) {
-		steps->kind = COMPACT_WAKING;
-		steps->state_or_cpu = number_step_of(&cpu);
+		   builder_find_offset(b, "common_flags", 1, &compact->flags)) {
+		compact->kind = COMPACT_WAKING;
+		compact->state_or_cpu = number_step_of(&cpu);
 	}
 }
 
@@ -61,10 +63,13 @@ static bool can_fill(const struct field_access *access, const struct known_field
 	return place->target & field_types[access->type].targets;
 }
 
+// Plans an event that has a Perfetto message. Like plan_kprobe, returns the event's field number in
+// FtraceEvent.
 static uint32_t plan_message(struct builder *b, const struct known_event *known)
 {
 	FOR_EACH(field, b->format->fields, b->format->field_count) {
-		if (field_is_common(field) || field != format_field(b->format, field->name))
+		bool repeats_a_name = field != format_field(b->format, field->name);
+		if (field_is_common(field) || repeats_a_name)
 			continue;
 		const struct known_field *place = known_field_find(known, field->name);
 		struct field_access access = builder_access(b, field);
@@ -80,7 +85,7 @@ static uint32_t plan_message(struct builder *b, const struct known_event *known)
 			builder_add_field(b, access, field->name, place->number);
 		}
 	}
-	// Without its pid, which some kernels leave out, Perfetto would rename thread 0.
+	// Some kernels give task_rename no pid field, and Perfetto would then rename thread 0.
 	struct field_access pid;
 	if (format_is(b->format, "task", "task_rename") && !format_field(b->format, "pid") &&
 	    builder_find_number(b, "common_pid", &pid))
@@ -108,7 +113,8 @@ static void add_metadata_fields_by_trait(struct builder *b, unsigned trait,
 {
 	FOR_EACH(field, b->format->fields, b->format->field_count) {
 		struct field_access access = builder_access(b, field);
-		// A note must not make a record too short that the message could do with.
+		// Metadata must not raise min_size, or a record that is long enough for the message
+		// would be refused.
 		if (field_has_trait(&access, trait) && access.type != FIELD_COMMON_PID &&
 		    access.offset + access.size <= b->plan->min_size)
 			add_metadata_field(b->plan, &access, kind);
@@ -133,10 +139,11 @@ static void plan_metadata_fields(struct builder *b)
 	}
 }
 
-// A short record's type is its size in words.
-static uint32_t usual_types(const struct plan *plan)
+// The fast path applies no filter, and reads the pid at a fixed offset. It takes the short records
+// that hold min_size bytes; the type of a short record is its size in 32-bit words.
+static uint32_t fast_types(const struct plan *plan)
 {
-	if (plan->event_filter || !plan->pid_mask || plan->pid_offset != PLAN_USUAL_PID_OFFSET)
+	if (plan->event_filter || !plan->pid_mask || plan->pid_offset != PLAN_FAST_PID_OFFSET)
 		return 0;
 	uint32_t types = 0;
 	for (uint32_t type = PAGE_MAX_SHORT_TYPE; 4 * type >= plan->min_size; type--)
@@ -155,8 +162,8 @@ int plan_create(struct plan **out, const struct event_format *format,
 	struct builder b = { plan, format, layout, request, accesses };
 	plan->name = xasprintf("%s/%s", format->group, format->name);
 	plan->event_filter = request->event_filter;
-	if (builder_find_offset(&b, "common_pid", 4,
-				&plan->pid_offset)) // a hypervisor's events have none
+	// A hypervisor's events have no pid.
+	if (builder_find_offset(&b, "common_pid", 4, &plan->pid_offset))
 		plan->pid_mask = UINT32_MAX;
 	FOR_EACH(declaration, format->unreadable.items, format->unreadable.count)
 		strings_addf(&plan->left_out, "\"%s\" (names no field)", *declaration);
@@ -171,11 +178,11 @@ int plan_create(struct plan **out, const struct event_format *format,
 		number = plan_self_described(&b);
 	plan->tag = builder_tag(number, false, &plan->tag_size);
 	if (plan->literal.size || plan->labelled_count)
-		builder_add_step(plan, OP_EXTRAS, 0, 0);
-	builder_add_step(plan, OP_END, 0, 0);
+		builder_add_step(plan, (struct step){ .operation = OP_LABELLED });
+	builder_add_step(plan, (struct step){ .operation = OP_END });
 	plan->output_bound += plan->literal.size + 2 * (uint64_t)FRAMING_BOUND;
 	plan_metadata_fields(&b);
-	plan->usual_types = usual_types(plan);
+	plan->fast_types = fast_types(plan);
 
 	if (plan->output_bound > PLAN_MAX_EVENT_BYTES) {
 		plan_destroy(plan);

@@ -14,7 +14,7 @@ void pointers_init(struct pointers *pointers, const struct kallsyms *symbols, bo
 {
 	*pointers = (struct pointers){ .symbols = symbols, .keep_addresses = keep_addresses };
 	random_fill(pointers->key, sizeof(pointers->key));
-	pointers->key[1] |= 1;
+	pointers->key[1] |= 1; // an even multiplier would lose bits of the address
 }
 
 void pointers_deinit(struct pointers *pointers)
@@ -35,7 +35,7 @@ void pointers_write_interned(struct pointers *pointers, struct buffer *packet)
 {
 	if (!pointers->interned.size)
 		return;
-	// The reset goes with the first name, however many packets had none.
+	// The reset is announced in the first packet that has names; earlier ones do not need it.
 	if (!pointers->announced)
 		wire_uint(packet, TRACE_PACKET_SEQUENCE_FLAGS,
 			  TRACE_PACKET_SEQ_INCREMENTAL_STATE_CLEARED);
@@ -55,7 +55,7 @@ uint64_t pointers_intern(struct pointers *pointers, uint64_t address)
 
 	bool named = may_be_code && kallsyms_find(pointers->symbols, address, &symbol);
 	if (!named && value < ID_LIMIT) {
-		// Written as it is, it would pass for an id.
+		// A reader would take so small a value for an id, so it gets its digits as a name.
 		snprintf(symbol.name, sizeof(symbol.name), "0x%" PRIx64, address);
 		named = true;
 	}

@@ -12,10 +12,10 @@
 struct pointers {
 	const struct kallsyms *symbols; // borrowed; NULL to name nothing
 	bool keep_addresses;
-	uint64_t key[2];
-	struct map values;	// of the addresses met since the last reset
-	uint32_t last_id;	// of the names interned since then
-	bool announced;		// the trace has been told of that reset
+	uint64_t key[2];	// of the hash; random
+	struct map values;	// from an address to its value, since the last reset
+	uint32_t last_id;	// of the names interned since the last reset
+	bool announced;		// a packet has told the reader of the last reset
 	struct buffer interned; // InternedData not yet in the trace
 };
 
@@ -28,6 +28,7 @@ void pointers_reset(struct pointers *pointers);
 // Appends to a TracePacket the names that were interned since the last call.
 void pointers_write_interned(struct pointers *pointers, struct buffer *packet);
 
+// The slow path of pointers_value, for an address that is not in `values`.
 uint64_t pointers_intern(struct pointers *pointers, uint64_t address);
 
 // Addresses reveal where the kernel was loaded, so by default they are hashed with a secret key,
@@ -39,6 +40,7 @@ static inline uint64_t pointers_unnamed(const struct pointers *pointers, uint64_
 	return (address ^ pointers->key[0]) * pointers->key[1] >> 32 | UINT64_C(1) << 31;
 }
 
+// Returns the id of the function's name if the address has one, and else pointers_unnamed.
 static inline uint64_t pointers_value(struct pointers *pointers, uint64_t address)
 {
 	if (!pointers->symbols || !address)

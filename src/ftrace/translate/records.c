@@ -1,13 +1,35 @@
+// A record takes one of two paths:
+//
+//   RECORDS_ENCODER -+- encode_fast -----+- put_compact_run    a run of scheduler events
+//                    |                   +- put_event          any other event
+//                    +- encode_checked --+- compact_sched_add
+//                                        +- put_event
+//
+// encode_fast walks the page itself and handles nearly all records. When it meets one that needs
+// more care, it stops. That one record goes through page_next and encode_checked, which handle
+// everything, and the fast path starts again.
+//
+// put_event writes these bytes, an `event` field of the FtraceEventBundle:
+//
+//   0     1        2     3          7
+//   +-----+--------+-----+----------+-----------+-----+-----+-----+--------+----------------+
+//   | tag | length | tag | time,    | time,     | tag | pid | tag | length | the event's    |
+//   |     |        |     | low bits | high bits |     |     |     |        | own fields     |
+//   +-----+--------+-----+----------+-----------+-----+-----+-----+--------+----------------+
+//    \------ one 8-byte store -----/ \- struct event_prefix / plan->tag      put_steps
+//
+// One byte is left for each length. If more are needed, varint_close moves what follows.
 #include "ftrace/translate/records.h"
 
 #include "ftrace/translate/event_filter.h"
 #include "ftrace/translate/records_rest.h"
 
+// The name of this build's entry point. meson.build sets another for the BMI2 build.
 #ifndef RECORDS_ENCODER
 #define RECORDS_ENCODER records_encode_portable
 #endif
 
-// Runs the body for each of the next steps that has that operation.
+// Runs the body, and advances `step`, for as long as the steps have the wanted operation.
 #define FOR_EACH_STEP(step, wanted) for (; (step)->operation == (wanted); (step)++)
 
 static ALWAYS_INLINE uint8_t *put_tag(uint8_t *out, const struct step *step)
@@ -16,85 +38,96 @@ static ALWAYS_INLINE uint8_t *put_tag(uint8_t *out, const struct step *step)
 	return out + 1;
 }
 
+// Writes the event's own fields. The loops stand in the order of enum operation, by which the steps
+// are sorted.
 static ALWAYS_INLINE uint8_t *put_steps(uint8_t *out, struct field_context *context,
 					struct plan *plan, struct page_record record,
 					bool big_endian)
 {
 	const struct step *step = plan->steps;
 	const uint8_t *data = record.data;
-	FOR_EACH_STEP(step, OP_WORD)
-		out = varint_put(put_tag(out, step), load_u64(data + step->place, big_endian));
+	FOR_EACH_STEP(step, OP_INT64)
+		out = varint_put(put_tag(out, step), load_u64(data + step->offset, big_endian));
 	FOR_EACH_STEP(step, OP_INT32)
 		out = varint_put(put_tag(out, step),
-				 (uint64_t)(int32_t)load_u32(data + step->place, big_endian));
+				 (uint64_t)(int32_t)load_u32(data + step->offset, big_endian));
 	FOR_EACH_STEP(step, OP_UINT32)
-		out = varint_put32(put_tag(out, step), load_u32(data + step->place, big_endian));
+		out = varint_put32(put_tag(out, step), load_u32(data + step->offset, big_endian));
+	// Many events have only such fields, and can skip the tests below.
 	if (step->operation == OP_END)
 		return out;
 
 	FOR_EACH_STEP(step, OP_UINT16)
-		out = varint_put28(put_tag(out, step), load_u16(data + step->place, big_endian));
+		out = varint_put28(put_tag(out, step), load_u16(data + step->offset, big_endian));
 	FOR_EACH_STEP(step, OP_UINT8)
-		out = varint_put_byte(put_tag(out, step), data[step->place]);
+		out = varint_put_byte(put_tag(out, step), data[step->offset]);
 	FOR_EACH_STEP(step, OP_DEVICE32)
 		out = varint_put(put_tag(out, step),
-				 device_for_user_space(load_u32(data + step->place, big_endian)));
+				 device_for_user_space(load_u32(data + step->offset, big_endian)));
 	FOR_EACH_STEP(step, OP_POINTER64)
 		out = varint_put(put_tag(out, step),
 				 pointers_unnamed(&context->pointers,
-						  load_u64(data + step->place, big_endian)));
+						  load_u64(data + step->offset, big_endian)));
 	FOR_EACH_STEP(step, OP_COMM) {
-		uint8_t *text = put_tag(out, step) + 1;
-		out = put_string(text, data + step->place, COMM_SIZE);
+		uint8_t *text = put_tag(out, step) + 1; // after a byte for the length
+		out = put_string(text, data + step->offset, COMM_SIZE);
 		text[-1] = (uint8_t)(out - text);
 	}
-	return step->operation == OP_END ? out : records_put_rest(out, step, plan, record, context);
+	if (step->operation == OP_END)
+		return out;
+	return records_put_rest(out, step, plan, record, context);
 }
 
 enum {
-	TIME_LOW_BITS = 28
+	TIME_LOW_BITS = 28, // what four bytes of a varint hold
+	// Offsets in the diagram above.
+	EVENT_BODY_AT = 2,
+	TIME_AT = 3,
+	PREFIX_AT = 7,
+	PREFIX_COPY_SIZE = 16, // a constant, so that the copy is one move
 };
 
-// The event's tag, a byte for its length, and the timestamp's tag and first four bytes, all of
-// which are continued.
+// The constant bits of an event's first 7 bytes: both tags, and the continuation bits of the low
+// four bytes of the time.
 #define EVENT_START                                            \
 	(WIRE_TAG(FTRACE_EVENT_BUNDLE_EVENT, WIRE_DELIMITED) | \
-	 WIRE_TAG(FTRACE_EVENT_TIMESTAMP, WIRE_VARINT) << 16 | UINT64_C(0x80808080) << 24)
+	 WIRE_TAG(FTRACE_EVENT_TIMESTAMP, WIRE_VARINT) << 16 | \
+	 UINT64_C(0x80808080) << 8 * TIME_AT)
 
-static ALWAYS_INLINE void open_thread(struct record_output *output, uint32_t pid)
+static ALWAYS_INLINE void set_prefix_pid(struct record_output *output, uint32_t pid)
 {
-	struct record_opening *opening = &output->opening;
-	opening->pid = pid;
-	opening->size =
-		(size_t)(varint_put32(opening->bytes + opening->pid_at, pid) - opening->bytes);
+	struct event_prefix *prefix = &output->prefix;
+	prefix->pid = pid;
+	prefix->size = (size_t)(varint_put32(prefix->bytes + prefix->pid_at, pid) - prefix->bytes);
 	if (output->metadata)
 		ftrace_metadata_add_task(output->metadata, pid);
 }
 
-static NO_INLINE void open_period(struct record_output *output, uint64_t time, uint32_t pid)
+static NO_INLINE void set_prefix_period(struct record_output *output, uint64_t time, uint32_t pid)
 {
-	struct record_opening *opening = &output->opening;
-	opening->period_start = time >> TIME_LOW_BITS << TIME_LOW_BITS;
-	opening->period_end = opening->period_start + (1 << TIME_LOW_BITS);
-	uint8_t *out = varint_put(opening->bytes, time >> TIME_LOW_BITS);
+	struct event_prefix *prefix = &output->prefix;
+	prefix->period_start = time >> TIME_LOW_BITS << TIME_LOW_BITS;
+	prefix->period_end = prefix->period_start + (1 << TIME_LOW_BITS);
+	uint8_t *out = varint_put(prefix->bytes, time >> TIME_LOW_BITS);
 	*out = WIRE_TAG(FTRACE_EVENT_PID, WIRE_VARINT);
-	opening->pid_at = (size_t)(out + 1 - opening->bytes);
-	open_thread(output, pid);
+	prefix->pid_at = (size_t)(out + 1 - prefix->bytes);
+	set_prefix_pid(output, pid);
 }
 
-// The importer's fast path expects the time first and the pid second. The time must not be before
-// the opening's period.
+// Returns the end of the event. The importer's fast path expects the time first and the pid second.
+// `time` must not be before the prefix's period; check_period sees to that.
 static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *output,
 					struct plan *plan, struct page_record record, uint64_t time,
 					uint32_t pid, bool big_endian)
 {
-	if (UNLIKELY(time >= output->opening.period_end))
-		open_period(output, time, pid);
-	else if (UNLIKELY(pid != output->opening.pid))
-		open_thread(output, pid);
-	store_le64(start, varint_spread28(time, 24) | EVENT_START);
-	memcpy(start + 7, output->opening.bytes, 16);
-	uint8_t *out = start + 7 + output->opening.size;
+	if (UNLIKELY(time >= output->prefix.period_end))
+		set_prefix_period(output, time, pid);
+	else if (UNLIKELY(pid != output->prefix.pid))
+		set_prefix_pid(output, pid);
+	store_le64(start, varint_spread28(time, 8 * TIME_AT) | EVENT_START);
+	memcpy(start + PREFIX_AT, output->prefix.bytes, PREFIX_COPY_SIZE);
+	uint8_t *out = start + PREFIX_AT + output->prefix.size;
+
 	store_le32(out, plan->tag);
 	uint8_t *message = out + plan->tag_size + 1;
 	plan->used = true;
@@ -102,50 +135,54 @@ static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *ou
 		metadata_fields_collect(output->metadata, plan, record.data, big_endian);
 	out = put_steps(message, &output->context, plan, record, big_endian);
 
-	size_t size = (size_t)(out - start) - 2;
+	// If the outer length fits into one byte, so does the inner one.
+	size_t size = (size_t)(out - start) - EVENT_BODY_AT;
 	if (UNLIKELY(size > 0x7f))
-		return varint_close(start + 2, varint_close(message, out));
+		return varint_close(start + EVENT_BODY_AT, varint_close(message, out));
 	start[1] = (uint8_t)size;
 	message[-1] = (uint8_t)(out - message);
 	return out;
 }
 
+// A position in the page, small enough to be passed and returned in registers.
 struct compact_run {
 	const uint8_t *pos;
 	uint64_t time;
 };
 
-// Scheduler events come in runs. A record that begins like the last of its kind, with the same size
-// and id, needs no other check. Returns where the run ends.
+// Adds scheduler events for as long as they follow each other, and returns the position of the
+// first record that it did not add. A record with the same size and event id as one that
+// encode_fast has checked needs no check of its own.
 static NO_INLINE struct compact_run put_compact_run(struct record_output *output,
 						    const uint8_t *end, struct compact_run run)
 {
 	const bool big_endian = HOST_IS_BIG_ENDIAN;
 	struct compact_sched *compact = &output->compact;
 	for (;; output->event_count++) {
-		uint64_t start = page_record_start(run.pos, big_endian);
+		uint64_t signature = page_record_signature(run.pos, big_endian);
 		uint32_t header = load_u32(run.pos, big_endian);
 		uint64_t time = run.time + page_header_delta(header, big_endian);
-		const uint8_t *record = run.pos + 4,
-			      *next = record + 4 * (size_t)page_header_type(header, big_endian);
+		const uint8_t *record = run.pos + 4;
+		const uint8_t *next = record + 4 * (size_t)page_header_type(header, big_endian);
 		if (next > end)
 			return run;
-		if (start == output->switch_start) {
-			if (!compact_sched_add_usual(compact, COMPACT_SWITCH, record, time,
-						     big_endian))
-				return run;
-		} else if (start != output->waking_start ||
-			   !compact_sched_add_usual(compact, COMPACT_WAKING, record, time,
-						    big_endian)) {
+		bool added = false;
+		if (signature == output->switch_signature)
+			added = compact_sched_add_fast(compact, COMPACT_SWITCH, record, time,
+						       big_endian);
+		else if (signature == output->waking_signature)
+			added = compact_sched_add_fast(compact, COMPACT_WAKING, record, time,
+						       big_endian);
+		if (!added)
 			return run;
-		}
 		run = (struct compact_run){ next, time };
 	}
 }
 
-// Encodes for as long as the records are short ones that need no further check, and the bundle has
-// room.
-static NO_INLINE void encode_usual(struct record_output *output, struct page_cursor *cursor)
+// Encodes short records in the host's byte order. Stops at the end of the page, when the bundle is
+// full, or at a record that needs encode_checked. The header and the id are loaded before the
+// bounds are checked, which PAGE_SLACK allows.
+static NO_INLINE void encode_fast(struct record_output *output, struct page_cursor *cursor)
 {
 	const bool big_endian = HOST_IS_BIG_ENDIAN;
 	const uint8_t *pos = cursor->pos;
@@ -153,67 +190,78 @@ static NO_INLINE void encode_usual(struct record_output *output, struct page_cur
 	uint8_t *out = output->end;
 	for (;;) {
 		uint32_t header = load_u32(pos, big_endian);
-		size_t type = page_header_type(header, big_endian),
-		       id = load_u16(pos + 4, big_endian);
+		size_t type = page_header_type(header, big_endian);
+		size_t id = load_u16(pos + 4, big_endian);
 		struct page_record record = { pos + 4, 4 * type };
 		if (UNLIKELY(record.data + record.size > cursor->end))
 			break;
 		struct plan *plan = LIKELY(id < output->plan_count) ? output->plans[id] : NULL;
-		if (UNLIKELY(!plan)) { // such as another session's
-			if (type - 1 >= PAGE_MAX_SHORT_TYPE)
+		if (UNLIKELY(!plan)) {
+			if (!page_type_is_short(type))
 				break;
+			// Sessions share the kernel's buffer, so this may be another session's
+			// event.
 			output->unplanned_count++;
 			pos = record.data + record.size;
 			time += page_header_delta(header, big_endian);
 			continue;
 		}
-		if (UNLIKELY(!(plan->usual_types >> type & 1)))
+		if (UNLIKELY(!(plan->fast_types >> type & 1)))
 			break;
 		if (plan->rows) {
-			// While the running task is unknown, the bundle knows no thread.
-			*(plan->compact.kind == COMPACT_SWITCH ? &output->switch_start
-							       : &output->waking_start) =
-				page_record_start(pos, big_endian);
+			uint64_t *signature = plan->compact.kind == COMPACT_SWITCH
+						      ? &output->switch_signature
+						      : &output->waking_signature;
+			*signature = page_record_signature(pos, big_endian);
+			// running_task_unknown needs no test here. While it is set, the bundle has
+			// no rows and so no cached task, and the run ends at once.
 			struct compact_run run = put_compact_run(output, cursor->end,
 								 (struct compact_run){ pos, time });
 			if (run.pos == pos)
 				break;
 			pos = run.pos;
-			output->last_time = time = run.time;
+			time = run.time;
+			output->last_time = time;
 			continue;
 		}
 		if (UNLIKELY(out > output->limit))
 			break;
 		pos = record.data + record.size;
-		output->last_time = time += page_header_delta(header, big_endian);
+		time += page_header_delta(header, big_endian);
+		output->last_time = time;
 		output->event_count++;
-		out = put_event(out, output, plan, record, time,
-				load_u32(record.data + PLAN_USUAL_PID_OFFSET, big_endian),
-				big_endian);
+		uint32_t pid = load_u32(record.data + PLAN_FAST_PID_OFFSET, big_endian);
+		out = put_event(out, output, plan, record, time, pid, big_endian);
 	}
 	cursor->pos = pos;
 	cursor->timestamp = time;
 	output->end = out;
 }
 
-static NO_INLINE void encode_any(struct record_output *output, struct page_record record,
-				 uint64_t time)
+// Encodes one record of any kind, in either byte order. The bundle must have room.
+static NO_INLINE void encode_checked(struct record_output *output, struct page_record record,
+				     uint64_t time)
 {
 	bool big_endian = output->big_endian;
 	size_t id = load_u16(record.data, big_endian);
 	struct plan *plan = id < output->plan_count ? output->plans[id] : NULL;
-	output->unplanned_count += !plan;
-	output->short_count += plan && record.size < plan->min_size;
-	if (!plan || record.size < plan->min_size ||
-	    (plan->event_filter && !plan->event_filter->admits(plan->event_filter, record)))
+	if (!plan) {
+		output->unplanned_count++;
+		return;
+	}
+	if (record.size < plan->min_size) {
+		output->short_count++;
+		return;
+	}
+	if (plan->event_filter && !plan->event_filter->accepts(plan->event_filter, record))
 		return;
 	output->event_count++;
 	output->last_time = time;
 
 	uint32_t pid = plan_load_pid(plan, record.data, big_endian);
 	if (plan->rows && !output->running_task_unknown) {
-		// Each thread comes this way at least once in a bundle, so it need be noted only
-		// here.
+		// A task's first row in a bundle is always added here, so put_compact_run need not
+		// collect metadata.
 		if (output->metadata) {
 			ftrace_metadata_add_task(output->metadata, pid);
 			metadata_fields_collect(output->metadata, plan, record.data, big_endian);
@@ -221,16 +269,17 @@ static NO_INLINE void encode_any(struct record_output *output, struct page_recor
 		compact_sched_add(&output->compact, plan->rows, record.data, time, big_endian);
 		return;
 	}
-	if (plan->rows)
-		output->running_task_unknown = plan->compact.kind != COMPACT_SWITCH;
+	if (plan->rows && plan->compact.kind == COMPACT_SWITCH)
+		output->running_task_unknown = false;
 	output->end = put_event(output->end, output, plan, record, time, pid, big_endian);
 }
 
-// Within a run of usual records, time only goes forward.
+// Invalidates the prefix if time has gone back. That can happen only at a new page or at an
+// absolute timestamp, never within encode_fast, so put_event tests only the period's end.
 static void check_period(struct record_output *output, uint64_t time)
 {
-	if (time < output->opening.period_start)
-		output->opening.period_end = 0;
+	if (time < output->prefix.period_start)
+		output->prefix.period_end = 0;
 }
 
 static bool is_full(const struct record_output *output)
@@ -242,9 +291,9 @@ enum page_step RECORDS_ENCODER(struct record_output *output, struct page_cursor 
 {
 	while (!is_full(output)) {
 		check_period(output, cursor->timestamp);
-		// Only a converter meets the other byte order.
+		// Only pages that were recorded on another machine can have the other byte order.
 		if (LIKELY(output->big_endian == HOST_IS_BIG_ENDIAN))
-			encode_usual(output, cursor);
+			encode_fast(output, cursor);
 		if (is_full(output))
 			break;
 		struct page_record record;
@@ -252,7 +301,7 @@ enum page_step RECORDS_ENCODER(struct record_output *output, struct page_cursor 
 		if (step != PAGE_RECORD)
 			return step;
 		check_period(output, cursor->timestamp);
-		encode_any(output, record, cursor->timestamp);
+		encode_checked(output, record, cursor->timestamp);
 	}
 	return PAGE_RECORD;
 }

@@ -1,5 +1,6 @@
-// The hot loop: encodes the records of a page by their plans. records.c is compiled once for every
-// CPU, and on x86-64 once more with BMI2.
+// The hot loop: encodes the records of a page as FtraceEvent messages or as compact_sched rows, by
+// the plans of their events. records.c is compiled once in a portable form, and on x86-64 once more
+// with BMI2; records_choice.h chooses between the two.
 #pragma once
 
 #include <stdbool.h>
@@ -10,42 +11,48 @@
 #include "ftrace/translate/metadata_fields.h"
 #include "ftrace/translate/plan.h"
 
-// What follows the low 28 bits of an event's timestamp: its other bits, which change four times a
-// second, and the pid. So it is kept encoded.
-struct record_opening {
-	uint64_t period_start,
-		period_end; // in which those bits hold; the end is 0 if there is none
+// The bytes that follow the low 28 bits of an event's timestamp: the high bits, and the pid field.
+// The high bits change about four times a second and the pid at a context switch, so both are kept
+// encoded and copied into each event.
+struct event_prefix {
+	// The times that have these high bits. An end of 0 makes the next event rebuild the prefix.
+	uint64_t period_start, period_end;
 	uint32_t pid;
-	size_t pid_at, size;
-	uint8_t bytes[24]; // of which 12 at most are used
+	size_t pid_at; // the offset of the pid's value in `bytes`
+	size_t size;
+	uint8_t bytes[24]; // at most 12 are used; the rest is room for whole-word stores
 };
 
-// The events of the bundle being built, and what is needed to add more.
+// The events of the bundle being built, and the state that is needed to add more.
 struct record_output {
 	struct plan **plans; // by event id; NULL for events that are not wanted
 	size_t plan_count;
 	bool big_endian;
-	struct ftrace_metadata *metadata; // NULL if nobody wants them
+	struct ftrace_metadata *metadata; // NULL if no other data source wants it
 
-	uint8_t *end;	      // of the FtraceEvent fields so far
+	uint8_t *end;	      // of the encoded events
 	const uint8_t *limit; // the bundle is full past this; any one event still fits after it
 	uint64_t event_count;
 	uint64_t last_time; // of the latest event written
 
-	struct record_opening opening;
-	uint64_t switch_start, waking_start; // the page_record_start of a usual one
+	struct event_prefix prefix;
+	// The page_record_signature of the latest sched_switch and sched_waking that passed the
+	// fast path's checks. UINT64_MAX matches no record.
+	uint64_t switch_signature, waking_signature;
 
-	// After a loss, the importer's idea of the running task is stale, and compact events rely
-	// on it. So scheduler events are written in full up to and including the next switch.
+	// Compact rows leave out the running task, which the importer takes from the previous
+	// switch. After a loss that would be wrong, so while this is set, scheduler events are
+	// written in full, up to and including the next switch. Set it only between bundles.
 	bool running_task_unknown;
 
-	uint64_t unplanned_count, short_count;
+	uint64_t unplanned_count; // records of events that have no plan
+	uint64_t short_count;	  // records that were too short for their plan
 	struct field_context context;
 	struct compact_sched compact;
 };
 
 // Encodes until the page ends or proves corrupt. PAGE_RECORD means that the bundle is full: write
-// it out, and call again with the same cursor.
+// the bundle out, and call again with the same cursor.
 typedef enum page_step records_encoder(struct record_output *output, struct page_cursor *cursor);
 
 records_encoder records_encode_portable, records_encode_bmi2;

@@ -40,7 +40,7 @@ struct translator {
 	// The bundle being built.
 	struct cpu_state *cpu; // NULL between passes
 	uint8_t *events;
-	struct buffer head, tail; // the fields before the events, and after them
+	struct buffer head, tail; // see write_bundle
 	struct record_output output;
 };
 
@@ -51,7 +51,7 @@ struct translator *translator_create(const struct translator_options *options,
 	t->options = *options;
 	t->sink = sink;
 	t->encode = records_choose_encoder();
-	t->output.switch_start = t->output.waking_start = UINT64_MAX;
+	t->output.switch_signature = t->output.waking_signature = UINT64_MAX;
 	t->output.big_endian = options->layout.big_endian;
 	pointers_init(&t->output.context.pointers, options->symbols, options->keep_pointers);
 	compact_sched_init(&t->output.compact);
@@ -116,11 +116,12 @@ static bool can_compact(const struct translator *t)
 bool translator_lacks_compact_sched(const struct translator *t)
 {
 	FOR_EACH(plan, t->output.plans, t->output.plan_count)
-		if (*plan && (*plan)->compact_unfit)
+		if (*plan && (*plan)->cannot_be_compact)
 			return t->options.compact_sched;
 	return false;
 }
 
+// Runs before the first pass, when all plans are known.
 static void finish_setup(struct translator *t)
 {
 	bool compact = t->options.compact_sched && can_compact(t);
@@ -132,7 +133,7 @@ static void finish_setup(struct translator *t)
 		largest_event = MAX(largest_event, plan->output_bound);
 		if (compact && plan->compact.kind) {
 			plan->rows = compact_rows_of(&t->output.compact, plan->compact.kind);
-			plan->rows->steps = plan->compact;
+			plan->rows->layout = plan->compact;
 		}
 		if (plan->descriptor.size)
 			*APPEND(t->described, t->described_count) = plan;
@@ -151,8 +152,9 @@ static void add_gap(struct translator *t, uint64_t events)
 {
 	t->cpu->gap = true;
 	t->cpu->gap_events += events;
-	// Before the first event, the importer has no idea that could be stale.
-	t->output.running_task_unknown |= t->cpu->last_written_time != 0;
+	// Before a CPU's first event, the importer knows no running task that could be out of date.
+	if (t->cpu->last_written_time)
+		t->output.running_task_unknown = true;
 }
 
 static void append_bundle_fields(struct translator *t, struct buffer *out)
@@ -180,6 +182,12 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 	}
 }
 
+// Hands the sink one TracePacket, in pieces:
+//
+//   head      interned symbols; the tag and length of the FtraceEventBundle
+//   events    the FtraceEvent messages
+//   tail      errors, the CPU, losses, clocks, descriptors; the start of compact_sched
+//   columns   the rest of compact_sched
 static void write_bundle(struct translator *t)
 {
 	struct record_output *output = &t->output;
@@ -212,6 +220,7 @@ static void write_bundle(struct translator *t)
 		t->counts.dropped += output->event_count;
 		t->cpu->dropped += output->event_count;
 		add_gap(t, output->event_count);
+		// The names that were interned in this packet are lost with it.
 		pointers_reset(&output->context.pointers);
 	}
 	output->end = t->events;
@@ -261,12 +270,14 @@ void translator_begin_pass(struct translator *t, struct pass_clock clock,
 	if (!t->events)
 		finish_setup(t);
 	t->clock = clock;
-	if (!metadata != !t->output.metadata)
+	bool is_collecting = metadata, was_collecting = t->output.metadata;
+	if (is_collecting != was_collecting)
 		FOR_EACH(plan, t->output.plans, t->output.plan_count)
 			if (*plan)
 				(*plan)->wants_metadata = metadata && (*plan)->metadata_field_count;
 	t->output.metadata = metadata;
-	t->output.opening.period_end = 0; // so that its thread is sighted again
+	// The running thread enters the metadata when the prefix is rebuilt, so force that.
+	t->output.prefix.period_end = 0;
 }
 
 void translator_add_page(struct translator *t, uint32_t cpu, const uint8_t *page)
@@ -274,13 +285,15 @@ void translator_add_page(struct translator *t, uint32_t cpu, const uint8_t *page
 	select_cpu(t, cpu);
 	struct page_cursor cursor;
 	struct page_loss loss;
+	// A bad header leaves the cursor empty and its fault set, which is reported below.
 	page_open(&cursor, &t->options.layout, page, &loss);
 	uint64_t page_time = cursor.timestamp;
 	if (loss.happened) {
 		write_bundle(t);
 		add_gap(t, loss.count);
 		t->counts.overwritten += loss.count;
-		t->counts.uncounted_gaps += !loss.count;
+		if (!loss.count)
+			t->counts.uncounted_gaps++;
 	}
 
 	while (t->encode(&t->output, &cursor) == PAGE_RECORD)

@@ -23,14 +23,18 @@ struct translator_options {
 	struct page_layout layout;
 	const struct kallsyms *symbols; // borrowed; NULL to leave functions unnamed
 	bool compact_sched;
-	// The importer makes nothing of a CPU's compact events until it has seen one switch.
+	// Writes each CPU's scheduler events in full up to its first switch, because the importer
+	// makes nothing of compact ones until it has seen a switch. `convert` sets this. The
+	// producer does not: upstream's writes them compactly, and test/producer/test_replay.py
+	// holds ours to the same encoding, event for event.
 	bool full_first_switch;
-	bool old_generic;
-	bool keep_pointers;
-	bool copy_bad_pages;
+	bool old_generic;    // see struct plan_request
+	bool keep_pointers;  // write addresses as they are, not hashed
+	bool copy_bad_pages; // put a damaged page into the trace, beside its error
 };
 
-// The clock of the pages, and for any but the boot clock one moment on both.
+// The clock of the pages' timestamps. Unless it is the boot clock, the two times are one instant on
+// it and on the boot clock, from which the importer converts.
 struct pass_clock {
 	int id; // FTRACE_CLOCK_*
 	uint64_t ftrace_time, boot_time;
@@ -41,9 +45,9 @@ struct translator_counts {
 	uint64_t dropped;	 // events that the sink could not take
 	uint64_t overwritten;	 // events that the kernel says it lost
 	uint64_t uncounted_gaps; // further losses in the kernel, of unknown size
-	uint64_t bad_pages;
-	uint64_t bad_events;
-	uint64_t unplanned; // records of events that were not added
+	uint64_t bad_pages;	 // pages that were corrupt or could not be read
+	uint64_t bad_events;	 // records that were too short for their format
+	uint64_t unplanned;	 // records of events that were not added
 };
 
 struct translator;
@@ -53,7 +57,8 @@ struct translator *translator_create(const struct translator_options *options,
 				     struct packet_sink *sink);
 void translator_destroy(struct translator *translator); // accepts NULL
 
-// Only before the first pass. The translator fills in the request's old_generic and has_symbols.
+// Events can be added and removed only before the first pass. The translator fills in the request's
+// old_generic and has_symbols. Adding fails if the event's ID is taken or plan_create fails.
 int translator_add_event(struct translator *translator, const struct event_format *format,
 			 struct plan_request request, struct failure *err);
 void translator_remove_event(struct translator *translator, uint16_t id);
@@ -64,24 +69,25 @@ struct printk_formats *translator_wanted_strings(struct translator *translator);
 // True if compact sched was asked for, but the format of sched_switch rules it out.
 bool translator_lacks_compact_sched(const struct translator *translator);
 
-// Adds to `sightings`, unless that is NULL.
+// The threads, inodes and descriptors of the pass's events go into `metadata`, unless it is NULL.
 void translator_begin_pass(struct translator *translator, struct pass_clock clock,
 			   struct ftrace_metadata *metadata);
 
 // PAGE_SLACK readable bytes must follow the page.
 void translator_add_page(struct translator *translator, uint32_t cpu, const uint8_t *page);
 
-// Stands in for a page that could not be read whole.
+// Reports a page that could not be read whole. `fault` is a FTRACE_STATUS_*.
 void translator_add_fault(struct translator *translator, uint32_t cpu, int fault);
 
+// Writes the last bundle, and reports any loss that no bundle has carried yet.
 void translator_end_pass(struct translator *translator);
 
 struct translator_counts translator_counts(const struct translator *translator);
 uint64_t translator_dropped_on(const struct translator *translator, uint32_t cpu);
 
-// Names in the log the fields that have no place in their event's message: of every added event,
-// or only of those that have occurred.
+// Logs the fields that have no place in their event's message: those of every added event, or with
+// `only_seen` those of the events that have occurred.
 void translator_log_left_out(const struct translator *translator, bool only_seen);
 
-// Logs what was lost or could not be carried. True if the input itself was damaged.
+// Logs what was lost or had to be left out. Returns true if the input itself was damaged.
 bool translator_log_losses(const struct translator *translator);
