@@ -15,13 +15,19 @@ enum {
 };
 
 struct block {
-	uint64_t address;
-	size_t offset;
+	uint64_t address; // of the block's first symbol
+	size_t offset;	  // into the table's packed symbols
 };
 
-// Symbols in ascending order, each as three varints and the end of its name: the distance from the
-// symbol before, the length of the prefix that their names share, and the length of the rest.
-// Both start afresh in each block.
+// Symbols in ascending order of address, each stored as its difference from the one before:
+//
+//   +------------------+---------------+-------------+------------------+
+//   | address distance | shared prefix | rest's size | rest of the name |
+//   | varint           | varint        | varint      | bytes            |
+//   +------------------+---------------+-------------+------------------+
+//
+// Every BLOCK_SYMBOLS symbols a block starts, whose first symbol has a distance of 0 and a whole
+// name. A look-up is a binary search of the blocks, and then a walk through one of them.
 struct table {
 	struct buffer packed;
 	struct block *blocks;
@@ -30,21 +36,22 @@ struct table {
 };
 
 struct kallsyms {
-	// The file is sorted for the kernel itself, which goes straight into the first table.
-	// Modules and BPF programs come in any order; what does not fit there goes into the second.
+	// The kernel's own symbols come sorted, and go straight into the first table. Those of
+	// modules and BPF programs come in any order. A symbol that is out of order is set aside,
+	// and sorted into the second table at the end.
 	struct table tables[2];
 };
 
-struct stray {
+struct unsorted_symbol {
 	uint64_t address;
-	size_t name; // offset into loader.stray_names, which also keeps the file's order
+	size_t name; // offset into loader.unsorted_names, which also keeps the file's order
 };
 
 struct loader {
 	struct kallsyms *symbols;
-	struct stray *strays;
-	size_t stray_count;
-	struct buffer stray_names;
+	struct unsorted_symbol *unsorted;
+	size_t unsorted_count;
+	struct buffer unsorted_names;
 };
 
 static void table_add(struct table *table, uint64_t address, const char *name, size_t size)
@@ -104,20 +111,22 @@ static bool table_find(const struct table *table, uint64_t address, struct kerne
 	return address - out->address <= MAX_FUNCTION_SIZE;
 }
 
-// "ADDRESS TYPE NAME", and for a module's symbols a tab and "[MODULE]".
+// A line is "ADDRESS TYPE NAME", and for a module's symbols a tab and "[MODULE]". Only functions,
+// of type t or T, are kept. An address of 0 is one that the kernel hides.
 static void add_line(struct loader *loader, char *line)
 {
 	uint64_t address = 0;
-	// Hex digits all lie above the space, and only the letters have bit 6.
+	// A hex digit's value is its low 4 bits, plus 9 for a letter; only letters have bit 6.
 	for (; *line > ' '; line++)
 		address = address << 4 | (uint64_t)(((*line & 15) + 9 * (*line >> 6)) & 15);
-	if (!address || line[0] != ' ' || (line[1] | 32) != 't' || line[2] != ' ')
+	if (!address || line[0] != ' ' || (line[1] != 't' && line[1] != 'T') || line[2] != ' ')
 		return;
 	char *name = line + 3;
 	size_t size = strcspn(name, TEXT_SPACE);
 	if (!size || name[0] == '$') // Arm's mapping symbols
 		return;
 	name[size] = '\0';
+	// Clang's control-flow integrity adds these suffixes to a function's name.
 	char *suffix = strrchr(name, '.');
 	if (suffix && (text_equal(suffix, ".cfi") || text_equal(suffix, ".cfi_jt")))
 		size = (size_t)(suffix - name);
@@ -128,12 +137,13 @@ static void add_line(struct loader *loader, char *line)
 		table_add(sorted, address, name, size);
 		return;
 	}
-	*APPEND(loader->strays, loader->stray_count) =
-		(struct stray){ address, loader->stray_names.size };
+	*APPEND(loader->unsorted, loader->unsorted_count) =
+		(struct unsorted_symbol){ address, loader->unsorted_names.size };
 	name[size] = '\0';
-	buffer_append(&loader->stray_names, name, size + 1);
+	buffer_append(&loader->unsorted_names, name, size + 1);
 }
 
+// Reads in pieces, so that the file's several megabytes are never in memory at once.
 static int add_file(struct loader *loader, int fd)
 {
 	AUTO_FREE char *text = xmalloc(READ_SIZE + 1);
@@ -155,31 +165,34 @@ static int add_file(struct loader *loader, int fd)
 			add_line(loader, line);
 			return 0;
 		}
-		kept = (size_t)(end - line) %
-		       READ_SIZE; // a line that fills the buffer is no symbol
+		// Keep the unfinished line, unless it fills the buffer and so is no symbol.
+		kept = (size_t)(end - line);
+		if (kept == READ_SIZE)
+			kept = 0;
 		memmove(text, line, kept);
 	}
 	return -EFBIG;
 }
 
-static int compare_strays(const void *a, const void *b)
+static int compare_unsorted(const void *a, const void *b)
 {
-	const struct stray *left = a, *right = b;
+	const struct unsorted_symbol *left = a, *right = b;
 	if (left->address != right->address)
 		return left->address < right->address ? -1 : 1;
 	return left->name < right->name ? -1 : 1;
 }
 
-static void add_strays(struct loader *loader)
+static void add_unsorted(struct loader *loader)
 {
-	if (loader->stray_count)
-		qsort(loader->strays, loader->stray_count, sizeof(struct stray), compare_strays);
-	FOR_EACH(stray, loader->strays, loader->stray_count) {
-		const char *name = (const char *)loader->stray_names.data + stray->name;
-		table_add(&loader->symbols->tables[1], stray->address, name, strlen(name));
+	if (loader->unsorted_count)
+		qsort(loader->unsorted, loader->unsorted_count, sizeof(struct unsorted_symbol),
+		      compare_unsorted);
+	FOR_EACH(symbol, loader->unsorted, loader->unsorted_count) {
+		const char *name = (const char *)loader->unsorted_names.data + symbol->name;
+		table_add(&loader->symbols->tables[1], symbol->address, name, strlen(name));
 	}
-	free(loader->strays);
-	buffer_deinit(&loader->stray_names);
+	free(loader->unsorted);
+	buffer_deinit(&loader->unsorted_names);
 }
 
 int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct failure *err)
@@ -189,7 +202,7 @@ int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct fa
 		return fail(err, errno, "cannot open %s", path);
 	struct loader loader = { .symbols = xcalloc(1, sizeof(struct kallsyms)) };
 	int result = add_file(&loader, fd);
-	add_strays(&loader);
+	add_unsorted(&loader);
 	if (result == 0 && kallsyms_count(loader.symbols)) {
 		*out = loader.symbols;
 		return 0;
@@ -205,7 +218,7 @@ struct kallsyms *kallsyms_parse(char *text)
 	struct loader loader = { .symbols = xcalloc(1, sizeof(struct kallsyms)) };
 	for (char *line; (line = text_next_line(&text));)
 		add_line(&loader, line);
-	add_strays(&loader);
+	add_unsorted(&loader);
 	if (!kallsyms_count(loader.symbols))
 		kallsyms_destroy(TAKE_PTR(loader.symbols));
 	return loader.symbols;
@@ -215,7 +228,7 @@ int kallsyms_load_running(struct kallsyms **out, struct failure *err)
 {
 	int result = kallsyms_load(out, AT_FDCWD, "/proc/kallsyms", err);
 	uint64_t level;
-	// Level 1 still hides addresses from everyone without CAP_SYSLOG.
+	// Lowering the level to 1 is safe: it still hides addresses from all without CAP_SYSLOG.
 	if (result != -EPERM || !file_number(AT_FDCWD, &level, KPTR_RESTRICT) || level != 2 ||
 	    file_write(AT_FDCWD, KPTR_RESTRICT, O_TRUNC, "1") < 0)
 		return result;

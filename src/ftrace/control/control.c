@@ -12,6 +12,7 @@
 #include "ftrace/control/stats.h"
 
 enum {
+	// The default size of a CPU's buffer is the large one from LARGE_MEMORY_KB of memory on.
 	SMALL_DEFAULT_KB = 2 << 10,
 	LARGE_DEFAULT_KB = 8 << 10,
 	LARGE_MEMORY_KB = 7 << 20,
@@ -32,40 +33,48 @@ void control_deinit(struct control *control)
 	tracefs_close(&control->fs);
 }
 
-// Some Android builds allow set_event but not the event's own file.
-static int switch_event(struct control *control, const char *group, const char *name, bool on,
-			struct undo_refs *holds, struct failure *err)
-{
-	AUTO_FREE char *path = xasprintf("events/%s/%s/enable", group, name);
-	AUTO_FREE char *without = xasprintf("!%s:%s\n", group, name);
-	const char *with = without + 1;
-	struct change own = { &control->fs, path, O_TRUNC, "1", "0" };
-	struct change listed = { &control->fs, "set_event", O_APPEND, with, without };
-	if (!on) {
-		// As a list entry, so that it is not taken for one of our own enablings.
-		listed = (struct change){ &control->fs, "set_event", O_APPEND, without, with };
-		return undo_apply(&control->undo, &listed, holds, err);
-	}
-	if (undo_share(&control->undo, &own, holds) || undo_share(&control->undo, &listed, holds))
-		return 0;
-
-	AUTO_FREE char *state = control->preserved ? file_text(control->fs.fd, "%s", path) : NULL;
-	if (state && state[0] == '1')
-		return 0; // it was on before we came, and stays on after
-	int result = undo_apply(&control->undo, &own, holds, err);
-	struct failure second;
-	return result == 0 || undo_apply(&control->undo, &listed, holds, &second) == 0 ? 0 : result;
-}
-
 int control_enable_event(struct control *control, const char *group, const char *name,
-			 struct undo_refs *holds, struct failure *err)
+			 struct undo_refs *refs, struct failure *err)
 {
-	// The tracers and trace_marker write the ftrace group's events; they have no switch.
+	// The tracers and trace_marker write the ftrace group's events, which have no enable file.
 	if (control->read_only || text_equal(group, "ftrace"))
 		return 0;
-	return switch_event(control, group, name, true, holds, err);
+
+	// There are two ways, because some Android builds allow set_event but not the event's file.
+	AUTO_FREE char *path = xasprintf("events/%s/%s/enable", group, name);
+	AUTO_FREE char *removal = xasprintf("!%s:%s\n", group, name);
+	const char *addition = removal + 1;
+	struct change by_file = { &control->fs, path, O_TRUNC, "1", "0" };
+	struct change by_list = { &control->fs, "set_event", O_APPEND, addition, removal };
+	if (undo_share(&control->undo, &by_file, refs) ||
+	    undo_share(&control->undo, &by_list, refs))
+		return 0;
+
+	if (control->preserved) {
+		AUTO_FREE char *state = file_text(control->fs.fd, "%s", path);
+		if (state && state[0] == '1')
+			return 0; // the event was enabled before the claim, and stays so after it
+	}
+	int result = undo_apply(&control->undo, &by_file, refs, err);
+	struct failure ignored;
+	if (result < 0 && undo_apply(&control->undo, &by_list, refs, &ignored) == 0)
+		return 0;
+	return result;
 }
 
+// This goes through set_event. A step on the event's own file would make control_enable_event
+// believe that the event is already enabled.
+static void suspend_event(struct control *control, const char *group, const char *name)
+{
+	AUTO_FREE char *removal = xasprintf("!%s:%s\n", group, name);
+	const char *addition = removal + 1;
+	struct change change = { &control->fs, "set_event", O_APPEND, removal, addition };
+	struct failure err;
+	if (undo_apply(&control->undo, &change, NULL, &err) < 0)
+		log_warning("%s", err.message);
+}
+
+// Disables the events that others have enabled, until control_deinit.
 static void suspend_foreign_events(struct control *control)
 {
 	AUTO_FREE char *list = file_text(control->fs.fd, "set_event");
@@ -76,13 +85,11 @@ static void suspend_foreign_events(struct control *control)
 		*name++ = '\0';
 		if (!tracefs_is_safe_name(group) || !tracefs_is_safe_name(name))
 			continue;
-		// "0*" is an event that only feeds a trigger.
+		// set_event also lists an event that only feeds a trigger. Its state is "0*".
 		AUTO_FREE char *state =
 			file_text(control->fs.fd, "events/%s/%s/enable", group, name);
-		struct failure err;
-		if ((!state || state[0] != '0') &&
-		    switch_event(control, group, name, false, NULL, &err) < 0)
-			log_warning("%s", err.message);
+		if (!state || state[0] != '0')
+			suspend_event(control, group, name);
 	}
 }
 
@@ -91,7 +98,8 @@ static void clear_buffer(struct control *control, const struct numbers *cpus)
 	struct failure err;
 	if (undo_set(&control->undo, &control->fs, "trace", "", "", &err) < 0)
 		log_warning("cannot clear the buffer: %s", err.message);
-	// That skips offline CPUs. Clearing one takes an RCU grace period, so look first.
+	// Truncating `trace` skips offline CPUs. Clearing one CPU takes an RCU grace period, so
+	// only those that still have entries are cleared.
 	FOR_EACH(cpu, cpus->items, cpus->count) {
 		struct cpu_stats stats;
 		AUTO_FREE char *path = xasprintf("per_cpu/cpu%" PRIu32 "/trace", *cpu);
@@ -100,7 +108,8 @@ static void clear_buffer(struct control *control, const struct numbers *cpus)
 	}
 }
 
-// The clock in brackets. The caller frees it.
+// trace_clock reads like "[local] global boot". Returns the name in brackets, which the caller
+// frees.
 static char *current_clock(const char *clocks)
 {
 	const char *start = clocks ? strchr(clocks, '[') : NULL;
@@ -124,7 +133,8 @@ static int clock_id(const char *name)
 		return FTRACE_CLOCK_MONO_RAW;
 	if (text_equal(name, "local"))
 		return FTRACE_CLOCK_LOCAL;
-	// Perfetto refuses a clock marked unknown. Marked global, any is placed by our snapshots.
+	// Perfetto refuses a clock that is marked unknown. If it is marked global, Perfetto
+	// converts any clock by the pairs of times in our bundles.
 	return FTRACE_CLOCK_GLOBAL;
 }
 
@@ -139,7 +149,8 @@ static void choose_clock(struct control *control, const struct control_settings 
 		strings_addf(problems, "trace_clock (%s does not count nanoseconds)", current);
 	if (settings->preserve || !clocks)
 		return;
-	for (size_t i = !settings->monotonic_raw_clock; i < ARRAY_SIZE(preferred); i++) {
+	size_t first = settings->monotonic_raw_clock ? 0 : 1; // mono_raw only on request
+	for (size_t i = first; i < ARRAY_SIZE(preferred); i++) {
 		struct failure err;
 		if (text_equal(preferred[i], current))
 			return;
@@ -154,8 +165,9 @@ static void choose_clock(struct control *control, const struct control_settings 
 	}
 }
 
-// Until its first use the file reads "7 (expanded: 1408)". There is no way back to that state, and
-// the next user expects the second figure. 0 if the CPUs differ or the file is unreadable.
+// Until the buffer's first use, the file reads "7 (expanded: 1408)". There is no way back to that
+// state, and the next user expects the second figure, so this returns that one. Returns 0 if the
+// CPUs differ or the file is unreadable.
 static uint64_t read_buffer_kb(const struct control *control, const char *path)
 {
 	AUTO_FREE char *text = file_text(control->fs.fd, "%s", path);
@@ -181,6 +193,7 @@ static int resize_buffers(struct control *control, const struct numbers *cpus, s
 	uint64_t old_kb = read_buffer_kb(control, "buffer_size_kb");
 	if (old_kb)
 		return resize(control, "buffer_size_kb", old_kb, err);
+	// The CPUs have different sizes, and each must get its own back.
 	FOR_EACH(cpu, cpus->items, cpus->count) {
 		AUTO_FREE char *path = xasprintf("per_cpu/cpu%" PRIu32 "/buffer_size_kb", *cpu);
 		old_kb = read_buffer_kb(control, path);
@@ -201,7 +214,7 @@ static void choose_buffer_size(struct control *control, const struct control_set
 	if (!size_kb || (settings->buffer_size_is_minimum && size_kb < default_kb))
 		size_kb = default_kb;
 
-	// The kernel would try, and wake the OOM killer.
+	// The kernel would try to allocate any size, and wake the OOM killer.
 	uint64_t limit_kb = memory_kb / 2 / (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	if (size_kb > limit_kb) {
 		strings_addf(problems,
@@ -223,8 +236,8 @@ static bool holds_earlier_boot(const struct control *control)
 	return info && *info && !text_after(info, "# Current");
 }
 
-// The name of the tracer, or NULL for none. The caller frees it. tracing_on says nothing about use:
-// it is 1 on a fresh kernel.
+// Returns the name of the tracer, which the caller frees, or NULL for none. This is the test for
+// whether another program is tracing, because tracing_on is 1 even on a fresh kernel.
 static char *running_tracer(const struct tracefs *fs)
 {
 	AUTO_FREE char *tracer = file_text(fs->fd, "current_tracer");
@@ -285,12 +298,13 @@ int control_set_tracing(struct control *control, bool on, struct failure *err)
 	return undo_set(&control->undo, &control->fs, "tracing_on", on ? "1" : "0", NULL, err);
 }
 
-// What puts a filter file back as it is now. The caller frees it.
+// Returns the text that puts a filter file back as it is now; "0" clears it. The caller frees it.
 static char *current_filter(const struct control *control, const char *path)
 {
 	AUTO_FREE char *old = file_text(control->fs.fd, "%s", path);
-	return !old || text_after(old, "none") || strstr(old, "parse_error") ? xstrdup("0")
-									     : TAKE_PTR(old);
+	if (!old || text_after(old, "none") || strstr(old, "parse_error"))
+		return xstrdup("0");
+	return TAKE_PTR(old);
 }
 
 int control_filter_event(struct control *control, const char *event, const char *filter,
@@ -316,11 +330,16 @@ void control_filter_syscalls(struct control *control, const struct map *numbers)
 					      slot->key);
 
 	FOR_EACH(path, paths, ARRAY_SIZE(paths)) {
-		AUTO_FREE char *old = filter.size ? current_filter(control, *path) : NULL;
+		if (!filter.size) {
+			undo_file(&control->undo, *path);
+			continue;
+		}
+		AUTO_FREE char *old = current_filter(control, *path);
 		struct failure err;
-		// Without the kernel's filter, each session's own still applies.
-		if (!filter.size || undo_set(&control->undo, &control->fs, *path,
-					     buffer_text(&filter), old, &err) < 0)
+		// If the kernel refuses, all calls are let in. Each session still filters for
+		// itself.
+		if (undo_set(&control->undo, &control->fs, *path, buffer_text(&filter), old, &err) <
+		    0)
 			undo_file(&control->undo, *path);
 	}
 }

@@ -1,4 +1,7 @@
-// Takes over a tracefs instance, configures it, and gives it back as it was.
+// Takes over a tracefs instance, configures it, and gives it back as it was. The calls come in this
+// order:
+//
+//   control_init, control_claim, enabling and filtering events, control_set_tracing, control_deinit
 #pragma once
 
 #include <stdbool.h>
@@ -19,18 +22,18 @@ struct control_settings {
 // Must not move between control_init and control_deinit.
 struct control {
 	struct tracefs fs;
-	int lock_fd; // a shared flock on the folder says that we have claimed it
+	int lock_fd; // a shared flock on the folder tells other processes of our claim
 	struct page_layout layout;
 	struct undo_log undo;
-	int clock; // FTRACE_CLOCK_*
-	bool preserved;
-	bool read_only; // the buffer is from an earlier boot, and any change would wipe it
-	bool was_on;
-	bool graph_on;
-	uint64_t requested_kb;
+	int clock;	       // FTRACE_CLOCK_*
+	bool preserved;	       // claimed with `preserve`
+	bool read_only;	       // the buffer is from an earlier boot, and any change would wipe it
+	bool was_on;	       // tracing_on, before the claim
+	bool graph_on;	       // function_graph_enable has set the tracer
+	uint64_t requested_kb; // the size that was asked of the kernel for each CPU's buffer
 };
 
-// Opens the instance. Nothing is changed yet.
+// Opens the instance, and changes nothing yet. Call control_deinit even after a failure.
 int control_init(struct control *control, const struct tracefs *top, const char *instance_name,
 		 struct failure *err);
 
@@ -38,30 +41,36 @@ int control_init(struct control *control, const struct tracefs *top, const char 
 // open.
 void control_deinit(struct control *control);
 
-// False if a claim would be refused because another program runs a tracer, or if a producer of ours
-// has claimed the instance, and so is reading it.
+// True if the next claim would discard the buffer's unread events. That is not so if another
+// program runs a tracer, since the claim would be refused, or if a producer of ours has claimed the
+// instance and so is reading it.
 bool control_would_clear(const struct tracefs *fs);
 
-// Stops tracing and clears the buffer, unless it is to be preserved. Settings that the kernel
-// refuses, but that a trace can do without, are added to `problems`.
+// Unless the buffer is to be preserved: stops tracing, disables other programs' events, sets the
+// clock and the buffer's size, and clears the buffer. Settings that the kernel refuses, but that a
+// trace can do without, are added to `problems`. Fails with -EBUSY if a tracer is running.
 int control_claim(struct control *control, const struct control_settings *settings,
 		  struct strings *problems, struct failure *err);
 
+// Does nothing to a buffer of an earlier boot, or to a preserved one that was already tracing.
 int control_set_tracing(struct control *control, bool on, struct failure *err);
 
-// The event stays enabled while anyone holds it. The names must be those of a loaded format.
+// Adds a reference to `refs`; the event stays enabled while it has one. The names go into a path
+// unchecked, so they must be those of a loaded format.
 int control_enable_event(struct control *control, const char *group, const char *name,
-			 struct undo_refs *holds, struct failure *err);
+			 struct undo_refs *refs, struct failure *err);
 
 // `event` is GROUP/NAME. The filter stays until control_deinit.
 int control_filter_event(struct control *control, const char *event, const char *filter,
 			 struct failure *err);
-// Lets only these system calls into the buffer; NULL lets all in.
+
+// Lets only the system calls that are keys of `numbers` into the buffer; NULL lets all in.
 void control_filter_syscalls(struct control *control, const struct map *numbers);
 
 // The size of one CPU's buffer, as the kernel reports it.
 uint64_t control_buffer_kb(const struct control *control);
 
+// Reads the trace clock and the boot clock together, unless they are the same clock.
 struct pass_clock control_read_clock(const struct control *control);
 
 // Switches off all top-level tracing, whoever started it, and frees its buffer.

@@ -57,8 +57,9 @@ int kprobe_define(struct undo_log *definitions, const struct tracefs *top, const
 	AUTO_FREE char *plain = xasprintf("r%s", strchr(text, ':'));
 	AUTO_FREE char *undo_text = xasprintf("-:%s/%s\n", group, name);
 	struct change change = { top, "kprobe_events", O_APPEND, text, undo_text };
-	int result =
-		event_exists(top, group, name) ? 0 : undo_apply(definitions, &change, NULL, err);
+	int result = 0;
+	if (!event_exists(top, group, name))
+		result = undo_apply(definitions, &change, NULL, err);
 	if (result == -EINVAL && on_return) {
 		change.text = plain; // before Linux 4.12 the pool has no size to set
 		result = undo_apply(definitions, &change, NULL, err);
@@ -95,7 +96,7 @@ bool synthetic_is_known(const char *name)
 }
 
 int synthetic_feed(struct undo_log *definitions, const struct tracefs *top, struct control *control,
-		   const char *name, struct undo_refs *holds, struct failure *err)
+		   const char *name, struct undo_refs *refs, struct failure *err)
 {
 	const struct synthetic *synthetic = find_synthetic(name);
 	if (control->read_only)
@@ -113,10 +114,11 @@ int synthetic_feed(struct undo_log *definitions, const struct tracefs *top, stru
 	AUTO_FREE char *remove = xasprintf("!%s\n", synthetic->trigger);
 	struct change trigger = { &control->fs, synthetic->trigger_path, O_APPEND, remove + 1,
 				  remove };
-	if (undo_share(&control->undo, &trigger, holds))
+	if (undo_share(&control->undo, &trigger, refs))
 		return 0;
 	// The kernel lists a trigger with its defaults spelt out, so only the name can be compared.
 	AUTO_FREE char *listed = file_text(control->fs.fd, "%s", synthetic->trigger_path);
-	return listed && strstr(listed, name) ? 0
-					      : undo_apply(&control->undo, &trigger, holds, err);
+	if (listed && strstr(listed, name))
+		return 0;
+	return undo_apply(&control->undo, &trigger, refs, err);
 }

@@ -13,15 +13,17 @@
 #define KRETPROBE_GROUP "perfetto_kretprobes"
 #define SYNTHETIC_GROUP "synthetic"
 
-// Gives the name of the event, in one of the two groups above. The caller frees it.
+// Defines a probe unless it exists. Sets *event_name, which the caller frees, to its name in
+// KPROBE_GROUP, or with `on_return` in KRETPROBE_GROUP.
 int kprobe_define(struct undo_log *definitions, const struct tracefs *top, const char *function,
 		  bool on_return, char **event_name, struct failure *err);
 
-// Summed over all of the kernel's kprobes.
+// Sums the hits and misses of all of the kernel's kprobes, ours or not.
 void kprobe_read_totals(const struct tracefs *top, uint64_t *hits, uint64_t *misses);
 
 bool synthetic_is_known(const char *name);
 
-// Defines a known synthetic event if need be, and holds the trigger that feeds it in one instance.
+// Defines a synthetic event unless it exists, and sets the histogram trigger that fires it in the
+// control's instance. The trigger stays while `refs` has it. synthetic_is_known(name) must be true.
 int synthetic_feed(struct undo_log *definitions, const struct tracefs *top, struct control *control,
-		   const char *name, struct undo_refs *holds, struct failure *err);
+		   const char *name, struct undo_refs *refs, struct failure *err);

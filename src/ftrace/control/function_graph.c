@@ -7,14 +7,15 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-// A colon would make it a command, such as "schedule:traceoff", and a leading "!" a removal.
+// A colon would make the text a command, such as "schedule:traceoff", and a leading "!" a removal.
 static bool is_pattern(const char *text)
 {
 	return text_only_has(text, TEXT_IDENTIFIER ".$*?[]-") && strlen(text) <= FORMAT_MAX_NAME;
 }
 
-// Empties a list of functions. The undo log keeps it in the form in which it can be written back.
-static int take_list(struct control *control, const char *path, struct failure *err)
+// Empties a list of functions. The kernel's listing has comments and module names, which cannot be
+// written back, so the undo log gets only the names.
+static int clear_list(struct control *control, const char *path, struct failure *err)
 {
 	AUTO_FREE char *listing = file_text(control->fs.fd, "%s", path);
 	AUTO(buffer_deinit) struct buffer names = { 0 };
@@ -26,13 +27,17 @@ static int take_list(struct control *control, const char *path, struct failure *
 	return undo_set(&control->undo, &control->fs, path, "", buffer_text(&names), err);
 }
 
+// `field` is the config field that the patterns came from, for messages.
 static int fill_list(struct control *control, const char *path, const char *field,
 		     char *const *patterns, size_t count, struct strings *problems,
 		     struct failure *err)
 {
-	int result = control->graph_on ? 0 : take_list(control, path, err);
-	if (!count || result < 0)
-		return count ? result : 0; // an instance has no set_graph_function
+	int result = control->graph_on ? 0 : clear_list(control, path, err);
+	// Without patterns the list need not exist: only the top level has set_graph_function.
+	if (!count)
+		return 0;
+	if (result < 0)
+		return result;
 
 	size_t accepted = 0;
 	FOR_EACH(pattern, patterns, count) {
@@ -52,6 +57,7 @@ static int fill_list(struct control *control, const char *path, const char *fiel
 static int set_depth(struct control *control, uint32_t max_depth, struct failure *err)
 {
 	AUTO_FREE char *depth = xasprintf("%" PRIu32, max_depth);
+	// "No limit" must not lift the limit of an earlier call, and needs no such file.
 	if (!max_depth && (control->graph_on || !file_exists(control->fs.fd, "max_graph_depth")))
 		return 0;
 	return undo_set(&control->undo, &control->fs, "max_graph_depth", depth, NULL, err);

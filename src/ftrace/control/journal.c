@@ -17,21 +17,22 @@
 #include "wire/writer.h"
 
 enum {
-	SPARE_BYTES = 64 << 10 // of undone changes, before the file is written anew
+	// The file is rewritten when it is this much larger than twice the changes in force.
+	SPARE_BYTES = 64 << 10
 };
 
-// One for the process, which has one tracefs. The file exists only while a change is in force.
+// There is one journal for the process, which uses one tracefs.
 static struct {
 	int folder_fd, fd;
 	char *name;
-	struct buffer contents; // as on file
-	struct map sizes;	// of the changes in force, by id
-	size_t live_bytes;
+	struct buffer contents; // a copy of the file
+	struct map sizes;	// from the id of each change in force to its size in the file
+	size_t live_bytes;	// the sum of those sizes
 	uint64_t last_id;
 	bool has_warned;
 } journal = { .folder_fd = -1, .fd = -1 };
 
-// Where possible, one that a reboot empties.
+// Prefers a folder that a reboot empties, since a reboot also resets tracefs.
 static char *folder_path(void)
 {
 	const char *named = getenv(JOURNAL_FOLDER_VARIABLE);
@@ -84,26 +85,32 @@ static void remove_file(void)
 	close_fd(&journal.folder_fd);
 }
 
-// It is locked before it has a name that recovery looks at.
-static int write_anew(struct failure *err)
+// The new file is locked before it gets a name that recovery looks at. Otherwise another process
+// could take it for that of a dead one.
+static int rewrite_file(struct failure *err)
 {
-	if (journal.folder_fd < 0 && (journal.folder_fd = journal_open_folder(true, err)) < 0)
+	if (journal.folder_fd < 0)
+		journal.folder_fd = journal_open_folder(true, err);
+	if (journal.folder_fd < 0)
 		return journal.folder_fd;
 	if (!journal.name) {
 		uint32_t tag;
 		random_fill(&tag, sizeof(tag));
 		journal.name = xasprintf("%d-%08" PRIx32 JOURNAL_SUFFIX, (int)getpid(), tag);
 	}
-	AUTO_FREE char *draft = xasprintf("%s.new", journal.name);
-	AUTO_CLOSE int fd = openat(journal.folder_fd, draft,
+	AUTO_FREE char *temporary = xasprintf("%s.new", journal.name);
+	AUTO_CLOSE int fd = openat(journal.folder_fd, temporary,
 				   O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
-	int result = fd < 0 || flock(fd, LOCK_EX) < 0
-			     ? -errno
-			     : fd_write_all(fd, journal.contents.data, journal.contents.size);
-	if (result == 0 && renameat(journal.folder_fd, draft, journal.folder_fd, journal.name) < 0)
+	int result;
+	if (fd < 0 || flock(fd, LOCK_EX) < 0)
+		result = -errno;
+	else
+		result = fd_write_all(fd, journal.contents.data, journal.contents.size);
+	if (result == 0 &&
+	    renameat(journal.folder_fd, temporary, journal.folder_fd, journal.name) < 0)
 		result = -errno;
 	if (result < 0) {
-		unlinkat(journal.folder_fd, draft, 0);
+		unlinkat(journal.folder_fd, temporary, 0);
 		return fail(err, -result, "cannot write the journal");
 	}
 	close_fd(&journal.fd);
@@ -111,32 +118,36 @@ static int write_anew(struct failure *err)
 	return 0;
 }
 
-static void leave_out_undone(void)
+static void remove_undone_changes(void)
 {
 	struct buffer kept = { 0 };
-	FOR_EACH_FIELD(field, span_of(&journal.contents))
-		if (field->number == JOURNAL_CHANGE
-			    ? map_get(&journal.sizes,
-				      wire_get_uint(field->bytes, JOURNAL_CHANGE_ID))
-			    : field->number != JOURNAL_UNDONE)
-			buffer_append(&kept, field->whole.data, field->whole.size);
+	FOR_EACH_FIELD(field, span_of(&journal.contents)) {
+		if (field->number == JOURNAL_UNDONE)
+			continue;
+		if (field->number == JOURNAL_CHANGE &&
+		    !map_get(&journal.sizes, wire_get_uint(field->bytes, JOURNAL_CHANGE_ID)))
+			continue;
+		buffer_append(&kept, field->whole.data, field->whole.size);
+	}
 	buffer_deinit(&journal.contents);
 	journal.contents = kept;
 }
 
-// Brings the file up to date with the contents, of which it has the first `on_file` bytes.
-static void save(size_t on_file)
+// Brings the file up to date. It already has the first `saved_size` bytes of the contents.
+static void save(size_t saved_size)
 {
-	struct span news = span_from(span_of(&journal.contents), on_file);
-	bool is_bloated = journal.contents.size > 2 * journal.live_bytes + SPARE_BYTES;
-	if (journal.fd >= 0 && !is_bloated && fd_write_all(journal.fd, news.data, news.size) == 0)
+	struct span unsaved = span_from(span_of(&journal.contents), saved_size);
+	bool needs_compaction = journal.contents.size > 2 * journal.live_bytes + SPARE_BYTES;
+	if (journal.fd >= 0 && !needs_compaction &&
+	    fd_write_all(journal.fd, unsaved.data, unsaved.size) == 0)
 		return;
-	if (is_bloated)
-		leave_out_undone();
+	if (needs_compaction)
+		remove_undone_changes();
 	struct failure err;
-	if (write_anew(&err) == 0)
+	if (rewrite_file(&err) == 0)
 		return;
-	// One that lacks an undoing could later take back what is by then someone else's.
+	// A stale journal is worse than none. If it lacked an "undone", recovery could reverse a
+	// setting that by then is someone else's.
 	remove_file();
 	warn(&err);
 }
@@ -147,13 +158,13 @@ static uint64_t add(const struct tracefs *top, int kind, const char *path, int m
 	struct buffer *contents = &journal.contents;
 	if (!contents->size)
 		journal_write_header(top, contents);
-	size_t before = contents->size, begun = wire_begin(contents, JOURNAL_CHANGE);
+	size_t before = contents->size, message = wire_begin(contents, JOURNAL_CHANGE);
 	wire_uint(contents, JOURNAL_CHANGE_ID, ++journal.last_id);
 	wire_int(contents, JOURNAL_CHANGE_KIND, kind);
 	wire_string(contents, JOURNAL_CHANGE_PATH, path);
 	wire_string(contents, JOURNAL_CHANGE_TEXT, text);
 	wire_uint(contents, JOURNAL_CHANGE_APPENDS, mode == O_APPEND);
-	wire_end(contents, begun);
+	wire_end(contents, message);
 	map_set(&journal.sizes, journal.last_id, contents->size - before);
 	journal.live_bytes += contents->size - before;
 	save(before);
@@ -162,11 +173,12 @@ static uint64_t add(const struct tracefs *top, int kind, const char *path, int m
 
 uint64_t journal_add_write(const struct tracefs *fs, const char *path, int mode, const char *text)
 {
-	if (!fs->top)
-		return add(fs,
-			   text_ends_with(path, "_events") ? JOURNAL_CHANGE_DEFINITION
-							   : JOURNAL_CHANGE_SETTING,
-			   path, mode, text);
+	if (!fs->top) {
+		// kprobe_events, uprobe_events and synthetic_events define events.
+		bool defines = text_ends_with(path, "_events");
+		int kind = defines ? JOURNAL_CHANGE_DEFINITION : JOURNAL_CHANGE_SETTING;
+		return add(fs, kind, path, mode, text);
+	}
 	AUTO_FREE char *from_top = xasprintf("%s/%s", fs->path + strlen(fs->top->path) + 1, path);
 	return add(fs->top, JOURNAL_CHANGE_SETTING, from_top, mode, text);
 }

@@ -5,10 +5,9 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 
-// Three are needed to tell that a reader has caught up.
 enum {
 	BATCH_BYTES = 64 << 10,
-	MIN_PAGES = 4
+	MIN_PAGES = 4 // at least three are needed to tell that a reader has caught up
 };
 
 void page_batch_init(struct page_batch *batch, const struct page_layout *layout)
@@ -35,16 +34,18 @@ int page_reader_open(const struct tracefs *fs, uint32_t cpu)
 	return fd < 0 ? -errno : fd;
 }
 
-// ENODEV is an offline CPU; EBUSY and ENOMEM pass with a resize or a snapshot.
+// ENODEV is an offline CPU; EBUSY and ENOMEM last only as long as a resize or a snapshot.
 static bool is_temporary(int error)
 {
 	return error == EAGAIN || error == EINTR || error == ENODEV || error == EBUSY ||
 	       error == ENOMEM;
 }
 
-// A busy CPU never lets the pipe run dry: each read returns the few events since the last. One
-// part-filled page proves nothing, since the next event may have been too large for it. But then
-// that event opens the next page, and the two together hold more than one can.
+// True if a full batch has nevertheless caught up with the kernel's writer. A busy CPU never lets
+// the pipe run dry: each read returns the few events since the one before. One part-filled page
+// proves nothing, since the next event may have been too large for it. But then that event opens
+// the next page, and the two pages together hold more than one can. So two nearly empty pages in a
+// row were both read at the writer's position.
 static bool ends_at_writer(const struct page_batch *batch)
 {
 	const struct iovec *last = &batch->pages[batch->count - 1];
@@ -56,11 +57,13 @@ static bool ends_at_writer(const struct page_batch *batch)
 void page_reader_read(int fd, struct page_batch *batch)
 {
 	ssize_t size = readv(fd, batch->pages, (int)batch->capacity);
-	batch->count = size < 0 ? 0 : (size_t)size / batch->layout.size;
-	batch->caught_up = batch->count < batch->capacity || ends_at_writer(batch);
-	if (size < 0)
+	if (size < 0) {
+		batch->count = 0;
+		batch->caught_up = true;
 		batch->fault = is_temporary(errno) ? 0 : FTRACE_STATUS_UNEXPECTED_READ_ERROR;
-	else
-		batch->fault =
-			(size_t)size % batch->layout.size ? FTRACE_STATUS_PARTIAL_PAGE_READ : 0;
+		return;
+	}
+	batch->count = (size_t)size / batch->layout.size;
+	batch->caught_up = batch->count < batch->capacity || ends_at_writer(batch);
+	batch->fault = (size_t)size % batch->layout.size ? FTRACE_STATUS_PARTIAL_PAGE_READ : 0;
 }

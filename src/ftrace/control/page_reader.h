@@ -1,4 +1,4 @@
-// Takes pages from a CPU's trace_pipe_raw, a batch to a system call.
+// Reads pages from a CPU's trace_pipe_raw, a whole batch with each system call.
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +19,7 @@ struct page_batch {
 
 	// The outcome of the latest read.
 	size_t count;
-	bool caught_up; // everything written before the read has now been taken
+	bool caught_up; // everything written before the read has now been read
 	int fault;	// FTRACE_STATUS_* of what followed the pages, or 0
 };
 
@@ -29,4 +29,5 @@ void page_batch_deinit(struct page_batch *batch); // accepts a zeroed struct
 // A non-blocking descriptor, or a negative errno.
 int page_reader_open(const struct tracefs *fs, uint32_t cpu);
 
+// Never blocks. Replaces the batch's pages and outcome. PAGE_SLACK readable bytes follow each page.
 void page_reader_read(int fd, struct page_batch *batch);

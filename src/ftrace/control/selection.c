@@ -9,7 +9,8 @@
 #include "base/text.h"
 #include "ftrace/translate/known_events.h"
 
-// The words of each list are patterns. A bare group means its events that have a Perfetto message.
+// The kernel events of each atrace category. A word with a slash is a pattern. Any other is a
+// group, and stands for those of its events that have a Perfetto message.
 static const struct {
 	const char *name, *events;
 } categories[] = {
@@ -56,7 +57,8 @@ static const struct {
 	{ "workq", "workqueue" },
 };
 
-// Splits a pattern. The caller frees the group, which is "*" for a bare name.
+// Returns the pattern's group, which is "*" for a bare name, and points *name into the pattern. The
+// caller frees the group.
 static char *split(const char *pattern, const char **name)
 {
 	size_t size = strcspn(pattern, "/:");
@@ -71,7 +73,8 @@ bool selection_matches(const char *pattern, const char *group, const char *name)
 	return fnmatch(group_pattern, group, 0) == 0 && fnmatch(name_pattern, name, 0) == 0;
 }
 
-// The names that a part of a pattern could stand for. Only safe ones ever reach a path.
+// Returns the names in `folder` that a pattern's group or name could stand for. They become parts
+// of paths, so unsafe ones are left out.
 static struct strings candidates(const struct tracefs *fs, const char *folder, const char *part)
 {
 	struct strings listed = { 0 }, safe = { 0 };
@@ -90,8 +93,8 @@ static void add_if_present(const struct tracefs *fs, const char *group, const ch
 			   struct strings *events)
 {
 	AUTO_FREE char *path = xasprintf("events/%s/%s/format", group, name);
-	// One that is hidden from us is added, so that loading it reports why. An instance may lack
-	// the ftrace group, and print has a built-in layout.
+	// An event that we may not see is added, so that loading it reports why. print has a
+	// built-in layout, and an instance may have the ftrace group only at the top level.
 	if (file_exists(fs->fd, path) || errno == EACCES ||
 	    text_equal(path, "events/ftrace/print/format") ||
 	    (fs->top && text_equal(group, "ftrace") && file_exists(fs->top->fd, path)))
@@ -135,8 +138,9 @@ static void add_known_of_group(const struct tracefs *fs, const char *group, stru
 			add_if_present(fs, group, known->name, events);
 }
 
-// A line names a category, and the indented ones below it its events.
-static void add_vendors(const struct tracefs *fs, const char *category, struct strings *events)
+// In an Android vendor's file, a line names a category, and the indented lines below it its events.
+static void add_vendor_category(const struct tracefs *fs, const char *category,
+				struct strings *events)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/vendor/etc/atrace/atrace_categories.txt");
 	bool is_wanted = false;
@@ -151,7 +155,7 @@ static void add_vendors(const struct tracefs *fs, const char *category, struct s
 
 void selection_add_category(const struct tracefs *fs, const char *category, struct strings *events)
 {
-	add_vendors(fs, category, events);
+	add_vendor_category(fs, category, events);
 	FOR_EACH(entry, categories, ARRAY_SIZE(categories)) {
 		if (!text_equal(entry->name, category))
 			continue;
@@ -165,19 +169,26 @@ void selection_add_category(const struct tracefs *fs, const char *category, stru
 	}
 }
 
+// Returns the FILTER of "if FILTER", or NULL if the text is anything else.
+static const char *filter_after_if(const char *text)
+{
+	const char *filter = text_after(text, "if");
+	if (!filter || !*filter || !strchr(TEXT_SPACE "(!", *filter))
+		return NULL;
+	filter += strspn(filter, TEXT_SPACE);
+	return *filter ? filter : NULL;
+}
+
 char *selection_split_filter(const char *text, const char **filter)
 {
 	text += strspn(text, TEXT_SPACE);
 	size_t size = strcspn(text, TEXT_SPACE);
 	const char *rest = text + size + strspn(text + size, TEXT_SPACE);
-	*filter = text_after(rest, "if");
-	if (*filter && **filter && strchr(TEXT_SPACE "(!", **filter))
-		*filter += strspn(*filter, TEXT_SPACE);
-	else
-		*filter = NULL;
-	if (*filter && !**filter)
-		*filter = NULL;
-	return *filter || !*rest ? xstrndup(text, size) : xstrdup(text);
+	*filter = filter_after_if(rest);
+	// Words that are no filter stay in the pattern, which then matches nothing.
+	if (*rest && !*filter)
+		return xstrdup(text);
+	return xstrndup(text, size);
 }
 
 char *selection_nearest(const struct tracefs *fs, const char *pattern)
@@ -186,18 +197,22 @@ char *selection_nearest(const struct tracefs *fs, const char *pattern)
 	selection_add_pattern(fs, "*/*", &all);
 	const char *name;
 	AUTO_FREE char *group = split(pattern, &name);
-	// A name alone decides, unless it is a glob: the group is more often the wrong part.
+	// Users get the group wrong more often than the name, so only names are compared. If the
+	// name is a glob, groups are compared instead.
 	bool by_group = strpbrk(name, "*?[") && !text_equal(group, "*");
 	struct nearest nearest = { .wanted = by_group ? group : name };
-	const char *best = NULL;
+	const char *best_group = NULL;
 	FOR_EACH(event, all.items, all.count) {
 		char *slash = strchr(*event, '/');
 		*slash = '\0';
 		const char *candidate = by_group ? *event : slash + 1;
 		nearest_offer(&nearest, candidate);
-		best = nearest.best == candidate ? *event : best;
+		if (nearest.best == candidate)
+			best_group = *event;
 	}
-	return best ? xasprintf("%s/%s", best, by_group ? "*" : nearest.best) : NULL;
+	if (!best_group)
+		return NULL;
+	return xasprintf("%s/%s", best_group, by_group ? "*" : nearest.best);
 }
 
 bool selection_matches_event(const char *pattern, const char *event)

@@ -10,7 +10,9 @@
 // A pattern is GROUP/NAME, GROUP:NAME or NAME, and each part may be a glob.
 bool selection_matches(const char *pattern, const char *group, const char *name);
 
+// The same for an event that is given as GROUP/NAME.
 bool selection_matches_event(const char *pattern, const char *event);
+
 // Adds the events that a pattern matches. False if there are none.
 bool selection_add_pattern(const struct tracefs *fs, const char *pattern, struct strings *events);
 
@@ -21,5 +23,7 @@ void selection_add_category(const struct tracefs *fs, const char *category, stru
 // Takes "PATTERN if FILTER" apart. The caller frees the pattern. The filter points into the text,
 // or is NULL if there is none.
 char *selection_split_filter(const char *text, const char **filter);
-// The event that a pattern without matches most likely meant, for the caller to free, or NULL.
+
+// For a pattern that matches nothing, returns the event or group that was most likely meant, or
+// NULL. The caller frees it.
 char *selection_nearest(const struct tracefs *fs, const char *pattern);

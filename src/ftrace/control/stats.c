@@ -10,7 +10,8 @@
 #include "ftrace/translate/translator.h"
 #include "wire/writer.h"
 
-// "SECONDS.MICROSECONDS", or a bare count if the clock does not run in nanoseconds.
+// Turns "SECONDS.MICROSECONDS" into nanoseconds. A clock that does not count nanoseconds shows a
+// bare number, which is returned as it is.
 static uint64_t parse_time(const char *text)
 {
 	if (!text)
@@ -19,8 +20,11 @@ static uint64_t parse_time(const char *text)
 	text += strspn(text, TEXT_DIGITS);
 	if (*text++ != '.')
 		return time;
-	for (int digit = 0; digit < 9; digit++)
-		time = 10 * time + (isdigit((unsigned char)*text) ? (uint64_t)(*text++ - '0') : 0);
+	for (int digit = 0; digit < 9; digit++) {
+		time *= 10;
+		if (isdigit((unsigned char)*text))
+			time += (uint64_t)(*text++ - '0');
+	}
 	return time;
 }
 

@@ -8,6 +8,7 @@
 #include "base/string_list.h"
 #include "ftrace/control/tracefs.h"
 
+// The lines of per_cpu/cpuN/stats.
 struct cpu_stats {
 	uint32_t cpu;
 	uint64_t entries, overrun, commit_overrun, bytes, dropped_events, read_events;
@@ -19,10 +20,10 @@ struct cpu_stats {
 bool cpu_stats_read(const struct tracefs *fs, uint32_t cpu, struct cpu_stats *stats);
 struct cpu_stats cpu_stats_parse(uint32_t cpu, const char *text);
 
-// The events in the buffers of all CPUs that nobody has read.
+// Returns how many events, in the buffers of all CPUs, nobody has read.
 uint64_t ftrace_unread_events(const struct tracefs *fs);
 
-// One moment's counters. Zeroed fields are left out of the packet.
+// The counters at the start or the end of a trace. Zeroed fields are left out of the packet.
 struct ftrace_stats {
 	struct cpu_stats *cpus;
 	size_t cpu_count;
@@ -37,7 +38,7 @@ struct ftrace_stats {
 void ftrace_stats_init(struct ftrace_stats *stats, const struct tracefs *fs);
 void ftrace_stats_deinit(struct ftrace_stats *stats);
 
-// What Perfetto shows as notices. A zeroed struct is empty.
+// What went wrong in a session's set-up, which Perfetto shows as notices. A zeroed struct is empty.
 struct setup_report {
 	struct strings unknown_events;
 	struct strings failures; // each "WHAT" or "WHAT (WHY)"
@@ -48,6 +49,7 @@ struct setup_report {
 
 void setup_report_deinit(struct setup_report *report);
 
-// Appends to a TracePacket. With a report it is the start phase, without it the end phase.
+// Appends FtraceStats to a TracePacket: those of the trace's start if there is a report, and those
+// of its end if `report` is NULL.
 void ftrace_stats_write(const struct ftrace_stats *stats, const struct setup_report *report,
 			struct buffer *packet);

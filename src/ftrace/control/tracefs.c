@@ -55,15 +55,16 @@ int tracefs_open_instance(struct tracefs *fs, const struct tracefs *top, const c
 			  struct failure *err)
 {
 	*fs = (struct tracefs){ .fd = -1 };
-	if (*name && !tracefs_is_safe_name(name))
+	if (!*name)
+		return open_tracing_folder(fs, top->path, err);
+	if (!tracefs_is_safe_name(name))
 		return refuse(err, "\"%.100s\" cannot be the name of an instance", name);
 	// The hypervisor's buffer is not among the other instances.
-	bool beside = text_equal(name, "hyp") || text_equal(name, "hypervisor");
+	bool is_hypervisor = text_equal(name, "hyp") || text_equal(name, "hypervisor");
 	AUTO_FREE char *path =
-		!*name ? xstrdup(top->path)
-		       : xasprintf("%s/%s%s", top->path, beside ? "" : "instances/", name);
+		xasprintf("%s/%s%s", top->path, is_hypervisor ? "" : "instances/", name);
 	int result = open_tracing_folder(fs, path, err);
-	fs->top = *name ? top : NULL;
+	fs->top = top;
 	return result;
 }
 
@@ -118,10 +119,12 @@ int tracefs_write(const struct tracefs *fs, const char *path, int mode, const ch
 }
 
 // Some files exist only at the top level, depending on the kernel.
-static char *shared_text(const struct tracefs *fs, const char *path)
+static char *read_here_or_at_top(const struct tracefs *fs, const char *path)
 {
 	char *text = file_text(fs->fd, "%s", path);
-	return text || !fs->top ? text : file_text(fs->top->fd, "%s", path);
+	if (!text && fs->top)
+		return file_text(fs->top->fd, "%s", path);
+	return text;
 }
 
 static size_t running_long_size(void)
@@ -137,7 +140,7 @@ int tracefs_page_layout(const struct tracefs *fs, struct page_layout *layout, st
 {
 	uint32_t long_size, data_offset, data_size;
 	uint64_t size_kb;
-	AUTO_FREE char *header = shared_text(fs, "events/header_page");
+	AUTO_FREE char *header = read_here_or_at_top(fs, "events/header_page");
 	const char *commit = header ? strstr(header, " commit;") : NULL;
 	const char *data = header ? strstr(header, " data;") : NULL;
 	if (commit && data && format_attribute(commit, "size:", &long_size) &&
@@ -181,7 +184,7 @@ int tracefs_load_format(const struct tracefs *fs, const struct page_layout *layo
 	if (!tracefs_is_safe_name(group) || !tracefs_is_safe_name(name))
 		return fail(err, ENOENT, "\"%.100s/%.100s\" cannot be an event", group, name);
 	AUTO_FREE char *path = xasprintf("events/%s/%s/format", group, name);
-	AUTO_FREE char *text = shared_text(fs, path);
+	AUTO_FREE char *text = read_here_or_at_top(fs, path);
 	int cause = errno == ENOTDIR ? ENOENT : errno;
 	if (!text && text_equal(path, "events/ftrace/print/format")) {
 		log_warning("cannot read %s/%s; using the built-in layout", fs->path, path);
@@ -194,7 +197,7 @@ int tracefs_load_format(const struct tracefs *fs, const struct page_layout *layo
 
 void tracefs_load_strings(const struct tracefs *fs, struct printk_formats *strings)
 {
-	AUTO_FREE char *text = shared_text(fs, "printk_formats");
+	AUTO_FREE char *text = read_here_or_at_top(fs, "printk_formats");
 	if (text)
 		printk_formats_parse(strings, text);
 }

@@ -1,4 +1,5 @@
-// One tracefs instance, or a capture folder that mirrors one. Paths are relative to it.
+// Opens, reads and writes one tracefs instance, or a capture folder that mirrors one. Paths are
+// relative to that folder. A write here is not undone: undo.h is for changes that must be.
 #pragma once
 
 #include <stdbool.h>
@@ -27,10 +28,12 @@ int tracefs_open_instance(struct tracefs *fs, const struct tracefs *top, const c
 
 void tracefs_close(struct tracefs *fs); // accepts a failed open
 
-// True if it is the kernel's, and we are inside a pid namespace: its pids are then not ours.
+// True if the folder is a real tracefs and this process is in a pid namespace. The pids in its
+// events are then not those that this process sees.
 bool tracefs_has_foreign_pids(const struct tracefs *fs);
 
-// Sets the kernel's filter of an event that has none. A refusal has the kernel's explanation.
+// Sets the kernel's filter of an event, GROUP/NAME, that has none. If the kernel refuses the
+// filter, the message has the kernel's explanation.
 int tracefs_set_filter(const struct tracefs *fs, const char *event, const char *filter,
 		       struct failure *err);
 
@@ -41,16 +44,18 @@ bool tracefs_is_safe_name(const char *name);
 int tracefs_write(const struct tracefs *fs, const char *path, int mode, const char *text,
 		  struct failure *err);
 
-// The layout of this instance's pages, in the host's byte order. Falls back on what the running
-// kernel implies, and logs that, if the files that tell are hidden.
+// Reads the layout of this instance's pages, and assumes the host's byte order. If header_page is
+// unreadable, logs a warning and assumes the running kernel's page size and word size.
 int tracefs_page_layout(const struct tracefs *fs, struct page_layout *layout, struct failure *err);
 
-// -ENOENT if there is no such event.
+// Fails with -ENOENT if there is no such event. After success, the caller calls format_deinit.
 int tracefs_load_format(const struct tracefs *fs, const struct page_layout *layout,
 			const char *group, const char *name, struct event_format *format,
 			struct failure *err);
 
+// Adds the contents of printk_formats, if that file can be read.
 void tracefs_load_strings(const struct tracefs *fs, struct printk_formats *strings);
 
-// Every CPU that has a folder, online or not.
+// Returns every CPU that has a folder in per_cpu, online or not. If that cannot be listed, the CPUs
+// come from sysfs. The caller calls numbers_deinit.
 struct numbers tracefs_cpus(const struct tracefs *fs);

@@ -21,7 +21,7 @@ int tracefs_make_instance(const struct tracefs *top, const char *name, struct fa
 	if (!tracefs_is_safe_name(name))
 		return refuse(err, "\"%.100s\" cannot be the name of an instance", name);
 	AUTO_FREE char *path = xasprintf("instances/%s", name);
-	// Someone else's must not be in the journal even for a moment.
+	// Look first: someone else's instance must not be in our journal even for a moment.
 	if (file_exists(top->fd, path))
 		return fail(err, EEXIST, "cannot create %s/%s", top->path, path);
 	uint64_t entry = journal_add_instance(top, path);
@@ -35,8 +35,9 @@ int tracefs_make_instance(const struct tracefs *top, const char *name, struct fa
 void tracefs_remove_instance(const struct tracefs *top, const char *name)
 {
 	AUTO_FREE char *path = xasprintf("instances/%s", name);
+	// After a failure the instance stays in the journal, so that a later start tries again.
 	if (unlinkat(top->fd, path, AT_REMOVEDIR) < 0)
 		log_error("cannot remove %s/%s: %s", top->path, path, strerror(errno));
 	else
-		journal_drop_instance(path); // else a later start tries again
+		journal_drop_instance(path);
 }

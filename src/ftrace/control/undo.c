@@ -12,11 +12,12 @@ struct undo_step {
 	struct undo_log *log;
 	struct undo_step *older, *newer;
 	const struct tracefs *fs;
-	uint32_t path_hash; // a session can enable thousands of events, whose paths all start alike
+	// Speeds up the search: a session can enable thousands of events, whose paths start alike.
+	uint32_t path_hash;
 	int mode;
 	uint64_t journal_id;
-	size_t hold_count;
-	char *path, *text;
+	size_t ref_count;
+	char *path, *text; // the write that undoes the change
 };
 
 static uint32_t hash(const char *text)
@@ -38,6 +39,7 @@ static struct undo_step *find(const struct undo_log *log, const struct change *c
 	return NULL;
 }
 
+// Call this before making the change, so that the journal never lacks a change that is in force.
 static struct undo_step *record(struct undo_log *log, const struct change *change)
 {
 	struct undo_step *step = xmalloc(sizeof(*step));
@@ -82,32 +84,32 @@ static void revert(struct undo_log *log, struct undo_step *step)
 	forget(log, step);
 }
 
-static void hold(struct undo_step *step, struct undo_refs *holds)
+static void add_ref(struct undo_step *step, struct undo_refs *refs)
 {
-	step->hold_count++;
-	if (holds)
-		*APPEND(holds->steps, holds->count) = step;
+	step->ref_count++;
+	if (refs)
+		*APPEND(refs->steps, refs->count) = step;
 }
 
-bool undo_share(struct undo_log *log, const struct change *change, struct undo_refs *holds)
+bool undo_share(struct undo_log *log, const struct change *change, struct undo_refs *refs)
 {
 	struct undo_step *step = find(log, change);
 	if (step)
-		hold(step, holds);
+		add_ref(step, refs);
 	return step;
 }
 
-int undo_apply(struct undo_log *log, const struct change *change, struct undo_refs *holds,
+int undo_apply(struct undo_log *log, const struct change *change, struct undo_refs *refs,
 	       struct failure *err)
 {
-	if (undo_share(log, change, holds))
+	if (undo_share(log, change, refs))
 		return 0;
 	struct undo_step *step = record(log, change);
 	int result = tracefs_write(change->fs, change->path, change->mode, change->text, err);
 	if (result < 0)
 		forget(log, step);
 	else
-		hold(step, holds);
+		add_ref(step, refs);
 	return result;
 }
 
@@ -117,11 +119,13 @@ int undo_set(struct undo_log *log, const struct tracefs *fs, const char *path, c
 	struct change change = { fs, path, O_TRUNC, text, undo_text };
 	if (find(log, &change))
 		return tracefs_write(fs, path, O_TRUNC, text, err);
-	AUTO_FREE char *current = undo_text ? NULL : file_text(fs->fd, "%s", path);
-	if (!undo_text && !current)
-		return fail(err, errno, "cannot read %s/%s", fs->path, path);
-	if (current)
+	AUTO_FREE char *current = NULL;
+	if (!undo_text) {
+		current = file_text(fs->fd, "%s", path);
+		if (!current)
+			return fail(err, errno, "cannot read %s/%s", fs->path, path);
 		change.undo_text = current;
+	}
 
 	// Opening some files empties them, so even a refused value may have changed something.
 	struct undo_step *step = record(log, &change);
@@ -140,14 +144,14 @@ void undo_file(struct undo_log *log, const char *path)
 		revert(log, step);
 }
 
-void undo_refs_release(struct undo_refs *holds)
+void undo_refs_release(struct undo_refs *refs)
 {
-	while (holds->count) {
-		struct undo_step *step = holds->steps[--holds->count];
-		if (--step->hold_count == 0)
+	while (refs->count) {
+		struct undo_step *step = refs->steps[--refs->count];
+		if (--step->ref_count == 0)
 			revert(step->log, step);
 	}
-	free(TAKE_PTR(holds->steps));
+	free(TAKE_PTR(refs->steps));
 }
 
 void undo_all(struct undo_log *log)

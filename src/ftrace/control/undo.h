@@ -1,4 +1,8 @@
-// Every change to tracefs goes through an undo log, which knows the write that takes it back.
+// Every change to tracefs goes through an undo log, which keeps the write that reverses it. Each
+// step is also in the journal, so that it can be undone after the process was killed.
+//
+// Sessions share an instance, so a step has a reference count. An event that two sessions have
+// enabled is disabled when the second one releases its reference.
 #pragma once
 
 #include <stddef.h>
@@ -21,30 +25,32 @@ struct change {
 	const char *text, *undo_text;
 };
 
-// The changes that one session depends on. A zeroed struct holds none.
+// One session's references to steps. A zeroed struct has none.
 struct undo_refs {
 	struct undo_step **steps;
 	size_t count;
 };
 
-// If the log has a step for this change, adds a hold on it and returns true. For a single value,
-// any step on the same file counts.
-bool undo_share(struct undo_log *log, const struct change *change, struct undo_refs *holds);
+// If the log has a step for this change, adds a reference to it and returns true. For a file with
+// one value, any step on the same file counts.
+bool undo_share(struct undo_log *log, const struct change *change, struct undo_refs *refs);
 
-// Makes the change, unless undo_share finds it. It stays until its last hold is released, or, if
-// `holds` is NULL, until undo_all.
-int undo_apply(struct undo_log *log, const struct change *change, struct undo_refs *holds,
+// Makes the change, unless undo_share finds it. The change stays until its last reference is
+// released, or, if `refs` is NULL, until undo_all.
+int undo_apply(struct undo_log *log, const struct change *change, struct undo_refs *refs,
 	       struct failure *err);
 
-// Writes a single value even if it was set before. The log keeps the first `undo_text`, which if
-// NULL is what the file holds now.
+// Writes a file's one value, even if the log has changed that file before. The log keeps only the
+// first `undo_text`; NULL stands for what the file holds now.
 int undo_set(struct undo_log *log, const struct tracefs *fs, const char *path, const char *text,
 	     const char *undo_text, struct failure *err);
 
-// Takes back, now, what undo_set did to a file.
+// Undoes now what undo_set did to a file, if anything.
 void undo_file(struct undo_log *log, const char *path);
 
-void undo_refs_release(struct undo_refs *holds);
+// Undoes each change whose last reference this was, and leaves `refs` empty.
+void undo_refs_release(struct undo_refs *refs);
 
-// Takes back every change, the newest first. All holds must have been released.
+// Undoes every change, the newest first. All references must have been released. A write that
+// fails is logged.
 void undo_all(struct undo_log *log);
