@@ -11,16 +11,22 @@ enum {
 	MAX_NUMBERS = 4096
 };
 
+enum type_match {
+	MATCH_UNKNOWN,
+	MATCH_NO,
+	MATCH_YES
+};
+
 void event_filter_deinit(struct event_filter *filter)
 {
 	strings_deinit(&filter->patterns);
 	numbers_deinit(&filter->pids);
 	numbers_deinit(&filter->cpus);
-	buffer_deinit(&filter->verdicts);
+	buffer_deinit(&filter->matches);
 	buffer_deinit(&filter->name);
 }
 
-// False unless it has from 1 to `most` digits.
+// Takes a number off the front of the text. Returns false unless it has from 1 to `most` digits.
 static bool take_number(const char **text, size_t most, uint64_t *number)
 {
 	size_t digits = strspn(*text, TEXT_DIGITS);
@@ -32,7 +38,8 @@ static bool take_number(const char **text, size_t most, uint64_t *number)
 bool time_bound_parse(struct time_bound *bound, const char *text)
 {
 	*bound = (struct time_bound){ .is_set = true, .is_relative = *text == '+' };
-	text += bound->is_relative;
+	if (bound->is_relative)
+		text++;
 	uint64_t seconds, fraction = 0;
 	if (!take_number(&text, 10, &seconds))
 		return false;
@@ -49,19 +56,24 @@ bool time_bound_parse(struct time_bound *bound, const char *text)
 
 bool numbers_parse(struct numbers *numbers, const char *text)
 {
-	do {
-		uint64_t first, last;
+	for (;; text++) {
+		uint64_t first;
 		if (!take_number(&text, 9, &first))
 			return false;
-		last = first;
-		if (*text == '-' && (text++, !take_number(&text, 9, &last) || last < first))
-			return false;
-		while (first <= last && numbers->count < MAX_NUMBERS)
-			*APPEND(numbers->items, numbers->count) = (uint32_t)first++;
-		if (first <= last)
-			return false;
-	} while (*text++ == ',');
-	return !text[-1];
+		uint64_t last = first;
+		if (*text == '-') {
+			text++;
+			if (!take_number(&text, 9, &last) || last < first)
+				return false;
+		}
+		for (uint64_t number = first; number <= last; number++) {
+			if (numbers->count >= MAX_NUMBERS)
+				return false;
+			*APPEND(numbers->items, numbers->count) = (uint32_t)number;
+		}
+		if (*text != ',')
+			return !*text;
+	}
 }
 
 static bool has_number(const struct numbers *numbers, uint32_t wanted)
@@ -74,7 +86,8 @@ static bool has_number(const struct numbers *numbers, uint32_t wanted)
 
 static bool matches(const struct event_filter *filter, const char *group, const char *name)
 {
-	// LTTng's names have a colon of their own.
+	// selection_matches would split a pattern at a colon, but LTTng's names contain one. So the
+	// whole pattern is also tried against the name.
 	FOR_EACH(pattern, filter->patterns.items, filter->patterns.count)
 		if (fnmatch(*pattern, name, 0) == 0 || selection_matches(*pattern, group, name))
 			return true;
@@ -88,12 +101,13 @@ static bool has_wanted_name(struct event_filter *filter, const struct event *eve
 		buffer_append(&filter->name, event->name.data, event->name.size);
 		return matches(filter, "", buffer_text(&filter->name));
 	}
-	while (filter->verdicts.size <= event->type->index)
-		buffer_append(&filter->verdicts, "", 1);
-	uint8_t *verdict = &filter->verdicts.data[event->type->index];
-	if (!*verdict)
-		*verdict = matches(filter, event->type->group, event->type->name) ? 2 : 1;
-	return *verdict == 2;
+	while (filter->matches.size <= event->type->index)
+		buffer_append(&filter->matches, &(uint8_t){ MATCH_UNKNOWN }, 1);
+	uint8_t *match = &filter->matches.data[event->type->index];
+	if (*match == MATCH_UNKNOWN)
+		*match = matches(filter, event->type->group, event->type->name) ? MATCH_YES
+										: MATCH_NO;
+	return *match == MATCH_YES;
 }
 
 static uint64_t time_of(const struct event_filter *filter, const struct time_bound *bound)
@@ -101,24 +115,42 @@ static uint64_t time_of(const struct event_filter *filter, const struct time_bou
 	return bound->time + (bound->is_relative ? filter->start : 0);
 }
 
-enum filter_verdict event_filter_judge(struct event_filter *filter, const struct event *event)
+static bool has_wanted_thread(const struct event_filter *filter, const struct event *event)
 {
-	if (!filter->has_start)
+	if (has_number(&filter->pids, event->tid))
+		return true;
+	return event->thread && event->thread->pid && has_number(&filter->pids, event->thread->pid);
+}
+
+// A loss has no name or thread, and may have no CPU, so those filters cannot say whether it
+// matters.
+static enum filter_verdict apply_to_loss(const struct event_filter *filter,
+					 const struct event *loss)
+{
+	if (filter->cpus.count && !has_number(&filter->cpus, loss->cpu))
+		return loss->cpu == NO_CPU ? FILTER_HIDDEN_LOSS : FILTER_SKIP;
+	if (filter->patterns.count || filter->pids.count)
+		return FILTER_HIDDEN_LOSS;
+	return FILTER_KEEP;
+}
+
+enum filter_verdict event_filter_apply(struct event_filter *filter, const struct event *event)
+{
+	if (!filter->has_start) {
 		filter->start = event->time;
-	filter->has_start |= event->kind != EVENT_LOSS;
+		filter->has_start = event->kind != EVENT_LOSS;
+	}
 	if (filter->to.is_set && event->time > time_of(filter, &filter->to))
 		return FILTER_STOP;
 	if (event->time < time_of(filter, &filter->from))
 		return FILTER_SKIP;
-	if (filter->cpus.count && !has_number(&filter->cpus, event->cpu))
-		return event->kind == EVENT_LOSS && event->cpu == NO_CPU ? FILTER_HIDDEN_LOSS
-									 : FILTER_SKIP;
 	if (event->kind == EVENT_LOSS)
-		return filter->patterns.count || filter->pids.count ? FILTER_HIDDEN_LOSS
-								    : FILTER_KEEP;
-	if (filter->pids.count && !has_number(&filter->pids, event->tid) &&
-	    !(event->thread && event->thread->pid && has_number(&filter->pids, event->thread->pid)))
+		return apply_to_loss(filter, event);
+	if (filter->cpus.count && !has_number(&filter->cpus, event->cpu))
 		return FILTER_SKIP;
-	return !filter->patterns.count || has_wanted_name(filter, event) ? FILTER_KEEP
-									 : FILTER_SKIP;
+	if (filter->pids.count && !has_wanted_thread(filter, event))
+		return FILTER_SKIP;
+	if (filter->patterns.count && !has_wanted_name(filter, event))
+		return FILTER_SKIP;
+	return FILTER_KEEP;
 }

@@ -6,27 +6,28 @@
 #include "reader/event.h"
 
 struct time_bound {
-	bool is_set, is_relative; // to the first event
+	bool is_set;
+	bool is_relative; // to the first event
 	uint64_t time;
 };
 
-// A zeroed struct lets all through.
+// The caller sets the first group of members. A zeroed struct lets every event through.
 struct event_filter {
 	struct strings patterns;
 	struct numbers pids, cpus;
 	struct time_bound from, to;
 
 	bool has_start;
-	uint64_t start;
-	struct buffer verdicts; // by a type's index; 0 until it is known
-	struct buffer name;
+	uint64_t start;	       // the time of the first event
+	struct buffer matches; // for each event type's index, a byte: whether the patterns match it
+	struct buffer name;    // a track event's name, with a NUL
 };
 
 void event_filter_deinit(struct event_filter *filter);
 
-// Seconds, with up to nine decimals, and a + before them for a relative time.
+// Parses seconds, with up to nine decimals, and with a + before them for a relative time.
 bool time_bound_parse(struct time_bound *bound, const char *text);
-// Adds the numbers of a list such as 0,2-3.
+// Adds the numbers of a list such as 0,2-3. Returns false for bad syntax, or past 4096 numbers.
 bool numbers_parse(struct numbers *numbers, const char *text);
 
 enum filter_verdict {
@@ -36,4 +37,5 @@ enum filter_verdict {
 	FILTER_STOP,	    // this event and all after it are too late
 };
 
-enum filter_verdict event_filter_judge(struct event_filter *filter, const struct event *event);
+// Events must come in the order of their times.
+enum filter_verdict event_filter_apply(struct event_filter *filter, const struct event *event);

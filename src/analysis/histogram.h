@@ -5,12 +5,13 @@
 
 // A zeroed struct is empty.
 struct histogram {
-	uint64_t count, total, least, most;
-	struct map buckets;
+	uint64_t count, total, min, max;
+	struct map buckets; // from a bucket's number to its count
 };
 
 void histogram_deinit(struct histogram *histogram);
 void histogram_add(struct histogram *histogram, uint64_t value);
 
-// The least value that this share of all values does not exceed, within 0.4%. 0 if there are none.
+// The smallest value that `percent` of all values do not exceed, within 0.4%. 0 if there are no
+// values.
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);

@@ -17,11 +17,20 @@ static struct thread_schedule *state_of(struct schedule *s, const struct thread 
 	return &s->threads[thread->index];
 }
 
+// True if the thread was woken, has not run yet, and nothing has been lost since.
+static bool is_waiting(const struct schedule *s, const struct thread_schedule *state)
+{
+	return state->wake_epoch == s->losses + 1;
+}
+
+// Doubles the width of the buckets by joining them in pairs.
 static void widen_buckets(struct schedule *s)
 {
 	s->bucket_bits++;
 	FOR_EACH(cpu, s->cpus, s->cpu_count) {
-		for (size_t i = 0; *cpu && i < SCHEDULE_BUCKETS; i++) {
+		if (!*cpu)
+			continue;
+		for (size_t i = 0; i < SCHEDULE_BUCKETS; i++) {
 			struct load moved = (*cpu)->buckets[i];
 			(*cpu)->buckets[i] = (struct load){ 0 };
 			(*cpu)->buckets[i / 2].known += moved.known;
@@ -33,9 +42,11 @@ static void widen_buckets(struct schedule *s)
 static void add_load(struct load *load, uint64_t time, bool is_busy)
 {
 	load->known += time;
-	load->busy += is_busy ? time : 0;
+	if (is_busy)
+		load->busy += time;
 }
 
+// Accounts for the run of the CPU's current thread up to `time`. What runs afterwards is unknown.
 static void end_run(struct schedule *s, struct cpu_schedule *cpu, uint64_t time)
 {
 	if (!cpu->running)
@@ -45,17 +56,19 @@ static void end_run(struct schedule *s, struct cpu_schedule *cpu, uint64_t time)
 	struct thread_schedule *state = state_of(s, cpu->running);
 	state->is_running = false;
 	state->cpu_time += to - from;
-	add_load(&cpu->total, to - from, cpu->running->tid);
+	bool is_busy = cpu->running->tid != 0;
+	add_load(&cpu->total, to - from, is_busy);
 	while (to >> s->bucket_bits >= SCHEDULE_BUCKETS)
 		widen_buckets(s);
 	while (from < to) {
 		uint64_t last = MIN(from | ((UINT64_C(1) << s->bucket_bits) - 1), to - 1);
-		add_load(&cpu->buckets[from >> s->bucket_bits], last + 1 - from, cpu->running->tid);
+		add_load(&cpu->buckets[from >> s->bucket_bits], last + 1 - from, is_busy);
 		from = last + 1;
 	}
 	cpu->running = NULL;
 }
 
+// Counts the latency, and inserts the wake-up among the worst if it is one of them.
 static void add_wakeup(struct schedule *s, struct wakeup wakeup)
 {
 	histogram_add(&s->latencies, wakeup.latency);
@@ -85,8 +98,9 @@ static void add_switch(struct schedule *s, struct cpu_schedule *cpu, struct thre
 	// A thread that was woken before the CPU's first switch may have been running all along.
 	struct thread *before = thread_in(threads, event, 0);
 	if (before && !cpu->running)
-		state_of(s, before)->woken_in = 0;
-	// With a filter on the switches, the one that stopped the thread may be missing.
+		state_of(s, before)->wake_epoch = 0;
+	// If switches were filtered, the one that stopped the running thread may be missing. The
+	// length of its run is then unknown, and is not counted.
 	bool is_unbroken = !before || !cpu->running || before->tid == cpu->running->tid;
 	end_run(s, cpu, is_unbroken ? event->time : cpu->since);
 	cpu->running = thread_in(threads, event, 2);
@@ -94,23 +108,25 @@ static void add_switch(struct schedule *s, struct cpu_schedule *cpu, struct thre
 	if (!cpu->running)
 		return;
 	struct thread_schedule *state = state_of(s, cpu->running);
-	if (state->woken_in == s->losses + 1 && event->time >= state->woken_at)
+	if (is_waiting(s, state) && event->time >= state->woken_at)
 		add_wakeup(s, (struct wakeup){ state->woken_at, event->time - state->woken_at,
 					       event->cpu, cpu->running });
-	state->woken_in = 0;
+	state->wake_epoch = 0;
 	state->is_running = true;
 }
 
 static void add_waking(struct schedule *s, const struct thread *thread, uint64_t time)
 {
-	struct thread_schedule *state = thread && thread->tid ? state_of(s, thread) : NULL;
-	if (!state || state->is_running || state->woken_in == s->losses + 1)
+	if (!thread || !thread->tid)
 		return;
-	state->woken_in = s->losses + 1;
+	struct thread_schedule *state = state_of(s, thread);
+	if (state->is_running || is_waiting(s, state))
+		return;
+	state->wake_epoch = s->losses + 1;
 	state->woken_at = time;
 }
 
-// What ran is known only up to the last event before the gap.
+// What ran is known only up to the last event before the gap. `lossy` is a CPU, or NO_CPU for all.
 static void add_loss(struct schedule *s, uint32_t lossy)
 {
 	s->losses++;

@@ -9,7 +9,8 @@ enum {
 	SCHEDULE_MAX_WORST = 1000,
 };
 
-// Of the time in which it is known what ran.
+// In nanoseconds: for how long it is known what ran on a CPU, and for how much of that it was not
+// idle.
 struct load {
 	uint64_t known, busy;
 };
@@ -18,13 +19,18 @@ struct cpu_schedule {
 	bool has_switches;
 	const char *instance;	// only one instance's switches count
 	struct thread *running; // NULL if unknown
-	uint64_t since, last_event;
-	struct load total, buckets[SCHEDULE_BUCKETS];
+	uint64_t since;		// when `running` was switched in
+	uint64_t last_event;	// the time of the CPU's latest event in that instance
+	struct load total;
+	struct load buckets[SCHEDULE_BUCKETS]; // by time since the start of the trace
 };
 
 struct thread_schedule {
 	uint64_t cpu_time, woken_at;
-	uint64_t woken_in; // one more than the count of losses then; 0 if it is not waiting
+	// The number of losses before the wake-up, plus 1, or 0 if the thread is not waiting for a
+	// CPU. A later loss thus voids the wake-up, since the switch to the thread may be among
+	// what was lost.
+	uint64_t wake_epoch;
 	bool is_running;
 };
 
@@ -37,22 +43,23 @@ struct wakeup {
 // Set worst_limit, and zero the rest.
 struct schedule {
 	size_t worst_limit;
-	struct cpu_schedule **cpus;	 // NULL for one without kernel events
+	struct cpu_schedule **cpus;	 // NULL for a CPU without kernel events
 	struct thread_schedule *threads; // by their index
 	struct wakeup *worst;		 // the longest first
 	size_t cpu_count, thread_count, worst_count;
 	struct histogram latencies;
 	uint64_t start, losses;
-	unsigned bucket_bits; // buckets double in width as the trace goes on
+	unsigned bucket_bits; // a bucket is 2^bucket_bits ns wide, which grows with the trace
 };
 
 void schedule_deinit(struct schedule *schedule);
 
-// For kernel events and losses. Set `start` to the time of the trace's first event before.
+// Takes the next kernel event or loss. `start` must already be the time of the trace's first event.
 void schedule_add(struct schedule *schedule, struct threads *threads, const struct event *event);
-// Whatever is running runs until then.
+// Counts every thread that is still running as having run until `end`.
 void schedule_finish(struct schedule *schedule, uint64_t end);
 
-// Between two times, which count from the start.
+// The CPU's load between two times, which count from `start`. A bucket that lies partly in the
+// range counts in proportion.
 struct load schedule_load(const struct schedule *schedule, const struct cpu_schedule *cpu,
 			  uint64_t from, uint64_t to);

@@ -53,8 +53,10 @@ static bool take_event(struct event_consumer *consumer, struct trace_facts *fact
 	struct summary *s = (struct summary *)consumer;
 	if (event->kind == EVENT_LOSS) {
 		s->gaps++;
-		add_to(event->lost ? &s->lost_by_cpu : &s->uncounted_by_cpu, event->cpu,
-		       MAX(event->lost, 1));
+		if (event->lost)
+			add_to(&s->lost_by_cpu, event->cpu, event->lost);
+		else
+			add_to(&s->uncounted_by_cpu, event->cpu, 1);
 	} else {
 		count_event(s, event);
 	}
@@ -111,7 +113,8 @@ static int compare_named(const void *a, const void *b)
 {
 	const struct named_row *left = a, *right = b;
 	int order = larger_first(left->values.total, right->values.total);
-	order = order ? order : larger_first(left->values.count, right->values.count);
+	if (!order)
+		order = larger_first(left->values.count, right->values.count);
 	return order ? order : strcmp(left->name, right->name);
 }
 
@@ -128,7 +131,17 @@ static void sort(void *items, size_t count, size_t size, int (*compare)(const vo
 		qsort(items, count, size, compare);
 }
 
-// A thread whose process is unknown counts as one of its own.
+// The best name for the process of `member`. `leader` is its main thread, or NULL.
+static const char *name_of_process(const struct thread *leader, const struct thread *member)
+{
+	if (leader && leader->process_name)
+		return leader->process_name;
+	if (leader && leader->name.size)
+		return leader->name.text;
+	return member->name.text;
+}
+
+// Makes the rows of threads and processes. A thread whose process is unknown counts as a process.
 static void list_times(struct summary *s, const struct threads *threads)
 {
 	AUTO(map_deinit) struct map places = { 0 };
@@ -142,13 +155,12 @@ static void list_times(struct summary *s, const struct threads *threads)
 		uint32_t pid = thread->pid ? thread->pid : thread->tid;
 		const struct thread *leader =
 			pid == thread->tid ? thread : map_get_pointer(&threads->by_id, pid);
+		// The kernel reuses ids, so a process goes by its main thread where that is known.
 		uint64_t key = leader ? leader->index : (uint64_t)pid << 32;
 		if (!map_get(&places, key)) {
-			const char *name = leader && leader->process_name ? leader->process_name
-					   : leader && leader->name.size  ? leader->name.text
-									  : thread->name.text;
 			*APPEND(s->processes.items, s->processes.count) =
-				(struct time_row){ leader, pid, name, 0 };
+				(struct time_row){ leader, pid, name_of_process(leader, thread),
+						   0 };
 			map_set(&places, key, s->processes.count);
 		}
 		s->processes.items[map_get(&places, key) - 1].time += time;
@@ -189,6 +201,9 @@ int summary_load(const struct summary *s, const struct cpu_schedule *cpu, unsign
 {
 	struct load load = schedule_load(&s->schedule, cpu, column_start(s, column),
 					 column_start(s, column + 1));
-	return load.known ? (int)MIN(200 * (double)load.busy / (double)load.known + 1, 200) / 2
-			  : -1;
+	if (!load.known)
+		return -1;
+	// Rounds to the nearest percent, by way of halves.
+	double halves = 200 * (double)load.busy / (double)load.known;
+	return (int)MIN(halves + 1, 200) / 2;
 }

@@ -1,4 +1,6 @@
-// The answers to the first questions about a trace, gathered in one pass over its events.
+// What `traceferry report` shows, gathered in one pass over a trace's events: loss, counts by type,
+// CPU time, load, wake-up latencies and slices. Give `consumer` to an event reader, then call
+// summary_finish.
 #pragma once
 
 #include "analysis/kernel_slices.h"
@@ -12,7 +14,7 @@ enum {
 	SUMMARY_MAX_NAME = 255,
 };
 
-// A kind of event, of which only the count is used, or a kind of slice.
+// A kind of slice with its durations, or a kind of event, for which only values.count is used.
 struct named_row {
 	char *source, *name; // the source of an event is its group
 	struct histogram values;
@@ -27,8 +29,9 @@ struct named_rows {
 	struct buffer key; // the one being looked up
 };
 
+// The CPU time of a thread or a process.
 struct time_row {
-	const struct thread *thread;
+	const struct thread *thread; // for a process, its main thread, or NULL if that is unknown
 	uint32_t id;
 	const char *name;
 	uint64_t time;
@@ -42,19 +45,22 @@ struct time_rows {
 struct summary {
 	struct event_consumer consumer;
 	uint64_t events, start, end;
-	uint64_t lost, gaps, uncounted_gaps;
+	uint64_t lost;		       // events
+	uint64_t gaps, uncounted_gaps; // places where events were lost; those of unknown size
 	struct named_rows types, slices;
 	struct time_rows threads, processes;
 	struct schedule schedule;
 
-	struct map rows_by_type, lost_by_cpu, uncounted_by_cpu;
+	struct map rows_by_type; // from an event type's index to that of its row, plus 1
+	struct map lost_by_cpu, uncounted_by_cpu; // events, and gaps of unknown size
 	struct kernel_slices kernel_slices;
 };
 
 void summary_init(struct summary *summary, size_t worst_wakeups);
 void summary_deinit(struct summary *summary);
 
-// After the last event. It sorts all rows, the largest first. They borrow from the facts.
+// Call this after the last event. It fills in the totals, and sorts all rows with the largest
+// first. The rows borrow from the facts.
 void summary_finish(struct summary *summary, const struct trace_facts *facts);
 
 enum {

@@ -32,17 +32,38 @@ static bool take_event(struct event_consumer *consumer, struct trace_facts *fact
 {
 	(void)facts;
 	struct dump *dump = (struct dump *)consumer;
-	enum filter_verdict verdict = event_filter_judge(&dump->filter, event);
-	dump->hidden_losses += verdict == FILTER_HIDDEN_LOSS;
+	enum filter_verdict verdict = event_filter_apply(&dump->filter, event);
+	if (verdict == FILTER_HIDDEN_LOSS)
+		dump->hidden_losses++;
 	if (verdict != FILTER_KEEP)
 		return verdict != FILTER_STOP;
 	dump->shown++;
 	dump->write_line(&dump->text, event);
-	dump->cannot_print = dump->text.size >= PRINT_BYTES && !inspect_print(&dump->text);
-	return !dump->cannot_print;
+	if (dump->text.size >= PRINT_BYTES && !inspect_print(&dump->text)) {
+		dump->cannot_print = true;
+		return false;
+	}
+	return true;
 }
 
-// Gives STATUS_DONE or STATUS_USAGE.
+// These three return STATUS_DONE, or STATUS_USAGE after printing an error.
+static int read_numbers(struct numbers *numbers, const char *option)
+{
+	if (numbers_parse(numbers, optarg))
+		return STATUS_DONE;
+	return cli_usage_error(&dump_command,
+			       "%s takes up to 4096 numbers, such as 0,2-3, not \"%s\"", option,
+			       optarg);
+}
+
+static int read_time(struct time_bound *bound, const char *option)
+{
+	if (time_bound_parse(bound, optarg))
+		return STATUS_DONE;
+	return cli_usage_error(&dump_command, "%s takes seconds, such as 12.5 or +0.1, not \"%s\"",
+			       option, optarg);
+}
+
 static int read_options(struct dump *dump, int argc, char **argv)
 {
 	enum {
@@ -64,23 +85,31 @@ static int read_options(struct dump *dump, int argc, char **argv)
 	};
 	struct event_filter *filter = &dump->filter;
 	for (int option; (option = cli_next_option(&dump_command, argc, argv, "e:", table)) >= 0;) {
+		int status = STATUS_DONE;
 		if (option == 'e')
 			strings_add(&filter->patterns, optarg);
-		if (option == JSON)
+		else if (option == JSON)
 			dump->write_line = line_of_json;
-		if ((option == PID || option == CPU) &&
-		    !numbers_parse(option == PID ? &filter->pids : &filter->cpus, optarg))
-			return cli_usage_error(
-				&dump_command,
-				"%s takes up to 4096 numbers, such as 0,2-3, not \"%s\"",
-				option == PID ? "--pid" : "--cpu", optarg);
-		if ((option == FROM || option == TO) &&
-		    !time_bound_parse(option == FROM ? &filter->from : &filter->to, optarg))
-			return cli_usage_error(&dump_command,
-					       "%s takes seconds, such as 12.5 or +0.1, not \"%s\"",
-					       option == FROM ? "--from" : "--to", optarg);
+		else if (option == PID)
+			status = read_numbers(&filter->pids, "--pid");
+		else if (option == CPU)
+			status = read_numbers(&filter->cpus, "--cpu");
+		else if (option == FROM)
+			status = read_time(&filter->from, "--from");
+		else if (option == TO)
+			status = read_time(&filter->to, "--to");
+		if (status != STATUS_DONE)
+			return status;
 	}
 	return optind == argc ? cli_usage_error(&dump_command, "name an input") : STATUS_DONE;
+}
+
+// Progress is shown only if the lines go to a file. On a terminal it would get between them, and
+// lines that go to a pipe often reach the terminal too.
+static bool can_show_progress(void)
+{
+	return isatty(STDERR_FILENO) && !isatty(STDOUT_FILENO) &&
+	       lseek(STDOUT_FILENO, 0, SEEK_CUR) >= 0;
 }
 
 static int run(int argc, char **argv)
@@ -90,12 +119,8 @@ static int run(int argc, char **argv)
 	if (read_options(&dump, argc, argv) != STATUS_DONE)
 		return STATUS_USAGE;
 
-	// Lines that go to a pipe often reach the terminal too.
 	struct convert_options options = { .purpose = FOR_LISTING,
-					   .shows_progress =
-						   isatty(STDERR_FILENO) &&
-						   !isatty(STDOUT_FILENO) &&
-						   lseek(STDOUT_FILENO, 0, SEEK_CUR) >= 0 };
+					   .shows_progress = can_show_progress() };
 	struct conversion conversion = { .options = &options };
 	AUTO(event_reader_cleanup)
 	struct event_reader *reader = event_reader_create(&dump.consumer);

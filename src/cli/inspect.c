@@ -8,8 +8,9 @@
 
 int inspect_refuse_empty(int argc, char **argv, struct failure *err)
 {
-	return argc - optind > 1 ? refuse(err, "the inputs hold no events that can be read")
-				 : refuse(err, "%s holds no events that can be read", argv[optind]);
+	if (argc - optind > 1)
+		return refuse(err, "the inputs hold no events that can be read");
+	return refuse(err, "%s holds no events that can be read", argv[optind]);
 }
 
 int inspect_inputs(struct conversion *conversion, struct event_reader *reader, int argc,
@@ -19,9 +20,9 @@ int inspect_inputs(struct conversion *conversion, struct event_reader *reader, i
 	int result = inputs_convert(conversion, argv + optind, (size_t)(argc - optind), err);
 	if (result == 0)
 		result = event_reader_finish(reader, conversion, err);
-	return result == 0 && !event_reader_count(reader) && !conversion->stopped
-		       ? inspect_refuse_empty(argc, argv, err)
-		       : result;
+	if (result == 0 && !event_reader_count(reader) && !conversion->stopped)
+		return inspect_refuse_empty(argc, argv, err);
+	return result;
 }
 
 bool inspect_print(struct buffer *text)

@@ -7,9 +7,11 @@
 // events. The conversion needs only its options.
 int inspect_inputs(struct conversion *conversion, struct event_reader *reader, int argc,
 		   char **argv, struct failure *err);
+// Fills in the failure for inputs that hold no events, and returns -EINVAL.
 int inspect_refuse_empty(int argc, char **argv, struct failure *err);
 
-// Empties the buffer onto standard output. A failure is logged, unless the reader has gone.
+// Writes the buffer to standard output, and empties it. A failure is logged, unless it is a closed
+// pipe.
 bool inspect_print(struct buffer *text);
 
 static inline void event_reader_cleanup(struct event_reader **reader)

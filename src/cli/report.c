@@ -23,10 +23,12 @@ static int run(int argc, char **argv)
 		{ 0 },
 	};
 	bool as_json = false;
-	size_t top = 0;
+	size_t top = 0; // stays 0 without --top
 	for (int option; (option = cli_next_option(&report_command, argc, argv, "", table)) >= 0;) {
-		as_json |= option == JSON;
-		top = option == TOP ? cli_number(&report_command, "--top") : top;
+		if (option == JSON)
+			as_json = true;
+		else if (option == TOP)
+			top = cli_number(&report_command, "--top");
 	}
 	if (optind == argc)
 		return cli_usage_error(&report_command, "name an input");

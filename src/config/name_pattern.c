@@ -1,5 +1,9 @@
-// Not the C library's regcomp: ten bytes from any consumer can make that overflow the stack, or
-// take time and memory without bound. This follows all paths through the pattern at once.
+// This does not use the C library's regcomp, because a pattern of ten bytes from any consumer can
+// make that overflow the stack, or take time and memory without bound. A pattern is compiled to a
+// program of steps, a Thompson NFA, and a match follows all paths through the program at once.
+//
+//   a?    FORK +2,  a                  a*    FORK +3,  a,  FORK -1
+//   a+    a,  FORK -1                  a|b   FORK +3,  a,  JUMP +2,  b
 #include "config/name_pattern.h"
 
 #include <ctype.h>
@@ -17,11 +21,11 @@ struct byte_set {
 
 struct step {
 	enum {
-		TAKE, // a byte of the set
-		FORK, // to the next step, and to the one at the distance
-		JUMP,
-		AT_START,
-		AT_END
+		MATCH_BYTE, // consumes one byte, which must be in the set
+		FORK,	    // goes both to the next step and to the one at the distance
+		JUMP,	    // goes to the step at the distance
+		AT_START,   // ^
+		AT_END	    // $
 	} kind;
 	int distance; // relative, so that steps can be copied
 	struct byte_set set;
@@ -31,10 +35,10 @@ struct program {
 	struct step *steps;
 	size_t count;
 	// While compiling.
-	const char *at;
-	const char *fault; // NULL while all is well
-	int depth;
-	size_t work; // steps added, with those that a repeat has written anew
+	const char *at;	   // the rest of the pattern
+	const char *error; // the first one, or NULL
+	int depth;	   // of parentheses
+	size_t work;	   // all steps ever added, including those that a repeat wrote again
 };
 
 static void program_deinit(struct program *program)
@@ -42,17 +46,22 @@ static void program_deinit(struct program *program)
 	free(program->steps);
 }
 
-static void set_fault(struct program *program, const char *fault)
+// Keeps the first error. The rest of the pattern is dropped, which ends every loop of the parser.
+static void set_error(struct program *program, const char *error)
 {
-	program->fault = program->fault ? program->fault : fault;
+	if (!program->error)
+		program->error = error;
 	program->at = "";
 }
 
-static bool take_text(struct program *program, const char *text)
+// Moves past the text if it comes next.
+static bool skip_text(struct program *program, const char *text)
 {
 	const char *rest = text_after(program->at, text);
-	program->at = rest ? rest : program->at;
-	return rest;
+	if (!rest)
+		return false;
+	program->at = rest;
+	return true;
 }
 
 static void add_range(struct byte_set *set, unsigned first, unsigned last)
@@ -73,8 +82,9 @@ static int is_word(int byte)
 	return isalnum(byte) || byte == '_';
 }
 
-// Such as \d, or between brackets [:digit:]. False if none comes next.
-static bool take_class(struct program *program, struct byte_set *set, bool in_brackets)
+// Adds a class such as \d to the set or, between brackets, one such as [:digit:]. Returns false if
+// no class comes next.
+static bool parse_class(struct program *program, struct byte_set *set, bool in_brackets)
 {
 	static const struct {
 		const char *name;
@@ -88,22 +98,23 @@ static bool take_class(struct program *program, struct byte_set *set, bool in_br
 		{ "[:space:]", isspace }, { "[:upper:]", isupper }, { "[:xdigit:]", isxdigit },
 	};
 	FOR_EACH(class, classes, ARRAY_SIZE(classes)) {
-		if ((in_brackets || *class->name == '\\') && take_text(program, class->name)) {
-			add_class(set, class->has, isupper((uint8_t) class->name[1]));
+		if ((in_brackets || *class->name == '\\') && skip_text(program, class->name)) {
+			bool is_negated = isupper((uint8_t) class->name[1]); // \D, \S and \W
+			add_class(set, class->has, is_negated);
 			return true;
 		}
 	}
 	return false;
 }
 
-static uint8_t take_character(struct program *program)
+static uint8_t parse_character(struct program *program)
 {
-	bool is_escaped = take_text(program, "\\");
+	bool is_escaped = skip_text(program, "\\");
 	uint8_t byte = (uint8_t)*program->at;
 	if (!byte)
-		set_fault(program, "it ends after a backslash, or between brackets");
+		set_error(program, "it ends after a backslash, or between brackets");
 	else if (is_escaped && isalnum(byte))
-		set_fault(program, "of letters and digits, only d, s, w, D, S and W may follow a "
+		set_error(program, "of letters and digits, only d, s, w, D, S and W may follow a "
 				   "backslash");
 	else
 		program->at++;
@@ -111,33 +122,34 @@ static uint8_t take_character(struct program *program)
 }
 
 // Between brackets, a character may also be written as [.c.] or [=c=].
-static uint8_t take_member(struct program *program)
+static uint8_t parse_member(struct program *program)
 {
 	const char *at = program->at;
 	if (at[0] != '[' || !at[1] || !strchr(".=:", at[1]))
-		return take_character(program);
+		return parse_character(program);
 	if (at[1] != ':' && at[2] && at[3] == at[1] && at[4] == ']')
 		program->at += strlen("[.c.]");
 	else
-		set_fault(program, "it has an unknown class of characters");
+		set_error(program, "it has an unknown class of characters");
 	return (uint8_t)at[2];
 }
 
-static void take_brackets(struct program *program, struct byte_set *set)
+static void parse_brackets(struct program *program, struct byte_set *set)
 {
-	bool is_negated = take_text(program, "^");
+	bool is_negated = skip_text(program, "^");
 	do {
-		if (take_class(program, set, true))
+		if (parse_class(program, set, true))
 			continue;
-		uint8_t first = take_member(program), last = first;
-		if (!text_after(program->at, "-]") && take_text(program, "-"))
-			last = take_member(program);
+		uint8_t first = parse_member(program), last = first;
+		if (!text_after(program->at, "-]") && skip_text(program, "-"))
+			last = parse_member(program);
 		if (last < first)
-			set_fault(program, "a range runs backwards");
+			set_error(program, "a range runs backwards");
 		add_range(set, first, last);
-	} while (!program->fault && !take_text(program, "]"));
-	FOR_EACH(word, set->words, is_negated ? ARRAY_SIZE(set->words) : 0)
-		*word = ~*word;
+	} while (!program->error && !skip_text(program, "]"));
+	if (is_negated)
+		FOR_EACH(word, set->words, ARRAY_SIZE(set->words))
+			*word = ~*word;
 }
 
 static void add_step(struct program *program, struct step step)
@@ -145,11 +157,11 @@ static void add_step(struct program *program, struct step step)
 	*APPEND(program->steps, program->count) = step;
 	program->work++;
 	if (program->count > NAME_PATTERN_MAX_STEPS)
-		set_fault(program, "with its counts written out, it has more than 4096 steps");
+		set_error(program, "with its counts written out, it has more than 4096 steps");
 }
 
-// Repeats the steps from `start` on.
-static void repeat(struct program *program, size_t start, uint64_t least, uint64_t most)
+// Replaces the steps from `start` on with `min` to `max` copies of them.
+static void repeat(struct program *program, size_t start, uint64_t min, uint64_t max)
 {
 	size_t size = program->count - start;
 	if (!size)
@@ -157,20 +169,20 @@ static void repeat(struct program *program, size_t start, uint64_t least, uint64
 	AUTO_FREE struct step *body = xcalloc(size, sizeof(*body));
 	memcpy(body, program->steps + start, size * sizeof(*body));
 	program->count = start;
-	uint64_t copies = most == UNBOUNDED ? MAX(least, 1) : most;
-	for (uint64_t copy = 0; copy < copies && !program->fault; copy++) {
-		if (copy >= least)
-			add_step(program,
-				 (struct step){ .kind = FORK,
-						.distance = (int)size + 1 + (most == UNBOUNDED) });
+	uint64_t copies = max == UNBOUNDED ? MAX(min, 1) : max;
+	// An optional copy starts with a fork past its end, and past the fork that loops back.
+	int skip = (int)size + (max == UNBOUNDED ? 2 : 1);
+	for (uint64_t copy = 0; copy < copies && !program->error; copy++) {
+		if (copy >= min)
+			add_step(program, (struct step){ .kind = FORK, .distance = skip });
 		FOR_EACH(step, body, size)
 			add_step(program, *step);
 	}
-	if (most == UNBOUNDED)
+	if (max == UNBOUNDED)
 		add_step(program, (struct step){ .kind = FORK, .distance = -(int)size });
 }
 
-static uint64_t take_number(struct program *program, uint64_t if_absent)
+static uint64_t parse_number(struct program *program, uint64_t if_absent)
 {
 	size_t digits = strspn(program->at, TEXT_DIGITS);
 	uint64_t value = digits ? MIN(text_leading_u64(program->at), UNBOUNDED - 1) : if_absent;
@@ -178,75 +190,78 @@ static uint64_t take_number(struct program *program, uint64_t if_absent)
 	return value;
 }
 
-static void take_count(struct program *program, size_t start)
+static void parse_count(struct program *program, size_t start)
 {
 	bool is_empty = *program->at == '}';
-	uint64_t least = take_number(program, 0);
-	uint64_t most = take_text(program, ",") ? take_number(program, UNBOUNDED) : least;
-	if (is_empty || most < least || !take_text(program, "}"))
-		set_fault(program, "a count is written as {N}, {N,} or {LEAST,MOST}");
+	uint64_t min = parse_number(program, 0);
+	uint64_t max = skip_text(program, ",") ? parse_number(program, UNBOUNDED) : min;
+	if (is_empty || max < min || !skip_text(program, "}"))
+		set_error(program, "a count is written as {N}, {N,} or {LEAST,MOST}");
 	else
-		repeat(program, start, least, most);
+		repeat(program, start, min, max);
 }
 
-static void take_repeats(struct program *program, size_t start)
+static void parse_repeats(struct program *program, size_t start)
 {
 	for (char mark; (mark = *program->at) && strchr("*+?{", mark);) {
 		program->at++;
 		if (mark == '{')
-			take_count(program, start);
+			parse_count(program, start);
+		else if (mark == '?')
+			repeat(program, start, 0, 1);
 		else
-			repeat(program, start, mark == '+', mark == '?' ? 1 : UNBOUNDED);
+			repeat(program, start, mark == '+' ? 1 : 0, UNBOUNDED);
 	}
 }
 
-static void take_choices(struct program *program);
+static void parse_alternatives(struct program *program);
 
-static void take_atom(struct program *program)
+static void parse_atom(struct program *program)
 {
-	if (take_text(program, "(?:") || take_text(program, "(")) {
+	if (skip_text(program, "(?:") || skip_text(program, "(")) {
 		program->depth++;
-		take_choices(program);
+		parse_alternatives(program);
 		program->depth--;
-		if (!take_text(program, ")"))
-			set_fault(program, "a '(' is never closed");
+		if (!skip_text(program, ")"))
+			set_error(program, "a '(' is never closed");
 		return;
 	}
-	struct step step = { .kind = TAKE };
+	struct step step = { .kind = MATCH_BYTE };
 	if (strchr("*+?{", *program->at)) {
-		set_fault(program, "there is nothing to repeat before a '*', '+', '?' or '{'");
-	} else if (take_text(program, ".")) {
+		set_error(program, "there is nothing to repeat before a '*', '+', '?' or '{'");
+	} else if (skip_text(program, ".")) {
 		add_range(&step.set, 0, UINT8_MAX);
-	} else if (take_text(program, "[")) {
-		take_brackets(program, &step.set);
-	} else if (!take_class(program, &step.set, false)) {
-		uint8_t byte = take_character(program);
+	} else if (skip_text(program, "[")) {
+		parse_brackets(program, &step.set);
+	} else if (!parse_class(program, &step.set, false)) {
+		uint8_t byte = parse_character(program);
 		add_range(&step.set, byte, byte);
 	}
 	add_step(program, step);
 }
 
-static void take_choices(struct program *program)
+static void parse_alternatives(struct program *program)
 {
 	size_t start = program->count;
 	while (*program->at && *program->at != '|' && (*program->at != ')' || !program->depth)) {
-		size_t atom = program->count;
-		if (*program->at == '^' || *program->at == '$') {
-			add_step(program, (struct step){ .kind = *program->at++ == '^' ? AT_START
-										       : AT_END });
-			continue;
+		if (skip_text(program, "^")) {
+			add_step(program, (struct step){ .kind = AT_START });
+		} else if (skip_text(program, "$")) {
+			add_step(program, (struct step){ .kind = AT_END });
+		} else {
+			size_t atom = program->count;
+			parse_atom(program);
+			parse_repeats(program, atom);
 		}
-		take_atom(program);
-		take_repeats(program, atom);
 	}
-	if (!take_text(program, "|"))
+	if (!skip_text(program, "|"))
 		return;
-	// The first choice is optional, and ends by jumping over the others.
+	// The first alternative is optional, and ends by jumping over the others.
 	add_step(program, (struct step){ .kind = JUMP });
 	repeat(program, start, 0, 1);
 	size_t jump = program->count - 1;
-	take_choices(program);
-	if (!program->fault)
+	parse_alternatives(program);
+	if (!program->error)
 		program->steps[jump].distance = (int)(program->count - jump);
 }
 
@@ -256,10 +271,10 @@ static int compile(struct program *program, const char *pattern, struct failure 
 	if (strlen(pattern) > NAME_PATTERN_MAX_SIZE)
 		return refuse(err, "the expression \"%.100s\" is longer than %d bytes", pattern,
 			      NAME_PATTERN_MAX_SIZE);
-	take_choices(program);
-	if (program->fault)
+	parse_alternatives(program);
+	if (program->error)
 		return refuse(err, "\"%.100s\" is no regular expression: %s", pattern,
-			      program->fault);
+			      program->error);
 	return 0;
 }
 
@@ -275,7 +290,8 @@ int name_pattern_check(const char *pattern, size_t *work, struct failure *err)
 	return 0;
 }
 
-// Marks that step, and those that it leads to without taking a byte. One past the last is a match.
+// Marks a step as reached, and every step that it leads to without consuming a byte. The index one
+// past the last step stands for a match.
 static void reach(const struct program *program, bool *reached, size_t index, bool at_start,
 		  bool at_end)
 {
@@ -284,13 +300,18 @@ static void reach(const struct program *program, bool *reached, size_t index, bo
 		if (index == program->count)
 			return;
 		const struct step *step = &program->steps[index];
-		if (step->kind == TAKE || (step->kind == AT_START && !at_start) ||
+		if (step->kind == MATCH_BYTE || (step->kind == AT_START && !at_start) ||
 		    (step->kind == AT_END && !at_end))
 			return;
 		if (step->kind == FORK)
 			reach(program, reached, index + 1, at_start, at_end);
 		index += step->distance ? (size_t)step->distance : 1;
 	}
+}
+
+static bool set_has(const struct byte_set *set, uint8_t byte)
+{
+	return set->words[byte / 64] >> byte % 64 & 1;
 }
 
 bool name_pattern_matches(const char *pattern, const char *name)
@@ -306,7 +327,7 @@ bool name_pattern_matches(const char *pattern, const char *name)
 		memcpy(before, reached, program.count + 1);
 		memset(reached, false, program.count + 1);
 		for (size_t i = 0; i < program.count; i++)
-			if (before[i] && program.steps[i].set.words[*byte / 64] >> *byte % 64 & 1)
+			if (before[i] && set_has(&program.steps[i].set, *byte))
 				reach(&program, reached, i + 1, false, !byte[1]);
 	}
 	return reached[program.count];

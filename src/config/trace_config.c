@@ -14,11 +14,11 @@ enum {
 	MAX_DAYS = 7,
 	MAX_BUFFER_KB = (4 << 20) - 1,
 	MAX_TRIGGERS = 1024,
-	GUARDED_BUFFER_KB = 128 << 10,
-	COMPRESSION_DEFLATE = 1, // in CompressionConfig
+	GUARDED_BUFFER_KB = 128 << 10, // the usual limit under enable_extra_guardrails
+	COMPRESSION_DEFLATE = 1,       // the number of the field `deflate` in CompressionConfig
 };
 
-// The index of the first buffer of that name, or the number of buffers.
+// The index of the first buffer of that name, or the number of buffers if there is none.
 static size_t find_buffer(const Pb__TraceConfig *message, const char *name)
 {
 	size_t at = 0;
@@ -201,10 +201,11 @@ int trace_config_check_honoured(const struct trace_config *config, struct failur
 
 bool trace_config_asks_for_deflate(struct span bytes)
 {
-	return wire_get_uint(bytes, TRACE_CONFIG_COMPRESSION_TYPE) ==
-		       TRACE_CONFIG_COMPRESSION_TYPE_DEFLATE ||
-	       wire_get_bytes(wire_get_bytes(bytes, TRACE_CONFIG_COMPRESSION), COMPRESSION_DEFLATE)
-		       .data;
+	if (wire_get_uint(bytes, TRACE_CONFIG_COMPRESSION_TYPE) ==
+	    TRACE_CONFIG_COMPRESSION_TYPE_DEFLATE)
+		return true;
+	struct span compression = wire_get_bytes(bytes, TRACE_CONFIG_COMPRESSION);
+	return wire_get_bytes(compression, COMPRESSION_DEFLATE).data != NULL;
 }
 
 const Pb__TraceConfig__BuiltinDataSource *trace_config_builtins(const struct trace_config *config)
@@ -223,19 +224,27 @@ bool trace_config_has_source(const struct trace_config *config, const char *name
 	return false;
 }
 
+// Perfetto calls the machine that the service runs on "host". We have producers on no other.
+static bool wants_this_machine(const Pb__TraceConfig__DataSource *entry)
+{
+	FOR_EACH(machine, entry->machine_name_filter, entry->n_machine_name_filter)
+		if (text_equal(*machine, "host"))
+			return true;
+	return !entry->n_machine_name_filter;
+}
+
 bool source_entry_wants(const struct source_entry *source, const char *producer_name)
 {
 	const Pb__TraceConfig__DataSource *entry = source->message;
-	bool on_this_machine = !entry->n_machine_name_filter;
-	FOR_EACH(machine, entry->machine_name_filter, entry->n_machine_name_filter)
-		on_this_machine |= text_equal(*machine, "host");
-
-	bool named = !entry->n_producer_name_filter && !entry->n_producer_name_regex_filter;
+	if (!wants_this_machine(entry))
+		return false;
 	FOR_EACH(name, entry->producer_name_filter, entry->n_producer_name_filter)
-		named |= text_equal(*name, producer_name);
+		if (text_equal(*name, producer_name))
+			return true;
 	FOR_EACH(pattern, entry->producer_name_regex_filter, entry->n_producer_name_regex_filter)
-		named = named || name_pattern_matches(*pattern, producer_name);
-	return on_this_machine && named;
+		if (name_pattern_matches(*pattern, producer_name))
+			return true;
+	return !entry->n_producer_name_filter && !entry->n_producer_name_regex_filter;
 }
 
 uint64_t default_buffer_limit(void)

@@ -1,3 +1,4 @@
+// This runs for every event of a trace, so it writes straight into the buffer and avoids printf.
 #include "inspect/lines.h"
 
 #include <math.h>
@@ -10,49 +11,50 @@
 #include "reader/threads.h"
 
 enum {
-	// For a number and the punctuation around it.
-	SMALL = 64,
+	SPARE_BYTES = 64, // enough for a number and the punctuation around it
 	NAME_WIDTH = 16,
 	ID_WIDTH = 5,
 };
 
+// By enum event_kind.
 static const char *const kind_names[] = { "kernel", "begin", "end", "instant", "counter", "loss" };
 
-// Each piece is written between these two calls.
-static ALWAYS_INLINE uint8_t *room(struct buffer *out, size_t size)
+// Returns where `size` bytes, and SPARE_BYTES more, can be written. `commit` must follow.
+static ALWAYS_INLINE uint8_t *reserve(struct buffer *out, size_t size)
 {
-	return LIKELY(out->capacity - out->size >= size + SMALL)
-		       ? out->data + out->size
-		       : buffer_reserve(out, size + SMALL);
+	if (LIKELY(out->capacity - out->size >= size + SPARE_BYTES))
+		return out->data + out->size;
+	return buffer_reserve(out, size + SPARE_BYTES);
 }
 
-static ALWAYS_INLINE void used(struct buffer *out, const uint8_t *end)
+static ALWAYS_INLINE void commit(struct buffer *out, const uint8_t *end)
 {
 	out->size = (size_t)(end - out->data);
 }
 
 static ALWAYS_INLINE void add(struct buffer *out, const char *text)
 {
-	used(out, mempcpy(room(out, strlen(text)), text, strlen(text)));
+	commit(out, mempcpy(reserve(out, strlen(text)), text, strlen(text)));
 }
 
 static void add_number(struct buffer *out, uint64_t number, bool is_signed)
 {
-	used(out, put_decimal(room(out, 0), number, is_signed));
+	commit(out, put_decimal(reserve(out, 0), number, is_signed));
 }
 
+// Aligns the number to the right of a column of that width.
 static void add_padded(struct buffer *out, uint64_t number, size_t width, char padding)
 {
-	uint8_t *at = room(out, width);
+	uint8_t *at = reserve(out, width);
 	for (uint64_t limit = 10; --width; limit *= 10)
 		if (number < limit)
 			*at++ = (uint8_t)padding;
-	used(out, put_decimal(at, number, false));
+	commit(out, put_decimal(at, number, false));
 }
 
 enum text_style {
-	BARE,
-	QUOTED_TEXT,
+	BARE,	     // in a line of text
+	QUOTED_TEXT, // inside a list or a struct in a line of text
 	JSON
 };
 
@@ -91,7 +93,7 @@ static uint8_t *put_printable(uint8_t *at, struct span text, bool is_quoted)
 static void add_text(struct buffer *out, struct span text, enum text_style style)
 {
 	// No escape of the other styles is longer than JSON's.
-	uint8_t *at = room(out, JSON_MAX_ESCAPE_SIZE * text.size);
+	uint8_t *at = reserve(out, JSON_MAX_ESCAPE_SIZE * text.size);
 	if (style != BARE)
 		*at++ = '"';
 	if (style == JSON)
@@ -100,18 +102,22 @@ static void add_text(struct buffer *out, struct span text, enum text_style style
 		at = put_printable(at, text, style == QUOTED_TEXT);
 	if (style != BARE)
 		*at++ = '"';
-	used(out, at);
+	commit(out, at);
 }
 
-// With the fewest digits that give the same number back.
+static const char *name_of_non_finite(double real)
+{
+	if (isnan(real))
+		return "nan";
+	return real < 0 ? "-inf" : "inf";
+}
+
+// Uses the fewest digits, from 15 up, that parse back to the same number. JSON has no infinity or
+// NaN, so those are strings there.
 static void add_real(struct buffer *out, double real, bool is_json)
 {
 	if (!isfinite(real)) {
-		add_text(out,
-			 span_of_text(isnan(real) ? "nan"
-				      : real < 0  ? "-inf"
-						  : "inf"),
-			 is_json ? JSON : BARE);
+		add_text(out, span_of_text(name_of_non_finite(real)), is_json ? JSON : BARE);
 		return;
 	}
 	char text[32];
@@ -150,10 +156,11 @@ static ALWAYS_INLINE void add_value(struct buffer *out, const struct event *even
 		add(out, is_json && is_list ? "]" : "}");
 		break;
 	default:
-		// Many fields hold a kernel address as a plain integer.
+		// Many fields hold a kernel address as a plain integer, which its top byte gives
+		// away.
 		if (!is_json && (value->kind == VALUE_ADDRESS ||
 				 (value->kind == VALUE_UNSIGNED && value->number >> 56 == 0xff)))
-			used(out, put_hex(room(out, 0), value->number));
+			commit(out, put_hex(reserve(out, 0), value->number));
 		else
 			add_number(out, value->number, value->kind == VALUE_SIGNED);
 	}
@@ -176,19 +183,21 @@ static void add_members(struct buffer *out, const struct event *event, const str
 			add(out, style == JSON ? ":" : "=");
 		}
 		struct value shown = *value;
-		// A marker ends with a newline, which would only be in the way.
-		if (style == BARE && value->kind == VALUE_TEXT && value->text.size)
-			shown.text.size -=
-				((const char *)value->text.data)[value->text.size - 1] == '\n';
+		// The text of a marker ends with a newline, which is not worth an escape in the
+		// line.
+		if (style == BARE && value->kind == VALUE_TEXT && value->text.size &&
+		    ((const char *)value->text.data)[value->text.size - 1] == '\n')
+			shown.text.size--;
 		add_value(out, event, &shown, style);
 	}
 }
 
+// Fills up a column of which `taken` characters are in use.
 static void add_spaces(struct buffer *out, size_t width, size_t taken)
 {
-	uint8_t *at = room(out, width);
+	uint8_t *at = reserve(out, width);
 	memset(at, ' ', width);
-	used(out, at + width - MIN(width, taken));
+	commit(out, at + width - MIN(width, taken));
 }
 
 static void add_task(struct buffer *out, const struct event *event)
@@ -252,7 +261,7 @@ static ALWAYS_INLINE void add_json_number(struct buffer *out, const char *key, u
 	add_number(out, number, false);
 }
 
-// Unless there is none.
+// Adds nothing if the text is NULL or empty.
 static ALWAYS_INLINE void add_json_text(struct buffer *out, const char *key, const char *text)
 {
 	if (!text || !*text)

@@ -7,5 +7,7 @@ enum {
 	LINES_JSON_VERSION = 1
 };
 
+// In the manner of the kernel's trace file: task, CPU, time, name, and each field as field=value.
 void line_of_text(struct buffer *out, const struct event *event);
+// As one JSON object.
 void line_of_json(struct buffer *out, const struct event *event);

@@ -10,11 +10,11 @@ static void write_histogram(const struct histogram *all, struct buffer *out)
 {
 	json_uint(out, "count", all->count);
 	json_uint(out, "total", all->total);
-	json_uint(out, "min", all->least);
+	json_uint(out, "min", all->min);
 	json_uint(out, "p50", histogram_percentile(all, 50));
 	json_uint(out, "p90", histogram_percentile(all, 90));
 	json_uint(out, "p99", histogram_percentile(all, 99));
-	json_uint(out, "max", all->most);
+	json_uint(out, "max", all->max);
 }
 
 static void write_named(const struct named_rows *rows, bool are_slices, size_t top,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
+// With three significant digits. The limits are those at which rounding would add a digit.
 static struct phrase duration_of(uint64_t ns)
 {
 	static const char *const units[] = { "ns", "us", "ms", "s" };
@@ -15,12 +16,16 @@ static struct phrase duration_of(uint64_t ns)
 	for (; value >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
 		value /= 1000;
 	struct phrase phrase;
-	int decimals = !unit || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+	int decimals = 2;
+	if (!unit || value >= 99.95)
+		decimals = 0;
+	else if (value >= 9.995)
+		decimals = 1;
 	snprintf(phrase.text, sizeof(phrase.text), "%.*f %s", decimals, value, units[unit]);
 	return phrase;
 }
 
-static struct phrase moment_of(uint64_t ns)
+static struct phrase timestamp_of(uint64_t ns)
 {
 	struct phrase phrase;
 	snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
@@ -47,15 +52,17 @@ static void write_rest(struct buffer *out, size_t count, size_t top)
 static void write_overview(const struct summary *s, struct buffer *out)
 {
 	buffer_printf(out, "Duration  %s, from %s to %s\nEvents    %s\nLost      ",
-		      duration_of(s->end - s->start).text, moment_of(s->start).text,
-		      moment_of(s->end).text, units_count(s->events).text);
+		      duration_of(s->end - s->start).text, timestamp_of(s->start).text,
+		      timestamp_of(s->end).text, units_count(s->events).text);
 	if (s->lost)
 		buffer_printf(out, "%s events%s", units_count(s->lost).text,
 			      s->uncounted_gaps ? ", and " : "");
 	if (s->uncounted_gaps)
 		buffer_printf(out, "%s gap%s of unknown size", units_count(s->uncounted_gaps).text,
 			      s->uncounted_gaps == 1 ? "" : "s");
-	buffer_printf(out, "%s\n", s->lost || s->uncounted_gaps ? "" : "nothing");
+	if (!s->lost && !s->uncounted_gaps)
+		buffer_printf(out, "nothing");
+	buffer_printf(out, "\n");
 }
 
 static void write_types(const struct summary *s, size_t top, struct buffer *out)
@@ -90,7 +97,10 @@ static void write_chart(const struct summary *s, struct buffer *out)
 		char chart[SUMMARY_COLUMNS + 1] = "";
 		for (unsigned column = 0; column < SUMMARY_COLUMNS; column++) {
 			int load = summary_load(s, cpu, column);
-			chart[column] = " _123456789#"[load < 0 ? 0 : (load + 15) / 10];
+			if (load < 0)
+				chart[column] = ' ';
+			else
+				chart[column] = "_123456789#"[(load + 5) / 10];
 		}
 		buffer_printf(out, "%6zu %6.1f%%  |%s|\n", i,
 			      percent(cpu->total.busy, cpu->total.known), chart);
@@ -106,7 +116,7 @@ static void write_wakeups(const struct schedule *schedule, struct buffer *out)
 	buffer_printf(out, "      latency              woken at  CPU       id  name\n");
 	FOR_EACH(wakeup, schedule->worst, schedule->worst_count)
 		text_append_line(out, "%13s %21s %4" PRIu32 " %8" PRIu32 "  %s",
-				 duration_of(wakeup->latency).text, moment_of(wakeup->time).text,
+				 duration_of(wakeup->latency).text, timestamp_of(wakeup->time).text,
 				 wakeup->cpu, wakeup->thread->tid, wakeup->thread->name.text);
 }
 
@@ -116,6 +126,7 @@ static void write_slices(const struct named_rows *slices, size_t top, struct buf
 		      "     count    total   median      p90      p99      max  slice");
 	FOR_EACH(row, slices->items, MIN(slices->count, top)) {
 		const struct histogram *all = &row->values;
+		// The names of these two sources explain themselves.
 		bool is_plain =
 			text_equal(row->source, "track") || text_equal(row->source, "syscall");
 		text_append_line(out, "%10s %8s %8s %8s %8s %8s  %s%s%s",
@@ -123,7 +134,7 @@ static void write_slices(const struct named_rows *slices, size_t top, struct buf
 				 duration_of(histogram_percentile(all, 50)).text,
 				 duration_of(histogram_percentile(all, 90)).text,
 				 duration_of(histogram_percentile(all, 99)).text,
-				 duration_of(all->most).text, is_plain ? "" : row->source,
+				 duration_of(all->max).text, is_plain ? "" : row->source,
 				 is_plain ? "" : " ", row->name);
 	}
 	write_rest(out, slices->count, top);

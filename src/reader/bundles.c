@@ -10,31 +10,34 @@
 
 enum {
 	MAX_COLUMNS = 5,
-	COMPACT_BODY_BYTES = 7 * (1 + VARINT_MAX_SIZE) + 16, // besides the name
-	MAX_DESCRIBED = 1 << 18,
+	// Room for the message of a compact event, besides the task's name.
+	COMPACT_BODY_BYTES = 7 * (1 + VARINT_MAX_SIZE) + 16,
+	MAX_TYPES = 1 << 18, // field numbers that descriptors may give a type
+	MAX_NAMES = 1 << 18, // in the intern table of one bundle
 };
 
-// The rows of one kind of compact event. The first column has the times, the second the names.
-struct rows {
-	struct span columns[MAX_COLUMNS];
-	uint64_t values[MAX_COLUMNS];
-	bool has_row;
-};
-
+// The columns of compact events. Each is a packed field with one varint for each event.
 enum {
-	TIME,
-	NAME,
+	TIME, // as the difference to the previous row
+	NAME, // as an index into the bundle's intern table
 	PID,
 	PRIORITY,
-	STATE_OR_CPU
+	STATE_OR_CPU // prev_state of a switch, target_cpu of a waking
+};
+
+// A cursor over the compact events of one kind.
+struct rows {
+	struct span columns[MAX_COLUMNS]; // what is left of each
+	uint64_t values[MAX_COLUMNS];	  // the current row, with its absolute time
+	bool has_row;
 };
 
 struct bundle {
 	struct decoder *decoder;
 	struct cpu_state *cpu;
 	struct record record;
-	uint64_t to_boot;
-	const void *end;
+	uint64_t to_boot; // added to the bundle's times to put them on the boot clock
+	const void *end;  // of the bundle's bytes
 	struct rows switches, wakings;
 	const struct event_type *switch_type, *waking_type;
 	size_t name_count;
@@ -57,13 +60,15 @@ enum {
 static ALWAYS_INLINE void next_row(struct bundle *b, struct rows *rows)
 {
 	uint64_t time = rows->values[TIME];
-	bool is_due = rows->columns[TIME].size;
+	bool has_time = rows->columns[TIME].size;
 	rows->has_row = true;
 	for (int i = 0; i < MAX_COLUMNS; i++)
 		rows->has_row &= wire_take_varint(&rows->columns[i], &rows->values[i]);
 	rows->values[TIME] += time;
-	rows->has_row &= rows->values[NAME] < b->name_count;
-	b->decoder->facts->unreadable += is_due && !rows->has_row;
+	if (rows->values[NAME] >= b->name_count)
+		rows->has_row = false;
+	if (has_time && !rows->has_row)
+		b->decoder->facts->unreadable++;
 }
 
 static const struct event_type *known_type(struct decoder *d, const char *name)
@@ -92,7 +97,7 @@ static void open_compact(struct bundle *b, struct span compact)
 		if (field->number < ARRAY_SIZE(columns) && columns[field->number])
 			*columns[field->number] = field->bytes;
 		if (field->number != FTRACE_EVENT_BUNDLE_COMPACT_SCHED_INTERN_TABLE ||
-		    b->name_count == MAX_DESCRIBED)
+		    b->name_count == MAX_NAMES)
 			continue;
 		if (b->name_count == d->name_capacity)
 			*APPEND(d->names, d->name_capacity) = NO_BYTES;
@@ -121,8 +126,8 @@ static ALWAYS_INLINE uint8_t *put_text(uint8_t *out, uint32_t number, struct spa
 	return text.size ? mempcpy(out, text.data, text.size) : out;
 }
 
-// The task that was running comes from the switch before. Its name is left to the reader, which
-// also knows of renames.
+// A compact event does not say which task was running, so that is taken from the previous switch.
+// The task's name is left to threads_follow, which also knows of renames.
 static void add_compact(struct bundle *b, struct rows *rows)
 {
 	bool is_switch = rows == &b->switches;
@@ -139,8 +144,10 @@ static void add_compact(struct bundle *b, struct rows *rows)
 		}
 		out = put_number(out, SWITCH_PREV_STATE, row[STATE_OR_CPU]);
 		out = put_text(out, SWITCH_NEXT_COMM, name);
-		out = put_number(out, SWITCH_NEXT_PID, b->cpu->tid = row[PID]);
-		out = put_number(out, SWITCH_NEXT_PRIO, b->cpu->priority = row[PRIORITY]);
+		out = put_number(out, SWITCH_NEXT_PID, row[PID]);
+		out = put_number(out, SWITCH_NEXT_PRIO, row[PRIORITY]);
+		b->cpu->tid = row[PID];
+		b->cpu->priority = row[PRIORITY];
 		b->cpu->knows_task = true;
 	} else {
 		out = put_text(out, WAKING_COMM, name);
@@ -152,7 +159,8 @@ static void add_compact(struct bundle *b, struct rows *rows)
 	next_row(b, rows);
 }
 
-// Of equal times, the switch is taken last: what happens on a CPU leads up to it.
+// Adds the compact events before `time`, or all that are left if `is_last`. Among events of equal
+// time a switch comes last, because the others belong to the task that it switches out.
 static ALWAYS_INLINE void add_compact_before(struct bundle *b, uint64_t time, bool is_last)
 {
 	while (b->switches.has_row || b->wakings.has_row) {
@@ -166,8 +174,19 @@ static ALWAYS_INLINE void add_compact_before(struct bundle *b, uint64_t time, bo
 	}
 }
 
-// Gives the fields of the old self-described form numbers, as the newer form has them.
-static const struct event_type *number_generic(struct decoder *d, struct span *body)
+// The descriptor's type for a value field of GenericFtraceEvent.Field.
+static uint64_t generic_field_type(uint32_t number)
+{
+	if (number == GENERIC_FTRACE_EVENT_FIELD_STR_VALUE)
+		return FIELD_DESCRIPTOR_PROTO_TYPE_STRING;
+	if (number == GENERIC_FTRACE_EVENT_FIELD_INT_VALUE)
+		return FIELD_DESCRIPTOR_PROTO_TYPE_INT64;
+	return FIELD_DESCRIPTOR_PROTO_TYPE_UINT64;
+}
+
+// Rewrites a GenericFtraceEvent, the old self-described form that names each field in each event,
+// as the newer form: a descriptor, and a message of numbered fields that replaces *body.
+static const struct event_type *rewrite_generic(struct decoder *d, struct span *body)
 {
 	d->scratch.size = d->descriptor.size = 0;
 	wire_span(&d->descriptor, DESCRIPTOR_PROTO_NAME,
@@ -183,13 +202,9 @@ static const struct event_type *number_generic(struct decoder *d, struct span *b
 				wire_span(&d->descriptor, FIELD_DESCRIPTOR_PROTO_NAME, part->bytes);
 				continue;
 			}
-			bool is_text = part->number == GENERIC_FTRACE_EVENT_FIELD_STR_VALUE;
 			wire_uint(&d->descriptor, FIELD_DESCRIPTOR_PROTO_TYPE,
-				  is_text ? FIELD_DESCRIPTOR_PROTO_TYPE_STRING
-				  : part->number == GENERIC_FTRACE_EVENT_FIELD_INT_VALUE
-					  ? FIELD_DESCRIPTOR_PROTO_TYPE_INT64
-					  : FIELD_DESCRIPTOR_PROTO_TYPE_UINT64);
-			if (is_text)
+				  generic_field_type(part->number));
+			if (part->number == GENERIC_FTRACE_EVENT_FIELD_STR_VALUE)
 				wire_span(&d->scratch, number, part->bytes);
 			else
 				wire_uint(&d->scratch, number, part->value);
@@ -200,8 +215,8 @@ static const struct event_type *number_generic(struct decoder *d, struct span *b
 	return event_types_described(&d->facts->types, NO_BYTES, span_of(&d->descriptor));
 }
 
-// Puts each function's name in the place of its id. A name that the event has comes later, and
-// wins.
+// Replaces each id of an interned kernel symbol with a field that holds the symbol's name. If the
+// event has such a field of its own, that comes later in the message, and so wins.
 static struct span name_functions(struct decoder *d, const struct event_type *type,
 				  struct span body)
 {
@@ -209,11 +224,10 @@ static struct span name_functions(struct decoder *d, const struct event_type *ty
 	out->size = 0;
 	FOR_EACH_FIELD(stored, body) {
 		const struct type_field *field = type_field_numbered(type, stored->number);
-		struct span name =
-			field && field->symbol_number && out->size <= PLAN_MAX_EVENT_BYTES
-				? decoder_interned(d, INTERNED_DATA_KERNEL_SYMBOLS,
-						   MIN(stored->value, UINT32_MAX))
-				: NO_BYTES;
+		struct span name = NO_BYTES;
+		if (field && field->symbol_number && out->size <= PLAN_MAX_EVENT_BYTES)
+			name = decoder_interned(d, INTERNED_DATA_KERNEL_SYMBOLS,
+						MIN(stored->value, UINT32_MAX));
 		if (name.data)
 			wire_span(out, field->symbol_number, name);
 		else
@@ -229,7 +243,7 @@ static ALWAYS_INLINE const struct event_type *type_of(struct decoder *d, uint32_
 	if (LIKELY(type))
 		return type;
 	if (number == FTRACE_EVENT_GENERIC)
-		return number_generic(d, body);
+		return rewrite_generic(d, body);
 	type = event_types_numbered(&d->facts->types, number);
 	if (type)
 		map_set(&d->types, number, (uintptr_t)type);
@@ -242,10 +256,10 @@ static void add_event(struct bundle *b, struct span event)
 	uint64_t time = 0, tid = NO_TID;
 	uint32_t number = 0;
 	struct span body = NO_BYTES;
-	// Every producer starts with these two.
-	take_number_field(&event, b->end, FTRACE_EVENT_TIMESTAMP, &time);
-	take_number_field(&event, b->end, FTRACE_EVENT_PID, &tid);
-	for (struct wire_field field; take_field_within(&event, b->end, &field);) {
+	// Producers write these two fields first. The loop takes them in any other order.
+	fast_take_uint(&event, b->end, FTRACE_EVENT_TIMESTAMP, &time);
+	fast_take_uint(&event, b->end, FTRACE_EVENT_PID, &tid);
+	for (struct wire_field field; fast_take_field_within(&event, b->end, &field);) {
 		if (field.number == FTRACE_EVENT_TIMESTAMP) {
 			time = field.value;
 		} else if (field.number == FTRACE_EVENT_PID) {
@@ -280,54 +294,60 @@ static void add_descriptor(struct decoder *d, struct span entry)
 	const struct event_type *type =
 		event_types_described(&d->facts->types, wire_get_bytes(entry, FIELD(GROUP_NAME)),
 				      wire_get_bytes(entry, FIELD(EVENT_DESCRIPTOR)));
-	if (type && d->types.count < MAX_DESCRIBED)
+	if (type && d->types.count < MAX_TYPES)
 		map_set(&d->types, wire_get_uint(entry, FIELD(FIELD_ID)), (uintptr_t)type);
 #undef FIELD
 }
 
-// What a bundle says of all its events, which may come after them.
-struct heading {
-	uint64_t numbers[FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP + 1], lost;
+// The fields of a bundle that apply to all its events. They may follow the events, so they are read
+// in a pass of their own.
+struct header {
+	// The integer fields, by their numbers.
+	uint64_t numbers[FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP + 1];
+	uint64_t lost;
 	struct span first_event, compact;
 };
 
-static bool read_heading(struct decoder *d, struct span rest, struct heading *heading)
+// Returns false if the bundle is malformed.
+static bool read_header(struct decoder *d, struct span rest, struct header *header)
 {
-	for (struct wire_field field; take_field_quickly(&rest, &field);) {
+	for (struct wire_field field; fast_take_field(&rest, &field);) {
 		if (field.number == FTRACE_EVENT_BUNDLE_EVENT) {
-			if (!heading->first_event.data)
-				heading->first_event = field.bytes;
-			while (take_short_bytes(&rest, FTRACE_EVENT_BUNDLE_EVENT, &field.bytes))
+			if (!header->first_event.data)
+				header->first_event = field.bytes;
+			while (fast_take_short_bytes(&rest, FTRACE_EVENT_BUNDLE_EVENT,
+						     &field.bytes))
 				continue;
 		} else if (field.number == FTRACE_EVENT_BUNDLE_COMPACT_SCHED) {
-			heading->compact = field.bytes;
+			header->compact = field.bytes;
 		} else if (field.number == FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTORS) {
 			if (d->sorter)
 				add_descriptor(d, field.bytes);
 		} else if (field.number == FTRACE_EVENT_BUNDLE_LOST_EVENT_COUNT) {
-			heading->lost = field.value;
-		} else if (field.number < ARRAY_SIZE(heading->numbers)) {
-			heading->numbers[field.number] = field.value;
+			header->lost = field.value;
+		} else if (field.number < ARRAY_SIZE(header->numbers)) {
+			header->numbers[field.number] = field.value;
 		}
 	}
 	return !rest.size;
 }
 
-static uint64_t distance_to_boot(struct decoder *d, const uint64_t *numbers)
+static uint64_t offset_to_boot(struct decoder *d, const uint64_t *numbers)
 {
 	uint64_t clock = numbers[FTRACE_EVENT_BUNDLE_FTRACE_CLOCK];
 	if (clock && numbers[FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP])
 		return numbers[FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP] -
 		       numbers[FTRACE_EVENT_BUNDLE_FTRACE_TIMESTAMP];
-	return clock == FTRACE_CLOCK_MONO_RAW ? decoder_boot_time(d, BUILTIN_CLOCK_MONOTONIC_RAW, 0)
-					      : 0;
+	if (clock == FTRACE_CLOCK_MONO_RAW)
+		return decoder_boot_time(d, BUILTIN_CLOCK_MONOTONIC_RAW, 0);
+	return 0;
 }
 
 static ALWAYS_INLINE bool take_event(struct span *rest, struct span *event)
 {
-	if (LIKELY(take_short_bytes(rest, FTRACE_EVENT_BUNDLE_EVENT, event)))
+	if (LIKELY(fast_take_short_bytes(rest, FTRACE_EVENT_BUNDLE_EVENT, event)))
 		return true;
-	for (struct wire_field field; take_field_quickly(rest, &field);) {
+	for (struct wire_field field; fast_take_field(rest, &field);) {
 		*event = field.bytes;
 		if (field.number == FTRACE_EVENT_BUNDLE_EVENT)
 			return true;
@@ -337,42 +357,46 @@ static ALWAYS_INLINE bool take_event(struct span *rest, struct span *event)
 
 void decode_bundle(struct decoder *d, struct span bundle)
 {
-	struct heading heading = { 0 };
-	bool is_whole = read_heading(d, bundle, &heading);
-	uint64_t cpu = heading.numbers[FTRACE_EVENT_BUNDLE_CPU];
+	struct header header = { 0 };
+	bool is_whole = read_header(d, bundle, &header);
+	uint64_t cpu = header.numbers[FTRACE_EVENT_BUNDLE_CPU];
 	struct bundle b = { .decoder = d,
 			    .cpu = decoder_cpu(d, cpu),
 			    .record = { .tid = NO_TID,
 					.cpu = (uint16_t)cpu,
 					.instance = d->sequence->instance },
 			    .end = span_end(bundle),
-			    .to_boot = distance_to_boot(d, heading.numbers) };
-	// Damage may have taken the CPU's number with it.
-	d->facts->unreadable += !b.cpu || !is_whole;
-	if (!b.cpu || !is_whole)
+			    .to_boot = offset_to_boot(d, header.numbers) };
+	// A malformed bundle is skipped whole, because the CPU's number may be in the damaged part.
+	if (!b.cpu || !is_whole) {
+		d->facts->unreadable++;
 		return;
-	if (heading.compact.data)
-		open_compact(&b, heading.compact);
+	}
+	if (header.compact.data)
+		open_compact(&b, header.compact);
 
-	uint64_t first = heading.first_event.data
-				 ? wire_get_uint(heading.first_event, FTRACE_EVENT_TIMESTAMP)
-				 : UINT64_MAX;
-	first = b.switches.has_row ? MIN(first, b.switches.values[TIME]) : first;
-	first = b.wakings.has_row ? MIN(first, b.wakings.values[TIME]) : first;
+	uint64_t first = UINT64_MAX;
+	if (header.first_event.data)
+		first = wire_get_uint(header.first_event, FTRACE_EVENT_TIMESTAMP);
+	if (b.switches.has_row)
+		first = MIN(first, b.switches.values[TIME]);
+	if (b.wakings.has_row)
+		first = MIN(first, b.wakings.values[TIME]);
 	if (first != UINT64_MAX)
 		d->earliest = first + b.to_boot;
 	else
-		first = heading.numbers[FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP];
+		first = header.numbers[FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP];
 	if (!d->sorter)
 		return;
 
 	b.record.time = first + b.to_boot;
-	if (heading.numbers[FTRACE_EVENT_BUNDLE_LOST_EVENTS]) {
+	if (header.numbers[FTRACE_EVENT_BUNDLE_LOST_EVENTS]) {
 		b.cpu->knows_task = false;
-		decoder_add_loss(d, b.record, (struct loss){ heading.lost, false });
+		decoder_add_loss(d, b.record, (struct loss){ header.lost, false });
 	}
-	for (struct span event; heading.first_event.data && take_event(&bundle, &event);)
-		add_event(&b, event);
+	if (header.first_event.data)
+		for (struct span event; take_event(&bundle, &event);)
+			add_event(&b, event);
 	add_compact_before(&b, 0, true);
 	d->sequence->latest = b.record.time;
 }

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "trace_numbers.h"
-#include "wire/varint.h"
+#include "wire/sequence_stamp.h"
 #include "wire/writer.h"
 
 enum {
@@ -19,19 +19,19 @@ enum {
 
 bool conversion_write(struct conversion *c, const struct span *pieces, size_t count)
 {
-	c->stopped = c->stopped || !c->consumer.sink->write(c->consumer.sink, pieces, count);
+	if (!c->stopped && !c->consumer.sink->write(c->consumer.sink, pieces, count))
+		c->stopped = true;
 	return !c->stopped;
 }
 
 static bool write_stamped(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
 	struct sequence *sequence = (struct sequence *)sink;
-	uint8_t stamp[1 + VARINT_MAX_SIZE] = { WIRE_TAG(TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID,
-							WIRE_VARINT) };
+	struct sequence_stamp stamp;
 	struct span all[MAX_PIECES + 1];
 	assert(count <= MAX_PIECES);
 	memcpy(all, pieces, count * sizeof(*pieces));
-	all[count] = (struct span){ stamp, (size_t)(varint_put(stamp + 1, sequence->id) - stamp) };
+	all[count] = sequence_stamp_encode(&stamp, sequence->id);
 	return conversion_write(sequence->conversion, all, count + 1);
 }
 
@@ -76,7 +76,7 @@ void conversion_progress(struct conversion *c, uint64_t done, uint64_t total)
 		return;
 	c->progress_due_ns = now + PROGRESS_PERIOD_MS * NS_PER_MS;
 	c->has_shown_progress = true;
-	// The cursor goes back, so that a line of the log takes the place of this one.
+	// The line ends with a carriage return, so that the next line of the log overwrites it.
 	if (total)
 		fprintf(stderr, "traceferry: %3.0f%%\r", 100 * (double)done / (double)total);
 	else
@@ -105,7 +105,8 @@ void write_system_info(struct packet_sink *sink, const char *release, const char
 	sink_send(sink, &packet);
 }
 
-// A process tree entry would claim a process for the thread, which may not be known.
+// This writes a rename event, because an entry of the process tree would also have to state the
+// thread's process, which may not be known.
 void write_thread_name(struct packet_sink *sink, uint64_t time, uint32_t tid, struct span name)
 {
 	AUTO(buffer_deinit) struct buffer packet = { 0 };

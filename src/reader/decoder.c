@@ -164,7 +164,7 @@ struct envelope {
 static struct envelope open_envelope(struct decoder *d, struct span packet)
 {
 	struct envelope e = { .cpu = NO_CPU };
-	for (struct wire_field field; take_field_quickly(&packet, &field);) {
+	for (struct wire_field field; fast_take_field(&packet, &field);) {
 		switch (field.number) {
 		case TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID:
 			e.sequence = field.value;

@@ -1,3 +1,11 @@
+// A trace's packets are not in the order of their events' times. So that the event reader need not
+// hold the whole trace, the file is read twice for it. The first pass, the prescan, finds the
+// earliest time in each segment of the file. At the start of each segment, the second pass can then
+// promise that nothing earlier is still to come:
+//
+//   segment                 0    1    2    3
+//   its earliest event      10   40   25   60
+//   promised at its start        25   25   60
 #include "reader/perfetto_file.h"
 
 #include <inttypes.h>
@@ -8,15 +16,15 @@
 #include "base/scratch.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
+#include "wire/sequence_stamp.h"
 #include "wire/unpack/unpack.h"
 #include "wire/writer.h"
 
 enum {
 	PACKET_TAG = WIRE_TAG(TRACE_PACKET, WIRE_DELIMITED),
 	READ_BYTES = 256 << 10,
-	// The survey notes one time for each stretch of this many bytes of packets.
-	STRETCH_BYTES = 64 << 10,
-	// After damage, a packet must be this modest to be taken for one.
+	SEGMENT_BYTES = 64 << 10, // of unpacked packets
+	// After damage, bytes are taken for the next packet only if it stays within these limits.
 	LIKELY_MAX_BYTES = 1 << 20,
 	LIKELY_MAX_FIELDS = 32,
 	MAX_SEQUENCES = 1 << 20,
@@ -27,16 +35,19 @@ struct reader {
 	const char *path;
 	int fd;
 	uint64_t size;
-	struct buffer window, unpacked;
+	struct buffer window;	// the bytes of the file from window_offset on
+	struct buffer unpacked; // the contents of a compressed packet
 	uint64_t window_offset;
 	struct failure *err;
 	int error;
 
 	bool is_prescan;
-	uint64_t *earliest; // in each stretch, and after the survey from it to the end
-	size_t stretch_count, stretch, stretch_size;
-	bool renumbers;	      // another input has used sequence ids
-	struct map sequences; // the new id of each
+	// The earliest time in each segment. After the prescan, that of all segments from it on.
+	uint64_t *earliest;
+	size_t segment_count;
+	size_t segment, segment_size; // the current one, and its bytes so far
+	bool renumbers;		      // an earlier input has used sequence ids
+	struct map sequences;	      // from a sequence's id in the file to its new id
 };
 
 static void reader_deinit(struct reader *r)
@@ -47,7 +58,8 @@ static void reader_deinit(struct reader *r)
 	map_deinit(&r->sequences);
 }
 
-// From the offset on: at least `size` bytes, unless the file ends.
+// Returns at least `size` bytes from the offset on, unless the file ends before. They last until
+// the next call.
 static struct span bytes_at(struct reader *r, uint64_t offset, size_t size)
 {
 	uint64_t end = r->window_offset + r->window.size;
@@ -62,7 +74,8 @@ static struct span bytes_at(struct reader *r, uint64_t offset, size_t size)
 	return span_from(span_of(&r->window), (size_t)(offset - r->window_offset));
 }
 
-// False if no packet of up to `limit` bytes starts there and ends inside the file.
+// Returns false unless a packet of up to `limit` bytes starts at the offset and ends inside the
+// file.
 static bool find_packet(struct reader *r, uint64_t offset, size_t limit, struct wire_field *field)
 {
 	struct span rest = bytes_at(r, offset, 1 + VARINT_MAX_SIZE);
@@ -74,7 +87,9 @@ static bool find_packet(struct reader *r, uint64_t offset, size_t limit, struct 
 	return wire_take_field(&rest, field);
 }
 
-// Events and arguments are framed just like packets, but only packets have a sequence id.
+// Tells a packet from other bytes after damage. Nested messages such as events can have the same
+// tag as a packet, so it must also have a sequence id, and be followed by a packet's tag or the
+// file's end.
 static bool is_likely_packet(struct reader *r, uint64_t offset)
 {
 	struct wire_field packet, field;
@@ -84,9 +99,10 @@ static bool is_likely_packet(struct reader *r, uint64_t offset)
 	for (int i = 0; i < LIKELY_MAX_FIELDS && wire_take_field(&packet.bytes, &field); i++)
 		has_sequence |= field.number == TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID &&
 				field.type == WIRE_VARINT;
-	uint64_t end = offset + packet.whole.size;
-	if (!has_sequence || packet.bytes.size || end == r->size)
-		return has_sequence && !packet.bytes.size;
+	if (!has_sequence || packet.bytes.size)
+		return false;
+	if (offset + packet.whole.size == r->size)
+		return true;
 	struct span again = bytes_at(r, offset, packet.whole.size + 1);
 	return again.size > packet.whole.size &&
 	       ((const uint8_t *)again.data)[packet.whole.size] == PACKET_TAG;
@@ -109,35 +125,33 @@ static void write_packet(struct reader *r, struct span packet, uint64_t sequence
 		return;
 	}
 	uint64_t id = map_get(&r->sequences, sequence);
-	if (!id && r->sequences.count < MAX_SEQUENCES)
-		map_set(&r->sequences, sequence, id = SERVICE_SEQUENCE_ID + ++c->sequence_count);
-	uint8_t stamp[1 + VARINT_MAX_SIZE] = { WIRE_TAG(TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID,
-							WIRE_VARINT) };
-	// The later of two values is the one that counts.
-	conversion_write(
-		c,
-		(struct span[]){ packet, { stamp, (size_t)(varint_put(stamp + 1, id) - stamp) } },
-		2);
+	if (!id && r->sequences.count < MAX_SEQUENCES) {
+		id = SERVICE_SEQUENCE_ID + ++c->sequence_count;
+		map_set(&r->sequences, sequence, id);
+	}
+	struct sequence_stamp stamp;
+	const struct span pieces[] = { packet, sequence_stamp_encode(&stamp, id) };
+	conversion_write(c, pieces, ARRAY_SIZE(pieces));
 }
 
 static void pass_on(struct reader *r, struct span packet, uint64_t sequence)
 {
 	struct packet_consumer *consumer = &r->conversion->consumer;
-	if (r->stretch_size >= STRETCH_BYTES) {
-		r->stretch++;
-		r->stretch_size = 0;
-		if (!r->is_prescan && r->stretch < r->stretch_count)
-			conversion_advance(r->conversion, r->earliest[r->stretch]);
+	if (r->segment_size >= SEGMENT_BYTES) {
+		r->segment++;
+		r->segment_size = 0;
+		if (!r->is_prescan && r->segment < r->segment_count)
+			conversion_advance(r->conversion, r->earliest[r->segment]);
 	}
-	r->stretch_size += packet.size;
+	r->segment_size += packet.size;
 	if (!r->is_prescan) {
 		write_packet(r, packet, sequence);
 		return;
 	}
-	if (r->stretch == r->stretch_count)
-		*APPEND(r->earliest, r->stretch_count) = UINT64_MAX;
+	if (r->segment == r->segment_count)
+		*APPEND(r->earliest, r->segment_count) = UINT64_MAX;
 	uint64_t time = consumer->prescan(consumer->sink, packet);
-	r->earliest[r->stretch] = MIN(r->earliest[r->stretch], time);
+	r->earliest[r->segment] = MIN(r->earliest[r->segment], time);
 }
 
 static bool add_packet(struct reader *r, struct span packet, uint64_t offset, bool was_packed);
@@ -154,14 +168,17 @@ static void add_packed(struct reader *r, const struct wire_field *packed, uint64
 		return;
 	}
 	struct span rest = span_of(&r->unpacked);
-	bool is_sound = true;
+	bool is_damaged = false;
 	for (struct wire_field field; wire_take_field(&rest, &field);)
-		is_sound &=
-			field.number == TRACE_PACKET && add_packet(r, field.bytes, offset, true);
-	if (result < 0 || rest.size || !is_sound)
-		report(r, offset, result < 0 ? cause.message : "a compressed packet is damaged");
+		if (field.number != TRACE_PACKET || !add_packet(r, field.bytes, offset, true))
+			is_damaged = true;
+	if (result < 0)
+		report(r, offset, cause.message);
+	else if (rest.size || is_damaged)
+		report(r, offset, "a compressed packet is damaged");
 }
 
+// Returns false if the packet is malformed, or is a compressed one inside another.
 static bool add_packet(struct reader *r, struct span packet, uint64_t offset, bool was_packed)
 {
 	struct wire_field field, packed = { 0 };
@@ -183,6 +200,7 @@ static bool add_packet(struct reader *r, struct span packet, uint64_t offset, bo
 	return true;
 }
 
+// Reports the damage at `start`, and returns the offset of the next packet, or the file's size.
 static uint64_t skip_damage(struct reader *r, uint64_t start)
 {
 	uint64_t offset = start + 1;
@@ -199,7 +217,7 @@ static uint64_t skip_damage(struct reader *r, uint64_t start)
 
 static void read_packets(struct reader *r)
 {
-	r->stretch = r->stretch_size = 0;
+	r->segment = r->segment_size = 0;
 	for (uint64_t offset = 0, shown = 0;
 	     offset < r->size && !r->conversion->stopped && !r->error;) {
 		struct wire_field packet;
@@ -208,9 +226,10 @@ static void read_packets(struct reader *r)
 			offset += packet.whole.size;
 		else
 			offset = skip_damage(r, offset);
-		if (offset - shown >= READ_BYTES)
+		if (offset - shown >= READ_BYTES) {
 			conversion_progress(r->conversion, r->is_prescan ? 0 : offset, r->size);
-		shown = offset - shown >= READ_BYTES ? offset : shown;
+			shown = offset;
+		}
 	}
 	conversion_end_progress(r->conversion);
 }
@@ -221,8 +240,9 @@ bool perfetto_file_may_start(struct span start)
 	if (!wire_take_varint(&start, &tag) || tag != PACKET_TAG ||
 	    !wire_take_varint(&start, &size))
 		return false;
-	return size > start.size ? size <= FILE_MAX_SIZE
-				 : wire_is_whole((struct span){ start.data, (size_t)size });
+	if (size > start.size)
+		return size <= FILE_MAX_SIZE;
+	return wire_is_whole((struct span){ start.data, (size_t)size });
 }
 
 int perfetto_file_convert(struct conversion *c, int fd, const char *path, struct failure *err)
@@ -236,12 +256,12 @@ int perfetto_file_convert(struct conversion *c, int fd, const char *path, struct
 			    .fd = fd,
 			    .size = (uint64_t)size,
 			    .err = err,
-			    .renumbers = c->sequence_count };
+			    .renumbers = c->sequence_count > 0 };
 	if (c->options->purpose != FOR_PERFETTO) {
 		r.is_prescan = true;
 		read_packets(&r);
 		r.is_prescan = false;
-		for (size_t i = r.stretch_count; i > 1; i--)
+		for (size_t i = r.segment_count; i > 1; i--)
 			r.earliest[i - 2] = MIN(r.earliest[i - 2], r.earliest[i - 1]);
 	}
 	read_packets(&r);

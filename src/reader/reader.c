@@ -15,13 +15,15 @@ struct event_reader {
 	struct packet_sink sink;
 	struct event_consumer *consumer;
 	struct trace_facts facts;
-	struct decoder prescanner, decoder;
+	struct decoder prescanner; // for the first pass over a Perfetto file; it has no sorter
+	struct decoder decoder;
 	struct sorter sorter;
 	struct values values;
 	struct event blank_event;
 	struct open_slices slices;
-	struct buffer packet;
-	uint64_t count, latest;
+	struct buffer packet; // for joining one that comes in pieces
+	uint64_t count;	      // of the events handed out
+	uint64_t latest;      // the time of the last of them
 	bool is_stopped;
 };
 
@@ -35,6 +37,7 @@ static void read_track_event(struct event_reader *r, struct span body, struct ev
 
 	const struct track *track = map_get_pointer(&r->facts.tracks, start.uuid);
 	event->track = track && *track->name ? track->name : NULL;
+	// The event belongs to the thread of its track, or else of the nearest parent that has one.
 	for (int depth = 0; track && event->tid == NO_TID && depth < MAX_TRACK_DEPTH; depth++) {
 		event->tid = track->tid;
 		track = track->parent ? map_get_pointer(&r->facts.tracks, track->parent) : NULL;
@@ -48,7 +51,7 @@ static void read_track_event(struct event_reader *r, struct span body, struct ev
 		event->name = span_of_text(event->track);
 }
 
-static void hand_out(struct event_reader *r, const struct record *record)
+static void emit(struct event_reader *r, const struct record *record)
 {
 	struct span body = { record + 1, record->size };
 	// Copying is cheaper than the `rep stos` that GCC clears a struct of this size with.
@@ -67,37 +70,42 @@ static void hand_out(struct event_reader *r, const struct record *record)
 		const struct loss *loss = body.data;
 		event.lost = loss->count;
 		event.is_track_loss = loss->is_of_track;
-		event.time = MAX(event.time, r->latest); // it may have none of its own
+		event.time = MAX(event.time, r->latest); // a loss may have no time of its own
 	} else {
 		read_track_event(r, body, &event);
 	}
 	event.values = r->values.items;
-	if (event.tid != NO_TID &&
-	    (event.thread = threads_get(&r->facts.threads, event.tid, event.cpu)))
+	if (event.tid != NO_TID)
+		event.thread = threads_get(&r->facts.threads, event.tid, event.cpu);
+	if (event.thread)
 		event.thread->was_seen = true;
 	if (event.type && event.type->role)
 		threads_follow(&r->facts.threads, &event);
 	r->latest = event.time;
-	r->count += event.kind != EVENT_LOSS;
+	if (event.kind != EVENT_LOSS)
+		r->count++;
 	r->is_stopped = !r->consumer->take(r->consumer, &r->facts, &event);
 }
 
-static void hand_out_until(struct event_reader *r, uint64_t time)
+static void emit_until(struct event_reader *r, uint64_t time)
 {
 	for (const struct record *record;
 	     !r->is_stopped && (record = sorter_take(&r->sorter, time));)
-		hand_out(r, record);
+		emit(r, record);
 }
 
 static bool write_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
 	struct event_reader *r = (struct event_reader *)sink;
-	r->packet.size = 0;
-	if (count > 1)
+	struct span packet = pieces[0];
+	if (count > 1) {
+		r->packet.size = 0;
 		buffer_append_spans(&r->packet, pieces, count);
-	decoder_add(&r->decoder, count > 1 ? span_of(&r->packet) : *pieces);
+		packet = span_of(&r->packet);
+	}
+	decoder_add(&r->decoder, packet);
 	if (r->decoder.complete_until)
-		hand_out_until(r, r->decoder.complete_until);
+		emit_until(r, r->decoder.complete_until);
 	r->decoder.complete_until = 0;
 	return !r->is_stopped && !r->sorter.error;
 }
@@ -105,8 +113,9 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 static uint64_t prescan_packet(struct packet_sink *sink, struct span packet)
 {
 	struct event_reader *r = (struct event_reader *)sink;
-	uint64_t unreadable = r->facts.unreadable, time = decoder_add(&r->prescanner, packet);
-	r->facts.unreadable = unreadable; // it is counted when the packet comes again
+	uint64_t unreadable = r->facts.unreadable;
+	uint64_t time = decoder_add(&r->prescanner, packet);
+	r->facts.unreadable = unreadable; // the second pass counts the same damage
 	return time;
 }
 
@@ -146,7 +155,7 @@ struct packet_consumer event_reader_input(struct event_reader *r)
 
 int event_reader_finish(struct event_reader *r, struct conversion *c, struct failure *err)
 {
-	hand_out_until(r, UINT64_MAX);
+	emit_until(r, UINT64_MAX);
 	if (r->facts.unreadable)
 		conversion_damage(c,
 				  "skipped %" PRIu64

@@ -7,7 +7,9 @@ enum {
 	STACK_OVERHEAD = 128,
 };
 
-// A stack is a buffer in which each slice is its name and then this.
+// A track's stack is a buffer that is read from its end, where the innermost slice is:
+//
+//   | name | struct opening | name | struct opening |
 struct opening {
 	uint64_t time, name_size;
 };
@@ -46,8 +48,10 @@ void open_slices_begin(struct open_slices *slices, uint64_t track, uint64_t time
 	if (slices->bytes + slices->stacks.count * STACK_OVERHEAD > MAX_BYTES)
 		open_slices_deinit(slices);
 	struct buffer *stack = map_get_pointer(&slices->stacks, track);
-	if (!stack)
-		map_set(&slices->stacks, track, (uintptr_t)(stack = xcalloc(1, sizeof(*stack))));
+	if (!stack) {
+		stack = xcalloc(1, sizeof(*stack));
+		map_set(&slices->stacks, track, (uintptr_t)stack);
+	}
 	buffer_append(stack, name.data, name.size);
 	buffer_append(stack, &(struct opening){ time, name.size }, sizeof(struct opening));
 	slices->bytes += name.size + sizeof(struct opening);

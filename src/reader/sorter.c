@@ -7,7 +7,7 @@
 #include "base/scratch.h"
 
 enum {
-	// Below this size, a batch is sorted rather than ended where the time goes back.
+	// When the time goes back, a batch ends. One below this size goes on, and is sorted later.
 	MIN_BATCH_BYTES = 8 << 10,
 	MEMORY_BYTES = 16 << 20,
 	// A stored batch is read back in pieces, since very many may overlap in time.
@@ -17,9 +17,9 @@ enum {
 // Records in order.
 struct batch {
 	struct buffer bytes;
-	size_t taken;
-	bool is_stored;
-	uint64_t offset, end; // of what is still in the file
+	size_t taken;	      // the offset of the next record in `bytes`
+	bool is_stored;	      // in the file, so that `bytes` has only a piece of the batch
+	uint64_t offset, end; // the range of the file that is still to be read
 };
 
 static void free_batch(struct sorter *sorter, struct batch *batch)
@@ -51,7 +51,8 @@ static void sort_filling(struct sorter *sorter)
 		heap_push(&order, (struct heap_entry){ record->time, at, record });
 		at += record_stride(record->size);
 	}
-	for (buffer_reserve(&sorted, filling->size + RECORD_SLACK); order.count; heap_pop(&order)) {
+	buffer_reserve(&sorted, filling->size + RECORD_SLACK);
+	for (; order.count; heap_pop(&order)) {
 		const struct record *record = order.entries->item;
 		buffer_append(&sorted, record, record_stride(record->size));
 	}
@@ -59,6 +60,7 @@ static void sort_filling(struct sorter *sorter)
 	*filling = sorted;
 }
 
+// Writes the records of `filling` to the temporary file, as the contents of `batch`.
 static void store(struct sorter *sorter, struct batch *batch)
 {
 	if (!sorter->has_file) {
@@ -66,19 +68,20 @@ static void store(struct sorter *sorter, struct batch *batch)
 		sorter->has_file = sorter->fd >= 0;
 		sorter->error = MIN(sorter->fd, 0);
 	}
-	// Once all that it held has been read, the file is used again from the start.
+	// Once every stored batch has been read, the file is used again from its start.
 	if (sorter->has_file && !sorter->stored_count)
 		sorter->file_size = (uint64_t)lseek(sorter->fd, 0, SEEK_SET);
-	int result = sorter->error
-			     ? 0
-			     : fd_write_all(sorter->fd, sorter->filling.data, sorter->filling.size);
+	int result = 0;
+	if (!sorter->error)
+		result = fd_write_all(sorter->fd, sorter->filling.data, sorter->filling.size);
 	if (result < 0)
 		sorter->error =
 			fail(&sorter->failure, -result, "cannot sort the events in %s (set TMPDIR)",
 			     file_scratch_folder());
 	batch->is_stored = true;
 	batch->offset = sorter->file_size;
-	batch->end = sorter->file_size += sorter->filling.size;
+	sorter->file_size += sorter->filling.size;
+	batch->end = sorter->file_size;
 	sorter->stored_count++;
 }
 
@@ -92,6 +95,7 @@ static void end_batch(struct sorter *sorter)
 	if (sorter->held_bytes + filling->size > MEMORY_BYTES) {
 		store(sorter, batch);
 	} else if (filling->size < filling->capacity / 2) {
+		// A small batch is copied, so that it does not keep the large buffer.
 		buffer_reserve(&batch->bytes, filling->size + RECORD_SLACK);
 		buffer_append(&batch->bytes, filling->data, filling->size);
 	} else {
@@ -113,13 +117,14 @@ void sorter_prepare(struct sorter *sorter, uint64_t time, size_t room)
 	if (size >= SORTER_BATCH_BYTES ||
 	    (goes_back && !sorter->is_disordered && size >= MIN_BATCH_BYTES))
 		end_batch(sorter);
-	else
-		sorter->is_disordered |= goes_back;
+	else if (goes_back)
+		sorter->is_disordered = true;
 	size_t usual = sorter->filling.size ? 0 : SORTER_BATCH_BYTES + MIN_BATCH_BYTES;
 	buffer_reserve(&sorter->filling, MAX(record_stride(room), usual));
 }
 
-// Makes sure that `size` bytes are there from the batch's next record on.
+// Reads from the file until a stored batch has `size` bytes in memory, from its next record on.
+// Returns false if it has fewer left.
 static bool load(struct sorter *sorter, struct batch *batch, size_t size)
 {
 	if (batch->bytes.size - batch->taken >= size)
@@ -135,23 +140,26 @@ static bool load(struct sorter *sorter, struct batch *batch, size_t size)
 	return batch->bytes.size >= size;
 }
 
-// NULL at its end.
+static ALWAYS_INLINE const struct record *record_at(const struct batch *batch)
+{
+	return (const struct record *)(batch->bytes.data + batch->taken);
+}
+
+// The batch's next record, or NULL at its end.
 static ALWAYS_INLINE const struct record *head_of(struct sorter *sorter, struct batch *batch)
 {
 	if (LIKELY(!batch->is_stored))
-		return batch->taken < batch->bytes.size
-			       ? (const struct record *)(batch->bytes.data + batch->taken)
-			       : NULL;
+		return batch->taken < batch->bytes.size ? record_at(batch) : NULL;
 	if (!load(sorter, batch, sizeof(struct record)) ||
-	    !load(sorter, batch,
-		  record_stride(((const struct record *)(batch->bytes.data + batch->taken))->size)))
+	    !load(sorter, batch, record_stride(record_at(batch)->size)))
 		return NULL;
-	return (const struct record *)(batch->bytes.data + batch->taken);
+	return record_at(batch);
 }
 
 const struct record *sorter_take(struct sorter *sorter, uint64_t until)
 {
 	struct heap *batches = &sorter->batches;
+	// The batch of the previous record moves on only now, because that may free the record.
 	if (sorter->has_given) {
 		struct batch *batch = batches->entries->item;
 		const struct record *next = head_of(sorter, batch);
@@ -171,7 +179,9 @@ const struct record *sorter_take(struct sorter *sorter, uint64_t until)
 	struct batch *batch = batches->entries->item;
 	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the batch that was freed has left the heap
 	const struct record *record = head_of(sorter, batch);
-	batch->taken += record ? record_stride(record->size) : 0;
-	sorter->has_given = record;
+	if (!record)
+		return NULL;
+	batch->taken += record_stride(record->size);
+	sorter->has_given = true;
 	return record;
 }

@@ -1,5 +1,10 @@
 // Puts records in the order of their times, and equal ones in the order in which they came. What
 // does not fit in a fixed amount of memory waits in a temporary file.
+//
+// Records mostly arrive in long ascending runs. Each run becomes a batch, and a heap merges the
+// batches. A batch is a buffer of records, each padded to a multiple of 8 bytes:
+//
+//   | struct record | body | padding | struct record | body | padding |
 #pragma once
 
 #include "base/failure.h"
@@ -10,7 +15,8 @@ enum {
 	RECORD_SLACK = 16
 };
 
-// Its body follows it, and in one that the sorter gives, at least RECORD_SLACK readable bytes.
+// The header of a record. In a record that sorter_take returns, at least RECORD_SLACK readable
+// bytes follow the body, so that a decoder can load whole words.
 struct record {
 	uint64_t time;
 	uint32_t size; // of the body
@@ -22,12 +28,14 @@ struct record {
 // A zeroed struct is empty.
 struct sorter {
 	struct buffer filling; // the batch that records are added to
-	uint64_t last_time;
-	bool is_disordered;
-	struct heap batches;
-	uint64_t batch_count;
-	size_t held_bytes, stored_count;
-	bool has_given; // a record of the first batch, which has yet to move on
+	uint64_t last_time;    // of the last record in `filling`
+	bool is_disordered;    // `filling` needs sorting
+	struct heap batches;   // the finished ones, by the time of their next record
+	uint64_t batch_count;  // ever finished; it orders batches whose times are equal
+	size_t held_bytes;     // of the batches in memory
+	size_t stored_count;   // of the batches in the file
+	bool has_given; // the first batch has given a record, and its place in the heap is out of
+			// date
 	bool has_file;
 	int fd;
 	uint64_t file_size;
@@ -37,7 +45,7 @@ struct sorter {
 
 void sorter_deinit(struct sorter *sorter);
 
-// For the two functions below.
+// The slow path of sorter_open. It ends the batch if that is due, and makes room.
 void sorter_prepare(struct sorter *sorter, uint64_t time, size_t room);
 enum {
 	SORTER_BATCH_BYTES = 128 << 10
@@ -56,7 +64,8 @@ static inline uint8_t *sorter_open(struct sorter *sorter, const struct record *r
 		     filling->capacity - filling->size < record_stride(room)))
 		sorter_prepare(sorter, record->time, room);
 	sorter->last_time = record->time;
-	// One wide load would wait for the narrow stores that have just filled the record in.
+	// The members are copied one by one. The caller has just stored them, and a copy of the
+	// whole struct would be a wide load that stalls on those narrow stores.
 	struct record *added = (struct record *)(filling->data + filling->size);
 	added->time = record->time;
 	added->type = record->type;
@@ -66,6 +75,7 @@ static inline uint8_t *sorter_open(struct sorter *sorter, const struct record *r
 	return (uint8_t *)(added + 1);
 }
 
+// Finishes the record that sorter_open started. `end` is the end of its body.
 static inline void sorter_close(struct sorter *sorter, const uint8_t *end)
 {
 	struct record *record = (struct record *)(sorter->filling.data + sorter->filling.size);
@@ -79,6 +89,6 @@ static inline void sorter_add(struct sorter *sorter, const struct record *record
 	sorter_close(sorter, body.size ? mempcpy(out, body.data, body.size) : out);
 }
 
-// The earliest record if it is before `until`, which UINT64_MAX always is; else NULL. It lasts
-// until the next call.
+// Removes and returns the earliest record if it is before `until`, and else returns NULL. An
+// `until` of UINT64_MAX takes any record. The record lasts until the next call.
 const struct record *sorter_take(struct sorter *sorter, uint64_t until);

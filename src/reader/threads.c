@@ -31,7 +31,8 @@ struct thread *threads_add(struct threads *threads, uint32_t tid, uint32_t cpu)
 		thread->name.size = (uint8_t)snprintf(thread->name.text, sizeof(thread->name.text),
 						      "swapper/%" PRIu32, cpu);
 	map_set(&threads->by_id, thread_key(tid, cpu), (uintptr_t)thread);
-	return *APPEND(threads->items, threads->count) = thread;
+	*APPEND(threads->items, threads->count) = thread;
+	return thread;
 }
 
 static void set_name(struct thread *thread, struct span name)
@@ -46,11 +47,14 @@ static void set_name(struct thread *thread, struct span name)
 
 void threads_fill_in(struct threads *threads, uint64_t tid, uint64_t pid, struct span name)
 {
-	struct thread *thread =
-		tid && tid <= INT32_MAX ? threads_get(threads, (uint32_t)tid, 0) : NULL;
-	if (thread && !thread->pid && pid <= INT32_MAX)
+	if (!tid || tid > INT32_MAX)
+		return;
+	struct thread *thread = threads_get(threads, (uint32_t)tid, 0);
+	if (!thread)
+		return;
+	if (!thread->pid && pid <= INT32_MAX)
 		thread->pid = (uint32_t)pid;
-	if (thread && !thread->name.size)
+	if (!thread->name.size)
 		set_name(thread, name);
 }
 
@@ -65,7 +69,8 @@ void threads_name_process(struct threads *threads, uint64_t pid, struct span nam
 	leader->process_name = xstrndup(name.data, MIN(name.size, MAX_PROCESS_NAME));
 }
 
-// A role's operands start with pairs of a thread's id and its name.
+// `operand` is a thread's id, and the next operand is its name. Sets that name and returns the
+// thread, or NULL if the event lacks the id.
 static ALWAYS_INLINE struct thread *follow_name(struct threads *threads, const struct event *event,
 						int operand)
 {
@@ -81,7 +86,7 @@ static ALWAYS_INLINE struct thread *follow_name(struct threads *threads, const s
 static void follow_switch(struct threads *threads, struct event *event)
 {
 	struct thread *before = follow_name(threads, event, 0);
-	int index = event->type->operands[1];
+	int index = event->type->operands[1]; // prev_comm, which a compact switch lacks
 	if (before && index >= 0 && !event->values[index].kind) {
 		event->values[index].kind = VALUE_TEXT;
 		event->values[index].text = (struct span){ before->name.text, before->name.size };
@@ -95,7 +100,7 @@ static void follow_new_task(struct threads *threads, const struct event *event)
 	const struct value *flags = event_operand(event, 2, false);
 	const struct thread *old = tid ? map_get_pointer(&threads->by_id, tid->number) : NULL;
 	if (old && old->tid && old->was_seen)
-		threads_add(threads, old->tid, 0); // the id is in use again
+		threads_add(threads, old->tid, 0); // the kernel has reused the id for a new thread
 	struct thread *thread = follow_name(threads, event, 0);
 	if (!thread || !flags)
 		return;
@@ -103,6 +108,16 @@ static void follow_new_task(struct threads *threads, const struct event *event)
 		thread->pid = thread->tid;
 	else if (event->thread && event->thread->pid)
 		thread->pid = event->thread->pid;
+}
+
+// Newer kernels leave the id out of task_rename. The renamed thread is then the running one.
+static void follow_rename(struct threads *threads, const struct event *event)
+{
+	if (follow_name(threads, event, 0))
+		return;
+	const struct value *name = event_operand(event, 1, true);
+	if (event->thread && name)
+		set_name(event->thread, name->text);
 }
 
 void threads_follow(struct threads *threads, struct event *event)
@@ -115,10 +130,7 @@ void threads_follow(struct threads *threads, struct event *event)
 		follow_new_task(threads, event);
 		break;
 	case ROLE_RENAME:
-		// Newer kernels leave the id out.
-		if (!follow_name(threads, event, 0) && event->thread &&
-		    event_operand(event, 1, true))
-			set_name(event->thread, event_operand(event, 1, true)->text);
+		follow_rename(threads, event);
 		break;
 	default:
 		break;

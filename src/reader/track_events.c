@@ -4,15 +4,18 @@
 #include "wire/fast_reader.h"
 #include "wire/writer.h"
 
-// Interned texts can make an event much larger than its packet.
+// The size needs a limit because interned texts can make an event much larger than its packet.
 static bool has_room(struct decoder *d, int depth)
 {
-	bool fits = depth < VALUE_MAX_DEPTH && d->scratch.size < PLAN_MAX_EVENT_BYTES;
-	d->facts->unreadable += !fits;
-	return fits;
+	if (depth < VALUE_MAX_DEPTH && d->scratch.size < PLAN_MAX_EVENT_BYTES)
+		return true;
+	d->facts->unreadable++;
+	return false;
 }
 
-// Rewrites the older form of nesting as the newer. Its type alone marks a container that is empty.
+// Rewrites a NestedValue, the older form of nesting, as the fields of a DebugAnnotation. The newer
+// form cannot express an empty container, so the container's type is kept as a varint in
+// `nested_value`.
 static void copy_nested(struct decoder *d, struct span nested, int depth)
 {
 	struct buffer *out = &d->scratch;
@@ -34,6 +37,8 @@ static void copy_nested(struct decoder *d, struct span nested, int depth)
 			continue;
 		size_t begun = wire_begin(out, is_entry ? DEBUG_ANNOTATION_DICT_ENTRIES
 							: DEBUG_ANNOTATION_ARRAY_VALUES);
+		// A dictionary's keys are a repeated field of their own, in the order of its
+		// values.
 		struct wire_field key = { 0 };
 		while (is_entry && key.number != DEBUG_ANNOTATION_NESTED_VALUE_DICT_KEYS &&
 		       wire_take_field(&keys, &key))
@@ -45,6 +50,8 @@ static void copy_nested(struct decoder *d, struct span nested, int depth)
 	}
 }
 
+// Appends a DebugAnnotation to the scratch buffer as field `number`, with its interned texts
+// written out.
 static void copy_argument(struct decoder *d, uint32_t number, struct span argument, int depth)
 {
 	struct buffer *out = &d->scratch;
@@ -74,6 +81,7 @@ static void copy_argument(struct decoder *d, uint32_t number, struct span argume
 			copy_argument(d, field->number, field->bytes, depth + 1);
 			break;
 		default:
+			// The plain values and the name have the lowest numbers.
 			if (field->number <= DEBUG_ANNOTATION_NAME)
 				buffer_append(out, field->whole.data, field->whole.size);
 		}
@@ -92,13 +100,27 @@ static void add_counter_value(struct buffer *out, const struct wire_field *field
 	wire_end(out, begun);
 }
 
+static enum event_kind kind_of(uint64_t track_event_type)
+{
+	switch (track_event_type) {
+	case TRACK_EVENT_TYPE_SLICE_BEGIN:
+		return EVENT_BEGIN;
+	case TRACK_EVENT_TYPE_SLICE_END:
+		return EVENT_END;
+	case TRACK_EVENT_TYPE_COUNTER:
+		return EVENT_COUNTER;
+	default:
+		return EVENT_INSTANT;
+	}
+}
+
 void decode_track_event(struct decoder *d, struct span event, struct record record)
 {
 	struct track_start start = { .uuid = d->sequence->default_track };
 	struct span name = NO_BYTES;
 	uint64_t type = 0;
 	d->scratch.size = 0;
-	for (struct wire_field field; take_field_quickly(&event, &field);) {
+	for (struct wire_field field; fast_take_field(&event, &field);) {
 		if (field.number == TRACK_EVENT_TYPE)
 			type = field.value;
 		else if (field.number == TRACK_EVENT_TRACK_UUID)
@@ -113,15 +135,15 @@ void decode_track_event(struct decoder *d, struct span event, struct record reco
 			 field.number == TRACK_EVENT_DOUBLE_COUNTER_VALUE)
 			add_counter_value(&d->scratch, &field);
 	}
-	d->facts->unreadable += event.size != 0;
-	record.type = type == TRACK_EVENT_TYPE_SLICE_BEGIN ? EVENT_BEGIN
-		      : type == TRACK_EVENT_TYPE_SLICE_END ? EVENT_END
-		      : type == TRACK_EVENT_TYPE_COUNTER   ? EVENT_COUNTER
-							   : EVENT_INSTANT;
+	if (event.size)
+		d->facts->unreadable++;
+	record.type = kind_of(type);
 	start.name_size = name.size;
 	uint8_t *out = sorter_open(d->sorter, &record, sizeof(start) + name.size + d->scratch.size);
 	out = mempcpy(out, &start, sizeof(start));
-	out = name.size ? mempcpy(out, name.data, name.size) : out;
-	sorter_close(d->sorter,
-		     d->scratch.size ? mempcpy(out, d->scratch.data, d->scratch.size) : out);
+	if (name.size)
+		out = mempcpy(out, name.data, name.size);
+	if (d->scratch.size)
+		out = mempcpy(out, d->scratch.data, d->scratch.size);
+	sorter_close(d->sorter, out);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "ftrace/translate/field_types.h"
 #include "ftrace/translate/known_events.h"
@@ -11,8 +12,8 @@
 
 enum {
 	MAX_BYTES = 64 << 20,
-	// Perfetto's messages have no field for a function's name, so it gets a number above
-	// theirs.
+	// Perfetto's messages have no field for the name of a function that they point at. We add
+	// one, with this number plus that of the pointer's field.
 	FIRST_SYMBOL_NUMBER = 256,
 };
 
@@ -35,7 +36,7 @@ void event_types_deinit(struct event_types *types)
 	map_deinit(&types->by_descriptor);
 }
 
-// Takes both names over.
+// Takes ownership of both names.
 static struct event_type *add_type(struct event_types *types, char *group, char *name)
 {
 	struct event_type *type = xcalloc(1, sizeof(*type));
@@ -43,10 +44,12 @@ static struct event_type *add_type(struct event_types *types, char *group, char 
 	type->name = name;
 	type->name_size = strlen(name);
 	type->index = (uint32_t)types->count;
-	return *APPEND(types->items, types->count) = type;
+	*APPEND(types->items, types->count) = type;
+	return type;
 }
 
-// Takes the field's name over.
+// Takes ownership of the field's name. `size` is that of its integers in bytes, or 0 if it is
+// unknown. A field whose number is too high or already in use is left out.
 static void add_field(struct event_type *type, struct type_field field, uint64_t size)
 {
 	if (field.number > TYPE_MAX_FIELDS || type_field_numbered(type, field.number)) {
@@ -71,7 +74,7 @@ static int16_t index_of(const struct event_type *type, const char *name)
 	return -1;
 }
 
-static struct event_type *finish_type(struct event_types *types, struct event_type *type)
+static void assign_role(struct event_type *type)
 {
 #define AS_ROW(id, group, name, ...) { ROLE_##id, group, name, { __VA_ARGS__ } },
 	static const struct {
@@ -86,16 +89,29 @@ static struct event_type *finish_type(struct event_types *types, struct event_ty
 		for (int i = 0; i < ROLE_MAX_OPERANDS; i++)
 			type->operands[i] = index_of(type, row->operands[i]);
 	}
-	FOR_EACH(twin, type->fields, type->field_count) {
-		if (twin->kind != VALUE_TEXT || !text_ends_with(twin->name, "_symbol"))
+}
+
+// Links each integer field NAME to the text field NAME_symbol, if the type has both.
+static void link_symbol_fields(struct event_type *type)
+{
+	FOR_EACH(symbol, type->fields, type->field_count) {
+		if (symbol->kind != VALUE_TEXT || !text_ends_with(symbol->name, "_symbol"))
 			continue;
-		AUTO_FREE char *name = xstrndup(twin->name, strlen(twin->name) - strlen("_symbol"));
+		AUTO_FREE char *name =
+			xstrndup(symbol->name, strlen(symbol->name) - strlen("_symbol"));
 		int index = index_of(type, name);
 		if (index >= 0 && type->fields[index].kind == VALUE_UNSIGNED) {
-			type->fields[index].symbol_number = twin->number;
+			type->fields[index].symbol_number = symbol->number;
 			type->has_symbols = true;
 		}
 	}
+}
+
+static struct event_type *finish_type(struct event_types *types, struct event_type *type)
+{
+	assign_role(type);
+	link_symbol_fields(type);
+	// An estimate of the type's memory, for the limit.
 	types->bytes += sizeof(*type) + 2 * type->descriptor.size + 2 * type->number_count +
 			type->field_count * (sizeof(struct value) + sizeof(struct type_field));
 	return type;
@@ -115,21 +131,30 @@ static bool points_at_code(const struct known_field *field)
 	return false;
 }
 
+static void add_known_field(struct event_type *type, const struct known_field *known)
+{
+	struct type_field field = { .name = xstrdup(known->name),
+				    .number = known->number,
+				    .kind = VALUE_UNSIGNED,
+				    .form = FORM_PLAIN };
+	uint64_t size = known->target & (TO_INT32 | TO_UINT32) ? 4 : 8;
+	if (known->target == TO_STRING) {
+		field.kind = VALUE_TEXT;
+	} else if (known->target == TO_BYTES) {
+		field.form = FORM_BYTES;
+		size = 1;
+	} else if (known->target == TO_REPEATED) {
+		field.form = FORM_REPEATED;
+	} else if (known->target & (TO_INT32 | TO_INT64)) {
+		field.kind = VALUE_SIGNED;
+	}
+	add_field(type, field, size);
+}
+
 static void add_known_fields(struct event_type *type, const struct known_event *known)
 {
-	FOR_EACH(field, known->fields, known->field_count) {
-		struct type_field made = { .name = xstrdup(field->name), .number = field->number };
-		made.kind = field->target == TO_STRING		    ? VALUE_TEXT
-			    : field->target & (TO_INT32 | TO_INT64) ? VALUE_SIGNED
-								    : VALUE_UNSIGNED;
-		made.form = field->target == TO_BYTES	   ? FORM_BYTES
-			    : field->target == TO_REPEATED ? FORM_REPEATED
-							   : FORM_PLAIN;
-		add_field(type, made,
-			  made.form == FORM_BYTES		   ? 1
-			  : field->target & (TO_INT32 | TO_UINT32) ? 4
-								   : 8);
-	}
+	FOR_EACH(field, known->fields, known->field_count)
+		add_known_field(type, field);
 	FOR_EACH(field, known->fields, known->field_count)
 		if (points_at_code(field))
 			add_field(type,
@@ -178,6 +203,7 @@ struct event_type *event_types_numbered(struct event_types *types, uint32_t numb
 	return type;
 }
 
+// Takes a FieldDescriptorProto. Its shape, integer size and fixed length are our own additions.
 static void add_described_field(struct event_type *type, struct span described)
 {
 #define GET(name) wire_get_uint(described, FIELD_DESCRIPTOR_PROTO_##name)
@@ -191,9 +217,12 @@ static void add_described_field(struct event_type *type, struct span described)
 		field.form = FORM_BYTES;
 		size = 1;
 	} else if (wire == FIELD_DESCRIPTOR_PROTO_TYPE_STRING) {
-		field.kind = shape == FIELD_DESCRIPTOR_PROTO_SHAPE_UNSIGNED_LIST ? VALUE_UNSIGNED
-			     : shape == FIELD_DESCRIPTOR_PROTO_SHAPE_SIGNED_LIST ? VALUE_SIGNED
-										 : VALUE_TEXT;
+		if (shape == FIELD_DESCRIPTOR_PROTO_SHAPE_UNSIGNED_LIST)
+			field.kind = VALUE_UNSIGNED;
+		else if (shape == FIELD_DESCRIPTOR_PROTO_SHAPE_SIGNED_LIST)
+			field.kind = VALUE_SIGNED;
+		else
+			field.kind = VALUE_TEXT;
 		field.form = shape ? FORM_TEXT_LIST : FORM_PLAIN;
 	} else if (wire == FIELD_DESCRIPTOR_PROTO_TYPE_INT64) {
 		field.kind = VALUE_SIGNED;

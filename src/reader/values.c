@@ -11,7 +11,8 @@ void values_deinit(struct values *values)
 	buffer_deinit(&values->texts);
 }
 
-// The new ones are not initialised, and the old ones may have moved.
+// Appends `count` values, which are not initialised, and returns the first. Earlier values may
+// move.
 static struct value *add_values(struct values *values, size_t count)
 {
 	if (UNLIKELY(values->capacity - values->count <= count)) {
@@ -24,20 +25,25 @@ static struct value *add_values(struct values *values, size_t count)
 
 static bool is_full(struct values *values)
 {
-	values->was_cut |= values->count >= VALUES_MAX;
-	return values->count >= VALUES_MAX;
+	if (values->count < VALUES_MAX)
+		return false;
+	values->was_cut = true;
+	return true;
 }
 
-// A varint holds any value, whatever its field declares.
+// Returns the declared `size` if the number fits in it, and else 8. A varint can hold any value,
+// whatever its field declares.
 static ALWAYS_INLINE uint8_t size_for(uint64_t number, uint8_t kind, uint8_t size)
 {
 	if (size == 8 || number < 0x80)
 		return size;
-	uint64_t unsigned_form = number + ((uint64_t)(kind == VALUE_SIGNED) << (8 * size - 1));
-	return unsigned_form >> 8 * size ? 8 : size;
+	// Adding half the range moves a signed number that fits into the unsigned range.
+	if (kind == VALUE_SIGNED)
+		number += UINT64_C(1) << (8 * size - 1);
+	return number >> 8 * size ? 8 : size;
 }
 
-// The list's elements must be the latest values.
+// Appends an element to a list, whose elements must be the last values so far.
 static void add_element(struct values *values, size_t list_index, struct value element)
 {
 	if (is_full(values))
@@ -49,6 +55,7 @@ static void add_element(struct values *values, size_t list_index, struct value e
 		list->size = size_for(element.number, element.kind, list->size);
 }
 
+// Parses a list such as {7,-8,9}.
 static void parse_number_list(struct values *values, size_t list, uint8_t kind, struct span text)
 {
 	uint64_t number = 0;
@@ -71,7 +78,8 @@ static void parse_number_list(struct values *values, size_t list, uint8_t kind, 
 	}
 }
 
-// An item is in quotes, or else a word such as (fault).
+// Parses a list such as {"a","b\"c",(fault)}. The items go to values->texts without their quotes
+// and backslashes, and the caller has made room there.
 static void parse_text_list(struct values *values, size_t list, struct span text)
 {
 	const uint8_t *bytes = text.data;
@@ -79,10 +87,13 @@ static void parse_text_list(struct values *values, size_t list, struct span text
 		uint8_t *start = values->texts.data + values->texts.size, *out = start;
 		for (bool is_quoted = false; at + 1 < text.size && (is_quoted || bytes[at] != ',');
 		     at++) {
-			if (bytes[at] == '"')
+			if (bytes[at] == '"') {
 				is_quoted = !is_quoted;
-			else
-				*out++ = bytes[at += bytes[at] == '\\'];
+				continue;
+			}
+			if (bytes[at] == '\\')
+				at++;
+			*out++ = bytes[at];
 		}
 		values->texts.size += (size_t)(out - start);
 		add_element(values, list,
@@ -91,16 +102,18 @@ static void parse_text_list(struct values *values, size_t list, struct span text
 	}
 }
 
+// Collects every occurrence of the field in the message, packed or not.
 static void read_repeated(struct values *values, size_t list, const struct type_field *field,
 			  struct span body)
 {
 	struct value element = { .kind = field->kind, .size = 8 };
-	for (struct wire_field item; take_field_quickly(&body, &item);) {
+	for (struct wire_field item; fast_take_field(&body, &item);) {
+		if (item.number != field->number)
+			continue;
 		element.number = item.value;
-		if (item.number == field->number && item.type == WIRE_VARINT)
+		if (item.type == WIRE_VARINT)
 			add_element(values, list, element);
-		while (item.number == field->number &&
-		       wire_take_varint(&item.bytes, &element.number))
+		while (wire_take_varint(&item.bytes, &element.number))
 			add_element(values, list, element);
 	}
 }
@@ -109,7 +122,7 @@ static NO_INLINE void read_list(struct values *values, size_t index, const struc
 				struct span bytes, struct span body)
 {
 	struct value *list = &values->items[index];
-	if (list->kind)
+	if (list->kind != VALUE_NONE) // an earlier occurrence of the field has filled the list
 		return;
 	list->kind = VALUE_LIST;
 	list->element_kind = field->kind;
@@ -123,7 +136,8 @@ static NO_INLINE void read_list(struct values *values, size_t index, const struc
 				values, index,
 				(struct value){ .kind = field->kind, .size = 1, .number = *byte });
 	} else if (field->kind == VALUE_TEXT) {
-		// Room for all lists of the event at once, so that no text moves.
+		// The first list makes room for all lists of the event, so that no text moves
+		// later.
 		if (!values->texts.size)
 			buffer_reserve(&values->texts, body.size);
 		parse_text_list(values, index, bytes);
@@ -142,7 +156,7 @@ size_t values_read_message(struct values *values, const struct event_type *type,
 		memcpy(fields, type->blank, type->field_count * sizeof(*fields));
 	struct span rest = body;
 	const void *readable_end = (const uint8_t *)body.data + body.size + RECORD_SLACK;
-	for (struct wire_field stored; take_field_within(&rest, readable_end, &stored);) {
+	for (struct wire_field stored; fast_take_field_within(&rest, readable_end, &stored);) {
 		size_t place = type_field_place(type, stored.number), index = place - 1;
 		if (UNLIKELY(!place))
 			continue;
@@ -173,7 +187,7 @@ static struct value read_argument(struct values *values, struct span message)
 					 [DEBUG_ANNOTATION_POINTER_VALUE] = VALUE_ADDRESS };
 	struct value value = { .kind = VALUE_TEXT, .size = 8, .text = NO_BYTES };
 	struct span rest = message;
-	for (struct wire_field field; take_field_quickly(&rest, &field);) {
+	for (struct wire_field field; fast_take_field(&rest, &field);) {
 		if (field.number == DEBUG_ANNOTATION_NAME) {
 			value.name = field.bytes;
 		} else if (field.number == DEBUG_ANNOTATION_STRING_VALUE) {
@@ -183,7 +197,8 @@ static struct value read_argument(struct values *values, struct span message)
 			value.kind = kinds[field.number];
 			value.number = field.value;
 		} else {
-			// A nested value stands for a container that is empty.
+			// The decoder leaves `nested_value` as the type of a container, which may
+			// be empty.
 			bool is_dict = field.number == DEBUG_ANNOTATION_DICT_ENTRIES ||
 				       (field.number == DEBUG_ANNOTATION_NESTED_VALUE &&
 					field.value == DEBUG_ANNOTATION_NESTED_VALUE_DICT);
@@ -200,15 +215,17 @@ static struct value read_argument(struct values *values, struct span message)
 	return value;
 }
 
+// Decodes the DebugAnnotations that have that field number, and returns their count. Their places
+// are added first, so that they are adjacent and their own members come after them all.
 static size_t read_arguments(struct values *values, struct span message, uint32_t number)
 {
 	size_t first = values->count, done = 0;
 	struct wire_field field;
-	for (struct span rest = message; take_field_quickly(&rest, &field);)
+	for (struct span rest = message; fast_take_field(&rest, &field);)
 		if (field.number == number && !is_full(values))
 			add_values(values, 1);
 	for (size_t count = values->count - first;
-	     done < count && take_field_quickly(&message, &field);) {
+	     done < count && fast_take_field(&message, &field);) {
 		if (field.number != number)
 			continue;
 		struct value value = read_argument(values, field.bytes);

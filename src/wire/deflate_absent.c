@@ -10,6 +10,7 @@ bool deflate_append(struct buffer *out, struct span plain)
 	return false;
 }
 
+// Without zlib, the build stores the tables as they are.
 const uint8_t *packed_table_open(struct packed_table *table)
 {
 	return table->stored.data;

@@ -44,6 +44,7 @@ bool deflate_sink_flush(struct deflate_sink *deflate)
 		wire_end(&deflate->packed, begun);
 		return sink_send(deflate->next, &deflate->packed);
 	}
+	// If compression fails, the packets are passed on as they are.
 	bool written = true;
 	FOR_EACH_FIELD(packet, plain)
 		written &= sink_write(deflate->next, packet->bytes);

@@ -4,7 +4,7 @@
 #include "wire/deflate.h"
 #include "wire/packed_table.h"
 
-// A fast level: the time is taken from the system under study.
+// A fast level, because compression takes CPU time from the system that is being traced.
 enum {
 	LEVEL = 2
 };
@@ -28,5 +28,6 @@ const uint8_t *packed_table_open(struct packed_table *table)
 	uint8_t *bytes = xmalloc(table->size);
 	if (uncompress(bytes, &size, table->stored.data, table->stored.size) != Z_OK)
 		abort(); // the table is our own, so memory has run out
-	return table->unpacked = bytes;
+	table->unpacked = bytes;
+	return bytes;
 }

@@ -7,6 +7,7 @@
 
 #include "trace_numbers.h"
 #include "wire/reader.h"
+#include "wire/sequence_stamp.h"
 #include "wire/writer.h"
 
 enum {
@@ -19,11 +20,11 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	if (file->error || file->is_at_max)
 		return false;
 
-	uint8_t stamp[1 + VARINT_MAX_SIZE] = { WIRE_TAG(TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID,
-							WIRE_VARINT) };
-	size_t stamp_size =
-		file->sequence_id ? (size_t)(varint_put(stamp + 1, file->sequence_id) - stamp) : 0;
-	size_t before = file->pending.size, size = spans_size(pieces, count) + stamp_size;
+	struct sequence_stamp storage;
+	struct span stamp = NO_BYTES;
+	if (file->sequence_id)
+		stamp = sequence_stamp_encode(&storage, file->sequence_id);
+	size_t before = file->pending.size, size = spans_size(pieces, count) + stamp.size;
 	wire_header(&file->pending, TRACE_PACKET, size);
 	size += file->pending.size - before;
 	if (file->max_size && file->size + size > file->max_size) {
@@ -32,7 +33,7 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 		return false;
 	}
 	buffer_append_spans(&file->pending, pieces, count);
-	buffer_append(&file->pending, stamp, stamp_size);
+	buffer_append(&file->pending, stamp.data, stamp.size);
 	file->size += size;
 	if (file->pending.size >= FLUSH_SIZE)
 		file_sink_flush(file);
@@ -49,8 +50,9 @@ void file_sink_deinit(struct file_sink *file)
 	buffer_deinit(&file->pending);
 }
 
-// Only the first `written` pending bytes have reached the file.
-static void give_up(struct file_sink *file, size_t written)
+// After an error, when only the first `written` pending bytes have reached the file. Cuts a partly
+// written packet off the file if that is possible, and drops the rest.
+static void drop_pending(struct file_sink *file, size_t written)
 {
 	size_t whole = 0;
 	FOR_EACH_FIELD(packet, ((struct span){ file->pending.data, written }))
@@ -77,7 +79,7 @@ int file_sink_flush(struct file_sink *file)
 			poll(&(struct pollfd){ file->fd, POLLOUT, 0 }, 1, -1);
 		} else if (size == 0 || errno != EINTR) {
 			file->error = size ? -errno : -EIO;
-			give_up(file, done);
+			drop_pending(file, done);
 			return file->error;
 		}
 	}

@@ -6,21 +6,24 @@ bool wire_take_field(struct span *rest, struct wire_field *field)
 {
 	struct span after = *rest;
 	uint64_t tag, size = 0;
-	if (!wire_take_varint(&after, &tag) || tag < 8 || tag > UINT32_MAX)
+	if (!wire_take_varint(&after, &tag) || tag >> 3 == 0 || tag > UINT32_MAX)
 		return false;
 	*field = (struct wire_field){ .number = (uint32_t)(tag >> 3), .type = tag & 7 };
-	if (field->type == WIRE_FIXED32 || field->type == WIRE_FIXED64)
-		size = field->type == WIRE_FIXED32 ? 4 : 8;
-	else if ((field->type != WIRE_VARINT && field->type != WIRE_DELIMITED) ||
-		 !wire_take_varint(&after, field->type == WIRE_VARINT ? &field->value : &size))
-		return false;
-	if (size > after.size)
-		return false;
-
-	if (field->type == WIRE_DELIMITED)
+	if (field->type == WIRE_VARINT) {
+		if (!wire_take_varint(&after, &field->value))
+			return false;
+	} else if (field->type == WIRE_DELIMITED) {
+		if (!wire_take_varint(&after, &size) || size > after.size)
+			return false;
 		field->bytes = (struct span){ after.data, (size_t)size };
-	else if (size)
+	} else if (field->type == WIRE_FIXED32 || field->type == WIRE_FIXED64) {
+		size = field->type == WIRE_FIXED32 ? 4 : 8;
+		if (size > after.size)
+			return false;
 		field->value = load_uint(after.data, (size_t)size, false);
+	} else {
+		return false;
+	}
 	field->whole = (struct span){ rest->data, rest->size - after.size + (size_t)size };
 	*rest = span_from(*rest, field->whole.size);
 	return true;

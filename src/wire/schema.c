@@ -9,6 +9,12 @@
 static struct schema_type types[TYPE_COUNT];
 static struct schema_member members[MEMBER_COUNT];
 
+// The generator lists each type, followed by its members, in two tables that are read in step:
+//
+//             names    numbers, as varints
+//   a type    name     member count
+//   a member  name     its number less the previous one's, 2 * index into kinds + repeated, type
+//   index
 static void unpack(void)
 {
 	const char *name = (const char *)packed_table_open(&names);
@@ -18,9 +24,11 @@ static void unpack(void)
 		type->name = packed_take_name(&name);
 		type->members = member;
 		type->member_count = (size_t)varint_take_trusted(&number);
-		for (uint32_t last = 0; member < type->members + type->member_count; member++) {
+		uint32_t last = 0;
+		for (; member < type->members + type->member_count; member++) {
 			member->name = packed_take_name(&name);
-			member->number = (int32_t)(last += (uint32_t)varint_take_trusted(&number));
+			last += (uint32_t)varint_take_trusted(&number);
+			member->number = (int32_t)last;
 			uint64_t form = varint_take_trusted(&number);
 			member->kind = kinds[form / 2];
 			member->repeated = form % 2;

@@ -13,6 +13,12 @@
 #include "wire/varint.h"
 #include "wire/writer.h"
 
+// A recursive-descent parser, which appends each field to the output as soon as it is read:
+//
+//   fields  = { field [ "," | ";" ] }
+//   field   = name [ ":" ] ( value | list )      only a message may leave out the colon
+//   list    = "[" [ value { "," value } [ "," ] ] "]"
+//   value   = word | string | "{" fields "}" | "<" fields ">"
 struct parser {
 	struct text_lexer lexer;
 	struct buffer *out;
@@ -72,25 +78,32 @@ static const struct integer_kind {
 static void write_integer(struct buffer *out, const struct schema_member *field, uint64_t value)
 {
 	const struct integer_kind *kind = &integer_kinds[field->kind];
+	if (kind->is_zigzag)
+		value = value << 1 ^ -(value >> 63);
 	if (kind->is_fixed)
 		wire_fixed(out, (uint32_t)field->number, value, kind->is_wide ? 8 : 4);
 	else
-		wire_uint(out, (uint32_t)field->number,
-			  kind->is_zigzag ? value << 1 ^ -(value >> 63) : value);
+		wire_uint(out, (uint32_t)field->number, value);
 }
 
 static int parse_integer(struct parser *parser, const struct schema_member *field)
 {
 	bool is_signed = integer_kinds[field->kind].is_signed;
 	bool is_wide = integer_kinds[field->kind].is_wide;
-	uint64_t highest = (is_wide ? UINT64_MAX : UINT32_MAX) >> is_signed;
-	uint64_t lowest = is_signed ? highest + 1 : 0; // without its sign
+	uint64_t highest = is_wide ? UINT64_MAX : UINT32_MAX;
+	uint64_t lowest = 0; // without its sign
+	if (is_signed) {
+		highest /= 2;
+		lowest = highest + 1;
+	}
 
 	const char *digits = word(parser);
 	bool negative = *digits == '-';
-	digits += negative || *digits == '+';
-	bool hex = digits[0] == '0' && (digits[1] | 32) == 'x';
-	digits += hex ? 2 : 0;
+	if (negative || *digits == '+')
+		digits++;
+	bool hex = digits[0] == '0' && (digits[1] == 'x' || digits[1] == 'X');
+	if (hex)
+		digits += 2;
 	if (!text_only_has(digits, hex ? TEXT_HEX_DIGITS : TEXT_DIGITS))
 		return reject(parser, "%s needs a whole number, not \"%.100s\"", field->name,
 			      word(parser));
@@ -110,7 +123,10 @@ static int parse_real(struct parser *parser, const struct schema_member *field)
 	char *end;
 	const char *text = word(parser);
 	double value = strtod(text, &end);
-	if (end == text || end[(*end | 32) == 'f'])
+	bool has_number = end != text;
+	if (*end == 'f' || *end == 'F') // as in 1.5f
+		end++;
+	if (!has_number || *end)
 		return reject(parser, "%s needs a number, not \"%.100s\"", field->name, text);
 	if (field->kind == SCHEMA_DOUBLE)
 		wire_double(parser->out, (uint32_t)field->number, value);
@@ -168,7 +184,7 @@ static int parse_message(struct parser *parser, const struct schema_member *fiel
 	return 0;
 }
 
-// Leaves the value's last token current.
+// The value's last token stays the current one.
 static int parse_value(struct parser *parser, const struct schema_member *field)
 {
 	if (field->kind == SCHEMA_MESSAGE)
@@ -206,15 +222,16 @@ static int parse_list(struct parser *parser, const struct schema_member *field)
 	return parser->lexer.token == ']' ? 0 : reject(parser, "expected ',' or ']'");
 }
 
+// `seen` has an element for each of the type's fields.
 static int parse_field(struct parser *parser, const struct schema_type *type, bool *seen)
 {
 	const struct schema_member *field;
 	if (find_member(parser, type, "field", strcmp, &field) < 0)
 		return -EINVAL;
-	seen += field - type->members;
-	if (*seen && !field->repeated)
+	size_t index = (size_t)(field - type->members);
+	if (seen[index] && !field->repeated)
 		return reject(parser, "%s is given twice", field->name);
-	*seen = true;
+	seen[index] = true;
 
 	if (advance(parser) < 0)
 		return -EINVAL;
@@ -222,10 +239,13 @@ static int parse_field(struct parser *parser, const struct schema_type *type, bo
 		return reject(parser, "expected ':' after %s", field->name);
 	if (parser->lexer.token == ':' && advance(parser) < 0)
 		return -EINVAL;
-	if ((parser->lexer.token == '[' ? parse_list : parse_value)(parser, field) < 0 ||
-	    advance(parser) < 0)
+	int result =
+		parser->lexer.token == '[' ? parse_list(parser, field) : parse_value(parser, field);
+	if (result < 0 || advance(parser) < 0)
 		return -EINVAL;
-	return parser->lexer.token == ',' || parser->lexer.token == ';' ? advance(parser) : 0;
+	if (parser->lexer.token == ',' || parser->lexer.token == ';')
+		return advance(parser);
+	return 0;
 }
 
 // Parses up to the mark that closes `opening`, or to the end if that is NULL.
@@ -237,7 +257,9 @@ static int parse_fields(struct parser *parser, const struct schema_type *type, c
 			return -EINVAL;
 
 	int token = parser->lexer.token;
-	int closing = !opening ? TOKEN_END : *opening == '{' ? '}' : '>';
+	int closing = TOKEN_END;
+	if (opening)
+		closing = *opening == '{' ? '}' : '>';
 	if (token == closing)
 		return 0;
 	if (token == TOKEN_END)

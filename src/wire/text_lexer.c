@@ -2,17 +2,20 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+// True if the next character is one of the set.
 static bool is_in(const struct text_lexer *lexer, const char *set)
 {
 	return lexer->pos < lexer->end && *lexer->pos && strchr(set, *lexer->pos);
 }
 
+// True if the text comes next.
 static bool is_at(const struct text_lexer *lexer, const char *text)
 {
 	size_t size = strlen(text);
@@ -27,8 +30,10 @@ int text_lexer_init(struct text_lexer *lexer, const char *source_name, const cha
 	};
 	if (is_at(lexer, "\xff\xfe") || is_at(lexer, "\xfe\xff"))
 		return text_lexer_refuse(lexer, text, err, "the text is UTF-16; save it as UTF-8");
-	if (is_at(lexer, BYTE_ORDER_MARK))
-		lexer->start = lexer->pos += strlen(BYTE_ORDER_MARK);
+	if (is_at(lexer, BYTE_ORDER_MARK)) {
+		lexer->pos += strlen(BYTE_ORDER_MARK);
+		lexer->start = lexer->pos;
+	}
 	return text_lexer_next(lexer, err);
 }
 
@@ -44,13 +49,14 @@ void text_lexer_locate(const struct text_lexer *lexer, const char *place, struct
 		if (*at == '\n' || (*at == '\r' && (at + 1 == lexer->end || at[1] != '\n'))) {
 			line++;
 			column = 1;
-		} else if ((*at & 0xc0) != 0x80) {
+		} else if ((*at & 0xc0) != 0x80) { // a UTF-8 character counts once
 			column++;
 		}
 	}
 	failure_add_context(err, "%s:%zu:%zu", lexer->source_name, line, column);
 }
 
+// Skips comments too.
 static void skip_blanks(struct text_lexer *lexer)
 {
 	for (;;) {
@@ -66,19 +72,26 @@ static void skip_blanks(struct text_lexer *lexer)
 // Reads up to `most` digits. Returns how many there were.
 static int read_digits(struct text_lexer *lexer, uint32_t base, int most, uint32_t *value)
 {
+	const char *digits = base == 8 ? "01234567" : TEXT_HEX_DIGITS;
 	int count = 0;
-	for (*value = 0; count < most && is_in(lexer, base == 8 ? "01234567" : TEXT_HEX_DIGITS);
-	     count++) {
-		int digit = (uint8_t)*lexer->pos++;
-		*value = *value * base + (uint32_t)(digit <= '9' ? digit - '0' : (digit | 32) - 87);
+	for (*value = 0; count < most && is_in(lexer, digits); count++) {
+		const char digit[] = { *lexer->pos++, '\0' };
+		*value = *value * base + (uint32_t)strtoul(digit, NULL, 16);
 	}
 	return count;
 }
 
 static void append_utf8(struct buffer *out, uint32_t code)
 {
+	// The first byte says how many more follow, and each of those holds 6 bits.
 	static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-	int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+	int more = 0;
+	if (code >= 0x10000)
+		more = 3;
+	else if (code >= 0x800)
+		more = 2;
+	else if (code >= 0x80)
+		more = 1;
 	for (int i = more; i >= 0; i--) {
 		uint32_t bits = code >> (6 * i);
 		uint8_t byte = (uint8_t)(i == more ? leads[more] | bits : 0x80 | (bits & 0x3f));
@@ -86,7 +99,7 @@ static void append_utf8(struct buffer *out, uint32_t code)
 	}
 }
 
-// Reads what follows a backslash.
+// Reads what follows a backslash, and appends its meaning to the value. False for a bad escape.
 static bool read_escape(struct text_lexer *lexer)
 {
 	static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
@@ -128,6 +141,7 @@ static int read_string(struct text_lexer *lexer, struct failure *err)
 	return text_lexer_refuse(lexer, opening, err, "this string is not closed on its line");
 }
 
+// Names the mistakes that a word processor or another config language leads to.
 static int refuse_character(const struct text_lexer *lexer, struct failure *err)
 {
 	const char *at = lexer->pos;

@@ -14,36 +14,37 @@ static void write_scalar(const struct schema_member *member, const struct wire_f
 		text_format_quote(out, text);
 		return;
 	}
-	const struct schema_type *values =
-		member->kind == SCHEMA_ENUM ? schema_type_of(member) : NULL;
-	FOR_EACH(value, values ? values->members : NULL, values ? values->member_count : 0) {
-		if ((uint64_t)value->number == field->value) {
+	if (member->kind == SCHEMA_ENUM) {
+		const struct schema_member *value =
+			schema_member_numbered(schema_type_of(member), field->value);
+		if (value) {
 			buffer_printf(out, "%s", value->name);
 			return;
 		}
 	}
 	if (member->kind == SCHEMA_BOOL)
 		buffer_printf(out, "%s", field->value ? "true" : "false");
+	else if (member->kind == SCHEMA_UINT64)
+		buffer_printf(out, "0x%" PRIx64, field->value);
 	else
-		buffer_printf(out, member->kind == SCHEMA_UINT64 ? "0x%" PRIx64 : "%" PRIu64,
-			      field->value);
+		buffer_printf(out, "%" PRIu64, field->value);
 }
 
 static void write_fields(const struct schema_type *type, struct span message, int indent,
 			 struct buffer *out)
 {
 	FOR_EACH_FIELD(field, message) {
-		FOR_EACH(member, type->members, type->member_count) {
-			if ((uint32_t)member->number != field->number)
-				continue;
-			bool is_block = member->kind == SCHEMA_MESSAGE;
-			buffer_printf(out, "%*s%s%s", indent, "", member->name,
-				      is_block ? " {\n" : ": ");
-			if (is_block)
-				write_fields(schema_type_of(member), field->bytes, indent + 1, out);
-			else
-				write_scalar(member, field, out);
-			buffer_printf(out, "%*s\n", is_block ? indent + 1 : 0, is_block ? "}" : "");
+		const struct schema_member *member = schema_member_numbered(type, field->number);
+		if (!member)
+			continue;
+		if (member->kind == SCHEMA_MESSAGE) {
+			buffer_printf(out, "%*s%s {\n", indent, "", member->name);
+			write_fields(schema_type_of(member), field->bytes, indent + 1, out);
+			buffer_printf(out, "%*s}\n", indent, "");
+		} else {
+			buffer_printf(out, "%*s%s: ", indent, "", member->name);
+			write_scalar(member, field, out);
+			buffer_printf(out, "\n");
 		}
 	}
 }

@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "base/cleanup.h"
+#include "wire/fast_reader.h"
 #include "wire/varint.h"
 #include "wire/writer.h"
 
@@ -14,10 +15,27 @@ static size_t by_definition(uint8_t *out, uint64_t value)
 	return size + 1;
 }
 
+// `bytes` has VARINT_MAX_SIZE readable bytes, of which the first `size` encode the value.
+static void check_decoding(const uint8_t *bytes, size_t size, uint64_t value)
+{
+	uint64_t decoded;
+	assert_int_equal(varint_decode(bytes, size - 1, &decoded), 0);
+	assert_int_equal(varint_decode(bytes, VARINT_MAX_SIZE, &decoded), size);
+	assert_int_equal(decoded, value);
+
+	struct span cut = { bytes, size - 1 }, rest = { bytes, VARINT_MAX_SIZE };
+	assert_false(fast_take_varint(&cut, bytes + VARINT_MAX_SIZE, &decoded));
+	assert_true(fast_take_varint(&rest, bytes + VARINT_MAX_SIZE, &decoded));
+	assert_int_equal(decoded, value);
+	assert_int_equal(rest.size, VARINT_MAX_SIZE - size);
+}
+
 static void check(uint64_t value)
 {
 	uint8_t want[VARINT_MAX_SIZE], got[VARINT_MAX_SIZE];
+	memset(want, 0xff, sizeof(want));
 	size_t size = by_definition(want, value);
+	check_decoding(want, size, value);
 	assert_int_equal(varint_put(got, value) - got, size);
 	assert_memory_equal(got, want, size);
 	assert_int_equal(varint_put_small(got, value) - got, size);

@@ -12,7 +12,7 @@ static struct {
 	ZSTD_FUNCTIONS(MEMBER)
 } zstd;
 
-// Setting one up takes as long as unpacking a chunk, so it is kept.
+// Creating a context takes as long as unpacking a chunk, so one is kept for all calls.
 static ZSTD_DCtx *context;
 
 static int load_library(struct failure *err)
@@ -20,7 +20,9 @@ static int load_library(struct failure *err)
 #define ENTRY(name) { "ZSTD_" #name, &zstd.name },
 	static const struct library_function functions[] = { ZSTD_FUNCTIONS(ENTRY) };
 	const char *problem = library_load("libzstd.so.1", functions, ARRAY_SIZE(functions));
-	if (!problem && (context = zstd.createDCtx()))
+	if (!problem)
+		context = zstd.createDCtx();
+	if (context)
 		return 0;
 	failure_set(err, 0, "zstd data needs libzstd (Debian's libzstd1): %s",
 		    problem ? problem : "out of memory");
