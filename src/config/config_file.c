@@ -9,6 +9,10 @@
 #include "wire/text_format.h"
 #include "wire/text_lexer.h"
 
+enum {
+	MAX_TYPO_EDITS = 2 // a word that is further from a field's name is not worth a suggestion
+};
+
 int config_file_read(struct config_file *file, const char *path, struct failure *err)
 {
 	bool is_input = text_equal(path, "-");
@@ -100,7 +104,7 @@ static void suggest_standing_field(const struct config_file *file, struct failur
 		return;
 	struct nearest standing = schema_nearest_member(schema_find("ServiceConfig"), word);
 	struct nearest trace = schema_nearest_member(schema_find("TraceConfig"), word);
-	if (standing.distance >= trace.distance)
+	if (standing.distance > MAX_TYPO_EDITS || standing.distance >= trace.distance)
 		return;
 	struct failure cause = *err;
 	failure_set(err, 0, "%s; for standing sessions, the nearest is \"%s\"", cause.message,
