@@ -283,6 +283,19 @@ def test_a_cut_packet_gives_its_whole_events(tmp_path):
     assert times == [1, 2, 3, 4, 9] and "stream0: at offset 98: the last packet is cut" in log
 
 
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        re.sub(r"map = clock.c.value;|clock \{.*\n", "", TICKS).replace("timestamp", "when"),
+        ctf_metadata({"tick": "u32 n;"}, (LTTNG_KERNEL % "4.4").replace("= 13", "= 8")),
+    ],
+    ids=["no clock", "LTTng 2.8"],
+)
+def test_a_cut_stream_that_an_index_cannot_help_gives_its_whole_packets(tmp_path, metadata):
+    times, log = damaged_dump(write_ctf(tmp_path / "in", metadata, ticks(1, 2, 3)[:-2]))
+    assert len(times) == 2 and "stream0: at offset 98: the last packet is cut" in log
+
+
 def test_a_cut_lttng_stream_with_an_index(recorded, tmp_path):
     want = [line.time for line in babeltrace(recorded / "lttng-ust/lossy")[0]]
     folder = shutil.copytree(recorded / "lttng-ust/lossy", tmp_path / "in")

@@ -62,11 +62,8 @@ static void build_index(struct buffer *index, struct damaged_file *file, int fd,
 }
 
 // This and the functions below return 0 or a negative errno.
-static int write_index(struct damaged_file *file, const char *name, uint64_t size)
+static int write_index(struct damaged_file *file, const char *name, int stream_fd, uint64_t size)
 {
-	AUTO_CLOSE int stream_fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (stream_fd < 0)
-		return -errno;
 	AUTO(buffer_deinit) struct buffer index = { 0 };
 	build_index(&index, file, stream_fd, size);
 
@@ -78,6 +75,30 @@ static int write_index(struct damaged_file *file, const char *name, uint64_t siz
 	if (fd < 0)
 		return -errno;
 	return fd_write_all(fd, index.data, index.size);
+}
+
+// Replaces the link by a copy. The index no longer fits its size, so the library ignores the index.
+static int copy_without_last_packet(struct damaged_file *file, const char *name, int stream_fd)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", file->folder, name);
+	if (unlink(path) < 0)
+		return -errno;
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return -errno;
+	file->lacks_last_packet = true;
+
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	for (uint64_t offset = 0; offset < file->last_packet_offset; offset += bytes.size) {
+		size_t size = (size_t)MIN(file->last_packet_offset - offset, READ_SIZE);
+		bytes.size = 0;
+		if (!read_at(stream_fd, offset, size, &bytes))
+			return -EIO;
+		int result = fd_write_all(fd, bytes.data, bytes.size);
+		if (result < 0)
+			return result;
+	}
+	return 0;
 }
 
 static int link_file(const char *from_folder, const char *name, const char *to_folder)
@@ -123,7 +144,13 @@ static int add_file(struct salvage *salvage, const char *folder, const char *nam
 
 	struct damaged_file *file = APPEND(trace->damaged, trace->damaged_count);
 	*file = (struct damaged_file){ .path = TAKE_PTR(path), .folder = TAKE_PTR(alone) };
-	return write_index(file, name, (uint64_t)status.st_size);
+	AUTO_CLOSE int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return 0; // the library cannot open it either, and the caller reports that
+	result = write_index(file, name, fd, (uint64_t)status.st_size);
+	if (result == 0 && file->last_packet_offset && !babeltrace_accepts(file->folder))
+		result = copy_without_last_packet(file, name, fd);
+	return result;
 }
 
 bool salvage_folder(struct salvage *salvage, const char *folder, struct salvaged_trace *trace)

@@ -4,14 +4,15 @@
 // header is bad or a file ends inside a packet. It skips that walk for a stream file that has an
 // index, as LTTng writes them. So each file that the library refuses is given an index that lists
 // the places of CTF's magic number, and the library then reads up to the first event that is not
-// whole. No trace data is copied; the scratch folders hold links:
+// whole. The scratch folders hold links, not copies:
 //
 //   ROOT/0/metadata, stream0, stream2     the intact files of one trace folder
 //   ROOT/1/metadata, stream1              one damaged file,
 //   ROOT/1/index/stream1.idx              and its index
 //
-// The library ignores the index of a stream without a clock, which therefore cannot be salvaged. Of
-// a stream whose packets have no magic number, only the first packet is found.
+// An index does not help a stream without a clock, where the library ignores it, or a trace of
+// LTTng before 2.11, whose last packet the library decodes at once. Such a file is copied without
+// its last packet. Of a stream whose packets have no magic number, only the first packet is found.
 #pragma once
 
 #include "reader/conversion.h"
@@ -21,6 +22,7 @@ struct damaged_file {
 	char *folder; // the scratch folder to open in its place
 	uint64_t packet_count;
 	uint64_t last_packet_offset;
+	bool lacks_last_packet; // the scratch folder has a copy that ends before it
 };
 
 // Set the first two members, and zero the rest.

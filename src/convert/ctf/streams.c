@@ -74,21 +74,29 @@ static void begin_stream(struct reader *r, struct stream *s, const bt_stream *st
 			    s->trace.number);
 }
 
-// `cause` is NULL if the stream was read to its end.
-static void report_end(struct reader *r, struct stream *s, const char *cause)
+static void report_cut(struct reader *r, const struct damaged_file *file)
 {
-	const struct damaged_file *damaged = s->damaged;
-	if (!cause) {
-		if (damaged)
-			conversion_damage(r->conversion,
-					  "%s: damaged bytes that are no packet are skipped",
-					  damaged->path);
+	conversion_damage(r->conversion, "%s: at offset %" PRIu64 ": the last packet is cut short",
+			  file->path, file->last_packet_offset);
+}
+
+// A damaged file can be read to its end without an error, if its index or its copy avoids the
+// damage.
+static void report_clean_end(struct reader *r, const struct stream *s)
+{
+	if (!s->damaged)
 		return;
-	}
-	if (damaged && s->packets_begun == damaged->packet_count) {
-		conversion_damage(r->conversion,
-				  "%s: at offset %" PRIu64 ": the last packet is cut short",
-				  damaged->path, damaged->last_packet_offset);
+	if (s->damaged->lacks_last_packet)
+		report_cut(r, s->damaged);
+	else
+		conversion_damage(r->conversion, "%s: damaged bytes that are no packet are skipped",
+				  s->damaged->path);
+}
+
+static void report_error(struct reader *r, struct stream *s, const char *cause)
+{
+	if (s->damaged && s->packets_begun == s->damaged->packet_count) {
+		report_cut(r, s->damaged);
 		return;
 	}
 	conversion_damage(
@@ -245,7 +253,10 @@ static void convert_earliest_stream(struct reader *r)
 		}
 	}
 	heap_pop(&r->streams);
-	report_end(r, s, cause.message[0] ? cause.message : NULL);
+	if (cause.message[0])
+		report_error(r, s, cause.message);
+	else
+		report_clean_end(r, s);
 }
 
 static uint64_t bits_in(const char *folder)
