@@ -35,7 +35,8 @@ static uint8_t *make_page(const struct page_layout *layout, struct span record, 
 	return page;
 }
 
-// A bundle has room to spare until it is full, so each field also gets just what it asks for.
+// In a bundle, spare room would hide a write past field_output_bound from ASan. So each field is
+// also encoded, for each of its targets, into a buffer of exactly that size.
 static void encode_within_bounds(const struct event_format *format,
 				 const struct page_layout *layout, struct page_record record,
 				 struct field_context *context)

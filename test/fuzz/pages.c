@@ -48,7 +48,7 @@ static void load(struct kernel *kernel)
 	}
 }
 
-// Only those in the page: planning all would take most of the time.
+// Adds only the events that occur in the page, since planning all would take most of the time.
 static void add_events(struct translation *translation, const struct kernel *kernel,
 		       const uint8_t *page)
 {

@@ -20,7 +20,7 @@ struct conversion {
 #define UNSIGNED (TO_UINT32 | TO_UINT64)
 #define SIGNED (TO_INT32 | TO_INT64)
 
-// Every record holds 0xfe and then all ones, unless it says otherwise.
+// A record has 12 bytes: those of `stored`, or if that is NULL, 0xfe and then all ones.
 static const struct conversion conversions[] = {
 	{ "u8 x", 1, false, FIELD_U8, UNSIGNED, NULL, "\xfe\x01" },
 	{ "u16 x", 2, false, FIELD_U16, UNSIGNED, NULL, "\xfe\xff\x03" },
@@ -45,12 +45,13 @@ static const struct conversion conversions[] = {
 	  "\x81\x90\x40" },
 	{ "__data_loc char[] x", 4, false, FIELD_DATA_LOC, TO_STRING, "\x06\0\x04\0..abc\0..",
 	  "abc" },
-	// That makes 28 pairs. These come on top.
+	// The rows above make 28 pairs of a type and a target, and these two make one each.
 	{ "void* x", 4, false, FIELD_SYMBOL, TO_UINT64, "\x7f\0\0\0........", "\x7f" },
 	{ "__data_loc u8[] x", 4, false, FIELD_DYNAMIC_BYTES, TO_BYTES,
 	  "\x04\0\x02\0\xaa\xbb......", "\xaa\xbb" },
 };
 
+// Encodes the field for each of its targets, and returns how many there were.
 static int check(const struct conversion *conversion, struct field_context *context)
 {
 	AUTO_FREE char *text =
@@ -66,11 +67,12 @@ static int check(const struct conversion *conversion, struct field_context *cont
 
 	uint8_t record[12 + PAGE_SLACK], out[64];
 	memset(record, 0xff, sizeof(record));
-	memcpy(record, conversion->stored ? conversion->stored : "\xfe",
-	       conversion->stored ? 12 : 1);
+	record[0] = 0xfe;
+	if (conversion->stored)
+		memcpy(record, conversion->stored, 12);
 	int pairs = 0;
 	for (unsigned rest = conversion->targets; rest; rest &= rest - 1, pairs++) {
-		access.target = (uint8_t)(rest & -rest);
+		access.target = (uint8_t)(rest & -rest); // the lowest bit
 		const uint8_t *end =
 			encode_field(out, (struct field_input){ &access, { record, 12 }, context });
 		assert_int_equal(end - out, strlen(conversion->wanted));

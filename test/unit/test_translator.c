@@ -48,6 +48,7 @@ static void pass(struct translator *translator, const uint8_t *page)
 
 TEST(a_bundle_that_the_sink_refuses_is_counted_and_marked_even_if_the_cpu_goes_quiet)
 {
+	// Time 100 and 16 bytes of records: two of 4 bytes each, with event id 9.
 	uint8_t page[PAGE_BYTES + PAGE_SLACK] = {
 		100, [8] = 16, [16] = 1, [20] = 9, [24] = 1, [28] = 9
 	};
@@ -70,7 +71,7 @@ TEST(a_bundle_that_the_sink_refuses_is_counted_and_marked_even_if_the_cpu_goes_q
 	buffer_deinit(&sink.last);
 }
 
-// The sanitizers are the judge of the reads and writes; the counts show that both outcomes occur.
+// The sanitizers check the reads and writes. The counts show that both good and bad pages occur.
 TEST(random_pages_are_safe_input)
 {
 	struct test_sink sink;
@@ -82,6 +83,7 @@ TEST(random_pages_are_safe_input)
 		uint8_t page[PAGE_BYTES + PAGE_SLACK] = { 0 };
 		for (size_t i = 16; i < PAGE_BYTES; i++) {
 			seed = seed * 6364136223846793005 + 1442695040888963407;
+			// Small bytes make a valid id, length or offset likely.
 			page[i] = (uint8_t)(seed >> 56) >> (i % 2 ? 7 : seed >> 40 & 7);
 		}
 		page[8] = (uint8_t)(seed >> 32);

@@ -336,10 +336,10 @@ void control_filter_syscalls(struct control *control, const struct map *numbers)
 		}
 		AUTO_FREE char *old = current_filter(control, *path);
 		struct failure err;
-		// If the kernel refuses, all calls are let in. Each session still filters for
-		// itself.
-		if (undo_set(&control->undo, &control->fs, *path, buffer_text(&filter), old, &err) <
-		    0)
+		int result = undo_set(&control->undo, &control->fs, *path, buffer_text(&filter),
+				      old, &err);
+		// Without the kernel's filter, each session's own filter still applies.
+		if (result < 0)
 			undo_file(&control->undo, *path);
 	}
 }

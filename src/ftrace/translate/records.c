@@ -199,8 +199,7 @@ static NO_INLINE void encode_fast(struct record_output *output, struct page_curs
 		if (UNLIKELY(!plan)) {
 			if (!page_type_is_short(type))
 				break;
-			// Sessions share the kernel's buffer, so this may be another session's
-			// event.
+			// This may be an event of another session that shares the buffer.
 			output->unplanned_count++;
 			pos = record.data + record.size;
 			time += page_header_delta(header, big_endian);

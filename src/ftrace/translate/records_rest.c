@@ -10,8 +10,7 @@ static uint8_t *put_value(uint8_t *out, struct field_step *step, struct page_rec
 	return end;
 }
 
-// Writes what follows a field's tag: a varint, or a length and bytes. Returns NULL as put_value
-// does.
+// Writes what follows a field's tag: a varint, or a length and bytes. Fails as put_value does.
 static ALWAYS_INLINE uint8_t *put_after_tag(uint8_t *out, struct field_step *step,
 					    struct page_record record,
 					    struct field_context *context)

@@ -75,7 +75,8 @@ static bool take_packet(struct packet_sink *sink, const struct span *pieces, siz
 	size_t events = count_events(wire_get_bytes(span_of(&packet), TRACE_PACKET_FTRACE_EVENTS));
 	bool is_refused = translation->refusals & 1;
 	translation->refusals >>= 1;
-	translation->events += is_refused ? 0 : events;
+	if (!is_refused)
+		translation->events += events;
 	return !is_refused;
 }
 
@@ -138,8 +139,10 @@ bool translation_run(struct translation *translation, const uint8_t *page)
 	AUTO(ftrace_metadata_deinit) struct ftrace_metadata metadata = { 0 };
 	translator_begin_pass(translator, (struct pass_clock){ 0 },
 			      translation->wants_metadata ? &metadata : NULL);
-	for (uint32_t round = 0; round < translation->rounds; round++)
-		translator_add_page(translator, round == 1, page);
+	for (uint32_t round = 0; round < translation->rounds; round++) {
+		uint32_t cpu = round == 1 ? 1 : 0; // to another CPU and back
+		translator_add_page(translator, cpu, page);
+	}
 	translator_end_pass(translator);
 	translator_log_left_out(translator, true);
 	translator_log_losses(translator);

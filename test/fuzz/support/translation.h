@@ -9,20 +9,21 @@ struct translation {
 	struct translator *translator;
 	struct page_layout layout;
 	uint8_t rounds;	  // how often the page is handed in
-	uint8_t refusals; // a bit for each packet in turn: the sink is full
+	uint8_t refusals; // bit N: the sink refuses packet N
 	uint64_t events;  // in the packets that the sink took
 	bool wants_metadata;
 	enum event_encoding encoding;
 };
 
-// Takes 3 bytes of options off the input. It must not move until translation_deinit.
+// Takes 3 bytes off `options`: flags, rounds and refusals. The struct must not move until
+// translation_deinit.
 void translation_init(struct translation *translation, struct span *options,
 		      struct page_layout layout, const struct kallsyms *symbols);
 void translation_deinit(struct translation *translation);
 
 bool translation_add_event(struct translation *translation, const struct event_format *format);
 
-// The page has the layout's size, and PAGE_SLACK. True if an event was written.
+// PAGE_SLACK readable bytes must follow the page. Returns true if an event was written.
 bool translation_run(struct translation *translation, const uint8_t *page);
 
 // Stores an integer of 2, 4 or 8 bytes as that kernel would.
