@@ -27,7 +27,7 @@ def words():
 
 
 def seeds():
-    for text in quoted("docs/*.md", "test/*/test_*.py"):
+    for text in quoted("docs/*.md", "test/**/test_*.py"):
         if re.search(r"^\s*[a-z_]+( \{|: [\d\"t])", text, re.M):
             yield text.encode(errors="replace")
     yield f"version: 1 probe {PROBE} probe {KERNEL_PROBE}".encode()
