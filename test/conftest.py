@@ -1,3 +1,5 @@
+"""The options, the choice of tests, and the fixtures of the host. guest/conftest.py has those of
+the guests."""
 import os
 import pathlib
 import shutil
@@ -6,10 +8,11 @@ import tempfile
 
 import pytest
 
-from support import ROOT, peers as peer_programs, replay
+from support import ROOT, encoders, peers as peer_programs, product, replay, sanitizers
+from support import selection, versions
 from support.handmade import Capture, PlainKernel
-from support.product import SANITIZED, missing
-from support.standing import Daemon
+from support.standing import HostDaemon
+from support.system import SERVICE_READY, Host
 
 # No test may reach a service that this machine happens to run.
 os.environ["PERFETTO_PRODUCER_SOCK_NAME"] = f"@traceferry-test-{os.getpid()}-producer"
@@ -18,28 +21,38 @@ os.environ["PERFETTO_CONSUMER_SOCK_NAME"] = f"@traceferry-test-{os.getpid()}-con
 JOURNALS = tempfile.TemporaryDirectory()
 os.environ["TRACEFERRY_JOURNAL_DIR"] = JOURNALS.name
 os.environ.pop("NOTIFY_SOCKET", None)
-# A sanitizer's finding must not pass for one of the program's own statuses.
-os.environ["ASAN_OPTIONS"] = "exitcode=99"
-os.environ["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1:exitcode=99"
+os.environ.pop("TRACEFERRY_PORTABLE", None)
+os.environ.update(sanitizers.environment())
 
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--quick", action="store_true", help="only the tests that need no guest or download"
+        "--quick",
+        action="store_true",
+        help="only the tests that need no guest, download or optimised build, and are not slow",
     )
+    parser.addoption(
+        "--update-versions",
+        action="store_true",
+        help="if every test passes, record the versions of the peers and kernels that were used",
+    )
+    parser.addoption("--versions-file", type=pathlib.Path, default=versions.FILE, help="their file")
 
 
-def pytest_collection_modifyitems(config, items):
-    def is_wanted(item):
-        mark = item.get_closest_marker("kernel")
-        return not mark or item.callspec.params["booted"] == mark.args[0]
-
-    items[:] = filter(is_wanted, items)
+def pytest_configure(config):
+    config.pluginmanager.register(versions.Reporter(config))
     if config.option.quick:
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
-    for item in items:
-        if item.get_closest_marker("long"):
-            item.add_marker(pytest.mark.timeout(3600))
+        # build/ may be stale, so a test that lacks its mark must fail rather than use it.
+        product.OPTIMISED = ROOT / "build/this-test-needs-the-mark-optimised/traceferry"
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in this hook too
+def pytest_collection_modifyitems(config, items):
+    chosen = selection.arrange(items)
+    if config.option.quick:
+        chosen = list(filter(selection.is_quick, chosen))
+    config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
+    items[:] = chosen
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -53,26 +66,30 @@ def pytest_terminal_summary(terminalreporter):
         )
 
 
+def fetched(config, *what):
+    if config.option.quick:
+        pytest.fail("this test needs a download, so it needs the mark `upstream`")
+    try:
+        return peer_programs.fetch(*what)
+    except subprocess.CalledProcessError:
+        product.missing(f"cannot fetch {' '.join(what)} from Debian")
+
+
+def fetched_perfetto(config):
+    folder = fetched(config, "perfetto")
+    versions.note_perfetto(folder)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def fetch(pytestconfig):
-    def fetched(*what):
-        if pytestconfig.option.quick:
-            pytest.skip("needs a download")
-        try:
-            return peer_programs.fetch(*what)
-        except subprocess.CalledProcessError:
-            missing(f"cannot fetch {' '.join(what)} from Debian")
-
-    return fetched
-
-
-@pytest.fixture(scope="session")
-def perfetto(fetch):
-    return fetch("perfetto")
+    """Runs tools/fetch, and returns the folder. A test that asks for this fixture is not quick."""
+    return lambda *what: fetched(pytestconfig, *what)
 
 
 @pytest.fixture(scope="session")
 def captured(tmp_path_factory):
+    """Unpacks one of test/captures, and returns its folder."""
     folder = tmp_path_factory.mktemp("captures")
     yield lambda name: replay.unpack(name, folder)
     shutil.rmtree(folder)
@@ -88,29 +105,31 @@ def recorded(tmp_path_factory):
 
 
 @pytest.fixture
-def peers(fetch, tmp_path_factory):
+def host(pytestconfig, tmp_path_factory):
+    """This machine as a system.System. A sanitizer's finding in any process fails the test."""
     work = tmp_path_factory.mktemp("peers")  # short, for the sockets' sake
-    with peer_programs.peers(work, lambda: fetch("perfetto")) as running:
-        yield running
+    with peer_programs.peers(work, lambda: fetched_perfetto(pytestconfig)) as running:
+        system = Host(running)
+        yield system
+        system.finish()
     shutil.rmtree(work)
 
 
 @pytest.fixture
-def start_service(peers):
-    """Starts "ours" or "upstream". Ours has to end well, or the sanitizers have found something."""
-    ours = []
+def peers(host):
+    return host.peers
+
+
+@pytest.fixture
+def start_service(host):
+    """Starts "ours" or "upstream". Ours must later exit with status 0, or the test fails."""
 
     def start(whose="ours", *options):
         if whose == "upstream":
-            return peers.start_service(*options)
-        ours.append(peers.start_service(*options, program=[SANITIZED, "service"]))
-        return ours[-1]
+            return host.peers.start_service(*options)
+        return host.spawn("service", "traceferry", "service", *options, ready=SERVICE_READY)
 
-    yield start
-    for process in ours:
-        if process.returncode is None:
-            process.terminate()
-            assert process.wait(60) == 0, peers.log("service")
+    return start
 
 
 @pytest.fixture
@@ -119,8 +138,8 @@ def kernel(peers, capture):
 
 
 @pytest.fixture
-def daemon(peers, kernel, start_service):
-    return Daemon(peers, kernel, start_service)
+def daemon(host, kernel):
+    return HostDaemon(host, kernel)
 
 
 @pytest.fixture
@@ -132,3 +151,5 @@ def capture(tmp_path):
 def each_encoder(request, monkeypatch):
     if request.param == "portable":
         monkeypatch.setenv("TRACEFERRY_PORTABLE", "1")
+    else:
+        encoders.skip_unless_there_are_two()

@@ -22,6 +22,7 @@ from support.handmade_traces import (
     write_ctf,
 )
 from benchmarks.convert import make_trace_dat
+from support.marks import optimised
 from support.other_tracers import dump, json_lines, report, succeed, trace_cmd
 from support.product import OPTIMISED, SANITIZED, convert
 
@@ -269,6 +270,7 @@ def test_the_report_of_a_recording_adds_up_trace_cmds_events(recorded, tmp_path)
         assert counts == collections.Counter(line.name for line in lines)
 
 
+@optimised
 def test_memory_does_not_grow_with_the_input(captured, tmp_path):
     peaks = collections.defaultdict(list)
     for repeats in (2, 20):
@@ -290,6 +292,7 @@ def test_memory_does_not_grow_with_the_input(captured, tmp_path):
     assert growths.pop(2) < 17 << 10 and max(growths) < 2 << 10, peaks
 
 
+@optimised
 def test_a_trace_that_is_too_disordered_for_memory_is_sorted_in_a_file(tmp_path):
     with open(tmp_path / "in", "wb") as file:
         for n in reversed(range(400)):

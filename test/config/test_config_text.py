@@ -3,13 +3,14 @@ import os
 import pathlib
 import socket
 import struct
-import subprocess
 
 import pytest
 
 from support import wire
-from support.product import SANITIZED, run
+from support.marks import upstream
+from support.product import run
 from support.scripted import Producer
+from support.scripted_session import encode_config
 
 CLEAN = """
 buffers { size_kb: 4096 fill_policy: RING_BUFFER }
@@ -64,20 +65,8 @@ EXTRA = [
 ]
 
 
-def encode(text):
-    data = text if isinstance(text, bytes) else text.encode()
-    result = subprocess.run(
-        [SANITIZED, "check", "-c", "-", "--encode", "-"],
-        input=data,
-        capture_output=True,
-        timeout=60,
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
 def parse(text):
-    return wire.decode(encode(text), "TraceConfig")
+    return wire.decode(encode_config(text), "TraceConfig")
 
 
 def sent_by_upstream(peers, text):
@@ -116,6 +105,7 @@ def sent_by_upstream(peers, text):
     return wire.decode(call["args_proto"], "EnableTracingRequest")["trace_config"]
 
 
+@upstream
 @pytest.mark.parametrize(
     "text",
     [CLEAN, OTHER_PRODUCERS, *(path.read_text() for path in EXTRA)],
@@ -173,7 +163,7 @@ def test_as_people_write_it(variant):
 
 def test_a_binary_config_is_taken_as_it_is():
     binary = wire.encode({"buffers": [{"size_kb": 10}], "#999": b"new"}, "TraceConfig")
-    assert encode(binary) == binary
+    assert encode_config(binary) == binary
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ import pytest
 from ftrace.test_captures import Judge
 from support import peers as peer_programs, replay, trace_dat
 from support.handmade_traces import bundle, event, sdk_packets, switch, trace_of
+from support.marks import each_capture, upstream
 from support.other_tracers import babeltrace, discarded, dump, succeed, to_ctf, trace_cmd
-from support.product import CAPTURES, convert, missing, run
+from support.product import convert, missing, run
 from support.trace import Trace
 
 STATE_DUMP = "lttng_statedump_process_state"
@@ -45,7 +46,7 @@ def check_field(judge, record, field, fields):
         assert b"".join((item % 256**size).to_bytes(size, judge.order) for item in value) == data
 
 
-@pytest.mark.parametrize("name", CAPTURES)
+@each_capture()
 def test_babeltrace_reads_what_libtraceevent_reads_from_each_capture(captured, tmp_path, name):
     judge, (lines, warnings) = Judge(captured(name)), read_back(captured(name), tmp_path)
     stats = [path.read_text() for path in captured(name).glob("per_cpu/*/stats")]
@@ -113,6 +114,7 @@ def scheduling(trace):
     )
 
 
+@upstream
 def test_upstreams_compressed_trace_keeps_its_scheduling_there_and_back(peers, captured, tmp_path):
     capture = captured("x86_64-6.1-mixed")
     wrapper = replay.in_place_of_tracefs(replay.stage(capture, peers.work / "tracefs"))

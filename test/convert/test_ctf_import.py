@@ -12,6 +12,7 @@ import pytest
 
 from support.compiled import tool
 from support.handmade_traces import TYPES_METADATA, ctf_event, ctf_metadata, ctf_packet, write_ctf
+from support.marks import optimised
 from support.other_tracers import (
     babeltrace,
     discarded,
@@ -143,6 +144,7 @@ def test_functions_become_slices_on_their_threads(recorded, tmp_path):
     assert samples == [(line.time, line.tid) for line in lines if line.name == "app:sample"]
 
 
+@optimised
 @pytest.mark.parametrize("is_the_same_build", [True, False])
 def test_a_function_is_named_from_the_file_that_ran(tmp_path, is_the_same_build):
     address = int(re.search(r"(\w+) T main$", tool("nm", OPTIMISED), re.M)[1], 16)
@@ -321,6 +323,7 @@ def test_a_damaged_packet_costs_at_most_the_rest_of_its_stream(tmp_path, at, jun
     assert times == want and message in log
 
 
+@optimised
 def test_the_length_of_a_sequence_is_not_trusted(tmp_path):
     metadata = ctf_metadata({"list": "u32 n; u64 items[n];"})
     stream = b"".join(

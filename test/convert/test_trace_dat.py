@@ -9,6 +9,8 @@ import pytest
 
 from support import trace_dat
 from support.handmade import PID, Capture
+from support.marks import optimised
+from support.messages import complaints, says
 from support.other_tracers import dump, json_lines, peer, report, succeed, trace_cmd, trace_cmd_text
 from support.product import OPTIMISED, SANITIZED, convert, run
 
@@ -151,12 +153,13 @@ def test_each_layout_without_symbols_names_or_a_clock(tmp_path, version, order, 
     capture.add(*(inode(2**63 + n) for n in range(400)), time=5000)
     options = [(OFFSET, b"-100\0"), (0x1234, b"an option of the future")]
     result = convert(write(capture, version, options), tmp_path / "out")
-    assert "warning" not in result.log
+    assert complaints(result.log) == []
     assert [(e.time, e.pid, e.fields["ino"]) for e in result.trace.events] == [
         (4901 + n, PID, 2**63 + n) for n in range(400)
     ]
 
 
+@optimised
 def test_the_program_has_large_file_support():
     """A 32-bit build without it cannot stat a file whose inode number has 64 bits."""
     imported = re.findall(r" U (\w+)", succeed("-D", OPTIMISED, program="nm").stdout)
@@ -240,6 +243,7 @@ def test_a_damaged_page_costs_only_its_own_events(capture):
     assert f"at offset {len(data) - 8192}: a page of CPU 0 is damaged" in result.stderr
 
 
+@optimised
 @pytest.mark.parametrize("version", [6, "zlib"])
 def test_no_size_or_count_in_the_header_is_trusted(capture, version):
     """Each word in turn claims 2 GiB, in a process that may have 64 MiB."""
@@ -257,7 +261,7 @@ def test_no_size_or_count_in_the_header_is_trusted(capture, version):
             program=OPTIMISED,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (64 << 20,) * 2),
         )
-        assert result.returncode in (0, 1) and "memory" not in result.stderr, at
+        assert result.returncode in (0, 1) and not says(result.stderr, "memory"), at
 
 
 @pytest.mark.parametrize(

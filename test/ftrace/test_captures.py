@@ -10,10 +10,13 @@ import subprocess
 
 import pytest
 
-from support import ROOT
+from support import encoders, versions
 from support.handmade import Capture
-from support.product import CAPTURES, OPTIMISED, Symbols, convert, declarations, missing
-from support.trace import KNOWN
+from support.marks import each_capture, optimised, slow
+from support.messages import says
+from support.other_tracers import succeed
+from support.product import CAPTURES, OPTIMISED, SANITIZED, Symbols, convert, declarations, missing
+from support.trace import KNOWN, count_events
 
 # More folders that hold events/*/*/format, such as those of phones, can be named here.
 EXTRA_FORMATS = list(filter(None, os.environ.get("TRACEFERRY_EXTRA_FORMATS", "").split(":")))
@@ -35,11 +38,15 @@ class Judge:
     """What each field of libtraceevent's reading should look like in a trace."""
 
     def __init__(self, folder):
-        program = ROOT / "build/test/traceevent_dump"
+        program = SANITIZED.parent / "test/traceevent_dump"
         if not program.exists():
             missing("libtraceevent is not installed")
         _, self.long_size, self.order = layout(folder)
-        output = subprocess.check_output([program, folder, *map(str, layout(folder))])
+        versions.note_program("libtraceevent")
+        output = subprocess.check_output(
+            [program, folder, *map(str, layout(folder))],
+            env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"},  # the judge's leaks are not ours
+        )
         self.records = [json.loads(line) for line in output.splitlines()]
         self.symbols = Symbols(folder / "kallsyms")
         self.strings = {
@@ -113,7 +120,7 @@ def as_written(event, field, want):
     return value
 
 
-@pytest.mark.parametrize("name", CAPTURES)
+@each_capture()
 def test_every_value_is_what_libtraceevent_reads(captured, tmp_path, name):
     judge = Judge(captured(name))
     entries = sum(
@@ -144,19 +151,34 @@ def test_every_value_is_what_libtraceevent_reads(captured, tmp_path, name):
                     assert as_written(event, field, want) == want, (event, field)
 
 
-@pytest.mark.parametrize("name", CAPTURES)
-def test_both_encoders_and_both_builds_write_the_same_bytes(captured, tmp_path, monkeypatch, name):
-    convert(captured(name), tmp_path / "tuned", program=OPTIMISED)
+def converted_bytes(folder, output, program=SANITIZED):
+    succeed("convert", folder, "-o", output, program=program)
+    assert count_events(output.read_bytes()) > 0
+    return output.read_bytes()
+
+
+@each_capture()
+def test_both_encoders_write_the_same_bytes(captured, tmp_path, monkeypatch, name):
+    encoders.skip_unless_there_are_two()
+    tuned = converted_bytes(captured(name), tmp_path / "tuned")
     monkeypatch.setenv("TRACEFERRY_PORTABLE", "1")
-    convert(captured(name), tmp_path / "portable")
-    assert (tmp_path / "tuned").read_bytes() == (tmp_path / "portable").read_bytes()
+    assert converted_bytes(captured(name), tmp_path / "portable") == tuned
+
+
+@optimised
+@each_capture()
+def test_both_builds_write_the_same_bytes(captured, tmp_path, name):
+    sanitized = convert(captured(name), tmp_path / "sanitized").trace
+    assert sanitized.events
+    want = (tmp_path / "sanitized").read_bytes()
+    assert converted_bytes(captured(name), tmp_path / "optimised", OPTIMISED) == want
 
 
 def kernel_lines(folder):
     return LINE.findall((folder / "trace.txt").read_text(errors="replace"))
 
 
-@pytest.mark.parametrize("name", [name for name in CAPTURES if "funcgraph" not in name])
+@each_capture([name for name in CAPTURES if "funcgraph" not in name])
 def test_events_and_thread_names_match_the_kernels_text(captured, tmp_path, name):
     trace = convert(captured(name), tmp_path / "out", "--no-compact-sched").trace
     lines = sorted(kernel_lines(captured(name)), key=lambda line: int(line[2]))
@@ -183,6 +205,7 @@ def cpus(text):
     return "{%s}" % ",".join(str(bit) for bit in range(mask.bit_length()) if mask >> bit & 1)
 
 
+@slow
 @pytest.mark.parametrize(
     "name, event, field, pattern, meaning",
     [
@@ -234,7 +257,7 @@ def test_arrays_match_the_kernels_text(captured, tmp_path, name, event, field, p
     )
 
 
-@pytest.mark.parametrize("name", CAPTURES + EXTRA_FORMATS)
+@each_capture(CAPTURES + EXTRA_FORMATS)
 def test_every_format_loads_and_every_field_has_a_conversion(captured, tmp_path, name):
     """Makes one record of zeros for each event."""
     source = captured(name) if name in CAPTURES else pathlib.Path(name)
@@ -259,7 +282,7 @@ def test_every_format_loads_and_every_field_has_a_conversion(captured, tmp_path,
     capture.add(*records)
 
     whole = capture.convert("--self-describe", "*")
-    assert "left out" not in whole.log
+    assert not says(whole.log, "left out")
     assert [
         (
             (e.group, e.name),
@@ -270,7 +293,7 @@ def test_every_format_loads_and_every_field_has_a_conversion(captured, tmp_path,
     ] == want
 
     usual = capture.convert("--no-compact-sched")
-    assert "(now a" not in usual.log  # no field that Perfetto has a number for is lost
+    assert not says(usual.log, "(now a")  # no field that Perfetto has a number for is lost
     for event, (key, names) in zip(usual.trace.events, want, strict=True):
         for field in names - set(event.fields) if key in KNOWN else ():
             assert f"{key[0]}/{key[1]}.{field}" in usual.log

@@ -1,11 +1,13 @@
-"""What a guest and stand-in programs can show of Android."""
+"""Support for Android, as far as a Debian guest with stand-in programs can test it."""
 import os
 import subprocess
 
 import pytest
 
 from support import ROOT
+from support.marks import sanitized
 from support.peers import ftrace
+from support.product import OPTIMISED
 from support.trace import Trace
 
 pytestmark = pytest.mark.kernel("bookworm")
@@ -25,6 +27,7 @@ USERSPACE = "[--only_userspace]"
 
 @pytest.fixture
 def phone(alone):
+    """A guest with Android's folders, and scripts in place of its atrace and getprop."""
     for name, text in {"atrace": ATRACE, "getprop": GETPROP, "categories": VENDOR}.items():
         (alone.guest.share / name).write_text(text)
     alone.run(
@@ -33,7 +36,8 @@ def phone(alone):
         cp /share/categories /vendor/etc/atrace/atrace_categories.txt"""
     )
     yield alone
-    alone.stop_producer()
+    if alone.producer:
+        alone.stop_producer()
     alone.run("rm -r /system /vendor /data")
 
 
@@ -44,10 +48,11 @@ def atrace(*categories, apps=(), prefer_sdk=()):
     )
 
 
-def runs(phone):
+def atrace_calls(phone):
     return phone.run("cat /tmp/atrace.log").splitlines()
 
 
+@sanitized
 def test_atrace_gets_the_union_of_the_sessions_and_the_vendors_events_are_added(phone):
     phone.start_producer()
     assert "Graphics" in phone.run("perfetto --query-raw")
@@ -55,9 +60,14 @@ def test_atrace_gets_the_union_of_the_sessions_and_the_vendors_events_are_added(
     phone.record(atrace("gfx"))
     phone.record(atrace("am"), "mark 'B|1|x'; kill -CONT $$")
     trace = first.stop()
-    assert trace.names == {"print", "signal_generate"} and "atrace_errors" not in trace.stats(1)
+    assert trace.names == {"print", "signal_generate"} and trace.stat(1, "atrace_errors") is None
     start = f"[--async_start]{USERSPACE}%s[gfx][-a][$(reboot); b,com.a:remote]"
-    assert runs(phone) == [start % "", start % "[am]", start % "", f"[--async_stop]{USERSPACE}"]
+    assert atrace_calls(phone) == [
+        start % "",
+        start % "[am]",
+        start % "",
+        f"[--async_stop]{USERSPACE}",
+    ]
 
 
 def test_atraces_errors_reach_the_trace_and_no_name_becomes_an_option(phone):
@@ -65,7 +75,9 @@ def test_atraces_errors_reach_the_trace_and_no_name_becomes_an_option(phone):
     trace = phone.record(atrace("unknown", "-o/tmp/x", apps=["a,b"]), "mark x")
     errors = trace.stats(1)["atrace_errors"]
     assert 'category "unknown"' in errors and '"-o/tmp/x" cannot' in errors and '"a,b"' in errors
-    assert runs(phone)[0] == f"[--async_start]{USERSPACE}[unknown]" and trace.markers == ["x"]
+    assert atrace_calls(phone)[0] == f"[--async_start]{USERSPACE}[unknown]" and trace.markers == [
+        "x"
+    ]
 
 
 def test_a_session_that_wants_a_category_without_the_sdk_wins(phone):
@@ -74,7 +86,9 @@ def test_a_session_that_wants_a_category_without_the_sdk_wins(phone):
     first = phone.start(atrace("am", "gfx", prefer_sdk=["am", "gfx"]))
     phone.record(atrace("gfx"))
     first.stop()
-    lists = [line.removeprefix("[--prefer_sdk]") for line in runs(phone) if "prefer_sdk" in line]
+    lists = [
+        line.removeprefix("[--prefer_sdk]") for line in atrace_calls(phone) if "prefer_sdk" in line
+    ]
     assert lists == ["[am][gfx]", "[am]", "[am][gfx]", ""]
 
 
@@ -84,7 +98,7 @@ def test_before_android_9_atrace_runs_only_for_a_first_session(phone):
     first = phone.start(atrace("am"))
     assert "before Android 9" in phone.record(atrace("gfx")).stats(1)["atrace_errors"]
     first.stop()
-    assert runs(phone) == ["[--async_start][am]", "[--async_stop]"]
+    assert atrace_calls(phone) == ["[--async_start][am]", "[--async_stop]"]
 
 
 def test_androids_sockets_and_tracefs_under_debugfs(phone):
@@ -99,7 +113,7 @@ def test_androids_sockets_and_tracefs_under_debugfs(phone):
             ls /dev/socket; kill $producer $service'
         until_true rmdir /dev/socket 2>/dev/null"""
     )
-    trace = Trace(phone.guest.fetch("/tmp/out"))
+    trace = phone.trace("/tmp/out")
     assert trace.markers == ["x"] and output.split()[-2:] == ["traced_consumer", "traced_producer"]
     (system,) = trace.all("system_info")
     assert (system["android_build_fingerprint"], system["android_sdk_version"]) == (
@@ -108,12 +122,12 @@ def test_androids_sockets_and_tracefs_under_debugfs(phone):
     )
 
 
-def test_with_only_the_system_calls_of_linux_3_10(alone, confined):
+def test_with_only_the_system_calls_of_linux_3_10(alone):
     alone.run(
         f"confined syscalls {LAST_SYSCALL_OF_3_10} traceferry record -e ftrace/print -o /tmp/out "
         "-- sh -c 'for i in $(seq 2000); do echo n$i >trace_marker; done'"
     )
-    assert Trace(alone.guest.fetch("/tmp/out")).markers == [f"n{i + 1}" for i in range(2000)]
+    assert alone.trace("/tmp/out").markers == [f"n{i + 1}" for i in range(2000)]
 
 
 ADB = """#!/usr/bin/env bash
@@ -123,7 +137,7 @@ printf '%s\\0' "$@" >"$0.request" && cat "$0.reply"
 
 
 def serve_adb(phone, adb):
-    """One command. Returns False at the end."""
+    """Runs one of adb's commands in the guest. Returns False when there are no more."""
     verb, *words = open(f"{adb}.request").read().split("\0")[:-1] or [None]
     if not verb:
         return False
@@ -148,7 +162,7 @@ def test_the_script_pushes_records_and_pulls(phone, tmp_path):
         os.mkfifo(f"{adb}.{name}")
     (tmp_path / "a config").write_text(atrace("am"))
     text = "it's $HOME; `x`"
-    command = [ROOT / "tools/record-android", "--binary", ROOT / "build/traceferry"]
+    command = [ROOT / "tools/record-android", "--binary", OPTIMISED]
     command += ["-c", "a config", "-o", "a trace", "--"]
     command += ["sh", "-c", 'echo "$0" >/sys/kernel/tracing/trace_marker', text]
     with subprocess.Popen(
@@ -164,4 +178,4 @@ def test_the_script_pushes_records_and_pulls(phone, tmp_path):
             os.killpg(script.pid, 9)
             raise
     assert script.returncode == 0 and Trace.read(tmp_path / "a trace").markers == [text]
-    assert len(runs(phone)) == 2 and phone.run("ls /data/local/tmp") in ("", "traceferry-0")
+    assert len(atrace_calls(phone)) == 2 and phone.run("ls /data/local/tmp") in ("", "traceferry-0")

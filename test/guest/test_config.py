@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support.marks import sanitized
 from support.peers import ftrace
 
 PRINT = "ftrace/print"
@@ -13,9 +14,10 @@ READ, CHDIR = 0, 80  # system calls on x86-64
 
 
 def failures(trace):
-    return trace.stats(1).get("failed_ftrace_events", [])
+    return trace.stat(1, "failed_ftrace_events") or []
 
 
+@sanitized
 def test_ftrace_events(machine):
     trace = machine.record(
         ftrace(EXEC, "task/*", "signal_generate", "sched/nope"), "cat set_event; /bin/true"
@@ -44,7 +46,7 @@ def test_atrace_categories(machine):
         "cgroup:cgroup_mkdir",
     } <= set(machine.output.split())
     assert trace.markers == ["x"]
-    assert not failures(trace) and "unknown_ftrace_events" not in trace.stats(1)
+    assert not failures(trace) and trace.stat(1, "unknown_ftrace_events") is None
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def test_fields_that_have_no_effect_here_are_accepted(machine):
     )
     trace = machine.record(ftrace(config=config), "cat set_event")
     assert (machine.output, failures(trace)) == ("power:cpu_idle", [])
-    assert "kernel_symbols_parsed" not in trace.stats(1)
+    assert trace.stat(1, "kernel_symbols_parsed") is None
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,7 @@ def test_buffer_size_kb_and_buffer_size_lower_bound(machine, config, size_kb):
     assert trace.stats(2)["cpu_buffer_size_pages"] == int(machine.output) // 4
 
 
-def test_a_buffer_larger_than_memory_is_cut(machine):
+def test_a_buffer_larger_than_memory_is_reduced(machine):
     trace = machine.record(ftrace(PRINT, config="buffer_size_kb: 4000000000"), "mark x")
     assert trace.markers == ["x"] and "half of the memory" in failures(trace)[0]
 
@@ -95,7 +97,7 @@ def test_drain_period_ms_is_the_smallest_that_is_set(machine):
     unread = "count 0 n 10; sleep 1.5; grep entries per_cpu/cpu0/stats"
     slow = machine.start(ftrace(PRINT, config="drain_period_ms: 60000"))
     # The timer fires at multiples of the period, so it can fall within one try, but not two.
-    assert {machine.run(unread), machine.run(unread)} != {"entries: 0"}
+    assert max(int(machine.run(unread).removeprefix("entries: ")) for _ in range(2)) > 0
     machine.record(ftrace(PRINT, config="drain_period_ms: 20"), unread)
     assert machine.output == "entries: 0"
     slow.stop()
@@ -113,7 +115,7 @@ def test_drain_buffer_percent_reads_before_the_timer(machine):
 def test_a_watermark_that_wakes_for_every_event_does_not_make_us_spin(machine):
     sample = (
         f"cut -d' ' -f1 /proc/uptime; "
-        f"awk '/^voluntary/ {{ print $2 }}' /proc/{machine.producer}/status"
+        f"awk '/^voluntary/ {{ print $2 }}' /proc/{machine.producer.pid}/status"
     )
     machine.record(
         ftrace(PRINT, config="drain_period_ms: 60000 drain_buffer_percent: 50"),
@@ -163,6 +165,7 @@ def test_ksyms_mem_policy(machine, policy):
     assert second == first if policy == "KSYMS_RETAIN" else second > first
 
 
+@sanitized
 def test_throttle_rss_stat(machine):
     plain = machine.record(ftrace("kmem/rss_stat"), TOUCH_MEMORY)
     throttled = machine.record(
@@ -182,13 +185,13 @@ def test_a_throttling_trigger_that_is_there_already_is_used_and_kept(machine):
     machine.run(
         f"echo '{event}' >>synthetic_events; echo '{trigger}' >>events/kmem/rss_stat/trigger"
     )
-    before = machine.state()
+    before = machine.tracefs_state()
     trace = machine.record(
         ftrace(config='atrace_categories: "memory"'),
         f"{TOUCH_MEMORY}; grep -c hist events/kmem/rss_stat/trigger",
     )
     assert (machine.output, trace.names) == ("1", {"rss_stat_throttled"})
-    assert machine.state() == before
+    assert machine.tracefs_state() == before
     machine.run(
         f"echo '!{trigger}' >>events/kmem/rss_stat/trigger; echo '!{event}' >>synthetic_events"
     )
@@ -213,6 +216,7 @@ def test_denser_generic_event_encoding(machine, config, encoding):
     assert (encoding, 0o147) in [(event.encoding, event.fields["mask"]) for event in trace.events]
 
 
+@sanitized
 def test_syscall_events_are_joined_in_the_kernel_and_apart_in_the_traces(machine):
     show = "cat events/raw_syscalls/sys_enter/filter; cd /"
     reads = machine.start(ftrace(config='syscall_events: "sys_read" syscall_events: "sys_nope"'))
@@ -239,6 +243,7 @@ def graph(machine, config):
     }
 
 
+@sanitized
 def test_enable_function_graph_with_function_filters(machine):
     trace, calls = graph(
         machine,
@@ -272,6 +277,7 @@ def test_function_graph_is_refused_rather_than_trace_everything_or_wipe_a_buffer
     assert running.stop().markers == ["kept"]
 
 
+@sanitized
 def test_print_filter(machine):
     rules = (
         'print_filter { rules { prefix: "noisy but wanted" allow: true } '
@@ -289,7 +295,7 @@ def test_print_filter(machine):
 
 def test_preserve_ftrace_buffer(machine):
     machine.run("echo >trace; echo 1 >events/task/task_rename/enable; mark early")
-    before = machine.state()
+    before = machine.tracefs_state()
     trace = machine.record(
         ftrace(PRINT, "task_rename", config="preserve_ftrace_buffer: true buffer_size_kb: 64"),
         "mark late; cat buffer_size_kb",
@@ -299,7 +305,7 @@ def test_preserve_ftrace_buffer(machine):
     for bundle in trace.bundles:  # on the local clock, which counts from boot as well
         assert bundle["ftrace_clock"] == 3
         assert abs(bundle["ftrace_timestamp"] - bundle["boot_timestamp"]) < 10 * 10**9
-    assert machine.state() == before
+    assert machine.tracefs_state() == before
     machine.run("echo >set_event; mark early")
     assert machine.record(ftrace(PRINT), "mark late").markers == ["late"]
 
@@ -314,6 +320,7 @@ def test_use_monotonic_raw_clock(machine, raw, clock, number):
     assert clock in machine.output and trace.bundles[0].get("ftrace_clock") == number
 
 
+@sanitized
 def test_instance_name(machine):
     """Where the kernel can, the instance also has larger pages than the top level."""
     machine.run(
@@ -344,6 +351,7 @@ def test_instance_name(machine):
     machine.run("rmdir instances/own")
 
 
+@sanitized
 def test_kprobe_events(machine):
     clone = machine.run("grep -m1 -E '^[a-z_]+\\.(isra|constprop)\\.0$' available_filter_functions")
     probes = {

@@ -1,6 +1,6 @@
-"""With few capabilities, as an ordinary user, in a pid namespace, and over vsock."""
+"""Recording with few capabilities, as an ordinary user, in a pid namespace, and over vsock."""
+from support.messages import NOTHING_LOST
 from support.peers import ftrace, source
-from support.trace import Trace
 
 DAC_OVERRIDE, DAC_READ_SEARCH, IPC_LOCK, SYS_PTRACE = 1, 2, 14, 19
 SYSLOG, PERFMON, CHECKPOINT_RESTORE = 34, 38, 40
@@ -36,8 +36,12 @@ def test_each_process_keeps_only_the_capabilities_that_it_needs(alone):
         alone.run(f"kill {pid}; gone {pid}; echo {old} >{sysctl}")
 
 
-def test_an_ordinary_user_with_access_to_tracefs(alone, confined):
-    record = "confined uid 1000 traceferry record -o /tmp/users -e sched_process_exec -- /bin/true"
+def test_an_ordinary_user_with_access_to_tracefs(alone):
+    """The recorded command lists the user's folder of journals. A journal there shows that tracefs
+    could be put back after kill -9; `record` would not print its helper's warning about that."""
+    list_journals = "/bin/ls /tmp/traceferry-1000"
+    record = "confined uid 1000 traceferry record -o /tmp/users -e sched_process_exec"
+    record += f" -- {list_journals} >/tmp/journals"
     assert "run as root" in alone.run(f"{record} || true")
     alone.run("mount -o remount,gid=1000,mode=750 .; chmod g+w tracing_on trace buffer_* ")
     files = "trace_clock events/sched/sched_process_exec/enable per_cpu/cpu[01]/trace"
@@ -45,15 +49,16 @@ def test_an_ordinary_user_with_access_to_tracefs(alone, confined):
         output = alone.run(f"chmod g+w {files}; {record}")
     finally:
         alone.run(f"chmod g-w tracing_on trace buffer_* {files}; mount -o remount,gid=0,mode=700 .")
-    trace = Trace(alone.guest.fetch("/tmp/users"))
-    assert [event.fields["filename"] for event in trace.events] == ["/bin/true"]
-    assert "nothing was lost" in output and "kill -9" not in output and trace.all("process_tree")
+    trace = alone.trace("/tmp/users")
+    assert [event.fields["filename"] for event in trace.events] == ["/bin/ls"]
+    assert NOTHING_LOST in output and trace.all("process_tree")
+    assert alone.run("cat /tmp/journals").endswith(".journal") and alone.run(list_journals) == ""
 
 
 def test_in_a_pid_namespace_host_pids_get_no_local_names(alone):
     inside = "unshare -pf --mount-proc traceferry"
     output = alone.run(f"{inside} record -o /tmp/out -- sleep 0.1")
-    trace = Trace(alone.guest.fetch("/tmp/out"))
+    trace = alone.trace("/tmp/out")
     assert "inside a pid namespace" in output and not trace.all("process_tree")
     assert "sleep" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
     assert "pid namespace" in alone.run(f"{inside} check")
@@ -63,7 +68,7 @@ def test_in_a_pid_namespace_host_pids_get_no_local_names(alone):
     # Without kernel events there is nothing to confuse them with.
     (alone.guest.share / "names.cfg").write_text(NAMES)
     alone.run(f"{inside} record -c /share/names.cfg -o /tmp/out -- true")
-    assert Trace(alone.guest.fetch("/tmp/out")).all("process_tree")
+    assert alone.trace("/tmp/out").all("process_tree")
 
 
 def test_relaying_over_vsock(alone):
@@ -79,6 +84,6 @@ def test_relaying_over_vsock(alone):
         mark x
         for pid in $consumer $producer $service; do kill $pid; gone $pid; done"""
     )
-    trace = Trace(alone.guest.fetch("/tmp/out"))
+    trace = alone.trace("/tmp/out")
     assert trace.markers == ["x"]
     assert all(packet.get("machine_id") for packet in trace.packets if "ftrace_events" in packet)

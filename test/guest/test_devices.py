@@ -5,12 +5,13 @@ import shutil
 
 import pytest
 
-from support import ROOT, guest as qemu
+from support import ROOT, guest as qemu, versions
 from support.compiled import tool
+from support.marks import long
+from support.messages import NOTHING_LOST, complaints
 from support.product import OPTIMISED, check_importable, missing
 from support.trace import Trace
 
-long = pytest.mark.long
 COMPILERS = {
     "arm64": "aarch64-linux-gnu",
     "armhf": "arm-linux-gnueabihf",
@@ -46,8 +47,9 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
             f"-e kmalloc -- sh -c '{MARK}'"
         )
         trace = Trace(guest.fetch("/tmp/out"))
+        versions.note(f"kernel {' '.join(kernel)}", guest.run("uname -rv"))
     check_importable(trace)
-    assert trace.markers == [f"n{i}" for i in range(2000)] and "nothing was lost" in output
+    assert trace.markers == [f"n{i}" for i in range(2000)] and NOTHING_LOST in output
     assert trace.all("system_info")[0]["page_size"] == page_size
     assert "sleep" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
     timers = trace.named("hrtimer_start")
@@ -84,14 +86,21 @@ def test_32_bits_and_big_endian_convert_as_this_machine_does(
 
 
 @pytest.fixture(scope="module")
-def systemd(fetch, tmp_path_factory):
-    """With the package of what is committed."""
-    work = tmp_path_factory.mktemp("systemd")
+def package(tmp_path_factory):
+    """The Debian package, built from the last commit."""
+    work = tmp_path_factory.mktemp("package")
     tool("git", "clone", ROOT, work / "source")
     tool("dpkg-buildpackage", "-b", "--no-sign", cwd=work / "source")
+    return next(work.glob("traceferry_*.deb"))
+
+
+@pytest.fixture
+def systemd(fetch, package, tmp_path_factory):
+    """A freshly booted guest that runs systemd, with the package installed."""
+    work = tmp_path_factory.mktemp("systemd")
     system = fetch("packages", "bookworm", "amd64", "systemd", "mount", "libuv1", "libprotobuf-c1")
     shutil.copytree(system / "root", work / "root", symlinks=True)
-    tool("dpkg-deb", "-x", next(work.glob("traceferry_*.deb")), work / "root")
+    tool("dpkg-deb", "-x", package, work / "root")
     (work / "root/etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
     (work / "root/etc/machine-id").write_text("")
     (work / "root/var/tmp").mkdir(parents=True, exist_ok=True)
@@ -100,10 +109,13 @@ def systemd(fetch, tmp_path_factory):
             "ln -s /usr/bin/traceferry /bin; echo 1408 >buffer_size_kb\n"
             "until systemctl -q is-active basic.target; do sleep 1; done"
         )
+        versions.note("kernel bookworm", guest.run("uname -rv"))
         yield guest
+    shutil.rmtree(work)
 
 
 def in_guest(guest, script):
+    """Runs a script, and shows the end of systemd's journal if it fails."""
     try:
         return guest.run(script)
     except RuntimeError as error:
@@ -134,7 +146,7 @@ def test_the_unit_with_standing_sessions(systemd):
 
 @long
 @pytest.mark.xdist_group("systemd")
-def test_the_producers_unit_alone_starts_and_refuses_a_strangers_service(systemd):
+def test_the_producers_unit_alone_starts_and_refuses_an_untrusted_service(systemd):
     output = in_guest(
         systemd,
         """rm -rf /run/perfetto; echo mallory:x:1001:1001::/:/bin/sh >>/etc/passwd
@@ -156,4 +168,4 @@ def test_the_units_in_place_of_upstreams(systemd):
         systemctl stop {units}; systemctl show -P Result {units}""",
     )
     assert Trace(systemd.fetch("/tmp/out")).markers == [f"n{i}" for i in range(2000)]
-    assert output.split()[-2:] == ["success"] * 2 and "warning" not in output
+    assert output.split()[-2:] == ["success"] * 2 and complaints(output) == []

@@ -5,16 +5,11 @@ import subprocess
 
 import pytest
 
-from support import ROOT
+from support.manual import block
+from support.messages import errors
 from support.product import convert, run
-from support.trace import Trace
 
 pytestmark = pytest.mark.kernel("bookworm")
-
-
-def block(page, containing):
-    blocks = re.findall(r"```\w*\n(.*?)```", (ROOT / page).read_text(), re.S)
-    return next(text for text in blocks if containing in text)
 
 
 def examples(command):
@@ -25,12 +20,12 @@ def examples(command):
 def test_the_readmes_recording(alone):
     command = block("README.md", "record -t").splitlines()[-1].removeprefix("sudo build/")
     alone.run(f"cd /tmp; {command}")
-    assert Trace(alone.guest.fetch("/tmp/system.pftrace")).named("sched_switch")
+    assert alone.trace("/tmp/system.pftrace").named("sched_switch")
 
 
 @pytest.mark.parametrize("command", ["record", "list", "check", "probe"])
 def test_the_examples_in_the_help(alone, command):
-    assert "traceferry: error" not in alone.run(f"cd /tmp; {examples(command)}")
+    assert errors(alone.run(f"cd /tmp; {examples(command)}")) == []
 
 
 def test_the_sample_of_standing_sessions(alone):
@@ -41,9 +36,7 @@ def test_the_sample_of_standing_sessions(alone):
 def test_upstreams_client_with_our_producer(machine):
     command = block("docs/service.md", "perfetto -t").splitlines()[-1]
     machine.run(f"cd /tmp; {command}")
-    assert {"sched_switch", "sched_waking"} <= Trace(
-        machine.guest.fetch("/tmp/trace.pftrace")
-    ).names
+    assert {"sched_switch", "sched_waking"} <= machine.trace("/tmp/trace.pftrace").names
 
 
 def test_the_sample_config(machine):

@@ -1,26 +1,18 @@
-"""kill -9 at random moments, long lives, and overload. The short forms run with every test."""
+"""kill -9 at random times, long runs, and overload."""
 import random
 import re
+import signal
 
 import pytest
 
+from support.marks import long, sanitized
+from support.messages import NOTHING_LOST, says
 from support.peers import ftrace, source
 from support.product import check_importable
-from support.trace import Trace
+from support.system import PRODUCER_READY, SERVICE_READY
 
-long = pytest.mark.long
-PRIVATE = "export PERFETTO_PRODUCER_SOCK_NAME=/tmp/own-p PERFETTO_CONSUMER_SOCK_NAME=/tmp/own-c\n"
-DAEMONS = (
-    PRIVATE
-    + """
-start() { # COMMAND [OPTION]; prints the pid
-    rm -f /tmp/ready; mkfifo /tmp/ready
-    TRACED_NOTIFY_FD=4 TRACED_PROBES_NOTIFY_FD=4 traceferry "$@" 4>/tmp/ready >>/tmp/log 2>&1 &
-    [ "$(cat /tmp/ready)" = 1 ]; echo $!
-}
-"""
-)
-# Each kind of change: the top level, a filter, an instance, a trigger, and three kinds of probe.
+# Changes tracefs in each way that we can: the top level, a filter, an instance, a trigger, and
+# three kinds of probe.
 BUSY = ftrace(
     "sched/sched_process_*",
     config='syscall_events: "sys_read" buffer_size_kb: 256 tracing_cpumask: "1" '
@@ -31,42 +23,42 @@ BUSY = ftrace(
     config="throttle_rss_stat: true buffer_size_kb: 256",
     options="own_instance: true probe { binary: 'libc' definition: 'sync' }",
 )
-OTHERS = """cat kprobe_events; cd instances/other; cat tracing_on set_event buffer_size_kb
-grep -c 'their own marker' trace"""
+JOURNALS = "/run/traceferry"
+OTHER_TOOLS_STATE = """cat kprobe_events; cd instances/other
+cat tracing_on set_event buffer_size_kb; grep -c 'their own marker' trace"""
 
 
 class Daemons:
+    """Our service and our producer in a guest. Scripts know them as $service and $producer."""
+
     def __init__(self, machine):
-        self.machine, self.pids = machine, {}
+        self.machine, self.processes, self.output = machine, {}, None
 
     def run(self, script):
-        variables = "".join(f"{name}={pid}\n" for name, pid in self.pids.items())
-        return self.machine.run(DAEMONS + variables + script)
+        variables = "".join(f"{name}={process.pid}\n" for name, process in self.processes.items())
+        return self.machine.run(variables + script)
 
     def start(self, name):
-        option = "--allow-probes" if name == "producer" else ""
-        self.pids[name] = self.run(f"start {name} {option}")
+        """Starts "service" or "producer". An earlier one of that name must have been killed."""
+        if name in self.processes:
+            assert self.processes[name].wait() == -signal.SIGKILL
+        options, ready = [], SERVICE_READY
+        if name == "producer":
+            options, ready = ["--allow-probes"], PRODUCER_READY
+        self.processes[name] = self.machine.spawn(name, "traceferry", name, *options, ready=ready)
 
     def record(self, options, script):
         self.output = self.run(
             f"until_true sh -c 'traceferry status | grep -q traced_probes'\n"
             f"traceferry record --system -o /tmp/next {options} -- sh -c '{script}'"
         )
-        return Trace(self.machine.guest.fetch("/tmp/next"))
+        return self.machine.trace("/tmp/next")
 
     def footprint(self):
-        """Of each: private memory in KiB, and open descriptors."""
-        return [
-            tuple(
-                map(
-                    int,
-                    self.run(
-                        f"cd /proc/{pid}; awk '/RssAnon/ {{ print $2 }}' status; ls fd | wc -l"
-                    ).split(),
-                )
-            )
-            for pid in self.pids.values()
-        ]
+        """Returns each daemon's private memory in KiB, and its number of open descriptors."""
+        script = "awk '/RssAnon/ { print $2 }' status; ls fd | wc -l"
+        outputs = (self.run(f"cd /proc/${name}; {script}") for name in self.processes)
+        return [tuple(map(int, output.split())) for output in outputs]
 
 
 @pytest.fixture
@@ -74,22 +66,22 @@ def daemons(alone):
     running = Daemons(alone)
     running.start("service")
     running.start("producer")
-    yield running
-    running.run("for pid in $producer $service; do kill $pid || true; gone $pid; done")
+    return running
 
 
 @pytest.fixture
 def another_tool(alone):
+    """Sets up an instance and a kprobe as another tool would, and returns their state."""
     alone.run(
         """mkdir instances/other; echo 'p:theirs/probe do_exit' >>kprobe_events; cd instances/other
         echo 1 >events/theirs/probe/enable; mark their own marker"""
     )
-    yield alone.run(OTHERS)
+    yield alone.run(OTHER_TOOLS_STATE)
     alone.run("rmdir instances/other; echo -:theirs/probe >>kprobe_events")
 
 
 def measure_session(daemons):
-    """How long one takes to start, and then to stop, in seconds."""
+    """Returns how long a session takes to start, and then to stop, in seconds."""
     times = daemons.run(
         "now='cut -d. -f1,2 /proc/uptime'; $now\n"
         "traceferry record --system -c /share/busy.cfg -o /tmp/timed -- $now 2>/dev/null; $now"
@@ -98,28 +90,31 @@ def measure_session(daemons):
     return started - before, stopped - started
 
 
+@sanitized
 def test_each_kind_of_change_is_undone_after_kill_9(alone, another_tool, daemons):
     (alone.guest.share / "busy.cfg").write_text(BUSY)
-    before = alone.state()
+    before = alone.tracefs_state()
     daemons.run(
         """until_true sh -c 'traceferry status | grep -q traced_probes'
         traceferry record --system -c /share/busy.cfg -o /tmp/out &
         until_true sh -c 'grep -q 1 instances/traceferry*/events/traceferry*/enable'
         grep -q throttled instances/traceferry*/events/kmem/rss_stat/trigger
         kill -9 $producer $!
-        gone $producer; traceferry producer --cleanup-after-crash"""
+        gone $producer"""
     )
-    after = alone.state()
+    assert alone.list(JOURNALS, "*.journal")
+    daemons.run("traceferry producer --cleanup-after-crash")
+    after = alone.tracefs_state()
     daemons.start("producer")
-    assert after == before and alone.run(OTHERS) == another_tool
+    assert after == before and alone.run(OTHER_TOOLS_STATE) == another_tool
 
 
 @pytest.mark.parametrize(
     "rounds", [3, pytest.param(100, marks=[long, pytest.mark.kernel("bookworm")])]
 )
-def test_kill_9_at_random_moments(alone, another_tool, daemons, rounds):
+def test_kill_9_at_random_times(alone, another_tool, daemons, rounds):
     (alone.guest.share / "busy.cfg").write_text(BUSY)
-    before, chance = alone.state(), random.Random(rounds)
+    before, chance = alone.tracefs_state(), random.Random(rounds)
     starting, stopping = measure_session(daemons)
     for number in range(rounds):
         victim = ("producer", "service", "consumer")[number % 3]
@@ -131,19 +126,19 @@ def test_kill_9_at_random_moments(alone, another_tool, daemons, rounds):
         )
         if victim == "producer" and number % 2:
             daemons.run("traceferry producer --cleanup-after-crash")
-            assert alone.state() == before, number
+            assert alone.tracefs_state() == before, number
         if victim != "consumer":
             daemons.start(victim)
         assert daemons.record("-e ftrace/print", "echo next >trace_marker").markers == ["next"]
-        assert alone.state() == before and alone.run(OTHERS) == another_tool, number
+        assert (
+            alone.tracefs_state() == before and alone.run(OTHER_TOOLS_STATE) == another_tool
+        ), number
         if alone.run("ls /tmp/killed 2>/dev/null || true"):
-            check_importable(Trace(alone.guest.fetch("/tmp/killed")))
-    assert (
-        alone.run("ls /run/traceferry /tmp/traceferry-0 2>/dev/null | grep journal || true") == ""
-    )
+            check_importable(alone.trace("/tmp/killed"))
+    assert alone.list(JOURNALS, "*.journal") == []
 
 
-def assert_flat(before, after):
+def assert_no_growth(before, after):
     print("KiB and descriptors of the service and the producer:", before, after)
     for (memory, descriptors), (later_memory, later_descriptors) in zip(before, after):
         assert later_descriptors == descriptors and later_memory <= memory + 128
@@ -157,7 +152,7 @@ def test_a_thousand_sessions_in_a_row(alone, daemons):
     script = """cp /share/brief.cfg /tmp; for i in $(seq 20); do
         traceferry record --system -c /tmp/brief.cfg -o /tmp/out -t 1ms 2>/dev/null; done"""
     footprints = [(daemons.run(script), daemons.footprint())[1] for _ in range(50)]
-    assert_flat(footprints[2], footprints[-1])
+    assert_no_growth(footprints[2], footprints[-1])
 
 
 @long
@@ -173,13 +168,13 @@ def test_ten_minutes_at_full_load_with_a_stalled_consumer(daemons):
     summary = daemons.run(
         f"kill {load}; kill -CONT {consumer}; kill {consumer}; gone {consumer}; cat /tmp/stalled"
     )
-    assert_flat(footprints[0], footprints[-1])
-    assert "lost" in summary and "nothing was lost" not in summary
+    assert_no_growth(footprints[0], footprints[-1])
+    assert "lost" in summary and not says(summary, NOTHING_LOST)
 
 
 def test_under_overload_each_event_is_delivered_or_reported_lost(alone, daemons):
-    """The kernel's buffer overruns while the producer stands, and shared memory fills while the
-    service does."""
+    """The kernel's buffer overruns while the producer is stopped, and shared memory fills while
+    the service is."""
     (alone.guest.share / "small.cfg").write_text(
         "producers { producer_name: 'perfetto.traced_probes' shm_size_kb: 128 page_size_kb: 32 }"
         + ftrace("ftrace/print", config="buffer_size_kb: 256").replace(
@@ -190,8 +185,8 @@ def test_under_overload_each_event_is_delivered_or_reported_lost(alone, daemons)
         'awk "BEGIN { for (; i < 10000; i++) { printf \\"%60d\\", i; fflush() } }" >trace_marker'
     )
     script = "; ".join(
-        f"kill -STOP {pid}; {write}; sleep 0.3; kill -CONT {pid}; sleep 0.3"
-        for pid in daemons.pids.values()
+        f"kill -STOP {process.pid}; {write}; sleep 0.3; kill -CONT {process.pid}; sleep 0.3"
+        for process in daemons.processes.values()
     )
     trace = daemons.record("-c /share/small.cfg", script)
     cpus = trace.stats(2)["cpu_stats"]

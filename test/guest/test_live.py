@@ -1,6 +1,8 @@
 """Sessions, CPUs and services coming and going on a real kernel."""
-import re
+import signal
 
+from support.marks import sanitized
+from support.messages import complaints, says
 from support.peers import ftrace
 
 PRINT = "ftrace/print"
@@ -37,9 +39,10 @@ def test_numbered_markers_all_arrive_in_order(machine):
         for start, end in zip(trace.stats(1)["cpu_stats"], trace.stats(2)["cpu_stats"])
     )
     assert "awk" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
-    assert "warning" not in machine.log
+    assert complaints(machine.producer_log) == []
 
 
+@sanitized
 def test_overlapping_sessions_each_get_their_own_events(machine):
     first = machine.start(ftrace(PRINT, "sched/sched_process_exec"))
     machine.run("count 0 early 500")
@@ -54,6 +57,7 @@ def test_overlapping_sessions_each_get_their_own_events(machine):
     assert two.markers == numbered("both", 500) + numbered("late", 500)
 
 
+@sanitized
 def test_a_cpu_goes_offline_and_returns(machine):
     trace = machine.record(
         ftrace(PRINT),
@@ -66,7 +70,7 @@ def test_a_cpu_goes_offline_and_returns(machine):
         "after", 300
     )
     assert [event.cpu for event in trace.named("print")] == [1] * 300 + [0] * 300 + [1] * 300
-    assert "warning" not in machine.log
+    assert complaints(machine.producer_log) == []
 
 
 def test_a_cpu_that_starts_offline_brings_no_old_events(machine):
@@ -77,37 +81,42 @@ def test_a_cpu_that_starts_offline_brings_no_old_events(machine):
     assert trace.markers == numbered("new", 50)
 
 
+@sanitized
 def test_the_service_is_killed_and_restarted(machine):
-    before = machine.state()
-    machine.start(EVERYTHING)
-    machine.run(f"kill -KILL {machine.service}; logged 'lost the connection'")
-    assert machine.state() == before
+    before = machine.tracefs_state()
+    session = machine.start(EVERYTHING)
+    machine.service.kill()
+    machine.service.wait()
+    machine.run(f"logged 'lost the connection'; gone {session.pid}")
+    assert machine.tracefs_state() == before
     machine.start_service()
     machine.run("logged 'connected to' 2")
     assert machine.record(ftrace(PRINT), "count 0 n 100").markers == numbered("n", 100)
 
 
+@sanitized
 def test_sigterm_in_a_session_puts_everything_back(machine):
-    before = machine.state()
+    before = machine.tracefs_state()
     session = machine.start(EVERYTHING)
-    changed = machine.state() - before
+    changed = machine.tracefs_state() - before
     assert len(changed) > 20
     machine.stop_producer()
-    assert machine.state() == before
-    assert "failed_ftrace_events" not in session.stop().stats(1)
+    assert machine.tracefs_state() == before
+    assert session.stop().stat(1, "failed_ftrace_events") is None
 
 
+@sanitized
 def test_an_overrun_is_reported_with_its_size(machine):
     trace = machine.record(
         ftrace(PRINT, config="buffer_size_kb: 16"),
-        f"kill -STOP {machine.producer}; count 0 n 5000; kill -CONT {machine.producer}",
+        f"kill -STOP {machine.producer.pid}; count 0 n 5000; kill -CONT {machine.producer.pid}",
     )
     kept = len(trace.markers)
     assert 0 < kept < 5000 and trace.markers == numbered("n", 5000)[-kept:]
     assert trace.bundles[0]["lost_events"]
     assert trace.bundles[0].get("lost_event_count") in (None, 5000 - kept)
     assert trace.stats(2)["cpu_stats"][0]["overrun"] == 5000 - kept
-    assert "the kernel's buffer overran" in machine.log
+    assert "the kernel's buffer overran" in machine.producer_log
 
 
 def test_a_loss_that_no_page_marks_is_reported(machine):
@@ -120,7 +129,7 @@ def test_a_loss_that_no_page_marks_is_reported(machine):
         "for i in $(seq 1000); do mark $i 2>/dev/null || true; done",
     )
     dropped = sum(cpu["dropped_events"] for cpu in trace.stats(2)["cpu_stats"])
-    assert dropped > 0 and f"no room for {dropped} events" in machine.log
+    assert dropped > 0 and f"no room for {dropped} events" in machine.producer_log
 
 
 def test_what_others_had_set_is_put_back(machine):
@@ -131,10 +140,11 @@ def test_what_others_had_set_is_put_back(machine):
         echo 64 >per_cpu/cpu1/buffer_size_kb; echo 1 >set_event_pid
         echo 'hist:keys=common_pid' >events/kmem/rss_stat/trigger"""
     )
-    before = machine.state()
+    before = machine.tracefs_state()
+    assert machine.run("cat set_event") == "irq:softirq_entry"
     assert "softirq_entry" not in machine.record(EVERYTHING, "cat set_event").names
-    assert "softirq_entry" not in machine.output
-    assert machine.state() == before
+    assert "irq:softirq_entry" not in machine.output.split()
+    assert machine.tracefs_state() == before
     machine.run(
         """
         echo '!hist:keys=common_pid' >>events/kmem/rss_stat/trigger; echo >set_event
@@ -153,7 +163,7 @@ def test_another_programs_tracer_is_left_alone(machine):
 
 def test_after_a_crash_the_reset_stops_tracing_and_the_next_session_works(machine):
     session = machine.start(ftrace("sched/*", config='syscall_events: "sys_read"'))
-    machine.stop_producer("KILL")
+    machine.stop_producer(signal.SIGKILL)
     session.stop()
     assert (
         machine.run(
@@ -176,4 +186,5 @@ def test_every_event_of_the_kernel_can_be_recorded_at_once(machine):
     trace = machine.record(ftrace("*/*", config="buffer_size_kb: 16384"), "mark x")
     assert len(trace.names) > 30 and trace.markers == ["x"]
     assert not any("error" in bundle for bundle in trace.bundles)
-    assert not re.search("bad page|bad format|was left out", machine.log)
+    for text in ("bad page", "bad format", "was left out"):
+        assert not says(machine.producer_log, text)

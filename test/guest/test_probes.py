@@ -9,15 +9,16 @@ import pytest
 
 from support import ROOT
 from support.compiled import SOURCES, build, build_id, tool
+from support.marks import sanitized
+from support.messages import NOTHING_LOST, errors, says
 from support.peers import ftrace, source
-from support.trace import Trace, timeline
+from support.trace import timeline
 
 CALLS = 10000
 
 
 @pytest.fixture(scope="module")
-def programs(booted, tmp_path_factory):
-    """In the guest they are under /opt."""
+def built_programs(tmp_path_factory):
     folder, loader = tmp_path_factory.mktemp("opt"), [SOURCES / "loader.c"]
     shared = ["-shared", "-fPIC"]
     build(folder / "app")
@@ -39,15 +40,23 @@ def programs(booted, tmp_path_factory):
     build(folder / "loader", "-Wl,-rpath,$ORIGIN/lib", sources=loader)
     shutil.copy(next(pathlib.Path("/usr/lib").glob("*/gconv/UTF-16.so")), folder)
     (folder / "gconv-modules").write_text("module INTERNAL UTF-16// UTF-16 1\n")
-    shutil.copytree(folder, booted.guest.share / "opt")
-    # A new namespace loads the dynamic linker by its bare name.
-    booted.run("cp -r /share/opt /opt; cp /lib64/ld-linux* /lib")
     return folder
 
 
+@pytest.fixture
+def programs(alone, built_programs):
+    """Copies the programs to /opt in the guest, and returns their folder on the host."""
+    shutil.copytree(built_programs, alone.guest.share / "opt")
+    # A new namespace loads the dynamic linker by its bare name.
+    alone.run("cp -r /share/opt /opt; cp /lib64/ld-linux* /lib")
+    yield built_programs
+    alone.run("rm /lib/ld-linux*")
+
+
 def record(machine, arguments):
+    """Returns the slices and the counters that `traceferry record` records."""
     machine.output = machine.run(f"traceferry record -o /tmp/out {arguments}")
-    return timeline(Trace(machine.guest.fetch("/tmp/out")))
+    return timeline(machine.trace("/tmp/out"))
 
 
 def named(slices, name):
@@ -93,7 +102,7 @@ def test_every_call_under_our_service(alone, programs):
     )
     check_every_call(slices)
     assert counters == {"work.b_d": [i / 4 for i in range(CALLS)]}
-    assert "nothing was lost" in alone.output
+    assert NOTHING_LOST in alone.output
 
 
 def test_every_call_under_upstreams_service(alone, programs):
@@ -111,8 +120,9 @@ def test_every_call_under_upstreams_service(alone, programs):
     check_every_call(timeline(trace)[0])
 
 
+@sanitized
 @pytest.mark.parametrize("program", ["app", "app0"])
-def test_recursion_nests_and_missed_returns_spoil_nothing(alone, programs, program):
+def test_recursion_nests_and_missed_returns_leave_other_slices_intact(alone, programs, program):
     slices, _ = record(
         alone, f"-x /opt/{program} -p 'deep%return $params $retval' -- /opt/{program} 0 70"
     )
@@ -146,9 +156,9 @@ def test_the_examples_in_the_manual(alone, programs):
     alone.run("rm -rf /tmp/manual; mkdir /tmp/manual; cp /opt/app /tmp/manual")
     (alone.guest.share / "jobs.cfg").write_text(re.findall(r"```\n(data_s.*?)```", page, re.S)[0])
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S))
-    assert "error" not in alone.run(f"cd /tmp/manual; cp /share/jobs.cfg .\n{script}")
+    assert errors(alone.run(f"cd /tmp/manual; cp /share/jobs.cfg .\n{script}")) == []
     shown = {
-        name: timeline(Trace(alone.guest.fetch(f"/tmp/manual/{name}.pftrace")))
+        name: timeline(alone.trace(f"/tmp/manual/{name}.pftrace"))
         for name in ("opens", "work", "markers", "libraries", "jobs", "saved")
     }
     assert "/proc/version" in [found.args["path"] for found in shown["opens"][0]]
@@ -168,6 +178,7 @@ def test_many_sleeping_calls_all_return(alone):
     assert [found.args["retval"] for found in slices] == [0] * 30
 
 
+@sanitized
 def test_a_probe_stays_with_its_file_and_two_sessions_share_it(alone, programs):
     config = ftrace(
         options="own_instance: true probe { binary: '/tmp/pinned' definition: 'work n' }"
@@ -204,6 +215,7 @@ def test_saved_probes_need_no_dwarf_but_the_same_build(alone, programs):
     )
 
 
+@sanitized
 def test_add_list_and_delete_leave_others_probes_alone(alone, programs):
     alone.run("echo 'p:probe/vfs_read vfs_write' >>kprobe_events")
     added = alone.run(
@@ -284,11 +296,12 @@ def check_loader(slices, bases, programs):
     return own
 
 
+@sanitized
 def test_library_loads_of_a_command(alone, programs):
     slices, _ = record(
         alone, "--libraries --only-command -- sh -c 'GCONV_PATH=/opt /opt/loader >/tmp/bases'"
     )
-    assert "status" not in alone.output and "nothing was lost" in alone.output
+    assert not says(alone.output, "exited with status") and NOTHING_LOST in alone.output
     check_loader(slices, list(map(int, alone.run("cat /tmp/bases").split())), programs)
 
 

@@ -1,11 +1,11 @@
-"""The other data sources, beside upstream's in the same guest."""
+"""The data sources other than ftrace, compared with upstream's in the same guest."""
 import re
 
 import pytest
 
 from support import wire
+from support.marks import sanitized
 from support.peers import ftrace, source
-from support.trace import Trace
 
 PERIODS = [
     "meminfo",
@@ -47,7 +47,7 @@ def hardware(machine):
 
 @pytest.fixture
 def sleeper(machine):
-    """A process whose counters stand still."""
+    """The pid of a process whose counters do not change."""
     pid = int(
         machine.run(
             "sleep 1000 5</init >/dev/null 2>&1 & echo -7 >/proc/$!/oom_score_adj; "
@@ -55,7 +55,7 @@ def sleeper(machine):
         )
     )
     yield pid
-    machine.run(f"kill {pid}")
+    machine.run(f"kill {pid}; gone {pid}")
 
 
 def ours_and_theirs(machine, config, script="sleep 0.6"):
@@ -64,13 +64,13 @@ def ours_and_theirs(machine, config, script="sleep 0.6"):
     machine.start_producer("traced_probes")
     theirs = machine.record(config, script, ours=False)
     machine.stop_producer()
-    # Upstream puts neither back.
+    # Upstream's producer leaves these two settings changed.
     machine.run("echo 1408 >buffer_size_kb; echo local >trace_clock")
     return ours, theirs
 
 
 def shape(value):
-    """Which fields are there, without the numbers that move."""
+    """Returns a message's structure, with 0 in place of each number that changes over time."""
     if isinstance(value, dict):
         return {
             key: item if key in ("key", "resource", "cpu_id") else shape(item)
@@ -109,6 +109,7 @@ def test_sys_stats(machine, hardware):
     assert 0 < theirs["cpu_stat"][0]["idle_ns"] - ours["cpu_stat"][0]["idle_ns"] < 120 * 10**9
 
 
+@sanitized
 def test_sys_stats_with_chosen_counters_and_unrelated_periods(machine):
     config = (
         "meminfo_period_ms: 70 meminfo_counters: MEMINFO_CACHED stat_period_ms: 300 "
@@ -143,7 +144,7 @@ def test_interrupts_are_named_as_the_kernel_names_them(machine):
     sources = bytes([0x12, len(wanted) + 2, 0x0A, len(wanted)]) + wanted
     (machine.guest.share / "irq.bin").write_bytes(buffers + sources + duration)
     machine.run("perfetto -c /share/irq.bin -o /tmp/irq.pftrace")
-    (info,) = Trace(machine.guest.fetch("/tmp/irq.pftrace")).all("interrupt_info")
+    (info,) = machine.trace("/tmp/irq.pftrace").all("interrupt_info")
     listing = machine.run("cd /sys/kernel/irq; grep . */actions")
     assert {entry["irq_id"]: entry["name"].replace(" ", "") for entry in info["irq_mapping"]} == {
         int(irq): name.replace(" ", "") for irq, name in re.findall(r"(\d+)/actions:(.*)", listing)
@@ -160,7 +161,7 @@ def test_process_tree_at_the_start(machine, sleeper, config):
         ),
         "",
     )
-    for pid in (1, 2, sleeper, int(machine.service)):
+    for pid in (1, 2, sleeper, machine.service.pid):
         ours, theirs = (entries(trace, "process_tree", "processes", "pid", pid) for trace in traces)
         assert ours and ours == theirs
         ours, theirs = (
@@ -187,10 +188,9 @@ def test_process_counters(machine, sleeper):
     )
     assert ours[0].keys() == theirs[0].keys() and ours[0]["oom_score_adj"] == -7
     assert {"fd": 5, "path": "/init"} in ours[0]["fds"]
+    # The proportional set size changes with the other processes that share the pages.
     for key in ours[0]:
-        assert (
-            "pss" in key or ours[0][key] == theirs[0][key]
-        ), key  # shares move with other processes
+        assert "pss" in key or ours[0][key] == theirs[0][key], key
     assert not any("vm_rss_kb" in later for later in ours[1:])  # it has not changed
     assert entries(traces[0], "process_tree", "processes", "pid", sleeper)
 
@@ -215,6 +215,7 @@ def test_lookup_can_be_switched_off(machine):
     assert trace.events and not trace.all("process_tree")
 
 
+@sanitized
 def test_descriptors_are_resolved_as_they_are_opened(machine):
     trace = machine.record(
         ftrace(config='syscall_events: "sys_dup2"')
@@ -245,6 +246,7 @@ def inode_config(config):
     )
 
 
+@sanitized
 def test_inode_file_map(machine, disk):
     ours, theirs = ours_and_theirs(
         machine,

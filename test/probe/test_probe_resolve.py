@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from support import ROOT
+from support import versions
 from support.compiled import (
     SOURCES,
     addresses,
@@ -20,7 +20,7 @@ from support.compiled import (
     offsets,
     tool,
 )
-from support.product import run
+from support.product import SANITIZED, run
 
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="it expects x86-64's registers"
@@ -79,6 +79,7 @@ class Resolved:
 
 def perf(binary, definition, folder):
     """Without tracefs, so that it neither reads nor changes the kernel's state."""
+    versions.note_program("perf")
     env = os.environ | {"HOME": str(folder), "DEBUGINFOD_URLS": ""}
     argv = ["perf", "--debugfs-dir", folder, "probe", "-x", binary, "-D", definition]
     return tool(*argv, env=env, cwd=folder).splitlines()
@@ -134,7 +135,7 @@ def test_every_instruction_of_the_c_library_has_objdumps_length():
     listing = tool("objdump", "-d", "--insn-width=16", libc)
     # objdump joins a wait to the instruction after it.
     codes = sorted(set(re.findall(r"^ +\w+:\t(?!9b)([0-9a-f ]+?) *\t(?!\(bad)", listing, re.M)))
-    sizes = tool(ROOT / "build-sanitized/test/x86_sizes", input="\n".join(codes) + "\n").split()
+    sizes = tool(SANITIZED.parent / "test/x86_sizes", input="\n".join(codes) + "\n").split()
     assert len(codes) > 50000
     assert [
         code for code, size in zip(codes, sizes, strict=True) if int(size) != len(code.split())

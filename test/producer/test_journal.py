@@ -5,6 +5,7 @@ import pathlib
 import pytest
 
 from support import wire
+from support.marks import upstream
 from support.peers import ftrace
 from support.product import SANITIZED, run
 
@@ -32,6 +33,7 @@ def start_recording(peers, kernel):
     return producer, peers.record(ftrace("sched_switch", config="buffer_size_kb: 64"))
 
 
+@upstream
 @pytest.mark.parametrize("how", ["cleanup", "start"])
 def test_what_kill_9_leaves_is_undone_and_nothing_else(peers, kernel, folder, how):
     before = settings(kernel)
@@ -49,6 +51,7 @@ def test_what_kill_9_leaves_is_undone_and_nothing_else(peers, kernel, folder, ho
     assert settings(kernel) == before and anothers.read_text() == "1" and not os.listdir(folder)
 
 
+@upstream
 def test_it_stays_small_beside_a_lasting_session_and_goes_with_it(peers, kernel, folder):
     for number in range(300):
         kernel.capture.event(f"many/event_{number}")
@@ -130,6 +133,7 @@ def test_it_cannot_name_a_file_outside_of_tracefs(peers, kernel, folder, path):
     assert (peers.work / "outside").read_text() == "data"
 
 
+@upstream
 def test_a_folder_that_others_can_write_is_not_used_and_recording_goes_on(peers, kernel, folder):
     before = settings(kernel)
     leave(kernel, folder, version_1(kernel))

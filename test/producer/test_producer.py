@@ -11,10 +11,13 @@ import pytest
 
 from support import replay
 from support.handmade import SWITCH
+from support.marks import upstream
+from support.messages import complaints
 from support.peers import ftrace, source, wait_until
 from support.product import SANITIZED, check_importable, run
 from support.trace import Trace
 
+pytestmark = upstream
 PRINT = "ftrace/print"
 
 
@@ -303,7 +306,7 @@ def test_a_cpu_without_a_buffer_is_tolerated_and_read_once_it_has_one(bench):
     session = bench.start().peers.record(ftrace(PRINT))
     bench.write(bench.capture.mark("late"), cpu=700)
     assert [event.cpu for event in Trace.read(session.stop()).events] == [700]
-    assert "warning" not in bench.log
+    assert complaints(bench.log) == []
 
 
 def test_a_lasting_read_error_is_reported_once(bench):

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support import wire
+from support.messages import says
 from support.product import SANITIZED
 
 METHODS = [
@@ -144,7 +145,7 @@ def test_odd_commands_are_acknowledged_all_the_same(service):
 def test_the_limit_on_data_sources_holds_from_both_sides(service):
     service.share_memory()
     for id in range(1, 258):
-        assert "data sources are running" not in service.log.read_text()
+        assert not says(service.log.read_text(), "data sources are running")
         service.command(setup_data_source={"new_instance_id": id, "config": INFO})
         service.command(flush={"request_id": id})
         service.next_request("CommitData")

@@ -8,6 +8,7 @@ import pytest
 
 from support import ROOT, replay, wire
 from support.handmade import Capture, PlainKernel
+from support.marks import both_services, upstream
 from support.peers import ftrace, wait_until
 from support.product import SANITIZED, missing, run
 from support.trace import Trace
@@ -66,6 +67,7 @@ def by_machine(path):
     return [Trace(data) for machine, data in groups.items() if machine]
 
 
+@upstream
 def test_three_machines_of_which_one_is_cut_off_and_comes_back(peers):
     _, hub = hold_namespace(peers, [])
     peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = f"0.0.0.0:{PORT}"
@@ -105,7 +107,7 @@ def test_three_machines_of_which_one_is_cut_off_and_comes_back(peers):
         assert board.process.wait(60) == 0, peers.log(board.name)
 
 
-@pytest.mark.parametrize("whose", ["upstream", "ours"])
+@both_services
 def test_a_service_that_takes_no_machines_is_named(peers, start_service, kernel, whose):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -132,6 +134,7 @@ def test_wrong_usage(options, message):
     assert result.returncode == 2 and message in result.stderr
 
 
+@upstream
 def test_upstreams_client_takes_the_sample_config(peers):
     peers.start_service()
     text = (ROOT / "packaging/configs/machines.cfg").read_text().replace("10000", "1")

@@ -6,10 +6,12 @@ import subprocess
 import pytest
 
 from support import replay
+from support.marks import upstream
 from support.peers import wait_until
 from support.product import CAPTURES, SANITIZED, check_importable, declarations, missing
 from support.trace import Trace
 
+pytestmark = upstream
 # Upstream reads only little-endian pages of the system's size.
 READABLE = [name for name in CAPTURES if not re.search("s390x|subbuf", name)]
 

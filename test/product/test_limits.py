@@ -8,11 +8,13 @@ import pytest
 
 from support import wire
 from support.compiled import build
+from support.marks import optimised
 from support.peers import ftrace
 from support.product import OPTIMISED, run
 from support.scripted import Client, Consumer, Producer, chunk, config, packet, texts
 from support.trace import Trace
 
+pytestmark = optimised
 CAPPED = ["prlimit", f"--as={512 << 20}", "--cpu=30", OPTIMISED]
 KIB, MIB, STRANGER = 1 << 10, 1 << 20, 12345
 

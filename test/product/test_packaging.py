@@ -9,10 +9,11 @@ import pytest
 
 from support import ROOT
 from support.compiled import tool
+from support.marks import optimised
 from support.product import OPTIMISED, run
 from support.trace import Trace
 
-pytestmark = pytest.mark.xdist_group("packaging")
+pytestmark = [optimised, pytest.mark.xdist_group("packaging")]
 
 
 def install(build, root):
@@ -22,11 +23,13 @@ def install(build, root):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    return install(ROOT / "build", tmp_path_factory.mktemp("installed"))
+    return install(OPTIMISED.parent, tmp_path_factory.mktemp("installed"))
 
 
 def commands():
-    return re.findall(r"^  ([a-z]+) ", run("--help").stdout, re.M)
+    names = re.findall(r"^  ([a-z]+) ", run("--help").stdout, re.M)
+    assert {"record", "report"} <= set(names)
+    return names
 
 
 def test_every_command_has_a_man_page_with_all_of_its_options(prefix):
@@ -40,13 +43,13 @@ def test_every_command_has_a_man_page_with_all_of_its_options(prefix):
         assert page.returncode == 0 and not page.stderr and "](" not in page.stdout, command
         listed = re.findall(r"^  (?:(-\w), )?(--[a-z-]+)", run(command, "--help").stdout, re.M)
         absent = [names for names in listed if not any(n and n in page.stdout for n in names)]
-        assert not absent, command
+        assert listed and not absent, command
 
 
 def test_installing_again_keeps_an_edited_config(prefix):
     config = next(prefix.rglob("etc/traceferry/traceferry.cfg"))
     config.write_text("edited")
-    install(ROOT / "build", prefix.parent.parent)
+    install(OPTIMISED.parent, prefix.parent.parent)
     assert config.read_text() == "edited"
 
 
@@ -86,7 +89,7 @@ def test_the_sources_compile_against_musl_with_small_frames(tmp_path):
         f"{triplet}/asm",
     ]:
         (tmp_path / os.path.basename(name)).symlink_to(f"/usr/include/{name}")
-    entries = json.loads((ROOT / "build/compile_commands.json").read_text())
+    entries = json.loads(OPTIMISED.with_name("compile_commands.json").read_text())
     sources = {entry["file"] for entry in entries if entry["file"].startswith("../src/")}
     flags = next(entry["command"] for entry in entries if entry["file"].endswith("cli/main.c"))
     options = [word for word in shlex.split(flags) if re.match(r"-(D|I|W|std)", word)]
@@ -96,7 +99,7 @@ def test_the_sources_compile_against_musl_with_small_frames(tmp_path):
     for source in sorted(sources):
         result = subprocess.run(
             ["musl-gcc", *options, source],
-            cwd=ROOT / "build",
+            cwd=OPTIMISED.parent,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

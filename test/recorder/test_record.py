@@ -9,8 +9,11 @@ import subprocess
 import pytest
 
 from support import replay, wire
+from support.marks import both_services
+from support.messages import NOTHING_LOST, says
 from support.peers import children, ftrace, wait_until, with_buffer
 from support.product import SANITIZED, check_importable, run
+from support.scripted_session import start_session
 from support.trace import Trace
 
 PRINT = ["-e", "ftrace/print"]
@@ -170,7 +173,7 @@ def test_loss_in_the_kernel_is_counted_with_its_remedy(recorder, kernel):
     kernel.mark(5, lost=77)
     recorder.stop()
     assert re.search(r"lost 77 events in the kernel.*--kernel-buffer-kb", recorder.log)
-    assert "nothing was lost" not in recorder.log
+    assert not says(recorder.log, NOTHING_LOST)
 
 
 def test_loss_in_shared_memory_is_counted(recorder, kernel):
@@ -229,7 +232,7 @@ def test_a_helpers_death_is_a_failure_that_keeps_the_data(recorder, kernel, help
     wait_until("it was written", lambda: b"n99" in partial.read_bytes())
     os.kill(children(recorder.process.pid)[f"tf-{helper}"], signal.SIGKILL)
     assert recorder.process.wait(60) == 1 and f"the {helper} was ended by signal 9" in recorder.log
-    assert Trace.read(recorder.path).markers == written and "nothing was lost" not in recorder.log
+    assert Trace.read(recorder.path).markers == written and not says(recorder.log, NOTHING_LOST)
 
 
 def test_progress_is_shown_on_a_terminal_only(recorder, kernel):
@@ -243,7 +246,7 @@ def test_progress_is_shown_on_a_terminal_only(recorder, kernel):
     assert "\x1b" not in recorder.run(*PRINT, "-t", "300ms").stderr
 
 
-@pytest.mark.parametrize("whose", ["upstream", "ours"])
+@both_services
 def test_through_a_running_service(recorder, peers, start_service, kernel, whose):
     start_service(whose)
     result = recorder.run("--system")
@@ -253,17 +256,19 @@ def test_through_a_running_service(recorder, peers, start_service, kernel, whose
     written = kernel.mark(3000, 200)
     assert not children(recorder.process.pid)
     assert "started" in run("status", env=peers.env).stdout
-    assert recorder.stop().markers == written and "nothing was lost" in recorder.log
+    assert recorder.stop().markers == written and NOTHING_LOST in recorder.log
 
 
-@pytest.mark.parametrize("whose", ["upstream", "ours"])
+@both_services
 def test_trigger_and_snapshot_work_on_any_service(peers, start_service, kernel, whose):
     start_service(whose)
     peers.start_producer(SANITIZED, "producer", "--tracefs", kernel.path)
-    session = peers.record(
+    session = start_session(
+        peers,
+        whose,
         ftrace("print")
         + """unique_session_name: "ring" trigger_config {
-        trigger_mode: STOP_TRACING trigger_timeout_ms: 100000 triggers { name: "end" } }"""
+        trigger_mode: STOP_TRACING trigger_timeout_ms: 100000 triggers { name: "end" } }""",
     )
     written = kernel.mark(10)
     assert run("snapshot", "ring", "-o", peers.work / "copy", env=peers.env).returncode == 0

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from support.marks import upstream
 from support.peers import children, ftrace, wait_until
 from support.scripted import Producer, chunk, packet, texts
 from support.standing import PRINT, flight, session
@@ -221,6 +222,7 @@ def test_status_shows_rates_and_loss(daemon, kernel):
     assert "lost: 25 events in the kernel" in daemon.command("status").stdout
 
 
+@upstream
 def test_other_consumers_can_use_it_too(daemon, peers):
     daemon.start(flight())
     other = peers.record(ftrace("print"))

@@ -4,10 +4,12 @@ import subprocess
 import pytest
 
 from support import replay
+from support.marks import upstream
 from support.peers import ftrace, wait_until, with_buffer
 from support.product import SANITIZED, missing
 from support.trace import Trace
 
+pytestmark = upstream
 PRINT = ftrace("ftrace/print", config="drain_period_ms: 20")
 
 

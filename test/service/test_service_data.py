@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from support import wire
+from support.marks import both_services
 from support.scripted import (
     BEING_WRITTEN,
     CONTINUED,
@@ -24,8 +25,6 @@ from support.scripted import (
     texts,
 )
 
-both = pytest.mark.parametrize("whose", ["upstream", "ours"])
-
 
 @pytest.fixture
 def begin(peers, start_service):
@@ -42,7 +41,7 @@ def losses(packets):
     return texts(found for found in packets if found.get("previous_packet_dropped"))
 
 
-@both
+@both_services
 @pytest.mark.parametrize("count", [1, 2, 4, 7, 14])
 def test_every_layout_of_a_page(begin, whose, count):
     producer, consumer = begin(whose)
@@ -52,7 +51,7 @@ def test_every_layout_of_a_page(begin, whose, count):
     assert texts(consumer.finish()) == [f"p{i}" for i in range(count)]
 
 
-@both
+@both_services
 def test_the_trusted_fields_are_added(begin, whose):
     producer, consumer = begin(whose)
     assert (len(producer.memory), producer.page_size) == (256 << 10, 4096)
@@ -66,7 +65,7 @@ def test_the_trusted_fields_are_added(begin, whose):
     assert sorted(losses(found.values())) == ["a", "c"]
 
 
-@both
+@both_services
 def test_fragments_join_across_chunks_in_any_order(begin, whose):
     producer, consumer = begin(whose)
     long = packet("x" * 6000)
@@ -79,7 +78,7 @@ def test_fragments_join_across_chunks_in_any_order(begin, whose):
     assert texts(consumer.finish()) == ["x" * 6000, "last"]
 
 
-@both
+@both_services
 def test_a_packet_larger_than_the_memory_and_a_frame(begin, whose):
     producer, consumer = begin(whose, config(16384))
     text = "".join(f"{i:08}" for i in range(1_200_000))
@@ -94,7 +93,7 @@ def test_a_packet_larger_than_the_memory_and_a_frame(begin, whose):
     assert texts(consumer.finish()) == [text]
 
 
-@both
+@both_services
 def test_a_patch_releases_its_sequence(begin, whose):
     producer, consumer = begin(whose)
     tag = wire.varint(900 << 3 | 2)
@@ -126,7 +125,7 @@ def test_a_patch_outside_its_chunk_is_counted_and_changes_nothing(begin, change)
     assert consumer.stats()["buffer_stats"][0]["patches_failed"] == 1
 
 
-@both
+@both_services
 def test_scraping_takes_finished_packets_once(begin, whose):
     producer, consumer = begin(whose, smb_scraping_mode=1)
     producer.call("RegisterTraceWriter", trace_writer_id=1, target_buffer=producer.buffer)
@@ -146,7 +145,7 @@ def test_scraping_takes_finished_packets_once(begin, whose):
     assert texts(packets) == ["c", "d"] and losses(packets) == []
 
 
-@both
+@both_services
 def test_an_abandoned_packet_is_marked_and_counted(begin, whose):
     producer, consumer = begin(whose)
     producer.commit(
@@ -163,7 +162,7 @@ def numbered(i):
     return f"{i:04}" * 1000
 
 
-@both
+@both_services
 @pytest.mark.parametrize("policy", ["ring", "discard"])
 def test_a_full_buffer_keeps_the_newest_or_the_oldest(begin, whose, policy):
     producer, consumer = begin(whose, config(64, 1 if policy == "ring" else 2))
@@ -175,7 +174,7 @@ def test_a_full_buffer_keeps_the_newest_or_the_oldest(begin, whose, policy):
     assert stats["chunks_overwritten" if policy == "ring" else "chunks_discarded"] == 40 - len(kept)
 
 
-@both
+@both_services
 def test_overwriting_between_reads_is_marked(begin, whose):
     producer, consumer = begin(whose, config(64))
     producer.commit(chunk(0, packet("start")))
@@ -207,7 +206,7 @@ def test_chunk_ids_wrap_and_a_reused_writer_id_is_a_new_sequence(begin):
     assert [p["trusted_packet_sequence_id"] for p in packets] == [2, 2, 3]
 
 
-@both
+@both_services
 @pytest.mark.parametrize("number", [3, 10, 33, 35, 36, 50, 69, 79, 98])
 def test_a_forged_field_loses_its_packet(begin, whose, number):
     producer, consumer = begin(whose)
@@ -235,7 +234,7 @@ def test_a_packet_that_could_hide_the_trusted_fields_is_dropped(begin, tail):
     assert texts(consumer.finish()) == ["ok"]
 
 
-@both
+@both_services
 def test_no_writing_into_another_sessions_buffer(peers, begin, whose):
     producer, consumer = begin(whose)
     victim = Producer(peers, source="other")
@@ -301,7 +300,7 @@ def test_garbage_in_shared_memory_costs_only_its_writer(peers, begin):
     assert all(packet(f"honest {turn}") in data for turn in range(150))
 
 
-@both
+@both_services
 def test_memory_that_the_producer_provides(begin, whose):
     with sealed_memory(65536) as file:
         producer, consumer = begin(
@@ -328,7 +327,7 @@ def test_memory_that_could_shrink_is_not_adopted(begin):
     assert texts(consumer.finish()) == ["a"]
 
 
-@both
+@both_services
 @pytest.mark.parametrize(
     "hints, entry, shape",
     [

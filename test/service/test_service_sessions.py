@@ -8,11 +8,11 @@ import time
 import pytest
 
 from support import wire
+from support.marks import both_services
 from support.peers import wait_until
 from support.scripted import Consumer, Producer, chunk, config, packet, texts
 from support.trace import Trace
 
-both = pytest.mark.parametrize("whose", ["upstream", "ours"])
 START, STOP, CLONE = 1, 2, 4
 PROMISES = {"will_notify_on_start": 1, "will_notify_on_stop": 1}
 
@@ -27,7 +27,7 @@ def triggered(mode, timeout_ms=60000, **rule):
     )
 
 
-@both
+@both_services
 def test_a_source_gets_its_config_with_the_fields_that_we_do_not_know(peers, start_service, whose):
     start_service(whose)
     producer = Producer(peers)
@@ -45,7 +45,7 @@ def test_a_source_gets_its_config_with_the_fields_that_we_do_not_know(peers, sta
     assert wanted.items() <= producer.await_start().config.items()
 
 
-@both
+@both_services
 def test_the_packets_that_the_importer_needs(peers, start_service, whose):
     start_service(whose)
     producer = Producer(peers)
@@ -80,7 +80,7 @@ def test_the_packets_that_the_importer_needs(peers, start_service, whose):
     assert first["trace_stats"]["final_flush_outcome"] == 1
 
 
-@both
+@both_services
 def test_builtin_packets_can_be_switched_off(peers, start_service, whose):
     start_service(whose)
     names = ["clock_snapshotting", "trace_config", "system_info", "service_events"]
@@ -90,7 +90,7 @@ def test_builtin_packets_can_be_switched_off(peers, start_service, whose):
     assert not found & {"clock_snapshot", "trace_config", "system_info", "service_event"}
 
 
-@both
+@both_services
 def test_deferred_start_and_observed_events(peers, start_service, whose):
     start_service(whose)
     producer, consumer = Producer(peers, flags=PROMISES), Consumer(peers)
@@ -115,7 +115,7 @@ def test_deferred_start_and_observed_events(peers, start_service, whose):
     assert consumer.end() == "" and texts(consumer.read()) == ["last words"]
 
 
-@both
+@both_services
 def test_producers_are_chosen_by_name_and_the_choice_can_widen(peers, start_service, whose):
     start_service(whose)
     producers = [Producer(peers, name) for name in ("app12", "app12x", "exact", "later")]
@@ -133,7 +133,7 @@ def test_producers_are_chosen_by_name_and_the_choice_can_widen(peers, start_serv
     assert consumer.state()["tracing_sessions"][0]["num_data_sources"] == 3
 
 
-@both
+@both_services
 def test_a_flush_answer_is_cumulative_across_sessions(peers, start_service, whose):
     start_service(whose)
     producer = Producer(peers)
@@ -146,7 +146,7 @@ def test_a_flush_answer_is_cumulative_across_sessions(peers, start_service, whos
     assert [c.reply(call, "Flush") for c, call in zip(consumers, calls)] == [{}, {}]
 
 
-@both
+@both_services
 def test_a_stuck_producer_delays_the_end_only_by_the_timeouts(peers, start_service, whose):
     start_service(whose)
     stuck, honest = Producer(peers, flags=PROMISES), Producer(peers)
@@ -160,7 +160,7 @@ def test_a_stuck_producer_delays_the_end_only_by_the_timeouts(peers, start_servi
     stuck.close()
 
 
-@both
+@both_services
 def test_periodic_flushes_and_clears(peers, start_service, whose):
     start_service(whose)
     producer = Producer(peers, flags={"handles_incremental_state_clear": 1})
@@ -173,7 +173,7 @@ def test_periodic_flushes_and_clears(peers, start_service, whose):
     consumer.close()
 
 
-@both
+@both_services
 def test_registering_updating_and_unregistering(peers, start_service, whose):
     start_service(whose)
     consumer = Consumer(peers).enable(config())
@@ -190,7 +190,7 @@ def test_registering_updating_and_unregistering(peers, start_service, whose):
     assert len(consumer.state()["data_sources"]) == 1
 
 
-@both
+@both_services
 @pytest.mark.parametrize(
     "bad, cause",
     [
@@ -232,7 +232,7 @@ def test_a_higher_exclusive_priority_ends_the_others(peers, start_service):
     assert exclusive.state()["num_sessions"] == 1
 
 
-@both
+@both_services
 @pytest.mark.parametrize("mode", [START, STOP])
 @pytest.mark.parametrize("veto", [{"producer_name_regex": "other.*"}, {"skip_probability": 1.0}])
 def test_without_its_trigger_a_session_yields_nothing(peers, start_service, whose, mode, veto):
@@ -243,7 +243,7 @@ def test_without_its_trigger_a_session_yields_nothing(peers, start_service, whos
     assert consumer.end() == "" and consumer.read() == []
 
 
-@both
+@both_services
 def test_max_per_24_h_counts_across_sessions(peers, start_service, whose):
     start_service(whose)
     producer, found = Producer(peers, source="none"), []
@@ -255,7 +255,7 @@ def test_max_per_24_h_counts_across_sessions(peers, start_service, whose):
     assert found == [["t"], []]
 
 
-@both
+@both_services
 @pytest.mark.parametrize(
     "flag, second", [("", ["a", "b"]), ("transfer_on_clone", ["b"]), ("clear_before_clone", ["b"])]
 )
@@ -278,7 +278,7 @@ def test_what_a_second_clone_holds(peers, start_service, whose, flag, second):
     assert texts(original.finish()) == ([] if flag == "transfer_on_clone" else second)
 
 
-@both
+@both_services
 def test_a_bugreport_takes_the_best_score(peers, start_service, whose):
     start_service(whose)
     assert not Consumer(peers).call("CloneSession", session_id=2**64 - 1)["success"]
@@ -307,7 +307,7 @@ def test_a_clone_of_a_file_session_has_the_file_so_far(peers, start_service, tmp
     assert original.call("ReadBuffers") is None
 
 
-@both
+@both_services
 def test_max_file_size_ends_the_session(peers, start_service, whose, tmp_path):
     start_service(whose)
     producer, path = Producer(peers, flags={"no_flush": 1}), tmp_path / "trace"

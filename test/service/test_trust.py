@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from support import wire
+from support import versions, wire
 from support.peers import ftrace, source, wait_until
 from support.product import missing, run
 from support.scripted import Consumer, Producer, chunk, config, packet, texts
@@ -126,6 +126,7 @@ def test_chromium_records_as_another_user(peers, start_service):
     """It is built on Perfetto's SDK. Its network namespace has no way out."""
     if not shutil.which("chromium"):
         missing("no chromium; run tools/install-packages long")
+    versions.note_program("chromium")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         os.chown(home, STRANGER, STRANGER)
         peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = f"{home}/producer.sock"

@@ -89,6 +89,7 @@ class Guest:
     def __init__(self, share: pathlib.Path, console: pathlib.Path, port: socket.socket) -> None:
         self.share, self.console, self.port = share, console, port
         self.replies = port.makefile("r")
+        self.is_silent = False  # a script has not ended, so no other can run
 
     def reply(self) -> str:
         try:
@@ -101,9 +102,13 @@ class Guest:
 
     def run(self, script: str) -> str:
         """Runs a script with `sh -e` in the tracefs folder, and gives its output."""
+        if self.is_silent:
+            raise RuntimeError("the guest has not finished an earlier script")
         (self.share / "script").write_text(script)
+        self.is_silent = True
         self.port.sendall(b"go\n")
         status = self.reply()
+        self.is_silent = False
         output = (self.share / "output").read_text(errors="replace")
         if status != "0":
             raise RuntimeError(f"status {status} in the guest:\n{output}")

@@ -127,7 +127,7 @@ class Capture:
         self.add_raw(self.pages(records, **options), cpu)
 
     def convert(self, *options, status=0):
-        from support import convert  # which needs pytest, and tools/fuzz runs without it
+        from support.product import convert  # which needs pytest, and tools/fuzz runs without it
 
         return convert(self.folder, self.folder.with_suffix(".pftrace"), *options, status=status)
 

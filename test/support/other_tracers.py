@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+from support import versions
 from support.product import missing, run
 
 REPORT_LINE = re.compile(r"^(?:(\w+): )? *(.*)-(\d+) +\[(\d+)\] +([\d.]+): (\w+): *(.*)$", re.M)
@@ -27,6 +28,7 @@ class Line:
 def peer(program, *arguments):
     if not shutil.which(program):
         missing(f"{program} is not installed")
+    versions.note_program(program)
     result = run(*arguments, program=program)
     assert result.returncode == 0, result.stderr
     return result

@@ -14,6 +14,7 @@ from support.trace import Trace, bundle_times
 OPTIMISED = ROOT / "build/traceferry"
 SANITIZED = ROOT / "build-sanitized/traceferry"
 CAPTURES = sorted(path.name.removesuffix(".tar.xz") for path in ROOT.glob("test/captures/*.xz"))
+assert CAPTURES
 
 
 def missing(what):

@@ -65,7 +65,7 @@ class Client:
         socket.send_fds(self.socket, [data[:1]], fds)
         self.socket.sendall(data[1:])
 
-    def take(self, size):
+    def receive_bytes(self, size):
         data = b""
         while len(data) < size:
             part, fds, _, _ = socket.recv_fds(self.socket, size - len(data), 1)
@@ -76,9 +76,9 @@ class Client:
         return data
 
     def receive(self):
-        (size,) = struct.unpack("<I", self.take(4))
+        (size,) = struct.unpack("<I", self.receive_bytes(4))
         assert size + 4 <= 128 << 10
-        return wire.decode(self.take(size), "IPCFrame")
+        return wire.decode(self.receive_bytes(size), "IPCFrame")
 
     def start(self, method, fds=(), **fields):
         """Returns the call's id."""
@@ -175,12 +175,16 @@ class Consumer(Client):
         return self.reply(self.ending, "EnableTracing").get("error", "")
 
     def read(self):
+        return [wire.decode(data, "TracePacket") for data in self.read_bytes()]
+
+    def read_bytes(self):
+        """Returns each packet that the buffers hold, not decoded."""
         call_id, packets, parts = self.start("ReadBuffers"), [], b""
         while True:
             for piece in self.reply(call_id, "ReadBuffers").get("slices", []):
                 parts += piece.get("data", b"")
                 if piece.get("last_slice_for_packet"):
-                    packets.append(wire.decode(parts, "TracePacket"))
+                    packets.append(parts)
                     parts = b""
             if not self.has_more:
                 return packets

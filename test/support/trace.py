@@ -107,6 +107,12 @@ def packets_of(data: bytes) -> Iterator[bytes]:
         yield from packets_of(zlib.decompress(packed[0])) if packed else [packet]
 
 
+def _check_field_name(message: str, name: str) -> None:
+    """A test that expects a field to be absent would always pass if it misspelt the name."""
+    if name not in {field.name for field in wire.MESSAGES[message].values()}:
+        raise KeyError(f"{message} has no field {name}")
+
+
 class Trace:
     def __init__(self, data: bytes) -> None:
         self.size = len(data)
@@ -117,7 +123,8 @@ class Trace:
         return cls(path.read_bytes())
 
     def all(self, key: str) -> list[Any]:
-        """That field of every packet that has it."""
+        """Returns that field of every packet that has it."""
+        _check_field_name("TracePacket", key)
         return [packet[key] for packet in self.packets if key in packet]
 
     @property
@@ -128,6 +135,11 @@ class Trace:
         """The last FtraceStats of the start (1) or end (2) phase."""
         found: list[Message] = [s for s in self.all("ftrace_stats") if s["phase"] == phase]
         return found[-1]
+
+    def stat(self, phase: int, key: str) -> Any:
+        """Returns one field of stats(phase), or None if it is not set."""
+        _check_field_name("FtraceStats", key)
+        return self.stats(phase).get(key)
 
     @functools.cached_property
     def events(self) -> list[Event]:

@@ -4,10 +4,11 @@ import os
 import pytest
 
 from support import ROOT
+from support.marks import BUILDS
 from support.product import run
 
 
-@pytest.mark.parametrize("build", ["build", "build-sanitized"])
+@pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("test/unit/test_*.c")))
 def test_program(build, name):
     result = run(
@@ -15,4 +16,4 @@ def test_program(build, name):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     written = (ROOT / f"test/unit/{name}.c").read_text().count("\nTEST(")
-    assert result.stdout.count("\nok ") == written
+    assert result.stdout.count("\nok ") == written > 0

@@ -1,18 +1,20 @@
 """--background: when it returns, with what status, and where the log goes."""
 import pytest
 
-from .conftest import cause, shipped_with
+from support.device import shipped_with
+from support.standing import cause
+
 
 pytestmark = pytest.mark.kernel("forky")
 START = "traceferry service -c /tmp/config --background"
 
 
-def test_a_trigger_right_after_the_start_is_saved(device):
+def test_a_trigger_right_after_the_start_is_saved(device, daemon):
     device.write("/tmp/config", shipped_with('trigger: "app"'))
     # The session's ftrace instance is looked for first, since the shell needs no time for that.
     device.run(f"{START}; set -- instances/*; [ -d $1 ]; traceferry trigger app")
-    device.run("until_true has_files 1")
-    assert [cause(trace) for trace in device.snapshots()] == ["app"]
+    daemon.wait_for_files(1)
+    assert [cause(trace) for trace in daemon.all_traces()] == ["app"]
 
 
 def test_a_recording_right_after_the_producers_start_has_events(device):

@@ -3,9 +3,11 @@ import re
 
 import pytest
 
+from support.device import ALICE
+from support.marks import sanitized
 from support.peers import ftrace, with_buffer
+from support.standing import DEFAULT_FOLDER
 
-from .conftest import ALICE, FOLDER
 
 THEIRS = [f"theirs{i}" for i in range(500)]
 RECORD = "traceferry record -e ftrace/print"
@@ -22,10 +24,11 @@ def saved_path(log):
 
 
 @pytest.fixture(autouse=True)
-def unread(device):
+def unread_markers(device):
     device.run("count 0 theirs 500")
 
 
+@sanitized
 def test_a_recording_of_markers_saves_them_beside_its_trace(device):
     path = saved_path(device.run(f"sudo {RECORD} -o /tmp/out -- {MARK}"))
     assert markers_in(device, path) == THEIRS and device.trace("/tmp/out").markers == ["ours"]
@@ -57,18 +60,17 @@ def test_the_kernels_snapshot_buffer_is_saved_too(device):
     assert markers_in(device, saved_path(output)) == THEIRS
 
 
-def test_a_standing_session_saves_them_once_and_a_second_reader_needs_no_copy(device):
+def test_a_standing_session_saves_them_once_and_a_second_reader_needs_no_copy(device, daemon):
     session = 'session { name: "%s" event: "ftrace/print" continuous { } }'
-    device.start(session % "a")
-    device.write("/tmp/config", session % "a" + session % "b")
-    device.run(
-        f"""while [ ! -f /tmp/enough ]; do mark busy; done &
-        kill -HUP {device.pid}; until_true grep -q reloaded /tmp/log
-        traceferry record --system -e ftrace/print -t 100ms -o /tmp/out 2>>/tmp/log
-        touch /tmp/enough; wait"""
+    daemon.start(session % "a")
+    writer = device.run("while [ ! -f /tmp/enough ]; do mark busy; done >/dev/null 2>&1 & echo $!")
+    daemon.reload(session % "a" + session % "b")
+    output = device.run(
+        f"""traceferry record --system -e ftrace/print -t 100ms -o /tmp/out
+        touch /tmp/enough; gone {writer}"""
     )
-    path = saved_path(device.run("cat /tmp/log"))
-    assert path.startswith(FOLDER) and markers_in(device, path) == THEIRS
+    path = saved_path(f"{daemon.log}\n{output}")
+    assert path.startswith(f"{DEFAULT_FOLDER}/") and markers_in(device, path) == THEIRS
 
 
 def test_a_perfetto_config_gets_a_cleared_buffer_and_the_count_is_logged(device):

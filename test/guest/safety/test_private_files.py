@@ -1,7 +1,9 @@
-"""Whatever holds recorded data is for its owner alone."""
+"""Only its owner can read a file or folder that holds recorded data."""
 import pytest
 
-from .conftest import ALICE, FOLDER, MALLORY
+from support.device import ALICE, MALLORY, SHIPPED
+from support.standing import DEFAULT_FOLDER
+
 
 pytestmark = pytest.mark.kernel("forky")
 RECORD = "traceferry record -t 100ms"
@@ -20,11 +22,11 @@ def test_a_recording_and_its_partial_file(device, sudo, owner):
 
 
 @OWNERS
-def test_a_copy_of_a_flight_recorder_and_the_sessions_own_files(device, sudo, owner):
-    device.start()
+def test_a_copy_of_a_flight_recorder_and_the_sessions_own_files(device, daemon, sudo, owner):
+    daemon.start(SHIPPED)
     path = device.run(f"{sudo} traceferry snapshot -o /tmp/out 2>&-; traceferry snapshot")
     assert device.access("/tmp/out") == (0o600, owner, owner)
-    assert (device.access(path), device.access(FOLDER)) == ((0o640, 0, 0), (0o750, 0, 0))
+    assert (device.access(path), device.access(DEFAULT_FOLDER)) == ((0o640, 0, 0), (0o750, 0, 0))
 
 
 @OWNERS
@@ -86,7 +88,7 @@ def test_a_session_refuses_a_folder_that_another_user_made_in_tmp(device, direct
     assert f"mallory ({MALLORY})" in output and output.endswith("status 1")
 
 
-def test_a_trace_that_cannot_take_its_name_is_kept(device):
+def test_a_trace_that_cannot_be_renamed_is_kept(device):
     output = device.run("fails traceferry record -o /tmp/out -- mkdir /tmp/out")
     (kept,) = device.run("ls /tmp/out.partial-*").split()
     assert kept.removeprefix("/tmp/") in output and output.endswith("status 1")
