@@ -3,6 +3,7 @@
 The inputs are a capture's pages and a real LTTng-UST trace's packets, repeated with later times.
 """
 import dataclasses
+import functools
 import os
 import pathlib
 import re
@@ -16,7 +17,7 @@ from typing import Iterable, Union
 
 from support import ROOT, replay, trace_dat
 
-from .measure import OURS
+from .measure import OURS, Figures, Measurements
 
 CAPTURE, CAPTURE_REPEATS = "x86_64-6.1-mixed", 50
 LTTNG_REPEATS = 300
@@ -53,7 +54,8 @@ def make_lttng(work: pathlib.Path, folder: pathlib.Path, repeats: int) -> None:
         data, packets = path.read_bytes(), []
         while data:
             size = struct.unpack_from("<Q", data, 56)[0] // 8
-            packets += [data[:size]] * (b"\xff\xff\0\0\0\0" not in data[84:size])
+            if b"\xff\xff\0\0\0\0" not in data[84:size]:  # the start of a long header
+                packets.append(data[:size])
             data = data[size:]
         with open(folder / path.name, "wb") as out:
             for number, packet in enumerate(packets * repeats):
@@ -109,7 +111,8 @@ def make_inputs(work: pathlib.Path, name: str, scale: int) -> tuple[int, int]:
     )
 
 
-def compare_with_peers(work: pathlib.Path, runs: int) -> None:
+def make_jobs(work: pathlib.Path) -> list[tuple[str, Command, int, dict[str, Command]]]:
+    """For each peer: its name, its command, the number of events, and our arguments by job."""
     kernel, user = make_inputs(work, "a", 10)
     dat, packed, perfetto = work / "a.dat", work / "zstd.dat", work / "a.pftrace"
     ctf, ust, out = work / "a.ctf", work / "a.ust", work / "out"
@@ -118,18 +121,18 @@ def compare_with_peers(work: pathlib.Path, runs: int) -> None:
     subprocess.run(["trace-cmd", "convert", "-i", dat, "-o", packed, *options], capture_output=True)
 
     def to(source: pathlib.Path, kind: str) -> Command:
-        return [OURS, "convert", source, "--to", kind, "-o", out]
+        return ["convert", source, "--to", kind, "-o", out]
 
-    groups: list[tuple[str, Command, int, dict[str, Command]]] = [
+    return [
         (
             "trace-cmd report -R",
             ["trace-cmd", "report", "-R", dat],
             kernel,
             {
                 "trace.dat to Perfetto": to(dat, "perfetto"),
-                "`dump` of trace.dat": [OURS, "dump", dat],
-                "`dump --json`": [OURS, "dump", "--json", dat],
-                "`report`": [OURS, "report", dat],
+                "`dump` of trace.dat": ["dump", dat],
+                "`dump --json`": ["dump", "--json", dat],
+                "`report`": ["report", dat],
             },
         ),
         (
@@ -157,12 +160,28 @@ def compare_with_peers(work: pathlib.Path, runs: int) -> None:
             {"LTTng-UST to Perfetto": to(ust, "perfetto")},
         ),
     ]
+
+
+def measurements(work: pathlib.Path) -> Measurements:
+    def figures(arguments: Command, events: int, traceferry: pathlib.Path) -> Figures:
+        cost = measure([traceferry, *arguments], work)
+        return {"ns/event": cost.cpu_s * 1e9 / events, "peak MiB": cost.peak_kb / 1024}
+
+    return {
+        job: functools.partial(figures, arguments, events)
+        for _, _, events, jobs in make_jobs(work)
+        for job, arguments in jobs.items()
+    }
+
+
+def compare_with_peers(work: pathlib.Path, runs: int) -> None:
     print(
         "| Job | Million events | Peer | Peer, ns/event | Ours | Peer over ours | Peer, peak MiB "
         "| Ours |\n|---|---|---|---|---|---|---|---|"
     )
-    for peer, command, events, jobs in groups:
-        theirs, *costs = medians([command, *jobs.values()], work, runs)
+    for peer, command, events, jobs in make_jobs(work):
+        our_commands: list[Command] = [[OURS, *arguments] for arguments in jobs.values()]
+        theirs, *costs = medians([command, *our_commands], work, runs)
         for job, ours in zip(jobs, costs):
             print(
                 f"| {job} | {events / 1e6:.1f} | `{peer}` | {theirs.cpu_s * 1e9 / events:.0f} "

@@ -1,5 +1,6 @@
 """CPU time for each event, and peak memory, beside upstream's producer and service."""
 import dataclasses
+import functools
 import pathlib
 import statistics
 import sys
@@ -11,7 +12,16 @@ from support import peers, replay
 from support.trace import count_events
 
 from . import live
-from .measure import OURS, SERVICE_BUFFER_KB, cpu_ns, medians, peak_kb, private_peers
+from .measure import (
+    OURS,
+    SERVICE_BUFFER_KB,
+    Figures,
+    Measurements,
+    cpu_ns,
+    medians,
+    peak_kb,
+    private_peers,
+)
 
 MIXED, REPLAY_BYTES = "x86_64-6.1-mixed", 150 << 20
 KERNEL_BUFFER_KB = 32 << 10
@@ -101,12 +111,12 @@ LOADS: dict[str, tuple[str, Callable[[Setup], Run], bool]] = {
 }
 
 
-def setups(program: str) -> list[Setup]:
+def setups(program: str, traceferry: pathlib.Path = OURS) -> list[Setup]:
     """Upstream's, then ours. Either way the other program is upstream's."""
     folder = peers.fetch("perfetto") / "bin"
     theirs = Setup([folder / "traced"], [folder / "traced_probes"], program == "service")
     ours = dataclasses.replace(theirs)
-    setattr(ours, program, [OURS, program])
+    setattr(ours, program, [traceferry, program])
     return [theirs, ours]
 
 
@@ -129,12 +139,12 @@ def compare(name: str, program: str, runs: int) -> float:
     return cpu[0] / cpu[1]
 
 
-def measure_recording(turns: int) -> Run:
+def measure_recording(turns: int, traceferry: pathlib.Path = OURS) -> Run:
     """The peak is the sum over the three processes of `traceferry record`."""
     with live.own_instance(), private_peers() as running:
         load = live.build_load(running.work)
         options: Command = [word for event in live.SCHED for word in ("-e", event)]
-        pid = running.start("record", [OURS, "record", "-o", "/dev/null", *options], "").pid
+        pid = running.start("record", [traceferry, "record", "-o", "/dev/null", *options], "").pid
         peers.wait_until("it recorded", lambda: "recording" in running.log("record"))
         for _ in range(turns):
             live.run_traced(load)
@@ -167,3 +177,26 @@ def compare_programs(loads: list[str], runs: int) -> dict[str, float]:
         for name in loads
         if program == "producer" or LOADS[name][2]
     }
+
+
+def load_measurements(name: str) -> Measurements:
+    title, measure, with_service = LOADS[name]
+
+    def figures(program: str, traceferry: pathlib.Path) -> Figures:
+        _, ours = setups(program, traceferry)
+        run = measure(ours)
+        return {
+            "ns/event": run.cpu_ns / run.events,
+            "peak MiB": run.peak_kb / 1024,
+            "bytes/event": run.trace_bytes / run.events,
+        }
+
+    return {
+        f"{program.capitalize()}: {title}": functools.partial(figures, program)
+        for program in ("producer", "service")
+        if program == "producer" or with_service
+    }
+
+
+def memory_measurements() -> Measurements:
+    return {"`record`": lambda ours: {"peak MiB": measure_recording(1, ours).peak_kb / 1024}}

@@ -14,6 +14,8 @@ from typing import Iterator
 
 from support.peers import Argument
 
+from . import instances
+
 TRACEFS = pathlib.Path("/sys/kernel/tracing")
 CLONE_NEWNS = 0x20000
 SCHED = ["sched/sched_switch", "sched/sched_waking"]
@@ -48,16 +50,27 @@ def _unmount(path: Argument) -> None:
 
 
 @contextlib.contextmanager
-def own_instance() -> Iterator[None]:
-    """Only after enter_private_mounts."""
+def _instances_folder() -> Iterator[pathlib.Path]:
     with contextlib.ExitStack() as undo:
         top = tempfile.mkdtemp()
         undo.callback(os.rmdir, top)
         subprocess.run(["mount", "-t", "tracefs", "nodev", top], check=True)
         undo.callback(_unmount, top)
-        instance = pathlib.Path(top, "instances", f"traceferry-{os.getpid()}")
-        instance.mkdir()
-        undo.callback(instance.rmdir)
+        yield pathlib.Path(top, "instances")
+
+
+def remove_left_over_instances() -> None:
+    """Only after enter_private_mounts."""
+    with _instances_folder() as folder:
+        instances.remove_left_over(folder)
+
+
+@contextlib.contextmanager
+def own_instance() -> Iterator[None]:
+    """Only after enter_private_mounts."""
+    with contextlib.ExitStack() as undo:
+        folder = undo.enter_context(_instances_folder())
+        instance = undo.enter_context(instances.new_instance(folder))
         subprocess.run(["mount", "--bind", instance, TRACEFS], check=True)
         undo.callback(_unmount, TRACEFS)
         # An empty list of pids means everyone, so start from one that nothing has.

@@ -5,12 +5,15 @@ import re
 import statistics
 import tempfile
 import time
-from typing import Iterable, Iterator, Sequence
+from typing import Callable, Iterable, Iterator, Sequence
 
 from support import ROOT, peers
 
 OURS = ROOT / "build/traceferry"
 SERVICE_BUFFER_KB = 1 << 20
+
+Figures = dict[str, float]  # by unit; less is better
+Measurements = dict[str, Callable[[pathlib.Path], Figures]]  # by title; each takes a program
 
 
 def cpu_ns(pid: int) -> int:

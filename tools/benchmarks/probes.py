@@ -9,7 +9,7 @@ import time
 
 from support import peers, replay
 
-from .measure import OURS, SERVICE_BUFFER_KB, cpu_ns, medians, private_peers
+from .measure import OURS, SERVICE_BUFFER_KB, Measurements, cpu_ns, medians, private_peers
 
 PAGES, PER_PAGE = 20000, 100
 PROBE = "probe { binary: 'libc' definition: 'malloc%return size=$arg1:u64 result=$retval:u64' }"
@@ -57,7 +57,7 @@ def _write_calls(path: pathlib.Path, pages: int) -> None:
             out.write((header + records).ljust(4096, b"\0"))
 
 
-def _translate_ns(capture: pathlib.Path, as_probes: bool, pages: int) -> int:
+def _session_ns(ours: pathlib.Path, capture: pathlib.Path, as_probes: bool, pages: int) -> int:
     with private_peers() as running:
         tracefs = replay.stage(capture, running.work / "tracefs", 0)
         (tracefs / "uprobe_events").touch()
@@ -65,7 +65,7 @@ def _translate_ns(capture: pathlib.Path, as_probes: bool, pages: int) -> int:
         idle = replay.stage(capture, tracefs / "instances/idle", 0)
         _write_calls(tracefs / "per_cpu/cpu0/trace_pipe_raw", pages)
         running.start_service()
-        pid = running.start_producer(OURS, "producer", "--allow-probes", "--tracefs", tracefs).pid
+        pid = running.start_producer(ours, "producer", "--allow-probes", "--tracefs", tracefs).pid
         # A first session has the probes defined, so that we can add their formats as a kernel does.
         running.record(peers.ftrace(config=f'instance_name: "{idle.name}"', options=PROBE))
         events = re.findall(r"^[pr]:(\S+)", (tracefs / "uprobe_events").read_text(), re.M)
@@ -88,23 +88,34 @@ def _translate_ns(capture: pathlib.Path, as_probes: bool, pages: int) -> int:
         return took
 
 
-def run(runs: int) -> None:
-    libc = re.findall(r"/\S+/libc\.so\.6", pathlib.Path("/proc/self/maps").read_text())[0]
-    commands: list[list[peers.Argument]] = [
-        ["perf", "probe", "-x", libc, "-D", "malloc"],
-        [OURS, "probe", "-x", libc, "--dry-run", "malloc"],
-    ]
-    times = [[_resolve_ms(command) for command in commands] for _ in range(runs)]
+def _record_ns(ours: pathlib.Path, as_probes: bool) -> float:
+    """The producer's CPU time for each record, without that of a session that has none."""
     with tempfile.TemporaryDirectory() as folder:
         capture = replay.unpack("x86_64-6.1-overrun", pathlib.Path(folder))
-        costs = [
-            [
-                (_translate_ns(capture, as_probes, PAGES) - _translate_ns(capture, as_probes, 0))
-                / (PAGES * PER_PAGE)
-                for as_probes in (False, True)
-            ]
-            for _ in range(runs)
-        ]
+        full, empty = (_session_ns(ours, capture, as_probes, pages) for pages in (PAGES, 0))
+    return (full - empty) / (PAGES * PER_PAGE)
+
+
+def _libc() -> str:
+    return str(re.findall(r"/\S+/libc\.so\.6", pathlib.Path("/proc/self/maps").read_text())[0])
+
+
+def _our_resolve_ms(ours: pathlib.Path) -> float:
+    return _resolve_ms([ours, "probe", "-x", _libc(), "--dry-run", "malloc"])
+
+
+def measurements() -> Measurements:
+    return {
+        "Resolving `malloc` in libc": lambda ours: {"ms": _our_resolve_ms(ours)},
+        "An end of a slice": lambda ours: {"ns": _record_ns(ours, True)},
+        "The same record as a plain event": lambda ours: {"ns": _record_ns(ours, False)},
+    }
+
+
+def run(runs: int) -> None:
+    perf: list[peers.Argument] = ["perf", "probe", "-x", _libc(), "-D", "malloc"]
+    times = [[_resolve_ms(perf), _our_resolve_ms(OURS)] for _ in range(runs)]
+    costs = [[_record_ns(OURS, as_probes) for as_probes in (False, True)] for _ in range(runs)]
     print("\n| Probes | Beside | That | Ours | Ours over that |\n|---|---|---|---|---|")
     for title, pairs in (
         ("Resolving `malloc` in libc, ms | `perf probe -D`", times),

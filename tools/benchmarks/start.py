@@ -1,10 +1,12 @@
 """The CPU time that a new producer takes to start its first session, on the running kernel."""
+import functools
+import pathlib
 import time
 
 from support import peers
 
 from . import live
-from .measure import OURS, cpu_ns, medians, peak_kb, private_peers
+from .measure import OURS, Figures, Measurements, cpu_ns, medians, peak_kb, private_peers
 
 # The buffer is small, since allocating it costs the kernel the same for anyone.
 SMALL = "buffer_size_kb: 256"
@@ -50,3 +52,13 @@ def run(runs: int) -> None:
             f"| {their_mib:.1f} | {our_mib:.1f} |",
             flush=True,
         )
+
+
+def measurements() -> Measurements:
+    def figures(config: str, traceferry: pathlib.Path) -> Figures:
+        milliseconds, mebibytes = _start([traceferry, "producer"], config)
+        return {"ms": milliseconds, "peak MiB": mebibytes}
+
+    return {
+        f"Starting: {title}": functools.partial(figures, config) for title, config in CASES.items()
+    }

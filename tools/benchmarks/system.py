@@ -1,5 +1,7 @@
 """What whole tracers cost a system while they record to a file: ours, upstream's and trace-cmd."""
 import contextlib
+import dataclasses
+import functools
 import os
 import pathlib
 import re
@@ -13,7 +15,7 @@ from typing import Callable, Iterator
 from support import peers
 
 from . import live
-from .measure import OURS, medians, private_peers
+from .measure import OURS, Figures, Measurements, medians, private_peers
 
 UPSTREAM, TUNED, TRACE_CMD, DAEMONS, RECORD = TRACERS = [
     "Upstream",
@@ -50,30 +52,38 @@ int main(int argc, char **argv)
 """
 
 
-def _start(running: peers.Peers, tracer: str, events: list[str], size_kb: int, cpu: int) -> None:
+@dataclasses.dataclass
+class Tracer:
+    name: str
+    traceferry: pathlib.Path = OURS
+
+
+def _start(running: peers.Peers, tracer: Tracer, events: list[str], size_kb: int, cpu: int) -> None:
     pin: list[peers.Argument] = ["taskset", "-c", str(cpu)]
     listed = [word for event in events for word in ("-e", event.replace("/", ":"))]
-    if tracer in (UPSTREAM, TUNED, DAEMONS):
-        if tracer == DAEMONS:
-            running.start_service(program=[*pin, OURS, "service"])
-            running.start_producer(*pin, OURS, "producer")
+    if tracer.name in (UPSTREAM, TUNED, DAEMONS):
+        if tracer.name == DAEMONS:
+            running.start_service(program=[*pin, tracer.traceferry, "service"])
+            running.start_producer(*pin, tracer.traceferry, "producer")
         else:
             running.start_service(program=[*pin, running.bin / "traced"])
             running.start_producer(*pin, running.bin / "traced_probes")
-        config = f"buffer_size_kb: {size_kb}" + " drain_buffer_percent: 25" * (tracer == TUNED)
+        config = f"buffer_size_kb: {size_kb}"
+        if tracer.name == TUNED:
+            config += " drain_buffer_percent: 25"
         running.record(
             "write_into_file: true buffers { size_kb: 524288 }"
             + peers.ftrace(*events, config=config)
         )
-    elif tracer == RECORD:
+    elif tracer.name == RECORD:
         options = ["--kernel-buffer-kb", str(size_kb), "-o", str(running.work / "out"), *listed]
-        running.start("tracer", [*pin, OURS, "record", *options], "")
+        running.start("tracer", [*pin, tracer.traceferry, "record", *options], "")
     else:
         options = ["-b", str(size_kb), "-C", "boot", "-o", str(running.work / "out"), *listed]
         confine = live.without_other_views(running.work)
         running.start("tracer", ["setsid", *confine, *pin, "trace-cmd", "record", *options], "")
     switch = live.TRACEFS / "tracing_on"
-    peers.wait_until(f"{tracer} recorded", lambda: switch.read_text().startswith("1"), 20)
+    peers.wait_until(f"{tracer.name} recorded", lambda: switch.read_text().startswith("1"), 20)
     time.sleep(1)
 
 
@@ -89,7 +99,7 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
 
 
 @contextlib.contextmanager
-def _recording(tracer: str, events: list[str], size_kb: int, cpu: int) -> Iterator[peers.Peers]:
+def _recording(tracer: Tracer, events: list[str], size_kb: int, cpu: int) -> Iterator[peers.Peers]:
     """The tracer runs on that CPU, and the loads on CPU 0."""
     with live.own_instance(), private_peers() as running:
         try:
@@ -100,8 +110,8 @@ def _recording(tracer: str, events: list[str], size_kb: int, cpu: int) -> Iterat
                 _stop(process)
 
 
-def _table(title: str, form: str, measure: Callable[[str], float], runs: int) -> None:
-    rounds = [[measure(tracer) for tracer in TRACERS] for _ in range(runs)]
+def _table(title: str, form: str, measure: Callable[[Tracer], float], runs: int) -> None:
+    rounds = [[measure(Tracer(name)) for name in TRACERS] for _ in range(runs)]
     cells = [format(figure, form) for figure in medians(rounds)]
     print(f"\n| | {' | '.join(TRACERS)} |\n|{'---|' * (1 + len(TRACERS))}")
     print(f"| {title} | {' | '.join(cells)} |", flush=True)
@@ -113,7 +123,7 @@ def _seconds(load: list[peers.Argument]) -> float:
     return time.perf_counter() - start
 
 
-def _slowdown(tracer: str) -> float:
+def _slowdown(tracer: Tracer) -> float:
     with live.own_instance(), private_peers() as idle:
         alone = _seconds(live.build_load(idle.work))
     with _recording(tracer, live.SCHED + live.SYSCALLS, HUGE_KB, 0) as running:
@@ -121,15 +131,15 @@ def _slowdown(tracer: str) -> float:
         # Long enough for each tracer's periodic work to be part of it.
         traced = statistics.mean(_seconds(load) for _ in range(4))
         if live.count("overrun"):
-            raise RuntimeError(f"{tracer} lost events")
+            raise RuntimeError(f"{tracer.name} lost events")
     return traced / alone - 1
 
 
 def compare_slowdown(runs: int) -> None:
-    _table("Slowdown of a load that shares their CPU", ".0%", _slowdown, runs)
+    _table("Time added to a load that shares their CPU", ".0%", _slowdown, runs)
 
 
-def _highest_rate(tracer: str) -> float:
+def _highest_rate(tracer: Tracer) -> float:
     held = 0
     with _recording(tracer, live.SYSCALLS, SMALL_KB, 1) as running:
         load = live.build_load(running.work, PACED_LOAD)
@@ -138,7 +148,7 @@ def _highest_rate(tracer: str) -> float:
             if live.count("overrun"):
                 break
             if not kept_pace:
-                print(f"{tracer}: nothing lost, but the load cannot make {rate:,}", file=sys.stderr)
+                print(f"{tracer.name}: no loss, but the load cannot make {rate:,}", file=sys.stderr)
                 break
             held = rate
     return held
@@ -157,7 +167,7 @@ def _sleeps(pid: int) -> int:
     return own + sum(_sleeps(child) for _, child in peers.named_children(pid))
 
 
-def _wake_ups(tracer: str) -> float:
+def _wake_ups(tracer: Tracer) -> float:
     with _recording(tracer, live.SCHED, LARGE_KB, 1) as running:
         before = sum(_sleeps(process.pid) for process in running.processes)
         time.sleep(QUIET_S)
@@ -166,3 +176,22 @@ def _wake_ups(tracer: str) -> float:
 
 def compare_wake_ups(runs: int) -> None:
     _table("Wake-ups a second with no events", ".1f", _wake_ups, runs)
+
+
+def _measurements(title: str, unit: str, measure: Callable[[Tracer], float]) -> Measurements:
+    def figures(name: str, traceferry: pathlib.Path) -> Figures:
+        return {unit: measure(Tracer(name, traceferry))}
+
+    return {f"{title}: {name}": functools.partial(figures, name) for name in (DAEMONS, RECORD)}
+
+
+def slowdown_measurements() -> Measurements:
+    return _measurements("Slowdown", "added time", _slowdown)
+
+
+def rate_measurements() -> Measurements:
+    return _measurements("Highest rate", "ns between events", lambda t: 1e9 / _highest_rate(t))
+
+
+def wake_up_measurements() -> Measurements:
+    return _measurements("No events", "wake-ups/s", _wake_ups)
