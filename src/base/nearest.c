@@ -30,7 +30,7 @@ static size_t edit_distance(const char *a, const char *b)
 	return row[b_size];
 }
 
-void nearest_offer(struct nearest *nearest, const char *candidate)
+void nearest_consider(struct nearest *nearest, const char *candidate)
 {
 	size_t distance = edit_distance(nearest->wanted, candidate);
 	if (!nearest->best || distance < nearest->distance) {

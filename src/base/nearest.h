@@ -10,4 +10,4 @@ struct nearest {
 };
 
 // Makes the candidate the best one if it is nearer than every earlier one.
-void nearest_offer(struct nearest *nearest, const char *candidate);
+void nearest_consider(struct nearest *nearest, const char *candidate);

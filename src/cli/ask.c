@@ -40,7 +40,7 @@ int ask_service_state(struct buffer *state, struct failure *err)
 	return result;
 }
 
-int ask_offered_sources(struct strings *names, struct failure *err)
+int ask_registered_sources(struct strings *names, struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer state = { 0 };
 	int result = ask_service_state(&state, err);
@@ -59,7 +59,7 @@ int ask_recorder(const char *method, struct span arguments, struct buffer *reply
 		 struct failure *err)
 {
 	struct service_socket socket = service_socket_for_consumers();
-	AUTO_FREE char *name = standing_socket_name(socket.name);
+	AUTO_FREE char *name = recorder_port_socket_name(socket.name);
 	socket.name = name;
 	const struct blocking_call call = { .socket = socket,
 					    .port = RECORDER_PORT,

@@ -13,7 +13,7 @@ int ask_service_state(struct buffer *state, struct failure *err);
 
 // Adds the names of the data sources that producers have registered. Sorts the list, also after a
 // failure.
-int ask_offered_sources(struct strings *names, struct failure *err);
+int ask_registered_sources(struct strings *names, struct failure *err);
 
 // Calls a method of the recorder port of `service -c`, and appends the reply.
 int ask_recorder(const char *method, struct span arguments, struct buffer *reply,

@@ -160,7 +160,7 @@ static int check_config(const struct config_file *file, const char *tracefs_path
 		checker.fs = &fs;
 	producer_list_sources(&checker.registered);
 	// If no service is running, our own producer's sources are all that there is.
-	ask_offered_sources(&checker.registered, &err);
+	ask_registered_sources(&checker.registered, &err);
 
 	int result;
 	if (config_file_is_standing(file))

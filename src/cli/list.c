@@ -78,7 +78,7 @@ static int list_sources(char **patterns)
 	AUTO(strings_deinit) struct strings names = { 0 };
 	struct failure err;
 	producer_list_sources(&names);
-	int result = ask_offered_sources(&names, &err);
+	int result = ask_registered_sources(&names, &err);
 	if (result < 0 && result != -ENOENT)
 		log_warning("other producers are not listed: %s", err.message);
 	FOR_EACH(name, names.items, names.count)

@@ -86,7 +86,7 @@ int main(int argc, char **argv)
 	FOR_EACH(command, commands, ARRAY_SIZE(commands)) {
 		if (text_equal((*command)->name, argv[1]))
 			return run(*command, argc - 1, argv + 1);
-		nearest_offer(&nearest, (*command)->name);
+		nearest_consider(&nearest, (*command)->name);
 	}
 	return cli_usage_error(NULL, "no command \"%s\"; the nearest is \"%s\"", argv[1],
 			       nearest.best);

@@ -197,7 +197,7 @@ static int parse(int argc, char **argv, struct request *request)
 	// With the leading dash, each definition comes as option 1, in its place among the targets.
 	for (int option; (option = cli_next_option(&probe_command, argc, argv, "-" TARGET_LETTERS,
 						   table)) >= 0;) {
-		probe_requests_take_option(&request->probes, option, optarg);
+		probe_requests_set_target(&request->probes, option, optarg);
 		if (option == 1 || option == LOAD)
 			probe_requests_add(&request->probes, optarg, option == LOAD);
 		if (option >= DRY_RUN && option <= LAST_ACTION) {
@@ -214,7 +214,7 @@ static int parse(int argc, char **argv, struct request *request)
 	}
 	for (; optind < argc; optind++)
 		probe_requests_add(&request->probes, argv[optind], false);
-	probe_requests_settle(&request->probes);
+	probe_requests_finish(&request->probes);
 	if (!request->action)
 		return cli_usage_error(&probe_command,
 				       "say what to do, such as --dry-run or --add");

@@ -10,7 +10,7 @@ void probe_requests_deinit(struct probe_requests *requests)
 	free(requests->items);
 }
 
-void probe_requests_take_option(struct probe_requests *requests, int option, const char *value)
+void probe_requests_set_target(struct probe_requests *requests, int option, const char *value)
 {
 	struct target_name *name = &requests->current;
 	if (option == 'x' && text_equal(value, "kernel"))
@@ -35,7 +35,7 @@ static bool is_same_option(struct target_name a, struct target_name b)
 	return a.binary == b.binary && a.vmlinux == b.vmlinux && a.module == b.module;
 }
 
-void probe_requests_settle(struct probe_requests *requests)
+void probe_requests_finish(struct probe_requests *requests)
 {
 	if (requests->count &&
 	    is_same_option(requests->items[requests->count - 1].target, requests->current))

@@ -27,11 +27,11 @@ struct probe_request {
 
 void probe_requests_deinit(struct probe_requests *requests);
 // Sets the current target from -x, -k or -m, and ignores any other option.
-void probe_requests_take_option(struct probe_requests *requests, int option, const char *value);
+void probe_requests_set_target(struct probe_requests *requests, int option, const char *value);
 void probe_requests_add(struct probe_requests *requests, const char *text, bool is_file);
 // Call it after the last option. If no definition follows the last target, that target applies to
 // the definitions that have none, as in `probe malloc -x libc`.
-void probe_requests_settle(struct probe_requests *requests);
+void probe_requests_finish(struct probe_requests *requests);
 // Appends the probes, and logs the notices as warnings. Stops at the first failure. If saved probes
 // have a binary as their target, it replaces the binary that they were saved with.
 int probe_requests_resolve(const struct probe_requests *requests, Pb__Probes *probes,

@@ -195,11 +195,11 @@ static int run(int argc, char **argv)
 			request.tracefs_path = optarg;
 			break;
 		default: // TARGET_OPTIONS
-			probe_requests_take_option(&request.probes, option, optarg);
+			probe_requests_set_target(&request.probes, option, optarg);
 			break;
 		}
 	}
-	probe_requests_settle(&request.probes);
+	probe_requests_finish(&request.probes);
 	// An unquoted glob, or a second event without its -e, must not be run as a command.
 	if (optind < argc && !text_equal(argv[optind - 1], "--"))
 		return cli_usage_error(

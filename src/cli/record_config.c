@@ -78,7 +78,7 @@ static int check_sources(const struct record_request *request, const struct trac
 	struct failure err;
 	if (!request->uses_system)
 		producer_list_sources(&registered);
-	else if (ask_offered_sources(&registered, &err) < 0)
+	else if (ask_registered_sources(&registered, &err) < 0)
 		return cli_fail(&err);
 
 	size_t found = config_check_sources(config, &registered, &findings);

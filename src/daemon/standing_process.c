@@ -76,7 +76,7 @@ static void on_helper_death(void *context)
 static void open_recorder_socket(struct listener *listener, const char *consumer_socket,
 				 struct socket_access access)
 {
-	AUTO_FREE char *name = standing_socket_name(consumer_socket);
+	AUTO_FREE char *name = recorder_port_socket_name(consumer_socket);
 	struct failure err;
 	if (!name)
 		failure_set(&err, 0, "the consumer socket is not local");

@@ -94,7 +94,7 @@ static bool make_room(struct trace_writer *writer)
 		trace_writer_flush(writer);
 		writer->packet_left_open = false;
 	}
-	if (!window_lend(window, MIN_FRAGMENT_ROOM))
+	if (!window_reserve(window, MIN_FRAGMENT_ROOM))
 		trace_writer_flush(writer);
 	return window->next || take_chunk(writer, 0);
 }
@@ -124,8 +124,8 @@ static bool copy_packet(struct trace_writer *writer, struct packet_reader reader
 		return false;
 	for (;;) {
 		size_t size = MIN(left, room_left(writer) - SMB_FRAGMENT_HEADER_SIZE);
-		read_packet(&reader, window_lend(&writer->sink.window, size), size);
-		window_add(&writer->sink.window, size);
+		read_packet(&reader, window_reserve(&writer->sink.window, size), size);
+		window_commit(&writer->sink.window, size);
 		left -= size;
 		if (!left)
 			return true;

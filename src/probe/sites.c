@@ -142,7 +142,7 @@ static int refuse_unknown(const struct target *target, const struct definition *
 	struct nearest nearest = { .wanted = definition->function };
 	FOR_EACH(symbol, target->symbols.items, target->symbols.count)
 		if (symbol_is_code(symbol))
-			nearest_offer(&nearest, symbol->name);
+			nearest_consider(&nearest, symbol->name);
 	if (nearest.best && !nearest.distance && definition->source)
 		return refuse(err, "%s has %s, but not in a file or version called %s",
 			      target_title(target), nearest.best, definition->source);

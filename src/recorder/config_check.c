@@ -116,7 +116,7 @@ size_t config_check_sources(const struct trace_config *config, const struct stri
 		}
 		struct nearest nearest = { .wanted = source->name };
 		FOR_EACH(name, registered->items, registered->count)
-			nearest_offer(&nearest, *name);
+			nearest_consider(&nearest, *name);
 		if (nearest.best)
 			strings_addf(findings,
 				     "no producer here offers \"%s\"; the nearest is \"%s\", of: "

@@ -296,13 +296,13 @@ static struct subscription *subscribe(struct libraries *libraries,
 	return subscription;
 }
 
-void libraries_hear_unmaps(struct libraries *libraries, const struct event_format *format)
+void libraries_listen_to_unmaps(struct libraries *libraries, const struct event_format *format)
 {
 	subscribe(libraries, format, (const char *[]){ "addr", "len", NULL }, on_unmap);
 }
 
-void libraries_hear_probe(struct libraries *libraries, const Pb__Probe *probe,
-			  const struct event_format *format)
+void libraries_listen_to_probe(struct libraries *libraries, const Pb__Probe *probe,
+			       const struct event_format *format)
 {
 	bool is_exit = probe_argument_named(probe, "result");
 	struct subscription *subscription =

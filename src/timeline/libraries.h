@@ -29,11 +29,11 @@ struct libraries *libraries_create(const struct libraries_options *options);
 void libraries_destroy(struct libraries *libraries); // accepts NULL
 
 // Listens to the event of one probe from loader_add_probes. The probe is borrowed.
-void libraries_hear_probe(struct libraries *libraries, const Pb__Probe *probe,
-			  const struct event_format *format);
+void libraries_listen_to_probe(struct libraries *libraries, const Pb__Probe *probe,
+			       const struct event_format *format);
 // Listens to this event, whose format the caller has loaded.
 #define LIBRARIES_UNMAP_EVENT "syscalls/sys_enter_munmap"
-void libraries_hear_unmaps(struct libraries *libraries, const struct event_format *format);
+void libraries_listen_to_unmaps(struct libraries *libraries, const struct event_format *format);
 
 // Starts to follow mappings, and writes an instant for each object that is loaded already. Those
 // are written even if it fails.

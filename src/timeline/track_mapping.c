@@ -239,7 +239,7 @@ static int find_field(const struct track_mapper *mapper, const struct event_form
 	if (!field) {
 		struct nearest nearest = { .wanted = name };
 		FOR_EACH(other, format->fields, format->field_count)
-			nearest_offer(&nearest, other->name);
+			nearest_consider(&nearest, other->name);
 		return refuse(err, "it has no field \"%.100s\"; the nearest is \"%s\"", name,
 			      nearest.best ? nearest.best : "");
 	}

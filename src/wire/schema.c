@@ -59,7 +59,7 @@ struct nearest schema_nearest_member(const struct schema_type *type, const char 
 {
 	struct nearest nearest = { .wanted = name };
 	FOR_EACH(member, type->members, type->member_count)
-		nearest_offer(&nearest, member->name);
+		nearest_consider(&nearest, member->name);
 	return nearest;
 }
 

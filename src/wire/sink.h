@@ -26,7 +26,7 @@ struct packet_sink {
 };
 
 // Returns where to build the next packet, or NULL if the window cannot take one of `room` bytes.
-static inline uint8_t *window_lend(const struct packet_window *window, size_t room)
+static inline uint8_t *window_reserve(const struct packet_window *window, size_t room)
 {
 	if (!window->packets_left ||
 	    VARINT_PADDED_SIZE + room > (size_t)(window->end - window->next))
@@ -34,8 +34,8 @@ static inline uint8_t *window_lend(const struct packet_window *window, size_t ro
 	return window->next + VARINT_PADDED_SIZE;
 }
 
-// Commits the packet that was built where window_lend said.
-static inline void window_add(struct packet_window *window, size_t size)
+// Commits the packet that was built where window_reserve said.
+static inline void window_commit(struct packet_window *window, size_t size)
 {
 	window->packets_left--;
 	window->next = varint_put_padded(window->next, (uint32_t)size) + size;

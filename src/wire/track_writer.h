@@ -76,7 +76,7 @@ static inline uint8_t *tracks_open(struct tracks *tracks, uint64_t time, uint64_
 				   size_t room)
 {
 	room += 64; // for the framing
-	uint8_t *out = window_lend(&tracks->sink->window, room);
+	uint8_t *out = window_reserve(&tracks->sink->window, room);
 	tracks->is_in_window = out;
 	if (UNLIKELY(!out))
 		out = buffer_reserve(&tracks->packet, room);
@@ -99,7 +99,7 @@ static inline void tracks_close(struct tracks *tracks, uint8_t *end)
 {
 	size_t size = (size_t)(varint_close(tracks->event, end) - tracks->start);
 	if (LIKELY(tracks->is_in_window)) {
-		window_add(&tracks->sink->window, size);
+		window_commit(&tracks->sink->window, size);
 	} else if (!sink_write(tracks->sink, (struct span){ tracks->start, size })) {
 		tracks->dropped++;
 		tracks->last_uuid = 0; // the track's description may have been lost too

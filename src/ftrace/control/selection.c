@@ -206,7 +206,7 @@ char *selection_nearest(const struct tracefs *fs, const char *pattern)
 		char *slash = strchr(*event, '/');
 		*slash = '\0';
 		const char *candidate = by_group ? *event : slash + 1;
-		nearest_offer(&nearest, candidate);
+		nearest_consider(&nearest, candidate);
 		if (nearest.best == candidate)
 			best_group = *event;
 	}

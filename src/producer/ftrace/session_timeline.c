@@ -237,13 +237,13 @@ static void add_libraries(struct ftrace_session *session)
 		if (enable_probe(session, *probe, false, &format, &err) < 0)
 			report_failure(session, "libraries:", (*probe)->title, &err);
 		else
-			libraries_hear_probe(state->libraries, *probe, &format);
+			libraries_listen_to_probe(state->libraries, *probe, &format);
 	}
 	AUTO(format_deinit) struct event_format format = { 0 };
 	if (enable_tracepoint(session, LIBRARIES_UNMAP_EVENT, &format, &err) < 0)
 		report_failure(session, "libraries:", "unloads", &err);
 	else
-		libraries_hear_unmaps(state->libraries, &format);
+		libraries_listen_to_unmaps(state->libraries, &format);
 }
 
 // Learns a new thread's process from the event, since a short-lived thread is gone before /proc can

@@ -22,7 +22,7 @@ struct caller {
 	bool is_waiting;		    // for a snapshot
 };
 
-char *standing_socket_name(const char *consumer_socket)
+char *recorder_port_socket_name(const char *consumer_socket)
 {
 	if (!address_is_local(consumer_socket))
 		return NULL;

@@ -9,7 +9,7 @@
 struct standing_session;
 
 // The name of the port's socket, for the caller to free. NULL if the consumer socket is not local.
-char *standing_socket_name(const char *consumer_socket);
+char *recorder_port_socket_name(const char *consumer_socket);
 
 // Makes the port's server, which does not listen yet. `sessions` is the head of a list that may
 // change, and must outlive the server.
