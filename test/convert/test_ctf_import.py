@@ -6,6 +6,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
@@ -298,6 +299,21 @@ def test_a_cut_stream_that_an_index_cannot_help_gives_its_whole_packets(tmp_path
     assert len(times) == 2 and "stream0: at offset 98: the last packet is cut" in log
 
 
+def test_an_event_that_holds_the_magic_number_is_no_packet(tmp_path):
+    identity = uuid.uuid4()
+    metadata = TICKS.replace("u32 magic;", "u32 magic; u8 uuid[16];").replace(
+        "major = 1;", f'major = 1; uuid = "{identity}";'
+    )
+    magic, bits = 0xC1FC1FC1, 8 * (len(ticks(1)) + 16)
+    stream = b"".join(
+        struct.pack(">I16sQQ4I", magic, identity.bytes, time, time, bits, bits, 0, 0)
+        + ctf_event(0, time, "I", magic)
+        for time in (1, 2, 3, 4)
+    )
+    times, _ = damaged_dump(write_ctf(tmp_path / "in", metadata, stream[:-2]))
+    assert times == [1, 2, 3]
+
+
 def test_a_cut_lttng_stream_with_an_index(recorded, tmp_path):
     want = [line.time for line in babeltrace(recorded / "lttng-ust/lossy")[0]]
     folder = shutil.copytree(recorded / "lttng-ust/lossy", tmp_path / "in")
@@ -333,6 +349,7 @@ def test_the_length_of_a_sequence_is_not_trusted(tmp_path):
     assert times == [1] and "in its packet number 2" in log
 
 
+@optimised
 def test_the_death_of_the_reader_is_reported_and_keeps_what_has_arrived(tmp_path):
     count = 100_000  # more than the pipes hold, so the reader waits until the output is read
     events = b"".join(ctf_event(0, 1 + n, "I", 0) for n in range(count))

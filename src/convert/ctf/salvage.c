@@ -1,5 +1,6 @@
 #include "convert/ctf/salvage.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
@@ -19,6 +20,7 @@
 enum {
 	INDEX_ENTRY_SIZE = 7 * sizeof(uint64_t),
 	MAGIC_SIZE = sizeof(uint32_t),
+	UUID_SIZE = 16,
 	READ_SIZE = 64 << 10,
 };
 
@@ -35,24 +37,49 @@ static void add_index_entry(struct buffer *index, struct damaged_file *file, uin
 	file->last_packet_offset = offset;
 }
 
-// A packet is taken to start at offset 0, and wherever the magic number stands. If an event happens
-// to contain those four bytes, the library finds a bad packet there and the stream ends early.
+// Whether 16 bytes are the UUID that is written as `text`, which may be NULL.
+static bool is_uuid(const uint8_t *bytes, const char *text)
+{
+	AUTO(buffer_deinit) struct buffer written = { 0 };
+	for (size_t i = 0; i < UUID_SIZE; i++) {
+		bool has_dash = i == 4 || i == 6 || i == 8 || i == 10;
+		buffer_printf(&written, "%s%02x", has_dash ? "-" : "", bytes[i]);
+	}
+	return text && text_equal(text, buffer_text(&written));
+}
+
+// Gives the bytes that every packet starts with: the magic number, and the trace's UUID if that
+// comes next, as it does from LTTng. An event can hold the magic number by chance. Without a UUID
+// that is taken for a bad packet, and the stream ends there.
+static void read_signature(struct buffer *signature, int fd, const char *uuid)
+{
+	size_t size = read_at(fd, 0, MAGIC_SIZE + UUID_SIZE, signature);
+	if (size == MAGIC_SIZE + UUID_SIZE && is_uuid(signature->data + MAGIC_SIZE, uuid))
+		return;
+	bool big_endian = size >= MAGIC_SIZE && load_u32(signature->data, true) == CTF_MAGIC;
+	uint32_t magic = big_endian ? htobe32(CTF_MAGIC) : htole32(CTF_MAGIC);
+	signature->size = 0;
+	buffer_append(signature, &magic, MAGIC_SIZE);
+}
+
+// A packet is taken to start at offset 0, and wherever the signature stands.
 static void build_index(struct buffer *index, struct damaged_file *file, int fd, uint64_t size)
 {
 	const uint32_t header[] = { htobe32(INDEX_MAGIC), htobe32(1), 0,
 				    htobe32(INDEX_ENTRY_SIZE) };
 	buffer_append(index, header, sizeof(header));
 
+	AUTO(buffer_deinit) struct buffer signature = { 0 };
+	read_signature(&signature, fd, babeltrace_trace_uuid(file->folder));
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	bool big_endian = read_at(fd, 0, MAGIC_SIZE, &bytes) == MAGIC_SIZE &&
-			  load_u32(bytes.data, true) == CTF_MAGIC;
 	uint64_t packet_start = 0;
 	for (uint64_t offset = 1; offset < size; offset += READ_SIZE) {
-		// The reads overlap, so that a magic number on their border is found.
+		// The reads overlap, so that a signature on their border is found.
 		bytes.size = 0;
-		read_at(fd, offset, READ_SIZE + MAGIC_SIZE - 1, &bytes);
-		for (size_t at = 0; at + MAGIC_SIZE <= bytes.size; at++) {
-			if (load_u32(bytes.data + at, big_endian) != CTF_MAGIC)
+		read_at(fd, offset, READ_SIZE + signature.size - 1, &bytes);
+		for (size_t at = 0; at + signature.size <= bytes.size; at++) {
+			if (bytes.data[at] != signature.data[0] ||
+			    memcmp(bytes.data + at, signature.data, signature.size) != 0)
 				continue;
 			add_index_entry(index, file, packet_start, offset + at);
 			packet_start = offset + at;

@@ -3,8 +3,8 @@
 // libbabeltrace2 walks all packet headers when it opens a trace, and refuses the whole trace if one
 // header is bad or a file ends inside a packet. It skips that walk for a stream file that has an
 // index, as LTTng writes them. So each file that the library refuses is given an index that lists
-// the places of CTF's magic number, and the library then reads up to the first event that is not
-// whole. The scratch folders hold links, not copies:
+// the places where a packet's first bytes stand, and the library then reads up to the first event
+// that is not whole. The scratch folders hold links, not copies:
 //
 //   ROOT/0/metadata, stream0, stream2     the intact files of one trace folder
 //   ROOT/1/metadata, stream1              one damaged file,
