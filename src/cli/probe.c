@@ -151,6 +151,9 @@ static int run_action(const struct request *request)
 		return cli_usage_error(&probe_command, "name the probes to delete");
 	if (!count && (!is_listing || action == VARIABLES))
 		return cli_usage_error(&probe_command, "give a definition");
+	if (action == MARKERS && !request->probes.current.binary)
+		return cli_usage_error(&probe_command,
+				       "markers are in programs and libraries; name one with -x");
 
 	const char *pattern = count ? request->probes.items[0].text : "*";
 	if (action == FUNCTIONS)

@@ -97,9 +97,6 @@ static int on_marker(void *context, const struct marker *marker)
 
 int probe_list_markers(struct target_name name, const char *pattern, bool as_json)
 {
-	if (!name.binary)
-		return cli_usage_error(&probe_command,
-				       "markers are in programs and libraries; name one with -x");
 	AUTO(target_close) struct target target;
 	struct failure err;
 	if (target_open(&target, name, false, &err) < 0)

@@ -7,5 +7,6 @@
 
 int probe_list_existing(const struct tracefs *top, const char *pattern, bool as_json);
 int probe_list_functions(struct target_name name, const char *pattern, bool as_json);
+// `name` must be a program or a library.
 int probe_list_markers(struct target_name name, const char *pattern, bool as_json);
 int probe_list_variables(struct target_name name, const char *location, bool as_json);
