@@ -256,8 +256,8 @@ def test_list_shows_fields_and_suggests(kernel):
 @pytest.mark.parametrize("start", ["", "\ufeff", "\r\n", "# buffers\r\n", "\ufeff// a\n\n\t"])
 def test_the_first_field_tells_the_kind_of_config_however_the_file_starts(start):
     text = start + 'directory: "/d"\r\n'
-    assert encode(text) == b"\x12\x02/d"
-    assert encode(start + "duration_ms: 5\r\n") == b"\x18\x05"
+    assert encode_config(text) == b"\x12\x02/d"
+    assert encode_config(start + "duration_ms: 5\r\n") == b"\x18\x05"
 
 
 @pytest.mark.parametrize(
@@ -266,7 +266,7 @@ def test_the_first_field_tells_the_kind_of_config_however_the_file_starts(start)
     ids=["no buffers", "only letters", "looks like a field"],
 )
 def test_a_binary_config_may_look_like_text(binary):
-    assert encode(binary) == binary
+    assert encode_config(binary) == binary
 
 
 @pytest.mark.parametrize(
