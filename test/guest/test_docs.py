@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from support.manual import block
+from support.compiled import tool
+from support.manual import block, dialogue
 from support.messages import errors
 from support.product import convert, run
 
@@ -15,6 +16,26 @@ pytestmark = pytest.mark.kernel("bookworm")
 def examples(command):
     text = run(command, "--help").stdout
     return re.split(r"^Examples?\b.*\n", text, flags=re.M)[1]
+
+
+def without_figures(line):
+    """Takes out what differs from run to run: times, sizes, counts, ids and the bars of load."""
+    return re.sub(r"\|.*\||(?<![=\w])[\d.,]+( ([nmu]?s|[KM]iB|bytes)\b)?", "", line).split()
+
+
+def test_the_tutorial_gives_the_output_that_it_shows(alone, tmp_path):
+    page = "docs/tutorial.md"
+    (tmp_path / "server.c").write_text(block(page, "int handle"))
+    tool("cc", "-g", "-o", alone.guest.share / "server", tmp_path / "server.c")
+    alone.run("cp /share/server /tmp")
+    alone.write("/tmp/crash.cfg", block(page, "flight_recorder {"))
+    steps = dialogue(page)
+    assert len(steps) > 10
+    for command, shown in steps:
+        output = alone.run(f"cd /tmp; set +e; {command}")
+        printed = [without_figures(line) for line in output.splitlines()]
+        assert [line for line in shown if without_figures(line) not in printed] == [], output
+    alone.run("gone $(cat /tmp/service.pid)")
 
 
 def test_the_readmes_recording(alone):
