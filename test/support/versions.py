@@ -41,6 +41,10 @@ def note_program(name):
     note(name, _printed_by(*COMMANDS[name]))
 
 
+def note_trace_processor(program):
+    note("trace processor", _printed_by(program, "--version"))
+
+
 def note_perfetto(folder):
     note("perfetto", _printed_by(folder / "bin/perfetto", "--version"))
 

@@ -1,0 +1,1 @@
+"""Our traces, as Perfetto's trace processor imports them."""

@@ -1,0 +1,170 @@
+"""What `convert` writes, against the kernel's own text, trace-cmd and babeltrace2."""
+import collections
+import re
+
+import pytest
+
+from support import marks
+from support.other_tracers import babeltrace, succeed, to_ctf, trace_cmd
+from support.product import CAPTURES
+from support.trace_processor import (
+    COUNTERS,
+    THREAD_SLICES,
+    Imported,
+    argument,
+    needs_trace_processor,
+)
+
+pytestmark = [needs_trace_processor, marks.slow]
+
+MIXED = "x86_64-6.1-mixed"
+KERNEL_LINE = re.compile(r"^\s*.*?-(\d+)\s+\[(\d+)\] \S+\s+(\d+\.\d+): (\w+)[:( ] ?(.*)$", re.M)
+Line = collections.namedtuple("Line", "tid cpu microseconds name text")
+SWITCHES = "FROM sched JOIN thread USING (utid) ORDER BY ts, cpu"
+
+
+@pytest.fixture
+def imported(tmp_path):
+    def convert(*arguments):
+        succeed("convert", *arguments, "-o", tmp_path / "out")
+        return Imported(tmp_path / "out")
+
+    return convert
+
+
+def kernel_lines(capture):
+    return [
+        Line(int(tid), int(cpu), int(time.replace(".", "")), name, text)
+        for tid, cpu, time, name, text in KERNEL_LINE.findall((capture / "trace.txt").read_text())
+    ]
+
+
+def named(lines, name):
+    found = [line for line in lines if line.name == name]
+    assert found, name
+    return found
+
+
+def field(line, name):
+    return re.search(rf"\b{name}=(\S+)", line.text)[1]
+
+
+def check_switches(trace, lines):
+    """The kernel's text rounds times to microseconds."""
+    want = [
+        (line.microseconds, line.cpu, int(field(line, "next_pid")))
+        for line in named(lines, "sched_switch")
+    ]
+    assert sorted(trace.rows("(ts + 500) / 1000, cpu, tid", SWITCHES)) == sorted(want)
+
+
+@pytest.mark.parametrize("name", [name for name in CAPTURES if "funcgraph" not in name])
+def test_a_capture_has_the_kernels_events_and_switches(captured, imported, name):
+    capture = captured(name)
+    trace, lines = imported(capture), kernel_lines(capture)
+    check_switches(trace, lines)
+    assert sum(trace.event_counts().values()) == len(lines)
+    assert trace.problems() == {}
+
+
+@pytest.mark.parametrize(
+    "options", [["--no-compact-sched"], ["--old-generic"], ["--self-describe", "kmem/*"]], ids=str
+)
+def test_each_encoding(captured, imported, options):
+    trace, lines = imported(captured(MIXED), *options), kernel_lines(captured(MIXED))
+    check_switches(trace, lines)
+    in_order = "FROM ftrace_event s WHERE name = '%s' ORDER BY ts"
+    assert sorted(trace.column(argument("bytes_req"), in_order % "kmalloc")) == sorted(
+        int(field(line, "bytes_req")) for line in named(lines, "kmalloc")
+    )
+    # Perfetto has no message for this event.
+    assert sorted(trace.column(argument("s"), in_order % "rcu_utilization")) == sorted(
+        line.text for line in named(lines, "rcu_utilization")
+    )
+    assert trace.problems() == {}
+
+
+def test_markers_become_slices_and_counters_and_interrupts_become_slices(captured, imported):
+    trace, lines = imported(captured(MIXED)), kernel_lines(captured(MIXED))
+    markers = [line.text.split("|") for line in named(lines, "tracing_mark_write")]
+    begun = [marker[2] for marker in markers if marker[0] == "B"]
+    slices = trace.column("s.name", f"{THREAD_SLICES} WHERE s.name NOT GLOB 'sys_*' ORDER BY ts")
+    assert begun and [name for name in slices if name in begun] == begun
+    depths = [float(marker[3]) for marker in markers if marker[::2] == ["C", "queue depth"]]
+    assert depths == trace.column("value", f"{COUNTERS} WHERE name = 'queue depth' ORDER BY ts")
+    interrupts = trace.column("name", "FROM slice WHERE name GLOB 'IRQ (*'")
+    assert sorted(interrupts) == sorted(
+        f"IRQ ({field(line, 'name')})" for line in named(lines, "irq_handler_entry")
+    )
+
+
+def test_the_function_graph_has_the_kernels_function_names(captured, imported):
+    capture = captured("x86_64-6.1-funcgraph")
+    calls = re.findall(r"\| +([\w.]+)(?: \[\w+\])?\(\)[; ]", (capture / "trace.txt").read_text())
+    trace = imported(capture)
+    slices = trace.column("s.name", "FROM slice s JOIN track k ON s.track_id = k.id "
+                          "WHERE k.type GLOB '*funcgraph*'")
+    assert calls and collections.Counter(slices) == collections.Counter(calls)
+    assert trace.problems() == {}
+
+
+@pytest.mark.parametrize(
+    "name", ["amd64/v6", "amd64/v7", "amd64/zstd", "amd64/offset", "armhf/v6", "s390x/zstd"]
+)
+def test_a_trace_dat_has_trace_cmds_switches(recorded, imported, name):
+    path = recorded / f"trace-cmd-{name}.dat"
+    trace, lines = imported(path), trace_cmd(path)
+    assert trace.rows("ts, cpu, tid", SWITCHES) == sorted(
+        (line.time, line.cpu, int(line.fields["next_pid"])) for line in named(lines, "sched_switch")
+    )
+    assert sum(trace.event_counts().values()) == len(lines)
+    assert trace.problems() == {}
+
+
+def test_kernel_ctf_has_babeltraces_switches(recorded, imported, tmp_path):
+    folder = to_ctf(recorded / "trace-cmd-amd64/v7.dat", tmp_path / "ctf")
+    trace, (lines, _) = imported(folder), babeltrace(folder)
+    assert trace.rows("ts, cpu, tid", SWITCHES) == sorted(
+        (line.time, line.cpu, line.fields["next_tid"]) for line in named(lines, "sched_switch")
+    )
+    assert trace.problems() == {}
+
+
+def test_lttng_ust_has_babeltraces_events_and_calls(recorded, imported):
+    folder = recorded / "lttng-ust/app"
+    trace, (lines, _) = imported(folder), babeltrace(folder)
+    samples = f"{THREAD_SLICES} WHERE s.name = 'app:sample' ORDER BY ts"
+    assert trace.rows(f"ts, t.tid, {argument('debug.n')}", samples) == [
+        (line.time, line.tid, line.fields["n"]) for line in named(lines, "app:sample")
+    ]
+    assert trace.rows("ts, t.tid", f"{THREAD_SLICES} WHERE dur > 0 ORDER BY ts") == [
+        (line.time, line.tid) for line in named(lines, "lttng_ust_cyg_profile:func_entry")
+    ]
+    assert trace.problems() == {}
+
+
+def test_a_merged_trace_has_the_events_of_both(recorded, imported):
+    dat, ust = recorded / "trace-cmd-amd64/v7.dat", recorded / "lttng-ust/app"
+    trace = imported(dat, ust)
+    assert sum(trace.event_counts().values()) == len(trace_cmd(dat))
+    assert trace.column("count(*)", "FROM slice WHERE name = 'app:sample'") == [
+        len(named(babeltrace(ust)[0], "app:sample"))
+    ]
+    assert trace.problems() == {}
+
+
+def test_the_importer_is_told_of_the_kernels_overrun(captured, imported):
+    capture = captured("x86_64-6.1-overrun")
+    overruns = [
+        int(re.search(r"^overrun: (\d+)", path.read_text(), re.M)[1])
+        for path in sorted(capture.glob("per_cpu/*/stats"))
+    ]
+    counted = "FROM stats WHERE name = 'ftrace_cpu_overrun_end' ORDER BY idx"
+    assert any(overruns) and imported(capture).column("value", counted) == overruns
+
+
+def test_a_cut_trace_is_a_problem(captured, imported):
+    """Shows that the other tests' finding no problem means something."""
+    trace = imported(captured(MIXED))
+    trace.path.write_bytes(trace.path.read_bytes() + b"\x0a\x04\x0a\x02\x12\x00")
+    assert trace.problems()
