@@ -48,14 +48,10 @@ static void fill_standard_descriptors(void)
 	close_fd(&fd);
 }
 
-static const struct command *find_by_alias(const char *program_path)
+static bool is_alias_of(const struct command *command, const char *program_path)
 {
 	const char *slash = strrchr(program_path, '/');
-	const char *program_name = slash ? slash + 1 : program_path;
-	FOR_EACH(command, commands, ARRAY_SIZE(commands))
-		if ((*command)->alias && text_equal((*command)->alias, program_name))
-			return *command;
-	return NULL;
+	return command->alias && text_equal(command->alias, slash ? slash + 1 : program_path);
 }
 
 int main(int argc, char **argv)
@@ -65,9 +61,9 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 
-	const struct command *aliased = argc > 0 ? find_by_alias(argv[0]) : NULL;
-	if (aliased)
-		return run(aliased, argc, argv);
+	FOR_EACH(command, commands, ARRAY_SIZE(commands))
+		if (argc > 0 && is_alias_of(*command, argv[0]))
+			return run(*command, argc, argv);
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_USAGE;

@@ -22,6 +22,8 @@
 // current file the packets are dropped, and counted in `unwritten_bytes`.
 #include "output/rotation.h"
 
+#include <assert.h>
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -137,6 +139,7 @@ static void finish_file(struct rotation *rotation, struct trace_file *file)
 
 static void finish_oldest_file(struct rotation *rotation)
 {
+	assert(rotation->folder->open_files);
 	finish_file(rotation, rotation->folder->open_files);
 }
 
