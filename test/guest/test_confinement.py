@@ -18,8 +18,7 @@ def test_each_process_keeps_only_the_capabilities_that_it_needs(alone):
     pid = alone.run(
         """echo 'directory: "/tmp/caps" session { name: "s" flight_recorder {} }' >/tmp/caps.cfg
         PERFETTO_PRODUCER_SOCK_NAME=@p PERFETTO_CONSUMER_SOCK_NAME=@c \\
-            traceferry service -c /tmp/caps.cfg --background
-        until [ "$(ls instances)" ]; do usleep 50000; done"""
+            traceferry service -c /tmp/caps.cfg --background 2>/tmp/log"""
     )
     try:
         kept = [capabilities(alone, who) for who in (pid, "$(pidof tf-service)")]

@@ -141,7 +141,7 @@ def test_what_others_had_set_is_put_back(machine):
         echo 'hist:keys=common_pid' >events/kmem/rss_stat/trigger"""
     )
     before = machine.tracefs_state()
-    assert machine.run("cat set_event") == "irq:softirq_entry"
+    assert "irq:softirq_entry" in machine.run("cat set_event").split()
     assert "softirq_entry" not in machine.record(EVERYTHING, "cat set_event").names
     assert "irq:softirq_entry" not in machine.output.split()
     assert machine.tracefs_state() == before

@@ -9,6 +9,7 @@ import pytest
 
 from support import ROOT
 from support.compiled import SOURCES, build, build_id, tool
+from support.guest_system import SANITIZED_FOLDER
 from support.marks import sanitized
 from support.messages import NOTHING_LOST, errors, says
 from support.peers import ftrace, source
@@ -285,8 +286,8 @@ def check_loader(slices, bases, programs):
     assert [found.args.get("namespace") for found in named(own, "load")[-4:]] == [1, 1, 1, None]
 
     for found in named(own, "load"):
-        if found.args["path"].startswith("/bin/"):  # before the exec; the host has no such file
-            continue
+        if found.args["path"].startswith(("/bin/", SANITIZED_FOLDER)):
+            continue  # mapped before the exec; the host has no such file
         path = programs / found.args["path"].removeprefix("/opt/")
         segments = re.findall(r"LOAD +\w+ (\w+) \w+ \w+ (\w+)", tool("readelf", "-lW", path))
         assert found.args["build_id"] == build_id(path)

@@ -43,7 +43,8 @@ def test_every_command_has_a_man_page_with_all_of_its_options(prefix):
         assert page.returncode == 0 and not page.stderr and "](" not in page.stdout, command
         listed = re.findall(r"^  (?:(-\w), )?(--[a-z-]+)", run(command, "--help").stdout, re.M)
         absent = [names for names in listed if not any(n and n in page.stdout for n in names)]
-        assert listed and not absent, command
+        assert not absent, command
+        assert listed or command == "trigger", command  # which has no options
 
 
 def test_installing_again_keeps_an_edited_config(prefix):

@@ -128,7 +128,7 @@ def test_the_oom_killer_chooses_the_recorder_last(device, daemon):
 DISKS = {
     "tmpfs": f"mkdir -p {DEFAULT_FOLDER}; mount -t tmpfs -o size=4m none {DEFAULT_FOLDER}",
     "ext4": f"mkdir -p {DEFAULT_FOLDER}; mount -t ext4 /dev/sda {DEFAULT_FOLDER}\n"
-    f"find {DEFAULT_FOLDER}/ -mindepth 1 -delete",
+    f"find {DEFAULT_FOLDER}/ -mindepth 1 -maxdepth 1 -exec rm -r {{}} +",
 }
 # Fills the disk. The loop uses up the last blocks, which ext4 gives out only to small writes.
 FILL = f"""cat /dev/zero >>{DEFAULT_FOLDER}/.other 2>&- || true
