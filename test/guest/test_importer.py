@@ -14,6 +14,7 @@ from support.trace_processor import (
     Imported,
     argument,
     needs_trace_processor,
+    notices_about,
 )
 
 pytestmark = needs_trace_processor
@@ -76,10 +77,12 @@ def test_probes_are_slices_with_arguments_instants_and_counters(alone, load):
 
 def test_a_library_load_is_inside_its_dlopen(alone, load):
     loader = [SOURCES / "loader.c"]
-    build(alone.guest.share / "libtop.so", "-shared", "-fPIC", "-DDEPENDENCY", sources=loader)
+    build(alone.guest.share / "libtop.so", "-shared", "-fPIC", "-DLIBRARY", sources=loader)
+    build(alone.guest.share / "libdep.so", "-shared", "-fPIC", "-DDEPENDENCY", sources=loader)
     build(alone.guest.share / "loader", "-Wl,-rpath,/tmp", sources=loader)
-    alone.run("cp /share/libtop.so /share/loader /tmp")
-    trace = record(alone, load, "--libraries --only-command -- sh -c '/tmp/loader >/tmp/bases'")
+    alone.run("cp /share/lib*.so /share/loader /tmp")
+    script = "LD_PRELOAD=/tmp/libdep.so /tmp/loader >/tmp/bases"
+    trace = record(alone, load, f"--libraries --only-command -- sh -c '{script}'")
     loads = "FROM slice s JOIN slice p ON s.parent_id = p.id WHERE s.name = 'load' ORDER BY s.ts"
     first, *_ = trace.rows(
         f"p.name, {argument('debug.path')}, {argument('debug.base_address')}", loads
@@ -127,7 +130,8 @@ def test_a_trace_through_upstreams_service(machine, load):
     machine.run("count 0 n 500")
     recording.stop()
     trace = load(machine, recording.path)
-    assert trace.markers() == numbered("n", 500) and trace.problems() == {}
+    assert trace.markers() == numbered("n", 500)
+    assert trace.problems() == notices_about(numbered("n", 500))
 
 
 def test_an_overrun_is_a_loss(machine, load):
@@ -136,7 +140,8 @@ def test_an_overrun_is_a_loss(machine, load):
     machine.run(f"kill -CONT {machine.producer.pid}")
     recording.stop()
     trace = load(machine, recording.path)
-    lost = trace.problems()["ftrace_cpu_overrun_delta"]
+    (lost,) = trace.column("sum(value)", "FROM stats WHERE name = 'ftrace_cpu_overrun_delta'")
+    assert lost > 0 and trace.problems()["ftrace_cpu_has_data_loss"] == 1
     assert trace.markers() == numbered("n", 5000)[lost:]
 
 
@@ -149,7 +154,8 @@ def test_each_rotated_file_opens_alone(alone, daemon, load, compress):
     traces = [load(alone, path) for path in daemon.files()]
     assert len(traces) > 1
     assert [text for trace in traces for text in trace.markers()] == numbered("n", 20000)
-    assert [trace.problems() for trace in traces] == [{}] * len(traces)
+    for trace in traces:
+        assert trace.problems() == notices_about(trace.markers())
 
 
 def test_a_snapshot_of_a_ring_that_has_wrapped(alone, daemon, load):
@@ -159,7 +165,7 @@ def test_a_snapshot_of_a_ring_that_has_wrapped(alone, daemon, load):
     daemon.stop()
     markers = trace.markers()
     assert 1000 < len(markers) < 15000 and markers == numbered("n" * 100, 15000)[-len(markers) :]
-    assert trace.problems() == {}
+    assert trace.problems() == notices_about(markers)
 
 
 def test_the_snapshots_of_a_crash_and_of_another_users_trigger(device, load):

@@ -13,6 +13,7 @@ from support.trace_processor import (
     Imported,
     argument,
     needs_trace_processor,
+    notices_about,
 )
 
 pytestmark = [needs_trace_processor, marks.slow]
@@ -49,22 +50,45 @@ def field(line, name):
     return re.search(rf"\b{name}=(\S+)", line.text)[1]
 
 
-def check_switches(trace, lines):
+def markers(lines):
+    return [line.text for line in lines if line.name == "tracing_mark_write"]
+
+
+def expected_problems(name, texts):
+    """The importer has no names for the system calls of s390x. So it does not know `write`, and
+    takes a slice that a marker begins for a part of the call that wrote the marker."""
+    problems = notices_about(texts)
+    if "s390x" in name:
+        problems["misplaced_end_event"] = sum(text.startswith("B|") for text in texts)
+    return problems
+
+
+def check_switches(trace, lines, wrong_times_in_text=0):
     """The kernel's text rounds times to microseconds."""
-    want = [
-        (line.microseconds, line.cpu, int(field(line, "next_pid")))
-        for line in named(lines, "sched_switch")
+    want = sorted(named(lines, "sched_switch"), key=lambda line: line.cpu)
+    got = sorted(trace.rows("cpu, tid, (ts + 500) / 1000", SWITCHES), key=lambda row: row[0])
+    assert [row[:2] for row in got] == [(line.cpu, int(field(line, "next_pid"))) for line in want]
+    assert sum(row[2] != line.microseconds for row, line in zip(got, want)) <= wrong_times_in_text
+
+
+def overruns(capture):
+    return [
+        int(re.search(r"^overrun: (\d+)", path.read_text(), re.M)[1])
+        for path in sorted(capture.glob("per_cpu/*/stats"))
     ]
-    assert sorted(trace.rows("(ts + 500) / 1000, cpu, tid", SWITCHES)) == sorted(want)
 
 
 @pytest.mark.parametrize("name", [name for name in CAPTURES if "funcgraph" not in name])
 def test_a_capture_has_the_kernels_events_and_switches(captured, imported, name):
     capture = captured(name)
     trace, lines = imported(capture), kernel_lines(capture)
-    check_switches(trace, lines)
+    # The text forgets the time of discarded records, as ftrace/test_captures.py shows.
+    check_switches(trace, lines, wrong_times_in_text=31 if "dynamic" in name else 0)
     assert sum(trace.event_counts().values()) == len(lines)
-    assert trace.problems() == {}
+    want = expected_problems(name, markers(lines))
+    if any(overruns(capture)):
+        want["ftrace_cpu_has_data_loss"] = sum(count > 0 for count in overruns(capture))
+    assert trace.problems() == want
 
 
 @pytest.mark.parametrize(
@@ -81,16 +105,16 @@ def test_each_encoding(captured, imported, options):
     assert sorted(trace.column(argument("s"), in_order % "rcu_utilization")) == sorted(
         line.text for line in named(lines, "rcu_utilization")
     )
-    assert trace.problems() == {}
+    assert trace.problems() == notices_about(markers(lines))
 
 
 def test_markers_become_slices_and_counters_and_interrupts_become_slices(captured, imported):
     trace, lines = imported(captured(MIXED)), kernel_lines(captured(MIXED))
-    markers = [line.text.split("|") for line in named(lines, "tracing_mark_write")]
-    begun = [marker[2] for marker in markers if marker[0] == "B"]
+    split = [text.split("|") for text in markers(lines)]
+    begun = [marker[2] for marker in split if marker[0] == "B"]
     slices = trace.column("s.name", f"{THREAD_SLICES} WHERE s.name NOT GLOB 'sys_*' ORDER BY ts")
     assert begun and [name for name in slices if name in begun] == begun
-    depths = [float(marker[3]) for marker in markers if marker[::2] == ["C", "queue depth"]]
+    depths = [float(marker[3]) for marker in split if marker[::2] == ["C", "queue depth"]]
     assert depths == trace.column("value", f"{COUNTERS} WHERE name = 'queue depth' ORDER BY ts")
     interrupts = trace.column("name", "FROM slice WHERE name GLOB 'IRQ (*'")
     assert sorted(interrupts) == sorted(
@@ -100,12 +124,14 @@ def test_markers_become_slices_and_counters_and_interrupts_become_slices(capture
 
 def test_the_function_graph_has_the_kernels_function_names(captured, imported):
     capture = captured("x86_64-6.1-funcgraph")
-    calls = re.findall(r"\| +([\w.]+)(?: \[\w+\])?\(\)[; ]", (capture / "trace.txt").read_text())
+    text = (capture / "trace.txt").read_text()
+    calls = re.findall(r"\| +([\w.]+)(?: \[\w+\])?\(\)[; ]", text)
     trace = imported(capture)
-    slices = trace.column("s.name", "FROM slice s JOIN track k ON s.track_id = k.id "
-                          "WHERE k.type GLOB '*funcgraph*'")
+    graph = "FROM slice s JOIN track k ON s.track_id = k.id WHERE k.type GLOB '*funcgraph*'"
+    slices = trace.column("s.name", graph)
     assert calls and collections.Counter(slices) == collections.Counter(calls)
-    assert trace.problems() == {}
+    comments = re.findall(r"\| +/\* (?!\w+: )(.*) \*/", text)  # an event's starts with its name
+    assert trace.problems() == notices_about(comments)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +144,8 @@ def test_a_trace_dat_has_trace_cmds_switches(recorded, imported, name):
         (line.time, line.cpu, int(line.fields["next_pid"])) for line in named(lines, "sched_switch")
     )
     assert sum(trace.event_counts().values()) == len(lines)
-    assert trace.problems() == {}
+    texts = [line.fields["buf"] for line in lines if line.name == "print"]
+    assert trace.problems() == expected_problems(name, texts)
 
 
 def test_kernel_ctf_has_babeltraces_switches(recorded, imported, tmp_path):
@@ -134,8 +161,8 @@ def test_lttng_ust_has_babeltraces_events_and_calls(recorded, imported):
     folder = recorded / "lttng-ust/app"
     trace, (lines, _) = imported(folder), babeltrace(folder)
     samples = f"{THREAD_SLICES} WHERE s.name = 'app:sample' ORDER BY ts"
-    assert trace.rows(f"ts, t.tid, {argument('debug.n')}", samples) == [
-        (line.time, line.tid, line.fields["n"]) for line in named(lines, "app:sample")
+    assert trace.rows(f"ts, t.tid, {argument('debug.hex')}", samples) == [
+        (line.time, line.tid, line.fields["hex"]) for line in named(lines, "app:sample")
     ]
     assert trace.rows("ts, t.tid", f"{THREAD_SLICES} WHERE dur > 0 ORDER BY ts") == [
         (line.time, line.tid) for line in named(lines, "lttng_ust_cyg_profile:func_entry")
@@ -155,16 +182,14 @@ def test_a_merged_trace_has_the_events_of_both(recorded, imported):
 
 def test_the_importer_is_told_of_the_kernels_overrun(captured, imported):
     capture = captured("x86_64-6.1-overrun")
-    overruns = [
-        int(re.search(r"^overrun: (\d+)", path.read_text(), re.M)[1])
-        for path in sorted(capture.glob("per_cpu/*/stats"))
-    ]
     counted = "FROM stats WHERE name = 'ftrace_cpu_overrun_end' ORDER BY idx"
-    assert any(overruns) and imported(capture).column("value", counted) == overruns
+    assert any(overruns(capture))
+    assert imported(capture).column("value", counted) == overruns(capture)
 
 
-def test_a_cut_trace_is_a_problem(captured, imported):
+def test_a_bundle_without_a_cpu_is_a_problem(captured, imported):
     """Shows that the other tests' finding no problem means something."""
     trace = imported(captured(MIXED))
+    before = trace.problems()
     trace.path.write_bytes(trace.path.read_bytes() + b"\x0a\x04\x0a\x02\x12\x00")
-    assert trace.problems()
+    assert trace.problems().keys() > before.keys()

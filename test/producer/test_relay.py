@@ -1,5 +1,6 @@
 """Several machines under upstream's service. Each is a network namespace with plain files as its
 tracefs; none of them can reach anything but the service's namespace."""
+import collections
 import os
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from support.marks import both_services, upstream
 from support.peers import ftrace, wait_until
 from support.product import SANITIZED, missing, run
 from support.trace import Trace
+from support.trace_processor import Imported, argument, needs_trace_processor, notices_about
 
 PORT = 20001
 AS_ROOT = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
@@ -67,18 +69,37 @@ def by_machine(path):
     return [Trace(data) for machine, data in groups.items() if machine]
 
 
-@upstream
-def test_three_machines_of_which_one_is_cut_off_and_comes_back(peers):
+def record_boards(peers, count):
+    """Returns the boards and the running session, once each board has written markers."""
     _, hub = hold_namespace(peers, [])
     peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = f"0.0.0.0:{PORT}"
     peers.start_service("--enable-relay-endpoint", program=[*hub, peers.bin / "traced"])
-    boards = [Board(peers, hub, number) for number in range(3)]
+    boards = [Board(peers, hub, number) for number in range(count)]
     session = peers.record(
         "trace_all_machines: true flush_timeout_ms: 2000 data_source_stop_timeout_ms: 2000\n"
         + ftrace("ftrace/print")
     )
     for board in boards:
         board.mark()
+    return boards, session
+
+
+@needs_trace_processor
+@upstream
+def test_the_importer_keeps_each_machines_events_apart(peers):
+    boards, session = record_boards(peers, 2)
+    trace = Imported(session.stop())
+    events = "FROM ftrace_event s JOIN cpu c ON s.ucpu = c.id ORDER BY ts"
+    markers = collections.defaultdict(list)
+    for machine, text in trace.rows(f"c.machine_id, {argument('buf')}", events):
+        markers[machine].append(text.rstrip("\n"))
+    assert sorted(markers.values()) == sorted(board.written for board in boards)
+    assert trace.problems() == notices_about(trace.markers())
+
+
+@upstream
+def test_three_machines_of_which_one_is_cut_off_and_comes_back(peers):
+    boards, session = record_boards(peers, 3)
     cut = boards[1]
     cut.plug("down")
     for board in boards[0], boards[2]:

@@ -4,6 +4,7 @@ Debian does not have it. The variable TRACE_PROCESSOR names a trace_processor_sh
 """
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -24,6 +25,13 @@ COUNTERS = "FROM counter c JOIN counter_track k ON c.track_id = k.id"
 def argument(key, table="s"):
     """The SQL for one argument of a slice or an event."""
     return f"extract_arg({table}.arg_set_id, '{key}')"
+
+
+def notices_about(markers):
+    """What `problems` gives for a sound trace with these markers. The importer counts each that is
+    plain text, rather than in atrace's form, although it keeps the text."""
+    plain = [text for text in markers if not re.match(r"[BECSF]\|\d", text)]
+    return {"systrace_parse_failure": len(plain)} if plain else {}
 
 
 class Imported:
