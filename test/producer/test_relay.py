@@ -36,11 +36,11 @@ def ip(inside, *commands):
 
 
 class Board:
-    def __init__(self, peers, hub, number):
-        self.hub, self.name, net = hub, f"board{number}", f"10.77.{number}"
-        pid, inside = hold_namespace(peers, hub)
+    def __init__(self, peers, at_service, number):
+        self.at_service, self.name, net = at_service, f"board{number}", f"10.77.{number}"
+        pid, inside = hold_namespace(peers, at_service)
         ip(
-            hub,
+            at_service,
             f"link add {self.name} type veth peer name eth0 netns {pid}",
             f"address add {net}.1/24 dev {self.name}",
         )
@@ -53,7 +53,7 @@ class Board:
         self.written = []
 
     def plug(self, state):
-        ip(self.hub, f"link set {self.name} {state}")
+        ip(self.at_service, f"link set {self.name} {state}")
 
     def mark(self):
         self.written += self.kernel.mark(2000, padding=int(self.name[-1]))
@@ -71,10 +71,10 @@ def by_machine(path):
 
 def record_boards(peers, count):
     """Returns the boards and the running session, once each board has written markers."""
-    _, hub = hold_namespace(peers, [])
+    _, at_service = hold_namespace(peers, [])
     peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = f"0.0.0.0:{PORT}"
-    peers.start_service("--enable-relay-endpoint", program=[*hub, peers.bin / "traced"])
-    boards = [Board(peers, hub, number) for number in range(count)]
+    peers.start_service("--enable-relay-endpoint", program=[*at_service, peers.bin / "traced"])
+    boards = [Board(peers, at_service, number) for number in range(count)]
     session = peers.record(
         "trace_all_machines: true flush_timeout_ms: 2000 data_source_stop_timeout_ms: 2000\n"
         + ftrace("ftrace/print")

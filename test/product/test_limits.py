@@ -16,7 +16,7 @@ from support.trace import Trace
 
 pytestmark = optimised
 CAPPED = ["prlimit", f"--as={512 << 20}", "--cpu=30", OPTIMISED]
-KIB, MIB, STRANGER = 1 << 10, 1 << 20, 12345
+KIB, MIB, OTHER_UID = 1 << 10, 1 << 20, 12345
 
 
 def capped(*arguments, **options):
@@ -91,7 +91,7 @@ def connections(peers, port, most):
 def test_connections(service, port, each):
     total = {"Producer": 1024, "Consumer": 256}[port]
     groups = []
-    for uid in range(STRANGER, STRANGER + total * 3 // 4 // each + 1):
+    for uid in range(OTHER_UID, OTHER_UID + total * 3 // 4 // each + 1):
         with as_user(uid):
             groups.append(connections(service, port, each))
     assert [len(group) for group in groups] == [each] * (len(groups) - 1) + [0]
@@ -99,7 +99,7 @@ def test_connections(service, port, each):
 
 
 def test_sessions(service):
-    with as_user(STRANGER):
+    with as_user(OTHER_UID):
         held = [Consumer(service).enable(config(4)) for _ in range(16)]
         assert "16 sessions for one user" in refusal(service, config(4))
     held += [Consumer(service).enable(config(4)) for _ in range(48)]
@@ -116,7 +116,7 @@ def test_data_sources(service):
     producer = Producer(service)
     assert register(producer, "big", 127 * KIB) == "" and register(producer, "no", 127 * KIB + 1)
     assert [bool(register(producer, f"s{i}")) for i in range(1023)] == [False] * 1022 + [True]
-    with as_user(STRANGER):
+    with as_user(OTHER_UID):
         producer = Producer(service)
     refusals = [register(producer, f"s{i}", 64 * KIB) for i in range(256)]
     assert not any(refusals[:-1]) and "16 MiB" in refusals[-1]  # each takes some bytes besides

@@ -7,10 +7,10 @@ from support.product import SANITIZED, run
 from support.scripted import Consumer, config
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can plant another's link")
-STRANGER = 12345
+OTHER_UID = 12345
 
 
-def plant(link, target, owner=STRANGER):
+def plant(link, target, owner=OTHER_UID):
     link.symlink_to(target)
     os.lchown(link, owner, owner)
     return link
@@ -38,7 +38,7 @@ def test_an_output_file(peers, kernel, precious, command, place):
         "probe": ["-x", SANITIZED, "--save", path, "main"],
     }[command]
     result = run(*command.split(), *arguments, env=peers.env, input="duration_ms: 1")
-    assert result.returncode == 1 and f"a link that belongs to user {STRANGER}" in result.stderr
+    assert result.returncode == 1 and f"a link that belongs to user {OTHER_UID}" in result.stderr
 
 
 @pytest.mark.parametrize("ending", ["", "/", "/."])
@@ -46,22 +46,22 @@ def test_a_ctf_folder_that_is_a_link(peers, kernel, precious, ending):
     kernel.mark(1)
     link = plant(peers.work / "link", precious)
     result = run("convert", kernel.path, "--to", "ctf", "-o", f"{link}{ending}")
-    assert result.returncode == 1 and f"a link that belongs to user {STRANGER}" in result.stderr
+    assert result.returncode == 1 and f"a link that belongs to user {OTHER_UID}" in result.stderr
 
 
 def test_another_users_pipe_in_a_shared_folder(peers, kernel):
     peers.work.chmod(0o1777)
     os.mkfifo(peers.work / "out")
-    os.chown(peers.work / "out", STRANGER, STRANGER)
+    os.chown(peers.work / "out", OTHER_UID, OTHER_UID)
     assert "another user's pipe" in run("convert", kernel.path, "-o", peers.work / "out").stderr
 
 
-@pytest.mark.parametrize("owner", [0, STRANGER])
+@pytest.mark.parametrize("owner", [0, OTHER_UID])
 def test_our_own_links_and_those_of_who_ran_sudo_are_followed(peers, kernel, owner):
     (peers.work / "real").mkdir()
     kernel.mark(1)
     path = plant(peers.work / "link", "./real/../real/", owner) / "out"
-    result = run("convert", kernel.path, "-o", path, env=peers.env | {"SUDO_UID": str(STRANGER)})
+    result = run("convert", kernel.path, "-o", path, env=peers.env | {"SUDO_UID": str(OTHER_UID)})
     assert result.returncode == 0 and os.listdir(peers.work / "real") == ["out"]
 
 

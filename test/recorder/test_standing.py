@@ -16,10 +16,10 @@ from support.trace import Trace
 @pytest.mark.parametrize("compress", ["false", "true"])
 def test_rotation_keeps_the_quota_and_loses_nothing_between_files(daemon, compress):
     daemon.folder.mkdir()
-    strangers = [
+    other_files = [
         daemon.folder / name for name in ("notes.txt", "s-1-0000000001-20260101T000000Z.pftrace")
     ]
-    for path in strangers:
+    for path in other_files:
         path.write_bytes(b"")
     daemon.start(
         session(
@@ -42,7 +42,7 @@ def test_rotation_keeps_the_quota_and_loses_nothing_between_files(daemon, compre
     assert len({str(trace.all("trace_uuid")) for trace in traces}) == len(traces) > 4
     for trace in traces:
         assert all(trace.all(key) for key in ("clock_snapshot", "system_info", "cpu_info"))
-    assert all(path.exists() for path in strangers)
+    assert all(path.exists() for path in other_files)
 
 
 def test_each_file_has_the_names_that_its_events_use(daemon, kernel):

@@ -15,7 +15,7 @@ from support.standing import session
 from support.trace import Trace
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
-STRANGER = 12345
+OTHER_UID = 12345
 NOTIFIES = {"will_notify_on_start": 1, "will_notify_on_stop": 1}
 SHARED_RING = "trace_config { buffers { size_kb: 512 } %s }" % (ftrace("print") + source("test"))
 
@@ -25,8 +25,8 @@ def reachable_socket(peers):
     peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = f"@{peers.work}/producer"
 
 
-def strangers_producer(peers, **settings):
-    os.seteuid(STRANGER)
+def untrusted_producer(peers, **settings):
+    os.seteuid(OTHER_UID)
     try:
         return Producer(peers, **settings)
     finally:
@@ -50,7 +50,7 @@ def flood(producer, count, first_id=0):
 )
 def test_the_names_of_kernel_sources_are_reserved(peers, start_service, name, is_admitted):
     start_service()
-    producer = strangers_producer(peers, source=name)
+    producer = untrusted_producer(peers, source=name)
     offered = [entry["ds_descriptor"]["name"] for entry in Consumer(peers).state()["data_sources"]]
     assert offered == [name] * is_admitted and producer
 
@@ -60,8 +60,8 @@ def test_the_names_of_kernel_sources_are_reserved(peers, start_service, name, is
 @pytest.mark.parametrize("number", [1, 2, 7, 9, 34, 46, 66, 113, 117])
 @pytest.mark.parametrize("is_trusted", [False, True])
 def test_kernel_packets_pass_from_no_other_source_either(peers, start_service, number, is_trusted):
-    start_service("ours", *["--trust-user", str(STRANGER)] * is_trusted)
-    producer = strangers_producer(peers)
+    start_service("ours", *["--trust-user", str(OTHER_UID)] * is_trusted)
+    producer = untrusted_producer(peers)
     consumer = Consumer(peers).enable(config())
     forged = packet("forged") + wire.varint(number << 3 | 2) + b"\0"
     producer.await_start().commit(chunk(0, packet("own"), forged))
@@ -77,15 +77,15 @@ def test_an_unknown_user_cannot_be_trusted():
 @pytest.mark.parametrize("trusted_comes", ["first", "last"])
 def test_a_flood_leaves_half_of_a_shared_buffer(peers, start_service, policy, trusted_comes):
     start_service()
-    trusted, stranger = Producer(peers), strangers_producer(peers)
+    trusted, untrusted = Producer(peers), untrusted_producer(peers)
     consumer = Consumer(peers).enable(config(256, policy))
-    steps = [(trusted.await_start(), 30), (stranger.await_start(), 200)]
+    steps = [(trusted.await_start(), 30), (untrusted.await_start(), 200)]
     for producer, count in steps if trusted_comes == "first" else reversed(steps):
         flood(producer, count)
     packets = consumer.finish()
     ours, theirs = (
         list(map(int, texts(p for p in packets if p["trusted_uid"] == uid)))
-        for uid in (0, STRANGER)
+        for uid in (0, OTHER_UID)
     )
     assert ours == list(range(30)) and 30 <= len(theirs) <= 34
     start = 200 - len(theirs) if policy == 1 else 0
@@ -94,9 +94,9 @@ def test_a_flood_leaves_half_of_a_shared_buffer(peers, start_service, policy, tr
 
 def test_alone_it_has_the_whole_buffer(peers, start_service):
     start_service()
-    stranger = strangers_producer(peers)
+    untrusted = untrusted_producer(peers)
     consumer = Consumer(peers).enable(config(256))
-    flood(stranger.await_start(), 60)
+    flood(untrusted.await_start(), 60)
     assert len(texts(consumer.finish())) == 60
 
 
@@ -106,8 +106,8 @@ def test_it_neither_flushes_nor_holds_up_a_flight_recorder(daemon, peers):
     daemon.start(session(mode="flight_recorder {}", rest=patient))
     written = daemon.mark(100)
     daemon.command("snapshot")
-    stranger = strangers_producer(peers, flags=NOTIFIES).await_start()
-    flood(stranger, 500)
+    untrusted = untrusted_producer(peers, flags=NOTIFIES).await_start()
+    flood(untrusted, 500)
     trace = Trace.read(pathlib.Path(daemon.command("snapshot").stdout.strip()))
     assert trace.markers == written and texts(trace.packets)[-1] == f"{499:04000}"
     times = {
@@ -128,13 +128,13 @@ def test_chromium_records_as_another_user(peers, start_service):
         missing("no chromium; run tools/install-packages long")
     versions.note_program("chromium")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        os.chown(home, STRANGER, STRANGER)
+        os.chown(home, OTHER_UID, OTHER_UID)
         peers.env["PERFETTO_PRODUCER_SOCK_NAME"] = f"{home}/producer.sock"
         start_service()
         options = "--headless --no-sandbox --disable-gpu --remote-debugging-port=0 --no-first-run"
         browser = subprocess.Popen(
             [
-                *["unshare", "-n", "setpriv", f"--reuid={STRANGER}", f"--regid={STRANGER}"],
+                *["unshare", "-n", "setpriv", f"--reuid={OTHER_UID}", f"--regid={OTHER_UID}"],
                 *["--clear-groups", "chromium", *options.split(), f"--user-data-dir={home}"],
                 *["--enable-features=EnablePerfettoSystemTracing", "about:blank"],
             ],
@@ -149,5 +149,6 @@ def test_chromium_records_as_another_user(peers, start_service):
             os.killpg(browser.pid, 9)
             browser.wait()
     trace = Trace.read(peers.work / "out")
-    assert {found["trusted_uid"] for found in trace.packets if "track_event" in found} == {STRANGER}
+    users = {found["trusted_uid"] for found in trace.packets if "track_event" in found}
+    assert users == {OTHER_UID}
     assert trace.all("trace_stats")[-1]["invalid_packets"] == 0
