@@ -21,12 +21,20 @@ static bool starts_with_c1_control(const uint8_t *text, size_t size)
 	return size >= 2 && text[0] == 0xc2 && text[1] >= 0x80 && text[1] < 0xa0;
 }
 
+// Printable ASCII, without the quote and the backslash. A table is cheaper than comparisons, and
+// `dump --json` tests every byte of every name.
+static const bool needs_no_escape[256] = {
+	[' ' ... '"' - 1] = true,
+	['"' + 1 ... '\\' - 1] = true,
+	['\\' + 1 ... '~'] = true,
+};
+
 uint8_t *json_escape(uint8_t *out, struct span text)
 {
 	const uint8_t *bytes = text.data;
 	for (size_t at = 0; at < text.size;) {
 		uint8_t byte = bytes[at];
-		if (LIKELY(byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\')) {
+		if (LIKELY(needs_no_escape[byte])) {
 			*out++ = byte;
 			at++;
 			continue;
