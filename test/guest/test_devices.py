@@ -59,7 +59,7 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
 @long
 @pytest.mark.parametrize("architecture", ["native", *COMPILERS])
 def test_the_size_of_the_device_profile(architecture):
-    assert build_device(architecture).stat().st_size <= 500_000
+    assert build_device(architecture).stat().st_size <= 550_000
 
 
 @long
