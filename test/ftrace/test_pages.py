@@ -56,8 +56,22 @@ def test_built_in_layouts_stand_in_for_hidden_files(capture):
     assert "print/format; using the built-in layout" in result.log
 
 
+@pytest.mark.parametrize("zeros", [2, 4, 8, 20, 4000])
+@pytest.mark.parametrize("long_size, order", [(8, "<"), (4, ">")])
+def test_data_that_ends_in_zeros_is_no_loss(tmp_path, long_size, order, zeros):
+    """Some Android kernels write such pages, and Perfetto's importer counts no loss for them."""
+    capture = Capture(tmp_path / "capture", long_size=long_size, order=order)
+    capture.add_raw(capture.page(capture.framed(capture.mark("early")) + bytes(zeros), 10))
+    capture.add_raw(capture.page(bytes(zeros), 20))
+    capture.add(capture.mark("next page"))
+    trace = capture.convert().trace
+    assert (trace.markers, errors(trace)) == (["early", "next page"], [])
+    assert not any(bundle.get("lost_events") for bundle in trace.bundles)
+
+
 def test_records_that_turn_to_zeros_cost_the_rest_of_their_page(capture):
-    capture.add_raw(capture.page(capture.framed(capture.mark("early")), 10, size=400))
+    early, late = (capture.framed(capture.mark(text)) for text in ("early", "late"))
+    capture.add_raw(capture.page(early + bytes(40) + late, 10))
     capture.add(capture.mark("next page"))
     result = capture.convert(status=1)
     assert result.trace.markers == ["early", "next page"]

@@ -76,10 +76,24 @@ static int fault_of_cut_record(uint32_t type)
 	}
 }
 
+// Some Android kernels, mostly 4.19, commit more than they wrote, and the rest is zeros. No event
+// is missing there. Zeros with anything after them are damage.
+static bool has_only_zeros_left(const struct page_cursor *cursor)
+{
+	for (const uint8_t *byte = cursor->pos; byte < cursor->end; byte++)
+		if (*byte)
+			return false;
+	return true;
+}
+
 enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,
 				 struct page_record *out)
 {
 	*out = (struct page_record){ 0 };
+	if (has_only_zeros_left(cursor)) {
+		cursor->pos = cursor->end;
+		return PAGE_END;
+	}
 	size_t left = (size_t)(cursor->end - cursor->pos);
 	if (left < 4)
 		return corrupt(cursor, FTRACE_STATUS_ABI_SHORT_EVENT_HEADER);
