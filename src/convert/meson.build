@@ -22,6 +22,7 @@ if babeltrace.found()
     'ctf/arguments.c',
     'ctf/babeltrace.c',
     'ctf/import.c',
+    'ctf/integrity.c',
     'ctf/mapper.c',
     'ctf/mapper_functions.c',
     'ctf/mapper_kernel.c',
@@ -29,6 +30,7 @@ if babeltrace.found()
     'ctf/mapper_state.c',
     'ctf/salvage.c',
     'ctf/streams.c',
+    'ctf/watchdog.c',
   )
 else
   sources += files('ctf/import_absent.c')

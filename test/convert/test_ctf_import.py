@@ -8,12 +8,14 @@ import struct
 import subprocess
 import uuid
 from pathlib import Path
+from time import sleep
 
 import pytest
 
 from support.compiled import tool
 from support.handmade_traces import TYPES_METADATA, ctf_event, ctf_metadata, ctf_packet, write_ctf
-from support.marks import optimised
+from support.marks import optimised, slow
+from support.messages import complaints
 from support.other_tracers import (
     babeltrace,
     discarded,
@@ -24,7 +26,7 @@ from support.other_tracers import (
     to_ctf,
     trace_cmd,
 )
-from support.product import OPTIMISED, convert
+from support.product import OPTIMISED, SANITIZED, convert
 from support.trace import timeline
 
 CONTEXTS = {
@@ -390,3 +392,94 @@ def test_metadata_that_cannot_be_used_is_an_error_and_leaves_the_old_output(
     result = succeed("convert", folder, "-o", tmp_path / "out", status=1)
     assert str(folder) in result.stderr and message in result.stderr
     assert "\x1b" not in result.stderr and (tmp_path / "out").read_text() == "old"
+
+
+@pytest.fixture
+def lossy(recorded, tmp_path):
+    """A copy of LTTng's trace whose stream small_1 has 28 packets of 4096 bytes."""
+    folder = shutil.copytree(recorded / "lttng-ust/lossy", tmp_path / "in")
+    return next(folder.rglob("metadata")).parent
+
+
+@pytest.mark.parametrize("kept", [27, 2, 0, None], ids=["last packet", "most", "empty", "missing"])
+def test_a_stream_that_is_shorter_than_its_index_is_damaged(lossy, kept):
+    if kept is None:
+        (lossy / "small_1").unlink()
+    else:
+        os.truncate(lossy / "small_1", kept * 4096)
+    times, log = damaged_dump(lossy)
+    assert times == [line.time for line in babeltrace(lossy)[0]]
+    lacking = 28 - (kept or 0)
+    (warning,) = complaints(log)
+    assert f"small_1 is {'missing' if kept is None else 'cut short'}" in warning
+    assert f"{lacking} of the 28 packets" in warning and f"{lacking * 4096} bytes" in warning
+
+
+def test_a_trace_that_has_only_its_indexes_is_damaged(lossy):
+    for stream in lossy.glob("small_*"):
+        stream.unlink()
+    times, log = damaged_dump(lossy)
+    assert not times and all(f"small_{cpu} is missing" in log for cpu in range(3))
+
+
+def test_the_converted_trace_marks_where_a_stream_was_cut(lossy, tmp_path):
+    os.truncate(lossy / "small_0", 4096)
+    convert(lossy, tmp_path / "out", status=1)
+    losses = [event for event in dump(tmp_path / "out") if event["kind"] == "loss"]
+    assert len(losses) == sum("Tracer discarded" in line for line in babeltrace(lossy)[1]) + 1
+
+
+@pytest.mark.parametrize("size", [0, 10, 16, 16 + 72 * 5, 16 + 72 * 5 + 9])
+def test_an_index_that_is_cut_costs_nothing(lossy, size):
+    want = [line.time for line in babeltrace(lossy)[0]]
+    os.truncate(lossy / "index/small_1.idx", size)
+    assert [event["time"] for event in dump(lossy) if event["kind"] != "loss"] == want
+
+
+def test_an_index_that_is_a_pipe_is_an_error(lossy):
+    (lossy / "index/small_1.idx").unlink()
+    os.mkfifo(lossy / "index/small_1.idx")
+    assert "small_1.idx is a pipe" in succeed("report", lossy, status=1).stderr
+
+
+@pytest.mark.parametrize("size", [20, 37, 2000, 4096 + 20, 4096 + 37, 11000])
+def test_metadata_that_is_cut_in_a_packet_is_an_error(recorded, tmp_path, size):
+    folder = shutil.copytree(recorded / "lttng-ust/app", tmp_path / "in")
+    metadata = next(folder.rglob("metadata"))
+    os.truncate(metadata, size)
+    log = succeed("report", folder, status=1).stderr
+    assert f"{metadata} is cut short" in log and f"at offset {size // 4096 * 4096}" in log
+
+
+def test_cut_metadata_costs_only_its_own_trace(tmp_path):
+    text = TICKS.encode()
+    bits = 8 * (37 + len(text))
+    packet = struct.pack(">I20xII3xBB", 0x75D11D57, bits, bits, 1, 8) + text
+    for name, time, metadata in [("cut", 1, packet[:-1]), ("whole", 2, packet)]:
+        (write_ctf(tmp_path / "in" / name, "", ticks(time)) / "metadata").write_bytes(metadata)
+    times, log = damaged_dump(tmp_path / "in")
+    assert times == [2] and "cut/metadata is cut short" in log
+
+
+@slow
+@pytest.mark.parametrize("before", ["u32 magic;", "stamp timestamp;"], ids=["opening", "reading"])
+def test_a_reader_that_makes_no_progress_is_ended(tmp_path, before):
+    """The library visits each element of an array in a header, even if it takes no room."""
+    assert before in TICKS
+    endless = TICKS.replace(before, before + " struct { } nothing[2000000000][2000000000];")
+    _, log = damaged_dump(write_ctf(tmp_path / "in", endless, ticks(1)))
+    assert "made no progress" in log
+
+
+@slow
+def test_a_slow_consumer_is_no_lack_of_progress(tmp_path):
+    count = 70_000  # more than the pipes hold; the input's 910 KB allow the reader 13 s
+    events = b"".join(ctf_event(0, 1 + n, "I", 0) for n in range(count))
+    folder = write_ctf(tmp_path / "in", TICKS, ctf_packet(events, 1, count))
+    command = [SANITIZED, "convert", folder, "-o", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as parent:
+        sleep(16)
+        (child,) = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+        assert "State:\tS" in Path(f"/proc/{child}/status").read_text()
+        (tmp_path / "out").write_bytes(parent.communicate(timeout=60)[0])
+    assert parent.returncode == 0 and len(dump(tmp_path / "out")) == count

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/scratch.h"
 #include "base/text.h"
+#include "convert/ctf/watchdog.h"
 
 struct babeltrace_functions bt;
 
@@ -123,6 +124,7 @@ static void explain_from_log(struct failure *err)
 // The plugin names a trace's UUID as the "group" of its folder.
 const char *babeltrace_trace_uuid(const char *folder)
 {
+	watchdog_feed();
 	bt_value *parameters = bt.value_map_create();
 	bt_query_executor *query = NULL;
 	if (parameters && !bt.value_map_insert_string_entry(parameters, "type", "directory") &&
@@ -146,6 +148,7 @@ const char *babeltrace_trace_uuid(const char *folder)
 static const bt_component_source *add_source(bt_graph *graph, const char *const *folders,
 					     size_t count)
 {
+	watchdog_feed();
 	bt_value *parameters = bt.value_map_create();
 	bt_value *inputs;
 	if (!parameters || bt.value_map_insert_empty_array_entry(parameters, "inputs", &inputs))

@@ -14,6 +14,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "convert/ctf/streams.h"
+#include "convert/ctf/watchdog.h"
 #include "wire/file_sink.h"
 #include "wire/reader.h"
 
@@ -97,6 +98,18 @@ static void remove_scratch(const char *root)
 	nftw(root, remove_entry, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
+// `status` is from waitpid.
+static void report_death(struct conversion *c, const char *folder, int status)
+{
+	if (WIFEXITED(status) && WEXITSTATUS(status) == WATCHDOG_EXIT_STATUS)
+		conversion_damage(c, "the reader of %s made no progress, and the rest is missing",
+				  folder);
+	else
+		conversion_damage(c, "the reader of %s crashed (%s), and the rest is missing",
+				  folder,
+				  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave up");
+}
+
 static int import_in_child(struct conversion *c, const struct strings *folders,
 			   struct child_report *report, struct failure *err)
 {
@@ -130,9 +143,7 @@ static int import_in_child(struct conversion *c, const struct strings *folders,
 	c->events = report->conversion.events;
 	c->damaged |= report->conversion.damaged;
 	if (!report->is_complete && !c->stopped)
-		conversion_damage(c, "the reader of %s crashed (%s), and the rest is missing",
-				  folders->items[0],
-				  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave up");
+		report_death(c, folders->items[0], status);
 	if (report->result < 0)
 		*err = report->failure;
 	return report->result;

@@ -1,8 +1,8 @@
 // Converts CTF traces to Perfetto packets.
 //
-// libbabeltrace2 can abort or crash on bad input, so it runs in a child process, which sends the
-// packets through a pipe. If the child dies, the packets that have arrived are kept, and the
-// conversion is marked as damaged with the name of the signal.
+// libbabeltrace2 can abort, crash or loop on bad input, so it runs in a child process, which sends
+// the packets through a pipe. If the child dies, or its watchdog ends it, the packets that have
+// arrived are kept, and the conversion is marked as damaged with the cause.
 #pragma once
 
 #include "reader/conversion.h"

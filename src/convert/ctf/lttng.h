@@ -1,5 +1,5 @@
 // Where the names and values of LTTng's kernel tracer differ from ftrace's. Trace Compass expects
-// LTTng's.
+// LTTng's. Also the layout of LTTng's index files.
 #pragma once
 
 #include <stdbool.h>
@@ -16,6 +16,19 @@
 
 enum {
 	LTTNG_PRIORITY_OFFSET = 100 // LTTng's priorities are this much lower than ftrace's
+};
+
+// The index of the stream file NAME is index/NAME.idx, and is big-endian:
+//
+//   header   u32 magic, major, minor, size of an entry
+//   entries  u64 offset in bytes, packet size in bits, content size in bits,
+//                begin time, end time, discarded events, stream class id
+//
+// That is version 1.0. Later minor versions add to the end of an entry.
+#define LTTNG_INDEX_MAGIC UINT32_C(0xc1f1dcc1)
+enum {
+	LTTNG_INDEX_HEADER_SIZE = 4 * sizeof(uint32_t),
+	LTTNG_INDEX_ENTRY_SIZE = 7 * sizeof(uint64_t),
 };
 
 // LTTng's names for one of ftrace's events, and for a field. The caller frees the result.

@@ -9,16 +9,9 @@
 #include "base/text.h"
 #include "convert/ctf/babeltrace.h"
 #include "convert/ctf/encoding.h"
-
-// LTTng's index file, version 1.0, is big-endian:
-//
-//   header   u32 magic, major, minor, size of an entry
-//   entries  u64 offset in bytes, packet size in bits, content size in bits,
-//                begin time, end time, discarded events, stream class id
-#define INDEX_MAGIC UINT32_C(0xc1f1dcc1)
+#include "convert/ctf/lttng.h"
 
 enum {
-	INDEX_ENTRY_SIZE = 7 * sizeof(uint64_t),
 	MAGIC_SIZE = sizeof(uint32_t),
 	UUID_SIZE = 16,
 	READ_SIZE = 64 << 10,
@@ -32,7 +25,7 @@ static void add_index_entry(struct buffer *index, struct damaged_file *file, uin
 	uint64_t bits = htobe64(8 * (end - offset));
 	uint64_t time = htobe64(file->packet_count);
 	const uint64_t entry[] = { htobe64(offset), bits, bits, time, time, 0, 0 };
-	buffer_append(index, entry, INDEX_ENTRY_SIZE);
+	buffer_append(index, entry, LTTNG_INDEX_ENTRY_SIZE);
 	file->packet_count++;
 	file->last_packet_offset = offset;
 }
@@ -65,8 +58,8 @@ static void read_signature(struct buffer *signature, int fd, const char *uuid)
 // A packet is taken to start at offset 0, and wherever the signature stands.
 static void build_index(struct buffer *index, struct damaged_file *file, int fd, uint64_t size)
 {
-	const uint32_t header[] = { htobe32(INDEX_MAGIC), htobe32(1), 0,
-				    htobe32(INDEX_ENTRY_SIZE) };
+	const uint32_t header[] = { htobe32(LTTNG_INDEX_MAGIC), htobe32(1), 0,
+				    htobe32(LTTNG_INDEX_ENTRY_SIZE) };
 	buffer_append(index, header, sizeof(header));
 
 	AUTO(buffer_deinit) struct buffer signature = { 0 };

@@ -8,14 +8,24 @@
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "convert/ctf/integrity.h"
 #include "convert/ctf/mapper.h"
 #include "convert/ctf/salvage.h"
+#include "convert/ctf/watchdog.h"
+
+enum {
+	// Once the traces are open, a call of the library decodes only a few events. The watchdog
+	// gives it time for this much.
+	MAX_BATCH_BYTES = 16 << 20
+};
 
 // What the streams of one trace have in common.
 struct trace {
 	const char *folder; // the first one, for messages
 	uint64_t number;    // tells apart the streams of different traces that have the same name
-	uint64_t bits;	    // in all of the trace's files; no stream can have more events
+	uint64_t bits;	    // in all of the trace's files; no stream has more events or packets
+	// The names of the stream files that are shorter than their indexes say.
+	struct strings short_files;
 };
 
 struct stream {
@@ -82,8 +92,10 @@ static void report_cut(struct reader *r, const struct damaged_file *file)
 
 // A damaged file can be read to its end without an error, if its index or its copy avoids the
 // damage.
-static void report_clean_end(struct reader *r, const struct stream *s)
+static void report_clean_end(struct reader *r, struct stream *s)
 {
+	if (s->file && strings_contain(&s->trace.short_files, s->file))
+		mapper_add_loss(r->mapper, &s->mapped, s->time, 0, 0);
 	if (!s->damaged)
 		return;
 	if (s->damaged->lacks_last_packet)
@@ -118,6 +130,7 @@ static const bt_message *peek(struct stream *s, struct failure *err)
 		return NULL;
 	}
 	s->next = 0;
+	watchdog_feed();
 	bt_message_iterator_next_status status =
 		bt.message_iterator_next(s->iterator, &s->messages, &s->count);
 	// Version 2.0 can meet an error and still return messages, or say that the stream has
@@ -251,6 +264,10 @@ static void convert_earliest_stream(struct reader *r)
 			failure_set(&cause, 0, "its events take no room, and would never end");
 			break;
 		}
+		if (UNLIKELY(s->packets_begun > s->trace.bits)) {
+			failure_set(&cause, 0, "its packets take no room, and would never end");
+			break;
+		}
 	}
 	heap_pop(&r->streams);
 	if (cause.message[0])
@@ -315,8 +332,10 @@ static int open_trace(struct reader *r, const struct strings *folders, uint64_t 
 		      struct failure *err)
 {
 	struct trace trace = { .folder = folders->items[0], .number = number };
-	FOR_EACH(folder, folders->items, folders->count)
+	FOR_EACH(folder, folders->items, folders->count) {
 		trace.bits += bits_in(*folder);
+		integrity_check_streams(r->conversion, *folder, &trace.short_files);
+	}
 	int result = open_streams(r, folders, trace, NULL, err);
 	if (result < 0)
 		result = open_damaged_trace(r, folders, trace, err);
@@ -354,9 +373,25 @@ int ctf_read_streams(struct conversion *c, const struct strings *folders, const 
 	int result = babeltrace_load(err);
 	if (result < 0)
 		return result;
+	AUTO(strings_deinit) struct strings readable = { 0 };
+	uint64_t bytes = 0;
+	FOR_EACH(folder, folders->items, folders->count) {
+		bytes += bits_in(*folder) / 8;
+		result = integrity_check_folder(c, *folder, err);
+		if (result == 0)
+			strings_add(&readable, *folder);
+		else if (folders->count == 1)
+			return result;
+		else
+			conversion_damage(c, "%s", err->message);
+	}
+	if (!readable.count)
+		return refuse(err, "none of the CTF traces can be read");
+
+	watchdog_start(bytes);
 	struct reader r = { .conversion = c, .salvage = { .conversion = c, .root = scratch } };
 	size_t trace_count;
-	AUTO_FREE struct trace_folders *traces = group_by_uuid(folders, &trace_count);
+	AUTO_FREE struct trace_folders *traces = group_by_uuid(&readable, &trace_count);
 	for (size_t i = 0; i < trace_count; i++) {
 		result = open_trace(&r, &traces[i].folders, i + 1, err);
 		if (result == 0)
@@ -366,6 +401,7 @@ int ctf_read_streams(struct conversion *c, const struct strings *folders, const 
 		conversion_damage(c, "%s", err->message);
 	}
 
+	watchdog_start(MIN(bytes, MAX_BATCH_BYTES));
 	r.mapper = mapper_create(c);
 	while (r.streams.count && !c->stopped)
 		convert_earliest_stream(&r);
