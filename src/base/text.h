@@ -25,6 +25,9 @@ size_t text_split(char *line, char **words, size_t capacity);
 // Removes white space at both ends, in place.
 char *text_trim(char *text);
 
+// Decodes each \NNN in place, which is how mountinfo has white space and backslashes.
+void text_unescape_octal(char *text);
+
 // For a text that is NULL when absent.
 static inline const char *or_empty(const char *text)
 {

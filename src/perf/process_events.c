@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/loop.h"
+#include "base/system.h"
 
 enum {
 	RING_SIZE = 256 << 10,
@@ -155,7 +156,7 @@ int process_events_create(struct process_events **out, const struct process_even
 					   .page_size = (size_t)sysconf(_SC_PAGESIZE) };
 	int result = 0;
 	bool has_failed = false;
-	uint32_t cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_CONF);
+	uint32_t cpu_count = system_cpu_count();
 	for (uint32_t cpu = 0; cpu < cpu_count && !has_failed; cpu++) {
 		result = open_cpu(events, options, cpu);
 		has_failed = result < 0 && result != -ENODEV; // ENODEV: the CPU is offline

@@ -306,6 +306,19 @@ def test_library_loads_of_a_command(alone, programs):
     check_loader(slices, list(map(int, alone.run("cat /tmp/bases").split())), programs)
 
 
+def test_a_pinned_recorder_follows_the_other_cpus_with_musls_sysconf(alone, programs):
+    source_file = SOURCES / "musl_sysconf.c"
+    shim = build(programs / "musl_sysconf.so", "-shared", "-fPIC", sources=[source_file])
+    shutil.copy(shim, alone.guest.share)
+    alone.run("cp /share/musl_sysconf.so /opt")
+    alone.run(
+        "LD_PRELOAD=/opt/musl_sysconf.so taskset 1 traceferry record -o /tmp/out --libraries -- "
+        "taskset 2 env -u LD_PRELOAD sh -c 'GCONV_PATH=/opt /opt/loader >/tmp/bases'"
+    )
+    slices = timeline(alone.trace("/tmp/out"))[0]
+    check_loader(slices, list(map(int, alone.run("cat /tmp/bases").split())), programs)
+
+
 def test_library_loads_of_a_process_that_is_already_running(machine, programs):
     machine.run(
         """rm -f /tmp/go /tmp/status

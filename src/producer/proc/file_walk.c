@@ -81,21 +81,6 @@ bool file_walk_next(struct file_walk *walk, struct walk_entry *entry)
 	return open_next_folder(walk, entry);
 }
 
-// In mountinfo, the kernel writes white space and backslashes as \NNN in octal.
-static void unescape_octal(char *text)
-{
-	char *out = text;
-	for (; *text; text++) {
-		if (*text == '\\' && strspn(text + 1, "01234567") >= 3) {
-			*out++ = (char)((text[1] & 7) << 6 | (text[2] & 7) << 3 | (text[3] & 7));
-			text += 3;
-		} else {
-			*out++ = *text;
-		}
-	}
-	*out = '\0';
-}
-
 void file_walk_find_mounts(uint64_t device, struct strings *mount_points)
 {
 	// A line is "ID PARENT_ID MAJOR:MINOR ROOT MOUNT_POINT ...".
@@ -114,7 +99,7 @@ void file_walk_find_mounts(uint64_t device, struct strings *mount_points)
 		if (!colon || text_leading_u64(words[DEVICE]) != major(device) ||
 		    text_leading_u64(colon + 1) != minor(device))
 			continue;
-		unescape_octal(words[MOUNT_POINT]);
+		text_unescape_octal(words[MOUNT_POINT]);
 		if (!strings_contain(mount_points, words[MOUNT_POINT]))
 			strings_add(mount_points, words[MOUNT_POINT]);
 	}

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
@@ -35,9 +36,10 @@ bool sys_read_cpufreq(const Pb__SysStatsConfig *config, struct buffer *out)
 {
 	(void)config;
 	bool any = false;
-	for (long cpu = 0, count = sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++) {
+	for (uint32_t cpu = 0, count = system_cpu_count(); cpu < count; cpu++) {
 		uint64_t khz = 0;
-		if (file_number(AT_FDCWD, &khz, CPUS "/cpu%ld/cpufreq/scaling_cur_freq", cpu))
+		if (file_number(AT_FDCWD, &khz, CPUS "/cpu%" PRIu32 "/cpufreq/scaling_cur_freq",
+				cpu))
 			any = true;
 		wire_uint(out, SYS_STATS_CPUFREQ_KHZ, khz);
 	}
