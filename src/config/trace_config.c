@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "config/name_pattern.h"
 #include "trace_numbers.h"
@@ -249,5 +250,5 @@ bool source_entry_wants(const struct source_entry *source, const char *producer_
 
 uint64_t default_buffer_limit(void)
 {
-	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
+	return system_memory_bytes() / 2;
 }

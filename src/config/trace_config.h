@@ -52,5 +52,5 @@ bool trace_config_has_source(const struct trace_config *config, const char *name
 // True if the entry's filters on machine and producer names let that producer in.
 bool source_entry_wants(const struct source_entry *source, const char *producer_name);
 
-// The bytes that a service lets all its buffers take by default: half of the machine's memory.
+// The bytes that a service lets all its buffers take by default: half of system_memory_bytes.
 uint64_t default_buffer_limit(void);

@@ -1,6 +1,9 @@
 #include "recorder/config_builder.h"
 
+#include <sys/utsname.h>
+
 #include "base/cleanup.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
@@ -13,6 +16,13 @@
 enum {
 	DEFAULT_BUFFER_KB = 32 << 10,
 	BUFFER_STEP_KB = 4,
+	MIN_RING_KB = 256,
+	// What can arrive between two reads of a stream: the kernel's default buffers of two CPUs.
+	BURST_KB = 4 << 10,
+	PROCESSES_KB = 4 << 10, // our own, with their shared memory
+	// Before Linux 6.6 an ftrace instance pins an inode for each file of each event. Unlike its
+	// ring buffers, those are charged to the cgroup that made it. This is for Debian's 6.1.
+	OLD_INSTANCE_KB = 10 << 10,
 	NAMES_BUFFER_KB = 2 << 10,
 	SYSTEM_INFO_BUFFER_KB = 256,
 	CPUFREQ_PERIOD_MS = 1000,
@@ -100,8 +110,22 @@ static uint64_t main_buffer_kb(const struct config_builder *builder)
 	if (builder->buffer_kb)
 		return builder->buffer_kb;
 	// On a small board the default shrinks to an eighth of what the service allows.
-	uint64_t share_kb = default_buffer_limit() / 1024 / 8;
-	return MIN(DEFAULT_BUFFER_KB, share_kb / BUFFER_STEP_KB * BUFFER_STEP_KB);
+	uint64_t limit_kb = default_buffer_limit() / 1024;
+	uint64_t size_kb = limit_kb / 8;
+	if (builder->is_ring) {
+		// The ring and one snapshot of it must fit beside all else that a session takes.
+		uint64_t other_kb = PROCESSES_KB + 2 * (NAMES_BUFFER_KB + SYSTEM_INFO_BUFFER_KB);
+		// There is an instance for the events, and one for the triggers.
+		struct utsname system;
+		if (uname(&system) == 0 && strverscmp(system.release, "6.6") < 0)
+			other_kb += 2 * (uint64_t)OLD_INSTANCE_KB;
+		uint64_t memory_kb = system_memory_bytes() / 1024;
+		uint64_t left_kb = memory_kb - MIN(memory_kb, other_kb);
+		size_kb = MIN(size_kb, MAX(left_kb / 2, MIN_RING_KB));
+	} else {
+		size_kb = MAX(size_kb, MIN(limit_kb / 3, BURST_KB));
+	}
+	return MIN(DEFAULT_BUFFER_KB, size_kb / BUFFER_STEP_KB * BUFFER_STEP_KB);
 }
 
 // `entry` is one of a TraceConfig's data_sources.
