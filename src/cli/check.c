@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/ask.h"
 #include "cli/cli.h"
+#include "config/unhonoured.h"
 #include "ftrace/control/selection.h"
 #include "output/output.h"
 #include "producer/source_types.h"
@@ -112,6 +113,7 @@ static void collect_findings(struct checker *checker, const struct trace_config 
 	struct failure err;
 	if (trace_config_check_honoured(config, &err) < 0)
 		strings_add(&checker->findings, err.message);
+	unhonoured_fields(config, &checker->findings);
 	config_check_sources(config, &checker->registered, &checker->findings);
 	if (trace_config_has_source(config, FTRACE_SOURCE))
 		checker->uses_ftrace = true;

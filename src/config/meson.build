@@ -3,4 +3,5 @@ sources += files(
   'name_pattern.c',
   'options.c',
   'trace_config.c',
+  'unhonoured.c',
 )

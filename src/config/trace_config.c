@@ -226,8 +226,9 @@ bool trace_config_has_source(const struct trace_config *config, const char *name
 }
 
 // Perfetto calls the machine that the service runs on "host". We have producers on no other.
-static bool wants_this_machine(const Pb__TraceConfig__DataSource *entry)
+bool source_entry_wants_this_machine(const struct source_entry *source)
 {
+	const Pb__TraceConfig__DataSource *entry = source->message;
 	FOR_EACH(machine, entry->machine_name_filter, entry->n_machine_name_filter)
 		if (text_equal(*machine, "host"))
 			return true;
@@ -237,7 +238,7 @@ static bool wants_this_machine(const Pb__TraceConfig__DataSource *entry)
 bool source_entry_wants(const struct source_entry *source, const char *producer_name)
 {
 	const Pb__TraceConfig__DataSource *entry = source->message;
-	if (!wants_this_machine(entry))
+	if (!source_entry_wants_this_machine(source))
 		return false;
 	FOR_EACH(name, entry->producer_name_filter, entry->n_producer_name_filter)
 		if (text_equal(*name, producer_name))
