@@ -38,6 +38,7 @@ protobuf_c = dependency('libprotobuf-c')
 
 zlib = dependency('zlib', required: get_option('zlib'))
 libdw = dependency('libdw', required: get_option('dwarf'))
+threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 
 python = find_program('python3', native: true)

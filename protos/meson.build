@@ -20,6 +20,7 @@ endforeach
 descriptors = {}
 foreach name, inputs : {
   'numbered': [
+    'account.proto',
     'consumer_port.proto',
     'data_source.proto',
     'journal.proto',

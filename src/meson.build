@@ -14,13 +14,14 @@ endforeach
 
 common = declare_dependency(
   include_directories: '.',
-  dependencies: [protos, libuv, zlib, dl, headers_only],
+  dependencies: [protos, libuv, zlib, threads, dl, headers_only],
 )
 
 # Each folder adds its files, in the order of docs/architecture.md.
 sources = []
 subdir('base')
 subdir('wire')
+subdir('account')
 subdir('config')
 subdir('output')
 subdir('symbols')

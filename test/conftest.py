@@ -11,6 +11,7 @@ import pytest
 from support import ROOT, encoders, peers as peer_programs, product, replay, sanitizers
 from support import selection, versions
 from support.handmade import Capture, PlainKernel
+from support.recorder import Recorder
 from support.standing import HostDaemon
 from support.system import SERVICE_READY, Host
 
@@ -135,6 +136,11 @@ def start_service(host):
 @pytest.fixture
 def kernel(peers, capture):
     return PlainKernel(capture, peers.work / "tracefs")
+
+
+@pytest.fixture
+def recorder(peers, kernel):
+    return Recorder(peers, kernel)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ if cmocka.found()
     'trace_buffer': [],
     'translator': [],
     'varint': [],
+    'worker': [],
   }
     program = executable(
       'test_' + name,

@@ -40,26 +40,13 @@ static void count_event(struct summary *s, const struct event *event)
 	s->end = MAX(s->end, event->time);
 }
 
-static void add_to(struct map *map, uint64_t key, uint64_t amount)
-{
-	uint64_t sum = map_get(map, key) + amount;
-	if (sum)
-		map_set(map, key, sum);
-}
-
 static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
 		       struct event *event)
 {
 	struct summary *s = (struct summary *)consumer;
-	if (event->kind == EVENT_LOSS) {
-		s->gaps++;
-		if (event->lost)
-			add_to(&s->lost_by_cpu, event->cpu, event->lost);
-		else
-			add_to(&s->uncounted_by_cpu, event->cpu, 1);
-	} else {
+	if (event->kind != EVENT_LOSS)
 		count_event(s, event);
-	}
+
 	struct finished_slice slice = { "track", event->name, event->duration };
 	bool ends_slice = event->has_duration;
 	if (event->kind == EVENT_KERNEL || (event->kind == EVENT_LOSS && !event->is_track_loss)) {
@@ -75,7 +62,7 @@ static bool take_event(struct event_consumer *consumer, struct trace_facts *fact
 
 void summary_init(struct summary *s, size_t worst_wakeups)
 {
-	*s = (struct summary){ .consumer.take = take_event,
+	*s = (struct summary){ .consumer = { take_event, &s->account },
 			       .schedule.worst_limit = MIN(worst_wakeups, SCHEDULE_MAX_WORST) };
 }
 
@@ -99,8 +86,8 @@ void summary_deinit(struct summary *s)
 	free(s->processes.items);
 	schedule_deinit(&s->schedule);
 	map_deinit(&s->rows_by_type);
-	map_deinit(&s->lost_by_cpu);
-	map_deinit(&s->uncounted_by_cpu);
+	account_deinit(&s->account);
+	verdict_deinit(&s->verdict);
 	kernel_slices_deinit(&s->kernel_slices);
 }
 
@@ -167,23 +154,13 @@ static void list_times(struct summary *s, const struct threads *threads)
 	}
 }
 
-// The kernel's counters also cover the gaps whose size no page gives.
-static void count_losses(struct summary *s, const struct trace_facts *facts)
-{
-	for (uint32_t i = 0; i <= TRANSLATOR_MAX_CPUS; i++) {
-		uint32_t cpu = i < TRANSLATOR_MAX_CPUS ? i : NO_CPU;
-		uint64_t marked = map_get(&s->lost_by_cpu, cpu);
-		uint64_t counted = cpu == NO_CPU ? 0 : facts->lost[cpu];
-		s->lost += MAX(marked, counted);
-		s->uncounted_gaps += counted > marked ? 0 : map_get(&s->uncounted_by_cpu, cpu);
-	}
-}
-
-void summary_finish(struct summary *s, const struct trace_facts *facts)
+void summary_finish(struct summary *s, const struct trace_facts *facts, bool is_damaged)
 {
 	schedule_finish(&s->schedule, s->end);
 	list_times(s, &facts->threads);
-	count_losses(s, facts);
+	s->verdict = account_judge(&s->account);
+	if (is_damaged)
+		verdict_add_doubt(&s->verdict, "the input is damaged, or could not all be read");
 	sort(s->types.items, s->types.count, sizeof(struct named_row), compare_named);
 	sort(s->slices.items, s->slices.count, sizeof(struct named_row), compare_named);
 	sort(s->threads.items, s->threads.count, sizeof(struct time_row), compare_times);

@@ -45,14 +45,13 @@ struct time_rows {
 struct summary {
 	struct event_consumer consumer;
 	uint64_t events, start, end;
-	uint64_t lost;		       // events
-	uint64_t gaps, uncounted_gaps; // places where events were lost; those of unknown size
+	struct verdict verdict;
 	struct named_rows types, slices;
 	struct time_rows threads, processes;
 	struct schedule schedule;
 
 	struct map rows_by_type; // from an event type's index to that of its row, plus 1
-	struct map lost_by_cpu, uncounted_by_cpu; // events, and gaps of unknown size
+	struct account account;
 	struct kernel_slices kernel_slices;
 };
 
@@ -61,7 +60,7 @@ void summary_deinit(struct summary *summary);
 
 // Call this after the last event. It fills in the totals, and sorts all rows with the largest
 // first. The rows borrow from the facts.
-void summary_finish(struct summary *summary, const struct trace_facts *facts);
+void summary_finish(struct summary *summary, const struct trace_facts *facts, bool is_damaged);
 
 enum {
 	SUMMARY_COLUMNS = 60, // of the load chart

@@ -65,3 +65,10 @@ void memory_release(void)
 	malloc_trim(0);
 #endif
 }
+
+void memory_share_among_threads(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_ARENA_MAX, 1);
+#endif
+}

@@ -26,3 +26,5 @@ void memory_release(void);
 	((array) = array_grow((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
 
 NEVER_NULL void *array_grow(void *array, size_t count, size_t element_size);
+// Keeps the C library from giving each new thread a heap of its own.
+void memory_share_among_threads(void);

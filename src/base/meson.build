@@ -21,4 +21,5 @@ sources += files(
   'text.c',
   'units.c',
   'users.c',
+  'worker.c',
 )

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/worker.h"
 
 enum {
 	NOT_RUN = 127,
@@ -25,16 +26,13 @@ static void reset_signals(void)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void become(const char *path, const struct strings *arguments, int captured_fd,
-			     int pipe_fd)
+static _Noreturn void become(const char *path, char *const *arguments, int captured_fd, int pipe_fd)
 {
 	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(fd == captured_fd ? pipe_fd : null_fd, fd);
 	reset_signals();
-	char **list = xcalloc(arguments->count + 1, sizeof(*list));
-	memcpy(list, arguments->items, arguments->count * sizeof(*list));
-	execv(path, list);
+	execv(path, arguments);
 	_exit(NOT_RUN);
 }
 
@@ -59,22 +57,26 @@ int program_run(const char *path, const struct strings *arguments, int captured_
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail(err, errno, "cannot run %s", path);
 	AUTO_CLOSE int reading = ends[0], writing = ends[1];
+	AUTO_FREE char **list = xcalloc(arguments->count + 1, sizeof(*list));
+	memcpy(list, arguments->items, arguments->count * sizeof(*list));
 	pid_t pid = fork();
 	if (pid < 0)
 		return fail(err, errno, "cannot run %s", path);
 	if (!pid)
-		become(path, arguments, captured_fd, writing);
+		become(path, list, captured_fd, writing);
 	close_fd(&writing);
 
 	// Its exit decides, not the pipe's end: a child of its own may hold that open.
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PROGRAM_TIMEOUT_S * NS_PER_S;
 	while (waitpid(pid, &status, WNOHANG) == 0) {
 		collect(&reading, reading < 0 ? FIRST_PAUSE_MS : LONGEST_PAUSE_MS, output);
-		if (clock_ns(CLOCK_MONOTONIC) < deadline)
+		if (clock_ns(CLOCK_MONOTONIC) < deadline && !worker_is_cancelled())
 			continue;
 		kill(pid, SIGKILL);
 		while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
 			continue;
+		if (worker_is_cancelled())
+			return fail(err, ECANCELED, "%s was not waited for", path);
 		failure_set(err, 0, "%s did not end within %d s", path, PROGRAM_TIMEOUT_S);
 		return -ETIMEDOUT;
 	}

@@ -11,6 +11,6 @@ enum {
 };
 
 // `arguments` start with its name. What it writes to `captured_fd`, 1 or 2, is appended to
-// `output`. Fails unless it exits with status 0.
+// `output`. Fails unless it exits with status 0. If the calling job is cancelled, it is killed.
 int program_run(const char *path, const struct strings *arguments, int captured_fd,
 		struct buffer *output, struct failure *err);

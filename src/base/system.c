@@ -1,6 +1,8 @@
 #include "base/system.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -181,4 +183,16 @@ char *system_android_property(const char *name)
 	    program_run(GETPROP, &arguments, STDOUT_FILENO, &value, &err) < 0)
 		return NULL;
 	return trimmed_copy(buffer_text(&value));
+}
+
+bool system_kernel_is_at_least(unsigned long major, unsigned long minor)
+{
+	struct utsname system;
+	if (uname(&system) < 0)
+		return false;
+	char *rest;
+	unsigned long found = strtoul(system.release, &rest, 10);
+	if (found != major)
+		return found > major;
+	return *rest == '.' && strtoul(rest + 1, NULL, 10) >= minor;
 }

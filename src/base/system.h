@@ -11,6 +11,8 @@ char *system_boot_id(void);
 // the same process different ids.
 bool system_is_in_pid_namespace(void);
 
+bool system_kernel_is_at_least(unsigned long major, unsigned long minor);
+
 // One more than the highest number that a CPU can have, and the number of CPUs that are online.
 // Both are at least 1. Use these in place of sysconf, which on musl counts only the CPUs that the
 // calling thread may run on.

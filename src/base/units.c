@@ -70,3 +70,12 @@ bool units_parse_time(const char *text, uint64_t *time_ms)
 	}
 	return false;
 }
+
+struct phrase units_of(uint64_t count, const char *noun)
+{
+	struct phrase phrase = units_count(count);
+	size_t size = strlen(phrase.text);
+	snprintf(phrase.text + size, sizeof(phrase.text) - size, " %s%s", noun,
+		 count == 1 ? "" : "s");
+	return phrase;
+}

@@ -10,11 +10,13 @@
 #include "ftrace/control/selection.h"
 #include "output/output.h"
 #include "producer/source_types.h"
+#include "producer/trial.h"
 #include "recorder/config_builder.h"
-#include "recorder/config_check.h"
+#include "recorder/offered_sources.h"
 #include "recorder/persistent/standing_plan.h"
 #include "trace_numbers.h"
 #include "wire/deflate_sink.h"
+#include "wire/message.h"
 #include "wire/reader.h"
 
 struct feature {
@@ -108,17 +110,34 @@ static void checker_deinit(struct checker *checker)
 	strings_deinit(&checker->findings);
 }
 
-static void collect_findings(struct checker *checker, const struct trace_config *config)
+static void try_sources(struct checker *checker, const struct trace_config *config)
+{
+	const struct source_settings settings = { .tracefs_path = checker->fs->path,
+						  .allows_probes = true };
+	AUTO(outcomes_deinit) struct outcomes outcomes = { 0 };
+	trial_run(builtin_source_types, settings, config, &outcomes);
+	const char *session = config->message->unique_session_name;
+	FOR_EACH(outcome, outcomes.items, outcomes.count) {
+		AUTO_FREE char *text = outcome_explain(outcome);
+		if (session)
+			strings_addf(&checker->findings, "session \"%s\": %s", session, text);
+		else
+			strings_add(&checker->findings, text);
+	}
+}
+
+static void collect_findings(struct checker *checker, const struct trace_config *config,
+			     struct span given)
 {
 	struct failure err;
 	if (trace_config_check_honoured(config, &err) < 0)
 		strings_add(&checker->findings, err.message);
-	unhonoured_fields(config, &checker->findings);
-	config_check_sources(config, &checker->registered, &checker->findings);
+	offered_sources_check(config, &checker->registered, &checker->findings);
+	unhonoured_fields(config, given, &checker->findings);
 	if (trace_config_has_source(config, FTRACE_SOURCE))
 		checker->uses_ftrace = true;
 	if (checker->fs)
-		config_check_events(config, checker->fs, &checker->findings);
+		try_sources(checker, config);
 }
 
 // Checks a config for `service -c`. Fails if it is invalid.
@@ -130,7 +149,7 @@ static int check_standing_file(struct checker *checker, const struct config_file
 	if (result < 0)
 		return result;
 	FOR_EACH_LINKED(plan, plans)
-		collect_findings(checker, &plan->config);
+		collect_findings(checker, &plan->config, message_span(plan->message->trace_config));
 	return 0;
 }
 
@@ -144,12 +163,12 @@ static int check_trace_config_file(struct checker *checker, const struct config_
 	const struct config_builder builder = { .base = span_of(&given), .fs = checker->fs };
 	AUTO(buffer_deinit) struct buffer built = { 0 };
 	AUTO(trace_config_deinit) struct trace_config config = { 0 };
-	if (config_builder_build(&builder, &built, NULL, err) < 0 ||
+	if (config_builder_build(&builder, &built, err) < 0 ||
 	    trace_config_init(&config, span_of(&built), err) < 0) {
 		failure_add_context(err, "%s", file->name);
 		return -EINVAL;
 	}
-	collect_findings(checker, &config);
+	collect_findings(checker, &config, span_of(&given));
 	return 0;
 }
 
@@ -244,15 +263,15 @@ const struct command check_command = {
 	.summary = "Show what this kernel can do, or what is wrong with a config",
 	.help = "Usage: traceferry check [-c CONFIG] [OPTION]...\n"
 		"Show what this system offers for tracing. With a config, for `record` or for\n"
-		"`service`, show its mistakes and what it names that does not exist here. Nothing\n"
-		"is changed.\n"
+		"`service`, show its mistakes and what it names that does not exist here. No\n"
+		"setting is changed; filters are tested in a temporary instance.\n"
 		"\n"
 		"  -c, --config FILE  text or binary; - is standard input\n"
 		"  --encode FILE      only parse the config, and write it in binary form\n"
 		"  --tracefs DIR      where tracefs is, if not under /sys/kernel\n"
 		"\n"
-		"Exit status: 0 all is well; 1 something is missing here; 2 the config is "
-		"invalid.\n"
+		"Exit status: 0 all is well; 1 something is missing here or has no effect;\n"
+		"2 the config is invalid.\n"
 		"\n"
 		"Examples, as root:\n"
 		"  traceferry check\n"

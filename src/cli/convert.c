@@ -17,7 +17,7 @@ static int to_perfetto(struct conversion *conversion, int argc, char **argv, con
 	int status = output_open_trace(&output, path, false, err);
 	if (status < 0)
 		return status;
-	conversion->consumer.sink = output.chain.sink;
+	conversion->consumer.sink = &output.chain.sink;
 	status = inputs_convert(conversion, argv + optind, (size_t)(argc - optind), err);
 	conversion->consumer.sink = NULL;
 	if (status < 0)

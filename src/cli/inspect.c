@@ -1,5 +1,6 @@
 #include "cli/inspect.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -9,8 +10,10 @@
 int inspect_refuse_empty(int argc, char **argv, struct failure *err)
 {
 	if (argc - optind > 1)
-		return refuse(err, "the inputs hold no events that can be read");
-	return refuse(err, "%s holds no events that can be read", argv[optind]);
+		failure_set(err, 0, "the inputs hold no events that can be read");
+	else
+		failure_set(err, 0, "%s holds no events that can be read", argv[optind]);
+	return -ENODATA;
 }
 
 int inspect_inputs(struct conversion *conversion, struct event_reader *reader, int argc,

@@ -3,11 +3,11 @@
 
 #include "reader/reader.h"
 
-// Reads the inputs that follow the options into the reader, and finishes it. Fails if they have no
-// events. The conversion needs only its options.
+// Reads the inputs that follow the options into the reader, and finishes it. Fails with -ENODATA if
+// they have no events. The conversion needs only its options.
 int inspect_inputs(struct conversion *conversion, struct event_reader *reader, int argc,
 		   char **argv, struct failure *err);
-// Fills in the failure for inputs that hold no events, and returns -EINVAL.
+// Fills in the failure for inputs that hold no events, and returns -ENODATA.
 int inspect_refuse_empty(int argc, char **argv, struct failure *err);
 
 // Writes the buffer to standard output, and empties it. A failure is logged, unless it is a closed

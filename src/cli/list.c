@@ -7,7 +7,6 @@
 #include "cli/cli.h"
 #include "ftrace/control/selection.h"
 #include "producer/source_types.h"
-#include "recorder/config_check.h"
 
 static void print_fields(const struct tracefs *fs, const struct page_layout *layout,
 			 const char *event)
@@ -51,9 +50,12 @@ static int list_events(const char *tracefs_path, char **patterns, bool with_fiel
 
 	AUTO(strings_deinit) struct strings events = { 0 };
 	AUTO(strings_deinit) struct strings findings = { 0 };
-	for (; *patterns; patterns++)
-		if (!add_matches(&fs, *patterns, &events))
-			config_check_event(&fs, *patterns, &findings);
+	for (; *patterns; patterns++) {
+		if (add_matches(&fs, *patterns, &events))
+			continue;
+		AUTO_FREE char *why = selection_explain_missing(&fs, *patterns);
+		strings_addf(&findings, "no event matches \"%s\": %s", *patterns, why);
+	}
 	strings_sort(&events);
 	FOR_EACH(event, events.items, events.count) {
 		cli_print("%s", *event);

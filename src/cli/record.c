@@ -15,7 +15,7 @@
 
 static void on_end(void *context)
 {
-	oneshot_stop(context, NULL);
+	oneshot_interrupt(context);
 }
 
 static void on_child(void *context)
@@ -44,6 +44,12 @@ static int run_oneshot(int fd, struct helpers *helpers, const struct oneshot_opt
 		daemon_run(&loop, &(struct daemon_actions){ .on_end = on_end,
 							    .on_child = on_child,
 							    .context = oneshot });
+		// The thread that waits for the output cannot be stopped, and still uses our
+		// memory.
+		if (oneshot_is_abandoned(oneshot)) {
+			helpers_stop(helpers);
+			_exit(STATUS_FAILED);
+		}
 		if (!oneshot_finish(oneshot))
 			status = STATUS_FAILED;
 	}
@@ -79,7 +85,6 @@ static int connect_to_service(const struct record_request *request, struct helpe
 	const struct helper_options options = {
 		.tracefs_path = request->tracefs_path,
 		.service.max_buffer_bytes = default_buffer_limit(),
-		.log_threshold = LOG_LEVEL_ERROR, // our summary has what the producer would warn of
 		.allows_probes = true,
 		.consumer_fd = &fd,
 	};
@@ -102,10 +107,12 @@ static int record(const struct record_request *request, struct oneshot_options o
 	int status = record_config_make(request, &config, &options);
 	if (status != STATUS_DONE)
 		return status;
-	if (save_unread_events(request, &options, &err) < 0)
+	AUTO(output_deinit) struct output output;
+	options.output = &output;
+	if (daemon_open_trace(&output, options.path, options.compress, &err) < 0 ||
+	    save_unread_events(request, &options, &err) < 0)
 		return cli_fail(&err);
 
-	daemon_hold_signals();
 	struct helpers helpers = { 0 };
 	int fd = connect_to_service(request, &helpers, &err);
 	if (fd < 0)
@@ -128,6 +135,7 @@ static int run(int argc, char **argv)
 		LIBRARIES,
 		PLOT,
 		LOAD,
+		JSON,
 		TRACEFS
 	};
 	static const struct option table[] = {
@@ -144,6 +152,7 @@ static int run(int argc, char **argv)
 		{ "kernel-buffer-kb", required_argument, NULL, 'b' },
 		{ "compress", no_argument, NULL, 'z' },
 		{ "only-command", no_argument, NULL, ONLY_COMMAND },
+		{ "json", no_argument, NULL, JSON },
 		{ "system", no_argument, NULL, SYSTEM },
 		{ "tracefs", required_argument, NULL, TRACEFS },
 		{ 0 },
@@ -187,6 +196,9 @@ static int run(int argc, char **argv)
 			break;
 		case ONLY_COMMAND:
 			request.only_command = true;
+			break;
+		case JSON:
+			options.prints_json = true;
 			break;
 		case SYSTEM:
 			request.uses_system = true;
@@ -245,6 +257,7 @@ const struct command record_command = {
 		"  --system                  use the running service, ours or upstream's\n"
 		"  -b, --kernel-buffer-kb N  the size of each CPU's buffer in the kernel\n"
 		"  -z, --compress            deflate the trace\n"
+		"  --json                    also print the summary as one JSON object\n"
 		"  --tracefs DIR             where tracefs is, if not under /sys/kernel\n"
 		"\n"
 		"Exit status: 0 recorded, whatever the command's own; 1 failed; 2 wrong usage or\n"

@@ -2,13 +2,17 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/ask.h"
 #include "cli/cli.h"
 #include "config/config_file.h"
 #include "config/options.h"
+#include "config/unhonoured.h"
+#include "ftrace/control/dynamic_events.h"
+#include "ftrace/control/selection.h"
 #include "producer/source_types.h"
 #include "recorder/config_builder.h"
-#include "recorder/config_check.h"
+#include "recorder/offered_sources.h"
 #include "trace_numbers.h"
 #include "wire/deflate_sink.h"
 #include "wire/message.h"
@@ -71,23 +75,17 @@ static int make_base(const struct record_request *request, struct oneshot_option
 }
 
 // Warns of each data source that no producer has registered. Returns an exit status.
-static int check_sources(const struct record_request *request, const struct trace_config *config)
+static int check_sources(const struct record_request *request, const struct trace_config *config,
+			 const struct strings *registered)
 {
-	AUTO(strings_deinit) struct strings registered = { 0 };
 	AUTO(strings_deinit) struct strings findings = { 0 };
-	struct failure err;
-	if (!request->uses_system)
-		producer_list_sources(&registered);
-	else if (ask_registered_sources(&registered, &err) < 0)
-		return cli_fail(&err);
-
-	size_t found = config_check_sources(config, &registered, &findings);
+	size_t found = offered_sources_check(config, registered, &findings);
 	FOR_EACH(finding, findings.items, findings.count)
 		log_warning("%s", *finding);
 	if (findings.count && !request->uses_system)
 		log_info("other programs' data sources need a running service, and --system");
 	if (request->uses_system && !request->config_path &&
-	    !strings_contain(&registered, FTRACE_SOURCE)) {
+	    !strings_contain(registered, FTRACE_SOURCE)) {
 		log_error("the service has no ftrace producer; run `traceferry producer "
 			  "--background`");
 		return STATUS_FAILED;
@@ -96,20 +94,25 @@ static int check_sources(const struct record_request *request, const struct trac
 	return found || request->uses_system ? STATUS_DONE : STATUS_USAGE;
 }
 
-// An unknown event is an error on the command line, but only a warning in a config, which may well
-// list events for other kernels too. Returns an exit status.
-static int check_events(const struct record_request *request, const struct trace_config *config,
-			const struct tracefs *fs)
+// An unknown event is an error on the command line. In a config, which may well list events for
+// other kernels too, it is one of the producer's outcomes. Returns an exit status.
+static int check_events(const struct record_request *request, const struct tracefs *fs)
 {
-	AUTO(strings_deinit) struct strings findings = { 0 };
-	FOR_EACH(event, request->events.items, request->events.count)
-		config_check_event(fs, *event, &findings);
-	bool is_mistyped = findings.count > 0;
-	if (!is_mistyped)
-		config_check_events(config, fs, &findings);
-	FOR_EACH(finding, findings.items, findings.count)
-		log_line(is_mistyped ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING, "%s", *finding);
-	return is_mistyped ? STATUS_USAGE : STATUS_DONE;
+	int status = STATUS_DONE;
+	FOR_EACH(entry, request->events.items, request->events.count) {
+		const char *filter;
+		AUTO_FREE char *pattern = selection_split_filter(*entry, &filter);
+		AUTO(strings_deinit) struct strings matches = { 0 };
+		// The producer defines the synthetic events that it knows, so they need not exist
+		// yet.
+		if (synthetic_is_known(or_empty(text_after(pattern, SYNTHETIC_GROUP "/"))) ||
+		    selection_add_pattern(fs, pattern, &matches))
+			continue;
+		AUTO_FREE char *why = selection_explain_missing(fs, pattern);
+		log_error("cannot record \"%s\": %s", pattern, why);
+		status = STATUS_USAGE;
+	}
+	return status;
 }
 
 // Adds a counter for the argument of --plot.
@@ -151,7 +154,7 @@ static int build_and_validate(const struct config_builder *builder, bool uses_sy
 			      struct trace_config *config, struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	if (config_builder_build(builder, &bytes, NULL, err) < 0)
+	if (config_builder_build(builder, &bytes, err) < 0)
 		return -EINVAL;
 	if (trace_config_init(config, span_of(&bytes), err) < 0)
 		return -EINVAL;
@@ -178,6 +181,7 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 		.base = span_of(&base),
 		.fs = fs,
 		.is_ring = !options->is_streaming,
+		.has_foreign_producer = !options->has_own_producer,
 		.events = request->events,
 		.options = timeline,
 		.kernel_buffer_kb = request->kernel_buffer_kb,
@@ -186,7 +190,17 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 	int result = build_and_validate(&builder, request->uses_system, config, err);
 	if (result < 0 && request->config_path)
 		failure_add_context(err, "%s", request->config_path);
+	// A running service may be upstream's, which can do more.
+	if (result == 0 && request->config_path && !request->uses_system)
+		unhonoured_log(config, span_of(&base), request->config_path);
 	return result;
+}
+
+static unsigned required_kinds(const struct record_request *request)
+{
+	return (request->events.count ? 1U << OUTCOME_FILTER : 0) |
+	       (request->probes.count ? 1U << OUTCOME_PROBE : 0) |
+	       (request->plots.count ? 1U << OUTCOME_COUNTER : 0);
 }
 
 int record_config_make(const struct record_request *request, struct trace_config *config,
@@ -196,9 +210,19 @@ int record_config_make(const struct record_request *request, struct trace_config
 	struct failure err, tracefs_err;
 	bool can_trace = cli_open_tracefs(&fs, request->tracefs_path, !request->uses_system,
 					  &tracefs_err) == 0;
+	AUTO(strings_deinit) struct strings registered = { 0 };
+	struct failure sources_err;
+	int sources_result = 0;
+	if (request->uses_system)
+		sources_result = ask_registered_sources(&registered, &sources_err);
+	else
+		producer_list_sources(&registered);
+	// Upstream's producer has the same name as ours, but not this source.
+	options->has_own_producer = strings_contain(&registered, "traceferry.libraries");
+
 	if (build(request, can_trace ? &fs : NULL, config, options, &err) < 0)
 		return cli_refuse(&err);
-	options->is_strict = request->events.count || request->probes.count || request->plots.count;
+	options->required_kinds = required_kinds(request);
 
 	if (!can_trace && !request->uses_system && trace_config_has_source(config, FTRACE_SOURCE))
 		return cli_fail(&tracefs_err);
@@ -210,9 +234,10 @@ int record_config_make(const struct record_request *request, struct trace_config
 		return cli_fail(&err);
 	}
 	if (can_trace) {
-		int status = check_events(request, config, &fs);
+		int status = check_events(request, &fs);
 		if (status != STATUS_DONE)
 			return status;
 	}
-	return check_sources(request, config);
+	return sources_result < 0 ? cli_fail(&sources_err)
+				  : check_sources(request, config, &registered);
 }

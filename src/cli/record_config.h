@@ -18,6 +18,7 @@ struct record_request {
 
 // Fills `config`, which starts zeroed and needs trace_config_deinit whatever the outcome. Reads the
 // workload and the duration from `options`, and sets the members that a config decides: streaming,
-// compression, the size limit and strictness. Logs what is wrong, and returns an exit status.
+// compression, the size limit, the producer and what is required. Logs what is wrong, and returns
+// an exit status.
 int record_config_make(const struct record_request *request, struct trace_config *config,
 		       struct oneshot_options *options);

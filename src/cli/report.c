@@ -41,9 +41,11 @@ static int run(int argc, char **argv)
 	AUTO(event_reader_cleanup)
 	struct event_reader *reader = event_reader_create(&summary.consumer);
 	struct failure err;
-	if (inspect_inputs(&conversion, reader, argc, argv, &err) < 0)
+	int result = inspect_inputs(&conversion, reader, argc, argv, &err);
+	// A file without events may be the very one that tells of their loss.
+	if (result < 0 && !(result == -ENODATA && account_has_checkpoints(&summary.account)))
 		return cli_fail(&err);
-	summary_finish(&summary, event_reader_facts(reader));
+	summary_finish(&summary, event_reader_facts(reader), conversion.damaged);
 
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	if (as_json)

@@ -21,11 +21,14 @@ static int run(int argc, char **argv)
 	AUTO(buffer_deinit) struct buffer state = { 0 };
 	AUTO(buffer_deinit) struct buffer standing = { 0 };
 	struct failure err;
+	// The recorder comes first, because it brings the service's figures up to date.
+	struct failure recorder_err;
+	int result = ask_recorder("Status", NO_BYTES, &standing, &recorder_err);
 	if (ask_service_state(&state, &err) < 0)
 		return cli_fail(&err);
-	int result = ask_recorder("Status", NO_BYTES, &standing, &err);
 	if (result < 0 && result != -ENOENT)
-		log_warning("the standing sessions' own figures are missing: %s", err.message);
+		log_warning("the standing sessions' own figures are missing: %s",
+			    recorder_err.message);
 
 	AUTO(buffer_deinit) struct buffer report = { 0 };
 	if (as_json)

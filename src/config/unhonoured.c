@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "data_source.pb-c.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
@@ -153,12 +154,21 @@ static void check_source(const struct source_entry *source, struct strings *find
 	}
 }
 
-void unhonoured_fields(const struct trace_config *config, struct strings *findings)
+void unhonoured_fields(const struct trace_config *config, struct span given,
+		       struct strings *findings)
 {
 	const struct place place = { schema_find("TraceConfig"), &pb__trace_config__descriptor, "",
 				     "", findings };
-	FOR_EACH_FIELD(field, span_of(&config->bytes))
+	FOR_EACH_FIELD(field, given)
 		check_field(&place, field);
 	FOR_EACH(source, config->sources, config->source_count)
 		check_source(source, findings);
+}
+
+void unhonoured_log(const struct trace_config *config, struct span given, const char *subject)
+{
+	AUTO(strings_deinit) struct strings findings = { 0 };
+	unhonoured_fields(config, given, &findings);
+	FOR_EACH(finding, findings.items, findings.count)
+		log_warning("%s: %s", subject, *finding);
 }

@@ -11,5 +11,8 @@
 // that is 0 or false asks for nothing. The settings of other producers' data sources are left to
 // those producers, and trace_filter to trace_config_check_honoured.
 //
-// It reads only `bytes` and `sources` of the config, and `sources` may be empty.
-void unhonoured_fields(const struct trace_config *config, struct strings *findings);
+// `given` is the TraceConfig as the user wrote it, and `config` what the recorder has made of that.
+void unhonoured_fields(const struct trace_config *config, struct span given,
+		       struct strings *findings);
+// Warns of each, after `subject`.
+void unhonoured_log(const struct trace_config *config, struct span given, const char *subject);

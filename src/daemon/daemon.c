@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 
 #include "base/macros.h"
 
@@ -13,7 +14,7 @@ static void change_mask(int how)
 	sigemptyset(&set);
 	FOR_EACH(number, signals, ARRAY_SIZE(signals))
 		sigaddset(&set, *number);
-	sigprocmask(how, &set, NULL);
+	pthread_sigmask(how, &set, NULL);
 }
 
 void daemon_hold_signals(void)
@@ -61,4 +62,14 @@ void daemon_run(uv_loop_t *loop, const struct daemon_actions *actions)
 	daemon_hold_signals();
 	FOR_EACH(handle, handles, ARRAY_SIZE(handles))
 		uv_close((uv_handle_t *)handle, NULL);
+}
+
+int daemon_open_trace(struct output *output, const char *path, bool compress, struct failure *err)
+{
+	struct stat status;
+	if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
+		daemon_hold_signals();
+	int result = output_open_trace(output, path, compress, err);
+	daemon_hold_signals();
+	return result;
 }

@@ -3,6 +3,8 @@
 
 #include <uv.h>
 
+#include "output/output.h"
+
 // What to do on each signal. The functions run in the loop, and each may be NULL.
 struct daemon_actions {
 	// SIGTERM and SIGINT. The default stops the loop.
@@ -18,6 +20,9 @@ struct daemon_actions {
 // Blocks those signals, so that any that arrive stay pending until daemon_run.
 void daemon_hold_signals(void);
 
+// Calls output_open_trace, and holds the signals, so that none leaves a temporary file behind.
+// While a pipe waits for its reader, they still end the program.
+int daemon_open_trace(struct output *output, const char *path, bool compress, struct failure *err);
 // Runs the loop until it is stopped. The signals are blocked again afterwards, so that they cannot
 // cut the cleanup short.
 void daemon_run(uv_loop_t *loop, const struct daemon_actions *actions);

@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/loop.h"
 #include "daemon/capabilities.h"
 #include "producer/producer.h"
@@ -63,7 +64,7 @@ static void prepare_child(const struct child *child, const char *name)
 		signal(*number, SIG_IGN);
 	setsid();
 	prctl(PR_SET_NAME, name);
-	log_set_threshold(child->options->log_threshold);
+	log_set_threshold(LOG_LEVEL_WARNING);
 	close_inherited_fds(child);
 }
 
@@ -108,7 +109,8 @@ static void run_producer(uv_loop_t *loop, struct child *child)
 	const struct producer_options options = {
 		.source_types = builtin_source_types,
 		.source_settings = { .tracefs_path = child->options->tracefs_path,
-				     .allows_probes = child->options->allows_probes },
+				     .allows_probes = child->options->allows_probes,
+				     .leaves_log_to_consumer = true },
 		.connected_fd = &child->producer_fd,
 		.on_ready = notify_parent,
 		.context = child,

@@ -42,7 +42,6 @@ struct helper_options {
 	const char *tracefs_path; // NULL to look in the usual places
 	bool allows_probes;
 	struct service_settings service;
-	enum log_level log_threshold;
 	struct service_sockets *sockets; // for the service to listen on; may be NULL
 	// Unless NULL, receives a connection to the consumer port, which the caller must close.
 	int *consumer_fd;

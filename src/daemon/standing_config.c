@@ -2,26 +2,25 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "config/options.h"
+#include "config/unhonoured.h"
 #include "output/trace_folder.h"
-#include "recorder/config_check.h"
+#include "producer/source_types.h"
+#include "producer/trial.h"
+#include "recorder/config_builder.h"
+#include "wire/message.h"
 
-// An unknown event is only a warning, since the other events are still recorded. An unknown
-// kernel_event is a failure, since a flight recorder whose trigger cannot fire is of no use.
-static int check_events(const struct standing_plan *plan, const struct tracefs *fs,
-			struct failure *err)
+static bool defines_probes(const struct trace_config *config)
 {
-	AUTO(strings_deinit) struct strings findings = { 0 };
-	const Pb__StandingSession__FlightRecorder *recorder = plan->message->flight_recorder;
-	if (recorder) {
-		FOR_EACH(event, recorder->kernel_event, recorder->n_kernel_event)
-			if (!config_check_event(fs, *event, &findings))
-				return refuse(err, "session \"%s\": kernel_event: %s",
-					      plan->message->name, findings.items[0]);
+	FOR_EACH(source, config->sources, config->source_count) {
+		AUTO_MESSAGE Pb__Options *options = NULL;
+		struct failure ignored;
+		if (options_parse_source(source->config, &options, &ignored) < 0)
+			continue;
+		if (options->n_probe || options->n_saved_probes || options->n_resolved_probe)
+			return true;
 	}
-	config_check_events(&plan->config, fs, &findings);
-	FOR_EACH(finding, findings.items, findings.count)
-		log_warning("session \"%s\": %s", plan->message->name, *finding);
-	return 0;
+	return false;
 }
 
 int standing_config_load(const struct service_options *options, const struct tracefs *fs,
@@ -33,11 +32,11 @@ int standing_config_load(const struct service_options *options, const struct tra
 	    standing_plans_create(&plans, &file, fs, options->settings.max_buffer_bytes, err) < 0)
 		return -EINVAL;
 	FOR_EACH_LINKED(plan, plans) {
-		if (!options->allows_probes && config_defines_probes(&plan->config))
+		if (!options->allows_probes && defines_probes(&plan->config))
 			return refuse(err, "session \"%s\" has probes, which take --allow-probes",
 				      plan->message->name);
-		if (fs && check_events(plan, fs, err) < 0)
-			return -EINVAL;
+		unhonoured_log(&plan->config, message_span(plan->message->trace_config),
+			       plan->message->name);
 		AUTO_CLOSE int folder_fd = trace_folder_open(plan->directory, err);
 		if (folder_fd < 0)
 			return folder_fd;
@@ -46,10 +45,27 @@ int standing_config_load(const struct service_options *options, const struct tra
 	return 0;
 }
 
+int standing_config_find_flaws(const struct service_options *options, struct standing_plan *plans,
+			       struct failure *err)
+{
+	const struct source_settings settings = { .tracefs_path = options->tracefs_path,
+						  .allows_probes = options->allows_probes };
+	int result = -EINVAL;
+	FOR_EACH_LINKED(plan, plans) {
+		AUTO(outcomes_deinit) struct outcomes outcomes = { 0 };
+		trial_run(builtin_source_types, settings, &plan->config, &outcomes);
+		if (standing_plan_check_outcomes(plan, &outcomes, &plan->flaw) == 0)
+			result = 0;
+		else
+			failure_set(err, 0, "%s: %s", plan->message->name, plan->flaw.message);
+	}
+	return result;
+}
+
 bool standing_config_needs_tracefs(const struct standing_plan *plans)
 {
 	FOR_EACH_LINKED(plan, plans)
-		if (plan->instances.count)
+		if (trace_config_has_source(&plan->config, FTRACE_SOURCE))
 			return true;
 	return false;
 }

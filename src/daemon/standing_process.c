@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/loop.h"
+#include "base/worker.h"
 #include "daemon/capabilities.h"
 #include "daemon/daemon.h"
 #include "daemon/helper.h"
@@ -17,7 +18,8 @@ struct standing_process {
 	uv_loop_t loop;
 	struct helpers helpers;
 	struct standing *standing;
-	bool has_started, is_ending;
+	struct worker *loader;
+	bool has_started, wants_reload, is_ending;
 };
 
 // Called each time that the sessions match the plans: after the start, a reload, and the end.
@@ -41,17 +43,32 @@ static void on_end(void *context)
 	standing_apply(process->standing, NULL);
 }
 
+// A job, since this reads the disk, and resolves probes.
+static void load_again(void *context)
+{
+	struct standing_process *process = context;
+	process->wants_reload = false;
+	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
+	struct failure err;
+	worker_begin_wait();
+	int result = standing_config_load(process->options, process->fs, &plans, &err);
+	if (result == 0)
+		result = standing_config_find_flaws(process->options, plans, &err);
+	worker_end_wait();
+
+	if (result < 0)
+		log_error("%s; the config stays as it was", err.message);
+	else if (!process->is_ending)
+		standing_apply(process->standing, TAKE_PTR(plans));
+}
+
 static void on_hangup(void *context)
 {
 	struct standing_process *process = context;
-	if (process->is_ending)
+	if (process->is_ending || process->wants_reload)
 		return;
-	struct standing_plan *plans;
-	struct failure err;
-	if (standing_config_load(process->options, process->fs, &plans, &err) < 0)
-		log_error("%s; the config stays as it was", err.message);
-	else
-		standing_apply(process->standing, plans);
+	process->wants_reload = true;
+	worker_post(process->loader, load_again, NULL, process);
 }
 
 static void on_user(void *context)
@@ -119,7 +136,6 @@ static int start(struct standing_process *process, struct service_sockets *socke
 		.tracefs_path = options->tracefs_path,
 		.allows_probes = options->allows_probes,
 		.service = options->settings,
-		.log_threshold = LOG_LEVEL_WARNING,
 		.sockets = sockets,
 	};
 	result = helpers_start(&process->helpers, &helper_options, err);
@@ -153,6 +169,7 @@ bool standing_process_run(const struct service_options *options, const struct tr
 	};
 	process.standing = standing_create(&process.loop, &standing_options,
 					   listener.fd < 0 ? NULL : &listener);
+	process.loader = worker_create(&process.loop);
 	standing_apply(process.standing, TAKE_PTR(*plans));
 	helpers_watch(&process.helpers, &process.loop, on_helper_death, &process);
 	const struct daemon_actions actions = {
@@ -163,6 +180,8 @@ bool standing_process_run(const struct service_options *options, const struct tr
 	};
 	daemon_run(&process.loop, &actions);
 
+	worker_finish(process.loader);
+	worker_destroy(process.loader);
 	standing_destroy(process.standing);
 	bool helpers_succeeded = helpers_stop(&process.helpers);
 	// A producer that was killed has not put tracefs back, so its journal is replayed here.

@@ -102,9 +102,7 @@ void summary_write_json(const struct summary *s, size_t top, struct buffer *out)
 	json_uint(out, "duration", s->end - s->start);
 	json_uint(out, "events", s->events);
 	json_open(out, "loss", '{');
-	json_uint(out, "events", s->lost);
-	json_uint(out, "gaps", s->gaps);
-	json_uint(out, "uncounted_gaps", s->uncounted_gaps);
+	verdict_write_json(&s->verdict, out);
 	json_close(out, '}');
 	write_named(&s->types, false, top, out);
 	write_times(&s->threads, true, top, out);

@@ -54,15 +54,7 @@ static void write_overview(const struct summary *s, struct buffer *out)
 	buffer_printf(out, "Duration  %s, from %s to %s\nEvents    %s\nLost      ",
 		      duration_of(s->end - s->start).text, timestamp_of(s->start).text,
 		      timestamp_of(s->end).text, units_count(s->events).text);
-	if (s->lost)
-		buffer_printf(out, "%s events%s", units_count(s->lost).text,
-			      s->uncounted_gaps ? ", and " : "");
-	if (s->uncounted_gaps)
-		buffer_printf(out, "%s gap%s of unknown size", units_count(s->uncounted_gaps).text,
-			      s->uncounted_gaps == 1 ? "" : "s");
-	if (!s->lost && !s->uncounted_gaps)
-		buffer_printf(out, "nothing");
-	buffer_printf(out, "\n");
+	verdict_write_text(&s->verdict, "          ", out);
 }
 
 static void write_types(const struct summary *s, size_t top, struct buffer *out)

@@ -26,6 +26,7 @@ struct channel {
 	size_t sent; // the bytes at the start of `out` that the socket has taken
 	size_t max_backlog, burst;
 	bool had_backlog; // on_drained is owed, even if a later send has emptied the backlog
+	bool is_held;
 	bool cannot_send; // the peer has gone, but the frames that it sent are still to be handled
 	const char *closed_reason; // NULL while the connection is open
 };
@@ -38,6 +39,7 @@ void channel_abort(struct channel *channel, const char *reason)
 	channel->out.size = channel->sent = 0;
 	// This makes the socket readable, so the loop calls on_ready, which calls on_closed.
 	shutdown(channel->fd, SHUT_RDWR);
+	watch_set(channel->watch, UV_READABLE);
 }
 
 union descriptor_control {
@@ -47,7 +49,7 @@ union descriptor_control {
 
 static int wanted_events(const struct channel *channel)
 {
-	return UV_READABLE | (channel->had_backlog ? UV_WRITABLE : 0);
+	return (channel->is_held ? 0 : UV_READABLE) | (channel->had_backlog ? UV_WRITABLE : 0);
 }
 
 // A descriptor may go with an earlier frame than its own: the peer keeps it until it is needed.
@@ -228,6 +230,13 @@ void channel_send(struct channel *channel, const Pb__IPCFrame *frame, int fd)
 	store_le32(start, (uint32_t)size);
 	channel->out.size += LENGTH_SIZE + pb__ipcframe__pack(frame, start + LENGTH_SIZE);
 	send_backlog(channel);
+}
+
+void channel_hold(struct channel *channel, bool is_held)
+{
+	channel->is_held = is_held;
+	if (!channel->closed_reason)
+		watch_set(channel->watch, wanted_events(channel));
 }
 
 int channel_take_fd(struct channel *channel)

@@ -41,6 +41,9 @@ void channel_send(struct channel *channel, const Pb__IPCFrame *frame, int fd);
 // which must stay valid until then. Only the first call counts.
 void channel_abort(struct channel *channel, const char *reason);
 
+// While it is held, the channel takes nothing from its socket, so that the peer has to wait. Frames
+// that it has already taken are still handled.
+void channel_hold(struct channel *channel, bool is_held);
 // The descriptor that came with this or an earlier frame, or -1. The caller owns it.
 int channel_take_fd(struct channel *channel);
 

@@ -170,6 +170,11 @@ int consumer_port_create(struct consumer_port **out, uv_loop_t *loop, int fd,
 	return result;
 }
 
+void consumer_port_hold(struct consumer_port *port, bool is_held)
+{
+	channel_hold(client_channel(port->client), is_held);
+}
+
 void consumer_port_destroy(struct consumer_port *port)
 {
 	if (!port)

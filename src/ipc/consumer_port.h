@@ -32,6 +32,8 @@ struct consumer_handler {
 int consumer_port_create(struct consumer_port **out, uv_loop_t *loop, int fd,
 			 const struct consumer_handler *handler, struct failure *err);
 void consumer_port_destroy(struct consumer_port *port); // accepts NULL
+// While it is held, calls go out but few replies come in. That slows a read to the pace of a disk.
+void consumer_port_hold(struct consumer_port *port, bool is_held);
 
 // Each call returns at once. If the service lacks the method, the connection ends with on_closed.
 

@@ -44,7 +44,7 @@ void machine_info_write(struct buffer *out)
 	uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
 	wire_string(out, SYSTEM_INFO_TRACING_SERVICE_VERSION, "traceferry " TRACEFERRY_VERSION);
 	wire_uint(out, SYSTEM_INFO_PAGE_SIZE, page_size);
-	wire_uint(out, SYSTEM_INFO_NUM_CPUS, (uint64_t)sysconf(_SC_NPROCESSORS_CONF));
+	wire_uint(out, SYSTEM_INFO_NUM_CPUS, system_cpu_count());
 	wire_uint(out, SYSTEM_INFO_SYSTEM_RAM_BYTES, (uint64_t)sysconf(_SC_PHYS_PAGES) * page_size);
 	write_android(out);
 }

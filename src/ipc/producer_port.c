@@ -25,7 +25,7 @@ struct producer_port {
 	const char *name;
 	struct client *client;
 	struct trace_writers writers;
-	bool emulates_shmem;
+	bool emulates_shmem, keeps_checkpoints;
 	struct failure cause; // holds the reason for an abort, which the channel borrows
 };
 
@@ -64,22 +64,34 @@ static void set_up(struct producer_port *port, uint64_t id, ProtobufCBinaryData 
 		port->handler.on_setup(port->handler.context, id, config);
 }
 
-static void start(struct producer_port *port, uint64_t id, ProtobufCBinaryData config)
+void producer_port_confirm_start(struct producer_port *port, uint64_t id)
 {
-	set_up(port, id, config);
-	port->handler.on_start(port->handler.context, id);
-	// Acknowledge a start that has failed too, since silence would only make the session wait.
 	Pb__NotifyDataSourceStartedRequest request = PB__NOTIFY_DATA_SOURCE_STARTED_REQUEST__INIT;
 	PB_SET(&request, data_source_id, id);
 	client_call(port->client, "NotifyDataSourceStarted", &request, NULL);
 }
 
-static void stop(struct producer_port *port, uint64_t id)
+void producer_port_confirm_stop(struct producer_port *port, uint64_t id)
 {
-	port->handler.on_stop(port->handler.context, id);
 	Pb__NotifyDataSourceStoppedRequest request = PB__NOTIFY_DATA_SOURCE_STOPPED_REQUEST__INIT;
 	PB_SET(&request, data_source_id, id);
 	client_call(port->client, "NotifyDataSourceStopped", &request, NULL);
+}
+
+bool producer_port_report(struct producer_port *port, uint64_t id, struct span checkpoint)
+{
+	if (!port->keeps_checkpoints)
+		return false;
+	Pb__CommitDataRequest request = PB__COMMIT_DATA_REQUEST__INIT;
+	PB_SET(&request, checkpoint_data_source_id, id);
+	PB_SET(&request, checkpoint, message_bytes(checkpoint));
+	return client_call(port->client, "CommitData", &request, NULL);
+}
+
+static void start(struct producer_port *port, uint64_t id, ProtobufCBinaryData config)
+{
+	set_up(port, id, config);
+	port->handler.on_start(port->handler.context, id);
 }
 
 static void flush(struct producer_port *port, const Pb__GetAsyncCommandResponse__Flush *command)
@@ -108,7 +120,8 @@ static void run_command(struct producer_port *port, const Pb__GetAsyncCommandRes
 		start(port, command->start_data_source->new_instance_id,
 		      command->start_data_source->config);
 	else if (command->stop_data_source)
-		stop(port, command->stop_data_source->instance_id);
+		port->handler.on_stop(port->handler.context,
+				      command->stop_data_source->instance_id);
 	else if (command->flush)
 		flush(port, command->flush);
 	else if (clear)
@@ -135,10 +148,12 @@ static void on_initialized(void *context, const struct reply *reply)
 	AUTO_MESSAGE Pb__InitializeConnectionResponse *response =
 		pb__initialize_connection_response__unpack(NULL, reply->message.size,
 							   reply->message.data);
-	if (!reply->success || !response)
+	if (!reply->success || !response) {
 		abort_port(port, "the service refused the connection");
-	else
-		port->emulates_shmem = response->use_shmem_emulation;
+		return;
+	}
+	port->emulates_shmem = response->use_shmem_emulation;
+	port->keeps_checkpoints = response->keeps_checkpoints;
 }
 
 static void on_synced(void *context, const struct reply *reply)

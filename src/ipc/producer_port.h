@@ -11,7 +11,8 @@
 
 struct producer_port;
 
-// The port acknowledges a start, stop or flush when its callback returns. Configs are borrowed.
+// The port acknowledges a flush when its callback returns. A start and a stop are for the handler
+// to confirm, then or later. Configs are borrowed.
 struct producer_handler {
 	void (*on_connected)(void *context); // register the data sources here
 	void (*on_ready)(void *context);     // the service has handled those registrations
@@ -39,6 +40,12 @@ void producer_port_destroy(struct producer_port *port); // accepts NULL
 // logged.
 void producer_port_register(struct producer_port *port, const char *name, bool handles_clear,
 			    struct span ftrace_descriptor);
+
+// A start that has failed is confirmed too, since silence would only make the session wait.
+void producer_port_confirm_start(struct producer_port *port, uint64_t id);
+void producer_port_confirm_stop(struct producer_port *port, uint64_t id);
+// Gives the service a copy of a data source's Checkpoint. False if it keeps none, as upstream's.
+bool producer_port_report(struct producer_port *port, uint64_t id, struct span checkpoint);
 
 // Activates a trigger, for a kernel event that this session has asked us to watch.
 void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id);

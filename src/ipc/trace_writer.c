@@ -28,6 +28,10 @@ struct trace_writer {
 	bool lost_previous;
 	bool packet_left_open; // the service has the start of a packet that will never end
 	uint64_t dropped_packets;
+	// Packets are also built in the window, so they are counted by their fragments.
+	uint64_t submitted_fragments;
+	uint64_t surplus_fragments; // all but one of each packet that was written, and all of the
+				    // others
 };
 
 static size_t room_left(const struct trace_writer *writer)
@@ -55,6 +59,7 @@ void trace_writer_flush(struct trace_writer *writer)
 	// The service copies the whole chunk, and the rest of it may be from another session.
 	memset(window->next, 0, room_left(writer));
 	writer->header.fragment_count = (uint16_t)(SMB_MAX_FRAGMENTS - window->packets_left);
+	writer->submitted_fragments += writer->header.fragment_count;
 	chunk_pool_submit(writer->group->pool, &writer->chunk, writer->header,
 			  writer->target_buffer);
 	*window = (struct packet_window){ 0 };
@@ -138,6 +143,13 @@ static bool copy_packet(struct trace_writer *writer, struct packet_reader reader
 	}
 }
 
+static uint64_t count_fragments(const struct trace_writer *writer)
+{
+	const struct packet_window *window = &writer->sink.window;
+	return writer->submitted_fragments +
+	       (window->next ? SMB_MAX_FRAGMENTS - window->packets_left : 0);
+}
+
 static uint8_t *put_mark(uint8_t *out, uint32_t number)
 {
 	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), true);
@@ -156,7 +168,9 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 		end = put_mark(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED);
 
 	struct packet_reader reader = { { marks, (size_t)(end - marks) }, pieces };
+	uint64_t fragments_before = count_fragments(writer);
 	bool written = copy_packet(writer, reader, reader.current.size + spans_size(pieces, count));
+	writer->surplus_fragments += count_fragments(writer) - fragments_before - written;
 	trace_writer_publish(writer);
 	writer->lost_previous = !written;
 	if (written)
@@ -218,7 +232,8 @@ struct packet_sink *trace_writer_sink(struct trace_writer *writer)
 	return &writer->sink;
 }
 
-uint64_t trace_writer_dropped_packets(const struct trace_writer *writer)
+struct writer_counts trace_writer_counts(const struct trace_writer *writer)
 {
-	return writer->dropped_packets;
+	return (struct writer_counts){ count_fragments(writer) - writer->surplus_fragments,
+				       writer->dropped_packets };
 }

@@ -33,4 +33,9 @@ void trace_writer_publish(const struct trace_writer *writer);
 // Submits the chunk being filled.
 void trace_writer_flush(struct trace_writer *writer);
 
-uint64_t trace_writer_dropped_packets(const struct trace_writer *writer);
+// Of packets.
+struct writer_counts {
+	uint64_t written, dropped;
+};
+
+struct writer_counts trace_writer_counts(const struct trace_writer *writer);

@@ -148,6 +148,11 @@ int output_commit(struct output *output, struct failure *err)
 	return 0;
 }
 
+const char *output_name(const struct output *output)
+{
+	return text_equal(output->path, "-") ? "standard output" : output->path;
+}
+
 void output_deinit(struct output *output)
 {
 	if (!output->path) // never opened, so the zeroes are no descriptors

@@ -31,6 +31,7 @@ int output_flush_trace(struct output *output, struct failure *err);
 // file stays under its temporary name, which the message gives.
 int output_commit(struct output *output, struct failure *err);
 
+const char *output_name(const struct output *output); // for messages
 // Closes the file, and removes it if it was never committed. Accepts a zeroed struct.
 void output_deinit(struct output *output);
 

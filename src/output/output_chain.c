@@ -1,60 +1,187 @@
 #include "output/output_chain.h"
 
-void output_chain_init(struct output_chain *chain, int fd, bool compress)
+#include <errno.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/cleanup.h"
+#include "base/worker.h"
+#include "wire/buffer_sink.h"
+#include "wire/deflate_sink.h"
+#include "wire/reader.h"
+
+enum {
+	PLAIN_BATCH_BYTES = 64 << 10,
+	COMPRESSED_BATCH_BYTES = 128 << 10,
+	// A write to a pipe returns only when all of it is taken. Smaller ones show a slow reader's
+	// progress.
+	PIPE_WRITE_BYTES = 64 << 10,
+	CANCEL_CHECK_MS = 200,
+};
+
+// Writes at least one byte. Returns how many, or a negative errno.
+static ssize_t write_some(int fd, struct span bytes)
 {
-	file_sink_init(&chain->file, fd);
-	deflate_sink_init(&chain->deflate, &chain->file.sink);
-	chain->sink = compress ? &chain->deflate.sink : &chain->file.sink;
+	for (;;) {
+		ssize_t size = write(fd, bytes.data, bytes.size);
+		if (size > 0)
+			return size;
+		if (size == 0)
+			return -EIO;
+		if (errno != EAGAIN && errno != EINTR)
+			return -errno;
+		if (errno == EAGAIN && worker_is_cancelled())
+			return -ETIMEDOUT;
+		poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, CANCEL_CHECK_MS);
+	}
 }
 
-void output_chain_deinit(struct output_chain *chain)
+// The size of the packets that are whole within the first `size` bytes of a Trace.
+static size_t whole_size(struct span trace, size_t size)
 {
-	deflate_sink_deinit(&chain->deflate);
-	file_sink_deinit(&chain->file);
+	size_t whole = 0;
+	FOR_EACH_FIELD(packet, ((struct span){ trace.data, size }))
+		whole += packet->whole.size;
+	return whole;
+}
+
+// Takes the last bytes off the file, if that is possible.
+static bool take_back(int fd, size_t size)
+{
+	off_t end = lseek(fd, -(off_t)size, SEEK_CUR);
+	return end >= 0 && ftruncate(fd, end) == 0;
+}
+
+// Writes as many of the Trace's packets as may and can be written, and returns their size.
+static size_t write_packets(struct output_chain *chain, struct span trace)
+{
+	if (chain->max_size && chain->size + trace.size > chain->max_size) {
+		trace.size = whole_size(
+			trace, (size_t)(chain->max_size - MIN(chain->max_size, chain->size)));
+		chain->is_at_max = true;
+	}
+	size_t done = chain->fd == OUTPUT_ONLY_MEASURES ? trace.size : 0;
+	while (done < trace.size && !chain->error) {
+		struct span rest = span_from(trace, done);
+		if (!chain->is_regular_file)
+			rest.size = MIN(rest.size, PIPE_WRITE_BYTES);
+		ssize_t size = WAIT_FOR(write_some(chain->fd, rest));
+		if (size < 0)
+			chain->error = (int)size;
+		else
+			done += (size_t)size;
+	}
+
+	size_t whole = chain->error ? whole_size(trace, done) : done;
+	if (whole < done && WAIT_FOR(take_back(chain->fd, done - whole)))
+		done = whole;
+	chain->size += done;
+	return whole;
+}
+
+static void compress(struct span trace, struct buffer_sink *packed)
+{
+	AUTO(deflate_sink_deinit) struct deflate_sink deflate;
+	deflate_sink_init(&deflate, &packed->sink);
+	FOR_EACH_FIELD(packet, trace)
+		sink_write(&deflate.sink, packet->bytes);
+	deflate_sink_flush(&deflate);
+}
+
+// The size of the first packets of a Trace that compress into one.
+static size_t next_batch_size(struct span trace)
+{
+	size_t size = 0;
+	FOR_EACH_FIELD(packet, trace) {
+		if (size && size + packet->whole.size > COMPRESSED_BATCH_BYTES)
+			return size;
+		size += packet->whole.size;
+	}
+	return trace.size;
+}
+
+// As write_packets, for one batch.
+static size_t write_compressed(struct output_chain *chain, struct span batch)
+{
+	struct buffer_sink packed;
+	buffer_sink_init(&packed);
+	worker_begin_wait();
+	compress(batch, &packed);
+	worker_end_wait();
+	bool is_written = write_packets(chain, span_of(&packed.trace)) == packed.trace.size;
+	buffer_deinit(&packed.trace);
+	return is_written ? batch.size : 0;
+}
+
+static bool is_closed(const struct output_chain *chain)
+{
+	return chain->error || chain->is_at_max;
+}
+
+static void write_trace(struct output_chain *chain, struct span trace)
+{
+	size_t done = 0;
+	while (done < trace.size && !is_closed(chain)) {
+		struct span rest = span_from(trace, done);
+		if (chain->compress)
+			done += write_compressed(chain,
+						 (struct span){ rest.data, next_batch_size(rest) });
+		else
+			done += write_packets(chain, rest);
+	}
+	if (chain->on_batch && trace.size)
+		chain->on_batch(chain->context, (struct span){ trace.data, done },
+				span_from(trace, done));
 }
 
 int output_chain_flush(struct output_chain *chain)
 {
-	deflate_sink_flush(&chain->deflate);
-	return file_sink_flush(&chain->file);
+	write_trace(chain, span_of(&chain->batch));
+	chain->batch.size = 0;
+	return chain->error;
+}
+
+int output_chain_write(struct output_chain *chain, struct span trace)
+{
+	output_chain_flush(chain);
+	write_trace(chain, trace);
+	return chain->error;
+}
+
+static bool add_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
+{
+	struct output_chain *chain = (struct output_chain *)sink;
+	size_t limit = chain->compress ? COMPRESSED_BATCH_BYTES : PLAIN_BATCH_BYTES;
+	if (chain->compress && chain->batch.size + spans_size(pieces, count) > limit)
+		output_chain_flush(chain);
+	trace_append(&chain->batch, pieces, count);
+	if (chain->batch.size >= limit || is_closed(chain))
+		output_chain_flush(chain);
+	return !is_closed(chain);
+}
+
+void output_chain_init(struct output_chain *chain, int fd, bool compress)
+{
+	struct stat status;
+	*chain = (struct output_chain){
+		.sink.write = add_packet,
+		.fd = fd,
+		.compress = compress,
+		.is_regular_file = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode),
+	};
+}
+
+void output_chain_deinit(struct output_chain *chain)
+{
+	buffer_deinit(&chain->batch);
 }
 
 uint64_t output_chain_max_size(const struct output_chain *chain)
 {
-	size_t uncompressed = chain->deflate.plain.size;
-	if (!uncompressed)
-		return chain->file.size;
+	size_t size = chain->batch.size;
 	// Deflate makes incompressible data slightly larger, and adds a header.
-	return chain->file.size + uncompressed + uncompressed / 256 + 64;
-}
-
-static bool count_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
-{
-	struct output_meter *meter = (struct output_meter *)sink;
-	size_t size = spans_size(pieces, count);
-	// In a file, a one-byte tag and the length precede each packet.
-	uint8_t length[VARINT_MAX_SIZE];
-	size_t length_size = (size_t)(varint_put(length, size) - length);
-	meter->size += 1 + length_size + size;
-	return true;
-}
-
-void output_meter_init(struct output_meter *meter, bool compress)
-{
-	*meter = (struct output_meter){ .counter.write = count_packet };
-	deflate_sink_init(&meter->deflate, &meter->counter);
-	meter->sink = compress ? &meter->deflate.sink : &meter->counter;
-}
-
-void output_meter_deinit(struct output_meter *meter)
-{
-	deflate_sink_deinit(&meter->deflate);
-}
-
-uint64_t output_meter_take_size(struct output_meter *meter)
-{
-	deflate_sink_flush(&meter->deflate);
-	uint64_t size = meter->size;
-	meter->size = 0;
-	return size;
+	if (chain->compress && size)
+		size += size / 256 + 64;
+	return chain->size + size;
 }

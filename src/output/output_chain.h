@@ -1,41 +1,50 @@
 // The way from packets to the bytes of a trace file:
 //
-//   chain.sink --> deflate_sink (only if compressing) --> file_sink --> descriptor
+//   sink --> a batch --> deflate (if compressing) --> descriptor --> on_batch
 //
-// Both stages hold data back until they are flushed. The stages point at each other, so neither
-// struct below may move after its _init.
+// When a write fails, a regular file is cut back to its last whole packet, so that it still opens.
+// Compressing and writing are waits (base/worker.h). A cancelled job gives up on a non-blocking
+// descriptor that takes nothing.
 #pragma once
 
-#include "wire/deflate_sink.h"
-#include "wire/file_sink.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-struct output_chain {
-	struct packet_sink *sink; // where the packets go in
-	struct deflate_sink deflate;
-	struct file_sink file; // has the size, the size limit and the first error
+#include "wire/sink.h"
+
+enum {
+	OUTPUT_ONLY_MEASURES = -1 // in place of a descriptor: tells how large a file would be
 };
 
-// The descriptor is borrowed.
+// Must not move after its _init.
+struct output_chain {
+	struct packet_sink sink; // refuses packets once the file has failed or is at its limit
+	int fd;			 // borrowed
+	bool compress;
+
+	// The owner may set these.
+	uint64_t max_size; // the packet that would pass it is refused, and so are all later ones
+	// Is told the fate of every packet, in their order. Both spans are Traces, and may be
+	// empty.
+	void (*on_batch)(void *context, struct span written, struct span unwritten);
+	void *context;
+
+	// The owner may read these.
+	uint64_t size; // of the file
+	int error;     // the first negative errno; nothing is written after it
+	bool is_at_max;
+
+	bool is_regular_file;
+	struct buffer batch;
+};
+
 void output_chain_init(struct output_chain *chain, int fd, bool compress);
 // Drops whatever has not been flushed. Accepts a zeroed struct.
 void output_chain_deinit(struct output_chain *chain);
 
-// Hands everything to the kernel. Returns 0, or the negative errno of the first failed write.
+// Hands the batch to the kernel. Returns chain->error.
 int output_chain_flush(struct output_chain *chain);
-
+// The same, and then all the packets of a Trace, which are not copied.
+int output_chain_write(struct output_chain *chain, struct span trace);
 // The largest size that the file can have after a flush.
 uint64_t output_chain_max_size(const struct output_chain *chain);
-
-// A chain that ends in a counter in place of a file. It tells how large a file would be.
-struct output_meter {
-	struct packet_sink counter; // first, so that its callback finds the meter
-	struct packet_sink *sink;   // where the packets go in
-	struct deflate_sink deflate;
-	uint64_t size;
-};
-
-void output_meter_init(struct output_meter *meter, bool compress);
-void output_meter_deinit(struct output_meter *meter);
-
-// Returns the size of a file with the packets since the last call, and starts again from 0.
-uint64_t output_meter_take_size(struct output_meter *meter);

@@ -4,13 +4,13 @@
 //               and no file is current     or rotation_cut
 //   (no file) -----------------> CURRENT ---------------------> CUT
 //                                   |                            |
-//                                   |                            | rotation_complete_cut, or
-//                                   |                            | MAX_OPEN_FILES are open
+//                                   |                            | rotation_complete_cuts
 //                                   v                            v
 //                                   +--------> FINISHED <--------+
 //
-// A current or cut file is also finished when a write to it fails, or when the quota needs its
-// room.
+// A current or cut file is also finished when a write to it fails, when the quota needs its room,
+// or when another program has removed it. While MAX_OPEN_FILES are open, the current one is not
+// cut.
 //
 // After a failure to create or write a file, the rotation is suspended:
 //
@@ -19,7 +19,7 @@
 //                            +-------------failure-------------+
 //
 // `error` is set while SUSPENDED and ON TRIAL. While SUSPENDED no file is opened, so without a
-// current file the packets are dropped, and counted in `unwritten_bytes`.
+// current file the packets are dropped, and the next file tells of them.
 #include "output/rotation.h"
 
 #include <assert.h>
@@ -34,7 +34,7 @@
 #include "wire/writer.h"
 
 enum {
-	MAX_OPEN_FILES = 8,
+	MAX_OPEN_FILES = 64,
 	MAX_PREAMBLE_PART_BYTES = 4 << 20, // for each system packet, and for all process trees
 	MAX_SEQUENCES = 1 << 16,
 	RETRY_S = 5,
@@ -56,7 +56,9 @@ struct packet_info {
 	uint64_t sequence;
 	int system_kind; // an index into system_fields, or KIND_NONE
 	bool has_process_tree, has_process_stats, has_uuid;
-	bool clears_state; // no later packet of the sequence refers to an earlier one
+	bool is_checkpoint;
+	bool follows_flush; // a checkpoint that does; our sources keep no state across a flush
+	bool clears_state;  // no later packet of the sequence refers to an earlier one
 };
 
 static struct packet_info examine(struct span packet)
@@ -82,6 +84,10 @@ static struct packet_info examine(struct span packet)
 			break;
 		case TRACE_PACKET_PROCESS_STATS:
 			info.has_process_stats = true;
+			break;
+		case TRACE_PACKET_CHECKPOINT:
+			info.is_checkpoint = true;
+			info.follows_flush = wire_get_uint(field->bytes, CHECKPOINT_TIME);
 			break;
 		case TRACE_PACKET_TRACE_UUID:
 			info.has_uuid = true;
@@ -123,15 +129,52 @@ static void unbind_sequences(struct rotation *rotation, const struct trace_file 
 	rotation->sequence_files = others;
 }
 
+static void on_batch(void *context, struct span written, struct span unwritten)
+{
+	struct trace_file *file = context;
+	struct rotation *rotation = file->rotation;
+	positions_add_written(&rotation->positions, file, written);
+	if (!unwritten.size)
+		return;
+	positions_leave(&rotation->positions, file);
+	positions_add_unwritten(&rotation->positions, unwritten, LOSS_DISK);
+	rotation->unwritten_bytes += unwritten.size;
+}
+
+// After this, the positions are up to date.
+static void flush_files(const struct rotation *rotation)
+{
+	FOR_EACH_LINKED(file, rotation->folder->open_files)
+		output_chain_flush(&file->chain);
+}
+
+static void write_positions(struct trace_file *file, const struct buffer *trace)
+{
+	quota_make_room_for_packet(file->folder, trace->size);
+	output_chain_write(&file->chain, span_of(trace));
+}
+
 static void finish_file(struct rotation *rotation, struct trace_file *file)
 {
 	if (file == rotation->current)
 		rotation->current = NULL;
 	unbind_sequences(rotation, file);
+	flush_files(rotation);
+	if (trace_file_place(file) == FILE_REMOVED) {
+		log_error("%s/%s was removed while it was being written, so its events are lost",
+			  rotation->folder->path, file->name);
+		rotation->unwritten_bytes += file->chain.size;
+		positions_lose_file(&rotation->positions, file);
+		trace_file_discard(file);
+		return;
+	}
 
-	// The flush comes first, because finishing frees the file with its count of lost bytes.
-	output_chain_flush(&file->chain);
-	rotation->unwritten_bytes += file->chain.file.lost_bytes;
+	if (!file->chain.error) {
+		AUTO(buffer_deinit) struct buffer trace = { 0 };
+		positions_close(&rotation->positions, file, rotation->is_ending, &trace);
+		write_positions(file, &trace);
+	}
+	positions_leave(&rotation->positions, file);
 	struct failure err;
 	if (trace_file_finish(file, NULL, &err) < 0)
 		suspend(rotation, &err);
@@ -146,7 +189,7 @@ static void finish_oldest_file(struct rotation *rotation)
 static void finish_failed_files(struct rotation *rotation)
 {
 	FOR_EACH_LINKED(file, rotation->folder->open_files)
-		if (file->chain.file.error)
+		if (file->chain.error)
 			finish_file(rotation, file);
 }
 
@@ -154,7 +197,7 @@ static void finish_failed_files(struct rotation *rotation)
 static void write_if_it_fits(struct trace_file *file, struct span packet)
 {
 	if (packet.size && quota_make_room_for_packet(file->folder, packet.size))
-		sink_write(file->chain.sink, packet);
+		sink_write(&file->chain.sink, packet);
 }
 
 // Each file gets a uuid of its own, since Perfetto's UI takes files with equal uuids for one trace.
@@ -180,6 +223,14 @@ static void write_preamble(const struct rotation *rotation, struct trace_file *f
 		write_if_it_fits(file, packet->bytes);
 }
 
+// Appends the packet, marked so that the account counts it in one file only.
+static void append_copy(struct buffer *out, const struct packet_info *info, struct span packet)
+{
+	buffer_append(out, packet.data, packet.size);
+	if (info->sequence != SERVICE_SEQUENCE_ID)
+		wire_uint(out, TRACE_PACKET_IS_COPY, true);
+}
+
 // Keeps a copy of the packet if later files need it.
 static void update_preamble(struct rotation *rotation, const struct packet_info *info,
 			    struct span packet)
@@ -188,24 +239,21 @@ static void update_preamble(struct rotation *rotation, const struct packet_info 
 	if (info->system_kind != KIND_NONE && packet.size <= limit) {
 		struct buffer *latest = &rotation->system_packets[info->system_kind];
 		latest->size = 0;
-		buffer_append(latest, packet.data, packet.size);
+		append_copy(latest, info, packet);
 	}
 	// After linux.process_stats has cleared its state, it names the processes again.
 	if (info->clears_state && (info->has_process_tree || info->has_process_stats))
 		rotation->process_trees.size = 0;
-	if (info->has_process_tree && rotation->process_trees.size + packet.size <= limit)
-		wire_span(&rotation->process_trees, TRACE_PACKET, packet);
+	if (info->has_process_tree && rotation->process_trees.size + packet.size <= limit) {
+		size_t begun = wire_begin(&rotation->process_trees, TRACE_PACKET);
+		append_copy(&rotation->process_trees, info, packet);
+		wire_end(&rotation->process_trees, begun);
+	}
 }
 
 // Sets rotation->current, unless the rotation is suspended or the file cannot be created.
 static void open_file(struct rotation *rotation)
 {
-	size_t open_count = 0;
-	FOR_EACH_LINKED(file, rotation->folder->open_files)
-		open_count++;
-	if (open_count == MAX_OPEN_FILES)
-		finish_oldest_file(rotation);
-
 	if (clock_boot_ns() < rotation->retry_ns)
 		return;
 	struct failure err;
@@ -213,20 +261,39 @@ static void open_file(struct rotation *rotation)
 		suspend(rotation, &err);
 		return;
 	}
+	rotation->current->rotation = rotation;
+	rotation->current->chain.on_batch = on_batch;
+	rotation->current->chain.context = rotation->current;
 	write_preamble(rotation, rotation->current);
 	rotation->preamble_bytes = output_chain_max_size(&rotation->current->chain);
 }
 
 static bool is_current_file_full(const struct rotation *rotation, size_t packet_size)
 {
-	uint64_t size = rotation->current->chain.file.size;
+	const struct output_chain *chain = &rotation->current->chain;
+	uint64_t size = chain->compress ? chain->size : output_chain_max_size(chain);
 	// A file with a large preamble still gets at least as much data as that.
 	if (size < 2 * rotation->preamble_bytes)
 		return false;
 	// The newest file is not deleted for the disk's sake, so one that filled a small disk would
 	// be the last ever.
-	uint64_t limit = MIN(rotation->file_bytes, quota_disk_limit(rotation->folder) / 4);
+	uint64_t limit = MIN(rotation->options.file_bytes, quota_disk_limit(rotation->folder) / 4);
 	return size + packet_size > limit;
+}
+
+// A cut waits for the checkpoint that counts a marked loss, so that both are in one file.
+static bool may_cut(struct rotation *rotation)
+{
+	size_t open_count = 0;
+	FOR_EACH_LINKED(file, rotation->folder->open_files)
+		open_count++;
+	if (rotation->current->chain.size >= rotation->folder->quota_bytes / 2)
+		return true;
+	if (open_count >= MAX_OPEN_FILES || rotation->awaits_checkpoint)
+		return false;
+	flush_files(rotation);
+	rotation->awaits_checkpoint = positions_await_checkpoint(&rotation->positions);
+	return !rotation->awaits_checkpoint;
 }
 
 // Only finished files can be deleted. So where the disk is the limit, cut files are finished early.
@@ -255,7 +322,7 @@ static bool prepare_for_packet(struct rotation *rotation, size_t packet_size)
 {
 	if (packet_size > rotation->folder->quota_bytes / 2)
 		return false;
-	if (rotation->current && is_current_file_full(rotation, packet_size))
+	if (rotation->current && is_current_file_full(rotation, packet_size) && may_cut(rotation))
 		rotation_cut(rotation);
 	make_room_on_disk(rotation, packet_size);
 	make_room_in_quota(rotation, packet_size);
@@ -266,87 +333,143 @@ static bool prepare_for_packet(struct rotation *rotation, size_t packet_size)
 	return rotation->current != NULL;
 }
 
+// A sequence shows that it has state by clearing it, and is bound to the file that is current then.
+// The state of linux.process_stats is its process trees, which every file has.
+static struct trace_file *choose_file(struct rotation *rotation, const struct packet_info *info)
+{
+	struct map *files = &rotation->sequence_files;
+	if (info->clears_state && !info->has_process_stats && !info->has_process_tree &&
+	    files->count < MAX_SEQUENCES)
+		map_set(files, info->sequence, (uintptr_t)rotation->current);
+	struct trace_file *file = map_get_pointer(files, info->sequence);
+	if (file && info->follows_flush)
+		map_remove(files, info->sequence);
+	return file ? file : rotation->current;
+}
+
 // Writes the packet to the file or files where it belongs. There must be a current file.
 static void route(struct rotation *rotation, const struct packet_info *info, struct span packet)
 {
-	if (info->system_kind != KIND_NONE || info->has_process_tree) {
-		FOR_EACH_LINKED(file, rotation->folder->open_files)
-			write_if_it_fits(file, packet);
-		return;
+	struct trace_file *file = choose_file(rotation, info);
+	if (positions_must_enter(&rotation->positions, info->sequence, file)) {
+		flush_files(rotation);
+		AUTO(buffer_deinit) struct buffer trace = { 0 };
+		positions_enter(&rotation->positions, info->sequence, file, &trace);
+		write_positions(file, &trace);
 	}
-	// A sequence shows that it has state by clearing it, and is bound to the file that is
-	// current then. The state of linux.process_stats is its process trees, which every file
-	// has.
-	struct map *files = &rotation->sequence_files;
-	if (info->clears_state && !info->has_process_stats && files->count < MAX_SEQUENCES)
-		map_set(files, info->sequence, (uintptr_t)rotation->current);
+	sink_write(&file->chain.sink, packet);
+	if (info->system_kind == KIND_NONE && !info->has_process_tree)
+		return;
 
-	struct trace_file *file = map_get_pointer(files, info->sequence);
-	if (!file)
-		file = rotation->current;
-	sink_write(file->chain.sink, packet);
+	AUTO(buffer_deinit) struct buffer copy = { 0 };
+	append_copy(&copy, info, packet);
+	FOR_EACH_LINKED(other, rotation->folder->open_files)
+		if (other != file)
+			write_if_it_fits(other, span_of(&copy));
 }
 
-static bool write_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
+// `field` is a packet of a Trace.
+static void write_packet(struct rotation *rotation, const struct wire_field *field)
 {
-	(void)count; // a recording's packets come in one piece
-	struct rotation *rotation = (struct rotation *)sink;
-	struct span packet = pieces[0];
+	struct span packet = field->bytes;
 	struct packet_info info = examine(packet);
 	if (info.has_uuid) // see write_uuid
-		return true;
-
-	if (prepare_for_packet(rotation, packet.size))
+		return;
+	if (prepare_for_packet(rotation, packet.size)) {
 		route(rotation, &info, packet);
-	else
+	} else {
+		flush_files(rotation);
+		positions_add_unwritten(&rotation->positions, field->whole,
+					*rotation->error.message ? LOSS_DISK : LOSS_QUOTA);
 		rotation->unwritten_bytes += packet.size;
+	}
+	if (info.is_checkpoint)
+		rotation->awaits_checkpoint = false;
 	// This comes after the write, or a file that was opened for the packet would have it twice.
 	update_preamble(rotation, &info, packet);
 	finish_failed_files(rotation);
-	return true;
 }
 
-void rotation_init(struct rotation *rotation, struct trace_folder *folder, uint64_t file_bytes,
-		   void (*on_cut)(void *context), void *context)
+void rotation_write(struct rotation *rotation, struct span trace)
 {
-	*rotation = (struct rotation){
-		.sink.write = write_packet,
-		.folder = folder,
-		.file_bytes = file_bytes,
-		.on_cut = on_cut,
-		.context = context,
-	};
+	FOR_EACH_FIELD(field, trace)
+		write_packet(rotation, field);
+}
+
+void rotation_init(struct rotation *rotation, const struct rotation_options *options)
+{
+	*rotation = (struct rotation){ .options = *options, .folder = options->folder };
 }
 
 void rotation_deinit(struct rotation *rotation)
 {
-	rotation->current = NULL;
-	rotation_complete_cut(rotation);
+	rotation->is_ending = true;
+	// A last file can tell of what a failed disk has cost.
+	if (!rotation->current && *rotation->error.message) {
+		rotation->retry_ns = 0;
+		open_file(rotation);
+	}
+	while (rotation->folder->open_files)
+		finish_oldest_file(rotation);
 	FOR_EACH(packet, rotation->system_packets, ROTATION_SYSTEM_KINDS)
 		buffer_deinit(packet);
 	buffer_deinit(&rotation->process_trees);
 	map_deinit(&rotation->sequence_files);
+	positions_deinit(&rotation->positions);
 }
 
 void rotation_cut(struct rotation *rotation)
 {
 	if (!rotation->current)
 		return;
-	rotation->current = NULL;
-	rotation->on_cut(rotation->context);
+	flush_files(rotation); // so that the positions know every stream that the file has
+	TAKE_PTR(rotation->current)->cut_number = ++rotation->cut_count;
+	rotation->options.on_cut(rotation->options.context);
 }
 
-void rotation_complete_cut(struct rotation *rotation)
+void rotation_complete_cuts(struct rotation *rotation, uint64_t cut_count)
 {
 	FOR_EACH_LINKED(file, rotation->folder->open_files)
-		if (file != rotation->current)
+		if (file->cut_number && file->cut_number <= cut_count)
 			finish_file(rotation, file);
+}
+
+// A quiet session's files grow too, but only by packets that are not worth a flash memory's wear.
+static void sync_if_due(struct rotation *rotation)
+{
+	const struct account *account = &rotation->positions.account;
+	uint64_t items = account->kernel_events + account->track_events + account->other_packets;
+	uint64_t now_ns = clock_boot_ns();
+	if (items == rotation->synced_items || now_ns < rotation->next_sync_ns)
+		return;
+	rotation->synced_items = items;
+	rotation->next_sync_ns = now_ns + rotation->options.sync_period_ms * NS_PER_MS;
+	FOR_EACH_LINKED(file, rotation->folder->open_files) {
+		int result = trace_file_sync(file);
+		if (result < 0 && result != -EINVAL)
+			file->chain.error = result;
+	}
+}
+
+// A file that is no longer where it should be makes way for a new one.
+static void check_places(struct rotation *rotation)
+{
+	FOR_EACH_LINKED(file, rotation->folder->open_files) {
+		enum file_place place = trace_file_place(file);
+		if (place == FILE_MOVED && file == rotation->current) {
+			rotation_cut(rotation);
+		} else if (place == FILE_REMOVED) {
+			finish_file(rotation, file);
+			rotation->options.on_cut(rotation->options.context);
+		}
+	}
 }
 
 void rotation_flush(struct rotation *rotation)
 {
-	FOR_EACH_LINKED(file, rotation->folder->open_files)
-		output_chain_flush(&file->chain);
+	flush_files(rotation);
+	check_places(rotation);
+	sync_if_due(rotation);
 	finish_failed_files(rotation);
 	if (rotation->current && *rotation->error.message) {
 		log_info("writing to %s again", rotation->folder->path);

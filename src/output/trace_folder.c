@@ -13,6 +13,8 @@
 #include "base/safe_path.h"
 #include "base/text.h"
 #include "base/users.h"
+#include "base/worker.h"
+#include "output/crash_repair.h"
 #include "output/sync_rename.h"
 #include "trace_numbers.h"
 
@@ -22,7 +24,6 @@
 enum {
 	NUMBER_DIGITS = 10,
 	TIME_SIZE = sizeof("20260101T000000Z") - 1,
-	MARK_HEADER_SIZE = 2, // the tag and the length in untrusted_mark
 	STAT_BLOCK_BYTES = 512,
 };
 
@@ -62,7 +63,7 @@ static int check_not_planted(int folder_fd, const char *path, struct failure *er
 	return 0;
 }
 
-int trace_folder_open(const char *path, struct failure *err)
+static int open_and_check(const char *path, struct failure *err)
 {
 	AUTO_CLOSE int fd = safe_path_open_folder(path, 0750, err);
 	if (fd < 0)
@@ -74,11 +75,17 @@ int trace_folder_open(const char *path, struct failure *err)
 	return take_fd(&fd);
 }
 
+int trace_folder_open(const char *path, struct failure *err)
+{
+	return WAIT_FOR(open_and_check(path, err));
+}
+
 // The directory is opened for each use, since users may move it away. A failure need not be
 // checked, as the *at calls fail on a negative descriptor.
 static int open_folder(const struct trace_folder *folder)
 {
-	return safe_path_open_folder(folder->path, 0, &(struct failure){ 0 });
+	struct failure ignored;
+	return WAIT_FOR(safe_path_open_folder(folder->path, 0, &ignored));
 }
 
 // The NUMBER of a file name that is SESSION-NUMBER-TIME and the suffix. 0 for any other name.
@@ -98,14 +105,11 @@ static uint64_t number_of(const struct trace_folder *folder, const char *name, c
 
 // Takes ".partial" off the name of a complete file, or removes the file if `size` is 0. Returns 0
 // or a negative errno.
-static int publish(const struct trace_folder *folder, const char *name, int fd, uint64_t size)
+static int publish(int folder_fd, const char *name, int fd, uint64_t size)
 {
-	AUTO_CLOSE int folder_fd = open_folder(folder);
-	if (folder_fd < 0)
-		return folder_fd;
 	AUTO_FREE char *partial = xasprintf("%s" PARTIAL, name);
 	if (!size)
-		return unlinkat(folder_fd, partial, 0) < 0 ? -errno : 0;
+		return WAIT_FOR(unlinkat(folder_fd, partial, 0)) < 0 ? -errno : 0;
 	return sync_and_rename(fd, folder_fd, partial, name, SYNC_FAILURE_STILL_RENAMES);
 }
 
@@ -129,25 +133,34 @@ static void recover_file(const struct trace_folder *folder, const char *partial_
 		return;
 	AUTO_FREE char *name = xstrndup(partial_name, strlen(partial_name) - strlen(PARTIAL));
 	uint64_t size;
-	int result = trace_file_trim(fd, &size);
+	int result = crash_repair(fd, &size);
 	if (result == 0)
-		result = publish(folder, name, fd, size);
+		result = publish(folder_fd, name, fd, size);
 	if (result < 0)
 		log_warning("cannot recover %s/%s: %s", folder->path, partial_name,
 			    strerror(-result));
 	else if (size)
 		log_info("recovered %s/%s, which was left unfinished", folder->path, name);
+	else
+		log_warning("removed %s/%s: a crash has left it without a whole packet",
+			    folder->path, partial_name);
 }
 
 void trace_folder_init(struct trace_folder *folder)
 {
 	folder->next = *folder->all;
 	*folder->all = folder;
+}
+
+void trace_folder_recover(struct trace_folder *folder)
+{
+	worker_begin_wait();
 	AUTO(strings_deinit) struct strings names = { 0 };
 	file_list(AT_FDCWD, folder->path, &names);
 	FOR_EACH(name, names.items, names.count)
 		if (number_of(folder, *name, SUFFIX PARTIAL))
 			recover_file(folder, *name);
+	worker_end_wait();
 	trace_folder_rescan(folder);
 }
 
@@ -163,10 +176,10 @@ static void forget_stored(struct trace_folder *folder)
 
 void trace_folder_deinit(struct trace_folder *folder)
 {
+	UNLINK(*folder->all, folder);
 	forget_stored(folder);
 	FOR_EACH(reserve, folder->reserves, FILE_CLASSES)
 		disk_reserve_deinit(reserve);
-	UNLINK(*folder->all, folder);
 }
 
 static enum file_class class_of(int folder_fd, const char *name)
@@ -193,7 +206,7 @@ static void update_peak_room(struct trace_folder *folder)
 		unused += trace_folder_reserved_bytes(other);
 		used += other->stored_bytes + other->padding_bytes;
 		FOR_EACH_LINKED(file, other->open_files)
-			used += file->chain.file.size - file->chain.file.pending.size;
+			used += file->chain.size;
 	}
 	// We leave an eighth of the room free. If over half of that is gone, another program has
 	// filled the disk, and the sum says nothing about our room.
@@ -205,8 +218,9 @@ static void measure_disk(struct trace_folder *folder, int folder_fd)
 {
 	struct stat status;
 	struct statvfs disk;
+	int result = WAIT_FOR(fstat(folder_fd, &status) < 0 ? -1 : statvfs(folder->path, &disk));
 	folder->free_bytes = UINT64_MAX;
-	if (fstat(folder_fd, &status) < 0 || statvfs(folder->path, &disk) < 0)
+	if (result < 0)
 		return;
 	if (status.st_dev != folder->device) { // another disk has been mounted there
 		folder->device = status.st_dev;
@@ -251,12 +265,24 @@ static void scan_entry(struct trace_folder *folder, int folder_fd, const char *n
 
 void trace_folder_rescan(struct trace_folder *folder)
 {
-	forget_stored(folder);
+	// The loop may look at the folder meanwhile, so the scan fills a copy.
+	struct trace_folder found = { .session = folder->session,
+				      .last_number = folder->last_number };
+	found.snapshot_bytes[FILE_UNTRUSTED] = folder->snapshot_bytes[FILE_UNTRUSTED];
 	AUTO(strings_deinit) struct strings names = { 0 };
 	AUTO_CLOSE int folder_fd = open_folder(folder);
+	worker_begin_wait();
 	file_list(folder_fd, ".", &names); // sorted by name, and so by number
 	FOR_EACH(name, names.items, names.count)
-		scan_entry(folder, folder_fd, *name);
+		scan_entry(&found, folder_fd, *name);
+	worker_end_wait();
+
+	forget_stored(folder);
+	folder->stored = found.stored;
+	folder->stored_count = found.stored_count;
+	folder->stored_bytes = found.stored_bytes;
+	folder->padding_bytes = found.padding_bytes;
+	folder->last_number = found.last_number;
 	measure_disk(folder, folder_fd);
 }
 
@@ -272,7 +298,7 @@ void trace_folder_delete(struct trace_folder *folder, size_t index, const char *
 {
 	struct stored_file *file = &folder->stored[index];
 	AUTO_CLOSE int folder_fd = open_folder(folder);
-	if (folder_fd >= 0 && unlinkat(folder_fd, file->name, 0) == 0) {
+	if (folder_fd >= 0 && WAIT_FOR(unlinkat(folder_fd, file->name, 0)) == 0) {
 		log_info("deleted %s/%s: %s", folder->path, file->name, reason);
 		folder->deleted_count++;
 	} else if (folder_fd >= 0 && errno != ENOENT) {
@@ -311,8 +337,8 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 	int fd = disk_reserve_use(&folder->reserves[class], folder_fd, partial);
 	if (fd < 0) {
 		reserved_bytes = 0;
-		fd = openat(folder_fd, partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-			    TRACE_FILE_MODE);
+		fd = WAIT_FOR(openat(folder_fd, partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				     TRACE_FILE_MODE));
 	}
 	if (fd < 0)
 		return fail(err, errno, "cannot create %s/%s", folder->path, partial);
@@ -323,15 +349,15 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 		.folder = folder,
 		.name = TAKE_PTR(name),
 		.fd = fd,
+		.folder_fd = take_fd(&folder_fd),
 		.reserved_bytes = reserved_bytes,
 		.class = class,
 	};
-	output_chain_init(&file->chain, fd, folder->compress);
-	if (class == FILE_UNTRUSTED) {
-		struct span packet = { untrusted_mark + MARK_HEADER_SIZE,
-				       sizeof(untrusted_mark) - MARK_HEADER_SIZE };
-		sink_write(&file->chain.file.sink, packet); // past the compressor
-	}
+	output_chain_init(&file->chain, fd, false);
+	if (class == FILE_UNTRUSTED)
+		output_chain_write(&file->chain,
+				   (struct span){ untrusted_mark, sizeof(untrusted_mark) });
+	file->chain.compress = folder->compress;
 
 	struct trace_file **end = &folder->open_files;
 	while (*end)
@@ -339,6 +365,33 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 	*end = file;
 	*out = file;
 	return 0;
+}
+
+static enum file_place find_place(const struct trace_file *file)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s" PARTIAL, file->folder->path, file->name);
+	struct stat open_file, at_path;
+	if (fstat(file->fd, &open_file) < 0 || !open_file.st_nlink)
+		return FILE_REMOVED;
+	bool is_there = stat(path, &at_path) == 0 && at_path.st_ino == open_file.st_ino &&
+			at_path.st_dev == open_file.st_dev;
+	return is_there ? FILE_IN_PLACE : FILE_MOVED;
+}
+
+enum file_place trace_file_place(const struct trace_file *file)
+{
+	return WAIT_FOR(find_place(file));
+}
+
+int trace_file_sync(struct trace_file *file)
+{
+	worker_begin_wait();
+	int result = fdatasync(file->fd) < 0 ? -errno : 0;
+	if (!file->was_synced)
+		file_sync_folder(file->folder_fd); // or the file may have no name after a power cut
+	worker_end_wait();
+	file->was_synced = true;
+	return result;
 }
 
 // Frees the struct of a file that stays on the disk with `kept_bytes`.
@@ -349,7 +402,8 @@ static void close_file(struct trace_file *file, uint64_t kept_bytes)
 		file->reserved_bytes - MIN(file->reserved_bytes, kept_bytes);
 	UNLINK(folder->open_files, file);
 	output_chain_deinit(&file->chain);
-	close_fd(&file->fd);
+	WAIT_FOR(close(file->fd));
+	close_fd(&file->folder_fd);
 	free(file->name);
 	free(file);
 	trace_folder_rescan(folder);
@@ -359,12 +413,13 @@ int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 {
 	struct trace_folder *folder = file->folder;
 	int result = output_chain_flush(&file->chain);
-	uint64_t size = file->chain.file.size;
+	uint64_t size = file->chain.size;
 	// Truncating frees the blocks of the reserve that the file did not need.
-	if (file->reserved_bytes && ftruncate(file->fd, (off_t)size) < 0 && result == 0)
+	if (file->reserved_bytes && WAIT_FOR(ftruncate(file->fd, (off_t)size)) < 0 && result == 0)
 		result = -errno;
-	int published = publish(folder, file->name, file->fd, size);
-	if (result == 0)
+	int published = publish(file->folder_fd, file->name, file->fd, size);
+	// A file that a user has moved away is complete all the same, under the name that it has.
+	if (result == 0 && (published != -ENOENT || path))
 		result = published;
 	if (result < 0)
 		failure_set(err, -result, "cannot write all of %s/%s", folder->path, file->name);
@@ -378,6 +433,6 @@ int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 
 void trace_file_discard(struct trace_file *file)
 {
-	publish(file->folder, file->name, file->fd, 0);
+	publish(file->folder_fd, file->name, file->fd, 0);
 	close_file(file, 0);
 }

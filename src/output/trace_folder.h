@@ -3,6 +3,9 @@
 //
 // A file is called NAME-NUMBER-TIME.pftrace. The number gives the order, since a board's clock may
 // be wrong. Until a file is complete and synced, its name also has ".partial" at the end.
+//
+// Whatever touches the disk does so in a wait (base/worker.h). Only the jobs of one worker may
+// change a folder, and others may read its figures.
 #pragma once
 
 #include "base/failure.h"
@@ -20,15 +23,25 @@ enum file_class {
 	FILE_CLASSES
 };
 
-// A file that is being written. Its packets go to chain.sink.
+// A file that is being written. Its packets go to the chain.
 struct trace_file {
 	struct trace_folder *folder;
 	char *name; // the final one, without ".partial"
-	int fd;
+	int fd, folder_fd;
+	bool was_synced;
 	struct output_chain chain;
 	uint64_t reserved_bytes; // the size of the reserve that the file was made from, or 0
 	enum file_class class;
+	// For rotation.c.
+	struct rotation *rotation;
+	uint64_t cut_number; // 0 until it is cut
 	struct trace_file *next;
+};
+
+enum file_place {
+	FILE_IN_PLACE,
+	FILE_MOVED,
+	FILE_REMOVED,
 };
 
 // A finished file.
@@ -73,8 +86,10 @@ struct trace_folder {
 // have planted it.
 int trace_folder_open(const char *path, struct failure *err);
 
-// Adds the folder to *all, finishes the files that a crash has left, and scans the directory.
+// Adds the folder to *all.
 void trace_folder_init(struct trace_folder *folder);
+// Finishes the files that a crash has left, and scans the directory. This comes before all else.
+void trace_folder_recover(struct trace_folder *folder);
 // No file may be open.
 void trace_folder_deinit(struct trace_folder *folder);
 
@@ -89,6 +104,10 @@ void trace_folder_delete(struct trace_folder *folder, size_t index, const char *
 // Creates the next file, from the class's reserve if there is one, and adds it to open_files.
 int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum file_class class,
 		      struct failure *err);
+// What another program has done to the file or its directory.
+enum file_place trace_file_place(const struct trace_file *file);
+// Makes what has been flushed survive a power cut. Returns 0 or a negative errno.
+int trace_file_sync(struct trace_file *file);
 // Flushes the file, gives it its final name and frees the struct. What was written is kept even
 // after a failure, but an empty file is removed. Unless `path` is NULL, *path is set to the file's
 // path, for the caller to free, or to NULL if no file was safely kept.

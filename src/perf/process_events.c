@@ -13,6 +13,7 @@
 
 enum {
 	RING_SIZE = 256 << 10,
+	SMALL_RECORD_BYTES = 512, // a mapping's, with a path of usual length
 	MAX_TIDS = 64,
 };
 
@@ -29,6 +30,7 @@ struct ring {
 	uint32_t cpu;
 	struct perf_event_mmap_page *control; // NULL for an event that writes into another's ring
 	struct watch *watch;
+	bool was_full; // when it last had records
 };
 
 struct process_events {
@@ -59,6 +61,9 @@ void process_events_drain(struct process_events *events)
 		// lets the kernel overwrite them only after they have been copied.
 		uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->control->data_head,
 						     memory_order_acquire);
+		uint64_t used = head - ring->control->data_tail;
+		if (used)
+			ring->was_full = used + SMALL_RECORD_BYTES > RING_SIZE;
 		struct perf_event_header header;
 		for (uint64_t at = ring->control->data_tail; at < head; at += header.size) {
 			copy_record(events, ring, at, sizeof(header));
@@ -74,6 +79,14 @@ void process_events_drain(struct process_events *events)
 		atomic_store_explicit((_Atomic uint64_t *)&ring->control->data_tail, head,
 				      memory_order_release);
 	}
+}
+
+bool process_events_may_have_lost(const struct process_events *events)
+{
+	FOR_EACH(ring, events->rings, events->ring_count)
+		if (ring->was_full)
+			return true;
+	return false;
 }
 
 static void on_half_full(void *context, int ready)

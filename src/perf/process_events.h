@@ -50,3 +50,6 @@ struct process_event {
 
 // Decodes what on_record was given, or a copy of it that is aligned to 8 bytes.
 enum process_event_kind process_event_decode(const void *record, struct process_event *out);
+// The kernel reports lost records only with the next one that fits. True if a ring was full, and
+// has had no record since.
+bool process_events_may_have_lost(const struct process_events *events);

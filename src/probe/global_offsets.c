@@ -82,7 +82,7 @@ static enum behaviour test_kernel(const struct tracefs *top)
 		else if (reads_test_value(id, "half"))
 			behaviour = ADDS_OFFSET_TWICE;
 	}
-	undo_all(&log);
+	undo_all(&log, NULL);
 	return behaviour;
 }
 

@@ -194,9 +194,10 @@ int probe_registry_define(struct probe_registry *registry, struct undo_log *defi
 		}
 	}
 	if (registry->count == MAX_REGISTERED)
-		return refuse(
-			err, "%d probes are defined, and they go only when no session is recording",
-			MAX_REGISTERED);
+		return refuse(err,
+			      "this instance has %d probes, which go only when its last session "
+			      "has ended",
+			      MAX_REGISTERED);
 	if (!registry->group) {
 		uint32_t tag;
 		random_fill(&tag, sizeof(tag));

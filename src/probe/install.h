@@ -13,7 +13,8 @@ int probe_install(const struct tracefs *top, Pb__Probe *probe, struct failure *e
 // `event` is GROUP/NAME. Fails while the event is enabled.
 int probe_remove(const struct tracefs *top, bool is_user, const char *event, struct failure *err);
 
-// The probes of a producer's sessions, which are in a group of their own. A zeroed struct is empty.
+// The probes of one instance's sessions, which are in a group of their own. A zeroed struct is
+// empty.
 struct probe_registry {
 	char *group;
 	struct registered_probe *items;

@@ -120,7 +120,7 @@ static int add_function(const struct target *target, const struct loader_functio
 	return result;
 }
 
-void loader_add_probes(Pb__Probes *probes, struct strings *problems)
+void loader_add_probes(Pb__Probes *probes, struct outcomes *problems)
 {
 	struct search search = { 0 };
 	mappings_visit(0, on_mapping, &search);
@@ -143,8 +143,8 @@ void loader_add_probes(Pb__Probes *probes, struct strings *problems)
 				result = add_function(&target, function, probes, &err);
 		if (result < 0) {
 			probes_truncate(probes, before);
-			strings_addf(problems, "libraries (the calls in %s are not seen: %s)",
-				     *path, err.message);
+			outcomes_add(problems, OUTCOME_LIBRARIES, OUTCOME_IGNORED, "calls",
+				     "those in %s are not seen: %s", *path, err.message);
 		}
 	}
 	map_deinit(&search.inodes);

@@ -277,18 +277,21 @@ int resolver_add(struct resolver *resolver, struct target_name name, const char 
 }
 
 void resolver_add_configured(struct resolver *resolver, const Pb__Options *options,
-			     Pb__Probes *probes, struct strings *failures)
+			     Pb__Probes *probes, struct outcomes *failures)
 {
 	struct failure err;
 	FOR_EACH(entry, options->probe, options->n_probe) {
 		struct target_name name = { (*entry)->binary, (*entry)->vmlinux, (*entry)->module };
 		if (resolver_add(resolver, name, or_empty((*entry)->definition), probes, &err) < 0)
-			strings_addf(failures, "probe definition (%s)", err.message);
+			outcomes_add(failures, OUTCOME_PROBE, OUTCOME_FAILED, "definition", "%s",
+				     err.message);
 	}
 	FOR_EACH(path, options->saved_probes, options->n_saved_probes) {
 		if (text_equal(*path, "-")) // probes_load would read our standard input
-			strings_add(failures, "probe file (it must be a file)");
+			outcomes_add(failures, OUTCOME_PROBE, OUTCOME_FAILED, "file",
+				     "it must be a file");
 		else if (probes_load(probes, *path, &err) < 0)
-			strings_addf(failures, "probe file (%s)", err.message);
+			outcomes_add(failures, OUTCOME_PROBE, OUTCOME_FAILED, "file", "%s",
+				     err.message);
 	}
 }

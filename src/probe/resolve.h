@@ -2,6 +2,7 @@
 // tracefs.
 #pragma once
 
+#include "account/outcome.h"
 #include "base/string_list.h"
 #include "probe/definition.h"
 #include "probe/probe.h"
@@ -23,7 +24,7 @@ int resolver_open(struct resolver *resolver, struct target_name name, bool for_d
 // failure the list is unchanged.
 int resolver_add(struct resolver *resolver, struct target_name name, const char *definition,
 		 Pb__Probes *probes, struct failure *err);
-// Appends the probes of a config's definitions and saved files. Each of those that fails adds a
-// message to `failures`, and the others go on.
+// Appends the probes of a config's definitions and saved files. Each of those that fails adds an
+// outcome to `failures`, and the others go on.
 void resolver_add_configured(struct resolver *resolver, const Pb__Options *options,
-			     Pb__Probes *probes, struct strings *failures);
+			     Pb__Probes *probes, struct outcomes *failures);

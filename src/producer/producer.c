@@ -52,6 +52,8 @@ struct producer {
 	struct timer *connect_timer;
 	uint64_t retry_ms;	     // the delay after the next failure
 	struct failure last_failure; // a failure that repeats is logged only once
+	struct failure cause;	     // of the disconnection that is under way
+	bool will_retry, is_ending;
 
 	// Notices the socket's file appearing, which cuts a long delay short.
 	int inotify_fd;
@@ -182,11 +184,22 @@ static void on_clear(void *context, uint64_t id)
 	sources_clear(&producer->host, id);
 }
 
-static void disconnect(struct producer *producer)
+static void on_sources_stopped(void *context)
 {
-	sources_stop_all(&producer->host);
+	struct producer *producer = context;
 	producer_port_destroy(TAKE_PTR(producer->host.port));
 	relay_destroy(TAKE_PTR(producer->relay));
+	if (producer->will_retry)
+		retry_later(producer, &producer->cause);
+}
+
+// The port stays until its sources have stopped. Then, if there is a `cause`, we connect again.
+static void disconnect(struct producer *producer, const struct failure *cause)
+{
+	producer->will_retry = cause && !producer->is_ending;
+	if (cause)
+		producer->cause = *cause;
+	sources_stop_all(&producer->host, on_sources_stopped, producer);
 }
 
 // Called when either the port or the relay closes.
@@ -199,9 +212,7 @@ static void on_closed(void *context, const char *reason)
 	// back. Their traces have to say that there is a gap.
 	if (producer->relay)
 		sources_mark_interrupted(&producer->host);
-	disconnect(producer);
-	if (!producer->options.connected_fd)
-		retry_later(producer, &cause);
+	disconnect(producer, producer->options.connected_fd ? NULL : &cause);
 }
 
 // Returns the socket for the producer port, or a negative errno.
@@ -263,10 +274,8 @@ static void on_connect_timer(void *context)
 	bool needs_relay = producer->options.relay.address && !producer->relay;
 	struct failure err;
 	int result = needs_relay ? open_relay(producer, &err) : open_port(producer, &err);
-	if (result < 0) {
-		disconnect(producer);
-		retry_later(producer, &err);
-	}
+	if (result < 0)
+		disconnect(producer, &err);
 }
 
 struct producer *producer_create(uv_loop_t *loop, const struct producer_options *options)
@@ -285,8 +294,12 @@ struct producer *producer_create(uv_loop_t *loop, const struct producer_options 
 
 void producer_destroy(struct producer *producer)
 {
-	disconnect(producer);
+	producer->is_ending = true;
+	timer_stop(producer->connect_timer);
 	unwatch_socket_folder(producer);
+	disconnect(producer, NULL);
+	while (producer->host.first)
+		uv_run(producer->host.loop, UV_RUN_ONCE);
 	loop_timer_destroy(producer->connect_timer);
 	sources_deinit(&producer->host);
 	free(producer);

@@ -32,5 +32,5 @@ struct producer;
 struct producer *producer_create(uv_loop_t *loop, const struct producer_options *options);
 
 // Stops every data source, which passes on what it has recorded and puts the kernel's settings
-// back as they were.
+// back as they were. This runs the loop until that is done, so the loop must have been left.
 void producer_destroy(struct producer *producer);

@@ -21,14 +21,10 @@ bool source_session_has_foreign_pids(const struct source *source)
 	return false;
 }
 
-bool source_session_was_interrupted(const struct source *source)
-{
-	return map_get(&source->host->interrupted_sessions, source->config->tracing_session_id);
-}
-
 static bool observes(const struct source *observer, const struct source *source)
 {
-	return observer->started && observer->type->observe && in_same_session(observer, source);
+	return observer->started && !observer->has_stopped && observer->type->observe &&
+	       in_same_session(observer, source);
 }
 
 bool source_has_observers(const struct source *source)

@@ -1,21 +1,27 @@
 // What a data source implements, and what the producer's core gives it in return.
 //
 // To add a data source, define a source_type and give it a row in source_types.c. The core calls
-// the type's functions in this order, all on the loop's thread:
+// the type's functions in this order:
 //
-//   setup --> start --> (flush | clear | observe)... --> stop
+//   setup --> start --> (flush | clear | observe)... --> stop --> release
 //     |                                                   ^
 //     +---------------------------------------------------+
-//                 the session ends before it starts
+//           the session ends before it starts, or it is a trial
+//
+// For a type that has `release`, that and `setup` run as jobs (base/worker.h), and so may wait. No
+// source of a session starts before all of them are set up.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <uv.h>
 
+#include "account/checkpoint.h"
+#include "account/outcome.h"
 #include "base/ftrace_metadata.h"
 #include "base/map.h"
 #include "data_source.pb-c.h"
+#include "ipc/trace_writer.h"
 #include "producer/source_settings.h"
 #include "trace_numbers.h"
 #include "wire/sink.h"
@@ -31,7 +37,7 @@ struct shared_state_type {
 };
 
 // Only `name` and `start` are required. No function can fail, because the protocol has no way to
-// refuse: a source that cannot work says why in the log and in its packets.
+// refuse: a source that cannot work says why in its outcomes.
 struct source_type {
 	const char *name;
 	size_t state_size; // of source->state
@@ -48,8 +54,14 @@ struct source_type {
 	void (*clear)(struct source *source);
 	// Receives the threads, inodes and descriptors that the same session's events mention.
 	void (*observe)(struct source *source, const struct ftrace_metadata *metadata);
-	// Writes the last packets, and frees what source->state points to.
+	// Writes the last packets. Unless there is a `release`, also frees what source->state
+	// points to.
 	void (*stop)(struct source *source);
+	void (*release)(struct source *source);
+	// For a source that writes events, or that can lose any before it writes them: sets the
+	// events that were passed on, the losses, and whether those have been checked since the
+	// last event.
+	void (*count)(const struct source *source, struct checkpoint *checkpoint);
 };
 
 // What all sources of one producer have in common. sources.c maintains it.
@@ -64,6 +76,9 @@ struct source_host {
 	size_t shared_state_count;
 	// The ids of the sessions that were running when the link to another machine last broke.
 	struct map interrupted_sessions;
+	// While all sources are being stopped: what to call when none is left.
+	void (*on_all_stopped)(void *context);
+	void *context;
 };
 
 // One data source in one session, which Perfetto calls a data source instance. The core owns it.
@@ -75,12 +90,24 @@ struct source {
 	struct buffer packet;	  // scratch space, empty between packets
 	void *state;		  // type->state_size bytes, zeroed before setup
 	void *shared_state;	  // from type->shared_state_type, or NULL
+	struct outcomes outcomes; // what did not simply start; the source adds to it
 	bool started;
 	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
 	bool has_foreign_pids;
 
 	uint64_t id; // assigned by the service
 	struct trace_writer *writer;
+	struct worker *worker; // only during a job
+	bool wants_start, wants_stop, has_stopped;
+	bool ends_early;      // the producer stops it, and its session goes on
+	bool was_interrupted; // its session was running when the link to the service's machine
+			      // broke
+
+	// For source_account.c.
+	uint64_t stream;
+	struct writer_counts checkpoints;
+	struct buffer last_checkpoint;
+
 	struct source *next;
 };
 
@@ -89,9 +116,6 @@ bool source_send(struct source *source, uint64_t time);
 
 // True if any source of the same session has set has_foreign_pids.
 bool source_session_has_foreign_pids(const struct source *source);
-
-// True if the session was already running when the link to the service's machine last broke.
-bool source_session_was_interrupted(const struct source *source);
 
 // True if a started source of the same session has an `observe` function, so that collecting
 // metadata is worth its cost.

@@ -7,4 +7,7 @@
 struct source_settings {
 	const char *tracefs_path; // borrowed; NULL to look in the usual places
 	bool allows_probes;	  // consumers may define probes, which can read any memory
+	// The consumer is our own, and tells the user of outcomes and losses.
+	bool leaves_log_to_consumer;
+	bool is_trial; // see trial.h
 };

@@ -1,13 +1,14 @@
 #include "producer/sources.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/worker.h"
 #include "ipc/producer_port.h"
+#include "producer/source_account.h"
 #include "wire/message.h"
 
 enum {
@@ -76,9 +77,138 @@ static const struct source_type *find_type(const struct source_host *host, const
 	return NULL;
 }
 
+static struct source *create_source(struct source_host *host, const struct source_type *type,
+				    const Pb__DataSourceConfig *config)
+{
+	struct source *source = xmalloc(sizeof(*source));
+	*source = (struct source){
+		.type = type,
+		.host = host,
+		.config = message_clone(config),
+		.state = xcalloc(1, type->state_size),
+		.shared_state = find_shared_state(host, type->shared_state_type),
+	};
+	return source;
+}
+
+static void free_source(struct source *source)
+{
+	message_free(source->config);
+	outcomes_deinit(&source->outcomes);
+	buffer_deinit(&source->packet);
+	buffer_deinit(&source->last_checkpoint);
+	free(source->state);
+	free(source);
+}
+
+static void run_setup(void *context)
+{
+	struct source *source = context;
+	if (source->type->setup)
+		source->type->setup(source);
+}
+
+static void run_release(void *context)
+{
+	struct source *source = context;
+	if (source->type->release)
+		source->type->release(source);
+}
+
+static void advance(struct source_host *host);
+
+static void on_job_done(void *context)
+{
+	struct source *source = context;
+	worker_destroy(TAKE_PTR(source->worker));
+	advance(source->host);
+}
+
+static void run_step(struct source *source, void (*step)(void *context))
+{
+	if (!source->type->release) {
+		step(source);
+		return;
+	}
+	source->worker = worker_create(source->host->loop);
+	worker_post(source->worker, step, on_job_done, source);
+}
+
+static bool session_is_set_up(const struct source *source)
+{
+	FOR_EACH_LINKED(other, source->host->first)
+		if (other->worker && !other->wants_stop &&
+		    other->config->tracing_session_id == source->config->tracing_session_id)
+			return false;
+	return true;
+}
+
+static void start(struct source *source)
+{
+	source->started = true;
+	source_account_begin(source);
+	source->type->start(source);
+	source_account_report(source, false);
+	if (!source->host->settings.leaves_log_to_consumer)
+		outcomes_log(&source->outcomes, NULL);
+	producer_port_confirm_start(source->host->port, source->id);
+}
+
+static void stop(struct source *source)
+{
+	if (source->type->stop)
+		source->type->stop(source);
+	source->has_stopped = true;
+	if (source->started) {
+		source_account_report(source, true);
+		if (!source->host->settings.leaves_log_to_consumer)
+			source_account_log(source);
+	}
+	trace_writer_destroy(TAKE_PTR(source->writer));
+	source->sink = NULL;
+	run_step(source, run_release);
+}
+
+// The stop is confirmed last, so that whoever ended the session finds the system as it was.
+static void remove_source(struct source *source)
+{
+	struct source_host *host = source->host;
+	producer_port_confirm_stop(host->port, source->id);
+	UNLINK(host->first, source);
+	free_source(source);
+	if (!host->first)
+		memory_release(); // an idle producer should be small
+}
+
+// Takes each source as far towards what the service wants as is possible now.
+static void advance(struct source_host *host)
+{
+	// Observers stop last, so that they get the metadata of the other sources' final events.
+	FOR_EACH_LINKED(source, host->first)
+		if (source->wants_stop && !source->has_stopped && !source->worker &&
+		    !source->type->observe)
+			stop(source);
+	FOR_EACH_LINKED(source, host->first) {
+		if (source->worker)
+			continue;
+		if (source->wants_stop && !source->has_stopped)
+			stop(source);
+		else if (source->wants_start && !source->started && !source->wants_stop &&
+			 session_is_set_up(source))
+			start(source);
+		if (source->has_stopped && !source->worker)
+			remove_source(source);
+	}
+	if (!host->first && host->on_all_stopped) {
+		void (*on_all_stopped)(void *context) = host->on_all_stopped;
+		host->on_all_stopped = NULL;
+		on_all_stopped(host->context);
+	}
+}
+
 void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceConfig *config)
 {
-	if (find_source(host, id))
+	if (find_source(host, id) || host->on_all_stopped)
 		return;
 	const char *name = or_empty(config->name);
 	const struct source_type *type = find_type(host, name);
@@ -87,6 +217,7 @@ void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceCo
 			    name);
 		return;
 	}
+
 	size_t count = 0;
 	struct source **end = &host->first;
 	for (; *end; end = &(*end)->next)
@@ -97,84 +228,99 @@ void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceCo
 		return;
 	}
 
-	struct source *source = xmalloc(sizeof(*source));
-	*source = (struct source){
-		.type = type,
-		.host = host,
-		.config = message_clone(config),
-		.state = xcalloc(1, type->state_size),
-		.shared_state = find_shared_state(host, type->shared_state_type),
-		.id = id,
-		.writer = producer_port_open_writer(host->port, config),
-	};
+	struct source *source = create_source(host, type, config);
+	source->id = id;
+	source->writer = producer_port_open_writer(host->port, config);
 	source->sink = trace_writer_sink(source->writer);
+	source->was_interrupted = map_get(&host->interrupted_sessions, config->tracing_session_id);
 	*end = source;
-	if (type->setup)
-		type->setup(source);
+	run_step(source, run_setup);
+}
+
+void sources_try(struct source_host *host, const Pb__DataSourceConfig *config,
+		 struct outcomes *outcomes)
+{
+	const struct source_type *type = find_type(host, or_empty(config->name));
+	if (!type)
+		return;
+	struct source *source = create_source(host, type, config);
+	run_setup(source);
+	if (type->stop)
+		type->stop(source);
+	run_release(source);
+	outcomes_add_all(outcomes, &source->outcomes);
+	free_source(source);
 }
 
 void sources_start(struct source_host *host, uint64_t id)
 {
 	struct source *source = find_source(host, id);
-	if (!source || source->started)
+	if (!source) {
+		producer_port_confirm_start(host->port, id);
 		return;
-	source->started = true;
-	source->type->start(source);
+	}
+	source->wants_start = true;
+	advance(host);
+}
+
+static struct source *find_running(const struct source_host *host, uint64_t id)
+{
+	struct source *source = find_source(host, id);
+	return source && source->started && !source->has_stopped ? source : NULL;
 }
 
 void sources_flush(struct source_host *host, const uint64_t *ids, size_t count)
 {
 	FOR_EACH(id, ids, count) {
-		struct source *source = find_source(host, *id);
-		if (source && source->started && source->type->flush)
+		struct source *source = find_running(host, *id);
+		if (source && source->type->flush)
 			source->type->flush(source);
 	}
 	// The writers come second, since flushing one source can make its observers write packets.
 	FOR_EACH(id, ids, count) {
-		struct source *source = find_source(host, *id);
-		if (source)
+		struct source *source = find_running(host, *id);
+		if (source) {
+			source_account_report(source, false);
 			trace_writer_flush(source->writer);
+		}
 	}
 }
 
 void sources_clear(struct source_host *host, uint64_t id)
 {
-	struct source *source = find_source(host, id);
-	if (source && source->started && source->type->clear)
+	struct source *source = find_running(host, id);
+	if (source && source->type->clear)
 		source->type->clear(source);
+}
+
+static void want_stop(struct source *source)
+{
+	if (source->worker && !source->wants_stop)
+		worker_cancel(source->worker); // the rest of the setup is of no use
+	source->wants_stop = true;
 }
 
 void sources_stop(struct source_host *host, uint64_t id)
 {
 	struct source *source = find_source(host, id);
-	if (!source)
+	if (!source) {
+		producer_port_confirm_stop(host->port, id);
 		return;
-	if (source->type->stop)
-		source->type->stop(source);
-	uint64_t dropped = trace_writer_dropped_packets(source->writer);
-	if (dropped)
-		log_warning("%s: %" PRIu64 " packets found no room in shared memory",
-			    source->type->name, dropped);
-
-	UNLINK(host->first, source);
-	trace_writer_destroy(source->writer);
-	message_free(source->config);
-	buffer_deinit(&source->packet);
-	free(source->state);
-	free(source);
-	if (!host->first)
-		memory_release(); // an idle producer should be small
+	}
+	want_stop(source);
+	advance(host);
 }
 
-void sources_stop_all(struct source_host *host)
+void sources_stop_all(struct source_host *host, void (*on_all_stopped)(void *context),
+		      void *context)
 {
-	// Observers stop last, so that they get the metadata of the other sources' final events.
-	FOR_EACH_LINKED(source, host->first)
-		if (!source->type->observe)
-			sources_stop(host, source->id);
-	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a source is unlinked before it is freed
-	FOR_EACH_LINKED(source, host->first)
-		sources_stop(host, source->id);
+	host->on_all_stopped = on_all_stopped;
+	host->context = context;
+	FOR_EACH_LINKED(source, host->first) {
+		source->ends_early |= !source->wants_stop;
+		want_stop(source);
+	}
+	advance(host);
 }
 
 void sources_mark_interrupted(struct source_host *host)

@@ -17,14 +17,20 @@ void sources_register(const struct source_host *host);
 // source too many, is logged and ignored.
 void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceConfig *config);
 
-// These ignore an id that is not set up.
+// The same for a trial, which is over when this returns. Adds the source's outcomes.
+void sources_try(struct source_host *host, const Pb__DataSourceConfig *config,
+		 struct outcomes *outcomes);
+
+// A start and a stop are confirmed to the service once they are done, which may be later. For an id
+// that is not set up, that is at once.
 void sources_start(struct source_host *host, uint64_t id);
 void sources_flush(struct source_host *host, const uint64_t *ids, size_t count);
 void sources_clear(struct source_host *host, uint64_t id);
 void sources_stop(struct source_host *host, uint64_t id); // also destroys the source
+// Calls back when no source is left, which may be at once. Until then none is set up.
+void sources_stop_all(struct source_host *host, void (*on_all_stopped)(void *context),
+		      void *context);
 
-void sources_stop_all(struct source_host *host);
-
-// Remembers the sessions that are running for source_session_was_interrupted. If there are none,
+// Remembers the sessions that are running for a source's was_interrupted. If there are none,
 // the sessions of an earlier interruption stay remembered.
 void sources_mark_interrupted(struct source_host *host);

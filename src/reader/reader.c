@@ -103,6 +103,8 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 		buffer_append_spans(&r->packet, pieces, count);
 		packet = span_of(&r->packet);
 	}
+	if (r->consumer->account)
+		account_add(r->consumer->account, packet);
 	decoder_add(&r->decoder, packet);
 	if (r->decoder.complete_until)
 		emit_until(r, r->decoder.complete_until);

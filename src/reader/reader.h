@@ -4,6 +4,7 @@
 //                 \-> facts: threads, tracks, event types
 #pragma once
 
+#include "account/account.h"
 #include "reader/conversion.h"
 #include "reader/facts.h"
 
@@ -11,6 +12,7 @@ struct event_consumer {
 	// Called for each event. Returning false stops the reading.
 	bool (*take)(struct event_consumer *consumer, struct trace_facts *facts,
 		     struct event *event);
+	struct account *account; // is given every packet; may be NULL
 };
 
 struct event_reader;

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
-#include "ftrace/control/tracefs_instances.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"
@@ -163,27 +162,6 @@ static void add_missing(const struct config_builder *builder, struct buffer *con
 		add_source(config, FTRACE_SOURCE, MAIN_BUFFER, 0, NO_BYTES);
 }
 
-// True if an FtraceConfig cannot work in a new instance. Programs write their markers to the top
-// level, older kernels graph functions only there, and a new instance has no buffer to preserve.
-static bool needs_top_level(struct span ftrace)
-{
-	FOR_EACH_FIELD(field, ftrace) {
-		if (field->number == FTRACE_CONFIG_ATRACE_CATEGORIES ||
-		    field->number == FTRACE_CONFIG_ATRACE_APPS)
-			return true;
-		if (field->number != FTRACE_CONFIG_FTRACE_EVENTS)
-			continue;
-		const char *filter;
-		AUTO_FREE char *entry = span_to_text(field->bytes);
-		AUTO_FREE char *pattern = selection_split_filter(entry, &filter);
-		if (selection_matches(pattern, "ftrace", "print") ||
-		    selection_matches(pattern, "ftrace", "bprint"))
-			return true;
-	}
-	return wire_get_uint(ftrace, FTRACE_CONFIG_ENABLE_FUNCTION_GRAPH) ||
-	       wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER);
-}
-
 // Appends the fields of an FtraceConfig that only the first ftrace source gets.
 static void add_first_source_settings(const struct config_builder *builder, struct buffer *ftrace)
 {
@@ -211,25 +189,19 @@ static void add_common_settings(const struct config_builder *builder, struct buf
 	}
 }
 
-// Gives the source an instance of its own, unless the user has chosen or it needs the top level.
-static void choose_instance(struct buffer *ftrace, Pb__Options *options, struct strings *instances)
+// Asks for an instance of the source's own, unless the user has chosen. A new instance has no
+// buffer to preserve. The producer decides what cannot do without the top level.
+static void choose_instance(struct span ftrace, Pb__Options *options)
 {
-	AUTO_FREE char *name = wire_get_string(span_of(ftrace), FTRACE_CONFIG_INSTANCE_NAME);
-	if (!*name && !options->has_own_instance && !needs_top_level(span_of(ftrace)))
+	if (!wire_get_bytes(ftrace, FTRACE_CONFIG_INSTANCE_NAME).size &&
+	    !options->has_own_instance &&
+	    !wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER))
 		PB_SET(options, own_instance, true);
-	if (!instances)
-		return;
-	if (!*name && options->own_instance) {
-		free(name);
-		name = tracefs_new_instance_name();
-		wire_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME, name);
-	}
-	strings_add(instances, name);
 }
 
 // Appends an ftrace source's entry of data_sources, with the builder's settings worked in.
 static int add_ftrace_entry(const struct config_builder *builder, bool is_first, struct span entry,
-			    struct buffer *out, struct strings *instances, struct failure *err)
+			    struct buffer *out, struct failure *err)
 {
 	struct span source = wire_get_bytes(entry, TRACE_CONFIG_DATA_SOURCE_CONFIG);
 	AUTO_MESSAGE Pb__Options *options = NULL;
@@ -247,7 +219,8 @@ static int add_ftrace_entry(const struct config_builder *builder, bool is_first,
 	if (is_first)
 		add_first_source_settings(builder, &ftrace);
 	add_common_settings(builder, &ftrace);
-	choose_instance(&ftrace, options, instances);
+	if (!builder->has_foreign_producer)
+		choose_instance(span_of(&ftrace), options);
 
 	size_t entry_begun = wire_begin(out, TRACE_CONFIG_DATA_SOURCES);
 	wire_copy_except(out, entry, (uint32_t[]){ TRACE_CONFIG_DATA_SOURCE_CONFIG, 0 });
@@ -265,7 +238,7 @@ static int add_ftrace_entry(const struct config_builder *builder, bool is_first,
 }
 
 int config_builder_build(const struct config_builder *builder, struct buffer *out,
-			 struct strings *instances, struct failure *err)
+			 struct failure *err)
 {
 	static const uint32_t handled_by_recorder[] = {
 		TRACE_CONFIG_WRITE_INTO_FILE,	   TRACE_CONFIG_OUTPUT_PATH,
@@ -283,7 +256,7 @@ int config_builder_build(const struct config_builder *builder, struct buffer *ou
 			buffer_append(out, field->whole.data, field->whole.size);
 			continue;
 		}
-		if (add_ftrace_entry(builder, is_first, field->bytes, out, instances, err) < 0)
+		if (add_ftrace_entry(builder, is_first, field->bytes, out, err) < 0)
 			return -EINVAL;
 		is_first = false;
 	}

@@ -23,6 +23,7 @@ struct config_builder {
 	// The trace is read long after its start. The default config then gives process names and
 	// system information their own buffers, where events cannot overwrite them.
 	bool is_ring;
+	bool has_foreign_producer; // which records in the top level, whatever our options say
 
 	// These go into the first ftrace source. All but `instance` add a source if there is none.
 	struct strings events;
@@ -36,12 +37,9 @@ struct config_builder {
 };
 
 // Appends the encoded config to `out`. It leaves out the fields that the recorder acts on in place
-// of the service: those on files, on compression and on a deferred start. Each ftrace source that
-// can do without the top level of tracefs gets an ftrace instance of its own.
-//
-// If `instances` is not NULL, the new instances are named here rather than by the producer, and the
-// list gets the instance of every ftrace source, with "" for the top level.
+// of the service: those on files, on compression and on a deferred start. Each ftrace source asks
+// for an ftrace instance of its own.
 //
 // Fails if the legacy_config of an ftrace source is invalid.
 int config_builder_build(const struct config_builder *builder, struct buffer *out,
-			 struct strings *instances, struct failure *err);
+			 struct failure *err);

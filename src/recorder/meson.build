@@ -1,8 +1,7 @@
 sources += files(
   'config_builder.c',
-  'config_check.c',
+  'offered_sources.c',
   'recording.c',
-  'trace_statistics.c',
   'unread_events.c',
   'oneshot/oneshot.c',
   'oneshot/summary.c',

@@ -3,7 +3,8 @@
 //   CONNECTING
 //       | the port is bound, and the config is sent
 //   STARTING (is_bound)
-//       | all sources have started, or START_TIMEOUT_MS is over; a flush and a read follow
+//       | all sources have started, or the time for that is over; a flush, a read and the
+//       | statistics then tell how each has fared
 //   RUNNING (has_started)
 //       | recording_stop, which is also possible earlier; a flush follows, and then the disable
 //   STOPPING (is_stopping)
@@ -13,14 +14,16 @@
 //   DONE (is_done): a timer calls on_done
 #include "recorder/recording.h"
 
+#include "account/account.h"
 #include "base/cleanup.h"
 #include "base/loop.h"
 #include "ipc/consumer_port.h"
+#include "recorder/config_builder.h"
 #include "trace_numbers.h"
+#include "wire/reader.h"
+#include "wire/writer.h"
 
 enum {
-	// Upstream's producer never confirms a source whose setup failed.
-	START_TIMEOUT_MS = 20000,
 	// How long the service may leave us without an answer, beyond the config's own timeouts.
 	SILENCE_TIMEOUT_MS = 30000,
 	MIN_PERIOD_MS = 10,
@@ -32,6 +35,7 @@ enum {
 	FOR_SYNC = 1 << 1,
 	FOR_PERIOD = 1 << 2,
 	FOR_STOP = 1 << 3,
+	FOR_REFRESH = 1 << 4,
 };
 
 struct recording {
@@ -43,18 +47,24 @@ struct recording {
 	struct timer *start_timer;   // ends the wait for the sources to start
 	struct timer *silence_timer; // ends the wait for the service
 	struct timer *done_timer;    // calls on_done from outside the port's callbacks
-	struct trace_statistics statistics;
+	struct account early;	     // of the packets until has_started
+	struct buffer stats;
 	struct failure error; // the first
 
 	bool is_bound, has_started, is_stopping, has_ended, is_done;
+	bool all_confirmed;  // the service has said that all sources have started
+	bool flush_was_late; // the latest
+	bool is_held, was_disabled;
 
 	// One flush and one read can be under way at a time. Each purpose moves through these sets:
 	//
 	//   wanted --flush begins--> flushing --flush ends--> flushed --read begins--> reading_for
 	//
-	// The purpose is fulfilled when that read ends. FOR_STOP needs only the flush.
-	unsigned wanted, flushing, flushed, reading_for;
-	bool wants_read, is_reading, is_last_read, awaits_stats;
+	// The purpose is fulfilled when that read ends, but FOR_START goes on to the statistics, in
+	// `counting_for`. FOR_REFRESH goes there from the flush, and FOR_STOP needs only the flush.
+	unsigned wanted, flushing, flushed, reading_for, counting_for;
+	unsigned awaited_stats;
+	bool wants_read, is_reading, is_last_read;
 
 	uint64_t flushed_ms; // the loop's time when the last flush began
 	uint64_t read_ms;    // the loop's time when the last read ended
@@ -78,9 +88,12 @@ static void on_done_timer(void *context)
 
 static void finish(struct recording *recording)
 {
-	if (!recording->is_done)
-		timer_start(recording->done_timer, 0);
+	if (recording->is_done)
+		return;
+	timer_start(recording->done_timer, 0);
 	recording->is_done = true;
+	if (recording->options.queue) // which may go before the recording does
+		recording->options.queue->on_full = NULL;
 }
 
 static void set_error(struct recording *recording, const char *what, const char *why)
@@ -92,7 +105,7 @@ static void set_error(struct recording *recording, const char *what, const char 
 // The service's silence is timed while connecting and while stopping, when a user is waiting.
 static void restart_silence_timer(struct recording *recording)
 {
-	if (recording->is_bound && !recording->is_stopping) {
+	if (recording->is_bound && (!recording->is_stopping || recording->is_held)) {
 		timer_stop(recording->silence_timer);
 		return;
 	}
@@ -127,6 +140,13 @@ static void begin_read(struct recording *recording)
 	consumer_port_read(recording->port, 0);
 }
 
+static void disable(struct recording *recording)
+{
+	if (!recording->was_disabled)
+		consumer_port_disable(recording->port);
+	recording->was_disabled = true;
+}
+
 // Begins whatever is wanted and possible now. A flush and a read run side by side, so that a
 // producer that is slow to flush does not make the buffers overflow.
 static void advance(struct recording *recording)
@@ -136,6 +156,9 @@ static void advance(struct recording *recording)
 	restart_silence_timer(recording);
 	if (recording->wanted && !recording->flushing && !recording->has_ended)
 		begin_flush(recording);
+	// The reply to the last flush cannot reach us, and the tracing must end all the same.
+	if (recording->is_stopping && recording->is_held && !recording->has_ended)
+		disable(recording);
 	if (!recording->is_reading && (recording->wants_read || recording->has_ended))
 		begin_read(recording);
 }
@@ -146,28 +169,52 @@ static void want_flush(struct recording *recording, unsigned purpose)
 	advance(recording);
 }
 
+static void get_stats(struct recording *recording, unsigned purposes)
+{
+	if (recording->awaited_stats && !purposes)
+		return;
+	recording->counting_for |= purposes;
+	recording->awaited_stats++;
+	consumer_port_get_stats(recording->port);
+}
+
 static void on_flushed(void *context, bool in_time)
 {
-	(void)in_time; // the service's statistics count the late flushes
 	struct recording *recording = context;
+	recording->flush_was_late = !in_time;
+	if (recording->flushing & FOR_REFRESH)
+		get_stats(recording, FOR_REFRESH);
+	unsigned to_read = recording->flushing & (FOR_START | FOR_SYNC | FOR_PERIOD);
 	if (recording->flushing & FOR_STOP) {
-		consumer_port_disable(recording->port);
-	} else {
-		recording->flushed |= recording->flushing;
+		disable(recording);
+	} else if (to_read) {
+		recording->flushed |= to_read;
 		recording->wants_read = true;
 	}
 	recording->flushing = 0;
 	advance(recording);
 }
 
+// Until the start, the service's answers matter more than the memory.
+static void on_queue_full(void *context, bool is_full)
+{
+	struct recording *recording = context;
+	recording->is_held = is_full && (recording->has_started || recording->is_stopping);
+	consumer_port_hold(recording->port, recording->is_held);
+	advance(recording);
+}
+
 static void on_packet(void *context, struct span packet)
 {
 	struct recording *recording = context;
-	if (recording->is_done || !recording->options.sink)
+	if (recording->is_done)
+		return;
+	if (!recording->has_started)
+		account_add(&recording->early, packet);
+	if (!recording->options.queue)
 		return;
 	recording->read_bytes += packet.size;
-	if (sink_write(recording->options.sink, packet))
-		trace_statistics_add(&recording->statistics, packet);
+	sink_write(&recording->options.queue->sink, packet);
 	if (recording->is_stopping)
 		restart_silence_timer(recording);
 }
@@ -189,11 +236,22 @@ static void set_pace(struct recording *recording)
 		timer_start(recording->tick_timer, recording->pace_ms);
 }
 
-static void get_stats(struct recording *recording)
+static bool is_under_way(const struct recording *recording, unsigned purpose)
 {
-	if (!recording->awaits_stats)
-		consumer_port_get_stats(recording->port);
-	recording->awaits_stats = true;
+	return (recording->wanted | recording->flushing | recording->flushed) & purpose;
+}
+
+// Upstream's service puts its last statistics only into a file that it writes itself. They say
+// whether a buffer was full.
+static void write_last_stats(struct recording *recording)
+{
+	struct span stats = span_of(&recording->stats);
+	if (!stats.size || wire_get_bytes(stats, TRACE_STATS_SOURCE).data)
+		return;
+	AUTO(buffer_deinit) struct buffer packet = { 0 };
+	wire_uint(&packet, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, SERVICE_SEQUENCE_ID);
+	wire_span(&packet, TRACE_PACKET_TRACE_STATS, stats);
+	on_packet(recording, span_of(&packet));
 }
 
 static void on_read(void *context, bool success)
@@ -201,31 +259,74 @@ static void on_read(void *context, bool success)
 	(void)success; // if the session was refused or displaced, on_ended has had the reason
 	struct recording *recording = context;
 	if (recording->is_last_read) {
+		write_last_stats(recording);
 		finish(recording);
 		return;
 	}
+
 	set_pace(recording);
 	if (recording->reading_for & FOR_START)
-		notify(recording, recording->handler.on_started);
+		get_stats(recording, FOR_START);
 	// Only the latest sync is reported.
-	unsigned unfulfilled = recording->wanted | recording->flushing | recording->flushed;
-	if ((recording->reading_for & FOR_SYNC) && !(unfulfilled & FOR_SYNC))
+	if ((recording->reading_for & FOR_SYNC) && !is_under_way(recording, FOR_SYNC))
 		notify(recording, recording->handler.on_synced);
-	if (recording->reading_for & FOR_PERIOD)
-		get_stats(recording);
-	notify(recording, recording->handler.on_progress);
+	notify(recording, recording->handler.on_read);
+	recording->reading_for = 0;
 	recording->is_reading = false;
 	advance(recording);
+}
+
+static bool awaits_trigger(const struct recording *recording)
+{
+	return recording->options.config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING;
+}
+
+// For a session that not all sources have confirmed in time. Upstream's producer never confirms one
+// whose setup has failed. Returns false if the wait goes on.
+static bool explain_timeout(struct recording *recording, struct outcomes *outcomes)
+{
+	bool lacks_ftrace = trace_config_has_source(recording->options.config, FTRACE_SOURCE) &&
+			    !account_has_heard_of_ftrace(&recording->early);
+	if (lacks_ftrace && recording->options.has_own_producer && !recording->flush_was_late) {
+		timer_start(recording->start_timer, RECORDING_START_TIMEOUT_S * UINT64_C(1000));
+		notify(recording, recording->handler.on_slow_start);
+		return false;
+	}
+	outcomes_add(outcomes, lacks_ftrace ? OUTCOME_SOURCE : OUTCOME_SETTING, OUTCOME_UNKNOWN,
+		     lacks_ftrace ? FTRACE_SOURCE : "a data source",
+		     "its start was not confirmed within %d s", RECORDING_START_TIMEOUT_S);
+	return true;
+}
+
+static void report_start(struct recording *recording)
+{
+	account_add_stats(&recording->early, span_of(&recording->stats));
+	AUTO(verdict_deinit) struct verdict verdict = account_judge_so_far(&recording->early);
+	if (!recording->all_confirmed && !awaits_trigger(recording) &&
+	    !explain_timeout(recording, &verdict.outcomes))
+		return;
+
+	recording->has_started = true;
+	account_deinit(&recording->early);
+	if (recording->handler.on_started && !recording->is_done)
+		recording->handler.on_started(recording->handler.context, &verdict.outcomes);
+	if (recording->options.queue && !recording->is_done)
+		on_queue_full(recording, recording->options.queue->is_full);
 }
 
 static void on_stats(void *context, struct span stats)
 {
 	struct recording *recording = context;
-	recording->awaits_stats = false;
-	// The last read brings the final statistics, in a packet.
-	if (stats.data && !recording->is_last_read)
-		recording->statistics.service = service_losses_read(stats);
-	notify(recording, recording->handler.on_progress);
+	recording->stats.size = 0;
+	buffer_append(&recording->stats, stats.data, stats.size);
+	if (--recording->awaited_stats)
+		return;
+	bool is_for_start = recording->counting_for & FOR_START;
+	recording->counting_for = 0;
+	if (is_for_start && !recording->has_started && !is_under_way(recording, FOR_START) &&
+	    !(recording->reading_for & FOR_START))
+		report_start(recording);
+	notify(recording, recording->handler.on_stats);
 }
 
 static bool is_periodic_flush_due(const struct recording *recording)
@@ -243,7 +344,7 @@ static void on_tick(void *context)
 		return;
 	if (!recording->options.is_streaming) {
 		timer_start(recording->tick_timer, recording->options.period_ms);
-		get_stats(recording);
+		get_stats(recording, 0);
 		return;
 	}
 	timer_start(recording->tick_timer, recording->pace_ms);
@@ -256,13 +357,19 @@ static void on_tick(void *context)
 }
 
 // The flush and the read bring the packets in which the sources report on their setup.
-static void on_started(void *context)
+static void look_at_start(void *context)
 {
 	struct recording *recording = context;
 	timer_stop(recording->start_timer);
 	if (!recording->has_started && !recording->is_stopping)
 		want_flush(recording, FOR_START);
-	recording->has_started = true;
+}
+
+static void on_all_confirmed(void *context)
+{
+	struct recording *recording = context;
+	recording->all_confirmed = true;
+	look_at_start(recording);
 }
 
 static void on_clone_trigger(void *context, struct span hit)
@@ -275,12 +382,17 @@ static void on_clone_trigger(void *context, struct span hit)
 static void on_ended(void *context, const char *error)
 {
 	struct recording *recording = context;
-	if (error && recording->has_started)
+	if (error && (recording->has_started || recording->all_confirmed))
 		set_error(recording, "the service ended the session", error);
 	else if (error)
 		set_error(recording, "the service refused the session", error);
 	recording->is_stopping = true;
 	recording->has_ended = true;
+	recording->stats.size = 0;
+	if (!error && recording->has_started && recording->options.queue) {
+		recording->awaited_stats++;
+		consumer_port_get_stats(recording->port);
+	}
 	advance(recording);
 }
 
@@ -292,8 +404,8 @@ static void on_bound(void *context)
 	recording->read_ms = recording->flushed_ms = uv_now(recording->loop);
 	consumer_port_enable(recording->port, span_of(&config->bytes));
 	// The sources of a session that awaits its trigger may not start for a long time.
-	bool awaits_trigger = config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING;
-	timer_start(recording->start_timer, awaits_trigger ? 0 : START_TIMEOUT_MS);
+	timer_start(recording->start_timer,
+		    awaits_trigger(recording) ? 0 : RECORDING_START_TIMEOUT_S * UINT64_C(1000));
 	if (recording->options.period_ms)
 		timer_start(recording->tick_timer, recording->options.period_ms);
 	advance(recording);
@@ -315,7 +427,7 @@ int recording_create(struct recording **out, uv_loop_t *loop, int fd,
 		.options = *options,
 		.handler = *handler,
 		.tick_timer = loop_timer_create(loop, on_tick, recording),
-		.start_timer = loop_timer_create(loop, on_started, recording),
+		.start_timer = loop_timer_create(loop, look_at_start, recording),
 		.silence_timer = loop_timer_create(loop, on_silence, recording),
 		.done_timer = loop_timer_create(loop, on_done_timer, recording),
 		.pace_ms = MIN_PERIOD_MS,
@@ -323,7 +435,7 @@ int recording_create(struct recording **out, uv_loop_t *loop, int fd,
 	const struct consumer_handler port_handler = {
 		.on_bound = on_bound,
 		.on_closed = on_closed,
-		.on_started = on_started,
+		.on_started = on_all_confirmed,
 		.on_clone_trigger = on_clone_trigger,
 		.on_ended = on_ended,
 		.on_flushed = on_flushed,
@@ -334,11 +446,16 @@ int recording_create(struct recording **out, uv_loop_t *loop, int fd,
 	};
 	restart_silence_timer(recording);
 	int result = consumer_port_create(&recording->port, loop, fd, &port_handler, err);
-	if (result < 0)
+	if (result < 0) {
 		recording_destroy(recording);
-	else
-		*out = recording;
-	return result;
+		return result;
+	}
+	if (options->queue) {
+		options->queue->on_full = on_queue_full;
+		options->queue->filler = recording;
+	}
+	*out = recording;
+	return 0;
 }
 
 void recording_destroy(struct recording *recording)
@@ -350,7 +467,10 @@ void recording_destroy(struct recording *recording)
 	loop_timer_destroy(recording->start_timer);
 	loop_timer_destroy(recording->silence_timer);
 	loop_timer_destroy(recording->done_timer);
-	trace_statistics_deinit(&recording->statistics);
+	if (recording->options.queue && !recording->is_done)
+		recording->options.queue->on_full = NULL;
+	account_deinit(&recording->early);
+	buffer_deinit(&recording->stats);
 	free(recording);
 }
 
@@ -368,7 +488,24 @@ void recording_sync(struct recording *recording)
 		want_flush(recording, FOR_SYNC);
 }
 
-const struct trace_statistics *recording_statistics(const struct recording *recording)
+void recording_refresh(struct recording *recording)
 {
-	return &recording->statistics;
+	if (!recording->is_stopping)
+		want_flush(recording, FOR_REFRESH);
+}
+
+bool recording_is_refreshing(const struct recording *recording)
+{
+	return !recording->is_stopping &&
+	       (is_under_way(recording, FOR_REFRESH) || (recording->counting_for & FOR_REFRESH));
+}
+
+bool recording_is_held(const struct recording *recording)
+{
+	return recording->is_held;
+}
+
+struct span recording_stats(const struct recording *recording)
+{
+	return span_of(&recording->stats);
 }

@@ -1,21 +1,30 @@
-// Drives one session from the consumer's side. It starts the session, reads it into a sink, and
+// Drives one session from the consumer's side. It starts the session, reads it into a queue, and
 // stops it without losing the last data. It works with our service and with upstream's.
 #pragma once
 
 #include <uv.h>
 
+#include "account/outcome.h"
 #include "base/failure.h"
 #include "config/trace_config.h"
-#include "recorder/trace_statistics.h"
+#include "output/output_queue.h"
 #include "wire/sink.h"
+
+enum {
+	RECORDING_START_TIMEOUT_S = 20
+};
 
 // All callbacks but on_done may be NULL. Only on_done may destroy the recording.
 struct recording_handler {
-	// The sources are recording, or the session awaits its start trigger. If there is a sink,
-	// the statistics now tell what went wrong in the sources' setup.
-	void (*on_started)(void *context);
-	void (*on_progress)(void *context); // a read has ended, or the statistics are new
-	void (*on_synced)(void *context);   // see recording_sync
+	// The sources are recording, or the session awaits its start trigger. Or else some have
+	// failed, or have not answered in time: the outcomes tell.
+	void (*on_started)(void *context, const struct outcomes *outcomes);
+	// Our producer is alive, but has been setting up for RECORDING_START_TIMEOUT_S. The wait
+	// goes on.
+	void (*on_slow_start)(void *context);
+	void (*on_read)(void *context);	  // the queue has all packets of a read
+	void (*on_stats)(void *context);  // recording_stats is new
+	void (*on_synced)(void *context); // see recording_sync
 	void (*on_clone_trigger)(void *context, struct span hit); // a CloneTriggerHit
 	void (*on_done)(void *context, const char *error); // the last call; NULL if all went well
 	void *context;
@@ -23,7 +32,8 @@ struct recording_handler {
 
 struct recording_options {
 	const struct trace_config *config; // borrowed
-	struct packet_sink *sink; // borrowed; NULL if the session is only there to be cloned
+	struct output_queue *queue; // borrowed; NULL if the session is only there to be cloned
+	bool has_own_producer;	    // which confirms every start, however it went
 	// If set, the trace is read every period_ms, and sooner if the buffers fill fast. Otherwise
 	// it is read only at its start and its end, and period_ms is how often the statistics are
 	// fetched.
@@ -44,8 +54,14 @@ void recording_destroy(struct recording *recording); // accepts NULL
 void recording_stop(struct recording *recording);
 
 // Has the sources clear their incremental state, flushes, and reads. on_synced follows once all
-// that was recorded before the latest such call has reached the sink, unless the session ends
+// that was recorded before the latest such call has reached the queue, unless the session ends
 // first.
 void recording_sync(struct recording *recording);
 
-const struct trace_statistics *recording_statistics(const struct recording *recording);
+// Flushes, and fetches the service's statistics, which then have the sources' latest checkpoints.
+void recording_refresh(struct recording *recording);
+bool recording_is_refreshing(const struct recording *recording);
+// True while the queue is full, and so nothing is taken from the service.
+bool recording_is_held(const struct recording *recording);
+// The latest TraceStats that were fetched. Valid until the loop goes on.
+struct span recording_stats(const struct recording *recording);

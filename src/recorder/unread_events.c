@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "config/options.h"
 #include "ftrace/control/control.h"
+#include "ftrace/control/placement.h"
 #include "ftrace/control/stats.h"
 #include "output/output.h"
 #include "recorder/config_builder.h"
@@ -36,24 +37,20 @@ static char *cleared_instance(const struct tracefs *top, const struct source_ent
 	bool is_libraries = text_equal(source->name, "traceferry.libraries");
 	if (!is_libraries && !text_equal(source->name, FTRACE_SOURCE))
 		return NULL;
-	struct span ftrace = wire_get_bytes(source->config, DATA_SOURCE_CONFIG_FTRACE_CONFIG);
-	if (wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER))
-		return NULL;
+	AUTO_MESSAGE Pb__DataSourceConfig *message =
+		pb__data_source_config__unpack(NULL, source->config.size, source->config.data);
 	AUTO_MESSAGE Pb__Options *options = NULL;
 	struct failure ignored; // the producer will refuse the source, and say why
-	if (options_parse_source(source->config, &options, &ignored) < 0)
+	if (!message || options_parse(message->legacy_config, &options, &ignored) < 0)
 		return NULL;
 
-	AUTO_FREE char *name = wire_get_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME);
-	bool wants_own_instance = is_libraries || options->own_instance;
-	if (!wants_own_instance)
-		return TAKE_PTR(name);
-	// A producer that cannot make an instance falls back to the top level.
-	if (faccessat(top->fd, "instances", W_OK, 0) < 0)
-		return xstrdup("");
-	if (!*name)
-		return NULL;
-	return TAKE_PTR(name);
+	static const Pb__FtraceConfig empty_config = PB__FTRACE_CONFIG__INIT;
+	const Pb__FtraceConfig *config =
+		message->ftrace_config ? message->ftrace_config : &empty_config;
+	struct placement placement =
+		placement_choose(top, config, is_libraries || options->own_instance);
+	const char *name = placement_cleared_instance(&placement, config);
+	return name ? xstrdup(name) : NULL;
 }
 
 // False for a line of the header, and for a frame of a stack trace.
@@ -176,6 +173,8 @@ static int save_instance(struct unread *unread, struct unread_destination *desti
 	if (unread->has_snapshot)
 		count++;
 	int result = 0;
+	if (count && count != destination->saved_count && destination->only_looks)
+		return -EAGAIN;
 	if (count && count != destination->saved_count)
 		result = save(unread, destination, err);
 	destination->saved_count = result < 0 ? 0 : count;

@@ -14,6 +14,8 @@ struct unread_destination {
 	// How many events were saved last. Pass the value back in when a session is tried again, so
 	// that a buffer with the same count is not saved twice.
 	uint64_t saved_count;
+	bool only_looks; // leaves the disk alone, and fails with -EAGAIN if there is anything to
+			 // save
 };
 
 // Saves the buffer of each instance that the config will clear, and logs where each file is. After

@@ -6,6 +6,7 @@
 #include "service/consumer_replies.h"
 #include "service/flush.h"
 #include "service/held_clone.h"
+#include "service/instances.h"
 #include "service/service_packets.h"
 #include "service/session.h"
 #include "service/session_file.h"
@@ -100,6 +101,7 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 	clone->flushes_requested = original->flushes_requested;
 	clone->flushes_succeeded = original->flushes_succeeded;
 	clone->flushes_failed = original->flushes_failed;
+	instances_write_states(original, &clone->source_states);
 	clone->final_flush_outcome =
 		was_flushed ? TRACE_STATS_FINAL_FLUSH_SUCCEEDED : TRACE_STATS_FINAL_FLUSH_FAILED;
 

@@ -205,7 +205,7 @@ static void get_trace_stats(void *state, struct span arguments, struct pending_r
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	size_t begun = wire_begin(&reply, GET_TRACE_STATS_RESPONSE_TRACE_STATS);
-	query_write_stats(consumer->session, &reply);
+	query_write_stats(consumer->session, true, &reply);
 	wire_end(&reply, begun);
 	peer_reply(consumer->peer, &pending_reply, span_of(&reply));
 }

@@ -52,6 +52,9 @@ static void on_timer(void *context)
 		if (map_get(&flush->awaited, producer->id))
 			log_peer_warning("\"%s\" (pid %d) did not answer a flush in time",
 					 producer->name, (int)producer->peer->pid);
+	FOR_EACH_LINKED(instance, session->instances)
+		if (map_get(&flush->awaited, instance->producer->id))
+			instance->is_late = true;
 	if (flush->awaited.count)
 		session->flushes_failed++;
 	else

@@ -8,10 +8,14 @@
 #include "service/events.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
+#include "wire/writer.h"
 
 enum {
 	// Of one producer in one session, so that a flush command that lists them fits in a frame.
-	MAX_INSTANCES = 4096
+	MAX_INSTANCES = 4096,
+	// So that a session's statistics fit in a frame.
+	MAX_CHECKPOINT_BYTES = 16 << 10,
+	MAX_STATES_BYTES = 40 << 10,
 };
 
 bool instance_is_running(const struct instance *instance)
@@ -160,6 +164,12 @@ void instances_clear_state(struct session *session)
 		commands_clear(producer, session, can_clear);
 }
 
+static void free_instance(struct instance *instance)
+{
+	buffer_deinit(&instance->checkpoint);
+	free(instance);
+}
+
 void instances_remove(struct session *session, const struct registered_data_source *data_source)
 {
 	FOR_EACH_LINKED(instance, session->instances) {
@@ -169,14 +179,14 @@ void instances_remove(struct session *session, const struct registered_data_sour
 		if (instance->state != INSTANCE_STOPPED)
 			set_state(instance, INSTANCE_STOPPED);
 		UNLINK(session->instances, instance);
-		free(instance);
+		free_instance(instance);
 	}
 }
 
 void instances_free(struct session *session)
 {
 	FOR_EACH_LINKED(instance, session->instances)
-		free(instance);
+		free_instance(instance);
 	session->instances = NULL;
 }
 
@@ -195,4 +205,38 @@ struct session *instances_confirm(struct producer_link *producer, uint64_t id,
 		}
 	}
 	return NULL;
+}
+
+void instances_keep_checkpoint(const struct producer_link *producer, uint64_t id,
+			       struct span checkpoint)
+{
+	if (!producer->is_trusted || checkpoint.size > MAX_CHECKPOINT_BYTES)
+		return;
+	FOR_EACH_LINKED(session, producer->service->sessions) {
+		FOR_EACH_LINKED(instance, session->instances) {
+			if (instance->id != id || instance->producer != producer)
+				continue;
+			instance->checkpoint.size = 0;
+			buffer_append(&instance->checkpoint, checkpoint.data, checkpoint.size);
+			instance->is_late = false;
+		}
+	}
+}
+
+void instances_write_states(const struct session *session, struct buffer *out)
+{
+	size_t end = out->size + MAX_STATES_BYTES;
+	FOR_EACH_LINKED(instance, session->instances) {
+		bool is_full = out->size >= end;
+		size_t begun = wire_begin(out, TRACE_STATS_SOURCE);
+		wire_string(out, SOURCE_STATE_NAME,
+			    is_full ? "each further source" : instance->data_source->name);
+		if (instance->checkpoint.size && !is_full)
+			wire_span(out, SOURCE_STATE_CHECKPOINT, span_of(&instance->checkpoint));
+		if (instance->is_late)
+			wire_uint(out, SOURCE_STATE_IS_LATE, true);
+		wire_end(out, begun);
+		if (is_full)
+			return;
+	}
 }

@@ -41,3 +41,10 @@ bool instance_has_flag(const struct instance *instance, uint32_t field);
 // Whether all instances, or all those of trusted producers, are in that state. True for none.
 bool instances_all_are(const struct session *session, enum instance_state state);
 bool instances_trusted_are(const struct session *session, enum instance_state state);
+
+// Keeps a trusted producer's latest Checkpoint of an instance, which the service does not look
+// into.
+void instances_keep_checkpoint(const struct producer_link *producer, uint64_t id,
+			       struct span checkpoint);
+// Appends the SourceState fields of a TraceStats.
+void instances_write_states(const struct session *session, struct buffer *out);

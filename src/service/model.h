@@ -98,6 +98,8 @@ struct instance {
 	const struct registered_data_source *data_source;
 	const struct source_entry *entry;
 	enum instance_state state;
+	struct buffer checkpoint; // the latest that its producer has sent; may be empty
+	bool is_late;		  // it has not answered the latest flush
 	struct instance *next;
 };
 
@@ -167,5 +169,6 @@ struct session {
 	// For TraceStats.
 	uint64_t invalid_packets, flushes_requested, flushes_succeeded, flushes_failed;
 	int final_flush_outcome;
+	struct buffer source_states; // of a clone: the original's, as fields
 	struct session *next;
 };

@@ -109,6 +109,8 @@ static bool needs_trust(uint64_t number)
 	case TRACE_PACKET_INSTANCE_NAME:
 	case TRACE_PACKET_COMPLETE_UNTIL:
 	case TRACE_PACKET_UNTRUSTED_SNAPSHOT:
+	case TRACE_PACKET_CHECKPOINT:
+	case TRACE_PACKET_IS_COPY:
 		return true;
 	default:
 		return false;

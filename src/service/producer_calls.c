@@ -76,6 +76,7 @@ static void initialize_connection(void *state, struct span arguments,
 	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_DIRECT_SMB_PATCHING_SUPPORTED, true);
 	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_USE_SHMEM_EMULATION,
 		  producer->emulates_shmem);
+	wire_uint(&reply, INITIALIZE_CONNECTION_RESPONSE_KEEPS_CHECKPOINTS, true);
 	peer_reply(producer->peer, &pending_reply, span_of(&reply));
 }
 
@@ -125,6 +126,12 @@ static void unregister_data_source(void *state, struct span arguments,
 static void commit_data(void *state, struct span arguments, struct pending_reply pending_reply)
 {
 	commits_apply(state, arguments);
+	struct span checkpoint = wire_get_bytes(arguments, COMMIT_DATA_REQUEST_CHECKPOINT);
+	if (checkpoint.data)
+		instances_keep_checkpoint(
+			state,
+			wire_get_uint(arguments, COMMIT_DATA_REQUEST_CHECKPOINT_DATA_SOURCE_ID),
+			checkpoint);
 	uint64_t flush_id = wire_get_uint(arguments, COMMIT_DATA_REQUEST_FLUSH_REQUEST_ID);
 	if (flush_id)
 		flush_acknowledge(state, flush_id);

@@ -1,6 +1,7 @@
 #include "service/query.h"
 
 #include "base/cleanup.h"
+#include "service/instances.h"
 #include "trace_numbers.h"
 #include "version.h"
 #include "wire/writer.h"
@@ -31,7 +32,7 @@ static void write_buffer_stats(const struct buffer_stats *stats, struct buffer *
 	wire_end(out, begun);
 }
 
-void query_write_stats(const struct session *session, struct buffer *out)
+void query_write_stats(const struct session *session, bool with_sources, struct buffer *out)
 {
 	const struct service *service = session->service;
 	size_t producers = 0, data_sources = 0, sessions = 0, buffers = 0;
@@ -58,6 +59,10 @@ void query_write_stats(const struct session *session, struct buffer *out)
 	wire_uint(out, TRACE_STATS_FLUSHES_SUCCEEDED, session->flushes_succeeded);
 	wire_uint(out, TRACE_STATS_FLUSHES_FAILED, session->flushes_failed);
 	wire_int(out, TRACE_STATS_FINAL_FLUSH_OUTCOME, session->final_flush_outcome);
+	if (with_sources) {
+		buffer_append(out, session->source_states.data, session->source_states.size);
+		instances_write_states(session, out);
+	}
 }
 
 // A TracingServiceState can be larger than a frame, so it goes out in parts that the consumer
@@ -138,7 +143,7 @@ static void describe_session(const struct session *session, struct buffer *out)
 			  uv_now(session->service->loop) - session->start_ms);
 	size_t begun = wire_begin(out, FIELD(STATS));
 #undef FIELD
-	query_write_stats(session, out);
+	query_write_stats(session, true, out);
 	wire_end(out, begun);
 }
 

@@ -195,7 +195,8 @@ void service_packets_write_after(struct session *session, struct packet_sink *si
 
 	if (is_due(session, &session->service_packets.stats_ms) || is_final) {
 		message.size = 0;
-		query_write_stats(session, &message);
+		// Until the end, the sources' checkpoints would be ahead of their packets.
+		query_write_stats(session, is_final, &message);
 		write_now(sink, TRACE_PACKET_TRACE_STATS, span_of(&message), 0);
 	}
 }

@@ -321,6 +321,7 @@ void session_destroy(struct session *session, const char *error)
 		trace_config_deinit(session->new_filters);
 	UNLINK(session->service->sessions, session);
 	free(session->new_filters);
+	buffer_deinit(&session->source_states);
 	free(session->detach_key);
 	free(session->buffers);
 	free(session);

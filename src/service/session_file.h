@@ -1,6 +1,6 @@
 // write_into_file: the service drains a session's buffers into a file while the session runs.
 //
-// Writing goes on in small steps from the loop, and never waits for a pipe or a socket. A failure
+// A worker writes and syncs, so that a slow disk, pipe or socket holds up nothing else. A failure
 // to write is left in session->error.
 #pragma once
 

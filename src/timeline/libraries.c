@@ -357,9 +357,11 @@ void libraries_finish(struct libraries *libraries)
 		end_call(libraries, call, clock_boot_ns(), UNKNOWN_NAMESPACE, NO_BYTES);
 }
 
-uint64_t libraries_lost(const struct libraries *libraries)
+struct loss_count libraries_lost(const struct libraries *libraries)
 {
-	return libraries->lost;
+	const struct process_events *events = libraries->process_events;
+	return (struct loss_count){ .items.events = libraries->lost,
+				    .gaps = events && process_events_may_have_lost(events) };
 }
 
 struct libraries *libraries_create(const struct libraries_options *options)

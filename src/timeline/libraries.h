@@ -7,6 +7,7 @@
 
 #include <uv.h>
 
+#include "account/checkpoint.h"
 #include "base/string_list.h"
 #include "options.pb-c.h"
 #include "timeline/timeline.h"
@@ -43,4 +44,4 @@ void libraries_drain(struct libraries *libraries);
 // Ends the slices of calls that have not returned. Call it after the last timeline_run.
 void libraries_finish(struct libraries *libraries);
 // How many records perf has dropped.
-uint64_t libraries_lost(const struct libraries *libraries);
+struct loss_count libraries_lost(const struct libraries *libraries);

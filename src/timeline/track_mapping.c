@@ -7,6 +7,7 @@
 #include "wire/writer.h"
 
 enum {
+	MAX_URETPROBE_DEPTH = 64, // the kernel's
 	MAX_STACKS = 1 << 16,
 	MAX_FRAMES = 4096,
 	// Stack pointers further apart are on different stacks, such as an interrupt's or a
@@ -22,6 +23,7 @@ struct track_mapping {
 	struct annotations annotations;
 	struct annotation field; // the stack pointer, the key or the value
 	bool has_field, nests, stack_is_lower;
+	bool is_user_function;
 	uint64_t stack_size; // not 0 only for a function's slice
 	uintptr_t pair;
 	struct track_mapping *next;
@@ -181,6 +183,8 @@ static void on_begin(void *context, const struct timeline_event *event)
 		map_set(&mapper->stacks, track, (uintptr_t)stack);
 		mapper->last_stack = stack;
 	}
+	if (UNLIKELY(count >= MAX_URETPROBE_DEPTH && mapping->is_user_function))
+		mapper->skipped_returns++;
 	stack->frames[count] = (struct frame){ mapping, field };
 	stack->count = count + 1;
 	write_event(mapping, event, track, TRACK_EVENT_TYPE_SLICE_BEGIN);
@@ -277,6 +281,7 @@ int track_mapper_add(struct track_mapper *mapper, const struct event_format *for
 		mapping->stack_size = request->probe->binary ? USER_STACK_SIZE : KERNEL_STACK_SIZE;
 	mapper->first = mapping;
 	wire_string(&mapping->name_field, TRACK_EVENT_NAME, request->name);
+	mapping->is_user_function = request->stack_field && request->probe->binary;
 	buffer_reserve(&mapping->name_field, LABEL_SLACK);
 	annotations_init(&mapping->annotations, format, &mapper->layout, request->probe,
 			 request->stack_field ? request->stack_field : "");

@@ -19,7 +19,8 @@ struct track_mapper {
 	struct tracks *tracks;
 	struct page_layout layout;
 
-	uint64_t unpaired; // how many slices lacked their beginning or their end
+	uint64_t skipped_returns; // of calls that nest more deeply than the kernel follows
+	uint64_t unpaired;	  // how many slices lacked their beginning or their end
 	struct field_context context;
 	struct track_mapping *first;
 	struct map stacks; // of open slices, by track

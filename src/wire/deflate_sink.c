@@ -1,6 +1,7 @@
 #include "wire/deflate_sink.h"
 
 #include "trace_numbers.h"
+#include "wire/buffer_sink.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
 
@@ -17,8 +18,7 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	if (!deflate_is_built_in || size > MAX_PACKET_SIZE)
 		return deflate_sink_flush(deflate) &&
 		       deflate->next->write(deflate->next, pieces, count);
-	wire_header(&deflate->plain, TRACE_PACKET, size);
-	buffer_append_spans(&deflate->plain, pieces, count);
+	trace_append(&deflate->plain, pieces, count);
 	return deflate->plain.size < BATCH_SIZE || deflate_sink_flush(deflate);
 }
 

@@ -1,6 +1,6 @@
 sources += files(
+  'buffer_sink.c',
   'deflate_sink.c',
-  'file_sink.c',
   'message.c',
   'reader.c',
   'schema.c',

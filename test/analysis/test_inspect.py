@@ -170,7 +170,7 @@ def schedule(save):
 def test_the_report_of_a_known_schedule(schedule):
     summary = report(schedule)
     assert (summary["start"], summary["duration"], summary["events"]) == (S, 600 * MS, 8)
-    assert summary["loss"] == {"events": 0, "gaps": 0, "uncounted_gaps": 0}
+    assert summary["loss"].items() >= {"events": 0, "gaps": 0, "uncounted_gaps": 0}.items()
     counts = [(row["name"], row["count"]) for row in summary["event_types"]]
     assert counts == [("sched_switch", 5), ("sched_waking", 2), ("print", 1)]
     threads = [(row["tid"], row["name"], row["cpu_time"]) for row in summary["threads"]]
@@ -188,7 +188,7 @@ def test_the_same_as_text(schedule):
     text = re.sub(" +", " ", succeed("report", schedule, "--top", "1").stdout)
     for pattern in [
         "Duration 600 ms, from 1.000000000 to 1.600000000",
-        "Lost nothing",
+        "Lost unverified: no loss was reported",
         "5 62.5% sched/sched_switch\n and 2 more",
         "200 ms 33.3% 11 t11",
         "300 ms 50.0% 10 server",
@@ -205,7 +205,7 @@ def test_time_in_a_gap_is_given_to_no_one(save):
     summary = report(save(before, after))
     assert {row["tid"]: row["cpu_time"] for row in summary["threads"]} == {5: 20, 6: 90}
     assert (summary["wakeups"]["count"], summary["slices"]) == (0, [])
-    assert summary["loss"] == {"events": 0, "gaps": 1, "uncounted_gaps": 1}
+    assert summary["loss"].items() >= {"events": 0, "gaps": 1, "uncounted_gaps": 1}.items()
 
 
 def test_percentiles_of_slices(save):

@@ -211,6 +211,10 @@ def test_check_names_what_does_not_exist_here(kernel, tmp_path):
     path = tmp_path / "my.cfg"
     path.write_text(CLEAN)
     result = run("check", "-c", path, "--tracefs", kernel.path)
+    assert result.returncode == 1 and "linux.sys_stats (its config sets no period)" in result.stdout
+
+    path.write_text(CLEAN.replace("sys_stats_config {", "sys_stats_config { meminfo_period_ms: 99"))
+    result = run("check", "-c", path, "--tracefs", kernel.path)
     assert result.returncode == 0 and "is valid" in result.stdout
 
     path.write_text(
@@ -218,7 +222,9 @@ def test_check_names_what_does_not_exist_here(kernel, tmp_path):
     )
     result = run("check", "-c", path, "--tracefs", kernel.path)
     assert result.returncode == 1
-    assert 'no event "shed/sched_wakng"; the nearest is "sched/sched_waking"' in result.stdout
+    assert (
+        'sched_wakng (this kernel has none; the nearest is "sched/sched_waking")' in result.stdout
+    )
     assert (
         'offers "linux.sysstats"; the nearest is "linux.sys_stats", of: linux.ftrace'
         in result.stdout

@@ -123,7 +123,7 @@ def test_loss_marks_are_carried_over(dat, tmp_path):
         assert sorted((e["cpu"], e.get("count", 0)) for e in losses) == want
     stats = peer("trace-cmd", "report", "--stat", "-i", path).stdout
     lost = sum(map(int, re.findall(r"^overrun: (\d+)", stats, re.M)))
-    assert report(path)["loss"] == {"events": lost, "gaps": 2, "uncounted_gaps": 0}
+    assert report(path)["loss"].items() >= {"events": lost, "gaps": 2, "uncounted_gaps": 0}.items()
 
 
 def test_a_clock_of_ticks_gets_a_warning(dat):

@@ -55,6 +55,7 @@ static bool read_perfetto(int fd)
 {
 	struct checker checker = { .consumer.take = take_event };
 	summary_init(&checker.summary, 3);
+	checker.consumer.account = &checker.summary.account;
 	struct event_reader *reader = event_reader_create(&checker.consumer);
 	struct conversion conversion = { .options = &(
 						 struct convert_options){ .purpose = FOR_LISTING },
@@ -63,7 +64,7 @@ static bool read_perfetto(int fd)
 	struct failure err;
 	REQUIRE(perfetto_file_convert(&conversion, fd, "input", &err) == 0);
 	REQUIRE(event_reader_finish(reader, &conversion, &err) == 0);
-	summary_finish(&checker.summary, event_reader_facts(reader));
+	summary_finish(&checker.summary, event_reader_facts(reader), false);
 	summary_write_text(&checker.summary, 3, &checker.text);
 	summary_write_json(&checker.summary, SIZE_MAX, &checker.text);
 	take_printable(&checker.text);

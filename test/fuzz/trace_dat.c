@@ -34,7 +34,7 @@ bool fuzz_one(struct span input)
 	struct convert_options options = { .purpose = is_read ? FOR_ANALYSIS : FOR_PERFETTO,
 					   .compact_sched = choices & 2,
 					   .old_generic = !is_read && choices & 4 };
-	struct event_consumer consumer = { take_event };
+	struct event_consumer consumer = { .take = take_event };
 	struct packet_sink checker = { .write = check_packet };
 	struct event_reader *reader = event_reader_create(&consumer);
 	struct conversion conversion = {

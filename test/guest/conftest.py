@@ -2,6 +2,7 @@
 import pytest
 
 from support.guest_pool import KINDS, GuestPool
+from support.loss import Files
 from support.standing import Daemon
 
 POOL = GuestPool()
@@ -51,3 +52,17 @@ def device(guest_kind, lend):
 @pytest.fixture
 def daemon(alone):
     return Daemon(alone)
+
+
+@pytest.fixture
+def files(alone, tmp_path):
+    """Takes paths in the guest, and returns a loss.Files."""
+    return lambda *paths: Files(alone, paths, tmp_path)
+
+
+@pytest.fixture
+def disk(alone):
+    """Mounts the guest's ext4 disk on /mnt, with nothing in it."""
+    alone.run("mount -t ext4 /dev/sda /mnt; rm -rf /mnt/*")
+    yield
+    alone.run("fsfreeze --unfreeze /mnt 2>/dev/null || true; rm -rf /mnt/*; umount -l /mnt")

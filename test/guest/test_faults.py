@@ -193,4 +193,4 @@ def test_under_overload_each_event_is_delivered_or_reported_lost(alone, daemons)
     lost = [sum(cpu.get(key, 0) for cpu in cpus) for key in ("overrun", "dropped_by_producer")]
     assert all(lost) and len(trace.markers) + sum(lost) == 20000
     told = re.findall(r"lost ([\d,]+) events", daemons.output)
-    assert sorted(int(text.replace(",", "")) for text in told) == sorted(lost)
+    assert sorted(int(text.replace(",", "")) for text in told) == sorted([*lost, sum(lost)])

@@ -129,7 +129,7 @@ def test_a_loss_that_no_page_marks_is_reported(machine):
         "for i in $(seq 1000); do mark $i 2>/dev/null || true; done",
     )
     dropped = sum(cpu["dropped_events"] for cpu in trace.stats(2)["cpu_stats"])
-    assert dropped > 0 and f"no room for {dropped} events" in machine.producer_log
+    assert dropped > 0 and f"lost {dropped:,} events in the kernel" in machine.producer_log
 
 
 def test_what_others_had_set_is_put_back(machine):

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT
 from support.compiled import SOURCES, build, build_id, tool
 from support.guest_system import SANITIZED_FOLDER
-from support.marks import sanitized
+from support.marks import sanitized, threads
 from support.messages import NOTHING_LOST, errors, says
 from support.peers import ftrace, source
 from support.trace import timeline
@@ -180,6 +180,7 @@ def test_many_sleeping_calls_all_return(alone):
 
 
 @sanitized
+@threads
 def test_a_probe_stays_with_its_file_and_two_sessions_share_it(alone, programs):
     config = ftrace(
         options="own_instance: true probe { binary: '/tmp/pinned' definition: 'work n' }"

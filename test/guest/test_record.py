@@ -51,13 +51,13 @@ def test_a_filter_is_applied_in_the_kernel(alone, level):
     assert sum(cpu["read_events"] for cpu in stats) == 2
 
 
-def test_a_refused_filter_stops_it_with_the_kernels_reason(alone):
+def test_a_refused_filter_stops_it_with_the_reason(alone):
     output = alone.run(
         "traceferry record -o /tmp/none -e 'sched_switch if nosuch == 1' "
         "-- touch /tmp/ran || echo $?\n"
         "[ ! -e /tmp/none ] && [ ! -e /tmp/ran ]"
     )
-    assert "Field not found" in output and output.endswith("\n1")
+    assert 'has no field "nosuch"' in output and output.endswith("\n1")
 
 
 @sanitized

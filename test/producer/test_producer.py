@@ -136,7 +136,7 @@ def test_with_the_service_stuck_every_event_arrives_or_is_counted_lost(bench, pe
         packet for packet in trace.packets if packet.get("ftrace_events", {}).get("lost_events")
     ]
     assert marked[0]["previous_packet_dropped"]
-    assert f"{lost} events were dropped" in bench.log
+    assert f"lost {lost:,} events in shared memory" in bench.log
     assert ("freed no shared memory for 2000 ms" in bench.log) == (not policy)
     check_importable(trace)
 
@@ -249,8 +249,9 @@ def test_unknown_and_hostile_names_are_reported_and_the_rest_is_recorded(bench, 
     bench.write(bench.idle(1, 0))
     trace = Trace.read(session.stop())
     assert trace.names == {"cpu_idle"}
-    assert trace.stats(1)["unknown_ftrace_events"] == [name.replace("\\n", "\n") for name in names]
-    assert "this kernel has no power/cpu_idel" in bench.log
+    reported = [name.replace("\\n", "\n")[:300] for name in names]
+    assert trace.stats(1)["unknown_ftrace_events"] == reported
+    assert "power/cpu_idel (this kernel has none" in bench.log
 
 
 @pytest.mark.parametrize(
@@ -339,6 +340,15 @@ def test_a_buffer_from_an_earlier_boot_is_only_read(bench):
     session = bench.start().peers.record(ftrace("cpu_idle", config="preserve_ftrace_buffer: true"))
     assert bench.files() == before
     assert Trace.read(session.stop()).names == {"cpu_idle"}
+
+
+def test_a_persistent_buffer_of_linux_6_12_records(bench):
+    """Until 6.15, its last_boot_info does not say which boot has written the buffer."""
+    bench.capture.write("last_boot_info", "text delta:\t0\ndata delta:\t0\n")
+    config = ftrace("cpu_idle", config="preserve_ftrace_buffer: true")
+    session = bench.start().peers.record(config)
+    assert bench.read("events/power/cpu_idle/enable") == bench.read("tracing_on") == "1"
+    session.stop()
 
 
 @pytest.mark.parametrize("debug", ["true", "false"])

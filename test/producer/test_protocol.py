@@ -117,12 +117,15 @@ def test_a_start_without_setup_writes_a_chunk_by_the_layout(service):
     assert service.next_request("CommitData") == {"flush_request_id": 11}
 
     state, _, chunk_id, writer_id, count_and_flags = struct.unpack_from("<IIIHH", memory)
-    assert (state, chunk_id, writer_id, count_and_flags & 0x7FF) == (1 << 28 | 3, 0, 1, 1)
-    size, start = wire.read_varint(memory, 16)
-    assert start == 20 and (
-        count_and_flags >> 11
-        or "cpu_info" in wire.decode(memory[start : start + size], "TracePacket")
-    )
+    assert (state, chunk_id, writer_id) == (1 << 28 | 3, 0, 1)
+    # Each packet follows its size, which takes four bytes. The last may go on in the next chunk.
+    packets, at = [], 16
+    for _ in range((count_and_flags & 0x3FF) - (count_and_flags >> 11 & 1)):
+        size, start = wire.read_varint(memory, at)
+        assert start == at + 4
+        packets.append(wire.decode(memory[start : start + size], "TracePacket"))
+        at = start + size
+    assert "checkpoint" in packets[0] and (count_and_flags >> 11 or "cpu_info" in packets[1])
 
 
 def test_odd_commands_are_acknowledged_all_the_same(service):

@@ -55,7 +55,7 @@ def test_a_missed_end_is_closed_and_counted_unless_slices_nest(kernel, tmp_path)
         (1, 0, False),
         (None, 0, False),
     ]
-    assert "lost 3 beginnings or ends" in log
+    assert "3 slices had only a beginning or an end" in log
     slices, _, _ = record(kernel, tmp_path, "slice { begin: 'in' end: 'out' nests: true }")
     assert [(s.duration, s.depth) for s in slices[1:]] == [(3, 0), (1, 1)]
 

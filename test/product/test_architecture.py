@@ -34,8 +34,8 @@ def includes():
     }
 
 
-def references():
-    """Pairs of a module and one whose function or variable it uses, through any header."""
+def symbols():
+    """The modules that use each function or variable, and those that define it."""
     modules = {}  # by the path of the object file
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source = (BUILD / entry["file"]).resolve()
@@ -44,6 +44,12 @@ def references():
     users, owners = collections.defaultdict(set), collections.defaultdict(set)
     for path, name, kind in re.findall(r"^(.+): (\S+) (\w)", tool("nm", "-gPA", *modules), re.M):
         (users if kind == "U" else owners)[name].add(modules[path])
+    return users, owners
+
+
+def references():
+    """Pairs of a module and one whose function or variable it uses, through any header."""
+    users, owners = symbols()
     return {(user, owner) for name in owners for user in users[name] for owner in owners[name]}
 
 
@@ -97,6 +103,12 @@ def test_the_producers_core_uses_no_data_source(uses):
         if user.parent == core and used.parent != core and used.parts[0] in ("producer", "ftrace")
     }
     assert users == {"source_types"}
+
+
+def test_no_name_is_defined_twice():
+    """From a static library, the linker would take the first without a word."""
+    _, owners = symbols()
+    assert "main" in owners and [name for name in owners if len(owners[name]) > 1] == []
 
 
 def test_every_exported_function_is_used():

@@ -12,7 +12,9 @@ from support import schema
 
 UPSTREAM = pathlib.Path(__file__).parent / "perfetto-v58.2"
 FIRST_OWN_NUMBER = 9000  # of the fields that we add to upstream's messages
-OWN_FILES = {"journal.proto", "options.proto", "recorder_port.proto", "standing.proto"}
+OWN_FILES = {
+    f"{name}.proto" for name in ("account", "journal", "options", "recorder_port", "standing")
+}
 OWN_TYPES = {"KnownSequence", "FieldDescriptorProto.Shape", "StandingSession"}
 # Messages of ours that stand for upstream's under another name.
 ALIASES = {

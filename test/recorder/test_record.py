@@ -8,62 +8,23 @@ import subprocess
 
 import pytest
 
-from support import replay, wire
-from support.marks import both_services
+from support import wire
+from support.marks import both_services, threads
 from support.messages import NOTHING_LOST, says
 from support.peers import children, ftrace, wait_until, with_buffer
 from support.product import SANITIZED, check_importable, run
+from support.recorder import PRINT
 from support.scripted_session import start_session
 from support.trace import Trace
 
-PRINT = ["-e", "ftrace/print"]
-
-
-class Recorder:
-    def __init__(self, peers, kernel):
-        self.peers, self.kernel, self.path = peers, kernel, peers.work / "out.pftrace"
-
-    def arguments(self, options):
-        output = [] if "-o" in options else ["-o", self.path]
-        return ["record", "--tracefs", self.kernel.path, *output, *options]
-
-    def run(self, *options, **settings):
-        return run(*self.arguments(options), env=self.peers.env, **settings)
-
-    def start(self, *options):
-        (self.peers.work / "record.log").write_text("")
-        self.process = self.peers.start("record", [SANITIZED, *self.arguments(options)], "")
-        wait_until("it recorded", lambda: "recording" in self.log or self.process.poll())
-        return self
-
-    def config(self, text):
-        (self.peers.work / "config").write_text(text)
-        return ["-c", self.peers.work / "config"]
-
-    def catch_up(self):
-        producer = children(self.process.pid)["tf-producer"]
-        wait_until("every page was read", lambda: replay.has_read_everything(producer))
-
-    def stop(self, status=0, how=signal.SIGINT):
-        self.process.send_signal(how)
-        assert self.process.wait(60) == status, self.log
-        return Trace.read(self.path)
-
-    @property
-    def log(self):
-        return self.peers.log("record")
-
-
-@pytest.fixture
-def recorder(peers, kernel):
-    return Recorder(peers, kernel)
+pytestmark = threads
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_a_complete_trace_and_a_summary(recorder, kernel, how):
     recorder.start(*PRINT)
     written = kernel.mark(12345)
-    trace = recorder.stop(how=how)
+    trace = recorder.catch_up().stop(how=how)
     check_importable(trace)
     assert trace.markers == written and trace.all("process_tree") and trace.all("system_info")
     assert re.search(r"recorded 12,345 kernel events .* nothing was lost", recorder.log)
@@ -106,9 +67,9 @@ def test_a_command_inherits_neither_signal_settings_nor_descriptors(recorder):
 @pytest.mark.parametrize(
     "options, status, message",
     [
-        (["-e", "sched_swtch"], 2, 'no event "sched_swtch"; the nearest is "sched/sched_switch"'),
+        (["-e", "sched_swtch"], 2, 'has none; the nearest is "sched/sched_switch"'),
         (["-e", "sched_switch where pid"], 2, "'EVENT if FILTER'"),
-        (["-e", "../../etc"], 2, "no event"),
+        (["-e", "../../etc"], 2, '"../../etc": this kernel has none'),
         (["-e", "sched_switch", "sched_waking"], 2, "an event needs its own -e"),
         (["stray", "--", "true"], 2, 'unexpected "stray"'),
         (["-t", "5x"], 2, "is no time"),
@@ -172,7 +133,7 @@ def test_loss_in_the_kernel_is_counted_with_its_remedy(recorder, kernel):
     kernel.set_stats(overrun=1077)
     kernel.mark(5, lost=77)
     recorder.stop()
-    assert re.search(r"lost 77 events in the kernel.*--kernel-buffer-kb", recorder.log)
+    assert re.search(r"lost 77 events in the kernel.*raise -b", recorder.log)
     assert not says(recorder.log, NOTHING_LOST)
 
 
@@ -192,7 +153,7 @@ def test_a_configs_ring_keeps_the_end_and_says_so(recorder, kernel):
     written = kernel.mark(5000, 300)
     kept = recorder.stop().markers
     assert 500 < len(kept) < 2000 and kept == written[-len(kept) :]
-    assert re.search(r"older chunks in the service's buffer.*write_into_file", recorder.log)
+    assert f"lost {len(written) - len(kept):,} events in the service's buffer" in recorder.log
 
 
 def test_max_file_size_ends_the_recording(recorder, kernel):
@@ -251,9 +212,10 @@ def test_through_a_running_service(recorder, peers, start_service, kernel, whose
     start_service(whose)
     result = recorder.run("--system")
     assert result.returncode == 1 and "run `traceferry producer" in result.stderr
-    peers.start_producer(SANITIZED, "producer", "--tracefs", kernel.path)
+    producer = peers.start_producer(SANITIZED, "producer", "--tracefs", kernel.path)
     recorder.start("--system", *PRINT)
     written = kernel.mark(3000, 200)
+    kernel.wait_until_read(producer.pid)
     assert not children(recorder.process.pid)
     assert "started" in run("status", env=peers.env).stdout
     assert recorder.stop().markers == written and NOTHING_LOST in recorder.log

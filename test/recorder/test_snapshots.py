@@ -5,11 +5,13 @@ import time
 
 import pytest
 
+from support.marks import threads
 from support.peers import wait_until
 from support.scripted import Consumer, config
 from support.standing import PRINT, flight, session
 from support.trace import Trace
 
+pytestmark = threads
 LIMITED = 'trigger: "t" min_interval_seconds: 3600'
 
 

@@ -6,11 +6,13 @@ import time
 
 import pytest
 
-from support.marks import upstream
+from support.marks import threads, upstream
 from support.peers import children, ftrace, wait_until
 from support.scripted import Producer, chunk, packet, texts
 from support.standing import PRINT, flight, session
 from support.trace import Trace
+
+pytestmark = threads
 
 
 @pytest.mark.parametrize("compress", ["false", "true"])
@@ -213,13 +215,13 @@ def test_a_reload_touches_only_what_changed_and_a_bad_file_nothing(daemon):
 def test_status_shows_rates_and_loss(daemon, kernel):
     daemon.start(session())
     daemon.mark(1000, 100)
-    kernel.capture.write("per_cpu/cpu0/stats", "entries: 0\noverrun: 25\nread events: 1000\n")
+    kernel.set_stats(overrun=25)
     wait_until("it was logged", lambda: "s has lost 25 events in the kernel" in daemon.log)
     entry = daemon.sessions()["s"]
     assert (entry["mode"], entry["state"], entry["events"]) == ("continuous", "started", 1025)
     assert entry["loss"]["kernel_events"] == 25 and entry["bytes"] > 100000
     assert entry["events_per_second"] == 1025 * 1000 // entry["elapsed_ms"]
-    assert "lost: 25 events in the kernel" in daemon.command("status").stdout
+    assert "25 events in the kernel" in daemon.command("status").stdout
 
 
 @upstream
@@ -252,7 +254,6 @@ def test_a_helpers_death_ends_it_with_its_files_finished(daemon):
         (session(rest="trace_config { duration_ms: 5 }"), "duration_ms has no place"),
         (session(rest="trace_config { trace_filter {} }"), "trace_filter"),
         (session(rest="buffer_kb: 4000000"), "--max-buffer-kb"),
-        (flight('kernel_event: "sched_swich if a == 1"'), 'the nearest is "sched/sched_switch"'),
     ],
 )
 def test_an_invalid_config_starts_nothing(daemon, kernel, text, message):

@@ -4,12 +4,12 @@ import subprocess
 import pytest
 
 from support import replay
-from support.marks import upstream
+from support.marks import threads, upstream
 from support.peers import ftrace, wait_until, with_buffer
 from support.product import SANITIZED, missing
 from support.trace import Trace
 
-pytestmark = upstream
+pytestmark = [threads, upstream]
 PRINT = ftrace("ftrace/print", config="drain_period_ms: 20")
 
 
@@ -19,7 +19,7 @@ class Pair:
 
     def mark(self, count, padding=0):
         texts = self.kernel.mark(count, padding)
-        wait_until("every page was read", lambda: replay.has_read_everything(self.producer.pid))
+        self.kernel.wait_until_read(self.producer.pid)
         return texts
 
     def perfetto(self, *arguments, config=None):

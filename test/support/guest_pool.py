@@ -103,7 +103,8 @@ class GuestPool:
         (root / SANITIZED_FOLDER[1:]).mkdir()
         (root / "bin/traceferry").rename(root / SANITIZED_FOLDER[1:] / "traceferry")
         qemu.add_program(root, OPTIMISED)
-        qemu.add_program(root, build(work / "confined", sources=[SOURCES / "confined.c"]))
+        for name in ("confined", "load"):
+            qemu.add_program(root, build(work / name, sources=[SOURCES / f"{name}.c"]))
         qemu.add_program(root, next(pathlib.Path("/usr/lib").glob("*/libdw.so.1")), is_library=True)
         qemu.add_perfetto(root, fetch("perfetto"))
         booting = qemu.boot(fetch("kernel", kernel), work, KERNELS[kernel])

@@ -3,6 +3,7 @@ import struct
 import time
 
 from support import replay
+from support.peers import wait_until
 
 PID = 42
 COMMON = [
@@ -148,13 +149,27 @@ class PlainKernel:
         self.work = capture.event(
             "workqueue/workqueue_execute_start", ("void * work", "Q"), ("void * function", "Q")
         )
-        self.set_stats()
         self.path = capture.folder = replay.stage(capture.folder, folder)
+        self.written, self._stats = 0, {"entries": 0, "overrun": 0, "read events": 0}
+        for cpu in self.path.glob("per_cpu/*"):
+            self._write_stats(cpu)
 
-    def set_stats(self, overrun=0):
-        self.capture.write("per_cpu/cpu0/stats", f"entries: 0\noverrun: {overrun}\n")
+    def _write_stats(self, cpu):
+        (cpu / "new").write_text("".join(f"{key}: {n}\n" for key, n in self._stats.items()))
+        (cpu / "new").rename(cpu / "stats")
+
+    def set_stats(self, **counters):
+        """Changes the first CPU's `entries`, `overrun` or `read_events`."""
+        self._stats |= {key.replace("_", " "): n for key, n in counters.items()}
+        self._write_stats(self.path / "per_cpu/cpu0")
+
+    def wait_until_read(self, pid):
+        """Waits for that producer, and then counts the events as read, as the kernel would."""
+        wait_until("every page was read", lambda: replay.has_read_everything(pid))
+        self.set_stats(read_events=self.written)
 
     def write(self, records, lost=None):
+        self.written += len(records)
         self.capture.add(*records, time=time.clock_gettime_ns(time.CLOCK_BOOTTIME), lost=lost)
 
     def mark(self, count, padding=0, lost=None):

@@ -26,6 +26,22 @@ class Session:
         return trace
 
 
+class Background:
+    """A `traceferry record` that has started. `name` is its file, from /tmp."""
+
+    def __init__(self, machine, name, options):
+        self.machine, self.path = machine, machine.work / name
+        self.log = machine.work / f"{self.path.name}.log"
+        self.pid = machine.run(
+            f"""rm -f {self.log}; traceferry record -o {self.path} {options} 2>{self.log} & echo $!
+            until_true grep -qs 'recording' {self.log}"""
+        )
+
+    def stop(self):
+        """Returns what it has printed."""
+        return self.machine.run(f"kill {self.pid}; gone {self.pid}; cat {self.log}")
+
+
 class Machine(GuestSystem):
     """`output` is what the script or the command of the latest recording has printed."""
 

@@ -7,6 +7,7 @@ long = pytest.mark.long
 optimised = pytest.mark.optimised
 sanitized = pytest.mark.sanitized
 slow = pytest.mark.slow
+threads = pytest.mark.threads
 upstream = pytest.mark.upstream
 
 # Whose service a test runs against, as the fixture `start_service` takes it.

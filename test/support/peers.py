@@ -11,7 +11,7 @@ from typing import Any, Callable, Iterator, Sequence, Union
 from . import ROOT
 
 Argument = Union[str, pathlib.Path]
-TIMEOUT_S = 120
+TIMEOUT_S = int(os.environ.get("TRACEFERRY_TEST_TIMEOUT_S", 120))
 
 
 @functools.cache

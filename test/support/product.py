@@ -12,7 +12,8 @@ from support import ROOT
 from support.trace import Trace, bundle_times
 
 OPTIMISED = ROOT / "build/traceferry"
-SANITIZED = ROOT / "build-sanitized/traceferry"
+# tools/test names the build with ThreadSanitizer here, for a second run of some tests.
+SANITIZED = ROOT / os.environ.get("TRACEFERRY_TEST_BUILD", "build-sanitized") / "traceferry"
 CAPTURES = sorted(path.name.removesuffix(".tar.xz") for path in ROOT.glob("test/captures/*.xz"))
 assert CAPTURES
 
@@ -52,7 +53,7 @@ def check_importable(trace):
             key = packet["trusted_packet_sequence_id"], bundle["cpu"]
             assert bundle["cpu"] < 1024 and bundle.get("ftrace_clock") != 1
             assert bundle["previous_bundle_end_timestamp"] == last.get(key, 0)
-            last[key] = max(bundle_times(bundle), default=last.get(key, 0))
+            last[key] = max([last.get(key, 0), *bundle_times(bundle)])
 
 
 def declarations(format_text):

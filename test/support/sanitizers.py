@@ -11,7 +11,9 @@ def environment(reports=None):
     """
     address = f"exitcode={STATUS}"
     undefined = f"halt_on_error=1:print_stacktrace=1:exitcode={STATUS}"
+    thread = f"halt_on_error=1:exitcode={STATUS}"
     if reports:
+        thread += f":log_path={reports}/report"
         address += f":log_path={reports}/report:handle_abort=1"
         undefined += f":log_path={reports}/report:abort_on_error=1"
-    return {"ASAN_OPTIONS": address, "UBSAN_OPTIONS": undefined}
+    return {"ASAN_OPTIONS": address, "UBSAN_OPTIONS": undefined, "TSAN_OPTIONS": thread}

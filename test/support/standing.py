@@ -2,7 +2,6 @@
 import pathlib
 import signal
 
-from support import replay
 from support.peers import children, wait_until
 from support.system import SERVICE_READY
 
@@ -137,6 +136,5 @@ class HostDaemon(Daemon):
     def mark(self, count, padding=0):
         """Writes markers, and returns their texts once the producer has read them."""
         written = self.kernel.mark(count, padding)
-        producer = children(self.process.pid)["tf-producer"]
-        wait_until("every page was read", lambda: replay.has_read_everything(producer))
+        self.kernel.wait_until_read(children(self.process.pid)["tf-producer"])
         return written

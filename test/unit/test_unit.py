@@ -4,8 +4,8 @@ import os
 import pytest
 
 from support import ROOT
-from support.marks import BUILDS
-from support.product import run
+from support.marks import BUILDS, threads
+from support.product import SANITIZED, run
 
 
 @pytest.mark.parametrize("build", BUILDS)
@@ -17,3 +17,9 @@ def test_program(build, name):
     assert result.returncode == 0, result.stdout + result.stderr
     written = (ROOT / f"test/unit/{name}.c").read_text().count("\nTEST(")
     assert result.stdout.count("\nok ") == written > 0
+
+
+@threads
+def test_workers_in_the_build_under_test():
+    result = run(program=SANITIZED.parent / "test/test_worker")
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "convert/ctf/streams.h"
 #include "convert/ctf/watchdog.h"
-#include "wire/file_sink.h"
+#include "output/output_chain.h"
 #include "wire/reader.h"
 
 enum {
@@ -56,11 +56,11 @@ static _Noreturn void run_child(struct child_report *report, const struct string
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	limit_resources();
-	struct file_sink pipe;
-	file_sink_init(&pipe, fd);
+	struct output_chain pipe;
+	output_chain_init(&pipe, fd, false);
 	report->conversion.consumer.sink = &pipe.sink;
 	report->result = ctf_read_streams(&report->conversion, folders, scratch, &report->failure);
-	file_sink_flush(&pipe);
+	output_chain_flush(&pipe);
 	report->is_complete = true;
 	_exit(0);
 }

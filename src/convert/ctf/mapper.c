@@ -19,7 +19,7 @@
 enum {
 	// Our own reader sorts events, and holds them until it is told that no earlier ones will
 	// come. It is told so after this many.
-	CHECKPOINT_EVENTS = 4096,
+	EVENTS_BETWEEN_ADVANCES = 4096,
 	// How long a checkpoint lets a library's load wait for its build id and debug link.
 	LOAD_WAIT_NS = 100 * 1000 * 1000,
 };
@@ -255,7 +255,7 @@ void mapper_add_event(struct mapper *m, struct ctf_stream *stream, const bt_even
 		      uint64_t time)
 {
 	if (m->conversion->options->purpose != FOR_PERFETTO &&
-	    ++m->since_checkpoint > CHECKPOINT_EVENTS)
+	    ++m->since_checkpoint > EVENTS_BETWEEN_ADVANCES)
 		write_checkpoint(m, time);
 	m->conversion->events++;
 	struct ctf_event e = { .stream = stream,

@@ -2,13 +2,15 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "base/text.h"
+#include "ftrace/control/claim.h"
+#include "ftrace/control/filter.h"
 #include "ftrace/control/stats.h"
 
 enum {
@@ -28,7 +30,7 @@ int control_init(struct control *control, const struct tracefs *top, const char 
 
 void control_deinit(struct control *control)
 {
-	undo_all(&control->undo);
+	undo_all(&control->undo, NULL);
 	close_fd(&control->lock_fd);
 	tracefs_close(&control->fs);
 }
@@ -37,7 +39,7 @@ int control_enable_event(struct control *control, const char *group, const char 
 			 struct undo_refs *refs, struct failure *err)
 {
 	// The tracers and trace_marker write the ftrace group's events, which have no enable file.
-	if (control->read_only || text_equal(group, "ftrace"))
+	if (control->read_only || control->is_trial || text_equal(group, "ftrace"))
 		return 0;
 
 	// There are two ways, because some Android builds allow set_event but not the event's file.
@@ -104,7 +106,7 @@ static void clear_buffer(struct control *control, const struct numbers *cpus)
 		struct cpu_stats stats;
 		AUTO_FREE char *path = xasprintf("per_cpu/cpu%" PRIu32 "/trace", *cpu);
 		if (cpu_stats_read(&control->fs, *cpu, &stats) && stats.entries)
-			file_write(control->fs.fd, path, O_TRUNC, "");
+			tracefs_write(&control->fs, path, O_TRUNC, "", &err);
 	}
 }
 
@@ -139,14 +141,15 @@ static int clock_id(const char *name)
 }
 
 static void choose_clock(struct control *control, const struct control_settings *settings,
-			 struct strings *problems)
+			 struct outcomes *problems)
 {
 	static const char *const preferred[] = { "mono_raw", "boot", "global", "local" };
 	AUTO_FREE char *clocks = file_text(control->fs.fd, "trace_clock");
 	AUTO_FREE char *current = current_clock(clocks);
 	control->clock = clock_id(current);
 	if (settings->preserve && (text_equal(current, "counter") || strstr(current, "tsc")))
-		strings_addf(problems, "trace_clock (%s does not count nanoseconds)", current);
+		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "trace_clock",
+			     "%s does not count nanoseconds", current);
 	if (settings->preserve || !clocks)
 		return;
 	size_t first = settings->monotonic_raw_clock ? 0 : 1; // mono_raw only on request
@@ -158,7 +161,8 @@ static void choose_clock(struct control *control, const struct control_settings 
 			continue;
 		if (undo_set(&control->undo, &control->fs, "trace_clock", preferred[i], current,
 			     &err) < 0)
-			strings_addf(problems, "trace_clock (%s)", err.message);
+			outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "trace_clock",
+				     "%s", err.message);
 		else
 			control->clock = clock_id(preferred[i]);
 		return;
@@ -205,7 +209,7 @@ static int resize_buffers(struct control *control, const struct numbers *cpus, s
 }
 
 static void choose_buffer_size(struct control *control, const struct control_settings *settings,
-			       const struct numbers *cpus, struct strings *problems)
+			       const struct numbers *cpus, struct outcomes *problems)
 {
 	uint64_t page_kb = (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
 	uint64_t memory_kb = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_kb;
@@ -215,25 +219,18 @@ static void choose_buffer_size(struct control *control, const struct control_set
 		size_kb = default_kb;
 
 	// The kernel would try to allocate any size, and wake the OOM killer.
-	uint64_t limit_kb = memory_kb / 2 / (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+	uint64_t limit_kb = memory_kb / 2 / system_online_cpu_count();
 	if (size_kb > limit_kb) {
-		strings_addf(problems,
-			     "buffer_size_kb (cut to %" PRIu64
-			     ": the buffers may take half of the memory at most)",
+		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "buffer_size_kb",
+			     "cut to %" PRIu64 ": the buffers may take half of the memory at most",
 			     limit_kb);
 		size_kb = limit_kb;
 	}
 	control->requested_kb = MAX(size_kb / page_kb, 1) * page_kb;
 	struct failure err;
 	if (resize_buffers(control, cpus, &err) < 0)
-		strings_addf(problems, "buffer_size_kb (%s)", err.message);
-}
-
-// Only a buffer in reserved memory has this file. It starts "# Current" once this boot has written.
-static bool holds_earlier_boot(const struct control *control)
-{
-	AUTO_FREE char *info = file_text(control->fs.fd, "last_boot_info");
-	return info && *info && !text_after(info, "# Current");
+		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "buffer_size_kb", "%s",
+			     err.message);
 }
 
 // Returns the name of the tracer, which the caller frees, or NULL for none. This is the test for
@@ -244,20 +241,30 @@ static char *running_tracer(const struct tracefs *fs)
 	return tracer && !text_equal(text_trim(tracer), "nop") ? TAKE_PTR(tracer) : NULL;
 }
 
+// Only a buffer in reserved memory has this file. From Linux 6.15 it starts "# Current" once this
+// boot has written. Before that it has two deltas in any case, but the first event to be enabled
+// has emptied the buffer.
+static bool holds_earlier_boot(const struct control *control)
+{
+	AUTO_FREE char *info = file_text(control->fs.fd, "last_boot_info");
+	if (!info || !text_after(info, "text delta"))
+		return info && *info && !text_after(info, "# Current");
+	AUTO_FREE char *events = file_text(control->fs.fd, "set_event");
+	AUTO_FREE char *tracer = running_tracer(&control->fs);
+	return !tracer && !(events && *text_trim(events)) && ftrace_unread_events(&control->fs);
+}
+
 bool control_would_clear(const struct tracefs *fs)
 {
 	AUTO_FREE char *tracer = running_tracer(fs);
-	AUTO_CLOSE int fd = openat(fs->fd, ".", O_RDONLY | O_CLOEXEC);
-	bool is_claimed = flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-	return !tracer && !is_claimed;
+	return !tracer && !claim_is_taken(fs);
 }
 
 int control_claim(struct control *control, const struct control_settings *settings,
-		  struct strings *problems, struct failure *err)
+		  struct outcomes *problems, struct failure *err)
 {
-	if (control->lock_fd < 0)
-		control->lock_fd = openat(control->fs.fd, ".", O_RDONLY | O_CLOEXEC);
-	flock(control->lock_fd, LOCK_SH | LOCK_NB);
+	if (control->lock_fd < 0 && claim_take(&control->fs, &control->lock_fd, err) < 0)
+		return -EBUSY;
 	uint64_t on = 0;
 	control->was_on = file_number(control->fs.fd, &on, "tracing_on") && on;
 	control->preserved = settings->preserve;
@@ -279,10 +286,6 @@ int control_claim(struct control *control, const struct control_settings *settin
 	if (unread)
 		log_warning("clearing %" PRIu64 " unread events from %s", unread, control->fs.path);
 
-	AUTO_FREE char *pids = file_text(control->fs.fd, "set_event_pid");
-	if (pids && *text_trim(pids))
-		log_info("%s/set_event_pid is in use, so only its threads are traced",
-			 control->fs.path);
 	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(&control->fs);
 	suspend_foreign_events(control);
 	choose_clock(control, settings, problems);
@@ -298,8 +301,23 @@ int control_set_tracing(struct control *control, bool on, struct failure *err)
 	return undo_set(&control->undo, &control->fs, "tracing_on", on ? "1" : "0", NULL, err);
 }
 
-// Returns the text that puts a filter file back as it is now; "0" clears it. The caller frees it.
-static char *current_filter(const struct control *control, const char *path)
+char *control_value(const struct control *control, const char *path)
+{
+	if (text_equal(path, "buffer_size_kb"))
+		return xasprintf("%" PRIu64, read_buffer_kb(control, path));
+	AUTO_FREE char *text = file_text(control->fs.fd, "%s", path);
+	if (text && text_equal(path, "trace_clock"))
+		return current_clock(text);
+	return TAKE_PTR(text);
+}
+
+bool control_may_have_filter(const struct control *control, const char *path)
+{
+	return control->preserved || control->has_foreign_filters ||
+	       undo_has_file(&control->undo, path);
+}
+
+char *control_current_filter(const struct control *control, const char *path)
 {
 	AUTO_FREE char *old = file_text(control->fs.fd, "%s", path);
 	if (!old || text_after(old, "none") || strstr(old, "parse_error"))
@@ -312,10 +330,13 @@ int control_filter_event(struct control *control, const char *event, const char 
 {
 	if (control->read_only)
 		return refuse(err, "the buffer is from another boot, so it is too late to filter");
+	if (control->is_trial)
+		return filter_test(control->fs.top ? control->fs.top : &control->fs, event, filter,
+				   err);
 	AUTO_FREE char *path = xasprintf("events/%s/filter", event);
-	AUTO_FREE char *old = current_filter(control, path);
+	AUTO_FREE char *old = control_current_filter(control, path);
 	int result = undo_set(&control->undo, &control->fs, path, "0", old, err);
-	return result < 0 ? result : tracefs_set_filter(&control->fs, event, filter, err);
+	return result < 0 ? result : filter_set(&control->fs, event, filter, err);
 }
 
 void control_filter_syscalls(struct control *control, const struct map *numbers)
@@ -323,7 +344,7 @@ void control_filter_syscalls(struct control *control, const struct map *numbers)
 	static const char *const paths[] = { "events/raw_syscalls/sys_enter/filter",
 					     "events/raw_syscalls/sys_exit/filter" };
 	AUTO(buffer_deinit) struct buffer filter = { 0 };
-	if (numbers && !control->read_only)
+	if (numbers && !control->read_only && !control->is_trial)
 		FOR_EACH(slot, numbers->slots, numbers->capacity)
 			if (slot->value)
 				buffer_printf(&filter, "%sid==%" PRIu64, filter.size ? "||" : "",
@@ -334,7 +355,7 @@ void control_filter_syscalls(struct control *control, const struct map *numbers)
 			undo_file(&control->undo, *path);
 			continue;
 		}
-		AUTO_FREE char *old = current_filter(control, *path);
+		AUTO_FREE char *old = control_current_filter(control, *path);
 		struct failure err;
 		int result = undo_set(&control->undo, &control->fs, *path, buffer_text(&filter),
 				      old, &err);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "account/outcome.h"
 #include "base/map.h"
 #include "ftrace/control/tracefs.h"
 #include "ftrace/control/undo.h"
@@ -22,15 +23,17 @@ struct control_settings {
 // Must not move between control_init and control_deinit.
 struct control {
 	struct tracefs fs;
-	int lock_fd; // a shared flock on the folder tells other processes of our claim
+	int lock_fd; // see claim.h
 	struct page_layout layout;
 	struct undo_log undo;
-	int clock;	       // FTRACE_CLOCK_*
-	bool preserved;	       // claimed with `preserve`
-	bool read_only;	       // the buffer is from an earlier boot, and any change would wipe it
-	bool was_on;	       // tracing_on, before the claim
-	bool graph_on;	       // function_graph_enable has set the tracer
-	uint64_t requested_kb; // the size that was asked of the kernel for each CPU's buffer
+	int clock;	// FTRACE_CLOCK_*
+	bool is_trial;	// it is never claimed, and events and filters are only tested
+	bool preserved; // claimed with `preserve`
+	bool read_only; // the buffer is from an earlier boot, and any change would wipe it
+	bool was_on;	// tracing_on, before the claim
+	bool graph_on;	// function_graph_enable has set the tracer
+	bool has_foreign_filters; // a session has found one on an event of its own
+	uint64_t requested_kb;	  // the size that was asked of the kernel for each CPU's buffer
 };
 
 // Opens the instance, and changes nothing yet. Call control_deinit even after a failure.
@@ -48,9 +51,10 @@ bool control_would_clear(const struct tracefs *fs);
 
 // Unless the buffer is to be preserved: stops tracing, disables other programs' events, sets the
 // clock and the buffer's size, and clears the buffer. Settings that the kernel refuses, but that a
-// trace can do without, are added to `problems`. Fails with -EBUSY if a tracer is running.
+// trace can do without, are added to `problems`. Fails with -EBUSY if a tracer is running, or if
+// another traceferry has the instance.
 int control_claim(struct control *control, const struct control_settings *settings,
-		  struct strings *problems, struct failure *err);
+		  struct outcomes *problems, struct failure *err);
 
 // Does nothing to a buffer of an earlier boot, or to a preserved one that was already tracing.
 int control_set_tracing(struct control *control, bool on, struct failure *err);
@@ -67,6 +71,12 @@ int control_filter_event(struct control *control, const char *event, const char 
 // Lets only the system calls that are keys of `numbers` into the buffer; NULL lets all in.
 void control_filter_syscalls(struct control *control, const struct map *numbers);
 
+// These two return the text that would put a file back as it is now, for the caller to free. The
+// first returns NULL if the file cannot be read, and the second "0" for no filter.
+char *control_value(const struct control *control, const char *path);
+char *control_current_filter(const struct control *control, const char *path);
+// False if an enabled event is known to have no filter, which saves reading it.
+bool control_may_have_filter(const struct control *control, const char *path);
 // The size of one CPU's buffer, as the kernel reports it.
 uint64_t control_buffer_kb(const struct control *control);
 

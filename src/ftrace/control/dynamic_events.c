@@ -1,9 +1,11 @@
 #include "ftrace/control/dynamic_events.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 enum {
@@ -38,15 +40,28 @@ static bool event_exists(const struct tracefs *top, const char *group, const cha
 	return file_exists(top->fd, path);
 }
 
-int kprobe_define(struct undo_log *definitions, const struct tracefs *top, const char *function,
-		  bool on_return, char **event_name, struct failure *err)
+// Tells apart long names that begin alike.
+static uint32_t hash_of(const char *text)
+{
+	return (uint32_t)hash_bytes(0, (struct span){ text, strlen(text) });
+}
+
+int kprobe_check(const char *function, struct failure *err)
 {
 	// A leading digit would make it an address.
 	if (!text_only_has(function, TEXT_IDENTIFIER ".") || strchr(TEXT_DIGITS ".", function[0]) ||
 	    strlen(function) > MAX_EVENT_NAME)
 		return refuse(err, "not a function name of up to %d characters", MAX_EVENT_NAME);
+	return 0;
+}
+
+int kprobe_define(struct undo_log *definitions, const struct tracefs *top, const char *function,
+		  bool on_return, uint32_t tag, char **event_name, struct failure *err)
+{
+	if (kprobe_check(function, err) < 0)
+		return -EINVAL;
 	// A compiler's clone, such as f.isra.0, is no legal event name.
-	AUTO_FREE char *name = xstrdup(function);
+	AUTO_FREE char *name = xasprintf("%.46s_%08" PRIx32, function, tag + hash_of(function));
 	for (char *dot; (dot = strchr(name, '.'));)
 		*dot = '_';
 
@@ -69,13 +84,14 @@ int kprobe_define(struct undo_log *definitions, const struct tracefs *top, const
 	return result;
 }
 
-void kprobe_read_totals(const struct tracefs *top, uint64_t *hits, uint64_t *misses)
+void kprobe_read_totals(const struct tracefs *top, const struct strings *names, uint64_t *hits,
+			uint64_t *misses)
 {
 	*hits = *misses = 0;
 	AUTO_FREE char *profile = file_text(top->fd, "kprobe_profile");
 	for (char *cursor = profile, *line; profile && (line = text_next_line(&cursor));) {
 		char *words[3];
-		if (text_split(line, words, 3) == 3) {
+		if (text_split(line, words, 3) == 3 && strings_contain(names, words[0])) {
 			*hits += text_leading_u64(words[1]);
 			*misses += text_leading_u64(words[2]);
 		}
@@ -99,7 +115,7 @@ int synthetic_feed(struct undo_log *definitions, const struct tracefs *top, stru
 		   const char *name, struct undo_refs *refs, struct failure *err)
 {
 	const struct synthetic *synthetic = find_synthetic(name);
-	if (control->read_only)
+	if (control->read_only || control->is_trial)
 		return 0;
 
 	// In both files, a line is taken back by repeating it after a "!".

@@ -1,7 +1,8 @@
 // Events that we create: kprobes by function name, and Perfetto's two synthetic events.
 //
-// Definitions belong to the whole kernel, and removing one can wipe every instance's buffer. So
-// they go into an undo log of their own, to be undone when nothing is being recorded.
+// Definitions belong to the whole kernel, and removing one can wipe the buffer of each instance
+// that has had it enabled. So they go into an undo log of their own, to be undone when those are
+// closed.
 #pragma once
 
 #include <stdbool.h>
@@ -13,13 +14,15 @@
 #define KRETPROBE_GROUP "perfetto_kretprobes"
 #define SYNTHETIC_GROUP "synthetic"
 
-// Defines a probe unless it exists. Sets *event_name, which the caller frees, to its name in
-// KPROBE_GROUP, or with `on_return` in KRETPROBE_GROUP.
+// Fails for a name that kprobe_define would refuse without asking the kernel.
+int kprobe_check(const char *function, struct failure *err);
+// Defines a probe, unless there is one with the same tag. Sets *event_name, which the caller frees,
+// to its name in KPROBE_GROUP, or with `on_return` in KRETPROBE_GROUP.
 int kprobe_define(struct undo_log *definitions, const struct tracefs *top, const char *function,
-		  bool on_return, char **event_name, struct failure *err);
-
-// Sums the hits and misses of all of the kernel's kprobes, ours or not.
-void kprobe_read_totals(const struct tracefs *top, uint64_t *hits, uint64_t *misses);
+		  bool on_return, uint32_t tag, char **event_name, struct failure *err);
+// Sums the hits and misses of the kprobes whose events have those names.
+void kprobe_read_totals(const struct tracefs *top, const struct strings *names, uint64_t *hits,
+			uint64_t *misses);
 
 bool synthetic_is_known(const char *name);
 

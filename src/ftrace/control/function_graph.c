@@ -29,7 +29,7 @@ static int clear_list(struct control *control, const char *path, struct failure 
 
 // `field` is the config field that the patterns came from, for messages.
 static int fill_list(struct control *control, const char *path, const char *field,
-		     char *const *patterns, size_t count, struct strings *problems,
+		     char *const *patterns, size_t count, struct outcomes *problems,
 		     struct failure *err)
 {
 	int result = control->graph_on ? 0 : clear_list(control, path, err);
@@ -43,11 +43,11 @@ static int fill_list(struct control *control, const char *path, const char *fiel
 	FOR_EACH(pattern, patterns, count) {
 		AUTO_FREE char *line = xasprintf("%s\n", *pattern);
 		if (!is_pattern(*pattern))
-			strings_addf(problems, "%s (\"%.100s\" is no function name or glob)", field,
-				     *pattern);
-		else if (file_write(control->fs.fd, path, O_APPEND, line) < 0)
-			strings_addf(problems, "%s (no traceable function matches \"%s\")", field,
-				     *pattern);
+			outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, field,
+				     "\"%.100s\" is no function name or glob", *pattern);
+		else if (tracefs_write(&control->fs, path, O_APPEND, line, err) < 0)
+			outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, field,
+				     "no traceable function matches \"%s\"", *pattern);
 		else
 			accepted++;
 	}
@@ -64,8 +64,13 @@ static int set_depth(struct control *control, uint32_t max_depth, struct failure
 }
 
 int function_graph_enable(struct control *control, const struct function_graph *graph,
-			  struct strings *problems, struct failure *err)
+			  struct outcomes *problems, struct failure *err)
 {
+	if (control->is_trial) {
+		AUTO_FREE char *tracers = file_text(control->fs.fd, "available_tracers");
+		bool has_tracer = tracers && strstr(tracers, "function_graph");
+		return has_tracer ? 0 : refuse(err, "this kernel has no function_graph tracer");
+	}
 	// Changing the tracer empties the buffer.
 	if (control->preserved) {
 		AUTO_FREE char *tracer = file_text(control->fs.fd, "current_tracer");

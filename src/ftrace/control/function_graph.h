@@ -15,4 +15,4 @@ struct function_graph {
 // Patterns that are refused are added to `problems`. If all the filters or all the roots are, the
 // call fails rather than trace every function. Filters of later calls add to the first's.
 int function_graph_enable(struct control *control, const struct function_graph *graph,
-			  struct strings *problems, struct failure *err);
+			  struct outcomes *problems, struct failure *err);

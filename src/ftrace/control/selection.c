@@ -139,26 +139,29 @@ static void add_known_of_group(const struct tracefs *fs, const char *group, stru
 }
 
 // In an Android vendor's file, a line names a category, and the indented lines below it its events.
-static void add_vendor_category(const struct tracefs *fs, const char *category,
+static bool add_vendor_category(const struct tracefs *fs, const char *category,
 				struct strings *events)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/vendor/etc/atrace/atrace_categories.txt");
-	bool is_wanted = false;
+	bool is_wanted = false, is_known = false;
 	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
 		const char *word = text_trim(line);
 		if (*word && word == line)
 			is_wanted = text_equal(word, category);
 		else if (*word && is_wanted)
 			selection_add_pattern(fs, word, events);
+		is_known |= is_wanted;
 	}
+	return is_known;
 }
 
-void selection_add_category(const struct tracefs *fs, const char *category, struct strings *events)
+bool selection_add_category(const struct tracefs *fs, const char *category, struct strings *events)
 {
-	add_vendor_category(fs, category, events);
+	bool is_known = add_vendor_category(fs, category, events);
 	FOR_EACH(entry, categories, ARRAY_SIZE(categories)) {
 		if (!text_equal(entry->name, category))
 			continue;
+		is_known = true;
 		AUTO_FREE char *list = xstrdup(entry->events);
 		for (char *cursor = list, *word; (word = text_next_word(&cursor));) {
 			if (strchr(word, '/'))
@@ -167,6 +170,7 @@ void selection_add_category(const struct tracefs *fs, const char *category, stru
 				add_known_of_group(fs, word, events);
 		}
 	}
+	return is_known;
 }
 
 // Returns the FILTER of "if FILTER", or NULL if the text is anything else.
@@ -191,7 +195,8 @@ char *selection_split_filter(const char *text, const char **filter)
 	return xstrndup(text, size);
 }
 
-char *selection_nearest(const struct tracefs *fs, const char *pattern)
+// The event or group that was most likely meant, or NULL. The caller frees it.
+static char *find_nearest(const struct tracefs *fs, const char *pattern)
 {
 	AUTO(strings_deinit) struct strings all = { 0 };
 	selection_add_pattern(fs, "*/*", &all);
@@ -213,6 +218,16 @@ char *selection_nearest(const struct tracefs *fs, const char *pattern)
 	if (!best_group)
 		return NULL;
 	return xasprintf("%s/%s", best_group, by_group ? "*" : nearest.best);
+}
+
+char *selection_explain_missing(const struct tracefs *fs, const char *pattern)
+{
+	if (strpbrk(pattern, TEXT_SPACE))
+		return xstrdup("it is no event; a filter is written as 'EVENT if FILTER'");
+	AUTO_FREE char *nearest = fs ? find_nearest(fs, pattern) : NULL;
+	if (!nearest)
+		return xstrdup("this kernel has none");
+	return xasprintf("this kernel has none; the nearest is \"%s\"", nearest);
 }
 
 bool selection_matches_event(const char *pattern, const char *event)

@@ -16,14 +16,14 @@ bool selection_matches_event(const char *pattern, const char *event);
 // Adds the events that a pattern matches. False if there are none.
 bool selection_add_pattern(const struct tracefs *fs, const char *pattern, struct strings *events);
 
-// Adds the kernel events of an atrace category. Those that this kernel lacks are no error, nor is a
-// category without any.
-void selection_add_category(const struct tracefs *fs, const char *category, struct strings *events);
+// Adds the kernel events of an atrace category. Those that this kernel lacks are no error. False if
+// no kernel has events of that category.
+bool selection_add_category(const struct tracefs *fs, const char *category, struct strings *events);
 
 // Takes "PATTERN if FILTER" apart. The caller frees the pattern. The filter points into the text,
 // or is NULL if there is none.
 char *selection_split_filter(const char *text, const char **filter);
 
-// For a pattern that matches nothing, returns the event or group that was most likely meant, or
-// NULL. The caller frees it.
-char *selection_nearest(const struct tracefs *fs, const char *pattern);
+// Says why a pattern matches nothing, and what was most likely meant. That lists all of the
+// kernel's events, which is slow; with NULL for `fs` it is left out. The caller frees the result.
+char *selection_explain_missing(const struct tracefs *fs, const char *pattern);

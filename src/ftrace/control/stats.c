@@ -28,6 +28,15 @@ static uint64_t parse_time(const char *text)
 	return time;
 }
 
+// The kernel prints these unsigned longs as signed ones.
+static uint64_t parse_count(const char *stats, const char *key)
+{
+	const char *text = or_empty(text_value_of(stats, key));
+	if (*text == '-')
+		return (uint32_t)-text_leading_u64(text + 1); // only 32 bits can get that far
+	return text_leading_u64(text);
+}
+
 bool cpu_stats_read(const struct tracefs *fs, uint32_t cpu, struct cpu_stats *stats)
 {
 	AUTO_FREE char *text = file_text(fs->fd, "per_cpu/cpu%u/stats", cpu);
@@ -41,12 +50,13 @@ struct cpu_stats cpu_stats_parse(uint32_t cpu, const char *text)
 {
 	return (struct cpu_stats){
 		.cpu = cpu,
-		.entries = text_leading_u64(text_value_of(text, "entries")),
-		.overrun = text_leading_u64(text_value_of(text, "overrun")),
-		.commit_overrun = text_leading_u64(text_value_of(text, "commit overrun")),
-		.bytes = text_leading_u64(text_value_of(text, "bytes")),
-		.dropped_events = text_leading_u64(text_value_of(text, "dropped events")),
-		.read_events = text_leading_u64(text_value_of(text, "read events")),
+		.entries = parse_count(text, "entries"),
+		.overrun = parse_count(text, "overrun"),
+		.commit_overrun = parse_count(text, "commit overrun"),
+		.bytes = parse_count(text, "bytes"),
+		.dropped_events = parse_count(text, "dropped events"),
+		.read_events = parse_count(text, "read events"),
+		.has_read_events = text_value_of(text, "read events") != NULL,
 		.oldest_event_ns = parse_time(text_value_of(text, "oldest event ts")),
 		.now_ns = parse_time(text_value_of(text, "now ts")),
 	};
@@ -81,8 +91,6 @@ void ftrace_stats_deinit(struct ftrace_stats *stats)
 
 void setup_report_deinit(struct setup_report *report)
 {
-	strings_deinit(&report->unknown_events);
-	strings_deinit(&report->failures);
 	free(TAKE_PTR(report->exclusive_error));
 	buffer_deinit(&report->atrace_errors);
 }
@@ -104,12 +112,26 @@ static void write_cpu(const struct cpu_stats *cpu, struct buffer *out)
 	wire_end(out, message);
 }
 
+static void write_outcome(const struct setup_report *report, const struct outcome *outcome,
+			  struct buffer *out)
+{
+	// These two have fields of their own.
+	if ((outcome->kind == OUTCOME_ATRACE && outcome->result == OUTCOME_FAILED) ||
+	    (outcome->kind == OUTCOME_SOURCE && report->exclusive_error))
+		return;
+	AUTO_FREE char *text = outcome_describe(outcome);
+	if (outcome->result != OUTCOME_ABSENT)
+		wire_string(out, FTRACE_STATS_FAILED_FTRACE_EVENTS, text);
+	else if (outcome->kind == OUTCOME_EVENT)
+		wire_string(out, FTRACE_STATS_UNKNOWN_FTRACE_EVENTS, outcome->name);
+}
+
 static void write_report(const struct setup_report *report, struct buffer *out)
 {
-	FOR_EACH(event, report->unknown_events.items, report->unknown_events.count)
-		wire_string(out, FTRACE_STATS_UNKNOWN_FTRACE_EVENTS, *event);
-	FOR_EACH(failure, report->failures.items, report->failures.count)
-		wire_string(out, FTRACE_STATS_FAILED_FTRACE_EVENTS, *failure);
+	if (report->outcomes) {
+		FOR_EACH(outcome, report->outcomes->items, report->outcomes->count)
+			write_outcome(report, outcome, out);
+	}
 	if (report->atrace_errors.size)
 		wire_span(out, FTRACE_STATS_ATRACE_ERRORS, span_of(&report->atrace_errors));
 	if (report->exclusive_error)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "account/outcome.h"
 #include "base/buffer.h"
 #include "base/string_list.h"
 #include "ftrace/control/tracefs.h"
@@ -14,6 +15,7 @@ struct cpu_stats {
 	uint64_t entries, overrun, commit_overrun, bytes, dropped_events, read_events;
 	uint64_t dropped_by_producer; // not the kernel's; a part of dropped_events
 	uint64_t oldest_event_ns, now_ns;
+	bool has_read_events; // a counter that is missing reads as 0
 };
 
 // False if the CPU has no readable stats.
@@ -40,8 +42,7 @@ void ftrace_stats_deinit(struct ftrace_stats *stats);
 
 // What went wrong in a session's set-up, which Perfetto shows as notices. A zeroed struct is empty.
 struct setup_report {
-	struct strings unknown_events;
-	struct strings failures; // each "WHAT" or "WHAT (WHY)"
+	const struct outcomes *outcomes; // borrowed; may be NULL
 	char *exclusive_error;
 	struct buffer atrace_errors;
 	bool preserved_buffer; // tells the importer to keep events from before the start

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/worker.h"
 
 enum {
 	MIN_PAGE_SIZE = 64
@@ -82,26 +83,6 @@ bool tracefs_has_foreign_pids(const struct tracefs *fs)
 	       (system.f_type == TRACEFS_MAGIC || system.f_type == DEBUGFS_MAGIC);
 }
 
-int tracefs_set_filter(const struct tracefs *fs, const char *event, const char *filter,
-		       struct failure *err)
-{
-	AUTO_FREE char *path = xasprintf("events/%s/filter", event);
-	int result = tracefs_write(fs, path, O_TRUNC, filter, err);
-	if (result == 0)
-		return 0;
-	// The file now holds the kernel's complaint, until it is cleared.
-	AUTO_FREE char *complaint = file_text(fs->fd, "%s", path);
-	const char *cause = complaint ? text_value_of(complaint, "parse_error") : NULL;
-	if (cause) {
-		failure_set(err, 0,
-			    "the kernel refuses the filter: %.*s; `traceferry list --fields %s` "
-			    "names the fields",
-			    (int)strcspn(cause, "\n"), cause, event);
-		file_write(fs->fd, path, O_TRUNC, "0");
-	}
-	return result;
-}
-
 bool tracefs_is_safe_name(const char *name)
 {
 	return text_only_has(name, TEXT_IDENTIFIER "-.+@") && name[0] != '.' && name[0] != '-' &&
@@ -111,7 +92,7 @@ bool tracefs_is_safe_name(const char *name)
 int tracefs_write(const struct tracefs *fs, const char *path, int mode, const char *text,
 		  struct failure *err)
 {
-	int result = file_write(fs->fd, path, mode, text);
+	int result = WAIT_FOR(file_write(fs->fd, path, mode, text));
 	if (result < 0)
 		return fail(err, -result, "cannot write \"%.*s\" to %s/%s",
 			    (int)MIN(strcspn(text, "\n"), 200), text, fs->path, path);
@@ -121,7 +102,7 @@ int tracefs_write(const struct tracefs *fs, const char *path, int mode, const ch
 // Some files exist only at the top level, depending on the kernel.
 static char *read_here_or_at_top(const struct tracefs *fs, const char *path)
 {
-	char *text = file_text(fs->fd, "%s", path);
+	char *text = WAIT_FOR(file_text(fs->fd, "%s", path));
 	if (!text && fs->top)
 		return file_text(fs->top->fd, "%s", path);
 	return text;

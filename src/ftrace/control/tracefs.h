@@ -32,15 +32,11 @@ void tracefs_close(struct tracefs *fs); // accepts a failed open
 // events are then not those that this process sees.
 bool tracefs_has_foreign_pids(const struct tracefs *fs);
 
-// Sets the kernel's filter of an event, GROUP/NAME, that has none. If the kernel refuses the
-// filter, the message has the kernel's explanation.
-int tracefs_set_filter(const struct tracefs *fs, const char *event, const char *filter,
-		       struct failure *err);
-
 // True if the name is safe both as one part of a path and as one word of a tracefs command.
 bool tracefs_is_safe_name(const char *name);
 
-// `mode` is O_TRUNC or O_APPEND. Truncating a list, such as set_event, empties it.
+// `mode` is O_TRUNC or O_APPEND. Truncating a list, such as set_event, empties it. In a job,
+// a write is a wait (base/worker.h), and so is the reading of a format.
 int tracefs_write(const struct tracefs *fs, const char *path, int mode, const char *text,
 		  struct failure *err);
 

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/worker.h"
 #include "ftrace/control/journal.h"
 
 char *tracefs_new_instance_name(void)
@@ -25,18 +26,33 @@ int tracefs_make_instance(const struct tracefs *top, const char *name, struct fa
 	if (file_exists(top->fd, path))
 		return fail(err, EEXIST, "cannot create %s/%s", top->path, path);
 	uint64_t entry = journal_add_instance(top, path);
-	if (mkdirat(top->fd, path, 0750) == 0)
+	if (WAIT_FOR(mkdirat(top->fd, path, 0750)) == 0)
 		return 0;
 	int result = fail(err, errno, "cannot create %s/%s", top->path, path);
 	journal_drop(entry);
 	return result;
 }
 
+// Another program may have one of the instance's files open for a moment.
+static int remove_folder(const struct tracefs *top, const char *path)
+{
+	enum {
+		ATTEMPTS = 20,
+		PAUSE_US = 10000
+	};
+	for (int attempt = 1;; attempt++) {
+		int result = unlinkat(top->fd, path, AT_REMOVEDIR);
+		if (result == 0 || errno != EBUSY || attempt == ATTEMPTS)
+			return result;
+		usleep(PAUSE_US);
+	}
+}
+
 void tracefs_remove_instance(const struct tracefs *top, const char *name)
 {
 	AUTO_FREE char *path = xasprintf("instances/%s", name);
 	// After a failure the instance stays in the journal, so that a later start tries again.
-	if (unlinkat(top->fd, path, AT_REMOVEDIR) < 0)
+	if (WAIT_FOR(remove_folder(top, path)) < 0)
 		log_error("cannot remove %s/%s: %s", top->path, path, strerror(errno));
 	else
 		journal_drop_instance(path);

@@ -68,7 +68,8 @@ static void forget(struct undo_log *log, struct undo_step *step)
 		log->newest = step->older;
 	else
 		step->newer->older = step->older;
-	journal_drop(step->journal_id);
+	if (step->journal_id)
+		journal_drop(step->journal_id);
 	free(step->path);
 	free(step->text);
 	free(step);
@@ -78,6 +79,11 @@ static void revert(struct undo_log *log, struct undo_step *step)
 {
 	struct failure err;
 	int result = tracefs_write(step->fs, step->path, step->mode, step->text, &err);
+	// Another traceferry is using the definition. The journal keeps it for that one to remove.
+	if (result == -EBUSY && text_equal(step->path, "synthetic_events")) {
+		step->journal_id = 0;
+		result = 0;
+	}
 	// An event whose module has been unloaded needs no disabling.
 	if (result < 0 && result != -ENOENT && result != -ENODEV)
 		log_error("cannot put tracefs back as it was: %s", err.message);
@@ -137,6 +143,11 @@ int undo_set(struct undo_log *log, const struct tracefs *fs, const char *path, c
 	return result;
 }
 
+bool undo_has_file(const struct undo_log *log, const char *path)
+{
+	return find(log, &(struct change){ .path = path, .mode = O_TRUNC });
+}
+
 void undo_file(struct undo_log *log, const char *path)
 {
 	struct undo_step *step = find(log, &(struct change){ .path = path, .mode = O_TRUNC });
@@ -144,18 +155,22 @@ void undo_file(struct undo_log *log, const char *path)
 		revert(log, step);
 }
 
-void undo_refs_release(struct undo_refs *refs)
+void undo_refs_release(struct undo_refs *refs, struct job_lock *lock)
 {
 	while (refs->count) {
 		struct undo_step *step = refs->steps[--refs->count];
 		if (--step->ref_count == 0)
 			revert(step->log, step);
+		job_lock_yield(lock);
 	}
 	free(TAKE_PTR(refs->steps));
 }
 
-void undo_all(struct undo_log *log)
+void undo_all(struct undo_log *log, struct job_lock *lock)
 {
-	while (log->newest)
+	while (log->newest) {
 		revert(log, log->newest);
+		if (lock)
+			job_lock_yield(lock);
+	}
 }

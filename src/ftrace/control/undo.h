@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include "base/failure.h"
+#include "base/worker.h"
 #include "ftrace/control/tracefs.h"
 
 struct undo_step;
@@ -45,12 +46,14 @@ int undo_apply(struct undo_log *log, const struct change *change, struct undo_re
 int undo_set(struct undo_log *log, const struct tracefs *fs, const char *path, const char *text,
 	     const char *undo_text, struct failure *err);
 
+bool undo_has_file(const struct undo_log *log, const char *path); // that undo_set has changed
 // Undoes now what undo_set did to a file, if anything.
 void undo_file(struct undo_log *log, const char *path);
 
-// Undoes each change whose last reference this was, and leaves `refs` empty.
-void undo_refs_release(struct undo_refs *refs);
+// Undoes each change whose last reference this was, and leaves `refs` empty. The caller holds
+// the lock, which is yielded after each change.
+void undo_refs_release(struct undo_refs *refs, struct job_lock *lock);
 
 // Undoes every change, the newest first. All references must have been released. A write that
-// fails is logged.
-void undo_all(struct undo_log *log);
+// fails is logged. The lock is yielded in the same way, unless it is NULL.
+void undo_all(struct undo_log *log, struct job_lock *lock);

@@ -252,8 +252,10 @@ static NO_INLINE void encode_checked(struct record_output *output, struct page_r
 		output->short_count++;
 		return;
 	}
-	if (plan->event_filter && !plan->event_filter->accepts(plan->event_filter, record))
+	if (plan->event_filter && !plan->event_filter->accepts(plan->event_filter, record)) {
+		output->filtered_count++;
 		return;
+	}
 	output->event_count++;
 	output->last_time = time;
 

@@ -46,6 +46,7 @@ struct record_output {
 	bool running_task_unknown;
 
 	uint64_t unplanned_count; // records of events that have no plan
+	uint64_t filtered_count;  // records that their plan's filter did not accept
 	uint64_t short_count;	  // records that were too short for their plan
 	struct field_context context;
 	struct compact_sched compact;

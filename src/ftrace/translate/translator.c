@@ -29,6 +29,7 @@ struct cpu_state {
 struct translator {
 	struct translator_options options;
 	struct packet_sink *sink;
+	const struct translator *partner; // may be NULL
 	records_encoder *encode;
 	struct translator_counts counts;
 	struct pass_clock clock;
@@ -157,11 +158,24 @@ static void add_gap(struct translator *t, uint64_t events)
 		t->output.running_task_unknown = true;
 }
 
+void translator_pair(struct translator *a, struct translator *b)
+{
+	a->partner = b;
+	b->partner = a;
+}
+
+static uint64_t previous_bundle_end(const struct translator *t)
+{
+	uint32_t cpu = cpu_number(t);
+	if (!t->partner || cpu >= t->partner->cpu_count)
+		return t->cpu->last_written_time;
+	return MAX(t->cpu->last_written_time, t->partner->cpus[cpu].last_written_time);
+}
+
 static void append_bundle_fields(struct translator *t, struct buffer *out)
 {
 	wire_uint(out, FTRACE_EVENT_BUNDLE_CPU, cpu_number(t));
-	wire_uint(out, FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP,
-		  t->cpu->last_written_time);
+	wire_uint(out, FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP, previous_bundle_end(t));
 	if (t->cpu->gap)
 		wire_uint(out, FTRACE_EVENT_BUNDLE_LOST_EVENTS, true);
 	if (t->cpu->gap_events)
@@ -320,6 +334,18 @@ void translator_add_fault(struct translator *t, uint32_t cpu, int fault)
 	t->counts.bad_pages++;
 }
 
+void translator_mark_gap(struct translator *t, uint32_t cpu)
+{
+	select_cpu(t, cpu);
+	add_gap(t, 0);
+	leave_cpu(t);
+}
+
+void translator_write_bundle(struct translator *t)
+{
+	write_bundle(t);
+}
+
 void translator_end_pass(struct translator *t)
 {
 	leave_cpu(t);
@@ -337,6 +363,8 @@ struct translator_counts translator_counts(const struct translator *t)
 {
 	struct translator_counts counts = t->counts;
 	counts.unplanned = t->output.unplanned_count;
+	counts.records = counts.written + counts.dropped + counts.bad_events + counts.unplanned +
+			 t->output.filtered_count + t->output.event_count;
 	return counts;
 }
 
@@ -375,6 +403,18 @@ static bool log_failed_fields(const struct plan *plan, const struct field_step *
 	return any;
 }
 
+bool translator_log_failed_fields(const struct translator *t)
+{
+	bool has_any = false;
+	FOR_EACH(plan, t->output.plans, t->output.plan_count) {
+		if (!*plan)
+			continue;
+		has_any |= log_failed_fields(*plan, (*plan)->fields, (*plan)->field_count);
+		has_any |= log_failed_fields(*plan, (*plan)->labelled, (*plan)->labelled_count);
+	}
+	return has_any;
+}
+
 bool translator_log_losses(const struct translator *t)
 {
 	const struct translator_counts *counts = &t->counts;
@@ -382,18 +422,9 @@ bool translator_log_losses(const struct translator *t)
 		log_warning("the kernel's buffer overran: %" PRIu64 " events lost, and %" PRIu64
 			    " more gaps of unknown size; raise buffer_size_kb",
 			    counts->overwritten, counts->uncounted_gaps);
-	if (counts->dropped)
-		log_warning("%" PRIu64 " events were dropped because they could not be passed on",
-			    counts->dropped);
 	bool damaged = counts->bad_pages || counts->bad_events;
 	if (damaged)
 		log_warning("skipped the rest of %" PRIu64 " bad pages, and %" PRIu64 " bad events",
 			    counts->bad_pages, counts->bad_events);
-	FOR_EACH(plan, t->output.plans, t->output.plan_count) {
-		if (!*plan)
-			continue;
-		damaged |= log_failed_fields(*plan, (*plan)->fields, (*plan)->field_count);
-		damaged |= log_failed_fields(*plan, (*plan)->labelled, (*plan)->labelled_count);
-	}
-	return damaged;
+	return translator_log_failed_fields(t) || damaged;
 }

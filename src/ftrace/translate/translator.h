@@ -41,6 +41,7 @@ struct pass_clock {
 };
 
 struct translator_counts {
+	uint64_t records;	 // all that the pages had
 	uint64_t written;	 // events that reached the sink
 	uint64_t dropped;	 // events that the sink could not take
 	uint64_t overwritten;	 // events that the kernel says it lost
@@ -56,6 +57,9 @@ struct translator;
 struct translator *translator_create(const struct translator_options *options,
 				     struct packet_sink *sink);
 void translator_destroy(struct translator *translator); // accepts NULL
+// For two that write to one sequence: a reader takes a CPU's bundles for one series, of which each
+// says where the earlier ones ended. Once one is destroyed, the other may only be destroyed.
+void translator_pair(struct translator *a, struct translator *b);
 
 // Events can be added and removed only before the first pass. The translator fills in the request's
 // old_generic and has_symbols. Adding fails if the event's ID is taken or plan_create fails.
@@ -79,6 +83,11 @@ void translator_add_page(struct translator *translator, uint32_t cpu, const uint
 // Reports a page that could not be read whole. `fault` is a FTRACE_STATUS_*.
 void translator_add_fault(struct translator *translator, uint32_t cpu, int fault);
 
+// Marks a loss of unknown size after the CPU's latest event, and writes that mark.
+void translator_mark_gap(struct translator *translator, uint32_t cpu);
+
+// Writes the bundle that is being built, which otherwise waits until it is full.
+void translator_write_bundle(struct translator *translator);
 // Writes the last bundle, and reports any loss that no bundle has carried yet.
 void translator_end_pass(struct translator *translator);
 
@@ -89,5 +98,7 @@ uint64_t translator_dropped_on(const struct translator *translator, uint32_t cpu
 // `only_seen` those of the events that have occurred.
 void translator_log_left_out(const struct translator *translator, bool only_seen);
 
-// Logs what was lost or had to be left out. Returns true if the input itself was damaged.
+// Logs the fields that had to be left out of some events. True if there were any.
+bool translator_log_failed_fields(const struct translator *translator);
+// For a conversion: logs that, and what the input lacks. True if the input itself was damaged.
 bool translator_log_losses(const struct translator *translator);

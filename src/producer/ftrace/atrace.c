@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "trace_numbers.h"
+#include "wire/reader.h"
 #include "wire/writer.h"
 
 #define ATRACE "/system/bin/atrace"
@@ -68,7 +69,7 @@ static void run_if_changed(const struct strings *command, bool switches_off, cha
 	if (*in_effect && text_equal(*in_effect, text))
 		return;
 	struct failure err;
-	if (program_run(ATRACE, command, STDERR_FILENO, errors, &err) < 0)
+	if (WAIT_FOR(program_run(ATRACE, command, STDERR_FILENO, errors, &err)) < 0)
 		buffer_printf(errors, "%s\n", err.message);
 	// Even a failed run may have switched something on.
 	free(*in_effect);
@@ -134,12 +135,17 @@ void atrace_join(struct atrace *atrace, const Pb__FtraceConfig *config, bool is_
 	FOR_EACH(name, config->atrace_apps, config->n_atrace_apps)
 		if (!is_app(*name))
 			buffer_printf(errors, "\"%.100s\" cannot be one app\n", *name);
+	job_lock_take(&atrace->lock);
 	*APPEND(atrace->configs, atrace->config_count) = config;
 	update(atrace, errors);
+	job_lock_release(&atrace->lock);
 }
 
 void atrace_leave(struct atrace *atrace, const Pb__FtraceConfig *config)
 {
+	if (!config->n_atrace_categories && !config->n_atrace_apps)
+		return;
+	job_lock_take(&atrace->lock);
 	FOR_EACH(joined, atrace->configs, atrace->config_count) {
 		if (*joined != config)
 			continue;
@@ -152,6 +158,7 @@ void atrace_leave(struct atrace *atrace, const Pb__FtraceConfig *config)
 	}
 	if (!atrace->config_count)
 		free(TAKE_PTR(atrace->configs));
+	job_lock_release(&atrace->lock);
 }
 
 void atrace_describe(struct buffer *out)
@@ -175,4 +182,19 @@ void atrace_describe(struct buffer *out)
 			    text_trim(dash + strlen(" - ")));
 		wire_end(out, category);
 	}
+}
+
+bool atrace_may_know(const char *category, bool asks)
+{
+	if (access(ATRACE, F_OK) < 0 || !asks)
+		return access(ATRACE, F_OK) == 0;
+	AUTO(buffer_deinit) struct buffer descriptor = { 0 };
+	atrace_describe(&descriptor);
+	FOR_EACH_FIELD(entry, span_of(&descriptor)) {
+		AUTO_FREE char *name =
+			wire_get_string(entry->bytes, FTRACE_DESCRIPTOR_ATRACE_CATEGORY_NAME);
+		if (text_equal(name, category))
+			return true;
+	}
+	return false;
 }

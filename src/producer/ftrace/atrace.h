@@ -4,10 +4,12 @@
 
 #include "base/buffer.h"
 #include "base/string_list.h"
+#include "base/worker.h"
 #include "data_source.pb-c.h"
 
-// A zeroed struct means that atrace is off.
+// A zeroed struct with its lock set up means that atrace is off. Joining and leaving wait.
 struct atrace {
+	struct job_lock lock;
 	const Pb__FtraceConfig **configs; // of the sessions that use atrace
 	size_t config_count;
 	// The latest `atrace --async_start` and `atrace --prefer_sdk`, each NULL unless it is in
@@ -27,3 +29,5 @@ void atrace_leave(struct atrace *atrace, const Pb__FtraceConfig *config);
 // Appends the device's categories as fields of an FtraceDescriptor. Perfetto's UI lists them on its
 // recording page.
 void atrace_describe(struct buffer *out);
+// False if the program is not installed. With `asks`, also if it does not list the category.
+bool atrace_may_know(const char *category, bool asks);

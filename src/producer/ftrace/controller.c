@@ -8,23 +8,37 @@
 #include "ftrace/control/recovery.h"
 #include "ftrace/control/tracefs_instances.h"
 
-// Recovery runs each time, since another process of ours may have been killed while we were idle.
-static int open_top(struct ftrace_controller *controller, struct failure *err)
+// This runs for each session, since another process of ours may have been killed meanwhile.
+static void recover(const struct ftrace_controller *controller)
 {
-	int result = tracefs_open(&controller->top, controller->tracefs_path, err);
-	if (result == 0 && recovery_run(&controller->top, err) < 0)
-		log_warning("%s", err->message);
+	struct failure err;
+	if (!controller->is_trial && recovery_run(&controller->top, &err) < 0)
+		log_warning("%s", err.message);
+}
+
+int ftrace_controller_open(struct ftrace_controller *controller, struct failure *err)
+{
+	int result = 0;
+	if (controller->top.fd < 0)
+		result = tracefs_open(&controller->top, controller->tracefs_path, err);
+	if (result == 0)
+		recover(controller);
 	return result;
 }
 
-struct ftrace_controller *ftrace_controller_create(uv_loop_t *loop, const char *tracefs_path)
+struct ftrace_controller *ftrace_controller_create(uv_loop_t *loop, const char *tracefs_path,
+						   bool is_trial)
 {
 	struct ftrace_controller *controller = xmalloc(sizeof(*controller));
 	*controller = (struct ftrace_controller){ .loop = loop,
 						  .tracefs_path = tracefs_path,
+						  .is_trial = is_trial,
+						  .lock = JOB_LOCK_INIT,
+						  .atrace.lock = JOB_LOCK_INIT,
 						  .top.fd = -1 };
+
 	// This is only for the recovery. If tracefs is missing, the first session reports that.
-	open_top(controller, &(struct failure){ 0 });
+	ftrace_controller_open(controller, &(struct failure){ 0 });
 	tracefs_close(&controller->top);
 	return controller;
 }
@@ -49,10 +63,12 @@ static int open_instance(struct ftrace_controller *controller, const char *name,
 		is_ours = result == 0;
 	}
 	int result = ftrace_instance_create(out, controller->loop, &controller->top, name, err);
-	if (result == 0)
+	if (result == 0) {
 		(*out)->is_ours = is_ours;
-	else if (is_ours)
+		(*out)->control.is_trial = controller->is_trial;
+	} else if (is_ours) {
 		tracefs_remove_instance(&controller->top, name);
+	}
 	return result;
 }
 
@@ -63,41 +79,44 @@ int ftrace_controller_get_instance(struct ftrace_controller *controller, const c
 	struct ftrace_instance **link = &controller->instances;
 	while (*link && !text_equal((*link)->name, name))
 		link = &(*link)->next;
-	int result = 0;
-	if (controller->top.fd < 0)
-		result = open_top(controller, err);
-	if (result == 0 && !*link)
-		result = open_instance(controller, name, may_create, link, err);
+	int result = *link ? 0 : open_instance(controller, name, may_create, link, err);
 	*out = *link;
 	return result;
 }
 
+// Other jobs may run while the probes of an instance of our own go, since none can join that.
 static void close_instance(struct ftrace_controller *controller, struct ftrace_instance *instance)
 {
-	// The kernel removes an instance only after all its files are closed.
-	AUTO_FREE char *name_to_remove = instance->is_ours ? xstrdup(instance->name) : NULL;
-	ftrace_instance_destroy(instance);
-	if (name_to_remove)
-		tracefs_remove_instance(&controller->top, name_to_remove);
+	UNLINK(controller->instances, instance);
+	controller->closing_count++;
+	ftrace_instance_restore(instance);
+	if (instance->is_ours)
+		tracefs_remove_instance(&controller->top, instance->name);
+	ftrace_instance_destroy(instance, instance->is_ours ? &controller->lock : NULL);
+	controller->closing_count--;
+}
+
+static struct ftrace_instance *find_unused(const struct ftrace_controller *controller)
+{
+	struct ftrace_instance *instance = controller->instances;
+	while (instance && instance->subscribers)
+		instance = instance->next;
+	return instance;
 }
 
 void ftrace_controller_release_unused(struct ftrace_controller *controller)
 {
-	struct ftrace_instance **link = &controller->instances;
-	while (*link) {
-		struct ftrace_instance *instance = *link;
-		if (instance->subscribers) {
-			link = &instance->next;
-		} else {
-			*link = instance->next;
-			close_instance(controller, instance);
-		}
-	}
-	// Removing a definition can wipe every instance's buffer, so that waits for the last one.
-	if (controller->instances)
+	for (struct ftrace_instance *unused; (unused = find_unused(controller));)
+		close_instance(controller, unused);
+	if (controller->instances || controller->closing_count)
 		return;
-	undo_all(&controller->definitions);
-	probe_registry_deinit(&controller->probes);
+
+	// A synthetic event that another traceferry has defined could not go while we used it.
+	bool used_synthetic = controller->uses_synthetic;
+	controller->uses_synthetic = false;
+	undo_all(&controller->definitions, NULL);
+	if (used_synthetic)
+		recover(controller);
 	tracefs_close(&controller->top);
 	if (!controller->retain_symbols)
 		kallsyms_destroy(TAKE_PTR(controller->symbols));
@@ -116,7 +135,9 @@ int ftrace_controller_load_symbols(struct ftrace_controller *controller, bool re
 	uint64_t journal_id = 0;
 	if (level == 2)
 		journal_id = journal_add_write(&controller->top, KPTR_RESTRICT, O_TRUNC, "2");
-	int result = kallsyms_load_running(&controller->symbols, err);
+	struct kallsyms *symbols = NULL;
+	int result = WAIT_FOR(kallsyms_load_running(&symbols, err));
+	controller->symbols = symbols;
 	if (journal_id)
 		journal_drop(journal_id);
 	return result;

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "probe/install.h"
 #include "producer/ftrace/atrace.h"
 #include "producer/ftrace/instance.h"
 #include "symbols/kallsyms.h"
@@ -13,23 +12,30 @@
 struct ftrace_controller {
 	uv_loop_t *loop;
 	const char *tracefs_path;
+	bool is_trial; // nothing is claimed, enabled or recovered
+	// A job holds this while it uses the controller or changes tracefs.
+	struct job_lock lock;
 	struct tracefs top;	     // open while there are instances
-	struct undo_log definitions; // removes the probes and synthetic events that we have defined
-	struct probe_registry probes;
+	struct undo_log definitions; // removes the synthetic events that we have defined
+	bool uses_synthetic;
 	struct atrace atrace;
 	struct ftrace_instance *instances;
+	size_t closing_count;	  // of instances that are no longer in that list
 	struct kallsyms *symbols; // NULL until a session needs them
 	bool retain_symbols;
 };
 
 // Also undoes what killed processes of ours left in tracefs. The path is borrowed, and NULL means
 // the usual places.
-struct ftrace_controller *ftrace_controller_create(uv_loop_t *loop, const char *tracefs_path);
+struct ftrace_controller *ftrace_controller_create(uv_loop_t *loop, const char *tracefs_path,
+						   bool is_trial);
 void ftrace_controller_destroy(struct ftrace_controller *controller);
 
+// Opens controller->top, unless it is open. ftrace_controller_release_unused must follow.
+int ftrace_controller_open(struct ftrace_controller *controller, struct failure *err);
 // Finds an instance that is in use, or opens it. An empty name is the top level. With `may_create`,
 // an instance that does not exist is created, and -EOPNOTSUPP means that this tracefs does not
-// allow that. Whatever the outcome, ftrace_controller_release_unused must follow at some time.
+// allow that.
 int ftrace_controller_get_instance(struct ftrace_controller *controller, const char *name,
 				   bool may_create, struct ftrace_instance **out,
 				   struct failure *err);

@@ -1,28 +1,35 @@
 #include "producer/ftrace/ftrace_source.h"
 
-#include <inttypes.h>
-
 #include "base/cleanup.h"
-#include "base/log.h"
 #include "config/options.h"
-#include "ftrace/control/dynamic_events.h"
 #include "ipc/trace_writer.h"
+#include "producer/ftrace/session_account.h"
 #include "producer/ftrace/session_events.h"
 #include "producer/ftrace/session_instance.h"
 #include "producer/ftrace/session_timeline.h"
+#include "producer/source_account.h"
 #include "wire/message.h"
 
 static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 {
-	struct ftrace_session *session = (struct ftrace_session *)subscriber;
-	ftrace_timeline_begin_pass(session);
+	struct ftrace_session *session = subscriber->owner;
+	if (subscriber == &session->main)
+		ftrace_timeline_begin_pass(session);
 	return source_has_observers(session->source) ? &session->metadata : NULL;
+}
+
+static void on_pages(struct subscriber *subscriber, uint32_t cpu, const struct page_batch *batch)
+{
+	struct ftrace_session *session = subscriber->owner;
+	if (subscriber == &session->main)
+		ftrace_timeline_add_pages(session, cpu, batch);
 }
 
 static void after_pass(struct subscriber *subscriber)
 {
-	struct ftrace_session *session = (struct ftrace_session *)subscriber;
-	ftrace_timeline_end_pass(session, false);
+	struct ftrace_session *session = subscriber->owner;
+	if (subscriber == &session->main)
+		ftrace_timeline_end_pass(session, false);
 	trace_writer_publish(session->source->writer);
 	if (!session->metadata.count)
 		return;
@@ -30,33 +37,28 @@ static void after_pass(struct subscriber *subscriber)
 	ftrace_metadata_clear(&session->metadata);
 }
 
-static void on_pages(struct subscriber *subscriber, uint32_t cpu, const struct page_batch *batch)
+static void on_counted(struct subscriber *subscriber)
 {
-	ftrace_timeline_add_pages((struct ftrace_session *)subscriber, cpu, batch);
+	struct ftrace_session *session = subscriber->owner;
+	source_account_update(session->source);
 }
 
-// Releases everything that the session holds in the kernel. The call may be repeated.
-static void leave_instance(struct ftrace_session *session)
+static void init_subscriber(struct ftrace_session *session, struct subscriber *subscriber)
 {
-	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
-		kernel_trigger_destroy(TAKE_PTR(*trigger));
-	ftrace_timeline_destroy(session);
-	undo_refs_release(&session->holds);
-	atrace_leave(&session->controller->atrace, session->config);
-	if (session->instance)
-		ftrace_instance_remove(TAKE_PTR(session->instance), &session->subscriber);
-	ftrace_controller_release_unused(session->controller);
-	session->symbols = NULL;
+	*subscriber = (struct subscriber){ .owner = session,
+					   .before_pass = before_pass,
+					   .on_pages = on_pages,
+					   .after_pass = after_pass,
+					   .on_counted = on_counted };
 }
 
-// The protocol has no way to refuse a session, so the session goes on without an instance, and its
-// report tells the trace why.
+// The protocol has no way to refuse a session, so it goes on and records nothing.
 static void refuse_session(struct ftrace_session *session, const struct failure *why)
 {
-	log_error("linux.ftrace records nothing: %s", why->message);
-	if (!session->report.exclusive_error)
-		strings_addf(&session->report.failures, "linux.ftrace (%s)", why->message);
-	leave_instance(session);
+	struct source *source = session->source;
+	outcomes_add(&source->outcomes, OUTCOME_SOURCE, OUTCOME_FAILED, source->type->name, "%s",
+		     why->message);
+	session->is_refused = true;
 }
 
 static void load_symbols(struct ftrace_session *session)
@@ -64,24 +66,25 @@ static void load_symbols(struct ftrace_session *session)
 	bool retain = session->config->ksyms_mem_policy ==
 		      PB__FTRACE_CONFIG__KSYMS_MEM_POLICY__KSYMS_RETAIN;
 	struct failure err;
-	if (session->instance->control.read_only)
-		strings_add(
-			&session->report.failures,
-			"symbolize_ksyms (the buffer is from another boot, with other addresses)");
+	if (session->main.instance->control.read_only)
+		ftrace_session_ignore(session, "symbolize_ksyms",
+				      "the buffer is from another boot, with other addresses");
 	else if (ftrace_controller_load_symbols(session->controller, retain, &err) < 0)
-		strings_addf(&session->report.failures, "symbolize_ksyms (%s)", err.message);
+		ftrace_session_ignore(session, "symbolize_ksyms", err.message);
 	else
 		session->symbols = session->controller->symbols;
 }
 
-static struct translator *create_translator(const struct ftrace_session *session)
+static void create_translator(const struct ftrace_session *session, struct subscriber *subscriber)
 {
+	if (!subscriber->instance)
+		return;
 	const Pb__FtraceConfig *config = session->config;
 	// Compact sched and the denser encoding are both on unless the config switches them off.
 	bool disables_compact_sched = config->compact_sched && config->compact_sched->has_enabled &&
 				      !config->compact_sched->enabled;
 	const struct translator_options options = {
-		.layout = session->instance->control.layout,
+		.layout = subscriber->instance->control.layout,
 		.symbols = session->symbols,
 		.compact_sched = !disables_compact_sched,
 		.old_generic = config->has_denser_generic_event_encoding &&
@@ -89,199 +92,202 @@ static struct translator *create_translator(const struct ftrace_session *session
 		.keep_pointers = session->options->keep_pointers,
 		.copy_bad_pages = config->debug_ftrace_abi,
 	};
-	return translator_create(&options, session->source->sink);
+	subscriber->translator = translator_create(&options, session->source->sink);
 }
 
 // Triggers are watched from the setup on, since one of them may be what starts the session.
 static void watch_triggers(struct ftrace_session *session)
 {
+	const struct tracefs *top = &session->controller->top;
 	for (size_t i = 0; i < session->options->n_trigger; i++) {
 		const Pb__Options__Trigger *rule = session->options->trigger[i];
 		struct failure err;
-		if (kernel_trigger_create(&session->triggers[i], session->source,
-					  &session->controller->top, rule, &err) < 0)
-			strings_addf(&session->report.failures, "trigger on %.300s (%s)",
-				     rule->event, err.message);
+		int result;
+		if (session->controller->is_trial)
+			result = kernel_trigger_test(top, rule, &err);
+		else
+			result = kernel_trigger_create(&session->triggers[i], session->source, top,
+						       rule, &err);
+		if (result < 0)
+			ftrace_session_fail(session, OUTCOME_TRIGGER, rule->event, &err);
 	}
 }
 
 // This must run before the events are enabled, since an old atrace disables all events but its own.
+// It can take long, so other sessions may be set up meanwhile.
 static void start_atrace(struct ftrace_session *session)
 {
+	struct ftrace_controller *controller = session->controller;
 	struct buffer *errors = &session->report.atrace_errors;
-	bool is_alone = !session->instance->subscribers->next;
-	atrace_join(&session->controller->atrace, session->config, is_alone, errors);
+	const struct ftrace_instance *instance = ftrace_session_marker_reader(session)->instance;
+	bool is_alone = !instance->subscribers->next;
+	job_lock_release(&controller->lock);
+	atrace_join(&controller->atrace, session->config, is_alone, errors);
+	job_lock_take(&controller->lock);
 	if (errors->size)
-		log_warning("atrace: %s", buffer_text(errors));
+		outcomes_add(&session->source->outcomes, OUTCOME_ATRACE, OUTCOME_FAILED, "atrace",
+			     "%.*s", (int)errors->size - (errors->data[errors->size - 1] == '\n'),
+			     buffer_text(errors));
 }
 
 // Notes the circumstances that will leave something out of the trace.
 static void report_limitations(struct ftrace_session *session)
 {
 	if (session->source->has_foreign_pids)
-		strings_add(&session->report.failures,
-			    "process names from /proc (the producer is inside a pid namespace, and "
-			    "the kernel's events have the host's pids)");
-	if (source_session_was_interrupted(session->source))
-		strings_add(&session->report.failures,
-			    "an unbroken recording (the link to this machine broke, and its events "
-			    "from then until now are lost)");
+		ftrace_session_ignore(
+			session, "process names from /proc",
+			"the producer is inside a pid namespace, and the kernel's events "
+			"have the host's pids");
+	if (session->source->was_interrupted)
+		ftrace_session_ignore(
+			session, "an unbroken recording",
+			"the link to this machine broke, and its events from then until "
+			"now are lost");
 }
 
-static void log_report(const struct setup_report *report)
+static void set_up_recording(struct ftrace_session *session)
 {
-	FOR_EACH(event, report->unknown_events.items, report->unknown_events.count)
-		log_warning("this kernel has no %s", *event);
-	FOR_EACH(failure, report->failures.items, report->failures.count)
-		log_warning("cannot honour %s", *failure);
+	bool is_trial = session->controller->is_trial;
+	session->source->has_foreign_pids = tracefs_has_foreign_pids(&session->controller->top);
+	if (!is_trial) {
+		report_limitations(session);
+		start_atrace(session);
+	}
+	if (session->config->symbolize_ksyms && !is_trial)
+		load_symbols(session);
+	create_translator(session, &session->main);
+	create_translator(session, &session->markers);
+	if (session->markers.translator)
+		translator_pair(session->main.translator, session->markers.translator);
+
+	ftrace_instance_begin_change(session->main.instance);
+	ftrace_session_add_events(session);
+	ftrace_timeline_setup(session);
+	ftrace_instance_end_change(session->main.instance);
+	if (session->markers.instance) {
+		ftrace_instance_begin_change(session->markers.instance);
+		ftrace_instance_end_change(session->markers.instance);
+	}
+	watch_triggers(session);
+	if (!is_trial)
+		translator_log_left_out(session->main.translator, false);
 }
 
 static void setup(struct source *source)
 {
 	static const Pb__FtraceConfig empty_config = PB__FTRACE_CONFIG__INIT;
 	struct ftrace_session *session = source->state;
-	session->subscriber = (struct subscriber){ .before_pass = before_pass,
-						   .after_pass = after_pass,
-						   .on_pages = on_pages };
+	init_subscriber(session, &session->main);
+	init_subscriber(session, &session->markers);
 	session->source = source;
 	session->controller = source->shared_state;
 	session->config =
 		source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
+	session->report.outcomes = &source->outcomes;
 
 	struct failure err;
-	int result = options_parse(source->config->legacy_config, &session->options, &err);
-	if (result == 0 && source->type == &libraries_source) {
-		session->options->libraries = true;
-		session->options->own_instance = true;
-	}
-	if (result < 0 || ftrace_session_join(session, &err) < 0) {
+	if (options_parse(source->config->legacy_config, &session->options, &err) < 0) {
 		refuse_session(session, &err);
 		return;
 	}
-	source->has_foreign_pids = tracefs_has_foreign_pids(&session->controller->top);
-	report_limitations(session);
-	start_atrace(session);
-	if (session->config->symbolize_ksyms)
-		load_symbols(session);
-	session->subscriber.translator = create_translator(session);
-	ftrace_session_add_events(session);
-	ftrace_timeline_setup(session);
-	watch_triggers(session);
-
-	log_report(&session->report);
-	translator_log_left_out(session->subscriber.translator, false);
-}
-
-static void read_stats(const struct ftrace_session *session, struct ftrace_stats *stats)
-{
-	const struct control *control = &session->instance->control;
-	uint64_t page_kb = (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
-	ftrace_stats_init(stats, &control->fs);
-	// Perfetto has no counter for the events that a producer drops. They are added to the
-	// kernel's dropped_events, which means the same to a user.
-	FOR_EACH(cpu, stats->cpus, stats->cpu_count) {
-		cpu->dropped_by_producer =
-			translator_dropped_on(session->subscriber.translator, cpu->cpu);
-		cpu->dropped_events += cpu->dropped_by_producer;
+	if (source->type == &libraries_source) {
+		session->options->libraries = true;
+		session->options->own_instance = true;
 	}
-	stats->buffer_pages = control_buffer_kb(control) / page_kb;
-	stats->requested_buffer_pages = control->requested_kb / page_kb;
-	if (session->symbols) {
-		stats->symbol_count = kallsyms_count(session->symbols);
-		stats->symbol_bytes = kallsyms_bytes(session->symbols);
+	job_lock_take(&session->controller->lock);
+	if (ftrace_session_join(session, &err) == 0) {
+		set_up_recording(session);
+	} else {
+		refuse_session(session, &err);
+		ftrace_session_leave(session);
 	}
-	ftrace_timeline_add_stats(session, stats);
-	stats->has_kprobes = session->has_kprobes;
-	if (session->has_kprobes)
-		kprobe_read_totals(&session->controller->top, &stats->kprobe_hits,
-				   &stats->kprobe_misses);
+	job_lock_release(&session->controller->lock);
 }
 
-static void write_start_stats(struct ftrace_session *session)
+static void stop_subscribers(struct ftrace_session *session)
 {
-	ftrace_stats_write(&session->start_stats, &session->report, &session->source->packet);
-	sink_send(session->source->sink, &session->source->packet);
-}
-
-// The events that the kernel has lost without marking any page. That happens when overwriting is
-// off, or when interrupts nest too deeply.
-static uint64_t unmarked_losses(const struct ftrace_stats *stats)
-{
-	uint64_t count = 0;
-	FOR_EACH(cpu, stats->cpus, stats->cpu_count)
-		count += cpu->dropped_events - cpu->dropped_by_producer + cpu->commit_overrun;
-	return count;
-}
-
-// Writes the current stats, and returns their unmarked losses. The stats from the start are written
-// again, since the service's ring buffer may have overwritten them.
-static uint64_t write_stats(struct ftrace_session *session)
-{
-	write_start_stats(session);
-	AUTO(ftrace_stats_deinit) struct ftrace_stats now;
-	read_stats(session, &now);
-	ftrace_stats_write(&now, NULL, &session->source->packet);
-	sink_send(session->source->sink, &session->source->packet);
-	return unmarked_losses(&now);
+	if (session->markers.started)
+		ftrace_instance_stop(&session->markers);
+	if (session->main.started)
+		ftrace_instance_stop(&session->main);
 }
 
 static void start(struct source *source)
 {
 	struct ftrace_session *session = source->state;
 	struct failure err;
-	if (session->instance) {
-		read_stats(session, &session->start_stats);
-		if (ftrace_instance_start(session->instance, &session->subscriber, &err) < 0)
+	if (!session->is_refused) {
+		ftrace_account_begin(session);
+		if (ftrace_instance_start(&session->main, &err) < 0 ||
+		    (session->markers.instance &&
+		     ftrace_instance_start(&session->markers, &err) < 0)) {
+			stop_subscribers(session);
 			refuse_session(session, &err);
+		}
 	}
-	ftrace_timeline_start(session);
-	write_start_stats(session);
+	if (!session->is_refused) {
+		ftrace_timeline_start(session);
+		ftrace_account_update_markers(session);
+	}
+	ftrace_account_write_start(session);
 }
 
 static void flush(struct source *source)
 {
 	struct ftrace_session *session = source->state;
-	if (!session->instance) {
-		write_start_stats(session);
+	if (session->is_refused) {
+		ftrace_account_write_start(session);
 		return;
 	}
-	ftrace_instance_flush(session->instance);
-	write_stats(session);
-}
-
-static void finish_recording(struct ftrace_session *session)
-{
-	const struct translator *translator = session->subscriber.translator;
-	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
-		kernel_trigger_check(*trigger);
-	ftrace_instance_stop(session->instance, &session->subscriber);
-	ftrace_timeline_end_pass(session, true);
-	uint64_t total = write_stats(session);
-	uint64_t before_start = unmarked_losses(&session->start_stats);
-	translator_log_losses(translator);
-	if (total > before_start)
-		log_warning("the kernel found no room for %" PRIu64 " events; raise buffer_size_kb",
-			    total - before_start);
+	ftrace_instance_flush(session->main.instance);
+	if (session->markers.instance)
+		ftrace_instance_flush(session->markers.instance);
+	ftrace_account_update_markers(session);
+	ftrace_account_write_now(session);
 }
 
 static void stop(struct source *source)
 {
 	struct ftrace_session *session = source->state;
-	if (session->subscriber.started)
-		finish_recording(session);
-	translator_destroy(session->subscriber.translator);
-	leave_instance(session);
+	session->main.is_leaving = session->markers.is_leaving = true;
+	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
+		kernel_trigger_stop(*trigger, session->main.started);
+	if (!session->main.started)
+		return;
+	stop_subscribers(session);
+	ftrace_timeline_stop(session);
+	ftrace_account_write_now(session);
+	translator_log_failed_fields(session->main.translator);
+}
+
+static void release(struct source *source)
+{
+	struct ftrace_session *session = source->state;
+	struct ftrace_controller *controller = session->controller;
+	ftrace_timeline_destroy(session);
+	translator_destroy(session->main.translator);
+	translator_destroy(session->markers.translator);
+	atrace_leave(&controller->atrace, session->config);
+
+	job_lock_take(&controller->lock);
+	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
+		kernel_trigger_destroy(*trigger);
+	ftrace_session_leave(session);
+	job_lock_release(&controller->lock);
+
 	message_free(session->options);
 	setup_report_deinit(&session->report);
 	ftrace_stats_deinit(&session->start_stats);
 	ftrace_metadata_deinit(&session->metadata);
+	strings_deinit(&session->kprobes);
 	map_deinit(&session->syscalls);
 	free(session->print_rules);
 }
 
 static void *create_controller(const struct source_host *host)
 {
-	return ftrace_controller_create(host->loop, host->settings.tracefs_path);
+	return ftrace_controller_create(host->loop, host->settings.tracefs_path,
+					host->settings.is_trial);
 }
 
 static void destroy_controller(void *controller)
@@ -304,6 +310,8 @@ const struct source_type ftrace_source = {
 	.start = start,
 	.flush = flush,
 	.stop = stop,
+	.release = release,
+	.count = ftrace_account_count,
 };
 
 const struct source_type libraries_source = {
@@ -314,4 +322,6 @@ const struct source_type libraries_source = {
 	.start = start,
 	.flush = flush,
 	.stop = stop,
+	.release = release,
+	.count = ftrace_account_count,
 };

@@ -2,30 +2,40 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/random.h"
+#include "base/system.h"
+#include "ftrace/control/markers.h"
 
 enum {
 	DEFAULT_PERIOD_MS = 100,
 	POLLED_PERIOD_MS = 1000, // where the watermark guards against an overrun
+	IDLE_PERIOD_MS = 2000,	 // the same, after a pass that found nothing
 	DEFAULT_PERCENT = 25,
 	// The most that one pass reads from one CPU, so that a busy CPU holds up neither the others
 	// nor the service's commands.
 	PASS_BYTES = 1 << 20,
-	REOPEN_MS = 1000, // between attempts to open the pipes of CPUs that had no buffer
+	// Some losses change no file and mark no page. A pass that runs anyway looks for them.
+	CHECK_MS = 5000,
+	READ_ATTEMPTS = 4, // for events that the kernel has counted, and does not give
+	WRITER_PAUSE_US = 2000,
+	GUARD_DELAY_MS = 20, // lets the writes of another program's one command arrive together
+	REOPEN_MS = 1000,    // between attempts to open the pipes of CPUs that had no buffer
 	UNKNOWN_BUFFER_KB = 64 << 10, // the size that a flush assumes if tracefs hides the real one
 };
 
 // One CPU's trace_pipe_raw.
 struct cpu_pipe {
+	struct ftrace_instance *instance;
 	uint32_t cpu;
 	int fd; // negative while the CPU has no buffer
 	struct watch *watch;
-	bool failing; // the latest read ended in a fault
+	bool failing;	    // the latest read ended in a fault
+	bool has_no_buffer; // polling it has failed, as for a CPU that has never been online
 };
 
 struct pass_result {
@@ -44,6 +54,90 @@ static uint32_t min_nonzero(uint32_t a, uint32_t b)
 	return MIN(a, b);
 }
 
+// Gives each started subscriber the instance's losses since its own start.
+static void share_losses(struct ftrace_instance *instance)
+{
+	const struct instance_check *check = &instance->check;
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (!subscriber->started)
+			continue;
+		struct losses *losses = &subscriber->losses;
+		*losses = (struct losses){ .ongoing = check->losses.ongoing };
+		losses_add_since(losses, &subscriber->losses_at_start, &check->losses);
+		if (!subscriber->wants_markers) {
+			losses->by[LOSS_HIDDEN_MARKERS].gaps = 0;
+			losses->ongoing &= ~(1U << LOSS_HIDDEN_MARKERS);
+		}
+		subscriber->is_checked = check->is_current;
+	}
+}
+
+static void announce_counts(const struct ftrace_instance *instance)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		if (subscriber->started)
+			subscriber->on_counted(subscriber);
+}
+
+// So that those who read the trace do not take what lies around the gap for one stretch.
+static void mark_gap(const struct ftrace_instance *instance)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		FOR_EACH(pipe, instance->pipes, instance->pipe_count)
+			if (subscriber->started && pipe->fd >= 0 && !pipe->has_no_buffer)
+				translator_mark_gap(subscriber->translator, pipe->cpu);
+}
+
+static void run_check(struct ftrace_instance *instance, bool is_tracing)
+{
+	instance->checked_ms = uv_now(instance->loop);
+	if (instance_check_run(&instance->check, &instance->control, is_tracing))
+		mark_gap(instance);
+	share_losses(instance);
+}
+
+// Hands the batch to one subscriber, and returns what its pages have shown.
+static struct page_counts translate_batch(struct subscriber *subscriber, uint32_t cpu,
+					  const struct page_batch *batch, int new_fault)
+{
+	struct translator *translator = subscriber->translator;
+	struct translator_counts before = translator_counts(translator);
+	FOR_EACH(page, batch->pages, batch->count)
+		translator_add_page(translator, cpu, page->iov_base);
+	subscriber->on_pages(subscriber, cpu, batch);
+	if (new_fault)
+		translator_add_fault(translator, cpu, new_fault);
+	subscriber->is_checked = false;
+
+	struct translator_counts after = translator_counts(translator);
+	struct page_counts seen = { after.records - before.records,
+				    after.overwritten - before.overwritten,
+				    after.uncounted_gaps - before.uncounted_gaps,
+				    after.bad_pages - before.bad_pages };
+	// The mark of a loss goes before the checkpoint that counts it.
+	if (seen.marked_lost || seen.uncounted_marks)
+		translator_write_bundle(translator);
+	return seen;
+}
+
+static void take_batch(struct ftrace_instance *instance, uint32_t cpu, int new_fault)
+{
+	const struct page_batch *batch = &instance->batch;
+	struct page_counts seen = { 0 }; // the same for every subscriber
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		if (subscriber->started)
+			seen = translate_batch(subscriber, cpu, batch, new_fault);
+
+	struct instance_check *check = &instance->check;
+	check->is_current = false;
+	bool has_loss = counters_add_pages(&check->counters, &instance->control.fs, cpu, seen,
+					   &check->losses);
+	if (has_loss)
+		share_losses(instance);
+	if (has_loss || batch->count == batch->capacity)
+		announce_counts(instance);
+}
+
 // Returns the number of pages read.
 static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe, size_t page_limit)
 {
@@ -53,20 +147,13 @@ static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
 		page_reader_read(pipe->fd, batch);
 		pages += batch->count;
 		// A lasting fault is reported once, not on every pass.
-		bool new_fault = batch->fault && !pipe->failing;
+		int new_fault = pipe->failing ? 0 : batch->fault;
 		pipe->failing = batch->fault;
-		FOR_EACH_LINKED(subscriber, instance->subscribers) {
-			if (!subscriber->started)
-				continue;
-			FOR_EACH(page, batch->pages, batch->count)
-				translator_add_page(subscriber->translator, pipe->cpu,
-						    page->iov_base);
-			subscriber->on_pages(subscriber, pipe->cpu, batch);
-			if (new_fault)
-				translator_add_fault(subscriber->translator, pipe->cpu,
-						     batch->fault);
-		}
+		if (batch->count || new_fault)
+			take_batch(instance, pipe->cpu, new_fault);
 	} while (!batch->caught_up && pages < page_limit);
+	if (pages)
+		pipe->has_no_buffer = false;
 	return pages;
 }
 
@@ -106,6 +193,16 @@ static struct pass_result read_pass(struct ftrace_instance *instance)
 	return result;
 }
 
+// A pass that is no part of a flush.
+static struct pass_result read_and_count(struct ftrace_instance *instance)
+{
+	struct pass_result result = read_pass(instance);
+	if (uv_now(instance->loop) - instance->checked_ms >= CHECK_MS)
+		run_check(instance, true);
+	announce_counts(instance);
+	return result;
+}
+
 // A CPU that has never been online may have a folder but no buffer, and may come online later.
 // Returns how many pipes are open. `last_error` may be NULL.
 static size_t open_missing_pipes(struct ftrace_instance *instance, int *last_error)
@@ -113,8 +210,10 @@ static size_t open_missing_pipes(struct ftrace_instance *instance, int *last_err
 	size_t count = 0;
 	instance->pipes_tried_ms = uv_now(instance->loop);
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
-		if (pipe->fd < 0)
+		if (pipe->fd < 0) {
 			pipe->fd = page_reader_open(&instance->control.fs, pipe->cpu);
+			counters_set_unread(&instance->check.counters, pipe->cpu, pipe->fd < 0);
+		}
 		if (pipe->fd >= 0)
 			count++;
 		else if (last_error)
@@ -141,11 +240,10 @@ static bool update_watches(struct ftrace_instance *instance)
 	}
 	bool all_watched = true;
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
-		if (pipe->fd < 0)
+		if (pipe->fd < 0 || pipe->has_no_buffer)
 			continue;
 		if (!pipe->watch)
-			pipe->watch =
-				watch_create(instance->loop, pipe->fd, on_watermark, instance);
+			pipe->watch = watch_create(instance->loop, pipe->fd, on_watermark, pipe);
 		if (pipe->watch)
 			watch_set(pipe->watch, UV_READABLE);
 		else
@@ -155,22 +253,26 @@ static bool update_watches(struct ftrace_instance *instance)
 }
 
 // Unless a session has set the period, the timer is as slow as is safe, because a wake-up costs as
-// much as thousands of events.
-static void schedule_pass(struct ftrace_instance *instance, bool may_be_slow)
+// much as thousands of events. `slow_period_ms` is 0 if the timer must stay fast.
+static void schedule_pass(struct ftrace_instance *instance, uint32_t slow_period_ms)
 {
 	uint32_t period_ms = DEFAULT_PERIOD_MS;
 	if (instance->period_ms)
 		period_ms = instance->period_ms;
-	else if (may_be_slow && instance->poll_is_reliable)
-		period_ms = POLLED_PERIOD_MS;
+	else if (slow_period_ms && instance->poll_is_reliable)
+		period_ms = slow_period_ms;
 	timer_start_aligned(instance->timer, period_ms);
 }
 
 static void on_watermark(void *context, int events)
 {
-	(void)events;
-	struct ftrace_instance *instance = context;
-	struct pass_result result = read_pass(instance);
+	struct cpu_pipe *pipe = context;
+	struct ftrace_instance *instance = pipe->instance;
+	if (events & UV_WRITABLE) { // an error, which has stopped this watch alone
+		pipe->has_no_buffer = true;
+		return;
+	}
+	struct pass_result result = read_and_count(instance);
 	// Older kernels ignore the watermark, and wake us for a single event. So after a pass that
 	// found much less than the watermark, the watches pause until the timer fires.
 	size_t watermark =
@@ -188,7 +290,7 @@ static void on_timer(void *context)
 	struct ftrace_instance *instance = context;
 	if (uv_now(instance->loop) - instance->pipes_tried_ms >= REOPEN_MS)
 		open_missing_pipes(instance, NULL);
-	struct pass_result result = read_pass(instance);
+	struct pass_result result = read_and_count(instance);
 	if (!result.caught_up) {
 		// While we are behind, a watch would only report what we are about to read anyway.
 		pause_watches(instance);
@@ -198,10 +300,11 @@ static void on_timer(void *context)
 	// The timer may be slow if the kernel wakes us before any buffer overruns, but not if the
 	// processes that events mention have to be looked up before they exit.
 	bool all_watched = update_watches(instance);
-	schedule_pass(instance, all_watched && !result.observed);
+	uint32_t slow_period_ms = result.most_pages ? POLLED_PERIOD_MS : IDLE_PERIOD_MS;
+	schedule_pass(instance, all_watched && !result.observed ? slow_period_ms : 0);
 }
 
-void ftrace_instance_flush(struct ftrace_instance *instance)
+static void read_everything(struct ftrace_instance *instance)
 {
 	open_missing_pipes(instance, NULL);
 	// Events may arrive faster than we read them. Everything that was written before now fits
@@ -212,17 +315,42 @@ void ftrace_instance_flush(struct ftrace_instance *instance)
 			break;
 }
 
-// Before Linux 6.9, a watermark's wake-up can go missing.
-static bool poll_is_reliable(void)
+static void read_and_check(struct ftrace_instance *instance, bool is_tracing)
 {
-	struct utsname system;
-	if (uname(&system) < 0)
-		return false;
-	char *rest;
-	unsigned long major = strtoul(system.release, &rest, 10);
-	if (major != 6)
-		return major > 6;
-	return *rest == '.' && strtoul(rest + 1, NULL, 10) >= 9;
+	struct instance_check *check = &instance->check;
+	counters_note_due(&check->counters, &instance->control.fs);
+	for (int attempt = 1; attempt <= READ_ATTEMPTS; attempt++) {
+		read_everything(instance);
+		run_check(instance, is_tracing);
+		if (!check->is_current || !counters_have_overdue(&check->counters))
+			return;
+		usleep(WRITER_PAUSE_US); // an event is counted just before it can be read
+	}
+	counters_give_up_overdue(&check->counters, &check->losses);
+	share_losses(instance);
+}
+
+void ftrace_instance_flush(struct ftrace_instance *instance)
+{
+	read_and_check(instance, true);
+}
+
+static void on_guard_timer(void *context)
+{
+	struct ftrace_instance *instance = context;
+	read_pass(instance);
+	announce_counts(instance);
+	run_check(instance, true);
+	announce_counts(instance);
+	watch_set(instance->guard_watch, UV_READABLE);
+}
+
+static void on_guard_readable(void *context, int events)
+{
+	(void)events;
+	struct ftrace_instance *instance = context;
+	watch_set(instance->guard_watch, 0);
+	timer_start(instance->guard_timer, GUARD_DELAY_MS);
 }
 
 // Applies the shortest period and the lowest watermark that any started session asks for.
@@ -253,7 +381,7 @@ static void update_schedule(struct ftrace_instance *instance)
 	instance->percent = percent;
 	instance->period_ms = period_ms;
 	update_watches(instance);
-	schedule_pass(instance, false);
+	schedule_pass(instance, 0);
 }
 
 static void close_pipes(struct ftrace_instance *instance)
@@ -265,7 +393,10 @@ static void close_pipes(struct ftrace_instance *instance)
 	free(TAKE_PTR(instance->pipes));
 	instance->pipe_count = 0;
 	page_batch_deinit(&instance->batch);
-	timer_stop(instance->timer);
+	loop_timer_destroy(TAKE_PTR(instance->timer));
+	watch_destroy(TAKE_PTR(instance->guard_watch));
+	loop_timer_destroy(TAKE_PTR(instance->guard_timer));
+	instance_check_end(&instance->check);
 }
 
 static int open_pipes(struct ftrace_instance *instance, struct failure *err)
@@ -279,7 +410,7 @@ static int open_pipes(struct ftrace_instance *instance, struct failure *err)
 			break;
 		}
 		*APPEND(instance->pipes, instance->pipe_count) =
-			(struct cpu_pipe){ .cpu = *cpu, .fd = -1 };
+			(struct cpu_pipe){ .instance = instance, .cpu = *cpu, .fd = -1 };
 	}
 	int error = ENOENT;
 	if (!open_missing_pipes(instance, &error))
@@ -298,41 +429,100 @@ static int open_pipes(struct ftrace_instance *instance, struct failure *err)
 	return 0;
 }
 
-int ftrace_instance_start(struct ftrace_instance *instance, struct subscriber *subscriber,
-			  struct failure *err)
+static int set_tracing(struct ftrace_instance *instance, bool on, struct failure *err)
 {
+	int result = control_set_tracing(&instance->control, on, err);
+	guard_ignore(instance->check.guard, "tracing_on");
+	return result;
+}
+
+static int begin_tracing(struct ftrace_instance *instance, struct failure *err)
+{
+	instance_check_begin(&instance->check, &instance->control);
+	instance->timer = loop_timer_create(instance->loop, on_timer, instance);
+	instance->guard_timer = loop_timer_create(instance->loop, on_guard_timer, instance);
+	instance->guard_watch = watch_create(instance->loop, guard_fd(instance->check.guard),
+					     on_guard_readable, instance);
+	if (instance->guard_watch)
+		watch_set(instance->guard_watch, UV_READABLE);
+
+	int result = open_pipes(instance, err);
+	return result < 0 ? result : set_tracing(instance, true, err);
+}
+
+// An instance that takes copies of markers while it is stopped keeps them from all others. So it
+// takes them only while it is tracing.
+static int set_copying(struct ftrace_instance *instance, bool on, struct failure *err)
+{
+	struct control *control = &instance->control;
+	int result = undo_set(&control->undo, &control->fs, MARKERS_COPY_OPTION, on ? "1" : "0",
+			      "0", err);
+	guard_ignore(instance->check.guard, MARKERS_COPY_OPTION);
+	return result;
+}
+
+int ftrace_instance_start(struct subscriber *subscriber, struct failure *err)
+{
+	struct ftrace_instance *instance = subscriber->instance;
+	if (subscriber->wants_markers)
+		guard_add_markers(instance->check.guard, subscriber->copies_markers);
 	if (instance->pipe_count) {
 		// The buffer's events are from before this session, and go only to the others.
 		ftrace_instance_flush(instance);
 	} else {
-		int result = open_pipes(instance, err);
-		if (result == 0)
-			result = control_set_tracing(&instance->control, true, err);
+		int result = begin_tracing(instance, err);
+		if (result == 0 && subscriber->copies_markers)
+			result = set_copying(instance, true, err);
 		if (result < 0) {
 			close_pipes(instance);
 			return result;
 		}
 	}
-	subscriber->started = true;
+	subscriber->started = subscriber->has_ever_started = true;
+	subscriber->losses_at_start = instance->check.losses;
+	run_check(instance, true);
 	update_schedule(instance);
 	return 0;
 }
 
-void ftrace_instance_stop(struct ftrace_instance *instance, struct subscriber *subscriber)
+void ftrace_instance_stop(struct subscriber *subscriber)
 {
+	struct ftrace_instance *instance = subscriber->instance;
 	bool is_last = true;
 	FOR_EACH_LINKED(other, instance->subscribers)
 		if (other != subscriber && other->started)
 			is_last = false;
+
 	struct failure err;
-	if (is_last && control_set_tracing(&instance->control, false, &err) < 0)
-		log_warning("%s", err.message);
-	ftrace_instance_flush(instance);
+	if (is_last) {
+		run_check(instance, true); // while the settings are still those of the recording
+		if ((subscriber->copies_markers && set_copying(instance, false, &err) < 0) ||
+		    set_tracing(instance, false, &err) < 0)
+			log_warning("%s", err.message);
+	}
+	read_and_check(instance, !is_last);
 	subscriber->started = false;
 	if (is_last)
 		close_pipes(instance);
 	else
 		update_schedule(instance);
+}
+
+void ftrace_instance_begin_change(struct ftrace_instance *instance)
+{
+	if (instance->change_count++ == 0 && instance->check.guard)
+		guard_forget_events(instance->check.guard);
+}
+
+void ftrace_instance_end_change(struct ftrace_instance *instance)
+{
+	bool is_needed = false;
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		is_needed |= !subscriber->is_leaving && !instance->control.is_trial;
+	if (is_needed && !instance->check.guard)
+		instance->check.guard = guard_create(&instance->control);
+	if (--instance->change_count == 0 && is_needed)
+		guard_add_events(instance->check.guard);
 }
 
 void ftrace_instance_update_syscalls(struct ftrace_instance *instance)
@@ -353,12 +543,14 @@ void ftrace_instance_update_syscalls(struct ftrace_instance *instance)
 
 void ftrace_instance_add(struct ftrace_instance *instance, struct subscriber *subscriber)
 {
+	subscriber->instance = instance;
 	subscriber->next = instance->subscribers;
 	instance->subscribers = subscriber;
 }
 
-void ftrace_instance_remove(struct ftrace_instance *instance, struct subscriber *subscriber)
+void ftrace_instance_remove(struct subscriber *subscriber)
 {
+	struct ftrace_instance *instance = TAKE_PTR(subscriber->instance);
 	UNLINK(instance->subscribers, subscriber);
 	ftrace_instance_update_syscalls(instance);
 }
@@ -369,20 +561,30 @@ int ftrace_instance_create(struct ftrace_instance **out, uv_loop_t *loop, const 
 	struct ftrace_instance *instance = xcalloc(1, sizeof(*instance));
 	instance->name = xstrdup(name);
 	instance->loop = loop;
-	instance->poll_is_reliable = poll_is_reliable();
-	instance->timer = loop_timer_create(loop, on_timer, instance);
+	// Before that, a watermark's wake-up can go missing.
+	instance->poll_is_reliable = system_kernel_is_at_least(6, 9);
+	random_fill(&instance->tag, sizeof(instance->tag));
+
 	int result = control_init(&instance->control, top, name, err);
 	if (result < 0)
-		ftrace_instance_destroy(instance);
+		ftrace_instance_destroy(instance, NULL);
 	else
 		*out = instance;
 	return result;
 }
 
-void ftrace_instance_destroy(struct ftrace_instance *instance)
+void ftrace_instance_restore(struct ftrace_instance *instance)
 {
+	guard_destroy(TAKE_PTR(instance->check.guard));
+	undo_all(&instance->control.undo, NULL);
+}
+
+void ftrace_instance_destroy(struct ftrace_instance *instance, struct job_lock *lock)
+{
+	// Removing a probe can wipe the buffer, so the claim is kept until that is done.
+	undo_all(&instance->definitions, lock);
+	probe_registry_deinit(&instance->probes);
 	control_deinit(&instance->control);
-	loop_timer_destroy(instance->timer);
 	free(instance->name);
 	free(instance);
 }

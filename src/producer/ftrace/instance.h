@@ -12,14 +12,20 @@
 #include "ftrace/control/control.h"
 #include "ftrace/control/page_reader.h"
 #include "ftrace/translate/translator.h"
+#include "probe/install.h"
+#include "producer/ftrace/instance_check.h"
 
-// A session, as its instance sees it. The session owns this struct, and sets all but the last two
-// fields.
+// A session, as its instance sees it. The session owns this struct, and sets all but the last group
+// of fields.
 struct subscriber {
+	void *owner;
 	struct translator *translator;
 	uint32_t drain_period_ms;      // 0 for the default
 	uint32_t drain_buffer_percent; // 0 for none
 	bool is_exclusive;	       // no other session may share the instance
+	bool is_leaving;	       // the session has stopped, and is about to remove it
+	bool wants_markers;
+	bool copies_markers; // the kernel is to copy them from the top level
 	bool wants_syscalls;
 	const struct map *syscalls; // the wanted numbers, as keys; NULL for all
 
@@ -29,8 +35,15 @@ struct subscriber {
 	void (*after_pass)(struct subscriber *subscriber);
 	void (*on_pages)(struct subscriber *subscriber, uint32_t cpu,
 			 const struct page_batch *batch);
+	// A good moment for a checkpoint: within a long pass, after each pass, and after each
+	// check.
+	void (*on_counted)(struct subscriber *subscriber);
 
-	bool started;
+	struct ftrace_instance *instance; // NULL unless it has been added
+	bool started, has_ever_started;
+	struct losses losses;	       // of the instance, since the subscriber started
+	struct losses losses_at_start; // the instance's own count
+	bool is_checked;	       // nothing else is missing up to the last page
 	struct subscriber *next;
 };
 
@@ -40,16 +53,25 @@ struct ftrace_instance {
 	char *name;   // empty for the top level
 	bool is_ours; // we created it, so the controller removes it
 	struct control control;
+	struct instance_check check;
+	unsigned change_count; // of the sessions that are changing its events now
+	// The probes that have been defined for it. They go when it does.
+	struct undo_log definitions;
+	struct probe_registry probes;
+	uint32_t tag; // makes the names of its kprobes unique
 	struct subscriber *subscribers;
 	struct ftrace_instance *next;
 
 	uv_loop_t *loop;
-	struct timer *timer;
 	uint32_t period_ms;    // 0 if no session asked for one
 	uint32_t percent;      // the watermark; 0 if the pipes are not watched
 	bool poll_is_reliable; // the kernel's wake-ups at the watermark never go missing
 
 	// These are valid only while a session is started.
+	struct timer *timer;
+	struct watch *guard_watch;
+	struct timer *guard_timer;
+	uint64_t checked_ms; // on the loop's clock
 	struct cpu_pipe *pipes;
 	size_t pipe_count;
 	uint64_t pipes_tried_ms; // when we last tried to open the missing pipes
@@ -61,22 +83,24 @@ struct ftrace_instance {
 int ftrace_instance_create(struct ftrace_instance **out, uv_loop_t *loop, const struct tracefs *top,
 			   const char *name, struct failure *err);
 
-// Restores the instance's settings. The instance must have no subscribers.
-void ftrace_instance_destroy(struct ftrace_instance *instance);
+// The instance must have no subscribers. These two wait, so they are for jobs. The first restores
+// its settings. The second removes its probes, and yields the lock unless that is NULL.
+void ftrace_instance_restore(struct ftrace_instance *instance);
+void ftrace_instance_destroy(struct ftrace_instance *instance, struct job_lock *lock);
 
 // A subscriber that has started must be stopped before it is removed.
 void ftrace_instance_add(struct ftrace_instance *instance, struct subscriber *subscriber);
-void ftrace_instance_remove(struct ftrace_instance *instance, struct subscriber *subscriber);
-
+void ftrace_instance_remove(struct subscriber *subscriber);
+// A job changes the events of a claimed instance between these two, so that its writes are not
+// taken for another program's. A subscriber cannot start before the second has been called once.
+void ftrace_instance_begin_change(struct ftrace_instance *instance);
+void ftrace_instance_end_change(struct ftrace_instance *instance);
 // Sets the kernel's filter to the system calls that any subscriber wants.
 void ftrace_instance_update_syscalls(struct ftrace_instance *instance);
 
 // The first subscriber to start opens the pipes and switches tracing on. Only that can fail.
-int ftrace_instance_start(struct ftrace_instance *instance, struct subscriber *subscriber,
-			  struct failure *err);
-
+int ftrace_instance_start(struct subscriber *subscriber, struct failure *err);
 // Hands the subscriber its last events. The last subscriber to stop switches tracing off.
-void ftrace_instance_stop(struct ftrace_instance *instance, struct subscriber *subscriber);
-
-// Reads everything that was written before the call.
+void ftrace_instance_stop(struct subscriber *subscriber);
+// Reads everything that was written before the call, and checks that nothing else is missing.
 void ftrace_instance_flush(struct ftrace_instance *instance);

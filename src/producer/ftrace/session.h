@@ -1,5 +1,6 @@
 // The state of linux.ftrace in one session. ftrace_source.c owns it and drives it, with
-// session_instance.c, session_events.c and session_timeline.c each setting up one part.
+// session_instance.c, session_events.c, session_timeline.c and session_account.c each doing one
+// part.
 //
 //   ftrace_controller        one for the producer
 //     +- ftrace_instance     one for each tracefs instance in use; reads the pages
@@ -18,20 +19,24 @@
 #include "producer/triggers/kernel_trigger.h"
 
 struct ftrace_session {
-	// This must be first, so that its callbacks can cast it to the session.
-	struct subscriber subscriber;
+	// `markers` has an instance only if the session reads markers from the top level, beside
+	// its own instance. Neither has one if the session was refused in its setup.
+	struct subscriber main, markers;
+	bool is_refused;
+	bool lacks_printk; // trace_printk() writes to another instance
 	struct source *source;
 	const Pb__FtraceConfig *config; // borrowed from the source; never NULL
 	Pb__Options *options;		// traceferry's own, parsed from legacy_config
 	struct ftrace_controller *controller;
-	struct ftrace_instance *instance; // NULL if the session has been refused
-	const struct kallsyms *symbols;	  // borrowed from the controller; may be NULL
+	const struct kallsyms *symbols; // borrowed from the controller; may be NULL
 
 	struct undo_refs holds;	    // the changes to tracefs that this session depends on
-	struct setup_report report; // what could not be set up, for the trace
+	struct setup_report report; // for FtraceStats
 	struct ftrace_stats start_stats;
 	struct ftrace_metadata metadata; // of the current read pass
-	bool has_kprobes;
+	struct strings kprobes;		 // the names of their events
+	uint64_t kprobe_misses, kprobe_misses_at_start;
+	size_t suggestion_count;	   // of the nearest name, for events that are missing
 	struct session_timeline *timeline; // NULL if the session has none
 	struct kernel_trigger *triggers[OPTIONS_MAX_TRIGGERS];
 
@@ -41,3 +46,23 @@ struct ftrace_session {
 	struct map syscalls; // the numbers of syscall_events, as keys
 	struct syscall_filter sys_enter_filter, sys_exit_filter;
 };
+
+// The subscriber that gets the session's markers.
+static inline struct subscriber *ftrace_session_marker_reader(struct ftrace_session *session)
+{
+	return session->markers.instance ? &session->markers : &session->main;
+}
+
+// Notes something that is not recorded. `kind` is an OUTCOME_*.
+static inline void ftrace_session_fail(struct ftrace_session *session, int kind, const char *name,
+				       const struct failure *why)
+{
+	outcomes_add(&session->source->outcomes, kind, OUTCOME_FAILED, name, "%s", why->message);
+}
+
+// Notes a setting that is not honoured, which costs no events.
+static inline void ftrace_session_ignore(struct ftrace_session *session, const char *name,
+					 const char *why)
+{
+	outcomes_add(&session->source->outcomes, OUTCOME_SETTING, OUTCOME_IGNORED, name, "%s", why);
+}

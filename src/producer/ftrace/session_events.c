@@ -12,25 +12,27 @@
 #include "ftrace/control/function_graph.h"
 #include "ftrace/control/selection.h"
 #include "ftrace/translate/known_events.h"
+#include "producer/ftrace/session_timeline.h"
 
 #define RSS_STAT "kmem/rss_stat"
 #define RSS_STAT_THROTTLED "rss_stat_throttled"
 
 enum {
+	MAX_SUGGESTIONS = 20,
 	MAX_MATCHES = 100000 // bounds the work for a config that repeats wide globs
 };
 
-static void report_failure(struct ftrace_session *session, const char *what,
-			   const struct failure *why)
+static struct control *control_of(const struct ftrace_session *session)
 {
-	strings_addf(&session->report.failures, "%.300s (%s)", what, why->message);
+	return &session->main.instance->control;
 }
 
 // Defines one of the known synthetic events, and sets the kernel trigger that produces it.
 static int set_up_synthetic(struct ftrace_session *session, const char *name, struct failure *err)
 {
+	session->controller->uses_synthetic = true;
 	return synthetic_feed(&session->controller->definitions, &session->controller->top,
-			      &session->instance->control, name, &session->holds, err);
+			      control_of(session), name, &session->holds, err);
 }
 
 // Replaces rss_stat in the list with its throttled, synthetic form. If the kernel cannot provide
@@ -52,14 +54,28 @@ static void throttle_rss_stat(struct ftrace_session *session, struct strings *ev
 static void list_categories(struct ftrace_session *session, struct strings *events)
 {
 	const Pb__FtraceConfig *config = session->config;
-	const struct tracefs *fs = &session->instance->control.fs;
-	if (!config->atrace_userspace_only) {
-		FOR_EACH(category, config->atrace_categories, config->n_atrace_categories)
-			selection_add_category(fs, *category, events);
+	const struct tracefs *fs = &control_of(session)->fs;
+	AUTO(strings_deinit) struct strings unwanted = { 0 };
+	FOR_EACH(category, config->atrace_categories, config->n_atrace_categories) {
+		// Outside a trial, atrace has already said what it thinks of the category.
+		if (!selection_add_category(fs, *category,
+					    config->atrace_userspace_only ? &unwanted : events) &&
+		    !atrace_may_know(*category, session->controller->is_trial))
+			outcomes_add(&session->source->outcomes, OUTCOME_ATRACE, OUTCOME_ABSENT,
+				     *category, "this system has no such atrace category");
 	}
 	throttle_rss_stat(session, events); // a category's rss_stat is always the throttled one
 	if (config->n_atrace_categories || config->n_atrace_apps)
 		strings_add(events, "ftrace/print");
+}
+
+static void report_missing(struct ftrace_session *session, const char *name, const char *pattern)
+{
+	const struct tracefs *fs = NULL;
+	if (session->suggestion_count++ < MAX_SUGGESTIONS)
+		fs = &control_of(session)->fs;
+	AUTO_FREE char *why = WAIT_FOR(selection_explain_missing(fs, pattern));
+	outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_ABSENT, name, "%s", why);
 }
 
 static void list_pattern(struct ftrace_session *session, const char *pattern,
@@ -67,11 +83,13 @@ static void list_pattern(struct ftrace_session *session, const char *pattern,
 {
 	const char *synthetic = text_after(pattern, SYNTHETIC_GROUP "/");
 	struct failure err;
-	if (synthetic && synthetic_is_known(synthetic) &&
-	    set_up_synthetic(session, synthetic, &err) < 0)
-		report_failure(session, pattern, &err);
-	else if (!selection_add_pattern(&session->instance->control.fs, pattern, events))
-		strings_add(&session->report.unknown_events, pattern);
+	bool is_ours = synthetic && synthetic_is_known(synthetic);
+	if (is_ours && session->controller->is_trial)
+		return; // it would be defined first
+	if (is_ours && set_up_synthetic(session, synthetic, &err) < 0)
+		ftrace_session_fail(session, OUTCOME_EVENT, pattern, &err);
+	else if (!WAIT_FOR(selection_add_pattern(&control_of(session)->fs, pattern, events)))
+		report_missing(session, pattern, pattern);
 }
 
 // The filters for the kernel: texts.items[i] is a filter of events.items[i]. An event can have
@@ -94,7 +112,10 @@ static void list_entry(struct ftrace_session *session, const char *entry, bool i
 	const char *filter;
 	AUTO_FREE char *pattern = selection_split_filter(entry, &filter);
 	size_t earlier_count = events->count;
-	list_pattern(session, pattern, events);
+	if (is_trigger) // a missing event is the trigger's own outcome
+		selection_add_pattern(&control_of(session)->fs, pattern, events);
+	else
+		list_pattern(session, pattern, events);
 	if (!filter)
 		return;
 	const struct strings earlier = { events->items, earlier_count };
@@ -121,10 +142,10 @@ static bool apply_filters(struct ftrace_session *session, const char *event,
 		return true;
 	AUTO_FREE char *filter = strings_join(&alternatives, " || ");
 	struct failure err;
-	if (control_filter_event(&session->instance->control, event, filter, &err) == 0)
+	if (control_filter_event(control_of(session), event, filter, &err) == 0)
 		return true;
 	AUTO_FREE char *what = xasprintf("%s if %s", event, filter);
-	report_failure(session, what, &err);
+	ftrace_session_fail(session, OUTCOME_FILTER, what, &err);
 	return false;
 }
 
@@ -132,8 +153,10 @@ static void list_syscalls(struct ftrace_session *session, struct strings *events
 {
 	FOR_EACH(name, session->config->syscall_events, session->config->n_syscall_events) {
 		int32_t number = syscall_number(*name);
+		AUTO_FREE char *what = xasprintf("syscall %s", *name);
 		if (number < 0)
-			strings_addf(&session->report.unknown_events, "syscall %s", *name);
+			outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_ABSENT,
+				     what, "this architecture has none");
 		else
 			map_set(&session->syscalls, (uint64_t)number, true);
 	}
@@ -141,11 +164,11 @@ static void list_syscalls(struct ftrace_session *session, struct strings *events
 		list_pattern(session, "raw_syscalls/sys_enter", events);
 		list_pattern(session, "raw_syscalls/sys_exit", events);
 	}
-	struct subscriber *subscriber = &session->subscriber;
+	struct subscriber *subscriber = &session->main;
 	subscriber->wants_syscalls = strings_contain(events, "raw_syscalls/sys_enter") ||
 				     strings_contain(events, "raw_syscalls/sys_exit");
 	subscriber->syscalls = session->config->n_syscall_events ? &session->syscalls : NULL;
-	ftrace_instance_update_syscalls(session->instance);
+	ftrace_instance_update_syscalls(session->main.instance);
 }
 
 static void list_function_graph(struct ftrace_session *session, struct strings *events)
@@ -160,16 +183,17 @@ static void list_function_graph(struct ftrace_session *session, struct strings *
 		.root_count = config->n_function_graph_roots,
 		.max_depth = config->function_graph_max_depth,
 	};
-	struct control *control = &session->instance->control;
+	struct control *control = control_of(session);
 	// The kernel does not change the tracer while the instance's pipes are open.
-	if (session->instance->pipe_count && !control->graph_on && !control->preserved) {
-		strings_add(&session->report.failures, "enable_function_graph (the tracer cannot "
-						       "change while another session records)");
+	if (session->main.instance->pipe_count && !control->graph_on && !control->preserved) {
+		outcomes_add(&session->source->outcomes, OUTCOME_SETTING, OUTCOME_FAILED,
+			     "enable_function_graph",
+			     "the tracer cannot change while another session records");
 		return;
 	}
 	struct failure err;
-	if (function_graph_enable(control, &graph, &session->report.failures, &err) < 0) {
-		report_failure(session, "enable_function_graph", &err);
+	if (function_graph_enable(control, &graph, &session->source->outcomes, &err) < 0) {
+		ftrace_session_fail(session, OUTCOME_SETTING, "enable_function_graph", &err);
 		return;
 	}
 	list_pattern(session, "ftrace/funcgraph_entry", events);
@@ -205,12 +229,12 @@ static int choose_filter(struct ftrace_session *session, const struct event_form
 		request->event_filter = &session->print_filter.event_filter;
 		return init_print_filter(session, format, err);
 	}
-	if (text_equal(format->group, "raw_syscalls") && session->subscriber.syscalls) {
+	if (text_equal(format->group, "raw_syscalls") && session->main.syscalls) {
 		struct syscall_filter *filter = &session->sys_enter_filter;
 		if (text_equal(format->name, "sys_exit"))
 			filter = &session->sys_exit_filter;
 		request->event_filter = &filter->event_filter;
-		return syscall_filter_init(filter, format, &session->instance->control.layout,
+		return syscall_filter_init(filter, format, &control_of(session)->layout,
 					   &session->syscalls, err);
 	}
 	return 0;
@@ -220,8 +244,13 @@ static int choose_filter(struct ftrace_session *session, const struct event_form
 static int add_event(struct ftrace_session *session, const char *group, const char *name,
 		     struct plan_request request, struct failure *err)
 {
-	struct control *control = &session->instance->control;
-	struct translator *translator = session->subscriber.translator;
+	bool is_marker = text_equal(group, "ftrace") &&
+			 (text_equal(name, "print") || text_equal(name, "bprint") ||
+			  text_equal(name, "bputs"));
+	const struct subscriber *reader =
+		is_marker ? ftrace_session_marker_reader(session) : &session->main;
+	struct control *control = &reader->instance->control;
+	struct translator *translator = reader->translator;
 	AUTO(format_deinit) struct event_format format = { 0 };
 	int result = tracefs_load_format(&control->fs, &control->layout, group, name, &format, err);
 	if (result == 0)
@@ -236,22 +265,46 @@ static int add_event(struct ftrace_session *session, const char *group, const ch
 	return result;
 }
 
-static void add_listed_event(struct ftrace_session *session, const char *event)
+// Another program's filter stays in force in an instance that we did not make.
+static void report_foreign_filter(struct ftrace_session *session, const char *event)
+{
+	struct control *control = control_of(session);
+	AUTO_FREE char *path = xasprintf("events/%s/filter", event);
+	if (session->main.instance->is_ours || control->is_trial ||
+	    undo_has_file(&control->undo, path))
+		return;
+	AUTO_FREE char *filter = WAIT_FOR(control_current_filter(control, path));
+	if (text_equal(filter, "0"))
+		return;
+	control->has_foreign_filters = true;
+	outcomes_add(&session->source->outcomes, OUTCOME_FILTER, OUTCOME_LIMITED, event,
+		     "another program has set %s/%s", control->fs.path, path);
+}
+
+// False if the event is not recorded.
+static bool add_listed_event(struct ftrace_session *session, const char *event)
 {
 	const char *name = strchr(event, '/') + 1;
 	AUTO_FREE char *group = xstrndup(event, (size_t)(name - 1 - event));
 	if (text_equal(group, KPROBE_GROUP) || text_equal(group, KRETPROBE_GROUP))
-		return; // only the config's kprobe_events can ask for these
+		return false; // only the config's kprobe_events can ask for these
 
 	struct plan_request request = { .encoding = ENCODING_MESSAGE };
 	FOR_EACH(pattern, session->options->self_describe, session->options->n_self_describe)
 		if (selection_matches(*pattern, group, name))
 			request.encoding = ENCODING_SELF_DESCRIBED;
 	struct failure err;
-	if (session->config->disable_generic_events && !known_event_find(group, name))
-		strings_add(&session->report.failures, event);
-	else if (add_event(session, group, name, request, &err) < 0)
-		report_failure(session, event, &err);
+	if (session->config->disable_generic_events && !known_event_find(group, name)) {
+		outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_IGNORED, event,
+			     "%s", "");
+		return false;
+	}
+	if (add_event(session, group, name, request, &err) < 0) {
+		ftrace_session_fail(session, OUTCOME_EVENT, event, &err);
+		return false;
+	}
+	report_foreign_filter(session, event);
+	return true;
 }
 
 static void add_kprobe(struct ftrace_session *session, const char *function, bool on_return,
@@ -264,12 +317,18 @@ static void add_kprobe(struct ftrace_session *session, const char *function, boo
 	AUTO_FREE char *name = NULL;
 	AUTO_FREE char *what = xasprintf("%s/%s", group, function);
 	struct failure err;
-	if (kprobe_define(&session->controller->definitions, &session->controller->top, function,
-			  on_return, &name, &err) < 0 ||
-	    add_event(session, group, name, request, &err) < 0)
-		report_failure(session, what, &err);
-	else
-		session->has_kprobes = true;
+	struct ftrace_instance *instance = session->main.instance;
+	if (session->controller->is_trial) {
+		if (kprobe_check(function, &err) < 0)
+			ftrace_session_fail(session, OUTCOME_EVENT, what, &err);
+	} else if (kprobe_define(&instance->definitions, &session->controller->top, function,
+				 on_return, instance->tag, &name, &err) < 0 ||
+		   add_event(session, group, name, request, &err) < 0) {
+		ftrace_session_fail(session, OUTCOME_EVENT, what, &err);
+	} else {
+		strings_add(&session->kprobes, name);
+	}
+	job_lock_yield(&session->controller->lock);
 }
 
 static void add_kprobes(struct ftrace_session *session)
@@ -287,9 +346,11 @@ static void add_kprobes(struct ftrace_session *session)
 			add_kprobe(session, function, false, KPROBE_EVENT_KPROBE_TYPE_BEGIN);
 			add_kprobe(session, function, true, KPROBE_EVENT_KPROBE_TYPE_END);
 			break;
-		default:
-			strings_addf(&session->report.failures,
-				     KPROBE_GROUP "/%.300s (it has no type)", function);
+		default: {
+			AUTO_FREE char *what = xasprintf(KPROBE_GROUP "/%s", function);
+			outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_FAILED,
+				     what, "it has no type");
+		}
 		}
 	}
 }
@@ -299,8 +360,9 @@ static void check_self_describe(struct ftrace_session *session)
 {
 	FOR_EACH(pattern, session->options->self_describe, session->options->n_self_describe) {
 		AUTO(strings_deinit) struct strings matches = { 0 };
-		if (!selection_add_pattern(&session->instance->control.fs, *pattern, &matches))
-			strings_addf(&session->report.unknown_events, "self_describe %s", *pattern);
+		AUTO_FREE char *what = xasprintf("self_describe %s", *pattern);
+		if (!selection_add_pattern(&control_of(session)->fs, *pattern, &matches))
+			report_missing(session, what, *pattern);
 	}
 }
 
@@ -311,27 +373,44 @@ static void list_events(struct ftrace_session *session, struct strings *events,
 	list_categories(session, events);
 	FOR_EACH(pattern, config->ftrace_events, config->n_ftrace_events) {
 		if (events->count > MAX_MATCHES) {
-			strings_addf(&session->report.failures,
-				     "ftrace_events from \"%.100s\" on (those before it match more "
-				     "than %d events, repeats included)",
-				     *pattern, MAX_MATCHES);
+			AUTO_FREE char *what =
+				xasprintf("ftrace_events from \"%.100s\" on", *pattern);
+			outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_FAILED,
+				     what,
+				     "those before it match more than %d events, repeats included",
+				     MAX_MATCHES);
 			break;
 		}
 		list_entry(session, *pattern, false, events, filters);
 	}
 	FOR_EACH(trigger, session->options->trigger, session->options->n_trigger)
 		list_entry(session, (*trigger)->event, true, events, filters);
+	if (session->lacks_printk)
+		outcomes_add(&session->source->outcomes, OUTCOME_EVENT,
+			     strings_contain(events, "ftrace/print") ? OUTCOME_ABSENT
+								     : OUTCOME_FAILED,
+			     "trace_printk", "another instance has options/trace_printk_dest");
 	// trace_printk() writes bprint and bputs events. A config that asks for ftrace/print wants
 	// those messages as well.
 	if (strings_contain(events, "ftrace/print") && !config->disable_generic_events &&
 	    !config->print_filter) {
-		selection_add_pattern(&session->instance->control.fs, "ftrace/bprint", events);
-		selection_add_pattern(&session->instance->control.fs, "ftrace/bputs", events);
+		selection_add_pattern(&control_of(session)->fs, "ftrace/bprint", events);
+		selection_add_pattern(&control_of(session)->fs, "ftrace/bputs", events);
 	}
 	if (config->throttle_rss_stat)
 		throttle_rss_stat(session, events);
 	list_syscalls(session, events);
 	list_function_graph(session, events);
+}
+
+static void load_strings(const struct subscriber *subscriber)
+{
+	// A read-only buffer is from another boot, whose strings had other addresses.
+	if (!subscriber->instance || subscriber->instance->control.read_only)
+		return;
+	struct printk_formats *strings = translator_wanted_strings(subscriber->translator);
+	if (strings)
+		tracefs_load_strings(&subscriber->instance->control.fs, strings);
 }
 
 void ftrace_session_add_events(struct ftrace_session *session)
@@ -342,18 +421,22 @@ void ftrace_session_add_events(struct ftrace_session *session)
 	check_self_describe(session);
 
 	strings_sort(&events); // also removes repeats
-	FOR_EACH(event, events.items, events.count)
-		if (apply_filters(session, *event, &filters))
-			add_listed_event(session, *event);
+	bool has_any = false;
+	FOR_EACH(event, events.items, events.count) {
+		if (!worker_is_cancelled() && apply_filters(session, *event, &filters))
+			has_any |= add_listed_event(session, *event);
+		job_lock_yield(&session->controller->lock);
+	}
 	add_kprobes(session);
+	if (session->config->n_ftrace_events && !has_any && !session->config->n_kprobe_events &&
+	    !ftrace_timeline_is_wanted(session) && session->source->outcomes.count)
+		outcomes_add(&session->source->outcomes, OUTCOME_SOURCE, OUTCOME_ABSENT,
+			     session->source->type->name, "none of its events can be recorded");
 
-	struct translator *translator = session->subscriber.translator;
-	struct printk_formats *strings = translator_wanted_strings(translator);
-	// A read-only buffer is from another boot, whose strings had other addresses.
-	if (strings && !session->instance->control.read_only)
-		tracefs_load_strings(&session->instance->control.fs, strings);
-	if (translator_lacks_compact_sched(translator))
-		strings_add(&session->report.failures,
-			    "perfetto/compact_sched (sched_switch has an unusual format, so it is "
-			    "written in full)");
+	load_strings(&session->main);
+	load_strings(&session->markers);
+	if (translator_lacks_compact_sched(session->main.translator))
+		ftrace_session_ignore(
+			session, "perfetto/compact_sched",
+			"sched_switch has an unusual format, so it is written in full");
 }

@@ -4,5 +4,5 @@
 #include "producer/ftrace/session.h"
 
 // Adds each event to the session's translator, and enables it in the kernel. Nothing fails: an
-// event that is not available goes into the session's report, and the others are recorded.
+// event that is not available goes into the source's outcomes, and the others are recorded.
 void ftrace_session_add_events(struct ftrace_session *session);

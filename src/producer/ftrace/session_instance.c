@@ -1,15 +1,18 @@
 #include "producer/ftrace/session_instance.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "ftrace/control/placement.h"
 #include "ftrace/control/selection.h"
 #include "ftrace/control/tracefs_instances.h"
 
 enum {
-	MAX_DRAIN_PERIOD_MS = 60000
+	MAX_DRAIN_PERIOD_MS = 60000,
+	LEAVER_PAUSE_US = 5000,
 };
 
 static bool has_filter(const char *text)
@@ -77,9 +80,9 @@ static int limit_cpus(struct control *control, const char *mask, struct failure 
 	return undo_set(&control->undo, &control->fs, "tracing_cpumask", mask, NULL, err);
 }
 
-// For the first session on an instance.
-static int claim_instance(struct ftrace_session *session, struct control *control,
-			  struct failure *err)
+// For the first session on an instance. Of the settings, only the CPUs concern markers.
+static int claim_instance(struct ftrace_session *session, const struct subscriber *subscriber,
+			  struct control *control, struct failure *err)
 {
 	const Pb__FtraceConfig *config = session->config;
 	const struct control_settings settings = {
@@ -88,23 +91,24 @@ static int claim_instance(struct ftrace_session *session, struct control *contro
 		.buffer_size_kb = config->buffer_size_kb,
 		.buffer_size_is_minimum = config->buffer_size_lower_bound,
 	};
-	int result = control_claim(control, &settings, &session->report.failures, err);
+	int result = control_claim(control, &settings, &session->source->outcomes, err);
 	if (result < 0 || control->read_only)
 		return result;
-	result = limit_threads(control, config, err);
-	if (result == 0)
-		result = set_options(control, config, err);
-	if (result == 0)
-		result = limit_cpus(control, config->tracing_cpumask, err);
-	return result;
+
+	if (subscriber == &session->main) {
+		result = limit_threads(control, config, err);
+		if (result == 0)
+			result = set_options(control, config, err);
+	}
+	return result < 0 ? result : limit_cpus(control, config->tracing_cpumask, err);
 }
 
 // For a later session. An exclusive session is always alone, so one subscriber speaks for all.
-static int check_can_share(struct ftrace_session *session, const struct ftrace_instance *instance,
-			   struct failure *err)
+static int check_can_share(struct ftrace_session *session, const struct subscriber *subscriber,
+			   const struct ftrace_instance *instance, struct failure *err)
 {
 	const char *fields = "tids_to_trace, tracefs_options, tracing_cpumask or filter";
-	if (session->subscriber.is_exclusive)
+	if (subscriber->is_exclusive)
 		failure_set(err, 0, "%s needs the instance to itself, and another session has it",
 			    fields);
 	else if (instance->subscribers->is_exclusive)
@@ -116,61 +120,175 @@ static int check_can_share(struct ftrace_session *session, const struct ftrace_i
 	return -EBUSY;
 }
 
-static int find_instance(struct ftrace_session *session, const char *name,
-			 struct ftrace_instance **out, struct failure *err)
+static bool is_being_left(const struct ftrace_controller *controller, const char *name)
 {
-	if (!session->options->own_instance)
-		return ftrace_controller_get_instance(session->controller, name, false, out, err);
-	AUTO_FREE char *own_name = *name ? xstrdup(name) : tracefs_new_instance_name();
-	int result = ftrace_controller_get_instance(session->controller, own_name, true, out, err);
-	if (result != -EOPNOTSUPP)
+	FOR_EACH_LINKED(instance, controller->instances)
+		FOR_EACH_LINKED(subscriber, instance->subscribers)
+			if (subscriber->is_leaving && text_equal(instance->name, name))
+				return true;
+	return false;
+}
+
+static int join_instance(struct ftrace_session *session, struct subscriber *subscriber,
+			 const char *name, bool may_create, struct failure *err)
+{
+	// A session that has stopped must not decide this one's settings.
+	struct ftrace_controller *controller = session->controller;
+	while (is_being_left(controller, name)) {
+		job_lock_release(&controller->lock);
+		WAIT_FOR(usleep(LEAVER_PAUSE_US));
+		job_lock_take(&controller->lock);
+	}
+	struct ftrace_instance *instance;
+	int result = controller->top.fd < 0 ? ftrace_controller_open(controller, err) : 0;
+	if (result == 0)
+		result = ftrace_controller_get_instance(controller, name, may_create, &instance,
+							err);
+	if (result < 0)
 		return result;
-	// This tracefs does not let us create instances.
-	strings_addf(&session->report.failures, "own_instance (%s; the top level is used)",
-		     err->message);
-	return ftrace_controller_get_instance(session->controller, "", false, out, err);
+
+	// The first session decides the clock and the size: changing either empties the buffer.
+	if (instance->subscribers)
+		result = check_can_share(session, subscriber, instance, err);
+	else if (!controller->is_trial)
+		result = claim_instance(session, subscriber, &instance->control, err);
+	if (result == 0)
+		ftrace_instance_add(instance, subscriber);
+	return result;
+}
+
+static size_t count_cpus(const char *mask)
+{
+	size_t count = 0;
+	for (; *mask; mask++)
+		if (isxdigit((unsigned char)*mask))
+			count += (size_t)__builtin_popcountl(
+				strtoul((char[]){ *mask, 0 }, NULL, 16));
+	return count;
+}
+
+// Names the limits that others have set on an instance that we did not make. They stay in force.
+static void report_limits(struct ftrace_session *session, const struct subscriber *subscriber)
+{
+	static const char *const files[] = { "tracing_cpumask", "set_event_pid",
+					     "set_event_notrace_pid" };
+	const struct control *control = &subscriber->instance->control;
+	if (subscriber->instance->is_ours || control->is_trial || control->read_only)
+		return;
+	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(&control->fs);
+	FOR_EACH(file, files, subscriber == &session->main ? ARRAY_SIZE(files) : 1) {
+		AUTO_FREE char *value = file_text(control->fs.fd, "%s", *file);
+		if (!value || undo_has_file(&control->undo, *file))
+			continue;
+		if (file == files ? count_cpus(value) < cpus.count : *text_trim(value) != '\0')
+			outcomes_add(&session->source->outcomes, OUTCOME_SETTING, OUTCOME_LIMITED,
+				     subscriber == &session->main ? "events" : "the markers",
+				     "another program has set %s/%s", control->fs.path, *file);
+	}
+}
+
+// trace_printk() writes to one instance only. If that is still the top level, it becomes ours.
+static void take_printk(struct ftrace_session *session)
+{
+	static const char option[] = "options/trace_printk_dest";
+	struct control *control = &session->main.instance->control;
+	uint64_t is_at_top = 0;
+	file_number(session->controller->top.fd, &is_at_top, option);
+	session->lacks_printk = !is_at_top || undo_set(&control->undo, &control->fs, option, "1",
+						       "0", &(struct failure){ 0 }) < 0;
+}
+
+static int join_own_instance(struct ftrace_session *session, const struct placement *placement,
+			     struct failure *err)
+{
+	AUTO_FREE char *name =
+		*placement->name ? xstrdup(placement->name) : tracefs_new_instance_name();
+	int result = join_instance(session, &session->main, name, true, err);
+	if (result == -EOPNOTSUPP) { // this tracefs does not let us create instances after all
+		AUTO_FREE char *why = xasprintf("%s; the top level is used", err->message);
+		ftrace_session_ignore(session, "own_instance", why);
+		return join_instance(session, &session->main, "", false, err);
+	}
+	if (result < 0 || placement->marker_route == MARKERS_DIRECT)
+		return result;
+	if (placement->marker_route == MARKERS_COPIED) {
+		session->main.copies_markers = true;
+		take_printk(session);
+		return 0;
+	}
+	session->main.wants_markers = false;
+	session->markers.wants_markers = true;
+	session->markers.is_exclusive = *or_empty(session->config->tracing_cpumask);
+	return join_instance(session, &session->markers, "", false, err);
 }
 
 static void set_drain_settings(struct ftrace_session *session)
 {
 	const Pb__FtraceConfig *config = session->config;
-	struct subscriber *subscriber = &session->subscriber;
 	if (config->drain_period_ms <= MAX_DRAIN_PERIOD_MS)
-		subscriber->drain_period_ms = config->drain_period_ms;
+		session->main.drain_period_ms = config->drain_period_ms;
 	else
-		strings_addf(&session->report.failures, "drain_period_ms (ignored: over %d)",
-			     MAX_DRAIN_PERIOD_MS);
+		outcomes_add(&session->source->outcomes, OUTCOME_SETTING, OUTCOME_IGNORED,
+			     "drain_period_ms", "ignored: over %d", MAX_DRAIN_PERIOD_MS);
 	if (config->drain_buffer_percent <= 100)
-		subscriber->drain_buffer_percent = config->drain_buffer_percent;
+		session->main.drain_buffer_percent = config->drain_buffer_percent;
 	else
-		strings_add(&session->report.failures, "drain_buffer_percent (ignored: over 100)");
+		ftrace_session_ignore(session, "drain_buffer_percent", "ignored: over 100");
+	session->markers.drain_period_ms = session->main.drain_period_ms;
+	session->markers.drain_buffer_percent = session->main.drain_buffer_percent;
 }
 
 int ftrace_session_join(struct ftrace_session *session, struct failure *err)
 {
 	const Pb__FtraceConfig *config = session->config;
-	const char *name = or_empty(config->instance_name);
-	bool uses_top_level = !*name && !session->options->own_instance;
-	bool uses_atrace = config->n_atrace_categories || config->n_atrace_apps;
-	if (uses_atrace && !uses_top_level)
-		return refuse(err, "atrace writes to the top level only, so it excludes "
-				   "instance_name and own_instance");
-	session->subscriber.is_exclusive = is_exclusive(session);
-	set_drain_settings(session);
+	struct ftrace_controller *controller = session->controller;
+	if ((config->n_atrace_categories || config->n_atrace_apps) &&
+	    *or_empty(config->instance_name))
+		return refuse(err,
+			      "atrace writes to the top level only, so it excludes instance_name");
+	int result = ftrace_controller_open(controller, err);
+	if (result < 0)
+		return result;
 
-	struct ftrace_instance *instance;
-	int result = find_instance(session, name, &instance, err);
-	if (result < 0)
-		return result;
-	// The first session decides the clock and the size: changing either empties the buffer.
-	if (instance->subscribers)
-		result = check_can_share(session, instance, err);
+	bool wants_own = session->options->own_instance;
+	struct placement placement = placement_choose(&controller->top, config, wants_own);
+	session->main.is_exclusive = is_exclusive(session);
+	session->main.wants_markers = placement.wants_markers;
+	set_drain_settings(session);
+	// Whoever runs a trial may lack the producer's rights.
+	if (wants_own && !placement.is_new && !controller->is_trial && !placement.wants_markers &&
+	    !config->enable_function_graph)
+		ftrace_session_ignore(session, "own_instance",
+				      "no instance can be made here; the top level is used");
+
+	// A trial looks at the top level in place of an instance that would be new.
+	if (!placement.is_new)
+		result = join_instance(session, &session->main, placement.name, false, err);
+	else if (controller->is_trial)
+		result = join_instance(session, &session->main, "", false, err);
 	else
-		result = claim_instance(session, &instance->control, err);
+		result = join_own_instance(session, &placement, err);
 	if (result < 0)
 		return result;
-	ftrace_instance_add(instance, &session->subscriber);
-	session->instance = instance;
+
+	report_limits(session, &session->main);
+	if (session->markers.instance)
+		report_limits(session, &session->markers);
 	session->report.preserved_buffer = config->preserve_ftrace_buffer;
 	return 0;
+}
+
+void ftrace_session_leave(struct ftrace_session *session)
+{
+	struct ftrace_instance *instance = session->main.instance;
+	if (session->markers.instance)
+		ftrace_instance_remove(&session->markers);
+	if (instance) {
+		ftrace_instance_begin_change(instance);
+		undo_refs_release(&session->holds, &session->controller->lock);
+		ftrace_instance_remove(&session->main);
+		ftrace_instance_end_change(instance);
+	}
+	ftrace_controller_release_unused(session->controller);
+	session->symbols = NULL;
 }

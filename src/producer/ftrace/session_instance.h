@@ -4,6 +4,10 @@
 
 #include "producer/ftrace/session.h"
 
-// Sets session->instance. After a failure the session must be refused. Settings that the session
-// can record without are noted in its report instead.
+// Both are for a job that holds the controller's lock.
+
+// Adds the session's subscribers to their instances. After a failure the session must be refused,
+// and must leave. Settings that it can record without are among its outcomes instead.
 int ftrace_session_join(struct ftrace_session *session, struct failure *err);
+// Releases all that the session holds in its instances. The call may be repeated.
+void ftrace_session_leave(struct ftrace_session *session);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
 #include "probe/install.h"
@@ -27,17 +28,11 @@ struct session_timeline {
 	uint64_t to_boot;    // added to a time on the instance's clock, gives the boot clock's
 };
 
-static void report_failure(struct ftrace_session *session, const char *kind, const char *what,
-			   const struct failure *why)
-{
-	strings_addf(&session->report.failures, "%s %.200s (%s)", kind, what, why->message);
-}
-
 // This and the next two functions load the event's format into *format, which the caller frees.
 static int enable_event(struct ftrace_session *session, const char *group, const char *name,
 			struct event_format *format, struct failure *err)
 {
-	struct control *control = &session->instance->control;
+	struct control *control = &session->main.instance->control;
 	int result = tracefs_load_format(&control->fs, &control->layout, group, name, format, err);
 	if (result < 0)
 		return result;
@@ -48,7 +43,7 @@ static int enable_tracepoint(struct ftrace_session *session, const char *pattern
 			     struct event_format *format, struct failure *err)
 {
 	AUTO(strings_deinit) struct strings found = { 0 };
-	selection_add_pattern(&session->instance->control.fs, pattern, &found);
+	selection_add_pattern(&session->main.instance->control.fs, pattern, &found);
 	if (found.count != 1)
 		return refuse(err, "\"%.100s\" must name one event, and this kernel has %zu such",
 			      pattern, found.count);
@@ -60,15 +55,19 @@ static int enable_tracepoint(struct ftrace_session *session, const char *pattern
 static int enable_probe(struct ftrace_session *session, const Pb__Probe *probe, bool with_stack,
 			struct event_format *format, struct failure *err)
 {
-	struct ftrace_controller *controller = session->controller;
+	struct ftrace_instance *instance = session->main.instance;
+	job_lock_yield(&session->controller->lock);
+	if (worker_is_cancelled())
+		return fail(err, ECANCELED, "the session has ended");
 	const char *event;
-	int result = probe_registry_define(&controller->probes, &controller->definitions,
-					   &controller->top, probe, with_stack, &event, err);
+	int result =
+		probe_registry_define(&instance->probes, &instance->definitions,
+				      &session->controller->top, probe, with_stack, &event, err);
 	if (result < 0)
 		return result;
 	if (!probe->binary)
-		session->has_kprobes = true;
-	return enable_event(session, controller->probes.group, event, format, err);
+		strings_add(&session->kprobes, event);
+	return enable_event(session, instance->probes.group, event, format, err);
 }
 
 // The first probe on the entry, or on the return, of the same function as `probe`. NULL if there is
@@ -121,12 +120,31 @@ static void add_probe(struct ftrace_session *session, const Pb__Probe *probe)
 	struct failure err;
 	if (enable_probe(session, probe, entry != NULL, &format, &err) < 0 ||
 	    track_mapper_add(&state->mapper, &format, &request, &err) < 0)
-		report_failure(session, "probe", name, &err);
+		ftrace_session_fail(session, OUTCOME_PROBE, name, &err);
 }
 
 static bool defines_probes(const Pb__Options *options)
 {
 	return options->n_probe || options->n_resolved_probe || options->n_saved_probes;
+}
+
+// Resolving reads whole binaries, and changes nothing in the kernel. So the loop and other
+// sessions' setups go on between these two calls, and only one job at a time uses libdw.
+static struct job_lock resolver_lock = JOB_LOCK_INIT;
+
+static void begin_resolving(const struct ftrace_session *session)
+{
+	job_lock_release(&session->controller->lock);
+	job_lock_take(&resolver_lock);
+	worker_begin_wait();
+}
+
+static void end_resolving(const struct ftrace_session *session, const struct outcomes *found)
+{
+	worker_end_wait();
+	job_lock_release(&resolver_lock);
+	job_lock_take(&session->controller->lock);
+	outcomes_add_all(&session->source->outcomes, found);
 }
 
 // Adds the probes that the consumer has already resolved, and then resolves the other definitions.
@@ -135,9 +153,10 @@ static void gather_probes(struct ftrace_session *session, Pb__Probes *probes)
 	const Pb__Options *options = session->options;
 	struct failure err;
 	if (defines_probes(options) && !session->source->host->settings.allows_probes) {
-		strings_add(&session->report.failures,
-			    "probe definitions (they read other processes' memory, so the producer "
-			    "takes them only with --allow-probes)");
+		outcomes_add(&session->source->outcomes, OUTCOME_PROBE, OUTCOME_FAILED,
+			     "definitions",
+			     "they read other processes' memory, so the producer takes them only "
+			     "with --allow-probes");
 		return;
 	}
 	FOR_EACH(probe, options->resolved_probe, options->n_resolved_probe) {
@@ -147,14 +166,18 @@ static void gather_probes(struct ftrace_session *session, Pb__Probes *probes)
 		else
 			result = probe_check(*probe, &err);
 		if (result < 0)
-			report_failure(session, "probe", or_empty((*probe)->title), &err);
+			ftrace_session_fail(session, OUTCOME_PROBE, or_empty((*probe)->title),
+					    &err);
 		else
 			*APPEND(probes->probe, probes->n_probe) = message_clone(*probe);
 	}
 	AUTO(resolver_deinit) struct resolver resolver = { 0 };
-	resolver_add_configured(&resolver, options, probes, &session->report.failures);
+	AUTO(outcomes_deinit) struct outcomes outcomes = { 0 };
+	begin_resolving(session);
+	resolver_add_configured(&resolver, options, probes, &outcomes);
+	end_resolving(session, &outcomes);
 	FOR_EACH(notice, resolver.notices.items, resolver.notices.count)
-		strings_addf(&session->report.failures, "a part of a probe (%s)", *notice);
+		ftrace_session_ignore(session, "a part of a probe", *notice);
 }
 
 static int add_slice(struct ftrace_session *session, const Pb__Options__Slice *slice,
@@ -182,6 +205,14 @@ static int add_slice(struct ftrace_session *session, const Pb__Options__Slice *s
 	return track_mapper_add(&session->timeline->mapper, &begin, &request, err);
 }
 
+static bool has_argument(const Pb__Probe *probe, const char *name)
+{
+	FOR_EACH(argument, probe->argument, probe->n_argument)
+		if (text_equal(or_empty((*argument)->name), name))
+			return true;
+	return false;
+}
+
 // The counter follows each of the session's probes that its `event` matches. If there is none,
 // `event` names a tracepoint.
 static int add_counter(struct ftrace_session *session, const Pb__Options__Counter *counter,
@@ -199,6 +230,12 @@ static int add_counter(struct ftrace_session *session, const Pb__Options__Counte
 		if (!selection_matches(event, (*probe)->group, (*probe)->event))
 			continue;
 		request.probe = *probe;
+		if (session->controller->is_trial) {
+			if (!has_argument(*probe, request.field))
+				return refuse(err, "%s has no argument \"%.100s\"", (*probe)->title,
+					      request.field);
+			continue;
+		}
 		bool with_stack = entry_of_slice(state->probes, *probe) != NULL;
 		if (enable_probe(session, *probe, with_stack, &format, err) < 0 ||
 		    track_mapper_add(&state->mapper, &format, &request, err) < 0)
@@ -217,10 +254,12 @@ static void add_libraries(struct ftrace_session *session)
 {
 	struct session_timeline *state = session->timeline;
 	if (session->source->has_foreign_pids) {
-		strings_add(&session->report.failures,
-			    "libraries (inside a pid namespace, loads cannot be tied to threads)");
+		outcomes_add(&session->source->outcomes, OUTCOME_LIBRARIES, OUTCOME_FAILED, "loads",
+			     "inside a pid namespace, they cannot be tied to threads");
 		return;
 	}
+	if (session->controller->is_trial)
+		return;
 	state->libraries = libraries_create(&(struct libraries_options){
 		.loop = session->controller->loop,
 		.timeline = state->timeline,
@@ -230,18 +269,21 @@ static void add_libraries(struct ftrace_session *session)
 		.tid_count = session->config->n_tids_to_trace,
 	});
 	state->loader_probes = probes_create();
-	loader_add_probes(state->loader_probes, &session->report.failures);
+	AUTO(outcomes_deinit) struct outcomes outcomes = { 0 };
+	begin_resolving(session);
+	loader_add_probes(state->loader_probes, &outcomes);
+	end_resolving(session, &outcomes);
 	struct failure err;
 	FOR_EACH(probe, state->loader_probes->probe, state->loader_probes->n_probe) {
 		AUTO(format_deinit) struct event_format format = { 0 };
 		if (enable_probe(session, *probe, false, &format, &err) < 0)
-			report_failure(session, "libraries:", (*probe)->title, &err);
+			ftrace_session_fail(session, OUTCOME_LIBRARIES, (*probe)->title, &err);
 		else
 			libraries_listen_to_probe(state->libraries, *probe, &format);
 	}
 	AUTO(format_deinit) struct event_format format = { 0 };
 	if (enable_tracepoint(session, LIBRARIES_UNMAP_EVENT, &format, &err) < 0)
-		report_failure(session, "libraries:", "unloads", &err);
+		ftrace_session_fail(session, OUTCOME_LIBRARIES, "unloads", &err);
 	else
 		libraries_listen_to_unmaps(state->libraries, &format);
 }
@@ -274,13 +316,19 @@ static void follow_new_tasks(struct ftrace_session *session)
 	timeline_listen(state->timeline, &format, on_new_task, state);
 }
 
+bool ftrace_timeline_is_wanted(const struct ftrace_session *session)
+{
+	const Pb__Options *options = session->options;
+	return options->libraries || defines_probes(options) || options->n_slice ||
+	       options->n_counter;
+}
+
 void ftrace_timeline_setup(struct ftrace_session *session)
 {
 	const Pb__Options *options = session->options;
-	if (!options->libraries && !defines_probes(options) && !options->n_slice &&
-	    !options->n_counter)
+	if (!ftrace_timeline_is_wanted(session))
 		return;
-	const struct control *control = &session->instance->control;
+	const struct control *control = &session->main.instance->control;
 	struct session_timeline *state = xmalloc(sizeof(*state));
 	*state = (struct session_timeline){
 		.timeline = timeline_create(&control->layout),
@@ -299,14 +347,17 @@ void ftrace_timeline_setup(struct ftrace_session *session)
 
 	gather_probes(session, state->probes);
 	FOR_EACH(probe, state->probes->probe, state->probes->n_probe)
-		add_probe(session, *probe);
+		if (!session->controller->is_trial)
+			add_probe(session, *probe);
 	struct failure err;
 	FOR_EACH(slice, options->slice, options->n_slice)
 		if (add_slice(session, *slice, &err) < 0)
-			report_failure(session, "slice", or_empty((*slice)->begin), &err);
+			ftrace_session_fail(session, OUTCOME_SLICE, or_empty((*slice)->begin),
+					    &err);
 	FOR_EACH(counter, options->counter, options->n_counter)
 		if (add_counter(session, *counter, &err) < 0)
-			report_failure(session, "counter", or_empty((*counter)->event), &err);
+			ftrace_session_fail(session, OUTCOME_COUNTER, or_empty((*counter)->event),
+					    &err);
 	if (options->libraries)
 		add_libraries(session);
 	memory_release(); // resolving the probes has read symbols and DWARF, which are now freed
@@ -317,7 +368,7 @@ void ftrace_timeline_start(struct ftrace_session *session)
 	struct failure err;
 	if (session->timeline && session->timeline->libraries &&
 	    libraries_start(session->timeline->libraries, &err) < 0)
-		report_failure(session, "libraries:", "loads", &err);
+		ftrace_session_fail(session, OUTCOME_LIBRARIES, "loads", &err);
 }
 
 void ftrace_timeline_begin_pass(struct ftrace_session *session)
@@ -328,7 +379,7 @@ void ftrace_timeline_begin_pass(struct ftrace_session *session)
 	// The offset between the clocks is measured only once. If it changed from pass to pass, a
 	// return could be placed before its entry.
 	if (!state->pass_start) {
-		struct pass_clock clock = control_read_clock(&session->instance->control);
+		struct pass_clock clock = control_read_clock(&session->main.instance->control);
 		state->to_boot = clock.boot_time - clock.ftrace_time;
 	}
 	state->pass_start = clock_boot_ns();
@@ -368,8 +419,32 @@ void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftra
 	stats->unpaired_slices = state->mapper.unpaired;
 	stats->cpus[0].dropped_by_producer += state->tracks.dropped;
 	stats->cpus[0].dropped_events += state->tracks.dropped;
+}
+
+void ftrace_timeline_count(const struct ftrace_session *session, struct checkpoint *checkpoint)
+{
+	const struct session_timeline *state = session->timeline;
+	if (!state)
+		return;
+	struct loss_count *by = checkpoint->losses.by;
+	checkpoint->passed_on.events += state->tracks.written;
+	by[LOSS_SHARED_MEMORY].items.events += state->tracks.dropped;
+	by[LOSS_MISSED_PROBE].items.events += state->mapper.skipped_returns;
 	if (state->libraries)
-		stats->cpus[0].dropped_events += libraries_lost(state->libraries);
+		by[LOSS_PERF_RING] = libraries_lost(state->libraries);
+}
+
+void ftrace_timeline_stop(struct ftrace_session *session)
+{
+	struct session_timeline *state = session->timeline;
+	if (!state)
+		return;
+	ftrace_timeline_end_pass(session, true);
+	if (state->mapper.unpaired)
+		log_warning(
+			"%s had only a beginning or an end; a slice may straddle the start, or be "
+			"left by a long jump",
+			units_of(state->mapper.unpaired, "slice").text);
 }
 
 void ftrace_timeline_destroy(struct ftrace_session *session)
@@ -377,11 +452,6 @@ void ftrace_timeline_destroy(struct ftrace_session *session)
 	AUTO_FREE struct session_timeline *state = TAKE_PTR(session->timeline);
 	if (!state)
 		return;
-	if (state->mapper.unpaired || state->tracks.dropped)
-		log_warning("%llu slices lacked their beginning or end, and %llu events of the "
-			    "timeline could not be passed on",
-			    (unsigned long long)state->mapper.unpaired,
-			    (unsigned long long)state->tracks.dropped);
 	libraries_destroy(state->libraries);
 	track_mapper_deinit(&state->mapper);
 	timeline_destroy(state->timeline);

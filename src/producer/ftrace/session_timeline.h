@@ -4,8 +4,10 @@
 
 #include "producer/ftrace/session.h"
 
+bool ftrace_timeline_is_wanted(const struct ftrace_session *session);
+
 // Creates session->timeline if the session's options ask for any of those. Whatever is not
-// available goes into the session's report.
+// available goes into the source's outcomes.
 void ftrace_timeline_setup(struct ftrace_session *session);
 
 // The other functions do nothing for a session without a timeline.
@@ -19,5 +21,10 @@ void ftrace_timeline_add_pages(struct ftrace_session *session, uint32_t cpu,
 // CPU may still have earlier events. With `is_last`, all events are written.
 void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last);
 
+// Writes the last events.
+void ftrace_timeline_stop(struct ftrace_session *session);
+
+// Adds the timeline's events and losses.
+void ftrace_timeline_count(const struct ftrace_session *session, struct checkpoint *checkpoint);
 // Adds the timeline's losses to the first CPU's.
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats);

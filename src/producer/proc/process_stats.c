@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/loop.h"
 #include "producer/proc/process_counters.h"
 #include "producer/proc/process_tree.h"
@@ -89,6 +88,14 @@ static void poll_all(void *context)
 	timer_start_aligned(stats->timer, stats->poll_ms);
 }
 
+static void setup(struct source *source)
+{
+	const Pb__ProcessStatsConfig *config = source->config->process_stats_config;
+	if (config && config->proc_stats_poll_ms && config->proc_stats_poll_ms < MIN_POLL_MS)
+		outcomes_add(&source->outcomes, OUTCOME_SETTING, OUTCOME_IGNORED,
+			     "proc_stats_poll_ms", "it is raised to its minimum, %d", MIN_POLL_MS);
+}
+
 static void start(struct source *source)
 {
 	static const Pb__ProcessStatsConfig empty_config = PB__PROCESS_STATS_CONFIG__INIT;
@@ -111,8 +118,6 @@ static void start(struct source *source)
 		scan_all(source);
 	if (!config->proc_stats_poll_ms)
 		return;
-	if (config->proc_stats_poll_ms < MIN_POLL_MS)
-		log_warning("proc_stats_poll_ms is raised to its minimum, %d", MIN_POLL_MS);
 	stats->poll_ms = MAX(config->proc_stats_poll_ms, MIN_POLL_MS);
 	stats->timer = loop_timer_create(source->host->loop, poll_all, source);
 	timer_start(stats->timer, 0);
@@ -160,6 +165,7 @@ static void stop(struct source *source)
 const struct source_type process_stats_source = {
 	.name = "linux.process_stats",
 	.state_size = sizeof(struct process_stats),
+	.setup = setup,
 	.start = start,
 	.clear = clear,
 	.observe = observe,

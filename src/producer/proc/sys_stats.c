@@ -45,6 +45,7 @@ struct schedule {
 
 struct sys_stats {
 	struct timer *timer;
+	bool has_any; // family with a period
 	struct schedule schedules[ARRAY_SIZE(families)];
 };
 
@@ -87,25 +88,31 @@ static uint32_t configured_period_ms(const Pb__SysStatsConfig *config, const str
 	return *(const uint32_t *)((const char *)config + family->period_offset);
 }
 
-static void start(struct source *source)
+static void setup(struct source *source)
 {
 	struct sys_stats *stats = source->state;
-	bool any = false;
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		uint32_t period_ms =
 			configured_period_ms(source->config->sys_stats_config, &families[i]);
 		if (!period_ms)
 			continue;
 		if (period_ms < MIN_PERIOD_MS)
-			log_warning("%s is raised to its minimum, %d", families[i].name,
-				    MIN_PERIOD_MS);
+			outcomes_add(&source->outcomes, OUTCOME_SETTING, OUTCOME_IGNORED,
+				     families[i].name, "it is raised to its minimum, %d",
+				     MIN_PERIOD_MS);
 		stats->schedules[i].period_ms = MAX(period_ms, MIN_PERIOD_MS);
-		any = true;
+		stats->has_any = true;
 	}
-	if (!any) {
-		log_warning("linux.sys_stats records nothing: its config sets no period");
+	if (!stats->has_any)
+		outcomes_add(&source->outcomes, OUTCOME_SOURCE, OUTCOME_ABSENT, source->type->name,
+			     "its config sets no period");
+}
+
+static void start(struct source *source)
+{
+	struct sys_stats *stats = source->state;
+	if (!stats->has_any)
 		return;
-	}
 	stats->timer = loop_timer_create(source->host->loop, poll_due, source);
 	timer_start(stats->timer, 0);
 }
@@ -119,6 +126,7 @@ static void stop(struct source *source)
 const struct source_type sys_stats_source = {
 	.name = "linux.sys_stats",
 	.state_size = sizeof(struct sys_stats),
+	.setup = setup,
 	.start = start,
 	.stop = stop,
 };

@@ -1,7 +1,11 @@
 #include "producer/triggers/kernel_trigger.h"
 
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "base/loop.h"
+#include "base/text.h"
+#include "ftrace/control/filter.h"
+#include "ftrace/control/guard.h"
 #include "ftrace/control/selection.h"
 #include "ftrace/control/tracefs_instances.h"
 #include "ipc/producer_port.h"
@@ -19,8 +23,10 @@ struct kernel_trigger {
 	const struct tracefs *top;
 	const char *name;
 	char *instance_name;
+	struct control control;
+	struct guard *guard;
 	int fd; // the instance's trace_pipe
-	struct watch *watch;
+	struct watch *watch, *guard_watch;
 	struct timer *timer; // ends a pause of the watch
 };
 
@@ -54,24 +60,69 @@ static void on_event(void *context, int events)
 	timer_start(trigger->timer, activated ? ACTIVATION_PAUSE_MS : EMPTY_PAUSE_MS);
 }
 
-void kernel_trigger_check(struct kernel_trigger *trigger)
+static void on_disturbed(void *context, int events)
 {
-	if (trigger)
+	(void)events;
+	struct kernel_trigger *trigger = context;
+	struct interference found = guard_repair(trigger->guard);
+	strings_deinit(&found.files);
+	if (!found.causes)
+		return;
+	file_write(trigger->control.fs.fd, "tracing_on", O_TRUNC, "1");
+	guard_ignore(trigger->guard, "tracing_on");
+	log_peer_warning("another program has disturbed the trigger \"%s\", which may have missed "
+			 "an event; it works again",
+			 trigger->name);
+}
+
+void kernel_trigger_stop(struct kernel_trigger *trigger, bool takes_late_event)
+{
+	if (!trigger)
+		return;
+	watch_set(trigger->watch, 0);
+	watch_destroy(TAKE_PTR(trigger->guard_watch));
+	timer_stop(trigger->timer);
+	if (takes_late_event)
 		activate_if_occurred(trigger);
 }
 
-// `entry` is "PATTERN" or "PATTERN if FILTER". The changes need no undoing, since the instance is
-// removed as a whole.
+// Lists the events of "PATTERN" or "PATTERN if FILTER". *filter points into `entry`.
+static int list_events(const struct tracefs *fs, const char *entry, struct strings *events,
+		       const char **filter, struct failure *err)
+{
+	AUTO_FREE char *pattern = selection_split_filter(entry, filter);
+	if (selection_add_pattern(fs, pattern, events))
+		return 0;
+	AUTO_FREE char *why = selection_explain_missing(fs, pattern);
+	return refuse(err, "%s", why);
+}
+
+int kernel_trigger_test(const struct tracefs *top, const Pb__Options__Trigger *rule,
+			struct failure *err)
+{
+	const char *filter;
+	AUTO(strings_deinit) struct strings events = { 0 };
+	if (list_events(top, rule->event, &events, &filter, err) < 0)
+		return -EINVAL;
+	FOR_EACH(event, events.items, events.count) {
+		if (text_after(*event, "ftrace/"))
+			return refuse(err, "%s cannot be enabled in an instance", *event);
+		if (filter && filter_test(top, *event, filter, err) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+// The changes need no undoing, since the instance is removed as a whole.
 static int enable_events(const struct tracefs *fs, const char *entry, struct failure *err)
 {
 	const char *filter;
-	AUTO_FREE char *pattern = selection_split_filter(entry, &filter);
 	AUTO(strings_deinit) struct strings events = { 0 };
-	if (!selection_add_pattern(fs, pattern, &events))
-		return refuse(err, "this kernel has no such event");
+	if (list_events(fs, entry, &events, &filter, err) < 0)
+		return -EINVAL;
 	FOR_EACH(event, events.items, events.count) {
 		AUTO_FREE char *path = xasprintf("events/%s/enable", *event);
-		int result = filter ? tracefs_set_filter(fs, *event, filter, err) : 0;
+		int result = filter ? filter_set(fs, *event, filter, err) : 0;
 		if (result == 0)
 			result = tracefs_write(fs, path, O_TRUNC, "1", err);
 		if (result < 0)
@@ -82,23 +133,30 @@ static int enable_events(const struct tracefs *fs, const char *entry, struct fai
 
 static int watch_instance(struct kernel_trigger *trigger, const char *entry, struct failure *err)
 {
-	AUTO(tracefs_close) struct tracefs fs;
-	int result = tracefs_open_instance(&fs, trigger->top, trigger->instance_name, err);
+	const struct tracefs *fs = &trigger->control.fs;
+	int result = control_init(&trigger->control, trigger->top, trigger->instance_name, err);
 	if (result < 0)
 		return result;
-	file_write(fs.fd, "buffer_size_kb", O_TRUNC, "8");
+	tracefs_write(fs, "buffer_size_kb", O_TRUNC, "8", err);
 	// Wake us for any record. Older kernels lack this file, and always do so.
-	file_write(fs.fd, "buffer_percent", O_TRUNC, "0");
-	result = enable_events(&fs, entry, err);
+	file_write(fs->fd, "buffer_percent", O_TRUNC, "0");
+	result = enable_events(fs, entry, err);
 	if (result < 0)
 		return result;
-	trigger->fd = openat(fs.fd, "trace_pipe", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	trigger->fd = openat(fs->fd, "trace_pipe", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (trigger->fd >= 0)
 		trigger->watch =
 			watch_create(trigger->source->host->loop, trigger->fd, on_event, trigger);
 	if (!trigger->watch)
-		return fail(err, errno, "cannot watch %s/trace_pipe", fs.path);
+		return fail(err, errno, "cannot watch %s/trace_pipe", fs->path);
 	watch_set(trigger->watch, UV_READABLE);
+
+	trigger->guard = guard_create(&trigger->control);
+	guard_add_events(trigger->guard);
+	trigger->guard_watch = watch_create(trigger->source->host->loop, guard_fd(trigger->guard),
+					    on_disturbed, trigger);
+	if (trigger->guard_watch)
+		watch_set(trigger->guard_watch, UV_READABLE);
 	return 0;
 }
 
@@ -133,7 +191,9 @@ void kernel_trigger_destroy(struct kernel_trigger *trigger)
 		return;
 	watch_destroy(trigger->watch);
 	loop_timer_destroy(trigger->timer);
+	guard_destroy(trigger->guard);
 	close_fd(&trigger->fd);
+	control_deinit(&trigger->control);
 	tracefs_remove_instance(trigger->top, trigger->instance_name);
 	free(trigger->instance_name);
 	free(trigger);

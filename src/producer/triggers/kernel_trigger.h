@@ -17,6 +17,9 @@ int kernel_trigger_create(struct kernel_trigger **out, const struct source *sour
 			  struct failure *err);
 void kernel_trigger_destroy(struct kernel_trigger *trigger); // accepts NULL
 
-// Activates the trigger now if its event has occurred, ignoring the limit of one activation a
-// second. A session calls this as it stops, so that a late event is not missed. Accepts NULL.
-void kernel_trigger_check(struct kernel_trigger *trigger);
+// Finds out whether kernel_trigger_create would fail for the rule's event or filter.
+int kernel_trigger_test(const struct tracefs *top, const Pb__Options__Trigger *rule,
+			struct failure *err);
+// Ends the watch. With `takes_late_event`, first activates the trigger if its event has occurred,
+// ignoring the limit of one activation a second. Accepts NULL.
+void kernel_trigger_stop(struct kernel_trigger *trigger, bool takes_late_event);

@@ -1,5 +1,6 @@
 #include "recorder/oneshot/oneshot.h"
 
+#include <stdio.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/output.h"
+#include "output/trace_writing.h"
 #include "recorder/config_builder.h"
 #include "recorder/oneshot/summary.h"
 #include "recorder/recording.h"
@@ -20,12 +22,13 @@ enum {
 struct oneshot {
 	uv_loop_t *loop;
 	struct oneshot_options options;
-	struct output output;
+	struct trace_writing writing;
 	struct recording *recording;
 	struct timer *end_timer;
 	uint64_t start_ms, end_ms; // on the loop's clock; 0 before the start and the stop
-	struct failure error;	   // empty while all is well
-	bool failed_to_start;	   // so the trace is of no use, and is not kept
+	struct outcomes told;
+	struct failure error; // empty while all is well
+	bool failed_to_start; // so the trace is of no use, and is not kept
 };
 
 void oneshot_stop(struct oneshot *oneshot, const char *error)
@@ -35,6 +38,17 @@ void oneshot_stop(struct oneshot *oneshot, const char *error)
 	if (!oneshot->end_ms)
 		oneshot->end_ms = uv_now(oneshot->loop);
 	recording_stop(oneshot->recording);
+}
+
+void oneshot_interrupt(struct oneshot *oneshot)
+{
+	oneshot_stop(oneshot, NULL);
+	trace_writing_hurry(&oneshot->writing);
+}
+
+bool oneshot_is_abandoned(const struct oneshot *oneshot)
+{
+	return oneshot->writing.is_abandoned;
 }
 
 static void on_time_over(void *context)
@@ -48,32 +62,25 @@ void oneshot_poll_workload(struct oneshot *oneshot)
 		oneshot_stop(oneshot, NULL);
 }
 
-// The producer reports failures as text, so they are told apart by their wording.
-static bool is_about_filter_probe_or_counter(const char *failure)
+// Fails for an outcome that makes the recording pointless.
+static int check_outcomes(const struct oneshot *oneshot, const struct outcomes *outcomes,
+			  struct failure *err)
 {
-	return strstr(failure, " if (") || text_after(failure, "probe ") ||
-	       text_after(failure, "counter ");
-}
-
-// A problem in the sources' setup that makes the recording pointless, or NULL.
-static const char *find_fatal_problem(const struct oneshot *oneshot)
-{
-	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
-	if (oneshot->options.is_strict) {
-		FOR_EACH(failure, statistics->failures.items, statistics->failures.count)
-			if (is_about_filter_probe_or_counter(*failure))
-				return *failure;
+	unsigned kinds = oneshot->options.required_kinds | 1U << OUTCOME_SOURCE;
+	FOR_EACH(outcome, outcomes->items, outcomes->count) {
+		if ((kinds & 1U << outcome->kind) &&
+		    (outcome->result == OUTCOME_FAILED || outcome->result == OUTCOME_UNKNOWN)) {
+			AUTO_FREE char *what = outcome_describe(outcome);
+			return refuse(err, "cannot record %s", what);
+		}
 	}
-	return statistics->refusals.count ? statistics->refusals.items[0] : NULL;
+	return 0;
 }
 
 // Runs the command. Without one, it tells the user that the recording is on.
 static int start_workload(const struct oneshot *oneshot, struct failure *err)
 {
 	const struct oneshot_options *options = &oneshot->options;
-	const char *problem = find_fatal_problem(oneshot);
-	if (problem)
-		return refuse(err, "cannot record %s", problem);
 	if (options->workload->pid)
 		return workload_release(options->workload, err);
 	bool ends_by_itself = options->duration_ms || options->config->message->duration_ms;
@@ -81,14 +88,20 @@ static int start_workload(const struct oneshot *oneshot, struct failure *err)
 	return 0;
 }
 
-static void on_started(void *context)
+static void on_started(void *context, const struct outcomes *outcomes)
 {
 	struct oneshot *oneshot = context;
 	if (oneshot->end_ms) // the user has already stopped the recording
 		return;
 	oneshot->start_ms = uv_now(oneshot->loop);
+
 	struct failure err;
-	if (start_workload(oneshot, &err) < 0) {
+	int result = check_outcomes(oneshot, outcomes, &err);
+	if (result == 0) {
+		summary_log_outcomes(outcomes, &oneshot->told);
+		result = start_workload(oneshot, &err);
+	}
+	if (result < 0) {
 		oneshot->failed_to_start = true;
 		oneshot_stop(oneshot, err.message);
 	} else if (oneshot->options.duration_ms) {
@@ -96,59 +109,57 @@ static void on_started(void *context)
 	}
 }
 
-static void on_progress(void *context)
+static void on_slow_start(void *context)
+{
+	(void)context;
+	log_info("still setting up; Ctrl-C ends it");
+}
+
+static struct summary_figures figures_of(const struct oneshot *oneshot)
+{
+	uint64_t end_ms = oneshot->end_ms ? oneshot->end_ms : uv_now(oneshot->loop);
+	return (struct summary_figures){ &oneshot->writing.positions.account,
+					 oneshot->start_ms ? end_ms - oneshot->start_ms : 0,
+					 oneshot->options.output->chain.size };
+}
+
+static void show_progress(void *context)
 {
 	struct oneshot *oneshot = context;
-	struct file_sink *file = &oneshot->output.chain.file;
-	// The compressor needs whole batches to do well, so only the last stage is flushed.
-	if (file_sink_flush(file) < 0 || file->is_at_max)
+	const struct output_chain *chain = &oneshot->options.output->chain;
+	if (chain->error || chain->is_at_max)
 		oneshot_stop(oneshot, NULL); // oneshot_finish reports the reason
-	if (oneshot->start_ms && !oneshot->end_ms)
-		summary_show_progress(recording_statistics(oneshot->recording),
-				      uv_now(oneshot->loop) - oneshot->start_ms, file->size,
-				      oneshot->options.is_streaming);
+	if (!oneshot->start_ms || oneshot->end_ms)
+		return;
+	struct summary_figures figures = figures_of(oneshot);
+	summary_show_progress(&figures, oneshot->options.is_streaming
+						? NO_BYTES
+						: recording_stats(oneshot->recording));
+}
+
+static void on_read(void *context)
+{
+	struct oneshot *oneshot = context;
+	// A write costs two wake-ups, so what a quiet system gives can wait.
+	if (oneshot->writing.queue.has_data)
+		output_queue_flush(&oneshot->writing.queue);
+	worker_post(oneshot->writing.queue.worker, NULL, show_progress, oneshot);
 }
 
 static void on_done(void *context, const char *error)
 {
 	struct oneshot *oneshot = context;
 	oneshot_stop(oneshot, error);
-	uv_stop(oneshot->loop);
+	trace_writing_finish(&oneshot->writing);
 }
 
 static void destroy(struct oneshot *oneshot)
 {
 	recording_destroy(oneshot->recording);
 	loop_timer_destroy(oneshot->end_timer);
-	output_deinit(&oneshot->output);
+	trace_writing_deinit(&oneshot->writing);
+	outcomes_deinit(&oneshot->told);
 	free(oneshot);
-}
-
-// Takes the socket.
-static int open_and_start(struct oneshot *oneshot, int fd, struct failure *err)
-{
-	AUTO_CLOSE int socket_fd = fd;
-	const struct oneshot_options *options = &oneshot->options;
-	int result = output_open_trace(&oneshot->output, options->path, options->compress, err);
-	if (result < 0)
-		return result;
-	oneshot->output.chain.file.max_size = options->max_file_bytes;
-
-	const struct recording_options recording = {
-		.config = options->config,
-		.sink = oneshot->output.chain.sink,
-		.is_streaming = options->is_streaming,
-		.period_ms = READ_PERIOD_MS,
-		.flush_period_ms = FLUSH_PERIOD_MS,
-	};
-	const struct recording_handler handler = {
-		.on_started = on_started,
-		.on_progress = on_progress,
-		.on_done = on_done,
-		.context = oneshot,
-	};
-	return recording_create(&oneshot->recording, oneshot->loop, take_fd(&socket_fd), &recording,
-				&handler, err);
 }
 
 int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
@@ -160,13 +171,30 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		.options = *options,
 		.end_timer = loop_timer_create(loop, on_time_over, oneshot),
 	};
-	int result = open_and_start(oneshot, fd, err);
-	if (result < 0) {
+	trace_writing_init(&oneshot->writing, loop, options->output, options->max_file_bytes);
+
+	const struct recording_options recording = {
+		.config = options->config,
+		.queue = &oneshot->writing.queue,
+		.has_own_producer = options->has_own_producer,
+		.is_streaming = options->is_streaming,
+		.period_ms = READ_PERIOD_MS,
+		.flush_period_ms = FLUSH_PERIOD_MS,
+	};
+	const struct recording_handler handler = {
+		.on_started = on_started,
+		.on_slow_start = on_slow_start,
+		.on_read = on_read,
+		.on_stats = show_progress,
+		.on_done = on_done,
+		.context = oneshot,
+	};
+	int result = recording_create(&oneshot->recording, loop, fd, &recording, &handler, err);
+	if (result < 0)
 		destroy(oneshot);
-		return result;
-	}
-	*out = oneshot;
-	return 0;
+	else
+		*out = oneshot;
+	return result;
 }
 
 static void report_workload(struct workload *workload)
@@ -184,69 +212,61 @@ static void report_workload(struct workload *workload)
 			    WEXITSTATUS(workload->status));
 }
 
-static void report_trace(const struct oneshot *oneshot, const char *name)
+static void report_trace(const struct oneshot *oneshot, const struct verdict *verdict)
 {
-	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
-	const struct file_sink *file = &oneshot->output.chain.file;
-	if (!statistics->events && !statistics->track_events &&
-	    trace_config_has_source(oneshot->options.config, FTRACE_SOURCE))
+	const struct output *output = oneshot->options.output;
+	struct summary_figures figures = figures_of(oneshot);
+	if (!figures.account->kernel_events && !figures.account->track_events &&
+	    trace_config_has_source(oneshot->options.config, FTRACE_SOURCE) &&
+	    verdict_kind(verdict) != VERDICT_LOST)
 		log_warning("the trace has no kernel event: none that was asked for occurred, or "
 			    "passed the filters");
-	if (file->is_at_max)
+	if (output->chain.is_at_max)
 		log_warning("stopped at max_file_size_bytes, and left out what came after");
-	bool has_losses = summary_log_losses(statistics, oneshot->options.is_streaming) ||
-			  file->is_at_max || *oneshot->error.message;
+	summary_log(&figures, verdict, output_name(output));
+	if (!oneshot->options.prints_json)
+		return;
 
-	AUTO(buffer_deinit) struct buffer events = { 0 };
-	if (file->lost_bytes) // the statistics include packets that did not reach the file
-		buffer_printf(&events, "up to ");
-	buffer_printf(&events, "%s kernel events", units_count(statistics->events).text);
-	if (statistics->track_events)
-		buffer_printf(&events, ", %s timeline events",
-			      units_count(statistics->track_events).text);
-	uint64_t elapsed_ms = oneshot->start_ms ? oneshot->end_ms - oneshot->start_ms : 0;
-	log_info("recorded %s and %s other packets in %s%s", buffer_text(&events),
-		 units_count(statistics->other_packets).text, units_time(elapsed_ms).text,
-		 has_losses ? "" : "; nothing was lost");
-	log_info("wrote %s to %s; open it at https://ui.perfetto.dev", units_bytes(file->size).text,
-		 name);
+	AUTO(buffer_deinit) struct buffer json = { 0 };
+	summary_append_json(&figures, verdict, output->path, &json);
+	fwrite(json.data, 1, json.size, output->folder_fd < 0 ? stderr : stdout);
 }
 
 static bool has_data(const struct oneshot *oneshot)
 {
-	const struct trace_statistics *statistics = recording_statistics(oneshot->recording);
-	if (!oneshot->output.chain.file.size)
-		return false;
-	return statistics->events || statistics->track_events || statistics->other_packets;
+	const struct account *account = &oneshot->writing.positions.account;
+	return account->kernel_events || account->track_events || account->other_packets;
 }
 
 // A trace with any data is kept, even after an error.
-static void commit_and_report(struct oneshot *oneshot, const char *name)
+static void commit_and_report(struct oneshot *oneshot)
 {
-	summary_log_problems(recording_statistics(oneshot->recording));
+	struct output *output = oneshot->options.output;
+	struct verdict *verdict = &oneshot->writing.verdict;
+	summary_log_outcomes(&verdict->outcomes, &oneshot->told);
+	outcomes_add_all(&verdict->outcomes, &oneshot->told); // a timeout is in no packet
 	report_workload(oneshot->options.workload);
-	if (has_data(oneshot)) {
-		if (output_commit(&oneshot->output, &oneshot->error) == 0)
-			report_trace(oneshot, name);
+	if (output->chain.size && has_data(oneshot)) {
+		if (output_commit(output, &oneshot->error) == 0)
+			report_trace(oneshot, verdict);
 	} else if (!*oneshot->error.message) {
 		const char *why = "no data source wrote anything";
 		if (oneshot->options.config->trigger_mode)
 			why = "no trigger came";
 		failure_set(&oneshot->error, 0, "nothing was recorded, so %s is not written: %s",
-			    name, why);
+			    output_name(output), why);
 	}
 }
 
 bool oneshot_finish(struct oneshot *oneshot)
 {
 	summary_clear_progress();
-	const char *name =
-		text_equal(oneshot->options.path, "-") ? "standard output" : oneshot->options.path;
-	int result = output_chain_flush(&oneshot->output.chain);
-	if (result < 0)
-		failure_set(&oneshot->error, -result, "cannot write all of the trace to %s", name);
+	const struct output *output = oneshot->options.output;
+	if (output->chain.error)
+		failure_set(&oneshot->error, -output->chain.error,
+			    "cannot write all of the trace to %s", output_name(output));
 	if (!oneshot->failed_to_start)
-		commit_and_report(oneshot, name);
+		commit_and_report(oneshot);
 
 	bool has_failed = *oneshot->error.message;
 	if (has_failed)

@@ -4,22 +4,28 @@
 #include <uv.h>
 
 #include "config/trace_config.h"
+#include "output/output.h"
 #include "recorder/oneshot/workload.h"
 
 // All pointers are borrowed.
 struct oneshot_options {
 	const struct trace_config *config;
 	const char *path;		      // "-" is standard output
+	struct output *output;		      // that path, open for a trace
 	struct workload *workload;	      // zeroed if there is no command
 	uint64_t duration_ms, max_file_bytes; // 0 for no limit
 	bool is_streaming;		      // write the file while recording, not only at the end
 	bool compress;
-	bool is_strict; // a filter, probe or counter that is refused ends the recording at once
+	bool has_own_producer; // see recording.h
+	bool prints_json;
+	// A bit for each kind of outcome that the command line asks for. If one of those fails, the
+	// recording ends at once, as it does for a data source.
+	unsigned required_kinds;
 };
 
 struct oneshot;
 
-// Opens the file and starts recording. Takes the socket, which is connected to a service. When the
+// Starts recording. Takes the socket, which is connected to a service. When the
 // recording is over it stops the loop, and the owner calls oneshot_finish.
 int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		   const struct oneshot_options *options, struct failure *err);
@@ -28,6 +34,10 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 // failed.
 void oneshot_stop(struct oneshot *oneshot, const char *error);
 
+// The same for a signal, which also ends the wait for an output that has stalled.
+void oneshot_interrupt(struct oneshot *oneshot);
+// True if that has happened. The process must then exit without oneshot_finish.
+bool oneshot_is_abandoned(const struct oneshot *oneshot);
 // Call this on SIGCHLD. It stops the recording if the command has exited.
 void oneshot_poll_workload(struct oneshot *oneshot);
 

@@ -1,35 +1,47 @@
 #include "recorder/oneshot/summary.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
+#include "account/running.h"
 #include "base/cleanup.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/units.h"
 
-void summary_show_progress(const struct trace_statistics *statistics, uint64_t elapsed_ms,
-			   uint64_t file_bytes, bool is_streaming)
+enum {
+	JSON_VERSION = 1
+};
+
+void summary_show_progress(const struct summary_figures *figures, struct span stats)
 {
 	if (!isatty(STDERR_FILENO))
 		return;
-	const struct service_losses *service = &statistics->service;
-	uint64_t lost_events = statistics->kernel_lost + statistics->producer_lost;
-	uint64_t lost_chunks = service->overwritten_chunks + service->discarded_chunks;
+	const struct account *account = figures->account;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
-	buffer_printf(&line, "%s  ", units_time(elapsed_ms).text);
-	if (is_streaming)
-		buffer_printf(&line, "%s events  %s",
-			      units_count(statistics->events + statistics->track_events).text,
-			      units_bytes(file_bytes).text);
-	else
+	AUTO(verdict_deinit) struct verdict verdict;
+	buffer_printf(&line, "%s  ", units_time(figures->elapsed_ms).text);
+	if (stats.data) {
+		struct service_counters service = service_counters_read(stats);
+		verdict = running_judge(&(struct running_session){ .stats = stats });
 		buffer_printf(&line, "%s taken in by buffers of %s",
-			      units_bytes(service->written_bytes).text,
-			      units_bytes(service->buffer_bytes).text);
-	if (lost_events)
-		buffer_printf(&line, "  %s events LOST", units_count(lost_events).text);
-	if (lost_chunks)
-		buffer_printf(&line, "  %s chunks LOST", units_count(lost_chunks).text);
-	if (is_streaming && !lost_events && !lost_chunks)
-		buffer_printf(&line, "  no loss");
+			      units_bytes(service.written_bytes).text,
+			      units_bytes(service.buffer_bytes).text);
+	} else {
+		verdict = account_judge_so_far(account);
+		buffer_printf(
+			&line, "%s  %s",
+			units_of(account->kernel_events + account->track_events, "event").text,
+			units_bytes(figures->file_bytes).text);
+	}
+
+	struct loss_count lost = losses_total(&verdict.losses);
+	if (lost.items.events)
+		buffer_printf(&line, "  %s LOST", units_of(lost.items.events, "event").text);
+	else if (verdict_kind(&verdict) == VERDICT_LOST)
+		buffer_printf(&line, "  data LOST");
+	else if (!stats.data)
+		buffer_printf(&line, "  no loss so far");
 	// The escape sequence erases the rest of the old line. The cursor then goes back, so that
 	// whatever is printed next covers this line.
 	fprintf(stderr, "%s\033[K\r", buffer_text(&line));
@@ -41,61 +53,48 @@ void summary_clear_progress(void)
 		fputs("\033[K", stderr);
 }
 
-void summary_log_problems(const struct trace_statistics *statistics)
+void summary_log_outcomes(const struct outcomes *outcomes, struct outcomes *told)
 {
-	FOR_EACH(why, statistics->refusals.items, statistics->refusals.count)
-		log_warning("not recorded: %s", *why);
-	FOR_EACH(event, statistics->unknown_events.items, statistics->unknown_events.count)
-		log_warning("not recorded: %s (this kernel has none)", *event);
-	FOR_EACH(failure, statistics->failures.items, statistics->failures.count)
-		log_warning("not honoured: %s", *failure);
+	size_t before = told->count;
+	outcomes_add_all(told, outcomes);
+	if (told->count > before)
+		outcomes_log(&(struct outcomes){ told->items + before, told->count - before },
+			     NULL);
 }
 
-bool summary_log_losses(const struct trace_statistics *statistics, bool is_streaming)
+void summary_log(const struct summary_figures *figures, const struct verdict *verdict,
+		 const char *file_name)
 {
-	const struct service_losses *service = &statistics->service;
-	const char *buffer_remedy =
-		is_streaming ? "raise size_kb in a config, write to a faster disk, or record less"
-			     : "raise size_kb, or set write_into_file: true to keep everything";
-	const struct {
-		uint64_t count;
-		const char *what, *remedy;
-	} stages[] = {
-		{ statistics->kernel_lost, "events in the kernel, whose buffer overflowed",
-		  "raise --kernel-buffer-kb, or record fewer events" },
-		{ statistics->bad_pages, "pages or events from the kernel that were malformed",
-		  "debug_ftrace_abi in a config keeps such pages" },
-		{ statistics->unpaired_slices, "beginnings or ends of slices",
-		  "a slice may straddle the start, be left by a long jump, or nest deeper than 64 "
-		  "in a program" },
-		{ statistics->producer_lost,
-		  "events in shared memory, which the service did not empty in time",
-		  "give it more CPU, or raise shm_size_kb in a config" },
-		{ service->abandoned_packets, "packets that a producer gave up",
-		  "raise shm_size_kb in a config" },
-		{ service->overwritten_chunks,
-		  "older chunks in the service's buffer, which overwrote them", buffer_remedy },
-		{ service->discarded_chunks, "newer chunks at the service's buffer, which was full",
-		  buffer_remedy },
-		{ service->malformed, "packets or chunks that a producer got wrong",
-		  "report it to its makers" },
-	};
-	bool has_known_loss = false;
-	FOR_EACH(stage, stages, ARRAY_SIZE(stages)) {
-		if (!stage->count)
-			continue;
-		log_warning("lost %s %s; %s", units_count(stage->count).text, stage->what,
-			    stage->remedy);
-		has_known_loss = true;
-	}
-	// Gaps are worth a line only if no counter explains them.
-	if (statistics->gaps && !has_known_loss)
-		log_warning("lost data in %s places before it reached the service; raise "
-			    "shm_size_kb in a config, or --kernel-buffer-kb",
-			    units_count(statistics->gaps).text);
-	if (service->failed_flushes)
-		log_warning("a producer missed %s flushes, so its last data may be missing; raise "
-			    "flush_timeout_ms in a config",
-			    units_count(service->failed_flushes).text);
-	return has_known_loss || statistics->gaps || service->failed_flushes;
+	const struct account *account = figures->account;
+	struct verdict without_outcomes = *verdict;
+	without_outcomes.outcomes = (struct outcomes){ 0 };
+	verdict_log(&without_outcomes, NULL);
+
+	AUTO(buffer_deinit) struct buffer events = { 0 };
+	buffer_printf(&events, "%s", units_of(account->kernel_events, "kernel event").text);
+	if (account->track_events)
+		buffer_printf(&events, ", %s",
+			      units_of(account->track_events, "timeline event").text);
+	AUTO_FREE char *headline = verdict_headline(verdict);
+	log_info("recorded %s and %s in %s; %s", buffer_text(&events),
+		 units_of(account->other_packets, "other packet").text,
+		 units_time(figures->elapsed_ms).text, headline);
+	log_info("wrote %s to %s; open it at https://ui.perfetto.dev",
+		 units_bytes(figures->file_bytes).text, file_name);
+}
+
+void summary_append_json(const struct summary_figures *figures, const struct verdict *verdict,
+			 const char *path, struct buffer *out)
+{
+	json_open(out, NULL, '{');
+	json_uint(out, "version", JSON_VERSION);
+	json_string(out, "path", path);
+	json_uint(out, "bytes", figures->file_bytes);
+	json_uint(out, "elapsed_ms", figures->elapsed_ms);
+	json_uint(out, "events", figures->account->kernel_events + figures->account->track_events);
+	json_open(out, "loss", '{');
+	verdict_write_json(verdict, out);
+	json_close(out, '}');
+	json_close(out, '}');
+	buffer_append(out, "\n", 1);
 }

@@ -1,15 +1,27 @@
-// What `record` tells its user, on standard error.
+// What `record` tells its user.
 #pragma once
 
-#include "recorder/trace_statistics.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-// Shows one line in place of the last, if standard error is a terminal. Unless `is_streaming`, the
-// trace has not been read yet, and only the service's counters are known.
-void summary_show_progress(const struct trace_statistics *statistics, uint64_t elapsed_ms,
-			   uint64_t file_bytes, bool is_streaming);
+#include "account/account.h"
+#include "base/span.h"
+
+struct summary_figures {
+	const struct account *account; // of what has been written
+	uint64_t elapsed_ms, file_bytes;
+};
+
+// Shows one line in place of the last, if standard error is a terminal. While the trace is not
+// being read, `stats` has the service's TraceStats, which are then all that is known.
+void summary_show_progress(const struct summary_figures *figures, struct span stats);
 void summary_clear_progress(void);
 
-// Warns of each source, event or setting that the producer could not honour.
-void summary_log_problems(const struct trace_statistics *statistics);
-// Warns of each stage that lost data, and names a remedy. False if nothing was lost.
-bool summary_log_losses(const struct trace_statistics *statistics, bool is_streaming);
+// Warns of the outcomes that are not in `told`, and adds them to it.
+void summary_log_outcomes(const struct outcomes *outcomes, struct outcomes *told);
+// Warns of each loss and doubt, and says what was recorded.
+void summary_log(const struct summary_figures *figures, const struct verdict *verdict,
+		 const char *file_name);
+// Appends the same as one JSON object, on a line.
+void summary_append_json(const struct summary_figures *figures, const struct verdict *verdict,
+			 const char *path, struct buffer *out);

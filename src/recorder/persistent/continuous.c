@@ -1,8 +1,8 @@
 #include "recorder/persistent/continuous.h"
 
-#include <inttypes.h>
-
+#include "base/cleanup.h"
 #include "base/log.h"
+#include "base/loop.h"
 #include "output/rotation.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
@@ -12,9 +12,20 @@ enum {
 	LOSS_LOG_PERIOD_MS = 60000
 };
 
+// The files of one recording. They can outlast it, while the disk is slow.
+struct files {
+	struct standing_session *session;
+	struct output_queue queue;
+	struct rotation rotation;
+	// Nothing is written until the recording has started, so that one which fails again and
+	// again leaves no files to push out the good ones.
+	bool may_write;
+	struct buffer early_packets;
+};
+
 struct continuous {
-	struct rotation rotation; // set up anew for each recording
-	struct timer *age_timer;  // cuts the file after file_seconds
+	struct files *files;	 // NULL between recordings
+	struct timer *age_timer; // cuts the file after file_seconds
 	// The sum of the losses in the last warning, and the loop's time then.
 	uint64_t logged_losses, logged_ms;
 };
@@ -31,86 +42,167 @@ static void restart_age_timer(struct standing_session *session)
 		timer_start(state_of(session)->age_timer, (uint64_t)seconds * 1000);
 }
 
+// The next functions are jobs.
+
+static void write_packets(void *context, struct span trace)
+{
+	struct files *files = context;
+	if (files->may_write)
+		rotation_write(&files->rotation, trace);
+	else
+		buffer_append(&files->early_packets, trace.data, trace.size);
+}
+
+static void begin_writing(void *context)
+{
+	struct files *files = context;
+	files->may_write = true;
+	rotation_write(&files->rotation, span_of(&files->early_packets));
+	buffer_deinit(&files->early_packets);
+}
+
+static void flush_files(void *context)
+{
+	rotation_flush(&((struct files *)context)->rotation);
+}
+
+static void cut_file(void *context)
+{
+	rotation_cut(&((struct files *)context)->rotation);
+}
+
+struct synced_cuts {
+	struct rotation *rotation;
+	uint64_t count;
+};
+
+static void complete_cuts(void *context)
+{
+	const struct synced_cuts *cuts = context;
+	rotation_complete_cuts(cuts->rotation, cuts->count);
+}
+
+static void finish_files(void *context)
+{
+	struct files *files = context;
+	rotation_deinit(&files->rotation);
+}
+
+// The rest run in the loop.
+
 static void on_file_too_old(void *context)
 {
 	struct standing_session *session = context;
+	struct files *files = state_of(session)->files;
 	restart_age_timer(session);
-	rotation_cut(&state_of(session)->rotation);
+	output_queue_then(&files->queue, cut_file, NULL, files);
 }
 
 // The old file stays open until the sources have cleared their incremental state, and all that they
 // wrote before has been read. on_synced tells when that is.
 static void on_cut(void *context)
 {
-	struct standing_session *session = context;
-	recording_sync(session->recording);
-	restart_age_timer(session);
+	struct files *files = context;
+	if (state_of(files->session)->files != files)
+		return;
+	recording_sync(files->session->recording);
+	restart_age_timer(files->session);
 }
 
 static void on_synced(void *context)
 {
-	rotation_complete_cut(&state_of(context)->rotation);
+	struct files *files = state_of(context)->files;
+	struct synced_cuts *cuts = xmalloc(sizeof(*cuts));
+	*cuts = (struct synced_cuts){ &files->rotation, files->rotation.cut_count };
+	output_queue_then(&files->queue, complete_cuts, free, cuts);
 }
 
 // Warns when the losses have changed, but no more than once a minute.
-static void log_losses(struct standing_session *session)
+static void log_losses(void *context)
 {
+	const struct files *files = context;
+	struct standing_session *session = files->session;
 	struct continuous *continuous = state_of(session);
-	const struct trace_statistics *statistics = recording_statistics(session->recording);
-	uint64_t chunks =
-		statistics->service.overwritten_chunks + statistics->service.discarded_chunks;
-	uint64_t losses = statistics->kernel_lost + statistics->producer_lost + chunks;
-	if (losses == continuous->logged_losses)
-		return;
 	uint64_t now_ms = uv_now(session->environment->loop);
 	if (continuous->logged_ms && now_ms - continuous->logged_ms < LOSS_LOG_PERIOD_MS)
 		return;
-	log_warning("%s has lost %" PRIu64
-		    " events in the kernel (raise kernel_buffer_kb), %" PRIu64
-		    " in shared memory, and %" PRIu64 " chunks in the service (raise buffer_kb)",
-		    session->plan->message->name, statistics->kernel_lost,
-		    statistics->producer_lost, chunks);
+
+	AUTO(verdict_deinit)
+	struct verdict verdict = account_judge_so_far(&files->rotation.positions.account);
+	struct loss_count total = losses_total(&verdict.losses);
+	uint64_t losses = total.items.events + total.items.packets + total.gaps;
+	if (!losses || losses == continuous->logged_losses)
+		return;
+	losses_log(&verdict.losses, session->plan->message->name);
 	continuous->logged_losses = losses;
 	continuous->logged_ms = now_ms;
 }
 
-static void on_progress(void *context)
+static void on_read(void *context)
 {
-	struct standing_session *session = context;
-	rotation_flush(&state_of(session)->rotation);
-	log_losses(session);
+	struct files *files = state_of(context)->files;
+	output_queue_then(&files->queue, flush_files, log_losses, files);
 }
 
 static void prepare(struct standing_session *session, struct recording_options *options,
 		    struct recording_handler *handler)
 {
-	struct rotation *rotation = &state_of(session)->rotation;
-	rotation_init(rotation, &session->folder, session->plan->file_bytes, on_cut, session);
-	options->sink = &rotation->sink;
+	const Pb__StandingSession__Continuous *settings = session->plan->message->continuous;
+	struct files *files = xcalloc(1, sizeof(*files));
+	state_of(session)->files = files;
+	files->session = session;
+	output_queue_init(&files->queue, session->worker, write_packets, files);
+	rotation_init(&files->rotation,
+		      &(struct rotation_options){ .folder = &session->folder,
+						  .file_bytes = session->plan->file_bytes,
+						  .sync_period_ms = settings->sync_period_ms,
+						  .on_cut = on_cut,
+						  .context = files });
+
+	options->queue = &files->queue;
 	options->is_streaming = true;
-	options->flush_period_ms = session->plan->message->continuous->flush_period_ms;
+	options->flush_period_ms = settings->flush_period_ms;
 	options->period_ms = MIN(READ_PERIOD_MS, options->flush_period_ms);
-	handler->on_progress = on_progress;
+	handler->on_read = on_read;
 	handler->on_synced = on_synced;
 	restart_age_timer(session);
+}
+
+static void on_started(struct standing_session *session)
+{
+	struct files *files = state_of(session)->files;
+	output_queue_then(&files->queue, begin_writing, NULL, files);
+	output_queue_then(&files->queue, flush_files, NULL, files);
+}
+
+static void free_files(void *context)
+{
+	struct files *files = context;
+	output_queue_deinit(&files->queue);
+	buffer_deinit(&files->early_packets);
+	free(files);
 }
 
 static void on_ended(struct standing_session *session)
 {
 	struct continuous *continuous = state_of(session);
+	struct files *files = TAKE_PTR(continuous->files);
 	timer_stop(continuous->age_timer);
-	rotation_deinit(&continuous->rotation);
+	if (files)
+		output_queue_then(&files->queue, finish_files, free_files, files);
 }
 
-static void describe(struct standing_session *session, struct buffer *out)
+static void describe(struct standing_session *session, struct running_session *running,
+		     struct buffer *out)
 {
-	const struct rotation *rotation = &state_of(session)->rotation;
-	wire_uint(out, STANDING_STATUS_UNWRITTEN_BYTES, rotation->unwritten_bytes);
-	if (session->recording)
-		wire_uint(out, STANDING_STATUS_PRODUCER_LOST_EVENTS,
-			  recording_statistics(session->recording)->producer_lost);
-	if (*rotation->error.message)
-		wire_string(out, STANDING_STATUS_ERROR, rotation->error.message);
+	const struct files *files = state_of(session)->files;
+	wire_uint(out, STANDING_STATUS_UNWRITTEN_BYTES,
+		  files ? files->rotation.unwritten_bytes : 0);
+	if (!files)
+		return;
+	running->written = &files->rotation.positions.account;
+	if (*files->rotation.error.message)
+		wire_string(out, STANDING_STATUS_ERROR, files->rotation.error.message);
 }
 
 static void init(struct standing_session *session)
@@ -133,6 +225,7 @@ const struct standing_mode continuous_mode = {
 	.init = init,
 	.deinit = deinit,
 	.prepare = prepare,
+	.on_started = on_started,
 	.on_ended = on_ended,
 	.describe = describe,
 };

@@ -85,28 +85,33 @@ static void write_clone_request(void *context, uint64_t extra_ms, struct buffer 
 	}
 }
 
-static void reserve_room(void *context)
+// A job.
+static void grow_reserve(void *context)
 {
 	struct standing_session *session = context;
 	struct flight_recorder *recorder = session->state;
-	if (session->is_ending)
-		return;
-	// A snapshot that is being written has the reserve. on_outcome calls this function again.
-	if (session->folder.open_files)
-		return;
-	if (!quota_reserve(&session->folder))
+	// A snapshot that is being written has the reserve. on_outcome asks for it again.
+	if (!session->is_ending && !session->folder.open_files && !quota_reserve(&session->folder))
 		timer_start(recorder->reserve_timer, RESERVE_RETRY_MS);
 }
 
-static void on_outcome(void *context, const char *path, const char *error)
+static void reserve_room(void *context)
+{
+	struct standing_session *session = context;
+	if (!session->is_ending)
+		worker_post(session->worker, grow_reserve, NULL, session);
+}
+
+static void on_outcome(void *context, const struct snapshot_result *result)
 {
 	struct standing_session *session = context;
 	struct flight_recorder *recorder = session->state;
+	const char *error = result->error;
 	// An error that repeats with every attempt is logged once.
 	if (error && !text_equal(error, recorder->error.message))
 		log_error("%s: %s", session->plan->message->name, error);
 	failure_set(&recorder->error, 0, "%s", or_empty(error));
-	if (path)
+	if (result->path)
 		recorder->saved_count++;
 	reserve_room(session);
 	standing_session_notify(session);
@@ -202,8 +207,10 @@ static bool finish_saving(struct standing_session *session)
 	return count_pending(recorder) == 0;
 }
 
-static void describe(struct standing_session *session, struct buffer *out)
+static void describe(struct standing_session *session, struct running_session *running,
+		     struct buffer *out)
 {
+	running->is_flight_recorder = true;
 	const struct flight_recorder *recorder = session->state;
 	wire_uint(out, STANDING_STATUS_SNAPSHOTS, recorder->saved_count);
 	wire_uint(out, STANDING_STATUS_SKIPPED_TRIGGERS, recorder->put_off_count);
@@ -232,6 +239,7 @@ static struct snapshot_queue *create_queue(struct standing_session *session, enu
 		.loop = session->environment->loop,
 		.service = session->environment->service,
 		.folder = &session->folder,
+		.worker = session->worker,
 		.class = FILE_TRUSTED,
 		.interval_ns = (uint64_t)settings_of(session)->min_interval_seconds * NS_PER_S,
 		.clones_late = cloning_empties_a_buffer(session->plan->config.message),

@@ -1,6 +1,7 @@
 #include "recorder/persistent/recorder_port.h"
 
 #include "base/cleanup.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "ipc/address.h"
 #include "recorder/persistent/flight_recorder.h"
@@ -11,15 +12,21 @@
 
 enum {
 	MAX_CALLERS = 64,
-	MAX_CALLERS_PER_USER = 16
+	MAX_CALLERS_PER_USER = 16,
+	// Status waits this long for fresh figures, and then says who has not answered.
+	REFRESH_TIMEOUT_MS = 4000,
+	REFRESH_CHECK_MS = 2,
 };
 
 // The state of one connection. It outlives the connection while it waits for a snapshot.
 struct caller {
-	struct standing_session **sessions;
+	struct standing_environment *environment;
 	struct peer *peer;		    // NULL once the peer has disconnected
 	struct pending_reply pending_reply; // to the Snapshot call
 	bool is_waiting;		    // for a snapshot
+	struct pending_reply status_reply;
+	struct timer *status_timer;
+	uint64_t status_deadline_ms;
 };
 
 char *recorder_port_socket_name(const char *consumer_socket)
@@ -29,27 +36,53 @@ char *recorder_port_socket_name(const char *consumer_socket)
 	return xasprintf("%s-recorder", consumer_socket);
 }
 
-// Streams one reply for each session.
-static void status(void *state, struct span arguments, struct pending_reply pending_reply)
+// Streams one reply for each session, once all are fresh or the time is over.
+static void answer_status(void *state)
 {
-	(void)arguments;
 	struct caller *caller = state;
-	FOR_EACH_LINKED(session, *caller->sessions) {
+	struct standing_environment *environment = caller->environment;
+	FOR_EACH_LINKED(session, environment->sessions) {
+		if (!standing_session_is_fresh(session) &&
+		    uv_now(environment->loop) < caller->status_deadline_ms) {
+			timer_start(caller->status_timer, REFRESH_CHECK_MS);
+			return;
+		}
+	}
+	FOR_EACH_LINKED(session, environment->sessions) {
 		AUTO(buffer_deinit) struct buffer reply = { 0 };
 		size_t begun = wire_begin(&reply, STATUS_RESPONSE_SESSION);
 		standing_session_describe(session, &reply);
 		wire_end(&reply, begun);
-		peer_stream(caller->peer, &pending_reply, span_of(&reply), -1);
+		peer_stream(caller->peer, &caller->status_reply, span_of(&reply), -1);
 	}
-	peer_reply(caller->peer, &pending_reply, NO_BYTES);
+	peer_reply(caller->peer, &caller->status_reply, NO_BYTES);
 }
 
-static void on_saved(void *context, const char *path, const char *error)
+static void status(void *state, struct span arguments, struct pending_reply pending_reply)
+{
+	struct caller *caller = state;
+	if (caller->status_reply.is_open) {
+		peer_refuse(caller->peer, &pending_reply);
+		return;
+	}
+	caller->status_reply = pending_reply;
+	caller->status_deadline_ms = 0;
+	if (!wire_get_uint(arguments, STATUS_REQUEST_IS_QUICK)) {
+		caller->status_deadline_ms = uv_now(caller->environment->loop) + REFRESH_TIMEOUT_MS;
+		FOR_EACH_LINKED(session, caller->environment->sessions)
+			standing_session_refresh(session);
+	}
+	answer_status(caller);
+}
+
+static void on_saved(void *context, const struct snapshot_result *result)
 {
 	struct caller *caller = context;
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
-	wire_string(&reply, SNAPSHOT_RESPONSE_PATH, or_empty(path));
-	wire_string(&reply, SNAPSHOT_RESPONSE_ERROR, or_empty(error));
+	wire_string(&reply, SNAPSHOT_RESPONSE_PATH, or_empty(result->path));
+	wire_string(&reply, SNAPSHOT_RESPONSE_ERROR, or_empty(result->error));
+	if (result->verdict)
+		verdict_encode(result->verdict, SNAPSHOT_RESPONSE_VERDICT, &reply);
 	caller->is_waiting = false;
 	if (caller->peer)
 		peer_reply(caller->peer, &caller->pending_reply, span_of(&reply));
@@ -68,20 +101,21 @@ static void snapshot(void *state, struct span arguments, struct pending_reply pe
 	caller->pending_reply = pending_reply;
 	caller->is_waiting = true;
 	AUTO_FREE char *name = wire_get_string(arguments, SNAPSHOT_REQUEST_NAME);
-	FOR_EACH_LINKED(session, *caller->sessions) {
+	FOR_EACH_LINKED(session, caller->environment->sessions) {
 		if (session->mode == &flight_recorder_mode && !session->is_ending &&
 		    text_equal(session->plan->message->name, name)) {
 			flight_recorder_save(session, "traceferry snapshot", on_saved, caller);
 			return;
 		}
 	}
-	on_saved(caller, NULL, "no flight recorder has that name");
+	on_saved(caller, &(struct snapshot_result){ .error = "no flight recorder has that name" });
 }
 
 static void *on_connect(void *context, struct peer *peer)
 {
 	struct caller *caller = xmalloc(sizeof(*caller));
-	*caller = (struct caller){ .sessions = context, .peer = peer };
+	*caller = (struct caller){ .environment = context, .peer = peer };
+	caller->status_timer = loop_timer_create(caller->environment->loop, answer_status, caller);
 	return caller;
 }
 
@@ -89,6 +123,7 @@ static void on_disconnect(void *state)
 {
 	struct caller *caller = state;
 	caller->peer = NULL;
+	loop_timer_destroy(caller->status_timer);
 	if (!caller->is_waiting)
 		free(caller);
 }
@@ -105,7 +140,7 @@ static const struct port port = {
 	.on_disconnect = on_disconnect,
 };
 
-struct server *recorder_port_create(uv_loop_t *loop, struct standing_session **sessions)
+struct server *recorder_port_create(struct standing_environment *environment)
 {
-	return server_create(loop, &port, sessions);
+	return server_create(environment->loop, &port, environment);
 }

@@ -6,11 +6,10 @@
 
 #define RECORDER_PORT "RecorderPort"
 
-struct standing_session;
+struct standing_environment;
 
 // The name of the port's socket, for the caller to free. NULL if the consumer socket is not local.
 char *recorder_port_socket_name(const char *consumer_socket);
 
-// Makes the port's server, which does not listen yet. `sessions` is the head of a list that may
-// change, and must outlive the server.
-struct server *recorder_port_create(uv_loop_t *loop, struct standing_session **sessions);
+// Makes the port's server, which does not listen yet. The environment must outlive it.
+struct server *recorder_port_create(struct standing_environment *environment);

@@ -1,5 +1,7 @@
 #include "recorder/persistent/snapshot.h"
 
+#include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/loop.h"
 #include "ipc/consumer_port.h"
 
@@ -10,8 +12,9 @@ enum {
 struct snapshot {
 	struct consumer_port *port;
 	struct buffer request;
-	struct service_losses stats;
-	struct packet_sink *sink;
+	struct service_counters stats;
+	uint64_t time;
+	struct output_queue *queue; // during a read
 	// While is_waiting, the timer limits the service's silence. Afterwards it calls `done`,
 	// which may destroy the port and so cannot run from one of the port's callbacks.
 	struct timer *timer;
@@ -41,13 +44,34 @@ static void end_wait(void *context, const char *error)
 	snapshot->is_waiting = false;
 }
 
+static void on_queue_full(void *context, bool is_full)
+{
+	struct snapshot *snapshot = context;
+	consumer_port_hold(snapshot->port, is_full);
+	if (snapshot->is_waiting)
+		timer_start(snapshot->timer, TIMEOUT_MS);
+}
+
+static void stop_filling(struct snapshot *snapshot)
+{
+	if (!snapshot->queue)
+		return;
+	TAKE_PTR(snapshot->queue)->on_full = NULL;
+	consumer_port_hold(snapshot->port, false);
+}
+
 static void on_timer(void *context)
 {
 	struct snapshot *snapshot = context;
+	if (snapshot->is_waiting && snapshot->queue && snapshot->queue->is_full) {
+		timer_start(snapshot->timer, TIMEOUT_MS); // it is we who are slow
+		return;
+	}
 	if (snapshot->is_waiting) {
 		end_wait(snapshot, "the service does not answer");
 		return;
 	}
+	stop_filling(snapshot);
 	struct failure error = snapshot->error; // a copy, as `done` may destroy the snapshot
 	snapshot->done(snapshot->context, *error.message ? error.message : NULL);
 }
@@ -70,7 +94,7 @@ static void on_cloned(void *context, const char *error)
 static void on_stats(void *context, struct span stats)
 {
 	struct snapshot *snapshot = context;
-	snapshot->stats = service_losses_read(stats);
+	snapshot->stats = service_counters_read(stats);
 	end_wait(snapshot, NULL);
 }
 
@@ -79,7 +103,7 @@ static void on_packet(void *context, struct span packet)
 	struct snapshot *snapshot = context;
 	if (!snapshot->is_waiting)
 		return;
-	sink_write(snapshot->sink, packet);
+	sink_write(&snapshot->queue->sink, packet);
 	timer_start(snapshot->timer, TIMEOUT_MS);
 }
 
@@ -95,7 +119,8 @@ int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socke
 	if (fd < 0)
 		return fd;
 	struct snapshot *snapshot = xmalloc(sizeof(*snapshot));
-	*snapshot = (struct snapshot){ .timer = loop_timer_create(loop, on_timer, snapshot) };
+	*snapshot = (struct snapshot){ .time = clock_boot_ns(),
+				       .timer = loop_timer_create(loop, on_timer, snapshot) };
 	buffer_append(&snapshot->request, request.data, request.size);
 	begin_wait(snapshot, done, context);
 	const struct consumer_handler handler = { .on_bound = on_bound,
@@ -117,21 +142,29 @@ void snapshot_destroy(struct snapshot *snapshot)
 {
 	if (!snapshot)
 		return;
+	stop_filling(snapshot);
 	consumer_port_destroy(snapshot->port);
 	loop_timer_destroy(snapshot->timer);
 	buffer_deinit(&snapshot->request);
 	free(snapshot);
 }
 
-const struct service_losses *snapshot_stats(const struct snapshot *snapshot)
+uint64_t snapshot_time(const struct snapshot *snapshot)
+{
+	return snapshot->time;
+}
+
+const struct service_counters *snapshot_stats(const struct snapshot *snapshot)
 {
 	return &snapshot->stats;
 }
 
-void snapshot_read(struct snapshot *snapshot, struct packet_sink *sink, uint32_t keep_percent,
+void snapshot_read(struct snapshot *snapshot, struct output_queue *queue, uint32_t keep_percent,
 		   snapshot_done *done, void *context)
 {
-	snapshot->sink = sink;
+	snapshot->queue = queue;
+	queue->on_full = on_queue_full;
+	queue->filler = snapshot;
 	begin_wait(snapshot, done, context);
 	if (snapshot->is_waiting)
 		consumer_port_read(snapshot->port, keep_percent);

@@ -3,9 +3,10 @@
 
 #include <uv.h>
 
+#include "account/service_counters.h"
 #include "base/failure.h"
 #include "ipc/service_socket.h"
-#include "recorder/trace_statistics.h"
+#include "output/output_queue.h"
 #include "wire/sink.h"
 
 struct snapshot;
@@ -21,9 +22,10 @@ int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socke
 void snapshot_destroy(struct snapshot *snapshot); // accepts NULL
 
 // The session's counters at the time of the clone.
-const struct service_losses *snapshot_stats(const struct snapshot *snapshot);
+const struct service_counters *snapshot_stats(const struct snapshot *snapshot);
+uint64_t snapshot_time(const struct snapshot *snapshot); // of its creation, on the boot clock
 
-// Writes the packets to the sink, which is borrowed, and then calls `done`. A clone whose request
+// Writes the packets to the queue, which is borrowed, and then calls `done`. A clone whose request
 // set is_held can be read repeatedly, and cut to its newest `keep_percent` of events. 0 keeps all.
-void snapshot_read(struct snapshot *snapshot, struct packet_sink *sink, uint32_t keep_percent,
+void snapshot_read(struct snapshot *snapshot, struct output_queue *queue, uint32_t keep_percent,
 		   snapshot_done *done, void *context);

@@ -46,9 +46,9 @@ struct snapshot_queue {
 
 	struct snapshot_saver *saver;
 	struct snapshot *held, *requested;
-	uint64_t held_ns, requested_ns;	   // when each clone was asked for
-	struct service_losses first_stats; // of the first clone that was made for the held causes
-	bool is_sealed;			   // the held clone is to be saved as it is
+	uint64_t held_ns, requested_ns;	     // when each clone was asked for
+	struct service_counters first_stats; // of the first clone that was made for the held causes
+	bool is_sealed;			     // the held clone is to be saved as it is
 
 	struct timer *timer;	 // calls advance
 	uint64_t allowed_ns;	 // when the rate limit allows the next file
@@ -123,9 +123,10 @@ static void write_cause(const struct snapshot_cause *cause, uint32_t field, stru
 }
 
 // Reports the outcome of the first `count` causes, and removes them.
-static void complete_causes(struct snapshot_queue *queue, size_t count, const char *path,
-			    const char *error)
+static void complete_causes(struct snapshot_queue *queue, size_t count,
+			    const struct snapshot_result *result)
 {
+	const char *path = result->path;
 	const char *name = main_cause(queue->causes, count)->name;
 	if (!path)
 		log_error("%s: the snapshot for \"%s\" is lost", queue->options.folder->session,
@@ -134,9 +135,13 @@ static void complete_causes(struct snapshot_queue *queue, size_t count, const ch
 		log_info("saved %s (%s, and %zu more)", path, name, count - 1);
 	else
 		log_info("saved %s (%s)", path, name);
+	if (path && verdict_kind(result->verdict) != VERDICT_WHOLE) {
+		AUTO_FREE char *headline = verdict_headline(result->verdict);
+		log_warning("%s: %s", path, headline);
+	}
 	FOR_EACH(cause, queue->causes, count) {
 		if (cause->waiter)
-			cause->waiter(cause->context, path, error);
+			cause->waiter(cause->context, result);
 		free(cause->name);
 		free(cause->producer);
 	}
@@ -145,19 +150,20 @@ static void complete_causes(struct snapshot_queue *queue, size_t count, const ch
 	queue->saved_end = 0;
 	queue->held_end -= MIN(queue->held_end, count);
 	queue->requested_end -= MIN(queue->requested_end, count);
-	queue->options.on_outcome(queue->options.context, path, error);
+	queue->options.on_outcome(queue->options.context, result);
 }
 
 static void on_attempt_failed(void *context, const char *error)
 {
 	struct snapshot_queue *queue = context;
-	queue->options.on_outcome(queue->options.context, NULL, error);
+	queue->options.on_outcome(queue->options.context,
+				  &(struct snapshot_result){ .error = error });
 }
 
-static void on_saved(void *context, const char *path, const char *error)
+static void on_saved(void *context, const struct snapshot_result *result)
 {
 	struct snapshot_queue *queue = context;
-	complete_causes(queue, queue->saved_end, path, error);
+	complete_causes(queue, queue->saved_end, result);
 	snapshot_saver_destroy(TAKE_PTR(queue->saver));
 	schedule_advance(queue);
 }
@@ -173,13 +179,17 @@ static void save_held(struct snapshot_queue *queue)
 	write_cause(main_cause(queue->causes, queue->held_end), TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER,
 		    &trailer);
 
-	struct snapshot_saver_handler handler = {
+	const struct snapshot_saver_options saver_options = {
+		.loop = options->loop,
+		.folder = options->folder,
+		.worker = options->worker,
+		.class = options->class,
 		.on_attempt_failed = on_attempt_failed,
 		.on_done = on_saved,
 		.context = queue,
 	};
-	queue->saver = snapshot_saver_create(options->loop, TAKE_PTR(queue->held), options->folder,
-					     options->class, span_of(&trailer), handler);
+	queue->saver =
+		snapshot_saver_create(TAKE_PTR(queue->held), span_of(&trailer), &saver_options);
 	if (!can_retry(queue))
 		snapshot_saver_finish(queue->saver);
 	queue->saved_end = queue->held_end;
@@ -194,7 +204,7 @@ static bool can_replace_held(const struct snapshot_queue *queue, const struct sn
 {
 	if (queue->is_sealed || queue->options.clones_late)
 		return false;
-	const struct service_losses *first = &queue->first_stats, *now = snapshot_stats(clone);
+	const struct service_counters *first = &queue->first_stats, *now = snapshot_stats(clone);
 	uint64_t first_clone_bytes = first->written_bytes - first->overwritten_bytes;
 	uint64_t overwritten_since = now->overwritten_bytes - first->overwritten_bytes;
 	return overwritten_since <= first_clone_bytes / 2;
@@ -249,10 +259,11 @@ static void handle_clone_failure(struct snapshot_queue *queue, const char *error
 	// The failure is not reported while saving another clone may cure it.
 	if (queue->held || queue->saver || memory_may_come_free)
 		return;
+	const struct snapshot_result result = { .error = error };
 	if (can_retry(queue))
-		options->on_outcome(options->context, NULL, error);
+		options->on_outcome(options->context, &result);
 	else
-		complete_causes(queue, queue->requested_end, NULL, error);
+		complete_causes(queue, queue->requested_end, &result);
 }
 
 static void on_cloned(void *context, const char *error)

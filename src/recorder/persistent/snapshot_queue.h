@@ -13,10 +13,7 @@
 
 #include "ipc/service_socket.h"
 #include "output/trace_folder.h"
-
-// Receives the outcome of a snapshot. `path` is NULL if no file was kept, and `error` is NULL if
-// all went well. Both are set for a file that is incomplete.
-typedef void snapshot_waiter(void *context, const char *path, const char *error);
+#include "recorder/persistent/snapshot_saver.h"
 
 // Why a snapshot is wanted.
 struct snapshot_cause {
@@ -34,6 +31,7 @@ struct snapshot_queue_options {
 	uv_loop_t *loop;
 	struct service_socket service;
 	struct trace_folder *folder;
+	struct worker *worker; // the folder's
 	enum file_class class;
 	uint64_t interval_ns;  // the rate limit: the least time between two files
 	uint64_t clone_gap_ns; // the least time between two clones for one file

@@ -1,10 +1,11 @@
-// The steps of an attempt:
+// The steps of an attempt. MEASURE and WRITE read the clone, and the worker takes its packets.
+// Those marked * are jobs of the same worker.
 //
-//   attempt --> MEASURE --> CHOOSE SIZE --it fits--> WRITE --> on_done
-//     ^            ^          |    |                   |
-//     |            +----------+    | nothing fits      | the write fails
-//     |          a smaller part    v                   |
-//     |          may fit         FAILED <--------------+
+//   attempt --> MEASURE --> CHOOSE SIZE* --it fits--> WRITE --> FINISH* --> on_done
+//     ^            ^          |    |                              |
+//     |            +----------+    | nothing fits                 | the write has failed
+//     |          a smaller part    v                              |
+//     |          may fit         FAILED <-------------------------+
 //     +------- after RETRY_MS -----+
 //
 // A repeated attempt knows the full size, and skips the first MEASURE. While another saver writes
@@ -12,12 +13,13 @@
 // attempt, or of a read from the service, leads to on_done.
 #include "recorder/persistent/snapshot_saver.h"
 
+#include "account/positions.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "output/quota.h"
-#include "wire/reader.h"
 
 enum {
 	RETRY_MS = 5000,
@@ -28,102 +30,91 @@ enum {
 	SLACK_BYTES = 512,
 };
 
-struct snapshot_saver {
-	struct output_meter meter;
-	struct snapshot *snapshot;
-	struct trace_folder *folder;
-	enum file_class class;
-	struct buffer trailer;
-	struct snapshot_saver_handler handler;
-	struct timer *timer;
-	bool is_reading, is_last_attempt;
-
-	uint32_t percent;	 // the share of the events that the file is to have
-	uint64_t size;		 // of a file with that share, once it is measured
-	uint64_t full_size;	 // of a file with all events; 0 until it is measured
-	struct trace_file *file; // while it is being written
+// What follows a job.
+enum next_step {
+	STEP_MEASURE,
+	STEP_WRITE,
+	STEP_WAIT_FOR_FOLDER,
+	STEP_FAIL_ATTEMPT,
+	STEP_END,
 };
 
-static void write_trailer(const struct snapshot_saver *saver, struct packet_sink *sink)
+struct snapshot_saver {
+	struct snapshot *snapshot;
+	struct snapshot_saver_options options;
+	struct buffer trailer;
+	struct timer *timer;
+	struct output_queue queue;
+	bool is_busy, is_last_attempt;
+	bool was_last_attempt; // when the present one began
+
+	uint32_t percent;   // the share of the events that the file is to have
+	uint64_t size;	    // of a file with that share, once it is measured
+	uint64_t full_size; // of a file with all events; 0 until it is measured
+	struct output_chain meter;
+	struct trace_file *file;    // while it is being written
+	struct account whole, kept; // of all the clone's packets, and of the latest read's
+
+	enum next_step next_step;
+	struct failure error;
+	char *path;
+};
+
+static bool is_first_read(const struct snapshot_saver *saver)
 {
-	FOR_EACH_FIELD(packet, span_of(&saver->trailer))
-		sink_write(sink, packet->bytes);
+	return !saver->full_size;
 }
 
-static void fail_attempt(struct snapshot_saver *saver, const char *error)
+static struct output_chain *chain_of(struct snapshot_saver *saver)
 {
-	if (saver->is_last_attempt) {
-		saver->handler.on_done(saver->handler.context, NULL, error);
-		return;
-	}
-	timer_start(saver->timer, RETRY_MS);
-	saver->handler.on_attempt_failed(saver->handler.context, error);
+	return saver->file ? &saver->file->chain : &saver->meter;
 }
 
-static void on_written(void *context, const char *read_error)
+// The next functions run in jobs.
+
+static void on_batch(void *context, struct span written, struct span unwritten)
 {
 	struct snapshot_saver *saver = context;
-	struct trace_file *file = TAKE_PTR(saver->file);
-	saver->is_reading = false;
-	write_trailer(saver, file->chain.sink);
+	struct account *account = is_first_read(saver) ? &saver->whole : &saver->kept;
+	account_add_all(account, written);
+	account_add_all_unwritten(account, unwritten, LOSS_DISK);
+}
 
-	struct failure err;
-	int result = output_chain_flush(&file->chain);
+static void write_packets(void *context, struct span trace)
+{
+	output_chain_write(chain_of(context), trace);
+}
+
+static void write_last_packets(struct snapshot_saver *saver)
+{
+	struct output_chain *chain = chain_of(saver);
+	AUTO(buffer_deinit) struct buffer trace = { 0 };
+	buffer_append(&trace, saver->trailer.data, saver->trailer.size);
+	positions_close_snapshot(&saver->whole, is_first_read(saver) ? &saver->whole : &saver->kept,
+				 snapshot_time(saver->snapshot), &trace);
+	chain->on_batch = NULL;
+	output_chain_write(chain, span_of(&trace));
+	// The verdict is on what was written, and on what was not.
+	if (saver->file)
+		account_add_all(&saver->kept, span_of(&trace));
+}
+
+static void finish_file(void *context)
+{
+	struct snapshot_saver *saver = context;
+	bool was_read = !*saver->error.message;
+	write_last_packets(saver);
+	struct trace_file *file = TAKE_PTR(saver->file);
 	// A file that is cut short lacks its newest events, which matter most. So it is kept only
 	// if there can be no further attempt.
-	if (result < 0 && !read_error && !saver->is_last_attempt) {
+	if (file->chain.error && was_read && !saver->is_last_attempt) {
+		failure_set(&saver->error, -file->chain.error, "cannot write a snapshot in %s",
+			    file->folder->path);
 		trace_file_discard(file);
-		failure_set(&err, -result, "cannot write a snapshot in %s", saver->folder->path);
-		fail_attempt(saver, err.message);
-		return;
+	} else {
+		trace_file_finish(file, &saver->path, &saver->error);
 	}
-	AUTO_FREE char *path = NULL;
-	const char *error = read_error;
-	if (trace_file_finish(file, &path, &err) < 0)
-		error = err.message;
-	if (path && saver->percent < 100)
-		log_warning("%s has only the newest %u%% of its %s, for want of room", path,
-			    (unsigned)saver->percent, units_bytes(saver->full_size).text);
-	if (path || read_error)
-		saver->handler.on_done(saver->handler.context, path, error);
-	else
-		fail_attempt(saver, error);
-}
-
-static void write_file(struct snapshot_saver *saver)
-{
-	struct failure err;
-	quota_make_room(saver->folder, saver->size, saver->class);
-	if (trace_file_create(&saver->file, saver->folder, saver->class, &err) < 0) {
-		fail_attempt(saver, err.message);
-		return;
-	}
-	saver->is_reading = true;
-	snapshot_read(saver->snapshot, saver->file->chain.sink, saver->percent, on_written, saver);
-}
-
-static void choose_size(struct snapshot_saver *saver);
-
-static void on_measured(void *context, const char *error)
-{
-	struct snapshot_saver *saver = context;
-	saver->is_reading = false;
-	if (error) {
-		saver->handler.on_done(saver->handler.context, NULL, error);
-		return;
-	}
-	write_trailer(saver, saver->meter.sink);
-	saver->size = output_meter_take_size(&saver->meter) + SLACK_BYTES;
-	if (saver->percent == 100)
-		saver->full_size = saver->size;
-	choose_size(saver);
-}
-
-static void measure(struct snapshot_saver *saver, uint32_t percent)
-{
-	saver->percent = percent;
-	saver->is_reading = true;
-	snapshot_read(saver->snapshot, saver->meter.sink, percent, on_measured, saver);
+	saver->next_step = saver->path || !was_read ? STEP_END : STEP_FAIL_ATTEMPT;
 }
 
 // The largest share of the events, in steps of a twentieth, that is likely to fit. The size is
@@ -133,63 +124,135 @@ static uint32_t largest_fitting_percent(const struct snapshot_saver *saver)
 	uint32_t percent = saver->percent;
 	while (percent >= MIN_PERCENT) {
 		uint64_t estimate = saver->size * percent / saver->percent;
-		if (quota_has_room(saver->folder, estimate, saver->class))
+		if (quota_has_room(saver->options.folder, estimate, saver->options.class))
 			break;
 		percent = percent * 19 / 20;
 	}
 	return percent;
 }
 
-// Writes the file if it fits as measured. Otherwise measures a smaller part.
-static void choose_size(struct snapshot_saver *saver)
+// Creates the file if it fits as measured. Otherwise a smaller part is to be measured.
+static enum next_step choose_next_step(struct snapshot_saver *saver)
 {
-	struct trace_folder *folder = saver->folder;
+	struct trace_folder *folder = saver->options.folder;
 	// Savers write one at a time, so that each finds the quota and the reserve up to date.
-	if (folder->open_files) {
-		timer_start(saver->timer, BUSY_RETRY_MS);
-		return;
-	}
+	if (folder->open_files)
+		return STEP_WAIT_FOR_FOLDER;
+
 	trace_folder_rescan(folder);
 	uint32_t percent = largest_fitting_percent(saver);
-	if (percent == saver->percent) {
-		write_file(saver);
-	} else if (percent >= MIN_PERCENT) {
-		measure(saver, percent);
-	} else {
-		struct failure err;
+	if (percent < MIN_PERCENT) {
 		failure_set(
-			&err, 0,
+			&saver->error, 0,
 			"no room for a snapshot in %s: the disk is full, or quota_kb is too small",
 			folder->path);
-		fail_attempt(saver, err.message);
+		return STEP_FAIL_ATTEMPT;
+	}
+	if (percent != saver->percent) {
+		saver->percent = percent;
+		return STEP_MEASURE;
+	}
+	quota_make_room(folder, saver->size, saver->options.class);
+	if (trace_file_create(&saver->file, folder, saver->options.class, &saver->error) < 0)
+		return STEP_FAIL_ATTEMPT;
+	return STEP_WRITE;
+}
+
+static void choose_size(void *context)
+{
+	struct snapshot_saver *saver = context;
+	saver->next_step = choose_next_step(saver);
+}
+
+static void finish_measuring(void *context)
+{
+	struct snapshot_saver *saver = context;
+	saver->next_step = STEP_END;
+	if (*saver->error.message)
+		return;
+	write_last_packets(saver);
+	saver->size = saver->meter.size + SLACK_BYTES;
+	if (saver->percent == 100)
+		saver->full_size = saver->size;
+	choose_size(saver);
+}
+
+// The rest run in the loop.
+
+static void take_next_step(void *context);
+
+static void on_read(void *context, const char *error)
+{
+	struct snapshot_saver *saver = context;
+	failure_set(&saver->error, 0, "%s", or_empty(error));
+	output_queue_then(&saver->queue, saver->file ? finish_file : finish_measuring,
+			  take_next_step, saver);
+}
+
+// Into the file if there is one, and otherwise to measure.
+static void read_clone(struct snapshot_saver *saver)
+{
+	account_deinit(&saver->kept);
+	output_chain_init(&saver->meter, OUTPUT_ONLY_MEASURES, saver->options.folder->compress);
+	chain_of(saver)->on_batch = on_batch;
+	chain_of(saver)->context = saver;
+	snapshot_read(saver->snapshot, &saver->queue, saver->percent, on_read, saver);
+}
+
+static void end(struct snapshot_saver *saver)
+{
+	if (saver->path && saver->percent < 100)
+		log_warning("%s has only the newest %u%% of its %s, for want of room", saver->path,
+			    (unsigned)saver->percent, units_bytes(saver->full_size).text);
+	// The handler may destroy the saver.
+	AUTO_FREE char *path = TAKE_PTR(saver->path);
+	AUTO(verdict_deinit) struct verdict verdict = account_judge(&saver->kept);
+	struct failure error = saver->error;
+	const struct snapshot_result result = { path, *error.message ? error.message : NULL,
+						path ? &verdict : NULL };
+	saver->options.on_done(saver->options.context, &result);
+}
+
+static void take_next_step(void *context)
+{
+	struct snapshot_saver *saver = context;
+	saver->is_busy = saver->next_step == STEP_MEASURE || saver->next_step == STEP_WRITE;
+	if (saver->is_busy) {
+		read_clone(saver);
+	} else if (saver->next_step == STEP_WAIT_FOR_FOLDER) {
+		timer_start(saver->timer, BUSY_RETRY_MS);
+	} else if (saver->next_step == STEP_END || saver->was_last_attempt) {
+		end(saver);
+	} else {
+		timer_start(saver->timer, saver->is_last_attempt ? 0 : RETRY_MS);
+		saver->options.on_attempt_failed(saver->options.context, saver->error.message);
 	}
 }
 
 static void attempt(void *context)
 {
 	struct snapshot_saver *saver = context;
+	saver->is_busy = true;
+	saver->was_last_attempt = saver->is_last_attempt;
+	saver->error.message[0] = '\0';
 	saver->percent = 100;
 	saver->size = saver->full_size;
 	if (saver->size)
-		choose_size(saver);
+		worker_post(saver->queue.worker, choose_size, take_next_step, saver);
 	else
-		measure(saver, 100);
+		read_clone(saver);
 }
 
-struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *snapshot,
-					     struct trace_folder *folder, enum file_class class,
-					     struct span trailer,
-					     struct snapshot_saver_handler handler)
+struct snapshot_saver *snapshot_saver_create(struct snapshot *snapshot, struct span trailer,
+					     const struct snapshot_saver_options *options)
 {
 	struct snapshot_saver *saver = xmalloc(sizeof(*saver));
 	*saver = (struct snapshot_saver){
 		.snapshot = snapshot,
-		.folder = folder,
-		.class = class,
-		.handler = handler,
-		.timer = loop_timer_create(loop, attempt, saver),
+		.options = *options,
+		.timer = loop_timer_create(options->loop, attempt, saver),
 	};
-	output_meter_init(&saver->meter, folder->compress);
+	output_queue_init(&saver->queue, options->worker, write_packets, saver);
 	buffer_append(&saver->trailer, trailer.data, trailer.size);
 	timer_start(saver->timer, 0);
 	return saver;
@@ -198,15 +261,18 @@ struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *s
 void snapshot_saver_destroy(struct snapshot_saver *saver)
 {
 	snapshot_destroy(saver->snapshot);
-	output_meter_deinit(&saver->meter);
+	output_queue_deinit(&saver->queue);
+	account_deinit(&saver->whole);
+	account_deinit(&saver->kept);
 	buffer_deinit(&saver->trailer);
 	loop_timer_destroy(saver->timer);
 	free(saver);
+	memory_release(); // an idle recorder should be small
 }
 
 void snapshot_saver_finish(struct snapshot_saver *saver)
 {
 	saver->is_last_attempt = true;
-	if (!saver->is_reading)
+	if (!saver->is_busy)
 		timer_start(saver->timer, 0);
 }

@@ -5,25 +5,35 @@
 // fails, the saver keeps the snapshot and tries again.
 #pragma once
 
+#include "account/verdict.h"
 #include "output/trace_folder.h"
 #include "recorder/persistent/snapshot.h"
 
-struct snapshot_saver_handler {
+// All of it is borrowed.
+struct snapshot_result {
+	const char *path;  // NULL if no file was kept
+	const char *error; // NULL if all went well; both are set for a file that is incomplete
+	const struct verdict *verdict; // on the file; NULL if there is none
+};
+
+typedef void snapshot_waiter(void *context, const struct snapshot_result *result);
+
+struct snapshot_saver_options {
+	uv_loop_t *loop;
+	struct trace_folder *folder;
+	struct worker *worker; // the folder's
+	enum file_class class;
 	// An attempt has failed, and another will follow.
 	void (*on_attempt_failed)(void *context, const char *error);
-	// The last call, which may destroy the saver. `path` is NULL if no file was kept, and
-	// `error` is NULL if all went well.
-	void (*on_done)(void *context, const char *path, const char *error);
+	snapshot_waiter *on_done; // the last call, which may destroy the saver
 	void *context;
 };
 
 struct snapshot_saver;
 
-// Takes the snapshot. `trailer` is a Trace whose packets end the file, and is copied.
-struct snapshot_saver *snapshot_saver_create(uv_loop_t *loop, struct snapshot *snapshot,
-					     struct trace_folder *folder, enum file_class class,
-					     struct span trailer,
-					     struct snapshot_saver_handler handler);
+// Takes the snapshot. `trailer` is a Trace whose packets follow the clone's, and is copied.
+struct snapshot_saver *snapshot_saver_create(struct snapshot *snapshot, struct span trailer,
+					     const struct snapshot_saver_options *options);
 void snapshot_saver_destroy(struct snapshot_saver *saver); // only after on_done
 
 // Makes the current or the next attempt the last one. Whatever that attempt writes is kept.

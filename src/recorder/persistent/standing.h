@@ -27,7 +27,8 @@ struct standing *standing_create(uv_loop_t *loop, const struct standing_options 
 void standing_destroy(struct standing *standing);
 
 // Takes the list, which may be empty. A session whose plan is unchanged goes on undisturbed. The
-// others end, and then the new plans start.
+// others end, and then the new plans start. A plan with a flaw does not replace a session that is
+// recording.
 void standing_apply(struct standing *standing, struct standing_plan *plans);
 
 // Has every flight recorder take a snapshot, within its rate limit. False if none is recording.

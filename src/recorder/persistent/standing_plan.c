@@ -152,26 +152,23 @@ static void add_flight_recorder(const Pb__StandingSession *session, struct buffe
 
 // Adds the events that have been enabled since boot. The preserved buffer is full of them, and the
 // producer translates only the events that a session asks for.
-static int add_boot_events(const struct tracefs *top, const char *instance, struct strings *events,
-			   struct failure *err)
+static void add_boot_events(const struct tracefs *top, const char *instance, struct strings *events)
 {
 	AUTO(tracefs_close) struct tracefs fs;
-	int result = tracefs_open_instance(&fs, top, instance, err);
-	if (result < 0)
-		return result;
+	if (tracefs_open_instance(&fs, top, instance, &(struct failure){ 0 }) < 0)
+		return; // the producer will report it, for this session alone
 	AUTO_FREE char *list = file_text(fs.fd, "set_event");
 	if (!list)
-		return 0;
+		return;
 	char *cursor = list;
 	for (char *event = text_next_word(&cursor); event; event = text_next_word(&cursor))
 		strings_add(events, event);
 	// Markers need no enabling, so set_event never lists them.
 	if (events->count)
 		strings_add(events, "ftrace/print");
-	return 0;
 }
 
-// Makes plan->config and plan->instances.
+// Makes plan->config.
 static int build_config(struct standing_plan *plan, const struct tracefs *fs, struct failure *err)
 {
 	const Pb__StandingSession *session = plan->message;
@@ -188,10 +185,8 @@ static int build_config(struct standing_plan *plan, const struct tracefs *fs, st
 		add_flight_recorder(session, &base, options);
 
 	AUTO(strings_deinit) struct strings events = { 0 };
-	if (session->from_boot && fs) {
-		if (add_boot_events(fs, or_empty(session->instance), &events, err) < 0)
-			return -EINVAL;
-	}
+	if (session->from_boot && fs)
+		add_boot_events(fs, or_empty(session->instance), &events);
 	FOR_EACH(event, session->event, session->n_event)
 		strings_add(&events, *event);
 
@@ -207,7 +202,7 @@ static int build_config(struct standing_plan *plan, const struct tracefs *fs, st
 		.kernel_buffer_kb = session->kernel_buffer_kb,
 	};
 	AUTO(buffer_deinit) struct buffer config = { 0 };
-	if (config_builder_build(&builder, &config, &plan->instances, err) < 0)
+	if (config_builder_build(&builder, &config, err) < 0)
 		return -EINVAL;
 	if (trace_config_init(&plan->config, span_of(&config), err) < 0)
 		return -EINVAL;
@@ -314,6 +309,38 @@ int standing_plans_create(struct standing_plan **out, const struct config_file *
 	return 0;
 }
 
+static bool leaves_no_use(const struct standing_plan *plan, const struct outcome *outcome)
+{
+	if (outcome->kind == OUTCOME_TRIGGER)
+		return true;
+	// A config's own sources may have a use without the one that finds nothing to record.
+	return outcome->kind == OUTCOME_SOURCE &&
+	       (outcome->result != OUTCOME_ABSENT || !plan->message->trace_config.len);
+}
+
+// A source that has nothing to record is explained by the first event that it lacks.
+static const struct outcome *reason_for(const struct outcomes *outcomes,
+					const struct outcome *fatal)
+{
+	if (fatal->result == OUTCOME_ABSENT)
+		FOR_EACH(outcome, outcomes->items, outcomes->count)
+			if (outcome->kind == OUTCOME_EVENT || outcome->kind == OUTCOME_FILTER)
+				return outcome;
+	return fatal;
+}
+
+int standing_plan_check_outcomes(const struct standing_plan *plan, const struct outcomes *outcomes,
+				 struct failure *err)
+{
+	FOR_EACH(outcome, outcomes->items, outcomes->count) {
+		if (!leaves_no_use(plan, outcome))
+			continue;
+		AUTO_FREE char *what = outcome_describe(reason_for(outcomes, outcome));
+		return refuse(err, "cannot record %s", what);
+	}
+	return 0;
+}
+
 void standing_plans_destroy(struct standing_plan **plans)
 {
 	FOR_EACH_LINKED(plan, *plans) {
@@ -321,7 +348,6 @@ void standing_plans_destroy(struct standing_plan **plans)
 		free(plan->directory);
 		buffer_deinit(&plan->identity);
 		trace_config_deinit(&plan->config);
-		strings_deinit(&plan->instances);
 		free(plan);
 	}
 	*plans = NULL;

@@ -2,12 +2,12 @@
 
 #include <ctype.h>
 
+#include "account/running.h"
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/string_list.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "recorder/trace_statistics.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 
@@ -28,6 +28,7 @@ struct session_status {
 		unwritten_bytes;
 	uint64_t files, disk_bytes, quota_bytes, deleted_files, reserved_bytes;
 	uint64_t snapshots, skipped_triggers, pending_triggers;
+	struct verdict verdict;
 };
 
 static void session_status_deinit(struct session_status *status)
@@ -37,6 +38,7 @@ static void session_status_deinit(struct session_status *status)
 	free(status->mode);
 	free(status->error);
 	free(status->directory);
+	verdict_deinit(&status->verdict);
 }
 
 // UNKNOWN if the message lacks the field.
@@ -55,12 +57,29 @@ static uint64_t per_second(uint64_t total, uint64_t elapsed_ms)
 	return total * 1000 / elapsed_ms;
 }
 
+// Only a standing session has been flushed for this, and is known to keep what its buffers get.
+static void read_verdict(struct span stats, struct span standing, struct session_status *status)
+{
+	struct verdict *verdict = &status->verdict;
+	if (standing.data)
+		*verdict = verdict_decode(standing, STANDING_STATUS_VERDICT);
+	else
+		*verdict = running_judge(&(struct running_session){ .stats = stats });
+
+	bool is_known = standing.data && stats.data;
+	status->events = is_known ? verdict->kernel_events : UNKNOWN;
+	status->kernel_lost =
+		is_known ? verdict->losses.by[LOSS_KERNEL_BUFFER].items.events : UNKNOWN;
+	status->producer_lost =
+		is_known ? verdict->losses.by[LOSS_SHARED_MEMORY].items.events : UNKNOWN;
+}
+
 // `session` is the service's TracingSession, and `standing` the recorder's StandingStatus. Either
 // may be NO_BYTES.
 static struct session_status read_status(struct span session, struct span standing)
 {
 	struct span stats = wire_get_bytes(session, SESSION(STATS));
-	struct service_losses service = service_losses_read(stats);
+	struct service_counters service = service_counters_read(stats);
 	struct session_status status = {
 		.mode = wire_get_string(standing, STANDING_STATUS_MODE),
 		.error = wire_get_string(standing, STANDING_STATUS_ERROR),
@@ -72,9 +91,6 @@ static struct session_status read_status(struct span session, struct span standi
 		.overwritten_bytes = stats.data ? service.overwritten_bytes : UNKNOWN,
 		.discarded_chunks = stats.data ? service.discarded_chunks : UNKNOWN,
 		.malformed = stats.data ? service.malformed : UNKNOWN,
-		.events = get_number(standing, STANDING_STATUS_KERNEL_EVENTS),
-		.kernel_lost = get_number(standing, STANDING_STATUS_KERNEL_LOST_EVENTS),
-		.producer_lost = get_number(standing, STANDING_STATUS_PRODUCER_LOST_EVENTS),
 		.unwritten_bytes = get_number(standing, STANDING_STATUS_UNWRITTEN_BYTES),
 		.files = get_number(standing, STANDING_STATUS_FILE_COUNT),
 		.disk_bytes = get_number(standing, STANDING_STATUS_DISK_BYTES),
@@ -87,11 +103,15 @@ static struct session_status read_status(struct span session, struct span standi
 	};
 	if (session.data) {
 		status.name = wire_get_string(session, SESSION(UNIQUE_SESSION_NAME));
-		status.state = wire_get_string(session, SESSION(STATE));
 	} else {
 		status.name = wire_get_string(standing, STANDING_STATUS_NAME);
-		status.state = xstrdup("failed");
 	}
+	status.state = wire_get_string(standing, STANDING_STATUS_STATE);
+	if (!*status.state) {
+		free(status.state);
+		status.state = wire_get_string(session, SESSION(STATE));
+	}
+	read_verdict(stats, standing, &status);
 	status.bytes_per_s = per_second(status.bytes, status.elapsed_ms);
 	status.events_per_s = per_second(status.events, status.elapsed_ms);
 	FOR_EACH_NUMBERED(size, session, SESSION(BUFFER_SIZE_KB))
@@ -167,37 +187,6 @@ static struct strings sources_of(struct span state, struct span producer)
 	return names;
 }
 
-static void write_losses(const struct session_status *status, struct buffer *out)
-{
-	// Only a flight recorder counts snapshots, and its ring is meant to overwrite.
-	bool overwrites_by_design = status->snapshots != UNKNOWN;
-	const struct {
-		uint64_t count;
-		const char *what;
-	} losses[] = {
-		{ status->kernel_lost, "events in the kernel" },
-		{ status->producer_lost, "events in shared memory" },
-		{ overwrites_by_design ? 0 : status->overwritten_bytes,
-		  "bytes overwritten in the service" },
-		{ status->discarded_chunks, "chunks that found the service's buffer full" },
-		{ status->malformed, "malformed packets" },
-		{ status->unwritten_bytes, "bytes that could not be written" },
-	};
-	AUTO(strings_deinit) struct strings parts = { 0 };
-	FOR_EACH(loss, losses, ARRAY_SIZE(losses))
-		if (loss->count && loss->count != UNKNOWN)
-			strings_addf(&parts, "%s %s", units_count(loss->count).text, loss->what);
-	AUTO_FREE char *list = strings_join(&parts, ", ");
-	if (parts.count)
-		text_append_line(out, "  lost: %s", list);
-	else if (status->bytes == UNKNOWN) // upstream's service tells no figures
-		return;
-	else if (status->kernel_lost == UNKNOWN)
-		text_append_line(out, "  lost: nothing in the service");
-	else
-		text_append_line(out, "  lost: nothing");
-}
-
 static void write_heading(const struct session_status *status, struct buffer *out)
 {
 	AUTO(buffer_deinit) struct buffer line = { 0 };
@@ -223,7 +212,8 @@ static void write_session_text(const struct session_status *status, struct buffe
 				 units_bytes(status->buffer_bytes).text,
 				 units_bytes(status->bytes).text,
 				 units_bytes(status->bytes_per_s).text);
-	write_losses(status, out);
+	buffer_printf(out, "  lost: ");
+	verdict_write_text(&status->verdict, "    ", out);
 	if (status->snapshots != UNKNOWN)
 		text_append_line(out,
 				 "  snapshots: %s saved, %s triggers put off by the rate limit, %s "
@@ -291,6 +281,7 @@ static void write_session_json(const struct session_status *status, struct buffe
 	put_number(out, "events", status->events);
 	put_number(out, "events_per_second", status->events_per_s);
 	json_open(out, "loss", '{');
+	verdict_write_json(&status->verdict, out);
 	put_number(out, "kernel_events", status->kernel_lost);
 	put_number(out, "shared_memory_events", status->producer_lost);
 	put_number(out, "overwritten_bytes", status->overwritten_bytes);

@@ -24,7 +24,7 @@ def test_a_recording_and_its_partial_file(device, sudo, owner):
 @OWNERS
 def test_a_copy_of_a_flight_recorder_and_the_sessions_own_files(device, daemon, sudo, owner):
     daemon.start(SHIPPED)
-    path = device.run(f"{sudo} traceferry snapshot -o /tmp/out 2>&-; traceferry snapshot")
+    path = device.run(f"{sudo} traceferry snapshot -o /tmp/out 2>&-; traceferry snapshot 2>&-")
     assert device.access("/tmp/out") == (0o600, owner, owner)
     assert (device.access(path), device.access(DEFAULT_FOLDER)) == ((0o640, 0, 0), (0o750, 0, 0))
 

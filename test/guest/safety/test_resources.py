@@ -47,7 +47,8 @@ def facts_program(tmp_path_factory):
     modules = "alloc buffer failure file program string_list system text log".split()
     return build(
         tmp_path_factory.mktemp("musl") / "system_facts",
-        *("-static", "-D_GNU_SOURCE", f"-I{ROOT}/src"),
+        *("-static", "-D_GNU_SOURCE", f"-I{ROOT}/src", "-idirafter", "/usr/include"),
+        *("-ffunction-sections", "-Wl,--gc-sections"),
         sources=[SOURCES / "system_facts.c", *(ROOT / f"src/base/{name}.c" for name in modules)],
         compiler="musl-gcc",
     )

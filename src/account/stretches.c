@@ -1,0 +1,74 @@
+#include "account/stretches.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/macros.h"
+
+void stretches_deinit(struct stretches *list)
+{
+	free(list->items);
+	*list = (struct stretches){ 0 };
+}
+
+void stretches_add(struct stretches *list, struct stretch stretch)
+{
+	if (stretch.to.packets > stretch.from.packets && list->count < STRETCHES_MAX)
+		*APPEND(list->items, list->count) = stretch;
+}
+
+static int compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static int by_position(const void *a, const void *b)
+{
+	const struct stretch *left = a, *right = b;
+	if (left->stream != right->stream)
+		return compare(left->stream, right->stream);
+	return compare(left->from.packets, right->from.packets);
+}
+
+static int by_time(const void *a, const void *b)
+{
+	const struct stretch *left = a, *right = b;
+	return compare(left->first_time, right->first_time);
+}
+
+// Leaves one stretch for each stream, and returns the items that lay between those it has joined.
+static struct items join_streams(struct stretches *list)
+{
+	qsort(list->items, list->count, sizeof(*list->items), by_position);
+	struct items missing = { 0 };
+	struct stretch *joined = list->items;
+	FOR_EACH(next, list->items + 1, list->count - 1) {
+		if (next->stream != joined->stream) {
+			*++joined = *next;
+			continue;
+		}
+		items_add(&missing, items_without(next->from, joined->to));
+		if (next->to.packets > joined->to.packets)
+			joined->to = next->to;
+		if (!joined->first_time)
+			joined->first_time = next->first_time;
+		joined->last_time = MAX(joined->last_time, next->last_time);
+	}
+	list->count = (size_t)(joined - list->items) + 1;
+	return missing;
+}
+
+void stretches_add_missing(struct stretches *list, struct losses *losses)
+{
+	if (!list->count)
+		return;
+	items_add(&losses->by[LOSS_MISSING_FILE].items, join_streams(list));
+
+	qsort(list->items, list->count, sizeof(*list->items), by_time);
+	uint64_t covered_until = 0;
+	FOR_EACH(stretch, list->items, list->count) {
+		if (covered_until && stretch->first_time > covered_until)
+			losses->by[LOSS_NOT_RUNNING].gaps++;
+		covered_until = MAX(covered_until, stretch->last_time);
+	}
+}

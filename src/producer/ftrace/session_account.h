@@ -1,0 +1,17 @@
+// What an ftrace session has passed on and lost: as the numbers of its checkpoints, and as the
+// FtraceStats packets that Perfetto shows.
+#pragma once
+
+#include "producer/ftrace/session.h"
+
+// The `count` of the source's type.
+void ftrace_account_count(const struct source *source, struct checkpoint *checkpoint);
+// Names what hides the session's markers in its outcomes, or takes that name out again.
+void ftrace_account_update_markers(struct ftrace_session *session);
+
+// Notes the counters, before the session starts.
+void ftrace_account_begin(struct ftrace_session *session);
+// Writes those, with the session's outcomes.
+void ftrace_account_write_start(struct ftrace_session *session);
+// Writes them again, since a ring buffer may have overwritten them, and then the present ones.
+void ftrace_account_write_now(struct ftrace_session *session);

@@ -1,0 +1,99 @@
+#include "producer/source_account.h"
+
+#include "account/verdict.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/random.h"
+#include "ipc/producer_port.h"
+#include "wire/writer.h"
+
+static struct checkpoint take_numbers(const struct source *source, int kind)
+{
+	struct checkpoint checkpoint = { .kind = kind,
+					 .stream = source->stream,
+					 .is_checked = !source->type->count };
+	if (source->type->count && kind != CHECKPOINT_START)
+		source->type->count(source, &checkpoint);
+	checkpoint.losses.by[LOSS_LINK].gaps = source->was_interrupted;
+	checkpoint.losses.by[LOSS_NOT_RUNNING].gaps = source->ends_early;
+
+	struct writer_counts packets = trace_writer_counts(source->writer);
+	checkpoint.passed_on.packets = packets.written - source->checkpoints.written;
+	checkpoint.losses.by[LOSS_SHARED_MEMORY].items.packets =
+		packets.dropped - source->checkpoints.dropped;
+	return checkpoint;
+}
+
+// Appends the fields of a Checkpoint, without a time.
+static void encode_numbers(const struct source *source, int kind, struct buffer *out)
+{
+	struct checkpoint checkpoint = take_numbers(source, kind);
+	checkpoint_encode(&checkpoint, out);
+}
+
+static void add_details(const struct source *source, struct buffer *out)
+{
+	wire_string(out, CHECKPOINT_SOURCE, source->type->name);
+	outcomes_encode(&source->outcomes, CHECKPOINT_OUTCOME, out);
+}
+
+// `timeless` is the start of `checkpoint`, by which a repeat is known.
+static void write_checkpoint(struct source *source, struct span checkpoint, struct span timeless)
+{
+	AUTO(buffer_deinit) struct buffer packet = { 0 };
+	wire_span(&packet, TRACE_PACKET_CHECKPOINT, checkpoint);
+	source->last_checkpoint.size = 0;
+	if (sink_send(source->sink, &packet)) {
+		source->checkpoints.written++;
+		buffer_append(&source->last_checkpoint, timeless.data, timeless.size);
+	} else {
+		source->checkpoints.dropped++;
+	}
+}
+
+void source_account_begin(struct source *source)
+{
+	random_fill(&source->stream, sizeof(source->stream));
+	source->stream |= 1; // 0 stands for no stream
+	AUTO(buffer_deinit) struct buffer checkpoint = { 0 };
+	encode_numbers(source, CHECKPOINT_START, &checkpoint);
+	wire_string(&checkpoint, CHECKPOINT_SOURCE, source->type->name);
+	write_checkpoint(source, span_of(&checkpoint), NO_BYTES);
+}
+
+void source_account_report(struct source *source, bool is_last)
+{
+	AUTO(buffer_deinit) struct buffer checkpoint = { 0 };
+	encode_numbers(source, is_last ? CHECKPOINT_STOP : CHECKPOINT_RUNNING, &checkpoint);
+	add_details(source, &checkpoint);
+	size_t timeless_size = checkpoint.size;
+	wire_uint(&checkpoint, CHECKPOINT_TIME, clock_boot_ns());
+	struct span timeless = { checkpoint.data, timeless_size };
+
+	// A source that wrote once must not fill its buffer with repeats, if the service's copy
+	// will do. A source that counts for itself has made a new check, which is news.
+	bool is_kept = producer_port_report(source->host->port, source->id, span_of(&checkpoint));
+	bool is_repeat =
+		!source->type->count && span_equal(timeless, span_of(&source->last_checkpoint));
+	if (!is_kept || !is_repeat)
+		write_checkpoint(source, span_of(&checkpoint), timeless);
+}
+
+void source_account_update(struct source *source)
+{
+	AUTO(buffer_deinit) struct buffer checkpoint = { 0 };
+	encode_numbers(source, CHECKPOINT_RUNNING, &checkpoint);
+	// The latest checkpoint may have had details after the same numbers.
+	struct span last = span_of(&source->last_checkpoint);
+	if (last.size > checkpoint.size && ((const uint8_t *)last.data)[checkpoint.size] ==
+						   WIRE_TAG(CHECKPOINT_SOURCE, WIRE_DELIMITED))
+		last.size = checkpoint.size;
+	if (!span_equal(last, span_of(&checkpoint)))
+		write_checkpoint(source, span_of(&checkpoint), span_of(&checkpoint));
+}
+
+void source_account_log(const struct source *source)
+{
+	struct checkpoint checkpoint = take_numbers(source, CHECKPOINT_STOP);
+	losses_log(&checkpoint.losses, source->type->name);
+}
