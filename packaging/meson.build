@@ -52,6 +52,7 @@ pages = {
   'traceferry-config.5': ['configs', 'check', 'list'],
   'traceferry-ftrace.5': ['ftrace-config'],
   'traceferry-fields.7': ['fields'],
+  'traceferry-loss.7': ['loss'],
   'traceferry-machines.7': ['machines'],
   'traceferry-security.7': ['security'],
 }
