@@ -149,10 +149,11 @@ def measure_recording(turns: int, traceferry: pathlib.Path = OURS) -> Run:
         for _ in range(turns):
             live.run_traced(load)
         total_kb = sum(map(peak_kb, [pid, *peers.children(pid).values()]))
-        events = live.count("read events")
+        events, overrun = live.count("read events") + live.count("entries"), live.count("overrun")
         running.processes[-1].terminate()
         running.processes[-1].wait()
-        if "nothing was lost" not in running.log("record"):
+        # The filter of pids is not traceferry's own, so it cannot call the trace whole.
+        if f"recorded {events:,} kernel events" not in running.log("record") or overrun:
             sys.exit(running.log("record"))
     return Run(0, total_kb, events, 0)
 

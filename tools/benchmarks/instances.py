@@ -1,6 +1,6 @@
 """Makes the benchmark's ftrace instance, and removes those that killed runs left behind.
 
-A run holds a lock on the folder of its instance. The kernel drops the lock when the run ends in
+A run holds a lock on a folder in its instance. The kernel drops the lock when the run ends in
 any way, so an instance of ours that nobody has locked is left over. The run's tracers may have
 outlived it and hold the instance open. They are known by a variable in their environment.
 """
@@ -17,6 +17,7 @@ from typing import Iterator
 PREFIX = "traceferry-bench-"
 OWNER_VARIABLE = "TRACEFERRY_BENCH_INSTANCE"
 REMOVAL_TIMEOUT_S = 10
+LOCK = "per_cpu"  # traceferry locks the instance's own folder, and is refused if it is taken
 
 
 @contextlib.contextmanager
@@ -55,7 +56,7 @@ def remove_left_over(instances: pathlib.Path) -> None:
     """The lock on the parent keeps out a run that has made its instance but not yet locked it."""
     with _locked(instances):
         for instance in instances.glob(f"{PREFIX}*"):
-            with contextlib.suppress(BlockingIOError), _locked(instance, fcntl.LOCK_NB):
+            with contextlib.suppress(BlockingIOError), _locked(instance / LOCK, fcntl.LOCK_NB):
                 _remove(instance)
 
 
@@ -66,7 +67,7 @@ def new_instance(instances: pathlib.Path) -> Iterator[pathlib.Path]:
     with contextlib.ExitStack() as undo:
         with _locked(instances):
             instance.mkdir()
-            undo.enter_context(_locked(instance))
+            undo.enter_context(_locked(instance / LOCK))
         undo.callback(_remove, instance)
         os.environ[OWNER_VARIABLE] = instance.name
         undo.callback(os.environ.pop, OWNER_VARIABLE)

@@ -13,6 +13,8 @@ from .measure import OURS, SERVICE_BUFFER_KB, Measurements, cpu_ns, medians, pri
 
 PAGES, PER_PAGE = 20000, 100
 PROBE = "probe { binary: 'libc' definition: 'malloc%return size=$arg1:u64 result=$retval:u64' }"
+NEVER_STARTS = """trigger_config { trigger_mode: START_TRACING trigger_timeout_ms: 600000
+    triggers { name: "never" } }"""
 FORMAT = """name: {name}
 ID: {id}
 format:
@@ -57,18 +59,22 @@ def _write_calls(path: pathlib.Path, pages: int) -> None:
             out.write((header + records).ljust(4096, b"\0"))
 
 
+def _defined(tracefs: pathlib.Path) -> list[str]:
+    return re.findall(r"^[pr]:(\S+)", (tracefs / "uprobe_events").read_text(), re.M)
+
+
 def _session_ns(ours: pathlib.Path, capture: pathlib.Path, as_probes: bool, pages: int) -> int:
     with private_peers() as running:
         tracefs = replay.stage(capture, running.work / "tracefs", 0)
         (tracefs / "uprobe_events").touch()
-        (tracefs / "instances").mkdir()
-        idle = replay.stage(capture, tracefs / "instances/idle", 0)
         _write_calls(tracefs / "per_cpu/cpu0/trace_pipe_raw", pages)
         running.start_service()
         pid = running.start_producer(ours, "producer", "--allow-probes", "--tracefs", tracefs).pid
         # A first session has the probes defined, so that we can add their formats as a kernel does.
-        running.record(peers.ftrace(config=f'instance_name: "{idle.name}"', options=PROBE))
-        events = re.findall(r"^[pr]:(\S+)", (tracefs / "uprobe_events").read_text(), re.M)
+        running.record(NEVER_STARTS + peers.ftrace(options=PROBE), wait=False)
+        peers.wait_until("the probes were defined", lambda: len(_defined(tracefs)) == 2)
+        time.sleep(0.2)  # for the rest of that setup
+        events = _defined(tracefs)
         for number, (event, field) in enumerate(zip(events, ("size", "result"), strict=True)):
             folder = tracefs / "events" / event
             folder.mkdir(parents=True)
