@@ -184,7 +184,8 @@ void outcomes_encode(const struct outcomes *list, uint32_t number, struct buffer
 	}
 	if (!left_out)
 		return;
-	AUTO_FREE char *name = rest.name = xasprintf("%zu more", left_out);
+	AUTO_FREE char *name = xasprintf("%zu more", left_out);
+	rest.name = name;
 	encode(&rest, number, out);
 }
 

@@ -71,14 +71,14 @@ def test_before_linux_6_16_the_later_one_is_refused_with_the_holders_name(alone,
 )
 def test_interference_is_a_gap_and_the_session_resumes(alone, daemon, files, command, cause):
     daemon.start(session(rest=CALL_EVENT, mode="continuous { flush_period_ms: 600000 }"))
-    alone.run(INSIDE + command)
+    alone.run(f"load call 100; traceferry status; {INSIDE} {command}")
     daemon.wait_for_log("has disturbed")  # with no flush, so it was noticed by itself
     assert cause in gap_causes(daemon.session()["loss"])
     alone.run("taskset 2 load call 2000")
     daemon.stop()
     found = files(*daemon.files())
     # The kernel pauses a buffer while it clears or resizes it.
-    assert found.events == 2000 and gap_causes(found.loss) | {"pause"} == {cause, "pause"}
+    assert found.events == 2100 and gap_causes(found.loss) | {"pause"} == {cause, "pause"}
     assert cause in gap_causes(found.loss)
     assert any(bundle.get("lost_events") for bundle in Trace.read(found.paths[0]).bundles)
 

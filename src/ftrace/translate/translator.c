@@ -336,6 +336,8 @@ void translator_add_fault(struct translator *t, uint32_t cpu, int fault)
 
 void translator_mark_gap(struct translator *t, uint32_t cpu)
 {
+	if (cpu >= t->cpu_count || !t->cpus[cpu].last_written_time)
+		return;
 	select_cpu(t, cpu);
 	add_gap(t, 0);
 	leave_cpu(t);

@@ -83,7 +83,8 @@ void translator_add_page(struct translator *translator, uint32_t cpu, const uint
 // Reports a page that could not be read whole. `fault` is a FTRACE_STATUS_*.
 void translator_add_fault(struct translator *translator, uint32_t cpu, int fault);
 
-// Marks a loss of unknown size after the CPU's latest event, and writes that mark.
+// Marks a loss of unknown size after the CPU's latest event, and writes that mark. A CPU that has
+// had no event gets none, since the mark would have no time.
 void translator_mark_gap(struct translator *translator, uint32_t cpu);
 
 // Writes the bundle that is being built, which otherwise waits until it is full.

@@ -139,11 +139,11 @@ static int join_instance(struct ftrace_session *session, struct subscriber *subs
 		WAIT_FOR(usleep(LEAVER_PAUSE_US));
 		job_lock_take(&controller->lock);
 	}
-	struct ftrace_instance *instance;
 	int result = controller->top.fd < 0 ? ftrace_controller_open(controller, err) : 0;
-	if (result == 0)
-		result = ftrace_controller_get_instance(controller, name, may_create, &instance,
-							err);
+	if (result < 0)
+		return result;
+	struct ftrace_instance *instance;
+	result = ftrace_controller_get_instance(controller, name, may_create, &instance, err);
 	if (result < 0)
 		return result;
 
