@@ -116,7 +116,7 @@ def test_an_overrun_is_reported_with_its_size(machine):
     assert trace.bundles[0]["lost_events"]
     assert trace.bundles[0].get("lost_event_count") in (None, 5000 - kept)
     assert trace.stats(2)["cpu_stats"][0]["overrun"] == 5000 - kept
-    assert "the kernel's buffer overran" in machine.producer_log
+    assert "events in the kernel, whose buffer overflowed" in machine.producer_log
 
 
 def test_a_loss_that_no_page_marks_is_reported(machine):

@@ -134,7 +134,7 @@ def test_recursion_nests_and_missed_returns_leave_other_slices_intact(alone, pro
         (70 - depth, depth, 70 - depth if depth < 64 else None) for depth in range(71)
     ]
     assert all(("retval" in found.args) != ("missed_end" in found.args) for found in slices)
-    assert "lost 9 beginnings or ends" in alone.output
+    assert "9 slices had only a beginning or an end" in alone.output
 
 
 def test_values_in_parts_of_registers_and_in_a_marker(alone, programs):
@@ -182,9 +182,7 @@ def test_many_sleeping_calls_all_return(alone):
 @sanitized
 @threads
 def test_a_probe_stays_with_its_file_and_two_sessions_share_it(alone, programs):
-    config = ftrace(
-        options="own_instance: true probe { binary: '/tmp/pinned' definition: 'work n' }"
-    )
+    config = ftrace(options="probe { binary: '/tmp/pinned' definition: 'work n' }")
     alone.run("cp /opt/app /tmp/pinned; ln -f /tmp/pinned /tmp/original")
     alone.start_producer("traceferry producer --allow-probes")
     try:
