@@ -1,7 +1,5 @@
 #include "recorder/config_builder.h"
 
-#include <sys/utsname.h>
-
 #include "base/cleanup.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -104,6 +102,17 @@ static void add_default_sources(const struct config_builder *builder, bool has_s
 	}
 }
 
+// The ring and one snapshot of it must fit beside all else that a flight recorder takes.
+static uint64_t room_for_ring_kb(void)
+{
+	uint64_t other_kb = PROCESSES_KB + 2 * (NAMES_BUFFER_KB + SYSTEM_INFO_BUFFER_KB);
+	// There is an instance for the events, and one for the triggers.
+	if (!system_kernel_is_at_least(6, 6))
+		other_kb += 2 * (uint64_t)OLD_INSTANCE_KB;
+	uint64_t memory_kb = system_memory_bytes() / 1024;
+	return (memory_kb - MIN(memory_kb, other_kb)) / 2;
+}
+
 static uint64_t main_buffer_kb(const struct config_builder *builder)
 {
 	if (builder->buffer_kb)
@@ -112,15 +121,7 @@ static uint64_t main_buffer_kb(const struct config_builder *builder)
 	uint64_t limit_kb = default_buffer_limit() / 1024;
 	uint64_t size_kb = limit_kb / 8;
 	if (builder->is_ring) {
-		// The ring and one snapshot of it must fit beside all else that a session takes.
-		uint64_t other_kb = PROCESSES_KB + 2 * (NAMES_BUFFER_KB + SYSTEM_INFO_BUFFER_KB);
-		// There is an instance for the events, and one for the triggers.
-		struct utsname system;
-		if (uname(&system) == 0 && strverscmp(system.release, "6.6") < 0)
-			other_kb += 2 * (uint64_t)OLD_INSTANCE_KB;
-		uint64_t memory_kb = system_memory_bytes() / 1024;
-		uint64_t left_kb = memory_kb - MIN(memory_kb, other_kb);
-		size_kb = MIN(size_kb, MAX(left_kb / 2, MIN_RING_KB));
+		size_kb = MIN(size_kb, MAX(room_for_ring_kb(), MIN_RING_KB));
 	} else {
 		size_kb = MAX(size_kb, MIN(limit_kb / 3, BURST_KB));
 	}
@@ -150,7 +151,10 @@ static void add_missing(const struct config_builder *builder, struct buffer *con
 		add_buffer(config, main_buffer_kb(builder), TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
 	bool has_side_buffers = builder->is_ring && !has_buffers && !has_sources;
 	if (has_side_buffers) {
-		add_buffer(config, NAMES_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
+		// Where even the smallest ring does not fit, the names make room for it.
+		uint64_t names_kb =
+			room_for_ring_kb() < MIN_RING_KB ? MIN_RING_KB : NAMES_BUFFER_KB;
+		add_buffer(config, names_kb, TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
 		add_buffer(config, SYSTEM_INFO_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_DISCARD);
 	}
 
