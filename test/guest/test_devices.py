@@ -59,7 +59,8 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
 @long
 @pytest.mark.parametrize("architecture", ["native", *COMPILERS])
 def test_the_size_of_the_device_profile(architecture):
-    assert build_device(architecture).stat().st_size <= 550_000
+    limit = 600_000 if architecture == "s390x" else 550_000  # which is in no small board
+    assert build_device(architecture).stat().st_size <= limit
 
 
 @long

@@ -84,10 +84,10 @@ def test_a_slow_atrace_costs_another_session_nothing(alone, daemon, files):
 @bookworm
 def test_the_probes_of_earlier_configs_do_not_pile_up(alone, daemon):
     def config(number):
-        probe = ftrace(options=f"probe: 'vfs_read value{number}=$arg1'")
+        probe = ftrace(options=f"probe {{ definition: 'vfs_read value{number}=$arg1' }}")
         return session("other", rest=CALL_EVENT) + flight(rest=f"trace_config {{ {probe} }}")
 
-    daemon.start(config(0))
+    daemon.start(config(0), "--allow-probes")
     for number in range(1, 4):
         daemon.reload(config(number))
     (left,) = alone.run("cat kprobe_events").splitlines()
