@@ -1,6 +1,6 @@
 """Makes the benchmark's ftrace instance, and removes those that killed runs left behind.
 
-A run holds a lock on a folder in its instance. The kernel drops the lock when the run ends in
+A run holds a lock on the folder of its instance. The kernel drops the lock when the run ends in
 any way, so an instance of ours that nobody has locked is left over. The run's tracers may have
 outlived it and hold the instance open. They are known by a variable in their environment.
 """
@@ -10,6 +10,7 @@ import fcntl
 import os
 import pathlib
 import signal
+import struct
 import time
 import uuid
 from typing import Iterator
@@ -17,17 +18,37 @@ from typing import Iterator
 PREFIX = "traceferry-bench-"
 OWNER_VARIABLE = "TRACEFERRY_BENCH_INSTANCE"
 REMOVAL_TIMEOUT_S = 10
-LOCK = "per_cpu"  # traceferry locks the instance's own folder, and is refused if it is taken
+FLOCK = struct.Struct("hhqqi4x")  # the type, then whence, start, length and pid
 
 
 @contextlib.contextmanager
-def _locked(folder: pathlib.Path, flags: int = 0) -> Iterator[None]:
+def _opened(folder: pathlib.Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _locked(folder: pathlib.Path) -> Iterator[None]:
+    with _opened(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
+def _in_use(instance: pathlib.Path) -> Iterator[None]:
+    """This lock is of fcntl's kind, since traceferry takes a flock for another recorder's."""
+    with _opened(instance) as descriptor:
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, FLOCK.pack(fcntl.F_RDLCK, 0, 0, 0, 0))
+        yield
+
+
+def _is_in_use(instance: pathlib.Path) -> bool:
+    with _opened(instance) as descriptor:
+        found = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+        return bool(FLOCK.unpack(found)[0] != fcntl.F_UNLCK)
 
 
 def _kill_users(name: str) -> None:
@@ -56,7 +77,7 @@ def remove_left_over(instances: pathlib.Path) -> None:
     """The lock on the parent keeps out a run that has made its instance but not yet locked it."""
     with _locked(instances):
         for instance in instances.glob(f"{PREFIX}*"):
-            with contextlib.suppress(BlockingIOError), _locked(instance / LOCK, fcntl.LOCK_NB):
+            if not _is_in_use(instance):
                 _remove(instance)
 
 
@@ -67,7 +88,7 @@ def new_instance(instances: pathlib.Path) -> Iterator[pathlib.Path]:
     with contextlib.ExitStack() as undo:
         with _locked(instances):
             instance.mkdir()
-            undo.enter_context(_locked(instance / LOCK))
+            undo.enter_context(_in_use(instance))
         undo.callback(_remove, instance)
         os.environ[OWNER_VARIABLE] = instance.name
         undo.callback(os.environ.pop, OWNER_VARIABLE)
