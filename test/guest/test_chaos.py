@@ -140,9 +140,10 @@ class Round:
 
 
 SERIES = [pytest.param(range(at, at + 20), marks=long) for at in range(0, 200, 20)]
+SHORT = pytest.param(range(8), marks=pytest.mark.kernel("forky"))
 
 
-@pytest.mark.parametrize("rounds", [range(8), *SERIES], ids=lambda r: f"{r[0]}-{r[-1]}")
+@pytest.mark.parametrize("rounds", [SHORT, *SERIES], ids=lambda r: f"{r[0]}-{r[-1]}")
 def test_the_account_balances_or_names_the_gap(alone, guest_kind, disk, files, rounds):
     before = alone.tracefs_state()
     for number in rounds:

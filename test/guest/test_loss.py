@@ -17,7 +17,6 @@ CALL_EVENT = 'event: "syscalls/sys_enter_getpgid"'
 forky = pytest.mark.kernel("forky")
 
 
-@sanitized
 @pytest.mark.parametrize(
     "options", ["", "-z -e ftrace/print", "--only-command", "--libraries", "-p 'vfs_read%return'"]
 )
@@ -38,6 +37,7 @@ def test_so_it_is_under_upstreams_service(machine, files):
     assert files(by_upstreams_client.path).verdict == "whole"
 
 
+@sanitized
 def test_undisturbed_standing_sessions_are_whole(alone, daemon, files):
     rotating = session("all", "continuous { file_kb: 64 flush_period_ms: 200 }", CALL_EVENT)
     daemon.start(rotating + flight(rest=""))
@@ -52,7 +52,6 @@ def test_undisturbed_standing_sessions_are_whole(alone, daemon, files):
     assert len(verdicts) > 3 and set(verdicts) == {"whole"}
 
 
-@sanitized
 @pytest.mark.parametrize("who", ["tf-producer", "tf-service", "traceferry"])
 def test_a_stopped_process_costs_an_exact_number_of_events(alone, files, who):
     alone.write("/tmp/config", "buffers { size_kb: 256 } write_into_file: true")

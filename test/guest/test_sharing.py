@@ -3,7 +3,7 @@ import pytest
 
 from support.loss import gap_causes, lost_events, outcomes
 from support.machine import Background
-from support.marks import sanitized
+from support.marks import long, sanitized
 from support.messages import NOTHING_LOST, says
 from support.peers import ftrace
 from support.standing import PRINT, RELOAD_REFUSED, flight, session
@@ -57,16 +57,16 @@ def test_before_linux_6_16_the_later_one_is_refused_with_the_holders_name(alone,
     "command, cause",
     [
         ("echo 0 >tracing_on", "pause"),
-        ("echo 0 >tracing_on; echo 1 >tracing_on", "pause"),
+        pytest.param("echo 0 >tracing_on; echo 1 >tracing_on", "pause", marks=long),
         (": >trace", "clear"),
-        (": >per_cpu/cpu1/trace", "clear"),
-        ("echo global >trace_clock", "clear"),
+        pytest.param(": >per_cpu/cpu1/trace", "clear", marks=long),
+        pytest.param("echo global >trace_clock", "clear", marks=long),
         ("echo 8 >buffer_size_kb", "resize"),
         ("echo 0 >events/enable", "setting"),
-        ("echo >set_event", "setting"),
+        pytest.param("echo >set_event", "setting", marks=long),
         ("echo 'pid == 5' >events/syscalls/sys_enter_getpgid/filter", "setting"),
-        ("echo 1 >set_event_pid", "setting"),
-        ("echo 1 >tracing_cpumask", "setting"),
+        pytest.param("echo 1 >set_event_pid", "setting", marks=long),
+        pytest.param("echo 1 >tracing_cpumask", "setting", marks=long),
     ],
 )
 def test_interference_is_a_gap_and_the_session_resumes(alone, daemon, files, command, cause):

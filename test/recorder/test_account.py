@@ -9,7 +9,7 @@ import pytest
 
 from support import wire
 from support.loss import gap_causes, loss_of, lost_events, outcomes
-from support.marks import both_services, slow, threads
+from support.marks import both_services, long, slow, threads
 from support.messages import NOTHING_LOST, says
 from support.other_tracers import succeed
 from support.peers import children, ftrace, source, wait_until, with_buffer
@@ -72,7 +72,7 @@ def choose_dropped(chance, count):
     )
 
 
-@pytest.mark.parametrize("rounds", [25, pytest.param(250, marks=slow)])
+@pytest.mark.parametrize("rounds", [40, pytest.param(400, marks=long)])
 @pytest.mark.parametrize("make", [one_recording, rotated_file, snapshot])
 def test_a_trace_that_lacks_any_event_is_never_whole(recorder, daemon, tmp_path, make, rounds):
     path = make(recorder, daemon)

@@ -5,13 +5,12 @@ import signal
 import pytest
 
 from support.loss import loss_of, outcomes
-from support.marks import both_services, slow, threads
+from support.marks import both_services, slow
 from support.peers import ftrace, wait_until
 from support.product import SANITIZED
 from support.recorder import PRINT
 from support.standing import flight, session
 
-pytestmark = threads
 GOOD = 'kernel_event: "sched/sched_waking if pid == 11"'
 FLAWS = {
     'kernel_event: "sched/sched_waking if pit == 11"': 'the nearest is "pid"',

@@ -9,15 +9,13 @@ import subprocess
 import pytest
 
 from support import wire
-from support.marks import both_services, threads
+from support.marks import both_services
 from support.messages import NOTHING_LOST, says
 from support.peers import children, ftrace, wait_until, with_buffer
 from support.product import SANITIZED, check_importable, run
 from support.recorder import PRINT
 from support.scripted_session import start_session
 from support.trace import Trace
-
-pytestmark = threads
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
