@@ -2,7 +2,6 @@
 import pytest
 
 from support import guest as qemu
-from support.guest_pool import KERNELS
 from support.guest_system import GuestSystem
 from support.compiled import SOURCES, build
 from support.machine import Background
@@ -95,14 +94,14 @@ def test_the_probes_of_earlier_configs_do_not_pile_up(alone, daemon):
 
 
 def test_a_cpu_that_was_never_online_leaves_the_others_their_watermark(fetch, tmp_path):
-    """Without the watermark, the buffer is read only once a minute."""
+    """Without the watermark, the buffer is read only every 100 ms, and overflows."""
     qemu.add_program(tmp_path / "root", OPTIMISED)
     qemu.add_program(tmp_path / "root", build(tmp_path / "load", sources=[SOURCES / "load.c"]))
-    config = "drain_period_ms: 60000 drain_buffer_percent: 10 buffer_size_kb: 256"
-    with qemu.boot(fetch("kernel", "forky"), tmp_path, KERNELS["forky"], ["maxcpus=1"]) as guest:
+    config = "drain_period_ms: 60000 drain_buffer_percent: 25 buffer_size_kb: 96"
+    with qemu.boot(fetch("kernel", "bookworm"), tmp_path, arguments=["maxcpus=1"]) as guest:
         system = GuestSystem(guest)
         system.write("/tmp/config", ftrace("sys_enter_getpgid", config=config))
         recorder = Background(system, "out", "-c /tmp/config")
-        system.run("load call 40000")
+        system.run("load call 100000 500")
         log = recorder.stop()
-    assert "40,000 kernel events" in log and NOTHING_LOST in log
+    assert "100,000 kernel events" in log and NOTHING_LOST in log
