@@ -58,8 +58,10 @@ foreach output, job : {
   )
 endforeach
 
-# Only the commands that read traces need the system calls of other machines.
-other_machines = get_option('convert').disabled() ? '-' : files('syscalls.tsv')
+# The system calls of other machines are for the commands that read traces, and for a 32-bit build,
+# which may run on a 64-bit kernel.
+needs_others = not get_option('convert').disabled() or cc.sizeof('long') == 4
+other_machines = needs_others ? files('syscalls.tsv') : '-'
 generated_headers += custom_target(
   output: 'syscalls.inc',
   command: [generate, 'syscalls', '@OUTPUT@', other_machines, cc.cmd_array(), get_option('c_args')],

@@ -304,7 +304,9 @@ bool account_has_heard_of_ftrace(const struct account *account)
 
 static struct items items_of(const struct packet_contents *contents)
 {
-	return (struct items){ contents->kernel_events + contents->track_events, 1 };
+	return (struct items){
+		contents->kernel_events + contents->track_events + contents->repeated_events, 1
+	};
 }
 
 // Takes a packet of a data source. Returns its stream, or NULL if there are too many.

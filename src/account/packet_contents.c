@@ -92,6 +92,9 @@ struct packet_contents packet_contents_of(struct span packet)
 		case TRACE_PACKET_PREVIOUS_PACKET_DROPPED:
 			contents.follows_loss = field->value;
 			break;
+		case TRACE_PACKET_REPEATED_EVENT_COUNT:
+			contents.repeated_events = field->value;
+			break;
 		case TRACE_PACKET_IS_COPY:
 			contents.is_copy = field->value;
 			break;

@@ -103,9 +103,11 @@ void stream_add_stretch(const struct stream *stream, struct stretches *list)
 	if (!checkpoints)
 		return;
 	struct checkpoint end = stream_position(stream);
-	stretches_add(list,
-		      (struct stretch){ end.stream, checkpoints->opening.passed_on, end.passed_on,
-					checkpoints->first_time, checkpoints->last_time });
+	struct losses ends[] = { checkpoints->opening.losses, end.losses };
+	bool has_lost = memcmp(ends[0].by, ends[1].by, sizeof(ends->by)) != 0;
+	stretches_add(list, (struct stretch){ end.stream, checkpoints->opening.passed_on,
+					      end.passed_on, checkpoints->first_time,
+					      checkpoints->last_time, has_lost ? ends : NULL });
 }
 
 void stream_advance(struct stream *stream, const struct checkpoint *checkpoint)

@@ -1,20 +1,28 @@
 #include "account/stretches.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/macros.h"
 
 void stretches_deinit(struct stretches *list)
 {
+	FOR_EACH(stretch, list->items, list->count)
+		free(stretch->losses);
 	free(list->items);
 	*list = (struct stretches){ 0 };
 }
 
 void stretches_add(struct stretches *list, struct stretch stretch)
 {
-	if (stretch.to.packets > stretch.from.packets && list->count < STRETCHES_MAX)
-		*APPEND(list->items, list->count) = stretch;
+	if (stretch.to.packets <= stretch.from.packets || list->count == STRETCHES_MAX)
+		return;
+	if (stretch.losses)
+		stretch.losses = memcpy(xmalloc(2 * sizeof(struct losses)), stretch.losses,
+					2 * sizeof(struct losses));
+	*APPEND(list->items, list->count) = stretch;
 }
 
 static int compare(uint64_t a, uint64_t b)
@@ -36,10 +44,40 @@ static int by_time(const void *a, const void *b)
 	return compare(left->first_time, right->first_time);
 }
 
+static uint64_t overlap(uint64_t from, uint64_t to, uint64_t counted_until)
+{
+	return MIN(to, counted_until) - MIN(from, MIN(to, counted_until));
+}
+
+// The counters only grow, so a stretch has counted again whatever lies below the highest so far.
+static void take_off_overlaps(const struct stretches *list, struct losses *losses)
+{
+	struct losses highest = { 0 };
+	FOR_EACH(stretch, list->items, list->count) {
+		if (stretch > list->items && stretch->stream != stretch[-1].stream)
+			highest = (struct losses){ 0 };
+		for (int cause = 0; stretch->losses && cause < LOSS_CAUSES; cause++) {
+			const struct loss_count *from = &stretch->losses[0].by[cause];
+			const struct loss_count *to = &stretch->losses[1].by[cause];
+			struct loss_count *high = &highest.by[cause], *sum = &losses->by[cause];
+			struct items twice = {
+				overlap(from->items.events, to->items.events, high->items.events),
+				overlap(from->items.packets, to->items.packets,
+					high->items.packets),
+			};
+			sum->items = items_without(sum->items, twice);
+			sum->gaps -= MIN(sum->gaps, overlap(from->gaps, to->gaps, high->gaps));
+			items_add(&high->items, items_without(to->items, high->items));
+			high->gaps = MAX(high->gaps, to->gaps);
+		}
+	}
+}
+
 // Leaves one stretch for each stream, and returns the items that lay between those it has joined.
 static struct items join_streams(struct stretches *list)
 {
-	qsort(list->items, list->count, sizeof(*list->items), by_position);
+	FOR_EACH(stretch, list->items, list->count)
+		free(TAKE_PTR(stretch->losses));
 	struct items missing = { 0 };
 	struct stretch *joined = list->items;
 	FOR_EACH(next, list->items + 1, list->count - 1) {
@@ -62,6 +100,8 @@ void stretches_add_missing(struct stretches *list, struct losses *losses)
 {
 	if (!list->count)
 		return;
+	qsort(list->items, list->count, sizeof(*list->items), by_position);
+	take_off_overlaps(list, losses);
 	items_add(&losses->by[LOSS_MISSING_FILE].items, join_streams(list));
 
 	qsort(list->items, list->count, sizeof(*list->items), by_time);

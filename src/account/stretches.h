@@ -15,6 +15,8 @@ struct stretch {
 	uint64_t stream;
 	struct items from, to;
 	uint64_t first_time, last_time; // 0 if they are not known
+	// The stream's own counts of loss at both ends. NULL if they are equal; the list frees it.
+	struct losses *losses;
 };
 
 // A zeroed struct is an empty list.
@@ -24,8 +26,8 @@ struct stretches {
 };
 
 void stretches_deinit(struct stretches *list);
-// Does nothing if the stretch is empty, or the list has STRETCHES_MAX.
+// Does nothing if the stretch is empty, or the list has STRETCHES_MAX. Copies its losses.
 void stretches_add(struct stretches *list, struct stretch stretch);
 // Adds the items between the stretches of each stream, and a gap for each time in which no stream
-// ran. This reorders and changes the list.
+// ran. Takes off what overlapping stretches have both counted. This reorders and changes the list.
 void stretches_add_missing(struct stretches *list, struct losses *losses);

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/cleanup.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "trace_numbers.h"
 
 enum slice_source {
@@ -19,14 +21,16 @@ static const struct {
 	const char *name;
 	bool is_per_cpu; // else each thread has a track
 	bool nests;	 // else a beginning discards the open slice, whose end is missing
+	const char *group, *begin, *end; // the events, unless they are the tracer's own
 } sources[] = {
-	[SOURCE_SYSCALL] = { .name = "syscall" },
-	[SOURCE_IRQ] = { .name = "irq", .is_per_cpu = true, .nests = true },
-	[SOURCE_SOFTIRQ] = { .name = "softirq", .is_per_cpu = true },
-	[SOURCE_WORKQUEUE] = { .name = "workqueue" },
+	[SOURCE_SYSCALL] = { "syscall", false, false, "raw_syscalls", "sys_enter", "sys_exit" },
+	[SOURCE_IRQ] = { "irq", true, true, "irq", "irq_handler_entry", "irq_handler_exit" },
+	[SOURCE_SOFTIRQ] = { "softirq", true, false, "irq", "softirq_entry", "softirq_exit" },
+	[SOURCE_WORKQUEUE] = { "workqueue", false, false, "workqueue", "workqueue_execute_start",
+			       "workqueue_execute_end" },
 	[SOURCE_FUNCTION] = { .name = "function", .nests = true },
 	[SOURCE_KPROBE] = { .name = "kprobe", .nests = true },
-	[SOURCE_MARKER] = { .name = "marker", .nests = true },
+	[SOURCE_MARKER] = { "marker", false, true, "ftrace", "print", "print" },
 };
 
 // The beginning or the end of a slice, or neither, as one event makes it.
@@ -49,6 +53,45 @@ static struct edge begin(enum slice_source source, struct span name)
 static struct edge end(enum slice_source source)
 {
 	return (struct edge){ .kind = EDGE_END, .source = source };
+}
+
+// A filter on both edges tests fields that they share. Where slices do not nest, one unfiltered
+// edge is enough, since it ends or replaces the open slice.
+static bool may_part_edges(const struct scope *scope, enum slice_source source)
+{
+	if (scope->has_cpu_mask && !sources[source].is_per_cpu)
+		return true;
+	if (!sources[source].group)
+		return false;
+	AUTO_FREE char *first =
+		scope_filter_of(scope, sources[source].group, sources[source].begin);
+	AUTO_FREE char *last = scope_filter_of(scope, sources[source].group, sources[source].end);
+	if (source == SOURCE_MARKER)
+		return scope->drops_slice_markers || (first && strstr(first, "buf"));
+	return !text_equal(or_empty(first), or_empty(last)) &&
+	       (sources[source].nests || (first && last));
+}
+
+void kernel_slices_init(struct kernel_slices *slices, const struct machine *machine)
+{
+	*slices = (struct kernel_slices){ .machine = machine };
+	for (unsigned source = 0; source < ARRAY_SIZE(sources); source++)
+		slices->filtered |= (unsigned)may_part_edges(&machine->host->scope, source)
+				    << source;
+}
+
+void kernel_slices_list_left_out(const struct kernel_slices *slices, struct strings *names)
+{
+	for (unsigned source = 0; source < ARRAY_SIZE(sources); source++)
+		if (slices->left_out >> source & 1)
+			strings_add(names, sources[source].name);
+}
+
+// The end of any open slice may be among the missing events, and a later end would be taken for it.
+void kernel_slices_add_gap(struct kernel_slices *slices, uint64_t until)
+{
+	open_slices_deinit(&slices->open);
+	slices->blind_until = MAX(slices->blind_until, until);
 }
 
 void kernel_slices_deinit(struct kernel_slices *slices)
@@ -74,10 +117,19 @@ static struct span name_in(struct kernel_slices *slices, const struct event *eve
 	return span_of(&slices->name);
 }
 
-static struct span name_of_syscall(struct kernel_slices *slices, const char *machine,
-				   uint64_t number)
+// A function's symbol may end in an offset, as where the compiler has put a landing pad.
+static struct span function_in(struct kernel_slices *slices, const struct event *event)
 {
-	const char *name = syscall_name(&slices->syscalls, machine, number);
+	struct span name = name_in(slices, event);
+	const char *plus = name.size ? memchr(name.data, '+', name.size) : NULL;
+	return plus ? (struct span){ name.data, (size_t)(plus - (const char *)name.data) } : name;
+}
+
+static struct span name_of_syscall(struct kernel_slices *slices, const struct event *event)
+{
+	uint64_t number = number_in(event);
+	const char *name = syscall_name(&slices->syscalls, slices->machine->architecture,
+					event->thread && event->thread->is_32_bit, number);
 	buffer_append(&slices->name, "sys_", strlen("sys_"));
 	if (name)
 		buffer_append(&slices->name, name, strlen(name));
@@ -129,12 +181,11 @@ static struct edge edge_of_marker(const struct value *marker)
 	return edge;
 }
 
-static struct edge edge_of(struct kernel_slices *slices, const struct event *event,
-			   const char *machine)
+static struct edge edge_of(struct kernel_slices *slices, const struct event *event)
 {
 	switch (event->type->role) {
 	case ROLE_SYSCALL_ENTER:
-		return begin(SOURCE_SYSCALL, name_of_syscall(slices, machine, number_in(event)));
+		return begin(SOURCE_SYSCALL, name_of_syscall(slices, event));
 	case ROLE_SYSCALL_EXIT:
 		return end(SOURCE_SYSCALL);
 	case ROLE_IRQ_ENTER:
@@ -146,11 +197,11 @@ static struct edge edge_of(struct kernel_slices *slices, const struct event *eve
 	case ROLE_SOFTIRQ_EXIT:
 		return end(SOURCE_SOFTIRQ);
 	case ROLE_WORK_ENTER:
-		return begin(SOURCE_WORKQUEUE, name_in(slices, event));
+		return begin(SOURCE_WORKQUEUE, function_in(slices, event));
 	case ROLE_WORK_EXIT:
 		return end(SOURCE_WORKQUEUE);
 	case ROLE_GRAPH_ENTER:
-		return begin(SOURCE_FUNCTION, name_in(slices, event));
+		return begin(SOURCE_FUNCTION, function_in(slices, event));
 	case ROLE_GRAPH_EXIT:
 		return end(SOURCE_FUNCTION);
 	case ROLE_KPROBE:
@@ -187,18 +238,22 @@ static uint64_t track_of(const struct edge *edge, const struct event *event)
 	return (uint64_t)edge->source << 56 | (uint64_t)event->instance_number << 40 | owner;
 }
 
-bool kernel_slices_add(struct kernel_slices *slices, const struct event *event, const char *machine,
+bool kernel_slices_add(struct kernel_slices *slices, const struct event *event,
 		       struct finished_slice *out)
 {
-	// The end of any open slice may be among the lost events, and a later end would be taken
-	// for it.
 	if (event->kind == EVENT_LOSS) {
-		open_slices_deinit(&slices->open);
+		kernel_slices_add_gap(slices, 0);
 		return false;
 	}
 	slices->name.size = 0;
-	struct edge edge = edge_of(slices, event, machine);
+	struct edge edge = edge_of(slices, event);
 	if (edge.kind == EDGE_NONE)
+		return false;
+	if (UNLIKELY(slices->filtered >> edge.source & 1)) {
+		slices->left_out |= 1U << edge.source;
+		return false;
+	}
+	if (UNLIKELY(event->time < slices->blind_until) && !sources[edge.source].is_per_cpu)
 		return false;
 	uint64_t track = track_of(&edge, event);
 	out->source = sources[edge.source].name;

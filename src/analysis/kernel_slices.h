@@ -3,11 +3,14 @@
 #pragma once
 
 #include "base/syscalls.h"
-#include "reader/event.h"
+#include "reader/facts.h"
 #include "reader/slices.h"
 
-// A zeroed struct is ready.
 struct kernel_slices {
+	const struct machine *machine;
+	// Bits, by the source: those whose edges a filter may have parted, and those that occurred.
+	unsigned filtered, left_out;
+	uint64_t blind_until; // up to this time, the events of some CPU are missing
 	struct open_slices open;
 	struct syscall_names syscalls;
 	struct buffer name;
@@ -19,9 +22,15 @@ struct finished_slice {
 	uint64_t duration;
 };
 
+void kernel_slices_init(struct kernel_slices *slices, const struct machine *machine);
 void kernel_slices_deinit(struct kernel_slices *slices);
 
 // Takes the next kernel event or loss. If the event ends a slice, this fills in *out and returns
-// true. `machine` is the trace's, for the names of system calls, and may be NULL.
-bool kernel_slices_add(struct kernel_slices *slices, const struct event *event, const char *machine,
+// true.
+bool kernel_slices_add(struct kernel_slices *slices, const struct event *event,
 		       struct finished_slice *out);
+// Events are missing from now until then.
+void kernel_slices_add_gap(struct kernel_slices *slices, uint64_t until);
+
+// Adds the names of the sources whose slices were left out because of a filter.
+void kernel_slices_list_left_out(const struct kernel_slices *slices, struct strings *names);

@@ -4,4 +4,5 @@ sources += files(
   'kernel_slices.c',
   'schedule.c',
   'summary.c',
+  'visibility.c',
 )

@@ -1,5 +1,13 @@
 #include "analysis/schedule.h"
 
+#include "base/text.h"
+
+enum {
+	// A few breaks may come from events that were dropped without a mark.
+	MIN_BREAKS = 3,
+	SWITCHES_PER_BREAK = 100,
+};
+
 void schedule_deinit(struct schedule *s)
 {
 	FOR_EACH(cpu, s->cpus, s->cpu_count)
@@ -8,6 +16,7 @@ void schedule_deinit(struct schedule *s)
 	free(s->threads);
 	free(s->worst);
 	histogram_deinit(&s->latencies);
+	visibility_deinit(&s->visibility);
 }
 
 static struct thread_schedule *state_of(struct schedule *s, const struct thread *thread)
@@ -21,6 +30,18 @@ static struct thread_schedule *state_of(struct schedule *s, const struct thread 
 static bool is_waiting(const struct schedule *s, const struct thread_schedule *state)
 {
 	return state->wake_epoch == s->losses + 1;
+}
+
+static bool is_visible(const struct schedule *s, const struct thread *thread)
+{
+	return LIKELY(!s->visibility.hides_switches) ||
+	       visibility_has_all_switches(&s->visibility, thread);
+}
+
+// This thread takes its CPU offline, which no switch records.
+static bool may_stop_cpu(const struct thread *thread)
+{
+	return text_after(thread->name.text, "migration/");
 }
 
 // Doubles the width of the buckets by joining them in pairs.
@@ -55,6 +76,8 @@ static void end_run(struct schedule *s, struct cpu_schedule *cpu, uint64_t time)
 	to = MAX(to, from);
 	struct thread_schedule *state = state_of(s, cpu->running);
 	state->is_running = false;
+	if (!is_visible(s, cpu->running))
+		to = from;
 	state->cpu_time += to - from;
 	bool is_busy = cpu->running->tid != 0;
 	add_load(&cpu->total, to - from, is_busy);
@@ -82,28 +105,27 @@ static void add_wakeup(struct schedule *s, struct wakeup wakeup)
 	s->worst[at] = wakeup;
 }
 
-static struct thread *thread_in(struct threads *threads, const struct event *event, int operand)
-{
-	const struct value *tid = event_operand(event, operand, false);
-	return tid ? threads_get(threads, (uint32_t)tid->number, event->cpu) : NULL;
-}
-
-static void add_switch(struct schedule *s, struct cpu_schedule *cpu, struct threads *threads,
-		       const struct event *event)
+static void add_switch(struct schedule *s, struct cpu_schedule *cpu, const struct event *event)
 {
 	if (cpu->has_switches && cpu->instance != event->instance)
 		return;
 	cpu->has_switches = true;
 	cpu->instance = event->instance;
 	// A thread that was woken before the CPU's first switch may have been running all along.
-	struct thread *before = thread_in(threads, event, 0);
-	if (before && !cpu->running)
+	const struct thread *before = event->previous;
+	if (before && before != cpu->running)
 		state_of(s, before)->wake_epoch = 0;
-	// If switches were filtered, the one that stopped the running thread may be missing. The
-	// length of its run is then unknown, and is not counted.
+	// If the switch that stopped the running thread is missing, the length of its run is
+	// unknown, and is not counted.
 	bool is_unbroken = !before || !cpu->running || before->tid == cpu->running->tid;
+	if (UNLIKELY(!is_unbroken) && event->next == cpu->running && event->time == cpu->since)
+		return; // the same switch again
+	s->switches++;
+	if (UNLIKELY(!is_unbroken) && cpu->running->tid && !may_stop_cpu(cpu->running) &&
+	    is_visible(s, cpu->running))
+		s->breaks++;
 	end_run(s, cpu, is_unbroken ? event->time : cpu->since);
-	cpu->running = thread_in(threads, event, 2);
+	cpu->running = event->next;
 	cpu->since = event->time;
 	if (!cpu->running)
 		return;
@@ -117,7 +139,9 @@ static void add_switch(struct schedule *s, struct cpu_schedule *cpu, struct thre
 
 static void add_waking(struct schedule *s, const struct thread *thread, uint64_t time)
 {
-	if (!thread || !thread->tid)
+	// On a CPU that is not recorded, the thread may be running, or may run unseen.
+	if (!thread || !thread->tid || time < s->blind_until || s->visibility.scope->has_cpu_mask ||
+	    !is_visible(s, thread))
 		return;
 	struct thread_schedule *state = state_of(s, thread);
 	if (state->is_running || is_waiting(s, state))
@@ -135,7 +159,50 @@ static void add_loss(struct schedule *s, uint32_t lossy)
 			end_run(s, s->cpus[i], s->cpus[i]->last_event);
 }
 
-void schedule_add(struct schedule *s, struct threads *threads, const struct event *event)
+void schedule_add_gap(struct schedule *s, const struct gap *gap, uint64_t latest)
+{
+	if (!gap->has_switches)
+		return;
+	s->blind_until = MAX(s->blind_until, gap->until);
+	if (gap->cpu == NO_CPU)
+		schedule_finish(s, latest);
+	add_loss(s, gap->cpu);
+}
+
+static bool is_action(const struct event *event, const char *name)
+{
+	const struct value *action = event_operand(event, 1, true);
+	return action && span_equal(action->text, span_of_text(name));
+}
+
+// The clocks stop between these events: in a suspend to memory or disk, and in one to idle.
+static void add_suspend(struct schedule *s, const struct event *event)
+{
+	const struct value *start = event_operand(event, 0, false);
+	if (!start || !(is_action(event, start->number ? "syscore_suspend" : "syscore_resume") ||
+			is_action(event, "timekeeping_freeze")))
+		return;
+	uint64_t from = s->suspended_at;
+	s->suspended_at = start->number ? event->time : 0;
+	if (start->number || !from || from > event->time)
+		return;
+	s->suspended += event->time - from;
+	s->losses++;
+	for (size_t i = 0; i < s->cpu_count; i++) {
+		struct cpu_schedule *cpu = s->cpus[i];
+		struct thread *running = cpu ? cpu->running : NULL;
+		if (!running)
+			continue;
+		end_run(s, cpu, may_stop_cpu(running) ? cpu->last_event : from);
+		if (may_stop_cpu(running))
+			continue;
+		cpu->running = running;
+		cpu->since = cpu->last_event = event->time;
+		state_of(s, running)->is_running = true;
+	}
+}
+
+void schedule_add(struct schedule *s, const struct event *event)
 {
 	if (event->kind == EVENT_LOSS) {
 		add_loss(s, event->cpu);
@@ -147,10 +214,14 @@ void schedule_add(struct schedule *s, struct threads *threads, const struct even
 		s->cpus[event->cpu] = xcalloc(1, sizeof(struct cpu_schedule));
 	struct cpu_schedule *cpu = s->cpus[event->cpu];
 	enum event_role role = event->type->role;
+	if (UNLIKELY(s->visibility.hides_switches))
+		visibility_follow(&s->visibility, event);
 	if (role == ROLE_SWITCH)
-		add_switch(s, cpu, threads, event);
+		add_switch(s, cpu, event);
 	else if (role == ROLE_WAKING || role == ROLE_WAKEUP || role == ROLE_WAKEUP_NEW)
-		add_waking(s, thread_in(threads, event, 0), event->time);
+		add_waking(s, event->next, event->time);
+	else if (role == ROLE_SUSPEND)
+		add_suspend(s, event);
 	if (cpu->instance == event->instance)
 		cpu->last_event = event->time;
 }
@@ -158,8 +229,13 @@ void schedule_add(struct schedule *s, struct threads *threads, const struct even
 void schedule_finish(struct schedule *s, uint64_t end)
 {
 	FOR_EACH(cpu, s->cpus, s->cpu_count)
-		if (*cpu)
-			end_run(s, *cpu, end);
+		if (*cpu && (*cpu)->running)
+			end_run(s, *cpu, may_stop_cpu((*cpu)->running) ? (*cpu)->last_event : end);
+}
+
+bool schedule_is_broken(const struct schedule *s)
+{
+	return s->breaks >= MIN_BREAKS && s->breaks >= s->switches / SWITCHES_PER_BREAK;
 }
 
 struct load schedule_load(const struct schedule *s, const struct cpu_schedule *cpu, uint64_t from,

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "analysis/histogram.h"
-#include "reader/threads.h"
+#include "analysis/visibility.h"
+#include "reader/reader.h"
 
 enum {
 	SCHEDULE_BUCKETS = 1024,
@@ -40,24 +41,34 @@ struct wakeup {
 	const struct thread *thread;
 };
 
-// Set worst_limit, and zero the rest.
+// Set worst_limit and the visibility, and zero the rest.
 struct schedule {
 	size_t worst_limit;
+	struct visibility visibility;
 	struct cpu_schedule **cpus;	 // NULL for a CPU without kernel events
 	struct thread_schedule *threads; // by their index
 	struct wakeup *worst;		 // the longest first
 	size_t cpu_count, thread_count, worst_count;
 	struct histogram latencies;
 	uint64_t start, losses;
-	unsigned bucket_bits; // a bucket is 2^bucket_bits ns wide, which grows with the trace
+	uint64_t blind_until;	   // up to this time, the switches of some CPU are missing
+	uint64_t suspended;	   // in all
+	uint64_t suspended_at;	   // when the current suspend began; 0 outside of one
+	uint64_t switches, breaks; // a break stops another thread than the switch before started
+	unsigned bucket_bits;	   // a bucket is 2^bucket_bits ns wide, which grows with the trace
 };
 
 void schedule_deinit(struct schedule *schedule);
 
 // Takes the next kernel event or loss. `start` must already be the time of the trace's first event.
-void schedule_add(struct schedule *schedule, struct threads *threads, const struct event *event);
+void schedule_add(struct schedule *schedule, const struct event *event);
+// `latest` is the time of the latest event.
+void schedule_add_gap(struct schedule *schedule, const struct gap *gap, uint64_t latest);
 // Counts every thread that is still running as having run until `end`.
 void schedule_finish(struct schedule *schedule, uint64_t end);
+
+// True if so many switches are missing, with no known cause, that nothing can be said.
+bool schedule_is_broken(const struct schedule *schedule);
 
 // The CPU's load between two times, which count from `start`. A bucket that lies partly in the
 // range counts in proportion.

@@ -1,5 +1,7 @@
 #include "analysis/summary.h"
 
+#include <inttypes.h>
+
 #include "base/cleanup.h"
 
 // Returns the index of the row, which is added if it is new.
@@ -26,7 +28,7 @@ static size_t find_row(struct named_rows *rows, const char *source, struct span 
 	return rows->count - 1;
 }
 
-static void count_event(struct summary *s, const struct event *event)
+static void count_event(struct machine_summary *s, const struct event *event)
 {
 	size_t place = event->type ? (size_t)map_get(&s->rows_by_type, event->type->index) : 0;
 	if (!place) {
@@ -40,18 +42,33 @@ static void count_event(struct summary *s, const struct event *event)
 	s->end = MAX(s->end, event->time);
 }
 
-static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
+static struct machine_summary *summary_of(struct summary *all, const struct machine *machine)
+{
+	while (UNLIKELY(all->machine_count <= machine->index))
+		*APPEND(all->machines, all->machine_count) = NULL;
+	struct machine_summary *s = all->machines[machine->index];
+	if (LIKELY(s))
+		return s;
+	s = all->machines[machine->index] = xcalloc(1, sizeof(*s));
+	s->machine = machine;
+	s->schedule.worst_limit = all->worst_wakeups;
+	visibility_init(&s->schedule.visibility, &machine->host->scope);
+	kernel_slices_init(&s->kernel_slices, machine);
+	return s;
+}
+
+static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
-	struct summary *s = (struct summary *)consumer;
+	struct machine_summary *s = summary_of((struct summary *)consumer, machine);
 	if (event->kind != EVENT_LOSS)
 		count_event(s, event);
 
 	struct finished_slice slice = { "track", event->name, event->duration };
 	bool ends_slice = event->has_duration;
 	if (event->kind == EVENT_KERNEL || (event->kind == EVENT_LOSS && !event->is_track_loss)) {
-		schedule_add(&s->schedule, &facts->threads, event);
-		ends_slice = kernel_slices_add(&s->kernel_slices, event, facts->machine, &slice);
+		schedule_add(&s->schedule, event);
+		ends_slice = kernel_slices_add(&s->kernel_slices, event, &slice);
 	}
 	if (ends_slice) {
 		size_t index = find_row(&s->slices, slice.source, slice.name);
@@ -60,10 +77,18 @@ static bool take_event(struct event_consumer *consumer, struct trace_facts *fact
 	return true;
 }
 
+static void take_gap(struct event_consumer *consumer, struct machine *machine,
+		     const struct gap *gap)
+{
+	struct machine_summary *s = summary_of((struct summary *)consumer, machine);
+	schedule_add_gap(&s->schedule, gap, s->end);
+	kernel_slices_add_gap(&s->kernel_slices, gap->until);
+}
+
 void summary_init(struct summary *s, size_t worst_wakeups)
 {
-	*s = (struct summary){ .consumer = { take_event, &s->account },
-			       .schedule.worst_limit = MIN(worst_wakeups, SCHEDULE_MAX_WORST) };
+	*s = (struct summary){ .consumer = { take_event, take_gap, &s->account },
+			       .worst_wakeups = MIN(worst_wakeups, SCHEDULE_MAX_WORST) };
 }
 
 static void free_rows(struct named_rows *rows)
@@ -78,17 +103,28 @@ static void free_rows(struct named_rows *rows)
 	buffer_deinit(&rows->key);
 }
 
-void summary_deinit(struct summary *s)
+static void machine_summary_destroy(struct machine_summary *s)
 {
+	if (!s)
+		return;
 	free_rows(&s->types);
 	free_rows(&s->slices);
 	free(s->threads.items);
 	free(s->processes.items);
 	schedule_deinit(&s->schedule);
+	strings_deinit(&s->left_out);
 	map_deinit(&s->rows_by_type);
+	kernel_slices_deinit(&s->kernel_slices);
+	free(s);
+}
+
+void summary_deinit(struct summary *s)
+{
+	FOR_EACH(machine, s->machines, s->machine_count)
+		machine_summary_destroy(*machine);
+	free(s->machines);
 	account_deinit(&s->account);
 	verdict_deinit(&s->verdict);
-	kernel_slices_deinit(&s->kernel_slices);
 }
 
 static int larger_first(uint64_t a, uint64_t b)
@@ -129,7 +165,7 @@ static const char *name_of_process(const struct thread *leader, const struct thr
 }
 
 // Makes the rows of threads and processes. A thread whose process is unknown counts as a process.
-static void list_times(struct summary *s, const struct threads *threads)
+static void list_times(struct machine_summary *s, const struct threads *threads)
 {
 	AUTO(map_deinit) struct map places = { 0 };
 	for (size_t i = 0; i < s->schedule.thread_count; i++) {
@@ -140,8 +176,7 @@ static void list_times(struct summary *s, const struct threads *threads)
 		*APPEND(s->threads.items, s->threads.count) =
 			(struct time_row){ thread, thread->tid, thread->name.text, time };
 		uint32_t pid = thread->pid ? thread->pid : thread->tid;
-		const struct thread *leader =
-			pid == thread->tid ? thread : map_get_pointer(&threads->by_id, pid);
+		const struct thread *leader = pid == thread->tid ? thread : thread->leader;
 		// The kernel reuses ids, so a process goes by its main thread where that is known.
 		uint64_t key = leader ? leader->index : (uint64_t)pid << 32;
 		if (!map_get(&places, key)) {
@@ -154,27 +189,78 @@ static void list_times(struct summary *s, const struct threads *threads)
 	}
 }
 
-void summary_finish(struct summary *s, const struct trace_facts *facts, bool is_damaged)
+static void judge_schedule(struct machine_summary *s)
+{
+	const struct schedule *schedule = &s->schedule;
+	const struct visibility *visibility = &schedule->visibility;
+	if (schedule_is_broken(schedule)) {
+		strings_addf(&s->left_out,
+			     "CPU times, load and wake-up latencies: %" PRIu64 " of %" PRIu64
+			     " switches do not follow from the one before, as under a filter",
+			     schedule->breaks, schedule->switches);
+		return;
+	}
+	list_times(s, &s->machine->threads);
+	s->has_load = !visibility->hides_switches;
+	s->has_wakeups = true;
+	if (!schedule->switches)
+		return;
+	if (visibility->filter)
+		strings_add(&s->left_out, "load, and the times of threads whose switches the "
+					  "filter on sched_switch may hide");
+	else if (visibility->hides_switches)
+		strings_add(
+			&s->left_out,
+			"load, and the times of other threads: only some threads were recorded");
+	if (visibility->scope->has_cpu_mask)
+		strings_add(
+			&s->left_out,
+			"wake-up latencies, and time on other CPUs: only some CPUs were recorded");
+}
+
+static void finish_machine(struct machine_summary *s)
 {
 	schedule_finish(&s->schedule, s->end);
-	list_times(s, &facts->threads);
-	s->verdict = account_judge(&s->account);
-	if (is_damaged)
-		verdict_add_doubt(&s->verdict, "the input is damaged, or could not all be read");
+	judge_schedule(s);
+	AUTO(strings_deinit) struct strings sources = { 0 };
+	kernel_slices_list_left_out(&s->kernel_slices, &sources);
+	FOR_EACH(source, sources.items, sources.count)
+		strings_addf(&s->left_out, "%s slices: a filter may hide their beginnings or ends",
+			     *source);
 	sort(s->types.items, s->types.count, sizeof(struct named_row), compare_named);
 	sort(s->slices.items, s->slices.count, sizeof(struct named_row), compare_named);
 	sort(s->threads.items, s->threads.count, sizeof(struct time_row), compare_times);
 	sort(s->processes.items, s->processes.count, sizeof(struct time_row), compare_times);
 }
 
-static uint64_t column_start(const struct summary *s, unsigned column)
+void summary_finish(struct summary *s, bool is_damaged)
+{
+	size_t kept = 0;
+	FOR_EACH(machine, s->machines, s->machine_count) {
+		if (!*machine || !(*machine)->events) {
+			machine_summary_destroy(*machine);
+			continue;
+		}
+		finish_machine(*machine);
+		s->events += (*machine)->events;
+		s->machines[kept++] = *machine;
+	}
+	s->machine_count = kept;
+	if (!kept)
+		*APPEND(s->machines, s->machine_count) = xcalloc(1, sizeof(struct machine_summary));
+	s->verdict = account_judge(&s->account);
+	if (is_damaged)
+		verdict_add_doubt(&s->verdict, "the input is damaged, or could not all be read");
+}
+
+static uint64_t column_start(const struct machine_summary *s, unsigned column)
 {
 	uint64_t duration = s->end - s->start;
 	return duration / SUMMARY_COLUMNS * column +
 	       duration % SUMMARY_COLUMNS * column / SUMMARY_COLUMNS;
 }
 
-int summary_load(const struct summary *s, const struct cpu_schedule *cpu, unsigned column)
+int summary_load(const struct machine_summary *s, const struct cpu_schedule *cpu, unsigned column)
 {
 	struct load load = schedule_load(&s->schedule, cpu, column_start(s, column),
 					 column_start(s, column + 1));

@@ -42,29 +42,44 @@ struct time_rows {
 	size_t count;
 };
 
-struct summary {
-	struct event_consumer consumer;
+// What is said of each boot of each machine.
+struct machine_summary {
+	const struct machine *machine; // NULL for a trace without events
 	uint64_t events, start, end;
-	struct verdict verdict;
 	struct named_rows types, slices;
 	struct time_rows threads, processes;
 	struct schedule schedule;
+	bool has_load, has_wakeups; // the schedule's are right
+	struct strings left_out;    // each says what cannot be known, and why
 
 	struct map rows_by_type; // from an event type's index to that of its row, plus 1
-	struct account account;
 	struct kernel_slices kernel_slices;
+};
+
+struct summary {
+	struct event_consumer consumer;
+	uint64_t events;
+	struct verdict verdict;
+	// By the machine's index, with NULL for one without events. In the end there is no NULL,
+	// and there is at least one.
+	struct machine_summary **machines;
+	size_t machine_count;
+
+	size_t worst_wakeups;
+	struct account account;
 };
 
 void summary_init(struct summary *summary, size_t worst_wakeups);
 void summary_deinit(struct summary *summary);
 
 // Call this after the last event. It fills in the totals, and sorts all rows with the largest
-// first. The rows borrow from the facts.
-void summary_finish(struct summary *summary, const struct trace_facts *facts, bool is_damaged);
+// first. The rows borrow from the reader.
+void summary_finish(struct summary *summary, bool is_damaged);
 
 enum {
 	SUMMARY_COLUMNS = 60, // of the load chart
 };
 
 // The load in a column of the chart, in percent. Negative if it is not known what ran then.
-int summary_load(const struct summary *summary, const struct cpu_schedule *cpu, unsigned column);
+int summary_load(const struct machine_summary *summary, const struct cpu_schedule *cpu,
+		 unsigned column);

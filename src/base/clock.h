@@ -14,8 +14,18 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
+// How far a time namespace has moved the clock for this process; 0 outside of one.
+uint64_t clock_namespace_offset(clockid_t clock);
+
+// The clock as the kernel's events have it, which no time namespace moves.
+static inline uint64_t clock_kernel_ns(clockid_t clock)
+{
+	uint64_t offset = clock_namespace_offset(clock);
+	return clock_ns(clock) - offset;
+}
+
 // The clock of a trace's timestamps.
 static inline uint64_t clock_boot_ns(void)
 {
-	return clock_ns(CLOCK_BOOTTIME);
+	return clock_kernel_ns(CLOCK_BOOTTIME);
 }

@@ -4,16 +4,19 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 
 void ftrace_metadata_deinit(struct ftrace_metadata *metadata)
 {
 	free(metadata->items);
+	free(metadata->updates);
 	*metadata = (struct ftrace_metadata){ 0 };
 }
 
 void ftrace_metadata_clear(struct ftrace_metadata *metadata)
 {
-	metadata->count = 0;
+	free(TAKE_PTR(metadata->updates));
+	metadata->count = metadata->update_count = 0;
 	memset(metadata->recent, 0, sizeof(metadata->recent));
 }
 

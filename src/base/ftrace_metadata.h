@@ -3,6 +3,7 @@
 // not all.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,7 +11,6 @@
 
 enum metadata_kind {
 	METADATA_TASK,	     // id: a thread
-	METADATA_RENAME,     // id: a thread that has a new name
 	METADATA_INODE,	     // id: an inode; owner: its device, as in st_dev
 	METADATA_DESCRIPTOR, // id: a descriptor just opened; owner: the thread
 };
@@ -20,8 +20,27 @@ struct metadata_item {
 	enum metadata_kind kind;
 };
 
+enum task_update_kind {
+	TASK_IS_STALE, // what /proc has said of it may no longer hold
+	TASK_IS_NEW,   // it has been created, or may have been renamed since
+	TASK_IS_RENAMED,
+	TASK_MAKES_CALLS, // its system calls are recorded, whose numbers depend on its program
+};
+
+// News of a thread, which /proc may no longer have when it is asked.
+struct task_update {
+	uint64_t time; // on the boot clock
+	enum task_update_kind kind;
+	uint32_t tid;
+	uint32_t sibling; // of a new one: another thread of its process, or its own id
+	bool is_in_trace; // an event of the trace says the same
+	char name[16];
+};
+
 // A zeroed struct is empty.
 struct ftrace_metadata {
+	struct task_update *updates; // in order for each thread
+	size_t update_count;
 	struct metadata_item *items;
 	size_t count, capacity;
 	// A cache that finds repeats. Each entry is 0, or one more than the index of the latest
@@ -30,7 +49,7 @@ struct ftrace_metadata {
 };
 
 void ftrace_metadata_deinit(struct ftrace_metadata *metadata);
-// Empties the list and keeps its memory.
+// Empties both lists.
 void ftrace_metadata_clear(struct ftrace_metadata *metadata);
 
 // Adds an item without looking for a repeat, and returns the new count.

@@ -1,6 +1,7 @@
 sources += files(
   'alloc.c',
   'buffer.c',
+  'clock.c',
   'failure.c',
   'file.c',
   'ftrace_metadata.c',
@@ -10,6 +11,7 @@ sources += files(
   'loop.c',
   'map.c',
   'nearest.c',
+  'procfs.c',
   'program.c',
   'random.c',
   'safe_path.c',

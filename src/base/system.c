@@ -1,8 +1,8 @@
 #include "base/system.h"
 
 #include <stdlib.h>
+#include <sys/personality.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -21,6 +21,17 @@ static char *trimmed_copy(char *text)
 		return NULL;
 	text = text_trim(text);
 	return *text ? xstrdup(text) : NULL;
+}
+
+bool system_uname(struct utsname *system)
+{
+	// A personality belongs to one thread, and the programs that we start must inherit it.
+	int persona = personality(0xffffffff);
+	bool has_changed = persona > 0 && personality(PER_LINUX) >= 0;
+	bool has_worked = uname(system) == 0;
+	if (has_changed)
+		personality((unsigned long)persona);
+	return has_worked;
 }
 
 char *system_boot_id(void)
@@ -188,7 +199,7 @@ char *system_android_property(const char *name)
 bool system_kernel_is_at_least(unsigned long major, unsigned long minor)
 {
 	struct utsname system;
-	if (uname(&system) < 0)
+	if (!system_uname(&system))
 		return false;
 	char *rest;
 	unsigned long found = strtoul(system.release, &rest, 10);

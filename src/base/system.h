@@ -3,6 +3,10 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/utsname.h>
+
+// As uname, but with the kernel's true machine and release, also under linux32. False on failure.
+bool system_uname(struct utsname *system);
 
 // The kernel's random id of this boot, for the caller to free. NULL if /proc does not show it.
 char *system_boot_id(void);

@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "cli/ask.h"
 #include "cli/cli.h"
@@ -77,7 +78,7 @@ static void print_service(void)
 static int check_system(const char *tracefs_path)
 {
 	struct utsname system;
-	if (uname(&system) == 0)
+	if (system_uname(&system))
 		cli_print("%-18s%s on %s", "Kernel", system.release, system.machine);
 	cli_print("%-18s%s", "Compression",
 		  deflate_is_built_in ? "yes" : "no; it needs a build with zlib");

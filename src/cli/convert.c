@@ -10,6 +10,29 @@
 #include "convert/inputs.h"
 #include "output/output.h"
 
+static bool ignore_event(struct event_consumer *consumer, struct machine *machine,
+			 struct event *event)
+{
+	(void)consumer;
+	(void)machine;
+	(void)event;
+	return true;
+}
+
+// Packets are copied whole, so what only the order of their events shows cannot be mended.
+static int check_merge(struct event_reader *checker, struct failure *err)
+{
+	int status = event_reader_finish(checker, NULL, err);
+	if (status < 0 || !event_reader_duplicates(checker))
+		return status;
+	return refuse(err,
+		      "the inputs have recorded %" PRIu64
+		      " events separately, which a Perfetto trace "
+		      "would show twice; convert them one at a time, or merge them with dump, "
+		      "report or --to ctf",
+		      event_reader_duplicates(checker));
+}
+
 static int to_perfetto(struct conversion *conversion, int argc, char **argv, const char *path,
 		       struct failure *err)
 {
@@ -17,9 +40,15 @@ static int to_perfetto(struct conversion *conversion, int argc, char **argv, con
 	int status = output_open_trace(&output, path, false, err);
 	if (status < 0)
 		return status;
+	AUTO(event_reader_cleanup)
+	struct event_reader *checker =
+		event_reader_create(&(struct event_consumer){ .take = ignore_event });
+	conversion->checker = event_reader_input(checker).sink;
 	conversion->consumer.sink = &output.chain.sink;
 	status = inputs_convert(conversion, argv + optind, (size_t)(argc - optind), err);
-	conversion->consumer.sink = NULL;
+	conversion->consumer.sink = conversion->checker = NULL;
+	if (status == 0)
+		status = check_merge(checker, err);
 	if (status < 0)
 		return status;
 	status = output_flush_trace(&output, err);
@@ -47,8 +76,7 @@ static int to_ctf(struct conversion *conversion, int argc, char **argv, const ch
 	status = inspect_inputs(conversion, reader, argc, argv, err);
 	conversion->events = event_reader_count(reader);
 	conversion->copied_packets = 0;
-	return status < 0 ? status
-			  : ctf_export_commit(export, event_reader_facts(reader), conversion, err);
+	return status < 0 ? status : ctf_export_commit(export, conversion, err);
 }
 
 // The values of --to. The first is the default.
@@ -93,13 +121,13 @@ static void log_outcome(const struct conversion *c, const char *path)
 static int run(int argc, char **argv)
 {
 	enum {
-		SELF_DESCRIBE = OPTION_FIRST_OWN,
+		SELF_DESCRIBE = INSPECT_FIRST_OWN,
 		NO_COMPACT,
 		OLD_GENERIC,
 		TO
 	};
 	static const struct option table[] = {
-		COMMON_OPTIONS,
+		INSPECT_OPTIONS,
 		{ "output", required_argument, NULL, 'o' },
 		{ "to", required_argument, NULL, TO },
 		{ "self-describe", required_argument, NULL, SELF_DESCRIBE },
@@ -109,12 +137,15 @@ static int run(int argc, char **argv)
 	};
 	AUTO(strings_deinit) struct strings self_describe = { 0 };
 	struct convert_options options = { .compact_sched = true,
+					   .needs_times = true,
 					   .shows_progress = isatty(STDERR_FILENO) };
 	const char *path = NULL, *format_name = formats->name;
 	for (int option;
 	     (option = cli_next_option(&convert_command, argc, argv, "o:", table)) >= 0;) {
 		if (option == 'o')
 			path = optarg;
+		else if (option == OPTION_TICK_RATE)
+			options.ticks_per_second = inspect_tick_rate(&convert_command);
 		else if (option == TO)
 			format_name = optarg;
 		else if (option == SELF_DESCRIBE)
@@ -143,7 +174,7 @@ static int run(int argc, char **argv)
 				       format->name);
 
 	options.purpose = format->purpose;
-	struct conversion conversion = { .options = &options };
+	AUTO(conversion_deinit) struct conversion conversion = { .options = &options };
 	struct failure err;
 	if (format->write(&conversion, argc, argv, path, &err) < 0)
 		return cli_fail(&err);
@@ -160,10 +191,10 @@ const struct command convert_command = {
 		"\n" INSPECT_INPUTS "\n"
 		"  -o, --output OUTPUT      the file, or - for standard output; for CTF, a folder\n"
 		"  --to perfetto|ctf        what to write; perfetto by default\n"
-		"  --self-describe PATTERN  keep every field of these events, in place of "
-		"Perfetto's\n"
-		"                           message and its tracks; GROUP/NAME with globs; may "
-		"repeat\n"
+		"  --tick-rate HZ           of a trace clock whose input does not give its rate\n"
+		"  --self-describe PATTERN  show all fields of these events in the UI, in place "
+		"of\n"
+		"                           Perfetto's tracks; GROUP/NAME with globs; may repeat\n"
 		"  --no-compact-sched       write scheduler events in full\n"
 		"  --old-generic            describe events in the form that Perfetto before v50 "
 		"reads\n"

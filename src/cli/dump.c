@@ -14,29 +14,40 @@ enum {
 
 struct dump {
 	struct event_consumer consumer;
+	struct convert_options options;
+	struct event_reader *reader;
+	const struct machine *timeline; // of the latest event
 	struct event_filter filter;
 	void (*write_line)(struct buffer *out, const struct event *event);
 	struct buffer text;
 	uint64_t shown, hidden_losses;
-	bool cannot_print;
+	bool cannot_print, lacks_times;
 };
 
 static void dump_deinit(struct dump *dump)
 {
 	event_filter_deinit(&dump->filter);
 	buffer_deinit(&dump->text);
+	event_reader_destroy(dump->reader);
 }
 
-static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
+static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
-	(void)facts;
 	struct dump *dump = (struct dump *)consumer;
+	if (UNLIKELY(machine->timeline != dump->timeline)) {
+		dump->timeline = machine->timeline;
+		dump->filter.has_start = false;
+		dump->lacks_times =
+			event->counts_ticks && (dump->filter.from.is_set || dump->filter.to.is_set);
+		if (dump->lacks_times)
+			return false;
+	}
 	enum filter_verdict verdict = event_filter_apply(&dump->filter, event);
 	if (verdict == FILTER_HIDDEN_LOSS)
 		dump->hidden_losses++;
 	if (verdict != FILTER_KEEP)
-		return verdict != FILTER_STOP;
+		return verdict != FILTER_STOP || !event_reader_is_on_last_timeline(dump->reader);
 	dump->shown++;
 	dump->write_line(&dump->text, event);
 	if (dump->text.size >= PRINT_BYTES && !inspect_print(&dump->text)) {
@@ -67,14 +78,14 @@ static int read_time(struct time_bound *bound, const char *option)
 static int read_options(struct dump *dump, int argc, char **argv)
 {
 	enum {
-		JSON = OPTION_FIRST_OWN,
+		JSON = INSPECT_FIRST_OWN,
 		PID,
 		CPU,
 		FROM,
 		TO
 	};
 	static const struct option table[] = {
-		COMMON_OPTIONS,
+		INSPECT_OPTIONS,
 		{ "event", required_argument, NULL, 'e' },
 		{ "pid", required_argument, NULL, PID },
 		{ "cpu", required_argument, NULL, CPU },
@@ -90,6 +101,8 @@ static int read_options(struct dump *dump, int argc, char **argv)
 			strings_add(&filter->patterns, optarg);
 		else if (option == JSON)
 			dump->write_line = line_of_json;
+		else if (option == OPTION_TICK_RATE)
+			dump->options.ticks_per_second = inspect_tick_rate(&dump_command);
 		else if (option == PID)
 			status = read_numbers(&filter->pids, "--pid");
 		else if (option == CPU)
@@ -119,13 +132,15 @@ static int run(int argc, char **argv)
 	if (read_options(&dump, argc, argv) != STATUS_DONE)
 		return STATUS_USAGE;
 
-	struct convert_options options = { .purpose = FOR_LISTING,
-					   .shows_progress = can_show_progress() };
-	struct conversion conversion = { .options = &options };
-	AUTO(event_reader_cleanup)
-	struct event_reader *reader = event_reader_create(&dump.consumer);
+	dump.options.purpose = FOR_LISTING;
+	dump.options.shows_progress = can_show_progress();
+	AUTO(conversion_deinit) struct conversion conversion = { .options = &dump.options };
+	dump.reader = event_reader_create(&dump.consumer);
 	struct failure err;
-	int result = inspect_inputs(&conversion, reader, argc, argv, &err);
+	int result = inspect_inputs(&conversion, dump.reader, argc, argv, &err);
+	if (result == 0 && dump.lacks_times)
+		result = refuse(&err,
+				"--from and --to take seconds, and the events have only ticks");
 	if (dump.cannot_print || !inspect_print(&dump.text))
 		return STATUS_FAILED;
 	if (result < 0)
@@ -153,6 +168,7 @@ const struct command dump_command = {
 		"first\n"
 		"                       event\n"
 		"  --to SECONDS         only up to this time\n"
+		"  --tick-rate HZ       of a trace clock whose input does not give its rate\n"
 		"  --json               one JSON object to a line\n"
 		"\n"
 		"Exit status: 0 done; 1 failed, or printed only what a damaged input still held;\n"

@@ -1,11 +1,14 @@
 #include "cli/inspect.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "cli/cli.h"
+#include "base/text.h"
 #include "convert/inputs.h"
+
+#define MAX_TICK_RATE UINT64_C(1000000000000)
 
 int inspect_refuse_empty(int argc, char **argv, struct failure *err)
 {
@@ -23,9 +26,23 @@ int inspect_inputs(struct conversion *conversion, struct event_reader *reader, i
 	int result = inputs_convert(conversion, argv + optind, (size_t)(argc - optind), err);
 	if (result == 0)
 		result = event_reader_finish(reader, conversion, err);
+	if (result == 0 && event_reader_duplicates(reader))
+		log_info("%" PRIu64 " events that two inputs had recorded separately count once",
+			 event_reader_duplicates(reader));
 	if (result == 0 && !event_reader_count(reader) && !conversion->stopped)
 		return inspect_refuse_empty(argc, argv, err);
 	return result;
+}
+
+uint64_t inspect_tick_rate(const struct command *command)
+{
+	uint64_t rate;
+	if (!text_to_u64(optarg, &rate) || !rate || rate > MAX_TICK_RATE)
+		exit(cli_usage_error(
+			command,
+			"--tick-rate takes the ticks in a second, such as 2400000000, not \"%s\"",
+			optarg));
+	return rate;
 }
 
 bool inspect_print(struct buffer *text)

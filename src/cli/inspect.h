@@ -1,6 +1,7 @@
 // What convert, dump and report share.
 #pragma once
 
+#include "cli/cli.h"
 #include "reader/reader.h"
 
 // Reads the inputs that follow the options into the reader, and finishes it. Fails with -ENODATA if
@@ -9,6 +10,19 @@ int inspect_inputs(struct conversion *conversion, struct event_reader *reader, i
 		   char **argv, struct failure *err);
 // Fills in the failure for inputs that hold no events, and returns -ENODATA.
 int inspect_refuse_empty(int argc, char **argv, struct failure *err);
+
+// The option --tick-rate, for getopt's table and for the help. The function reads optarg, and exits
+// after a usage error.
+enum {
+	OPTION_TICK_RATE = OPTION_FIRST_OWN,
+	INSPECT_FIRST_OWN
+};
+#define INSPECT_OPTIONS                                                \
+	COMMON_OPTIONS,                                                \
+	{                                                              \
+		"tick-rate", required_argument, NULL, OPTION_TICK_RATE \
+	}
+uint64_t inspect_tick_rate(const struct command *command);
 
 // Writes the buffer to standard output, and empties it. A failure is logged, unless it is a closed
 // pipe.

@@ -18,7 +18,7 @@ static void print_fields(const struct tracefs *fs, const struct page_layout *lay
 	if (tracefs_load_format(fs, layout, group, name, &format, &err) < 0)
 		log_warning("%s", err.message);
 	FOR_EACH(field, format.fields, format.field_count) {
-		if (field_is_common(field))
+		if (field->is_common)
 			continue;
 		bool is_array = field->dimensions || field->location != LOCATION_INLINE;
 		cli_print("  %-24s %s%s", field->name, field->type, is_array ? "[]" : "");

@@ -196,6 +196,34 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 	return result;
 }
 
+// The kernel's filter keeps an event only if a chosen task is running, whomever the event is about.
+static void log_hidden_events(const struct record_request *request, const struct tracefs *fs)
+{
+	static const char *const own_groups[] = { "sched",    "task",	"raw_syscalls",
+						  "syscalls", "ftrace", "exceptions" };
+	AUTO(strings_deinit) struct strings events = { 0 };
+	AUTO(strings_deinit) struct strings groups = { 0 };
+	FOR_EACH(entry, request->events.items, request->events.count) {
+		const char *filter;
+		AUTO_FREE char *pattern = selection_split_filter(*entry, &filter);
+		selection_add_pattern(fs, pattern, &events);
+	}
+	FOR_EACH(event, events.items, events.count) {
+		*strchrnul(*event, '/') = '\0';
+		bool is_own = false;
+		FOR_EACH(group, own_groups, ARRAY_SIZE(own_groups))
+			is_own |= text_equal(*group, *event);
+		if (!is_own)
+			strings_add(&groups, *event);
+	}
+	strings_sort(&groups);
+	AUTO_FREE char *list = strings_join(&groups, ", ");
+	if (groups.count)
+		log_info("--only-command hides the events of %.200s that fire while another task "
+			 "runs, as the completions of the command's I/O may",
+			 list);
+}
+
 static unsigned required_kinds(const struct record_request *request)
 {
 	return (request->events.count ? 1U << OUTCOME_FILTER : 0) |
@@ -237,6 +265,8 @@ int record_config_make(const struct record_request *request, struct trace_config
 		int status = check_events(request, &fs);
 		if (status != STATUS_DONE)
 			return status;
+		if (request->only_command)
+			log_hidden_events(request, &fs);
 	}
 	return sources_result < 0 ? cli_fail(&sources_err)
 				  : check_sources(request, config, &registered);

@@ -13,29 +13,31 @@ enum {
 static int run(int argc, char **argv)
 {
 	enum {
-		JSON = OPTION_FIRST_OWN,
+		JSON = INSPECT_FIRST_OWN,
 		TOP
 	};
 	static const struct option table[] = {
-		COMMON_OPTIONS,
+		INSPECT_OPTIONS,
 		{ "json", no_argument, NULL, JSON },
 		{ "top", required_argument, NULL, TOP },
 		{ 0 },
 	};
+	struct convert_options options = { .purpose = FOR_ANALYSIS,
+					   .shows_progress = isatty(STDERR_FILENO) };
 	bool as_json = false;
 	size_t top = 0; // stays 0 without --top
 	for (int option; (option = cli_next_option(&report_command, argc, argv, "", table)) >= 0;) {
 		if (option == JSON)
 			as_json = true;
+		else if (option == OPTION_TICK_RATE)
+			options.ticks_per_second = inspect_tick_rate(&report_command);
 		else if (option == TOP)
 			top = cli_number(&report_command, "--top");
 	}
 	if (optind == argc)
 		return cli_usage_error(&report_command, "name an input");
 
-	struct convert_options options = { .purpose = FOR_ANALYSIS,
-					   .shows_progress = isatty(STDERR_FILENO) };
-	struct conversion conversion = { .options = &options };
+	AUTO(conversion_deinit) struct conversion conversion = { .options = &options };
 	AUTO(summary_deinit) struct summary summary;
 	summary_init(&summary, top ? top : USUAL_ROWS);
 	AUTO(event_reader_cleanup)
@@ -45,7 +47,7 @@ static int run(int argc, char **argv)
 	// A file without events may be the very one that tells of their loss.
 	if (result < 0 && !(result == -ENODATA && account_has_checkpoints(&summary.account)))
 		return cli_fail(&err);
-	summary_finish(&summary, event_reader_facts(reader), conversion.damaged);
+	summary_finish(&summary, conversion.damaged);
 
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	if (as_json)
@@ -64,8 +66,9 @@ const struct command report_command = {
 		"chart of each CPU's load, the worst wake-up latencies, and percentiles of "
 		"slices.\n"
 		"\n" INSPECT_INPUTS "\n"
-		"  --top N  rows in each list; 10 by default, and in JSON all but the wake-ups\n"
-		"  --json   one JSON object\n"
+		"  --top N         rows in each list; 10 by default, and in JSON all but wake-ups\n"
+		"  --json          one JSON object\n"
+		"  --tick-rate HZ  of a trace clock whose input does not give its rate\n"
 		"\n"
 		"Exit status: 0 done; 1 failed, or covers only what a damaged input still held;\n"
 		"2 wrong usage.\n"

@@ -11,6 +11,7 @@
 #include "convert/kernel_buffer.h"
 #include "ftrace/control/page_reader.h"
 #include "ftrace/control/selection.h"
+#include "ftrace/format/trace_clock.h"
 
 // Interned symbols last for one pass of the translator, so the length of a pass bounds their
 // memory. Our own reader holds a pass of each CPU in order to sort the events, so it gets shorter
@@ -26,7 +27,10 @@ struct capture {
 	struct numbers cpus;
 	struct page_batch batch;
 	struct kallsyms *symbols;
+	struct kernel_part part;
 	struct kernel_buffer buffer;
+	struct ftrace_stats stats;
+	char *clock;
 	uint64_t bytes_read, total_bytes; // for showing progress
 };
 
@@ -34,6 +38,8 @@ static void capture_deinit(struct capture *c)
 {
 	kernel_buffer_deinit(&c->buffer);
 	kallsyms_destroy(c->symbols);
+	ftrace_stats_deinit(&c->stats);
+	free(c->clock);
 	page_batch_deinit(&c->batch);
 	numbers_deinit(&c->cpus);
 	tracefs_close(&c->fs);
@@ -127,7 +133,9 @@ static int add_events(struct capture *c, struct failure *err)
 
 	FOR_EACH(event, events.items, events.count) {
 		struct failure cause;
-		if (add_event(c, *event, &cause) < 0)
+		bool may_be_absent = text_equal(*event, "ftrace/print");
+		int result = add_event(c, *event, &cause);
+		if (result < 0 && !(may_be_absent && result == -ENOENT))
 			conversion_damage(c->conversion, "%s", cause.message);
 	}
 	struct printk_formats *strings = translator_wanted_strings(c->buffer.translator);
@@ -136,15 +144,48 @@ static int add_events(struct capture *c, struct failure *err)
 	return 0;
 }
 
-static void write_system(struct capture *c)
+// The file clock_readings has two or more pairs of lines: "now ts: TICKS" from a CPU's stats, and
+// "now at NANOSECONDS nsecs" from /proc/timer_list. Returns 0 without them.
+static uint64_t read_multiplier(const struct capture *c)
 {
-	AUTO_FREE char *text = file_text(c->fs.fd, "uname");
+	AUTO_FREE char *text = file_text(c->fs.fd, "clock_readings");
+	uint64_t first[2] = { 0 }, last[2] = { 0 };
+	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
+		const char *ticks = strstr(line, "now ts:"), *ns = strstr(line, "now at ");
+		if (!ticks && !ns)
+			continue;
+		int kind = !ticks;
+		last[kind] = text_leading_u64((ticks ? ticks : ns) + strlen("now ts:"));
+		if (!first[kind])
+			first[kind] = last[kind];
+	}
+	if (last[0] < first[0] || last[1] < first[1])
+		return 0;
+	return trace_clock_multiplier(last[0] - first[0], last[1] - first[1]);
+}
+
+static int begin_part(struct capture *c, const char *folder, struct failure *err)
+{
+	ftrace_stats_init(&c->stats, &c->fs);
+	AUTO_FREE char *clocks = file_text(c->fs.fd, "trace_clock");
+	c->clock = trace_clock_selected(clocks);
+	if (!c->clock && c->stats.cpu_count && c->stats.cpus->counts_ticks)
+		c->clock = xstrdup(TRACE_CLOCK_OF_TICKS);
+	c->part = (struct kernel_part){ .conversion = c->conversion,
+					.path = folder,
+					.symbols = c->symbols,
+					.clock = c->clock };
+	if (c->clock && trace_clock_counts_ticks(c->clock) && trace_clock_has_rate(c->clock) &&
+	    !trace_clock_fixed_multiplier(c->clock))
+		c->part.multiplier = read_multiplier(c);
+
+	AUTO_FREE char *uname = file_text(c->fs.fd, "uname");
+	AUTO_FREE char *id = file_text(c->fs.fd, "boot_id");
 	char *words[3];
-	if (text && text_split(text, words, 3) == 3)
-		write_system_info(&c->buffer.sequence.sink, words[1], words[2]);
-	AUTO(ftrace_stats_deinit) struct ftrace_stats stats;
-	ftrace_stats_init(&stats, &c->fs);
-	kernel_buffer_write_stats(&c->buffer, &stats);
+	if (uname && text_split(uname, words, 3) == 3)
+		boot_set_kernel(&c->part.boot, words[1], words[2], c->batch.layout.long_size);
+	BOOT_SET(c->part.boot.id, id ? text_trim(id) : NULL);
+	return kernel_part_begin(&c->part, err);
 }
 
 static void write_threads(struct capture *c)
@@ -180,11 +221,7 @@ static bool feed_pages(void *context, struct cpu_buffer *cpu_buffer)
 	for (int i = 0; i < batches && has_more; i++) {
 		page_reader_read(fd, batch);
 		FOR_EACH(page, batch->pages, batch->count) {
-			uint64_t time = load_u64(page->iov_base, batch->layout.big_endian);
-			if (kernel_buffer_add_page(&c->buffer, cpu_buffer->cpu, page->iov_base,
-						   time))
-				cpu_buffer->time = time;
-			else
+			if (!cpu_buffer_add_page(cpu_buffer, page->iov_base))
 				report_damaged_page(c, cpu_buffer->cpu, *offset);
 			*offset += batch->layout.size;
 		}
@@ -237,9 +274,11 @@ int capture_convert(struct conversion *conversion, const char *folder, struct fa
 {
 	AUTO(capture_deinit) struct capture c = { .conversion = conversion };
 	int status = open_capture(&c, folder, err);
+	if (status == 0)
+		status = begin_part(&c, folder, err);
 	if (status < 0)
 		return status;
-	kernel_buffer_init(&c.buffer, conversion, "", &c.batch.layout, c.symbols);
+	kernel_buffer_init(&c.buffer, &c.part, "", &c.batch.layout);
 	status = add_events(&c, err);
 	if (status < 0)
 		return status;
@@ -247,7 +286,8 @@ int capture_convert(struct conversion *conversion, const char *folder, struct fa
 	// For Perfetto the threads' names carry the time of the first event, which is known only
 	// afterwards. Our own reader needs the names before the events.
 	bool names_come_first = conversion->options->purpose != FOR_PERFETTO;
-	write_system(&c);
+	kernel_part_write_system(&c.part, &c.buffer.sequence.sink);
+	kernel_buffer_write_stats(&c.buffer, &c.stats);
 	if (names_come_first)
 		write_threads(&c);
 	convert_pages(&c);

@@ -7,7 +7,7 @@
 #include "base/scratch.h"
 #include "base/text.h"
 #include "convert/capture.h"
-#include "convert/ctf/import.h"
+#include "convert/ctf/boots.h"
 #include "convert/dat/dat_file.h"
 #include "convert/dat/trace_dat.h"
 #include "reader/perfetto_file.h"
@@ -201,13 +201,25 @@ int inputs_convert(struct conversion *c, char *const *paths, size_t count, struc
 	size_t input_count = all.count;
 	if (all.ctf_folders.count)
 		input_count++;
-	c->counts_from_boot = input_count > 1;
-	for (size_t i = 0; i < all.count && result == 0 && !c->stopped; i++) {
-		c->is_last_input = i + 1 == all.count && !all.ctf_folders.count;
-		result = convert_one(c, &all.items[i], err);
+	c->counts_from_boot = c->has_several_parts = input_count > 1;
+	// Perfetto traces say most about their boots and threads, and the others are placed by
+	// that.
+	size_t left = input_count;
+	for (int is_first_round = 1; is_first_round >= 0; is_first_round--) {
+		FOR_EACH(input, all.items, all.count) {
+			if (result < 0 || c->stopped ||
+			    (input->kind == INPUT_PERFETTO) != is_first_round)
+				continue;
+			c->is_last_input = !--left;
+			result = convert_one(c, input, err);
+		}
 	}
-	c->is_last_input = true;
 	if (result == 0 && all.ctf_folders.count && !c->stopped)
-		result = ctf_import(c, &all.ctf_folders, err);
+		result = ctf_import_by_boots(c, &all.ctf_folders, err);
+	if (result == 0 && c->repeats.is_full && c->repeats.has_found)
+		return refuse(err,
+			      "the inputs overlap, and have more than the %d packets that can be "
+			      "compared; merge fewer at a time",
+			      REPEATS_MAX_PACKETS);
 	return result;
 }

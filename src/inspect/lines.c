@@ -14,6 +14,7 @@ enum {
 	SPARE_BYTES = 64, // enough for a number and the punctuation around it
 	NAME_WIDTH = 16,
 	ID_WIDTH = 5,
+	TICKS_WIDTH = 15,
 };
 
 // By enum event_kind.
@@ -223,6 +224,10 @@ static void add_task(struct buffer *out, const struct event *event)
 
 void line_of_text(struct buffer *out, const struct event *event)
 {
+	if (UNLIKELY(event->machine)) {
+		add_text(out, span_of_text(event->machine), BARE);
+		add(out, ": ");
+	}
 	if (event->instance) {
 		add_text(out, span_of_text(event->instance), BARE);
 		add(out, ": ");
@@ -234,9 +239,13 @@ void line_of_text(struct buffer *out, const struct event *event)
 	else
 		add_padded(out, event->cpu, 3, '0');
 	add(out, "] ");
-	add_padded(out, event->time / NS_PER_S, 5, ' ');
-	add(out, ".");
-	add_padded(out, event->time % NS_PER_S, 9, '0');
+	if (UNLIKELY(event->counts_ticks)) {
+		add_padded(out, event->time, TICKS_WIDTH, ' ');
+	} else {
+		add_padded(out, event->time / NS_PER_S, 5, ' ');
+		add(out, ".");
+		add_padded(out, event->time % NS_PER_S, 9, '0');
+	}
 	add(out, ": ");
 	if (event->kind == EVENT_LOSS) {
 		add(out, "[");
@@ -273,8 +282,12 @@ static ALWAYS_INLINE void add_json_text(struct buffer *out, const char *key, con
 void line_of_json(struct buffer *out, const struct event *event)
 {
 	add_json_number(out, "{\"version\":", LINES_JSON_VERSION);
-	add_json_number(out, ",\"time\":", event->time);
+	if (UNLIKELY(event->counts_ticks))
+		add_json_number(out, ",\"ticks\":", event->time);
+	else
+		add_json_number(out, ",\"time\":", event->time);
 	add_json_text(out, ",\"kind\":", kind_names[event->kind]);
+	add_json_text(out, ",\"machine\":", event->machine);
 	add_json_text(out, ",\"instance\":", event->instance);
 	if (event->cpu != NO_CPU)
 		add_json_number(out, ",\"cpu\":", event->cpu);

@@ -3,7 +3,9 @@
 #include "base/json.h"
 
 enum {
-	SUMMARY_JSON_VERSION = 1
+	// A reader of the first version must not take one machine of several for the whole trace.
+	VERSION_OF_ONE_MACHINE = 1,
+	VERSION_OF_MACHINES = 2,
 };
 
 static void write_histogram(const struct histogram *all, struct buffer *out)
@@ -50,10 +52,10 @@ static void write_times(const struct time_rows *rows, bool are_threads, size_t t
 	json_close(out, ']');
 }
 
-static void write_cpus(const struct summary *s, struct buffer *out)
+static void write_cpus(const struct machine_summary *s, struct buffer *out)
 {
 	json_open(out, "cpus", '[');
-	for (size_t i = 0; i < s->schedule.cpu_count; i++) {
+	for (size_t i = 0; s->has_load && i < s->schedule.cpu_count; i++) {
 		const struct cpu_schedule *cpu = s->schedule.cpus[i];
 		if (!cpu || !cpu->has_switches)
 			continue;
@@ -93,23 +95,56 @@ static void write_wakeups(const struct schedule *schedule, struct buffer *out)
 	json_close(out, '}');
 }
 
-void summary_write_json(const struct summary *s, size_t top, struct buffer *out)
+static void write_machine(const struct machine_summary *s, size_t top, struct buffer *out)
 {
-	json_open(out, NULL, '{');
-	json_uint(out, "version", SUMMARY_JSON_VERSION);
+	if (s->machine && s->machine->counts_ticks)
+		json_string(out, "time_unit", "ticks");
 	json_uint(out, "start", s->start);
 	json_uint(out, "end", s->end);
 	json_uint(out, "duration", s->end - s->start);
+	json_uint(out, "suspended", s->schedule.suspended);
 	json_uint(out, "events", s->events);
-	json_open(out, "loss", '{');
-	verdict_write_json(&s->verdict, out);
-	json_close(out, '}');
+	json_open(out, "left_out", '[');
+	FOR_EACH(reason, s->left_out.items, s->left_out.count)
+		json_string(out, NULL, *reason);
+	json_close(out, ']');
 	write_named(&s->types, false, top, out);
 	write_times(&s->threads, true, top, out);
 	write_times(&s->processes, false, top, out);
 	write_cpus(s, out);
-	write_wakeups(&s->schedule, out);
+	write_wakeups(s->has_wakeups ? &s->schedule : &(struct schedule){ 0 }, out);
 	write_named(&s->slices, true, top, out);
+}
+
+static void write_machines(const struct summary *s, size_t top, struct buffer *out)
+{
+	json_uint(out, "events", s->events);
+	json_open(out, "machines", '[');
+	FOR_EACH(part, s->machines, s->machine_count) {
+		const struct machine *machine = (*part)->machine;
+		json_open(out, NULL, '{');
+		json_string(out, "machine", machine->label);
+		json_string(out, "input", machine->host->path);
+		json_string(out, "release", machine->release);
+		json_string(out, "boot_id", machine->boot_id);
+		write_machine(*part, top, out);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+void summary_write_json(const struct summary *s, size_t top, struct buffer *out)
+{
+	json_open(out, NULL, '{');
+	json_uint(out, "version",
+		  s->machine_count > 1 ? VERSION_OF_MACHINES : VERSION_OF_ONE_MACHINE);
+	json_open(out, "loss", '{');
+	verdict_write_json(&s->verdict, out);
+	json_close(out, '}');
+	if (s->machine_count > 1)
+		write_machines(s, top, out);
+	else
+		write_machine(s->machines[0], top, out);
 	json_close(out, '}');
 	buffer_append(out, "\n", 1);
 }

@@ -1,4 +1,4 @@
-// The summary for scripts. All times are in nanoseconds.
+// The summary for scripts. All times are in nanoseconds, unless "time_unit" says otherwise.
 #pragma once
 
 #include "analysis/summary.h"

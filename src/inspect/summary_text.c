@@ -7,10 +7,16 @@
 #include "base/text.h"
 #include "base/units.h"
 
+static bool counts_ticks(const struct machine_summary *s)
+{
+	return s->machine && s->machine->counts_ticks;
+}
+
 // With three significant digits. The limits are those at which rounding would add a digit.
-static struct phrase duration_of(uint64_t ns)
+static struct phrase duration_of(const struct machine_summary *s, uint64_t ns)
 {
 	static const char *const units[] = { "ns", "us", "ms", "s" };
+	static const char *const tick_units[] = { "t", "kt", "Mt", "Gt" };
 	double value = (double)ns;
 	size_t unit = 0;
 	for (; value >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
@@ -21,15 +27,19 @@ static struct phrase duration_of(uint64_t ns)
 		decimals = 0;
 	else if (value >= 9.995)
 		decimals = 1;
-	snprintf(phrase.text, sizeof(phrase.text), "%.*f %s", decimals, value, units[unit]);
+	snprintf(phrase.text, sizeof(phrase.text), "%.*f %s", decimals, value,
+		 (counts_ticks(s) ? tick_units : units)[unit]);
 	return phrase;
 }
 
-static struct phrase timestamp_of(uint64_t ns)
+static struct phrase timestamp_of(const struct machine_summary *s, uint64_t ns)
 {
 	struct phrase phrase;
-	snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
-		 ns % NS_PER_S);
+	if (counts_ticks(s))
+		snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64, ns);
+	else
+		snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
+			 ns % NS_PER_S);
 	return phrase;
 }
 
@@ -49,15 +59,31 @@ static void write_rest(struct buffer *out, size_t count, size_t top)
 		buffer_printf(out, "  and %s more\n", units_count(count - top).text);
 }
 
-static void write_overview(const struct summary *s, struct buffer *out)
+static void write_verdict(const struct verdict *verdict, struct buffer *out)
 {
-	buffer_printf(out, "Duration  %s, from %s to %s\nEvents    %s\nLost      ",
-		      duration_of(s->end - s->start).text, timestamp_of(s->start).text,
-		      timestamp_of(s->end).text, units_count(s->events).text);
-	verdict_write_text(&s->verdict, "          ", out);
+	buffer_printf(out, "Lost      ");
+	verdict_write_text(verdict, "          ", out);
 }
 
-static void write_types(const struct summary *s, size_t top, struct buffer *out)
+// `verdict` may be NULL.
+static void write_overview(const struct machine_summary *s, const struct verdict *verdict,
+			   struct buffer *out)
+{
+	if (counts_ticks(s))
+		buffer_printf(out, "Clock     counts ticks (t) of an unknown length\n");
+	buffer_printf(out, "Duration  %s, from %s to %s\n", duration_of(s, s->end - s->start).text,
+		      timestamp_of(s, s->start).text, timestamp_of(s, s->end).text);
+	if (s->schedule.suspended)
+		buffer_printf(out, "Suspended %s of that\n",
+			      duration_of(s, s->schedule.suspended).text);
+	buffer_printf(out, "Events    %s\n", units_count(s->events).text);
+	if (verdict)
+		write_verdict(verdict, out);
+	FOR_EACH(reason, s->left_out.items, s->left_out.count)
+		buffer_printf(out, "Left out  %s\n", *reason);
+}
+
+static void write_types(const struct machine_summary *s, size_t top, struct buffer *out)
 {
 	write_heading(out, "Events by type", "        count   share  event");
 	FOR_EACH(row, s->types.items, MIN(s->types.count, top))
@@ -67,21 +93,23 @@ static void write_types(const struct summary *s, size_t top, struct buffer *out)
 	write_rest(out, s->types.count, top);
 }
 
-static void write_times(const struct summary *s, const char *title, const struct time_rows *rows,
-			size_t top, struct buffer *out)
+static void write_times(const struct machine_summary *s, const char *title,
+			const struct time_rows *rows, size_t top, struct buffer *out)
 {
 	write_heading(out, title, "         time  of a CPU       id  name");
 	FOR_EACH(row, rows->items, MIN(rows->count, top))
-		text_append_line(out, "%13s %8.1f%% %8" PRIu32 "  %s", duration_of(row->time).text,
-				 percent(row->time, s->end - s->start), row->id, row->name);
+		text_append_line(out, "%13s %8.1f%% %8" PRIu32 "  %s",
+				 duration_of(s, row->time).text,
+				 percent(row->time, s->end - s->start - s->schedule.suspended),
+				 row->id, row->name);
 	write_rest(out, rows->count, top);
 }
 
-static void write_chart(const struct summary *s, struct buffer *out)
+static void write_chart(const struct machine_summary *s, struct buffer *out)
 {
 	buffer_printf(out,
 		      "\nCPU load, %s to a column: _ idle, 1 to 9 tenths, # full, blank unknown\n",
-		      duration_of((s->end - s->start) / SUMMARY_COLUMNS).text);
+		      duration_of(s, (s->end - s->start) / SUMMARY_COLUMNS).text);
 	for (size_t i = 0; i < s->schedule.cpu_count; i++) {
 		const struct cpu_schedule *cpu = s->schedule.cpus[i];
 		if (!cpu || !cpu->has_switches)
@@ -99,21 +127,25 @@ static void write_chart(const struct summary *s, struct buffer *out)
 	}
 }
 
-static void write_wakeups(const struct schedule *schedule, struct buffer *out)
+static void write_wakeups(const struct machine_summary *s, struct buffer *out)
 {
+	const struct schedule *schedule = &s->schedule;
 	const struct histogram *all = &schedule->latencies;
 	buffer_printf(out, "\nWorst wake-up latencies of %s; the median is %s, p99 %s\n",
-		      units_count(all->count).text, duration_of(histogram_percentile(all, 50)).text,
-		      duration_of(histogram_percentile(all, 99)).text);
+		      units_count(all->count).text,
+		      duration_of(s, histogram_percentile(all, 50)).text,
+		      duration_of(s, histogram_percentile(all, 99)).text);
 	buffer_printf(out, "      latency              woken at  CPU       id  name\n");
 	FOR_EACH(wakeup, schedule->worst, schedule->worst_count)
 		text_append_line(out, "%13s %21s %4" PRIu32 " %8" PRIu32 "  %s",
-				 duration_of(wakeup->latency).text, timestamp_of(wakeup->time).text,
-				 wakeup->cpu, wakeup->thread->tid, wakeup->thread->name.text);
+				 duration_of(s, wakeup->latency).text,
+				 timestamp_of(s, wakeup->time).text, wakeup->cpu,
+				 wakeup->thread->tid, wakeup->thread->name.text);
 }
 
-static void write_slices(const struct named_rows *slices, size_t top, struct buffer *out)
+static void write_slices(const struct machine_summary *s, size_t top, struct buffer *out)
 {
+	const struct named_rows *slices = &s->slices;
 	write_heading(out, "Slices",
 		      "     count    total   median      p90      p99      max  slice");
 	FOR_EACH(row, slices->items, MIN(slices->count, top)) {
@@ -122,29 +154,51 @@ static void write_slices(const struct named_rows *slices, size_t top, struct buf
 		bool is_plain =
 			text_equal(row->source, "track") || text_equal(row->source, "syscall");
 		text_append_line(out, "%10s %8s %8s %8s %8s %8s  %s%s%s",
-				 units_count(all->count).text, duration_of(all->total).text,
-				 duration_of(histogram_percentile(all, 50)).text,
-				 duration_of(histogram_percentile(all, 90)).text,
-				 duration_of(histogram_percentile(all, 99)).text,
-				 duration_of(all->max).text, is_plain ? "" : row->source,
+				 units_count(all->count).text, duration_of(s, all->total).text,
+				 duration_of(s, histogram_percentile(all, 50)).text,
+				 duration_of(s, histogram_percentile(all, 90)).text,
+				 duration_of(s, histogram_percentile(all, 99)).text,
+				 duration_of(s, all->max).text, is_plain ? "" : row->source,
 				 is_plain ? "" : " ", row->name);
 	}
 	write_rest(out, slices->count, top);
 }
 
-void summary_write_text(const struct summary *s, size_t top, struct buffer *out)
+static void write_lists(const struct machine_summary *s, size_t top, struct buffer *out)
 {
-	write_overview(s, out);
 	write_types(s, top, out);
 	if (s->threads.count) {
 		write_times(s, "CPU time by thread", &s->threads, top, out);
 		write_times(s, "CPU time by process", &s->processes, top, out);
-		write_chart(s, out);
-	} else {
+		if (s->has_load)
+			write_chart(s, out);
+	} else if (!s->schedule.switches) {
 		buffer_printf(out, "\nNo CPU times: they need sched_switch events.\n");
 	}
-	if (s->schedule.worst_count)
-		write_wakeups(&s->schedule, out);
+	if (s->has_wakeups && s->schedule.worst_count)
+		write_wakeups(s, out);
 	if (s->slices.count)
-		write_slices(&s->slices, top, out);
+		write_slices(s, top, out);
+}
+
+void summary_write_text(const struct summary *all, size_t top, struct buffer *out)
+{
+	bool has_several = all->machine_count > 1;
+	if (has_several) {
+		buffer_printf(out, "Machines  %zu\nEvents    %s\n", all->machine_count,
+			      units_count(all->events).text);
+		write_verdict(&all->verdict, out);
+	}
+	FOR_EACH(s, all->machines, all->machine_count) {
+		const struct machine *machine = (*s)->machine;
+		if (has_several) {
+			buffer_printf(out, "\n");
+			text_append_line(out, "Machine   %s, in %s%s%s", machine->label,
+					 or_empty(machine->host->path),
+					 machine->release ? ", with Linux " : "",
+					 or_empty(machine->release));
+		}
+		write_overview(*s, has_several ? NULL : &all->verdict, out);
+		write_lists(*s, top, out);
+	}
 }

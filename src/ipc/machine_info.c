@@ -1,7 +1,5 @@
 #include "ipc/machine_info.h"
 
-#include <sys/utsname.h>
-
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/system.h"
@@ -30,7 +28,7 @@ static void write_android(struct buffer *out)
 void machine_info_write(struct buffer *out)
 {
 	struct utsname system;
-	if (uname(&system) == 0) {
+	if (system_uname(&system)) {
 		size_t begun = wire_begin(out, SYSTEM_INFO_UTSNAME);
 		wire_string(out, UTSNAME_SYSNAME, system.sysname);
 		wire_string(out, UTSNAME_VERSION, system.version);
@@ -46,6 +44,9 @@ void machine_info_write(struct buffer *out)
 	wire_uint(out, SYSTEM_INFO_PAGE_SIZE, page_size);
 	wire_uint(out, SYSTEM_INFO_NUM_CPUS, system_cpu_count());
 	wire_uint(out, SYSTEM_INFO_SYSTEM_RAM_BYTES, (uint64_t)sysconf(_SC_PHYS_PAGES) * page_size);
+	AUTO_FREE char *boot_id = system_boot_id();
+	if (boot_id)
+		wire_string(out, SYSTEM_INFO_BOOT_ID, boot_id);
 	write_android(out);
 }
 
@@ -65,7 +66,7 @@ void machine_info_write_clocks(struct buffer *out, uint32_t field)
 	// Read all clocks before encoding any, so that the readings are close together.
 	uint64_t times[ARRAY_SIZE(clocks)];
 	for (size_t i = 0; i < ARRAY_SIZE(clocks); i++)
-		times[i] = clock_ns(clocks[i].system);
+		times[i] = clock_kernel_ns(clocks[i].system);
 	for (size_t i = 0; i < ARRAY_SIZE(clocks); i++) {
 		size_t begun = wire_begin(out, field);
 		wire_uint(out, CLOCK_SNAPSHOT_CLOCK_CLOCK_ID, clocks[i].id);

@@ -1,3 +1,4 @@
 sources += files(
   'process_events.c',
+  'symbol_changes.c',
 )

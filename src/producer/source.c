@@ -1,5 +1,6 @@
 #include "producer/source.h"
 
+#include "base/text.h"
 #include "wire/writer.h"
 
 bool source_send(struct source *source, uint64_t time)
@@ -17,6 +18,14 @@ bool source_session_has_foreign_pids(const struct source *source)
 {
 	FOR_EACH_LINKED(other, source->host->first)
 		if (other->has_foreign_pids && in_same_session(other, source))
+			return true;
+	return false;
+}
+
+bool source_session_has(const struct source *source, const char *name)
+{
+	FOR_EACH_LINKED(other, source->host->first)
+		if (text_equal(other->type->name, name) && in_same_session(other, source))
 			return true;
 	return false;
 }

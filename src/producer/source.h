@@ -58,7 +58,7 @@ struct source_type {
 	// points to.
 	void (*stop)(struct source *source);
 	void (*release)(struct source *source);
-	// For a source that writes events, or that can lose any before it writes them: sets the
+	// For a source that can lose events before it writes them: sets the
 	// events that were passed on, the losses, and whether those have been checked since the
 	// last event.
 	void (*count)(const struct source *source, struct checkpoint *checkpoint);
@@ -86,11 +86,12 @@ struct source {
 	const struct source_type *type;
 	struct source_host *host;
 	Pb__DataSourceConfig *config;
-	struct packet_sink *sink; // the packet side of `writer`
-	struct buffer packet;	  // scratch space, empty between packets
-	void *state;		  // type->state_size bytes, zeroed before setup
-	void *shared_state;	  // from type->shared_state_type, or NULL
-	struct outcomes outcomes; // what did not simply start; the source adds to it
+	struct packet_sink *sink;		 // the packet side of `writer`
+	struct buffer packet;			 // scratch space, empty between packets
+	void *state;				 // type->state_size bytes, zeroed before setup
+	void *shared_state;			 // from type->shared_state_type, or NULL
+	struct outcomes outcomes;		 // what did not simply start; the source adds to it
+	uint64_t written_events, dropped_events; // set by a source that has events but no `count`
 	bool started;
 	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
 	bool has_foreign_pids;
@@ -116,6 +117,9 @@ bool source_send(struct source *source, uint64_t time);
 
 // True if any source of the same session has set has_foreign_pids.
 bool source_session_has_foreign_pids(const struct source *source);
+
+// True if the same session has a source of that name, started or not.
+bool source_session_has(const struct source *source, const char *name);
 
 // True if a started source of the same session has an `observe` function, so that collecting
 // metadata is worth its cost.

@@ -12,6 +12,8 @@ static struct checkpoint take_numbers(const struct source *source, int kind)
 	struct checkpoint checkpoint = { .kind = kind,
 					 .stream = source->stream,
 					 .is_checked = !source->type->count };
+	checkpoint.passed_on.events = source->written_events;
+	checkpoint.losses.by[LOSS_SHARED_MEMORY].items.events = source->dropped_events;
 	if (source->type->count && kind != CHECKPOINT_START)
 		source->type->count(source, &checkpoint);
 	checkpoint.losses.by[LOSS_LINK].gaps = source->was_interrupted;

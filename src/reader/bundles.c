@@ -3,6 +3,7 @@
 // compact event as an ordinary message.
 #include "reader/bundles.h"
 
+#include "base/cleanup.h"
 #include "ftrace/translate/known_events.h"
 #include "trace_numbers.h"
 #include "wire/fast_reader.h"
@@ -12,7 +13,6 @@ enum {
 	MAX_COLUMNS = 5,
 	// Room for the message of a compact event, besides the task's name.
 	COMPACT_BODY_BYTES = 7 * (1 + VARINT_MAX_SIZE) + 16,
-	MAX_TYPES = 1 << 18, // field numbers that descriptors may give a type
 	MAX_NAMES = 1 << 18, // in the intern table of one bundle
 };
 
@@ -36,11 +36,12 @@ struct bundle {
 	struct decoder *decoder;
 	struct cpu_state *cpu;
 	struct record record;
-	uint64_t to_boot; // added to the bundle's times to put them on the boot clock
+	uint64_t to_boot; // added to the bundle's times to put them on the timeline
 	const void *end;  // of the bundle's bytes
 	struct rows switches, wakings;
 	const struct event_type *switch_type, *waking_type;
 	size_t name_count;
+	bool may_infer; // a compact event's running task is that of the switch before
 };
 
 // The fields' numbers are those of protos/ftrace_events.tsv, which cannot change.
@@ -54,7 +55,8 @@ enum {
 	WAKING_COMM = 1,
 	WAKING_PID,
 	WAKING_PRIO,
-	WAKING_TARGET_CPU = 5,
+	WAKING_SUCCESS,
+	WAKING_TARGET_CPU,
 };
 
 static ALWAYS_INLINE void next_row(struct bundle *b, struct rows *rows)
@@ -71,9 +73,30 @@ static ALWAYS_INLINE void next_row(struct bundle *b, struct rows *rows)
 		b->decoder->facts->unreadable++;
 }
 
+static ALWAYS_INLINE const struct event_type *numbered_type(struct decoder *d, uint32_t number)
+{
+	const struct event_type *type = map_get_pointer(&d->sequence->types, number);
+	if (UNLIKELY(!type)) {
+		type = event_types_numbered(&d->facts->types, number, NO_BYTES);
+		decoder_set_type(d, number, type);
+	}
+	return type;
+}
+
 static const struct event_type *known_type(struct decoder *d, const char *name)
 {
-	return event_types_numbered(&d->facts->types, known_event_find("sched", name)->number);
+	return numbered_type(d, known_event_find("sched", name)->number);
+}
+
+// Our producer checks each row, and describes its switches. Others write rows whatever a filter has
+// taken out from between them.
+static bool may_infer(const struct bundle *b)
+{
+	const struct scope *scope = &b->decoder->machine->host->scope;
+	if (b->switch_type->descriptor.size)
+		return true;
+	AUTO_FREE char *filter = scope_filter_of(scope, "sched", "sched_switch");
+	return !filter && !scope->tids.count;
 }
 
 static void open_compact(struct bundle *b, struct span compact)
@@ -109,6 +132,7 @@ static void open_compact(struct bundle *b, struct span compact)
 		d->facts->unreadable++;
 		return;
 	}
+	b->may_infer = may_infer(b);
 	next_row(b, &b->switches);
 	next_row(b, &b->wakings);
 }
@@ -135,6 +159,7 @@ static void add_compact(struct bundle *b, struct rows *rows)
 	struct span name = b->decoder->names[row[NAME]];
 	b->record.time = row[TIME] + b->to_boot;
 	b->record.type = RECORD_FIRST_KERNEL + (is_switch ? b->switch_type : b->waking_type)->index;
+	b->cpu->knows_task &= b->may_infer;
 	b->record.tid = b->cpu->knows_task ? (uint32_t)b->cpu->tid : NO_TID;
 	uint8_t *out = sorter_open(b->decoder->sorter, &b->record, COMPACT_BODY_BYTES + name.size);
 	if (is_switch) {
@@ -153,14 +178,16 @@ static void add_compact(struct bundle *b, struct rows *rows)
 		out = put_text(out, WAKING_COMM, name);
 		out = put_number(out, WAKING_PID, row[PID]);
 		out = put_number(out, WAKING_PRIO, row[PRIORITY]);
+		if (UNLIKELY(b->waking_type->has_success))
+			out = put_number(out, WAKING_SUCCESS, 1);
 		out = put_number(out, WAKING_TARGET_CPU, row[STATE_OR_CPU]);
 	}
 	sorter_close(b->decoder->sorter, out);
 	next_row(b, rows);
 }
 
-// Adds the compact events before `time`, or all that are left if `is_last`. Among events of equal
-// time a switch comes last, because the others belong to the task that it switches out.
+// Adds the compact events before `time`, or all that are left if `is_last`. Among rows of equal
+// time a switch comes last, because a waking belongs to the task that it switches out.
 static ALWAYS_INLINE void add_compact_before(struct bundle *b, uint64_t time, bool is_last)
 {
 	while (b->switches.has_row || b->wakings.has_row) {
@@ -239,15 +266,8 @@ static struct span name_functions(struct decoder *d, const struct event_type *ty
 static ALWAYS_INLINE const struct event_type *type_of(struct decoder *d, uint32_t number,
 						      struct span *body)
 {
-	const struct event_type *type = map_get_pointer(&d->types, number);
-	if (LIKELY(type))
-		return type;
-	if (number == FTRACE_EVENT_GENERIC)
-		return rewrite_generic(d, body);
-	type = event_types_numbered(&d->facts->types, number);
-	if (type)
-		map_set(&d->types, number, (uintptr_t)type);
-	return type;
+	return UNLIKELY(number == FTRACE_EVENT_GENERIC) ? rewrite_generic(d, body)
+							: numbered_type(d, number);
 }
 
 static void add_event(struct bundle *b, struct span event)
@@ -269,7 +289,8 @@ static void add_event(struct bundle *b, struct span event)
 			body = field.bytes;
 		}
 	}
-	add_compact_before(b, time, false);
+	// Our producer writes no row after another event of the same time.
+	add_compact_before(b, time + (b->switch_type && b->switch_type->descriptor.size), false);
 	const struct event_type *type = number && !event.size ? type_of(d, number, &body) : NULL;
 	if (UNLIKELY(!type)) {
 		d->facts->unreadable++;
@@ -277,7 +298,9 @@ static void add_event(struct bundle *b, struct span event)
 	}
 	if (type->has_symbols && d->sequence->interned.count)
 		body = name_functions(d, type, body);
-	if (type->role == ROLE_SWITCH && !type->descriptor.size) {
+	if (type->role == ROLE_SWITCH)
+		d->facts->origins[b->record.origin]->has_switches = true;
+	if (type->role == ROLE_SWITCH && type->number) {
 		b->cpu->knows_task = true;
 		b->cpu->tid = wire_get_uint(body, SWITCH_NEXT_PID);
 		b->cpu->priority = wire_get_uint(body, SWITCH_NEXT_PRIO);
@@ -288,15 +311,24 @@ static void add_event(struct bundle *b, struct span event)
 	sorter_add(d->sorter, &b->record, body);
 }
 
+#define ENTRY(name) FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_##name
+
 static void add_descriptor(struct decoder *d, struct span entry)
 {
-#define FIELD(name) FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_##name
-	const struct event_type *type =
-		event_types_described(&d->facts->types, wire_get_bytes(entry, FIELD(GROUP_NAME)),
-				      wire_get_bytes(entry, FIELD(EVENT_DESCRIPTOR)));
-	if (type && d->types.count < MAX_TYPES)
-		map_set(&d->types, wire_get_uint(entry, FIELD(FIELD_ID)), (uintptr_t)type);
-#undef FIELD
+	decoder_set_type(d, wire_get_uint(entry, ENTRY(FIELD_ID)),
+			 event_types_described(&d->facts->types,
+					       wire_get_bytes(entry, ENTRY(GROUP_NAME)),
+					       wire_get_bytes(entry, ENTRY(EVENT_DESCRIPTOR))));
+}
+
+static void add_extra_fields(struct decoder *d, struct span entry)
+{
+	uint32_t number = (uint32_t)wire_get_uint(entry, ENTRY(FIELD_ID));
+	if (number)
+		decoder_set_type(
+			d, number,
+			event_types_numbered(&d->facts->types, number,
+					     wire_get_bytes(entry, ENTRY(EVENT_DESCRIPTOR))));
 }
 
 // The fields of a bundle that apply to all its events. They may follow the events, so they are read
@@ -323,6 +355,9 @@ static bool read_header(struct decoder *d, struct span rest, struct header *head
 		} else if (field.number == FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTORS) {
 			if (d->sorter)
 				add_descriptor(d, field.bytes);
+		} else if (field.number == FTRACE_EVENT_BUNDLE_EXTRA_FIELD_DESCRIPTORS) {
+			if (d->sorter)
+				add_extra_fields(d, field.bytes);
 		} else if (field.number == FTRACE_EVENT_BUNDLE_LOST_EVENT_COUNT) {
 			header->lost = field.value;
 		} else if (field.number < ARRAY_SIZE(header->numbers)) {
@@ -335,6 +370,8 @@ static bool read_header(struct decoder *d, struct span rest, struct header *head
 static uint64_t offset_to_boot(struct decoder *d, const uint64_t *numbers)
 {
 	uint64_t clock = numbers[FTRACE_EVENT_BUNDLE_FTRACE_CLOCK];
+	if (clock == FTRACE_CLOCK_UNKNOWN && !numbers[FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP])
+		d->machine->counts_ticks = true;
 	if (clock && numbers[FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP])
 		return numbers[FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP] -
 		       numbers[FTRACE_EVENT_BUNDLE_FTRACE_TIMESTAMP];
@@ -355,18 +392,63 @@ static ALWAYS_INLINE bool take_event(struct span *rest, struct span *event)
 	return false;
 }
 
+static void add_gap(struct bundle *b, uint64_t until, uint64_t last_missing)
+{
+	const struct cpu_state *cpu = b->cpu;
+	struct record record = b->record;
+	record.type = RECORD_GAP;
+	record.time = cpu->last_time ? cpu->last_time + cpu->to_timeline
+				     : b->decoder->sequence->first_time;
+	record.time = MIN(record.time, b->record.time);
+	sorter_add(b->decoder->sorter, &record,
+		   (struct span){ &(struct gap_record){ until, last_missing },
+				  sizeof(struct gap_record) });
+}
+
+// A bundle says where the CPU's bundle before it ended. If that one is not here, it was
+// overwritten, lost, or is in another file.
+static void check_continuity(struct bundle *b, uint64_t previous_end)
+{
+	struct decoder *d = b->decoder;
+	if (previous_end <= b->cpu->last_time)
+		return;
+	uint64_t key = stream_end_key(d->machine, b->record.cpu, previous_end);
+	struct origin *origin = d->facts->origins[b->record.origin];
+	// Two writers may share a sequence, and then a bundle can name a later end than its own
+	// start.
+	if (previous_end + b->to_boot > b->record.time)
+		return;
+	if (!b->cpu->last_time && !origin->continues)
+		origin->continues = key;
+	if (b->cpu->last_time && d->facts->part_count > 1)
+		map_set(&d->facts->stream_ends,
+			stream_end_key(d->machine, b->record.cpu, b->cpu->last_time), true);
+	b->cpu->knows_task = false;
+	add_gap(b, previous_end + b->to_boot, key);
+}
+
+static void note_times(struct bundle *b, uint64_t first)
+{
+	struct origin *origin = b->decoder->facts->origins[b->record.origin];
+	origin->has_bundles = true;
+	origin->first_time = MIN(origin->first_time, first);
+	origin->last_time = MAX(origin->last_time, b->record.time);
+	b->cpu->last_time = MAX(b->cpu->last_time, b->record.time - b->to_boot);
+	b->cpu->to_timeline = b->to_boot;
+}
+
 void decode_bundle(struct decoder *d, struct span bundle)
 {
 	struct header header = { 0 };
 	bool is_whole = read_header(d, bundle, &header);
 	uint64_t cpu = header.numbers[FTRACE_EVENT_BUNDLE_CPU];
-	struct bundle b = { .decoder = d,
-			    .cpu = decoder_cpu(d, cpu),
-			    .record = { .tid = NO_TID,
-					.cpu = (uint16_t)cpu,
-					.instance = d->sequence->instance },
-			    .end = span_end(bundle),
-			    .to_boot = offset_to_boot(d, header.numbers) };
+	struct bundle b = {
+		.decoder = d,
+		.cpu = decoder_cpu(d, cpu),
+		.record = { .tid = NO_TID, .cpu = (uint16_t)cpu, .origin = d->sequence->origin },
+		.end = span_end(bundle),
+		.to_boot = offset_to_boot(d, header.numbers) + d->machine->to_timeline
+	};
 	// A malformed bundle is skipped whole, because the CPU's number may be in the damaged part.
 	if (!b.cpu || !is_whole) {
 		d->facts->unreadable++;
@@ -382,21 +464,36 @@ void decode_bundle(struct decoder *d, struct span bundle)
 		first = MIN(first, b.switches.values[TIME]);
 	if (b.wakings.has_row)
 		first = MIN(first, b.wakings.values[TIME]);
-	if (first != UINT64_MAX)
-		d->earliest = first + b.to_boot;
-	else
-		first = header.numbers[FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP];
+	uint64_t previous_end = header.numbers[FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP];
+	bool has_events = first != UINT64_MAX,
+	     has_loss = header.numbers[FTRACE_EVENT_BUNDLE_LOST_EVENTS];
+	first = (has_events ? first : previous_end) + b.to_boot;
+	if (has_events && !d->sequence->first_time)
+		d->sequence->first_time = first;
+	if (has_events) // the record of a gap has the time at which the gap begins
+		d->earliest =
+			has_loss && previous_end ? MIN(first, previous_end + b.to_boot) : first;
 	if (!d->sorter)
 		return;
 
-	b.record.time = first + b.to_boot;
-	if (header.numbers[FTRACE_EVENT_BUNDLE_LOST_EVENTS]) {
+	b.record.time = first;
+	if (has_events)
+		check_continuity(&b, previous_end);
+	b.cpu->is_in_gap |= has_loss;
+	if (b.cpu->is_in_gap && has_events)
+		add_gap(&b, first, 0);
+	b.cpu->is_in_gap &= !has_events;
+	if (has_loss) {
 		b.cpu->knows_task = false;
 		decoder_add_loss(d, b.record, (struct loss){ header.lost, false });
 	}
+	if (b.switches.has_row)
+		d->facts->origins[b.record.origin]->has_switches = true;
 	if (header.first_event.data)
 		for (struct span event; take_event(&bundle, &event);)
 			add_event(&b, event);
 	add_compact_before(&b, 0, true);
 	d->sequence->latest = b.record.time;
+	if (has_events)
+		note_times(&b, first);
 }

@@ -17,34 +17,108 @@ enum {
 	MAX_DAMAGE_LINES = 40,
 };
 
+void conversion_deinit(struct conversion *c)
+{
+	boots_deinit(&c->boots);
+	repeats_deinit(&c->repeats);
+	event_numbers_deinit(&c->event_numbers);
+	map_deinit(&c->thread_tracks);
+	buffer_deinit(&c->joined);
+	buffer_deinit(&c->rewritten);
+}
+
 bool conversion_write(struct conversion *c, const struct span *pieces, size_t count)
 {
+	struct span packet;
+	if (UNLIKELY(c->has_several_parts && c->options->purpose == FOR_PERFETTO)) {
+		c->joined.size = 0;
+		buffer_append_spans(&c->joined, pieces, count);
+		packet = span_of(&c->joined);
+		if (event_numbers_rewrite(&c->event_numbers, packet, &c->rewritten))
+			packet = span_of(&c->rewritten);
+		pieces = &packet;
+		count = 1;
+		if (c->checker)
+			c->checker->write(c->checker, pieces, count);
+	}
 	if (!c->stopped && !c->consumer.sink->write(c->consumer.sink, pieces, count))
 		c->stopped = true;
 	return !c->stopped;
 }
 
+const struct boot *conversion_find_boot(struct conversion *c, const struct boot *boot,
+					const char *path, struct failure *err)
+{
+	size_t known = c->boots.count, index = boots_find(&c->boots, boot);
+	if (index == SIZE_MAX) {
+		failure_set(err, 0, "cannot merge %s: the inputs are from more than %d boots", path,
+			    BOOTS_MAX);
+		return NULL;
+	}
+	if (known && index == known) {
+		conversion_end_progress(c);
+		log_info("%s has events of another boot, machine or clock, which are kept apart",
+			 path);
+	}
+	return &c->boots.items[index];
+}
+
+void write_part(struct buffer *packet, uint32_t number, uint32_t machine_id, const char *path,
+		bool shares_clock)
+{
+	wire_uint(packet, TRACE_PACKET_MACHINE_ID, machine_id);
+	size_t part = wire_begin(packet, TRACE_PACKET_PART);
+	wire_uint(packet, PART_NUMBER, number);
+	wire_string(packet, PART_PATH, path);
+	wire_uint(packet, PART_SHARES_CLOCK, shares_clock);
+	wire_end(packet, part);
+}
+
+void conversion_announce(struct conversion *c, struct span packet)
+{
+	if (c->options->purpose != FOR_PERFETTO)
+		conversion_write(c, &packet, 1);
+	else if (c->checker)
+		sink_write(c->checker, packet);
+}
+
+const struct boot *conversion_begin_part(struct conversion *c, const struct boot *boot,
+					 const char *path, struct failure *err)
+{
+	const struct boot *found = conversion_find_boot(c, boot, path, err);
+	if (!found)
+		return NULL;
+	c->has_several_parts |= ++c->part_count > 1;
+	AUTO(buffer_deinit) struct buffer packet = { 0 };
+	write_part(&packet, c->part_count, found->machine_id, path, c->shares_clock);
+	conversion_announce(c, span_of(&packet));
+	return found;
+}
+
 static bool write_stamped(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
 	struct sequence *sequence = (struct sequence *)sink;
-	struct sequence_stamp stamp;
-	struct span all[MAX_PIECES + 1];
+	struct sequence_stamp stamp, machine;
+	struct span all[MAX_PIECES + 2];
 	assert(count <= MAX_PIECES);
 	memcpy(all, pieces, count * sizeof(*pieces));
-	all[count] = sequence_stamp_encode(&stamp, sequence->id);
-	return conversion_write(sequence->conversion, all, count + 1);
+	all[count++] = sequence_stamp_encode(&stamp, sequence->id);
+	if (sequence->machine_id)
+		all[count++] = machine_stamp_encode(&machine, sequence->machine_id);
+	return conversion_write(sequence->conversion, all, count);
 }
 
-void sequence_init(struct sequence *sequence, struct conversion *c)
+void sequence_init(struct sequence *sequence, struct conversion *c, uint32_t machine_id)
 {
 	*sequence = (struct sequence){ .sink.write = write_stamped,
 				       .conversion = c,
-				       .id = SERVICE_SEQUENCE_ID + ++c->sequence_count };
+				       .id = SERVICE_SEQUENCE_ID + ++c->sequence_count,
+				       .machine_id = machine_id };
 }
 
 void conversion_advance(struct conversion *c, uint64_t time)
 {
-	if (c->options->purpose == FOR_PERFETTO || !c->is_last_input)
+	if (c->options->purpose == FOR_PERFETTO || c->has_several_parts)
 		return;
 	AUTO(buffer_deinit) struct buffer packet = { 0 };
 	wire_uint(&packet, TRACE_PACKET_COMPLETE_UNTIL, time);
@@ -90,17 +164,20 @@ void conversion_end_progress(struct conversion *c)
 	c->has_shown_progress = false;
 }
 
-void write_system_info(struct packet_sink *sink, const char *release, const char *machine)
+void write_system_info(struct packet_sink *sink, const char *release, const char *machine,
+		       const char *boot_id)
 {
 	AUTO(buffer_deinit) struct buffer packet = { 0 };
 	size_t info = wire_begin(&packet, TRACE_PACKET_SYSTEM_INFO);
 	size_t utsname = wire_begin(&packet, SYSTEM_INFO_UTSNAME);
 	wire_string(&packet, UTSNAME_SYSNAME, "Linux");
-	if (release)
+	if (release && *release)
 		wire_string(&packet, UTSNAME_RELEASE, release);
-	if (machine)
+	if (machine && *machine)
 		wire_string(&packet, UTSNAME_MACHINE, machine);
 	wire_end(&packet, utsname);
+	if (boot_id && *boot_id)
+		wire_string(&packet, SYSTEM_INFO_BOOT_ID, boot_id);
 	wire_end(&packet, info);
 	sink_send(sink, &packet);
 }

@@ -1,6 +1,7 @@
 #include "reader/decoder.h"
 
 #include "reader/bundles.h"
+#include "reader/task_states.h"
 #include "reader/track_events.h"
 #include "trace_numbers.h"
 #include "wire/fast_reader.h"
@@ -8,7 +9,6 @@
 enum {
 	MAX_TRACKS = 1 << 20,
 	MAX_TRACK_NAME = 1024,
-	MAX_INSTANCES = 4096,
 };
 
 // The kernel's counters need not start at 0.
@@ -25,7 +25,7 @@ static void add_stats(struct decoder *d, struct span stats)
 			cpu->lost_at_start = lost;
 		} else if (cpu) {
 			lost -= MIN(lost, cpu->lost_at_start);
-			d->facts->lost[number] += lost - cpu->lost;
+			d->machine->lost[number] += lost - cpu->lost;
 			cpu->lost = lost;
 		}
 	}
@@ -38,27 +38,55 @@ static struct span first_bytes(struct span message, uint32_t number)
 	return NO_BYTES;
 }
 
-static void add_processes(struct threads *threads, struct span tree)
+static struct origin *origin_of(const struct decoder *d)
+{
+	return d->facts->origins[d->sequence->origin];
+}
+
+// A Perfetto trace's descriptions are all taken in the prescan, since they follow their events.
+static void describe(struct decoder *d, uint64_t time, enum description_kind kind, uint64_t tid,
+		     uint64_t pid, struct span name)
+{
+	if ((!d->is_prescan && origin_of(d)->is_live) || tid > INT32_MAX || pid > INT32_MAX)
+		return;
+	const struct description description = {
+		.time = time, .tid = (uint32_t)tid, .pid = (uint32_t)pid, .kind = (uint8_t)kind
+	};
+	descriptions_add(&d->machine->descriptions, &d->machine->threads, description, name,
+			 d->is_prescan);
+}
+
+static void add_thread(struct decoder *d, struct span thread, uint64_t time)
+{
+	uint64_t tid = wire_get_uint(thread, PROCESS_TREE_THREAD_TID);
+	uint64_t pid = wire_get_uint(thread, PROCESS_TREE_THREAD_TGID);
+	describe(d, time, DESCRIBES_THREAD, tid, pid,
+		 wire_get_bytes(thread, PROCESS_TREE_THREAD_NAME));
+	FOR_EACH_NUMBERED(flag, thread, PROCESS_TREE_THREAD_IS_32_BIT)
+		describe(d, time, flag->value ? DESCRIBES_32_BIT : DESCRIBES_64_BIT, tid, pid,
+			 NO_BYTES);
+}
+
+static void add_processes(struct decoder *d, struct span tree, uint64_t time)
 {
 	FOR_EACH_FIELD(entry, tree) {
-		if (entry->number == PROCESS_TREE_PROCESSES)
-			threads_name_process(
-				threads, wire_get_uint(entry->bytes, PROCESS_TREE_PROCESS_PID),
-				first_bytes(entry->bytes, PROCESS_TREE_PROCESS_CMDLINE));
-		else if (entry->number == PROCESS_TREE_THREADS)
-			threads_fill_in(threads,
-					wire_get_uint(entry->bytes, PROCESS_TREE_THREAD_TID),
-					wire_get_uint(entry->bytes, PROCESS_TREE_THREAD_TGID),
-					wire_get_bytes(entry->bytes, PROCESS_TREE_THREAD_NAME));
+		if (entry->number == PROCESS_TREE_THREADS)
+			add_thread(d, entry->bytes, time);
+		if (entry->number != PROCESS_TREE_PROCESSES)
+			continue;
+		uint64_t pid = wire_get_uint(entry->bytes, PROCESS_TREE_PROCESS_PID);
+		describe(d, time, DESCRIBES_PROCESS, pid, pid,
+			 first_bytes(entry->bytes, PROCESS_TREE_PROCESS_CMDLINE));
 	}
 }
 
-static void add_track(struct trace_facts *facts, struct span descriptor)
+static void add_track(struct decoder *d, struct span descriptor)
 {
+	struct machine *machine = d->machine;
 	uint64_t uuid = wire_get_uint(descriptor, TRACK_DESCRIPTOR_UUID);
-	struct track *track = map_get_pointer(&facts->tracks, uuid);
-	if (!track && facts->tracks.count == MAX_TRACKS) {
-		facts->unreadable++;
+	struct track *track = map_get_pointer(&machine->tracks, uuid);
+	if (!track && machine->tracks.count == MAX_TRACKS) {
+		d->facts->unreadable++;
 		return;
 	}
 	struct span name = wire_get_bytes(descriptor, TRACK_DESCRIPTOR_NAME);
@@ -66,7 +94,7 @@ static void add_track(struct trace_facts *facts, struct span descriptor)
 		name = wire_get_bytes(descriptor, TRACK_DESCRIPTOR_STATIC_NAME);
 	name.size = MIN(name.size, MAX_TRACK_NAME);
 	track = xrealloc(track, sizeof(*track) + name.size + 1);
-	map_set(&facts->tracks, uuid, (uintptr_t)track);
+	map_set(&machine->tracks, uuid, (uintptr_t)track);
 	if (name.size)
 		memcpy(track->name, name.data, name.size);
 	track->name[name.size] = '\0';
@@ -77,37 +105,74 @@ static void add_track(struct trace_facts *facts, struct span descriptor)
 	struct span process = wire_get_bytes(descriptor, TRACK_DESCRIPTOR_PROCESS);
 	if (thread.data) {
 		track->tid = (uint32_t)wire_get_uint(thread, THREAD_DESCRIPTOR_TID);
-		threads_fill_in(&facts->threads, track->tid,
+		threads_fill_in(&machine->threads, track->tid,
 				wire_get_uint(thread, THREAD_DESCRIPTOR_PID),
 				wire_get_bytes(thread, THREAD_DESCRIPTOR_THREAD_NAME));
 	} else if (process.data) {
 		track->tid = (uint32_t)wire_get_uint(process, PROCESS_DESCRIPTOR_PID);
-		threads_name_process(&facts->threads, track->tid,
+		threads_name_process(&machine->threads, track->tid,
 				     wire_get_bytes(process, PROCESS_DESCRIPTOR_PROCESS_NAME));
 	}
 }
 
-static void add_system(struct trace_facts *facts, struct span system)
+static void learn_text(char **text, struct span message, uint32_t number)
 {
+	struct span bytes = wire_get_bytes(message, number);
+	if (!*text && bytes.size)
+		*text = xstrndup(bytes.data, MIN(bytes.size, MAX_TRACK_NAME));
+}
+
+static void add_system(struct decoder *d, struct span system)
+{
+	struct machine *machine = d->machine;
 	struct span names = wire_get_bytes(system, SYSTEM_INFO_UTSNAME);
-	if (!facts->release && wire_get_bytes(names, UTSNAME_RELEASE).size)
-		facts->release = wire_get_string(names, UTSNAME_RELEASE);
-	if (!facts->machine && wire_get_bytes(names, UTSNAME_MACHINE).size)
-		facts->machine = wire_get_string(names, UTSNAME_MACHINE);
+	learn_text(&machine->release, names, UTSNAME_RELEASE);
+	learn_text(&machine->architecture, names, UTSNAME_MACHINE);
+	learn_text(&machine->name, system, SYSTEM_INFO_MACHINE_NAME);
+	learn_text(&machine->boot_id, system, SYSTEM_INFO_BOOT_ID);
+	machine->threads.kernel_version = kernel_version_of(machine->release);
+	origin_of(d)->has_boot_id |= wire_get_bytes(system, SYSTEM_INFO_BOOT_ID).size > 0;
+}
+
+static uint64_t boot_time_in(struct span round, uint32_t number)
+{
+	FOR_EACH_NUMBERED(clock, wire_get_bytes(round, number), CLOCK_SNAPSHOT_CLOCKS)
+		if (wire_get_uint(clock->bytes, CLOCK_SNAPSHOT_CLOCK_CLOCK_ID) ==
+		    BUILTIN_CLOCK_BOOTTIME)
+			return wire_get_uint(clock->bytes, CLOCK_SNAPSHOT_CLOCK_TIMESTAMP);
+	return 0;
+}
+
+// A relay sends its clock twice in quick succession, and the host notes its own at each arrival.
+// The host's first reading is taken to lie halfway between the relay's two.
+static void add_clock_sync(struct decoder *d, struct span sync)
+{
+	struct machine *machine = d->machine;
+	uint64_t client = 0, host = 0, shortest = UINT64_MAX;
+	if (machine->timeline != machine || machine->host == machine)
+		return;
+	FOR_EACH_NUMBERED(round, sync, REMOTE_CLOCK_SYNC_SYNCED_CLOCKS) {
+		uint64_t next =
+			boot_time_in(round->bytes, REMOTE_CLOCK_SYNC_SYNCED_CLOCKS_CLIENT_CLOCKS);
+		if (client && host && next >= client && next - client < shortest) {
+			shortest = next - client;
+			machine->to_timeline = host - (client + shortest / 2);
+			machine->timeline = machine->host->timeline;
+		}
+		client = next;
+		host = boot_time_in(round->bytes, REMOTE_CLOCK_SYNC_SYNCED_CLOCKS_HOST_CLOCKS);
+	}
 }
 
 static void add_instance(struct decoder *d, struct span name)
 {
-	struct strings *instances = &d->facts->instances;
-	if (!d->sorter || instances->count == MAX_INSTANCES || !name.size)
-		return;
-	strings_addf(instances, "%.*s", (int)MIN(name.size, MAX_TRACK_NAME),
-		     (const char *)name.data);
-	d->sequence->instance = (uint16_t)instances->count;
+	int origin = facts_origin(d->facts, d->machine, d->part, name);
+	if (origin >= 0)
+		d->sequence->origin = (uint16_t)origin;
 }
 
 // Takes a field of a packet that holds no event.
-static void add_fact(struct decoder *d, const struct wire_field *field)
+static void add_fact(struct decoder *d, const struct wire_field *field, uint64_t time)
 {
 	struct span bytes = field->bytes;
 	switch (field->number) {
@@ -130,18 +195,24 @@ static void add_fact(struct decoder *d, const struct wire_field *field)
 			add_stats(d, bytes);
 		break;
 	case TRACE_PACKET_PROCESS_TREE:
-		add_processes(&d->facts->threads, bytes);
+		add_processes(d, bytes, time);
 		break;
 	case TRACE_PACKET_GENERIC_KERNEL_TASK_RENAME_EVENT:
-		threads_fill_in(&d->facts->threads,
-				wire_get_uint(bytes, GENERIC_KERNEL_TASK_RENAME_EVENT_TID), 0,
-				wire_get_bytes(bytes, GENERIC_KERNEL_TASK_RENAME_EVENT_COMM));
+		describe(d, time, DESCRIBES_RENAME,
+			 wire_get_uint(bytes, GENERIC_KERNEL_TASK_RENAME_EVENT_TID), 0,
+			 wire_get_bytes(bytes, GENERIC_KERNEL_TASK_RENAME_EVENT_COMM));
 		break;
 	case TRACE_PACKET_TRACK_DESCRIPTOR:
-		add_track(d->facts, bytes);
+		add_track(d, bytes);
 		break;
 	case TRACE_PACKET_SYSTEM_INFO:
-		add_system(d->facts, bytes);
+		add_system(d, bytes);
+		break;
+	case TRACE_PACKET_TRACE_CONFIG:
+		scope_add_config(&d->machine->scope, bytes);
+		break;
+	case TRACE_PACKET_REMOTE_CLOCK_SYNC:
+		add_clock_sync(d, bytes);
 		break;
 	case TRACE_PACKET_INSTANCE_NAME:
 		add_instance(d, bytes);
@@ -153,8 +224,8 @@ static void add_fact(struct decoder *d, const struct wire_field *field)
 
 // The fields of a TracePacket that say how to read its payload, and the payload if that is events.
 struct envelope {
-	uint64_t sequence, time, clock, cpu, lost;
-	struct span bundle, track_event;
+	uint64_t sequence, machine_id, time, clock, cpu, lost;
+	struct span bundle, track_event, part;
 	bool has_time, clears_state;
 	bool follows_loss; // earlier packets of the sequence were dropped
 	bool marks_loss;   // the track event only stands for `lost` events
@@ -197,6 +268,12 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 			e.lost = field.value;
 			e.marks_loss = true;
 			break;
+		case TRACE_PACKET_MACHINE_ID:
+			e.machine_id = field.value;
+			break;
+		case TRACE_PACKET_PART:
+			e.part = field.bytes;
+			break;
 		case TRACE_PACKET_COMPLETE_UNTIL:
 			d->complete_until = field.value;
 			break;
@@ -219,11 +296,33 @@ static void add_lost_packets(struct decoder *d)
 		(struct loss){ 0, !d->sequence->cpus.count });
 }
 
+static void begin_part(struct decoder *d, uint32_t machine_id, struct span part)
+{
+	struct trace_facts *facts = d->facts;
+	d->part = (uint32_t)wire_get_uint(part, PART_NUMBER);
+	facts->part_count = MAX(facts->part_count, d->part);
+	if (d->is_prescan)
+		map_set(&facts->live_parts, d->part, true);
+	d->host = facts_machine(facts, machine_id, NULL);
+	if (!d->host)
+		return;
+	if (!d->host->path)
+		d->host->path = wire_get_string(part, PART_PATH);
+	if (wire_get_uint(part, PART_SHARES_CLOCK))
+		d->host->timeline = facts->machines[0];
+}
+
 uint64_t decoder_add(struct decoder *d, struct span packet)
 {
 	struct envelope e = open_envelope(d, packet);
 	d->earliest = UINT64_MAX;
-	bool is_known = decoder_select_sequence(d, e.sequence);
+	if (UNLIKELY(e.part.data)) {
+		begin_part(d, (uint32_t)e.machine_id, e.part);
+		return UINT64_MAX;
+	}
+	if (UNLIKELY(d->complete_until && !e.sequence && !e.bundle.data && !e.track_event.data))
+		return UINT64_MAX; // a promise belongs to no machine
+	bool is_known = decoder_select_sequence(d, (uint32_t)e.machine_id, e.sequence);
 	if (!d->sequence)
 		return UINT64_MAX;
 	// The first packet of a sequence always has the mark of a loss, which then means nothing.
@@ -233,14 +332,16 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 		decoder_clear_incremental_state(d);
 	if (e.has_facts)
 		FOR_EACH_FIELD(field, packet)
-			add_fact(d, field);
+			add_fact(d, field, e.time);
 
 	// The time is converted even for a packet without events, since it advances an incremental
 	// clock.
 	uint32_t clock = e.clock ? (uint32_t)e.clock : d->sequence->default_clock;
 	struct record record = { .time = e.has_time ? decoder_boot_time(d, clock, e.time) : 0,
 				 .tid = NO_TID,
-				 .cpu = (uint16_t)e.cpu };
+				 .cpu = (uint16_t)e.cpu,
+				 .origin = d->sequence->origin };
+	record.time += d->machine->to_timeline;
 	if (e.bundle.data) {
 		decode_bundle(d, e.bundle);
 	} else if (e.track_event.data) {

@@ -1,5 +1,8 @@
 #include "reader/decoder_state.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "trace_numbers.h"
 #include "wire/reader.h"
 
@@ -33,26 +36,65 @@ void decoder_deinit(struct decoder *d)
 		buffer_deinit(&sequence->texts);
 		free(sequence->clocks);
 		map_free_pointers(&sequence->cpus);
+		map_deinit(&sequence->types);
 		free(sequence);
 	}
 	map_deinit(&d->sequences);
-	map_deinit(&d->types);
-	free(d->clocks);
 	free(d->names);
 	buffer_deinit(&d->scratch);
 	buffer_deinit(&d->descriptor);
 }
 
-bool decoder_select_sequence(struct decoder *d, uint64_t id)
+static struct sequence_state *add_sequence(struct decoder *d, uint32_t machine_id, uint64_t key)
 {
-	d->sequence = map_get_pointer(&d->sequences, id);
-	if (d->sequence)
-		return true;
-	if (charge(d, sizeof(*d->sequence))) {
-		d->sequence = xcalloc(1, sizeof(*d->sequence));
-		map_set(&d->sequences, id, (uintptr_t)d->sequence);
+	struct machine *machine = facts_machine(d->facts, machine_id, d->host);
+	int origin = machine ? facts_origin(d->facts, machine, d->part, NO_BYTES) : -1;
+	if (origin < 0 || !charge(d, sizeof(struct sequence_state)))
+		return NULL;
+	struct sequence_state *sequence = xcalloc(1, sizeof(*sequence));
+	sequence->machine = machine;
+	sequence->origin = (uint16_t)origin;
+	map_set(&d->sequences, key, (uintptr_t)sequence);
+	return sequence;
+}
+
+bool decoder_select_sequence(struct decoder *d, uint32_t machine_id, uint64_t id)
+{
+	// Every part has the service's sequence. The others' ids differ from part to part.
+	uint64_t key = id > SERVICE_SEQUENCE_ID ? (uint32_t)id : UINT32_MAX - 2 * d->part - id;
+	key = (uint32_t)key | (uint64_t)machine_id << 32;
+	struct sequence_state *known = map_get_pointer(&d->sequences, key);
+	d->sequence = known ? known : add_sequence(d, machine_id, key);
+	if (d->sequence) {
+		d->machine = d->sequence->machine;
+		d->sorter = d->is_prescan ? NULL : &d->machine->timeline->sorter;
 	}
-	return false;
+	return known;
+}
+
+void decoder_end_streams(struct decoder *d)
+{
+	FOR_EACH(slot, d->sequences.slots, d->sequences.capacity) {
+		if (!slot->value)
+			continue;
+		const struct sequence_state *sequence = map_get_pointer(&d->sequences, slot->key);
+		FOR_EACH(entry, sequence->cpus.slots, sequence->cpus.capacity) {
+			const struct cpu_state *cpu =
+				entry->value ? map_get_pointer(&sequence->cpus, entry->key) : NULL;
+			if (cpu && cpu->last_time)
+				map_set(&d->facts->stream_ends,
+					stream_end_key(sequence->machine, (uint32_t)entry->key,
+						       cpu->last_time),
+					true);
+		}
+	}
+}
+
+void decoder_set_type(struct decoder *d, uint64_t number, const struct event_type *type)
+{
+	struct map *types = &d->sequence->types;
+	if (type && (map_get(types, number) || charge(d, 0)))
+		map_set(types, number, (uintptr_t)type);
 }
 
 // The field numbers of the tables that are kept are all below 32.
@@ -80,14 +122,22 @@ void decoder_add_interned(struct decoder *d, struct span data)
 		    entry->number != INTERNED_DATA_DEBUG_ANNOTATION_STRING_VALUES)
 			continue;
 		struct span text = wire_get_bytes(entry->bytes, INTERNED_STRING_STR);
-		if (!charge(d, text.size))
+		size_t start = sequence->texts.size;
+		uint64_t offset = entry->number == INTERNED_DATA_KERNEL_SYMBOLS
+					  ? wire_get_uint(entry->bytes, INTERNED_STRING_OFFSET)
+					  : 0;
+		char suffix[24] = "";
+		if (offset)
+			snprintf(suffix, sizeof(suffix), "+0x%" PRIx64, offset);
+		if (!charge(d, text.size + strlen(suffix)))
 			return;
 		buffer_reserve(&sequence->texts, text.size); // so that even an empty text has data
+		buffer_append(&sequence->texts, text.data, text.size);
+		buffer_append(&sequence->texts, suffix, strlen(suffix));
 		map_set(&sequence->interned,
 			interned_key(entry->number,
 				     wire_get_uint(entry->bytes, INTERNED_STRING_IID)),
-			(uint64_t)(sequence->texts.size + 1) << 32 | text.size);
-		buffer_append(&sequence->texts, text.data, text.size);
+			(uint64_t)(start + 1) << 32 | (sequence->texts.size - start));
 	}
 }
 
@@ -103,8 +153,8 @@ void decoder_clear_incremental_state(struct decoder *d)
 static struct trace_clock *find_clock(struct decoder *d, uint64_t id, bool adds)
 {
 	bool is_own = id >= FIRST_SEQUENCE_CLOCK;
-	struct trace_clock **clocks = is_own ? &d->sequence->clocks : &d->clocks;
-	size_t *count = is_own ? &d->sequence->clock_count : &d->clock_count;
+	struct trace_clock **clocks = is_own ? &d->sequence->clocks : &d->machine->clocks;
+	size_t *count = is_own ? &d->sequence->clock_count : &d->machine->clock_count;
 	FOR_EACH(clock, *clocks, *count)
 		if (clock->id == id)
 			return clock;
@@ -184,6 +234,7 @@ struct cpu_state *decoder_cpu(struct decoder *d, uint64_t number)
 void decoder_add_loss(struct decoder *d, struct record record, struct loss loss)
 {
 	record.type = EVENT_LOSS;
+	record.origin = d->sequence->origin;
 	if (d->sorter)
 		sorter_add(d->sorter, &record, (struct span){ &loss, sizeof(loss) });
 }

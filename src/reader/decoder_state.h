@@ -3,15 +3,24 @@
 #pragma once
 
 #include "reader/facts.h"
-#include "reader/sorter.h"
 
 // A record's type says what its body is:
 //
 //   RECORD_FIRST_KERNEL + event_type.index   the kernel event's protobuf message
 //   EVENT_LOSS                               struct loss
+//   RECORD_GAP                               struct gap_record
 //   any other enum event_kind                | struct track_start | name | debug annotations |
 enum {
-	RECORD_FIRST_KERNEL = EVENT_LOSS + 1
+	RECORD_GAP = EVENT_LOSS + 1,
+	RECORD_FIRST_KERNEL
+};
+
+// From the record's time on, its sequence lacks events of its CPU.
+struct gap_record {
+	uint64_t until;
+	// The stream_end_key of the last missing event, which another part may have. 0 if the
+	// events were lost.
+	uint64_t last_missing;
 };
 
 struct loss {
@@ -23,17 +32,13 @@ struct track_start {
 	uint64_t uuid, name_size;
 };
 
-// A time on this clock is `time * unit + to_boot` nanoseconds on the boot clock.
-struct trace_clock {
-	uint32_t id;
-	bool is_incremental; // each time is relative to `latest`
-	uint64_t unit, to_boot, latest;
-};
-
 // What one sequence has said about a CPU.
 struct cpu_state {
+	bool is_in_gap;		// a loss has been marked, and no event has followed
 	bool knows_task;	// whether tid and priority hold
 	uint64_t tid, priority; // of the running task, by the latest sched_switch
+	uint64_t last_time;	// of its latest event, as recorded; 0 before the first
+	uint64_t to_timeline;	// what is added to that
 	uint64_t lost_at_start; // the kernel's count of lost events when the trace began
 	uint64_t lost;		// since then
 };
@@ -46,23 +51,28 @@ struct sequence_state {
 	uint32_t default_clock;
 	struct trace_clock *clocks; // those that only this sequence knows
 	size_t clock_count;
-	struct map cpus;   // from a CPU's number to its struct cpu_state
-	uint16_t instance; // its index in facts->instances plus 1, or 0 for the top level
-	uint64_t latest;   // the time of the sequence's latest event
+	struct map cpus;  // from a CPU's number to its struct cpu_state
+	struct map types; // from a field number of FtraceEvent to its struct event_type
+	struct machine *machine;
+	uint16_t origin;     // an index into the facts'
+	uint64_t first_time; // of its first bundle's earliest event; 0 before that
+	uint64_t latest;     // the time of the sequence's latest event
 };
 
-// Set the first two members, which are borrowed, and zero the rest.
+// Set the first two members, and zero the rest.
 struct decoder {
-	struct trace_facts *facts;
-	struct sorter *sorter; // NULL to only learn the facts, and each packet's earliest time
+	struct trace_facts *facts; // borrowed
+	bool is_prescan;	   // only the facts are learnt, and each packet's earliest time
+
+	uint32_t part;
+	struct machine *host;	 // of the part; NULL before the first packet
+	struct machine *machine; // of the current packet
+	struct sorter *sorter;	 // of its timeline; NULL in a prescan
 
 	struct map sequences;		 // from a sequence id to its struct sequence_state
 	struct sequence_state *sequence; // of the current packet
-	struct map types;	    // from a field number of FtraceEvent to its struct event_type
-	struct trace_clock *clocks; // those that all sequences share
-	size_t clock_count;
-	size_t state_bytes;	 // charged against the limit on all this state
-	uint64_t earliest;	 // the time of the current packet's earliest event
+	size_t state_bytes;		 // charged against the limit on all this state
+	uint64_t earliest;		 // the time of the current packet's earliest event
 	uint64_t complete_until; // no later packet has an earlier event; the reader resets it to 0
 	struct buffer scratch, descriptor; // for rewriting one event
 	struct span *names;		   // the intern table of a bundle's compact events
@@ -71,9 +81,13 @@ struct decoder {
 
 void decoder_deinit(struct decoder *decoder);
 
-// Makes a sequence the current one, on which the functions below act. decoder->sequence is NULL if
-// it is new and there is no room for it. Returns true if the sequence was known already.
-bool decoder_select_sequence(struct decoder *decoder, uint64_t id);
+// Makes a machine's sequence the current one, on which the functions below act. decoder->sequence
+// is NULL if it is new and there is no room for it. Returns true if the sequence was known already.
+bool decoder_select_sequence(struct decoder *decoder, uint32_t machine_id, uint64_t id);
+// Notes where the bundles of each sequence's CPUs end. Call this after the last packet.
+void decoder_end_streams(struct decoder *decoder);
+// Has a field number of FtraceEvent mean this type in the current sequence. Accepts NULL.
+void decoder_set_type(struct decoder *decoder, uint64_t number, const struct event_type *type);
 
 // Takes an InternedData message.
 void decoder_add_interned(struct decoder *decoder, struct span data);

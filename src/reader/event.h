@@ -47,13 +47,17 @@ struct value {
 // here.
 // clang-format off
 #define EVENT_ROLES(X) \
-	X(SWITCH,        "sched",        "sched_switch",            "prev_pid", "prev_comm", "next_pid", "next_comm") \
+	X(SWITCH,        "sched",        "sched_switch",            "prev_pid", "prev_comm", "next_pid", "next_comm", "prev_state") \
 	X(WAKING,        "sched",        "sched_waking",            "pid", "comm") \
 	X(WAKEUP,        "sched",        "sched_wakeup",            "pid", "comm") \
 	X(WAKEUP_NEW,    "sched",        "sched_wakeup_new",        "pid", "comm") \
 	X(NEW_TASK,      "task",         "task_newtask",            "pid", "comm", "clone_flags") \
 	X(RENAME,        "task",         "task_rename",             "pid", "newcomm") \
-	X(FORK,          "sched",        "sched_process_fork",      "parent_pid", "child_pid") \
+	X(FORK,          "sched",        "sched_process_fork",      "parent_pid", "parent_comm", "child_pid", "child_comm") \
+	X(EXEC,          "sched",        "sched_process_exec",      "pid", "filename") \
+	X(EXIT,          "sched",        "sched_process_exit",      "pid", "comm") \
+	X(FREE,          "sched",        "sched_process_free",      "pid") \
+	X(SUSPEND,       "power",        "suspend_resume",          "start", "action") \
 	X(SYSCALL_ENTER, "raw_syscalls", "sys_enter",               "id") \
 	X(SYSCALL_EXIT,  "raw_syscalls", "sys_exit",                "id") \
 	X(IRQ_ENTER,     "irq",          "irq_handler_entry",       "irq", "name") \
@@ -76,7 +80,7 @@ enum event_role {
 #undef AS_ROLE
 
 enum {
-	ROLE_MAX_OPERANDS = 4
+	ROLE_MAX_OPERANDS = 5
 };
 
 struct type_field;
@@ -94,8 +98,12 @@ struct event_type {
 	size_t field_count;
 	uint16_t *by_number; // from a protobuf field number to the field's index plus 1, or 0
 	size_t number_count;
-	bool has_symbols;	  // some field has a symbol_number
-	struct buffer descriptor; // a DescriptorProto; empty unless the type is self-described
+	bool has_symbols; // some field has a symbol_number
+	uint32_t number;  // in FtraceEvent if it has a Perfetto message, and else 0
+	struct buffer
+		descriptor;  // a DescriptorProto, of the type or of its extra fields; may be empty
+	char *state_letters; // of a switch, if the trace has them; see task_states.h
+	bool has_success;    // the kernel's sched_waking has that field
 };
 
 enum event_kind {
@@ -117,16 +125,21 @@ struct event {
 	uint32_t cpu, tid;     // or NO_CPU, NO_TID
 	struct thread *thread; // NULL if there is none. Each CPU has its own thread 0
 	const char *instance;  // NULL for the top level
+	const char *machine;   // NULL unless the trace has several
 	struct span name;      // an end has the name of the slice that it ends
 	struct value *values;  // the fields in order, and then the members of lists and structs
 	size_t field_count;
 
 	const struct event_type *type; // of a kernel event
-	const char *track;	       // of a track event; NULL if the track has no name
-	bool has_duration;	       // true for an end whose beginning was seen
-	uint16_t instance_number;      // counts the instances from 1; 0 for the top level
+	// Of a switch, the threads that it stops and starts; of a waking or a new task, `next` is
+	// the thread that it is about. Each is NULL if it is not known.
+	struct thread *previous, *next;
+	const char *track;	  // of a track event; NULL if the track has no name
+	bool has_duration;	  // true for an end whose beginning was seen
+	uint16_t instance_number; // counts the instances from 1; 0 for the top level
 	uint64_t duration;
 	uint64_t lost;	    // how many events a loss stands for; 0 if that is not known
+	bool counts_ticks;  // `time` is in ticks of an unknown length
 	bool is_track_loss; // the loss is of track events only
 };
 

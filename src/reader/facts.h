@@ -1,10 +1,17 @@
-// What a trace says besides its events.
+// What a trace says besides its events: about each of its machines, and about itself.
 #pragma once
 
-#include "base/string_list.h"
+#include "base/string_table.h"
 #include "ftrace/translate/translator.h"
-#include "reader/threads.h"
+#include "reader/descriptions.h"
+#include "reader/scope.h"
+#include "reader/sorter.h"
 #include "reader/types.h"
+
+enum {
+	MACHINES_MAX = 512,
+	ORIGINS_MAX = UINT16_MAX,
+};
 
 struct track {
 	uint64_t parent; // a uuid, or 0
@@ -12,17 +19,85 @@ struct track {
 	char name[];	 // may be empty
 };
 
-struct trace_facts {
-	char *release, *machine; // NULL if unknown
+// A time on this clock is `time * unit + to_boot` nanoseconds on the boot clock.
+struct trace_clock {
+	uint32_t id;
+	bool is_incremental; // each time is relative to `latest`
+	uint64_t unit, to_boot, latest;
+};
+
+// One boot of one machine, with its own CPUs and threads.
+struct machine {
+	uint32_t index; // counts the machines from 0
+	// Each is NULL if unknown. The path is that of the first input that has the machine.
+	char *release, *architecture, *name, *boot_id, *path;
+	char *label; // unique; NULL until an event of a trace with several machines needs it
+	bool counts_ticks;
 	struct threads threads;
-	struct event_types types;
-	struct map tracks; // by uuid
-	struct strings instances;
+	struct descriptions descriptions;
+	struct map tracks;	    // by uuid
+	struct trace_clock *clocks; // those that all its sequences share
+	size_t clock_count;
 	// The events that each CPU lost, by the kernel's counters. These also cover the gaps whose
 	// size no page gives.
 	uint64_t lost[TRANSLATOR_MAX_CPUS];
+
+	struct machine *host; // whose service recorded it, and so has its config; often itself
+	struct scope scope;
+	// The machine in whose sorter its events are, and what to add to their times for that. It
+	// is another machine only if their clocks have been compared.
+	struct machine *timeline;
+	uint64_t to_timeline;
+	struct sorter sorter;
+};
+
+// Where events come from: a machine, a part of the inputs and an ftrace instance.
+struct origin {
+	struct machine *machine;
+	uint32_t part;
+	char *instance;		  // NULL for the top level
+	uint16_t instance_number; // counts the trace's names of instances from 1; 0 for the top
+				  // level
+	bool is_live;		  // its part was read as a Perfetto trace
+	bool has_boot_id;
+
+	// Of its kernel events.
+	uint64_t first_time, last_time;
+	bool has_bundles, has_switches;
+	uint64_t continues; // the stream_end_key of a bundle that came before its first, or 0
+	bool has_begun;	    // an event has been handed out
+};
+
+// A zeroed struct is empty.
+struct trace_facts {
+	struct machine **machines;
+	struct origin **origins;
+	size_t machine_count, origin_count;
+	struct map machines_by_id, origins_by_key;
+	struct string_table instances;
+	uint32_t part_count;
+	struct map live_parts;	// the numbers of those that a prescan has read
+	struct map stream_ends; // the stream_end_key wherever a CPU's run of bundles ends
+	struct event_types types;
 	uint64_t unreadable; // events and packets that made no sense, or were past a limit
 };
+
+void trace_facts_deinit(struct trace_facts *facts);
+
+// These find an entry or add it. Past the limit, they count that as unreadable and return NULL or
+// -1. `host` is for a new machine; NULL makes it its own.
+struct machine *facts_machine(struct trace_facts *facts, uint32_t id, struct machine *host);
+int facts_origin(struct trace_facts *facts, struct machine *machine, uint32_t part,
+		 struct span instance);
+
+// The machine's label, or NULL if the trace has only one.
+const char *facts_label(const struct trace_facts *facts, struct machine *machine);
+
+// Identifies a CPU's event by its time as recorded. Never 0.
+static inline uint64_t stream_end_key(const struct machine *machine, uint32_t cpu, uint64_t time)
+{
+	return hash_mix(hash_mix(machine->index + UINT64_C(1), cpu), time) | 1;
+}
 
 // Frees every value of a map of pointers, and then the map.
 static inline void map_free_pointers(struct map *map)

@@ -1,5 +1,5 @@
 // A trace's packets are not in the order of their events' times. So that the event reader need not
-// hold the whole trace, the file is read twice for it. The first pass, the prescan, finds the
+// hold the whole trace, the file is read twice. The first pass, the prescan, finds the
 // earliest time in each segment of the file. At the start of each segment, the second pass can then
 // promise that nothing earlier is still to come:
 //
@@ -12,13 +12,10 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/map.h"
 #include "base/scratch.h"
-#include "trace_numbers.h"
+#include "reader/parts.h"
 #include "wire/reader.h"
-#include "wire/sequence_stamp.h"
 #include "wire/unpack/unpack.h"
-#include "wire/writer.h"
 
 enum {
 	PACKET_TAG = WIRE_TAG(TRACE_PACKET, WIRE_DELIMITED),
@@ -27,7 +24,6 @@ enum {
 	// After damage, bytes are taken for the next packet only if it stays within these limits.
 	LIKELY_MAX_BYTES = 1 << 20,
 	LIKELY_MAX_FIELDS = 32,
-	MAX_SEQUENCES = 1 << 20,
 };
 
 struct reader {
@@ -46,8 +42,7 @@ struct reader {
 	uint64_t *earliest;
 	size_t segment_count;
 	size_t segment, segment_size; // the current one, and its bytes so far
-	bool renumbers;		      // an earlier input has used sequence ids
-	struct map sequences;	      // from a sequence's id in the file to its new id
+	struct parts parts;
 };
 
 static void reader_deinit(struct reader *r)
@@ -55,7 +50,7 @@ static void reader_deinit(struct reader *r)
 	buffer_deinit(&r->window);
 	buffer_deinit(&r->unpacked);
 	free(r->earliest);
-	map_deinit(&r->sequences);
+	parts_deinit(&r->parts);
 }
 
 // Returns at least `size` bytes from the offset on, unless the file ends before. They last until
@@ -115,43 +110,23 @@ static void report(struct reader *r, uint64_t offset, const char *what)
 				  what);
 }
 
-static void write_packet(struct reader *r, struct span packet, uint64_t sequence)
+static void pass_on(struct reader *r, struct span packet, struct packet_outline outline)
 {
-	struct conversion *c = r->conversion;
-	c->copied_packets++;
-	if (!r->renumbers || sequence == SERVICE_SEQUENCE_ID) {
-		c->sequence_count = (uint32_t)MAX(c->sequence_count, MIN(sequence, INT32_MAX));
-		conversion_write(c, &packet, 1);
-		return;
-	}
-	uint64_t id = map_get(&r->sequences, sequence);
-	if (!id && r->sequences.count < MAX_SEQUENCES) {
-		id = SERVICE_SEQUENCE_ID + ++c->sequence_count;
-		map_set(&r->sequences, sequence, id);
-	}
-	struct sequence_stamp stamp;
-	const struct span pieces[] = { packet, sequence_stamp_encode(&stamp, id) };
-	conversion_write(c, pieces, ARRAY_SIZE(pieces));
-}
-
-static void pass_on(struct reader *r, struct span packet, uint64_t sequence)
-{
-	struct packet_consumer *consumer = &r->conversion->consumer;
 	if (r->segment_size >= SEGMENT_BYTES) {
 		r->segment++;
 		r->segment_size = 0;
+		r->parts.earliest = UINT64_MAX;
 		if (!r->is_prescan && r->segment < r->segment_count)
 			conversion_advance(r->conversion, r->earliest[r->segment]);
 	}
 	r->segment_size += packet.size;
-	if (!r->is_prescan) {
-		write_packet(r, packet, sequence);
+	parts_add(&r->parts, packet, outline);
+	r->error = MIN(r->error, r->parts.error);
+	if (!r->is_prescan)
 		return;
-	}
 	if (r->segment == r->segment_count)
 		*APPEND(r->earliest, r->segment_count) = UINT64_MAX;
-	uint64_t time = consumer->prescan(consumer->sink, packet);
-	r->earliest[r->segment] = MIN(r->earliest[r->segment], time);
+	r->earliest[r->segment] = r->parts.earliest;
 }
 
 static bool add_packet(struct reader *r, struct span packet, uint64_t offset, bool was_packed);
@@ -183,20 +158,20 @@ static bool add_packet(struct reader *r, struct span packet, uint64_t offset, bo
 {
 	struct wire_field field, packed = { 0 };
 	struct span rest = packet;
-	uint64_t sequence = 0;
+	struct packet_outline outline = { 0 };
 	while (wire_take_field(&rest, &field)) {
 		if (field.number == TRACE_PACKET_COMPRESSED_PACKETS ||
 		    field.number == TRACE_PACKET_ZSTD_COMPRESSED_PACKETS)
 			packed = field;
-		else if (field.number == TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID)
-			sequence = field.value;
+		else
+			packet_outline_add(&outline, field.number, field.value);
 	}
 	if (rest.size || (packed.number && was_packed))
 		return false;
 	if (packed.number)
 		add_packed(r, &packed, offset);
 	else
-		pass_on(r, packet, sequence);
+		pass_on(r, packet, outline);
 	return true;
 }
 
@@ -231,6 +206,8 @@ static void read_packets(struct reader *r)
 			shown = offset;
 		}
 	}
+	parts_end_pass(&r->parts);
+	r->error = MIN(r->error, r->parts.error);
 	conversion_end_progress(r->conversion);
 }
 
@@ -256,14 +233,12 @@ int perfetto_file_convert(struct conversion *c, int fd, const char *path, struct
 			    .fd = fd,
 			    .size = (uint64_t)size,
 			    .err = err,
-			    .renumbers = c->sequence_count > 0 };
-	if (c->options->purpose != FOR_PERFETTO) {
-		r.is_prescan = true;
-		read_packets(&r);
-		r.is_prescan = false;
-		for (size_t i = r.segment_count; i > 1; i--)
-			r.earliest[i - 2] = MIN(r.earliest[i - 2], r.earliest[i - 1]);
-	}
+			    .is_prescan = true,
+			    .parts = { c, path, err, .earliest = UINT64_MAX } };
+	read_packets(&r);
+	r.is_prescan = false;
+	for (size_t i = r.segment_count; i > 1; i--)
+		r.earliest[i - 2] = MIN(r.earliest[i - 2], r.earliest[i - 1]);
 	read_packets(&r);
 	return r.error;
 }

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "reader/decoder.h"
+#include "reader/duplicates.h"
 #include "reader/slices.h"
 #include "reader/values.h"
 
@@ -17,7 +18,8 @@ struct event_reader {
 	struct trace_facts facts;
 	struct decoder prescanner; // for the first pass over a Perfetto file; it has no sorter
 	struct decoder decoder;
-	struct sorter sorter;
+	struct duplicates duplicates;
+	size_t timeline; // the index of the machine whose sorter is being emptied
 	struct values values;
 	struct event blank_event;
 	struct open_slices slices;
@@ -27,7 +29,8 @@ struct event_reader {
 	bool is_stopped;
 };
 
-static void read_track_event(struct event_reader *r, struct span body, struct event *event)
+static void read_track_event(struct event_reader *r, const struct machine *machine,
+			     struct span body, struct event *event)
 {
 	struct track_start start;
 	memcpy(&start, body.data, sizeof(start));
@@ -35,24 +38,82 @@ static void read_track_event(struct event_reader *r, struct span body, struct ev
 	event->name = (struct span){ body.data, (size_t)start.name_size };
 	event->field_count = values_read_arguments(&r->values, span_from(body, event->name.size));
 
-	const struct track *track = map_get_pointer(&r->facts.tracks, start.uuid);
+	const struct track *track = map_get_pointer(&machine->tracks, start.uuid);
 	event->track = track && *track->name ? track->name : NULL;
 	// The event belongs to the thread of its track, or else of the nearest parent that has one.
 	for (int depth = 0; track && event->tid == NO_TID && depth < MAX_TRACK_DEPTH; depth++) {
 		event->tid = track->tid;
-		track = track->parent ? map_get_pointer(&r->facts.tracks, track->parent) : NULL;
+		track = track->parent ? map_get_pointer(&machine->tracks, track->parent) : NULL;
 	}
+	uint64_t key = start.uuid + hash_mix(0, machine->index);
 	if (event->kind == EVENT_BEGIN)
-		open_slices_begin(&r->slices, start.uuid, event->time, event->name);
+		open_slices_begin(&r->slices, key, event->time, event->name);
 	else if (event->kind == EVENT_END)
-		event->has_duration = open_slices_end(&r->slices, start.uuid, event->time,
-						      &event->name, &event->duration);
+		event->has_duration = open_slices_end(&r->slices, key, event->time, &event->name,
+						      &event->duration);
 	else if (!event->name.size && event->track)
 		event->name = span_of_text(event->track);
 }
 
+// True if another part has the machine's events at that time, and its switches if they matter.
+static bool is_covered(const struct trace_facts *facts, const struct origin *origin, uint64_t time)
+{
+	FOR_EACH(place, facts->origins, facts->origin_count) {
+		const struct origin *other = *place;
+		if (other->machine == origin->machine && other->part != origin->part &&
+		    other->first_time < time && time < other->last_time &&
+		    (other->has_switches || !origin->has_switches))
+			return true;
+	}
+	return false;
+}
+
+static void tell_gap(struct event_reader *r, const struct origin *origin, uint32_t cpu,
+		     uint64_t time, uint64_t until)
+{
+	if (is_covered(&r->facts, origin, time) && is_covered(&r->facts, origin, until))
+		return;
+	if (cpu == NO_CPU)
+		open_slices_deinit(&r->slices);
+	if (r->consumer->take_gap)
+		r->consumer->take_gap(r->consumer, origin->machine,
+				      &(struct gap){ cpu, until, origin->has_switches });
+}
+
+// Each part has its origins, so before the first record of one lies whatever came between the
+// parts.
+static NO_INLINE void begin_origin(struct event_reader *r, struct origin *origin, uint64_t time)
+{
+	origin->has_begun = true;
+	if (r->facts.part_count > 1 && origin->has_bundles &&
+	    !map_get(&r->facts.stream_ends, origin->continues))
+		tell_gap(r, origin, NO_CPU, time, time);
+}
+
+static void emit_gap(struct event_reader *r, const struct origin *origin,
+		     const struct record *record)
+{
+	const struct gap_record *gap = (const struct gap_record *)(record + 1);
+	if (gap->last_missing)
+		duplicates_continue(&r->duplicates, record->origin, record->cpu, gap->until);
+	if (!map_get(&r->facts.stream_ends, gap->last_missing))
+		tell_gap(r, origin, record->cpu, record->time, gap->until);
+}
+
 static void emit(struct event_reader *r, const struct record *record)
 {
+	struct origin *origin = r->facts.origins[record->origin];
+	struct machine *machine = origin->machine;
+	if (UNLIKELY(!origin->has_begun))
+		begin_origin(r, origin, record->time);
+	if (UNLIKELY(record->type == RECORD_GAP)) {
+		emit_gap(r, origin, record);
+		return;
+	}
+	if (UNLIKELY(record->time >= machine->descriptions.next_time))
+		descriptions_apply(&machine->descriptions, &machine->threads, record->time,
+				   machine->to_timeline);
+
 	struct span body = { record + 1, record->size };
 	// Copying is cheaper than the `rep stos` that GCC clears a struct of this size with.
 	struct event event = r->blank_event;
@@ -60,8 +121,11 @@ static void emit(struct event_reader *r, const struct record *record)
 	event.time = record->time;
 	event.cpu = record->cpu;
 	event.tid = record->tid;
-	event.instance = record->instance ? r->facts.instances.items[record->instance - 1] : NULL;
-	event.instance_number = record->instance;
+	event.instance = origin->instance;
+	event.instance_number = origin->instance_number;
+	event.counts_ticks = machine->counts_ticks;
+	if (UNLIKELY(r->facts.machine_count > 1))
+		event.machine = facts_label(&r->facts, machine);
 	if (LIKELY(event.kind == EVENT_KERNEL)) {
 		event.type = r->facts.types.items[record->type - RECORD_FIRST_KERNEL];
 		event.name = (struct span){ event.type->name, event.type->name_size };
@@ -72,25 +136,30 @@ static void emit(struct event_reader *r, const struct record *record)
 		event.is_track_loss = loss->is_of_track;
 		event.time = MAX(event.time, r->latest); // a loss may have no time of its own
 	} else {
-		read_track_event(r, body, &event);
+		read_track_event(r, machine, body, &event);
 	}
 	event.values = r->values.items;
+	if (UNLIKELY(r->facts.part_count > 1) && event.type) {
+		bool is_copy = duplicates_find(&r->duplicates, &r->facts, record, &event);
+		r->is_stopped = r->duplicates.has_conflict;
+		if (is_copy || r->is_stopped)
+			return;
+	}
 	if (event.tid != NO_TID)
-		event.thread = threads_get(&r->facts.threads, event.tid, event.cpu);
+		event.thread = threads_get(&machine->threads, event.tid, event.cpu);
 	if (event.thread)
 		event.thread->was_seen = true;
 	if (event.type && event.type->role)
-		threads_follow(&r->facts.threads, &event);
+		threads_follow(&machine->threads, &event);
 	r->latest = event.time;
 	if (event.kind != EVENT_LOSS)
 		r->count++;
-	r->is_stopped = !r->consumer->take(r->consumer, &r->facts, &event);
+	r->is_stopped = !r->consumer->take(r->consumer, machine, &event);
 }
 
-static void emit_until(struct event_reader *r, uint64_t time)
+static void emit_until(struct event_reader *r, struct sorter *sorter, uint64_t time)
 {
-	for (const struct record *record;
-	     !r->is_stopped && (record = sorter_take(&r->sorter, time));)
+	for (const struct record *record; !r->is_stopped && (record = sorter_take(sorter, time));)
 		emit(r, record);
 }
 
@@ -106,10 +175,11 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	if (r->consumer->account)
 		account_add(r->consumer->account, packet);
 	decoder_add(&r->decoder, packet);
-	if (r->decoder.complete_until)
-		emit_until(r, r->decoder.complete_until);
+	// The promise was made before the clocks of several machines were compared.
+	if (r->decoder.complete_until && r->facts.machine_count == 1)
+		emit_until(r, &r->facts.machines[0]->sorter, r->decoder.complete_until);
 	r->decoder.complete_until = 0;
-	return !r->is_stopped && !r->sorter.error;
+	return !r->is_stopped && !(r->decoder.sorter && r->decoder.sorter->error);
 }
 
 static uint64_t prescan_packet(struct packet_sink *sink, struct span packet)
@@ -117,6 +187,7 @@ static uint64_t prescan_packet(struct packet_sink *sink, struct span packet)
 	struct event_reader *r = (struct event_reader *)sink;
 	uint64_t unreadable = r->facts.unreadable;
 	uint64_t time = decoder_add(&r->prescanner, packet);
+	r->prescanner.complete_until = 0;
 	r->facts.unreadable = unreadable; // the second pass counts the same damage
 	return time;
 }
@@ -127,7 +198,7 @@ struct event_reader *event_reader_create(struct event_consumer *consumer)
 	r->sink.write = write_packet;
 	r->consumer = consumer;
 	r->prescanner.facts = r->decoder.facts = &r->facts;
-	r->decoder.sorter = &r->sorter;
+	r->prescanner.is_prescan = true;
 	return r;
 }
 
@@ -137,16 +208,11 @@ void event_reader_destroy(struct event_reader *r)
 		return;
 	decoder_deinit(&r->prescanner);
 	decoder_deinit(&r->decoder);
-	sorter_deinit(&r->sorter);
+	duplicates_deinit(&r->duplicates);
 	values_deinit(&r->values);
 	open_slices_deinit(&r->slices);
 	buffer_deinit(&r->packet);
-	free(r->facts.release);
-	free(r->facts.machine);
-	threads_deinit(&r->facts.threads);
-	event_types_deinit(&r->facts.types);
-	map_free_pointers(&r->facts.tracks);
-	strings_deinit(&r->facts.instances);
+	trace_facts_deinit(&r->facts);
 	free(r);
 }
 
@@ -157,7 +223,24 @@ struct packet_consumer event_reader_input(struct event_reader *r)
 
 int event_reader_finish(struct event_reader *r, struct conversion *c, struct failure *err)
 {
-	emit_until(r, UINT64_MAX);
+	if (r->facts.part_count > 1)
+		decoder_end_streams(&r->decoder);
+	for (; r->timeline < r->facts.machine_count; r->timeline++) {
+		struct sorter *sorter = &r->facts.machines[r->timeline]->sorter;
+		emit_until(r, sorter, UINT64_MAX);
+		r->latest = 0;
+		if (sorter->error) {
+			*err = sorter->failure;
+			return sorter->error;
+		}
+	}
+	if (r->duplicates.has_conflict)
+		return refuse(err,
+			      "the inputs cannot be placed on one timeline: they have different "
+			      "tasks on one CPU at the same time, so they are of different boots "
+			      "or clocks; read them one at a time");
+	if (!c)
+		return 0;
 	if (r->facts.unreadable)
 		conversion_damage(c,
 				  "skipped %" PRIu64
@@ -167,12 +250,15 @@ int event_reader_finish(struct event_reader *r, struct conversion *c, struct fai
 	if (r->values.was_cut)
 		conversion_damage(c, "an event's values after the first %d are left out",
 				  VALUES_MAX);
-	if (r->facts.threads.is_full)
-		conversion_damage(c, "threads after the first %d have no names or times",
-				  THREADS_MAX);
-	if (r->sorter.error)
-		*err = r->sorter.failure;
-	return r->sorter.error;
+	FOR_EACH(place, r->facts.machines, r->facts.machine_count) {
+		struct machine *machine = *place;
+		descriptions_apply(&machine->descriptions, &machine->threads, UINT64_MAX,
+				   machine->to_timeline);
+		if (machine->threads.is_full)
+			conversion_damage(c, "threads after the first %d have no names or times",
+					  THREADS_MAX);
+	}
+	return 0;
 }
 
 struct trace_facts *event_reader_facts(struct event_reader *r)
@@ -183,4 +269,17 @@ struct trace_facts *event_reader_facts(struct event_reader *r)
 uint64_t event_reader_count(const struct event_reader *r)
 {
 	return r->count;
+}
+
+uint64_t event_reader_duplicates(const struct event_reader *r)
+{
+	return r->duplicates.count;
+}
+
+bool event_reader_is_on_last_timeline(const struct event_reader *r)
+{
+	for (size_t i = r->timeline + 1; i < r->facts.machine_count; i++)
+		if (r->facts.machines[i]->timeline == r->facts.machines[i])
+			return false;
+	return true;
 }

@@ -10,6 +10,7 @@ enum {
 	// When the time goes back, a batch ends. One below this size goes on, and is sorted later.
 	MIN_BATCH_BYTES = 8 << 10,
 	MEMORY_BYTES = 16 << 20,
+	SMALL_MEMORY_BYTES = 1 << 20,
 	// A stored batch is read back in pieces, since very many may overlap in time.
 	PIECE_BYTES = 16 << 10,
 };
@@ -92,7 +93,8 @@ static void end_batch(struct sorter *sorter)
 		sort_filling(sorter);
 	uint64_t time = ((const struct record *)filling->data)->time;
 	struct batch *batch = xcalloc(1, sizeof(*batch));
-	if (sorter->held_bytes + filling->size > MEMORY_BYTES) {
+	if (sorter->held_bytes + filling->size >
+	    (sorter->is_one_of_many ? SMALL_MEMORY_BYTES : MEMORY_BYTES)) {
 		store(sorter, batch);
 	} else if (filling->size < filling->capacity / 2) {
 		// A small batch is copied, so that it does not keep the large buffer.

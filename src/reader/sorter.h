@@ -22,7 +22,7 @@ struct record {
 	uint32_t size; // of the body
 	uint32_t type;
 	uint32_t tid;
-	uint16_t cpu, instance;
+	uint16_t cpu, origin;
 };
 
 // A zeroed struct is empty.
@@ -36,6 +36,7 @@ struct sorter {
 	size_t stored_count;   // of the batches in the file
 	bool has_given; // the first batch has given a record, and its place in the heap is out of
 			// date
+	bool is_one_of_many; // so it may hold less in memory
 	bool has_file;
 	int fd;
 	uint64_t file_size;
@@ -71,7 +72,7 @@ static inline uint8_t *sorter_open(struct sorter *sorter, const struct record *r
 	added->type = record->type;
 	added->tid = record->tid;
 	added->cpu = record->cpu;
-	added->instance = record->instance;
+	added->origin = record->origin;
 	return (uint8_t *)(added + 1);
 }
 

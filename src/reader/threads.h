@@ -16,9 +16,17 @@ struct thread_name {
 
 struct thread {
 	uint32_t tid;
-	uint32_t pid;	// 0 if unknown
-	uint32_t index; // counts the threads from 0
-	bool was_seen;	// in an event
+	uint32_t pid;		     // 0 if unknown
+	uint32_t index;		     // counts the threads from 0
+	const struct thread *leader; // its process's main thread; NULL if unknown
+	bool was_seen;		     // in an event
+	bool was_described;	     // by a description whose time has come
+	bool is_newborn;	     // task_newtask has made it, and sched_process_fork may follow
+	bool has_exited;
+	bool is_dead;	     // so an event with its id is about another thread
+	bool has_event_name; // which holds until the next such event, whatever /proc has said
+	bool is_32_bit;	     // its program, on a 64-bit kernel
+	int32_t open_call;   // the number of its system call plus 1, or 0
 	struct thread_name name;
 	char *process_name; // of the process whose id is this tid; may be NULL
 };
@@ -29,6 +37,8 @@ struct threads {
 	size_t count;
 	struct map by_id;
 	bool is_full;
+	bool has_renames;	 // so the names need not be guessed from the programs
+	unsigned kernel_version; // see task_states.h
 };
 
 void threads_deinit(struct threads *threads);
@@ -46,7 +56,7 @@ static inline uint64_t thread_key(uint32_t tid, uint32_t cpu)
 static inline struct thread *threads_get(struct threads *threads, uint32_t tid, uint32_t cpu)
 {
 	struct thread *thread = map_get_pointer(&threads->by_id, thread_key(tid, cpu));
-	return thread ? thread : threads_add(threads, tid, cpu);
+	return LIKELY(thread && !thread->is_dead) ? thread : threads_add(threads, tid, cpu);
 }
 
 // Sets the thread's process and name where they are still unknown. This is for process trees and
@@ -54,6 +64,14 @@ static inline struct thread *threads_get(struct threads *threads, uint32_t tid, 
 void threads_fill_in(struct threads *threads, uint64_t tid, uint64_t pid, struct span name);
 void threads_name_process(struct threads *threads, uint64_t pid, struct span name);
 
-// Updates the threads from a kernel event. It also fills in the prev_comm that a compact
-// sched_switch lacks.
+// Finds the latest thread with the id, dead or not, or adds one. NULL for an impossible id.
+struct thread *threads_find(struct threads *threads, uint64_t tid);
+void threads_set_process(struct threads *threads, struct thread *thread, uint64_t pid);
+// For a name from /proc, which a name from an event overrides.
+void thread_describe_name(struct thread *thread, struct span name);
+// For a change of name, which is usually that of the program.
+void thread_rename(struct thread *thread, struct span name);
+
+// Updates the threads from a kernel event, and sets its `previous` and `next`. It also fills in the
+// prev_comm that a compact sched_switch lacks.
 void threads_follow(struct threads *threads, struct event *event);

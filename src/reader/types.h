@@ -15,6 +15,7 @@ enum field_form {
 	FORM_TEXT_LIST, // a list, written as a string: {7,8,9} or {"a","b"}
 	FORM_BYTES,	// a list of bytes
 	FORM_REPEATED,	// a list, as a repeated field
+	FORM_ZIGZAG,	// one signed number, as a sint64
 };
 
 struct type_field {
@@ -31,14 +32,16 @@ struct type_field {
 struct event_types {
 	struct event_type **items;
 	size_t count, bytes;
-	struct map by_number, by_descriptor;
+	struct map by_hash; // of the number or the group, and the descriptor
 };
 
 void event_types_deinit(struct event_types *types);
 
 // These find a type, or make it, and return NULL past the limits. The first takes a field number of
-// FtraceEvent; an unknown number gets a type without fields. The second takes a DescriptorProto.
-struct event_type *event_types_numbered(struct event_types *types, uint32_t number);
+// FtraceEvent and the DescriptorProto of its extra fields, which may be empty; an unknown number
+// gets a type with no other fields. The second takes the DescriptorProto of a self-described event.
+struct event_type *event_types_numbered(struct event_types *types, uint32_t number,
+					struct span extras);
 struct event_type *event_types_described(struct event_types *types, struct span group,
 					 struct span descriptor);
 

@@ -163,7 +163,13 @@ size_t values_read_message(struct values *values, const struct event_type *type,
 		const struct type_field *field = &type->fields[index];
 		struct value *value = &values->items[index];
 		if (UNLIKELY(field->form != FORM_PLAIN)) {
-			read_list(values, index, field, stored.bytes, body);
+			if (field->form == FORM_ZIGZAG)
+				*value = (struct value){ .name = value->name,
+							 .kind = VALUE_SIGNED,
+							 .size = 8,
+							 .number = zigzag_decode(stored.value) };
+			else
+				read_list(values, index, field, stored.bytes, body);
 		} else if (stored.type == WIRE_DELIMITED) {
 			value->kind = VALUE_TEXT;
 			value->text = stored.bytes;

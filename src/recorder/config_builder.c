@@ -70,6 +70,21 @@ static void add_default_events(const struct tracefs *fs, struct buffer *ftrace)
 	}
 }
 
+// True if a slice or a probe's argument may name a kernel function.
+static bool options_need_symbols(const Pb__Options *options)
+{
+	if (!options)
+		return false;
+	FOR_EACH(probe, options->resolved_probe, options->n_resolved_probe)
+		FOR_EACH(argument, (*probe)->argument, (*probe)->n_argument)
+			if (strstr(or_empty((*argument)->fetch), ":symbol"))
+				return true;
+	FOR_EACH(probe, options->probe, options->n_probe)
+		if (strstr(or_empty((*probe)->definition), ":symbol"))
+			return true;
+	return options->n_slice;
+}
+
 static void add_default_sources(const struct config_builder *builder, bool has_side_buffers,
 				struct buffer *config)
 {
@@ -78,7 +93,7 @@ static void add_default_sources(const struct config_builder *builder, bool has_s
 	// No default event names a function, and reading the symbols takes time and memory.
 	if (uses_default_events)
 		add_default_events(builder->fs, &settings);
-	else
+	if (!uses_default_events || options_need_symbols(builder->options))
 		wire_uint(&settings, FTRACE_CONFIG_SYMBOLIZE_KSYMS, true);
 	add_source(config, FTRACE_SOURCE, MAIN_BUFFER, DATA_SOURCE_CONFIG_FTRACE_CONFIG,
 		   span_of(&settings));

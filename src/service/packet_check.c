@@ -111,6 +111,8 @@ static bool needs_trust(uint64_t number)
 	case TRACE_PACKET_UNTRUSTED_SNAPSHOT:
 	case TRACE_PACKET_CHECKPOINT:
 	case TRACE_PACKET_IS_COPY:
+	case TRACE_PACKET_REPEATED_EVENT_COUNT:
+	case TRACE_PACKET_PART:
 		return true;
 	default:
 		return false;

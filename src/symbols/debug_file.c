@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/system.h"
 #include "base/text.h"
 
 enum {
@@ -98,7 +99,7 @@ void debug_file_find_for_kernel(struct elf_file *out, const char *module)
 	AUTO(strings_deinit) struct strings paths = { 0 };
 	struct utsname system;
 	add_build_id_paths(&paths, id);
-	if (!module && uname(&system) == 0) {
+	if (!module && system_uname(&system)) {
 		strings_addf(&paths, "/usr/lib/debug/boot/vmlinux-%s", system.release);
 		strings_addf(&paths, "/usr/lib/debug/lib/modules/%s/vmlinux", system.release);
 		strings_addf(&paths, "/boot/vmlinux-%s", system.release);

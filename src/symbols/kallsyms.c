@@ -5,12 +5,15 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/span.h"
 #include "base/text.h"
 #include "wire/varint.h"
 
 enum {
 	BLOCK_SYMBOLS = 16,
 	MAX_FUNCTION_SIZE = 1 << 20,
+	// The file gives no sizes, and what follows a module's last function is not code.
+	MAX_LAST_FUNCTION_SIZE = 16 << 10,
 	READ_SIZE = 32 << 10
 };
 
@@ -27,7 +30,8 @@ struct block {
 //   +------------------+---------------+-------------+------------------+
 //
 // Every BLOCK_SYMBOLS symbols a block starts, whose first symbol has a distance of 0 and a whole
-// name. A look-up is a binary search of the blocks, and then a walk through one of them.
+// name. A look-up is a binary search of the blocks, and then a walk through one of them. A symbol
+// with an empty name marks the end of the function before it.
 struct table {
 	struct buffer packed;
 	struct block *blocks;
@@ -36,15 +40,21 @@ struct table {
 };
 
 struct kallsyms {
-	// The kernel's own symbols come sorted, and go straight into the first table. Those of
-	// modules and BPF programs come in any order. A symbol that is out of order is set aside,
-	// and sorted into the second table at the end.
-	struct table tables[2];
+	// The kernel's own symbols come sorted, and go straight into their table. The others come
+	// in any order, and are set aside until the end.
+	struct table tables[KALLSYMS_OWNERS];
+	size_t function_count;
+	uint64_t lowest;     // no code is below it
+	uint64_t text_start; // _stext, or 0
+	kallsyms_refresher *refresh;
+	void *context;
 };
 
 struct unsorted_symbol {
 	uint64_t address;
-	size_t name; // offset into loader.unsorted_names, which also keeps the file's order
+	size_t name;	 // offset into loader.unsorted_names, which also keeps the file's order
+	uint32_t module; // counts the changes of the last column
+	uint8_t owner;	 // enum kallsyms_owner
 };
 
 struct loader {
@@ -52,12 +62,16 @@ struct loader {
 	struct unsorted_symbol *unsorted;
 	size_t unsorted_count;
 	struct buffer unsorted_names;
+	struct buffer module_name; // of the latest line that had one
+	uint32_t module;
 };
 
 static void table_add(struct table *table, uint64_t address, const char *name, size_t size)
 {
-	if (table->count && address == table->last.address)
-		return; // an alias; the kernel's own text shows the first name too
+	bool follows_function = table->count && table->last.name[0];
+	// Of aliases, the kernel's own text shows the first name too.
+	if (follows_function ? address == table->last.address : !size)
+		return;
 	if (table->count++ % BLOCK_SYMBOLS == 0) {
 		*APPEND(table->blocks, table->block_count) =
 			(struct block){ address, table->packed.size };
@@ -111,36 +125,64 @@ static bool table_find(const struct table *table, uint64_t address, struct kerne
 	return address - out->address <= MAX_FUNCTION_SIZE;
 }
 
-// A line is "ADDRESS TYPE NAME", and for a module's symbols a tab and "[MODULE]". Only functions,
-// of type t or T, are kept. An address of 0 is one that the kernel hides.
+// Returns the length of a function's name without what Clang's control-flow integrity adds to it,
+// or 0 for a symbol that marks the end of code.
+static size_t function_name_size(const char *name, size_t size)
+{
+	if (name[0] == '_' && (text_equal(name, "_etext") || text_equal(name, "_einittext")))
+		return 0;
+	const char *suffix = strrchr(name, '.');
+	if (suffix && (text_equal(suffix, ".cfi") || text_equal(suffix, ".cfi_jt")))
+		size = (size_t)(suffix - name);
+	return MIN(size, KALLSYMS_MAX_NAME);
+}
+
+// `module` is "[NAME]", or empty.
+static void set_aside(struct loader *loader, uint64_t address, struct span name, const char *module)
+{
+	if (!text_equal(module, buffer_text(&loader->module_name))) {
+		loader->module++;
+		loader->module_name.size = 0;
+		buffer_append(&loader->module_name, module, strlen(module));
+	}
+	bool is_generated = text_equal(module, "[bpf]") || text_after(module, "[__builtin__");
+	*APPEND(loader->unsorted, loader->unsorted_count) =
+		(struct unsorted_symbol){ address, loader->unsorted_names.size,
+					  *module ? loader->module : 0,
+					  is_generated ? KALLSYMS_GENERATED : KALLSYMS_MODULE };
+	buffer_append(&loader->unsorted_names, name.data, name.size);
+	buffer_append(&loader->unsorted_names, "", 1);
+}
+
+// A line is "ADDRESS TYPE NAME", and for a module's symbols a tab and "[MODULE]". Functions have
+// the type t or T, or W if they are weak. An address of 0 is one that the kernel hides.
 static void add_line(struct loader *loader, char *line)
 {
 	uint64_t address = 0;
 	// A hex digit's value is its low 4 bits, plus 9 for a letter; only letters have bit 6.
 	for (; *line > ' '; line++)
 		address = address << 4 | (uint64_t)(((*line & 15) + 9 * (*line >> 6)) & 15);
-	if (!address || line[0] != ' ' || (line[1] != 't' && line[1] != 'T') || line[2] != ' ')
+	if (!address || line[0] != ' ' || !line[1] || line[2] != ' ')
 		return;
+	bool is_function = (line[1] | 0x20) == 't' || line[1] == 'W';
+	struct table *own = &loader->symbols->tables[KALLSYMS_KERNEL];
 	char *name = line + 3;
 	size_t size = strcspn(name, TEXT_SPACE);
 	if (!size || name[0] == '$') // Arm's mapping symbols
 		return;
+	char *module = name + size + strspn(name + size, TEXT_SPACE);
+	if (*module)
+		text_trim(module);
 	name[size] = '\0';
-	// Clang's control-flow integrity adds these suffixes to a function's name.
-	char *suffix = strrchr(name, '.');
-	if (suffix && (text_equal(suffix, ".cfi") || text_equal(suffix, ".cfi_jt")))
-		size = (size_t)(suffix - name);
-	size = MIN(size, KALLSYMS_MAX_NAME);
+	if (name[0] == '_' && text_equal(name, "_stext"))
+		loader->symbols->text_start = address;
+	size = is_function ? function_name_size(name, size) : 0;
+	loader->symbols->function_count += size > 0;
 
-	struct table *sorted = &loader->symbols->tables[0];
-	if (address >= sorted->last.address) {
-		table_add(sorted, address, name, size);
-		return;
-	}
-	*APPEND(loader->unsorted, loader->unsorted_count) =
-		(struct unsorted_symbol){ address, loader->unsorted_names.size };
-	name[size] = '\0';
-	buffer_append(&loader->unsorted_names, name, size + 1);
+	if (!*module && address >= own->last.address)
+		table_add(own, address, name, size);
+	else if (size || *module)
+		set_aside(loader, address, (struct span){ name, size }, module);
 }
 
 // Reads in pieces, so that the file's several megabytes are never in memory at once.
@@ -187,12 +229,27 @@ static void add_unsorted(struct loader *loader)
 	if (loader->unsorted_count)
 		qsort(loader->unsorted, loader->unsorted_count, sizeof(struct unsorted_symbol),
 		      compare_unsorted);
-	FOR_EACH(symbol, loader->unsorted, loader->unsorted_count) {
+	struct kallsyms *symbols = loader->symbols;
+	for (size_t i = 0; i < loader->unsorted_count; i++) {
+		const struct unsorted_symbol *symbol = &loader->unsorted[i];
+		const struct unsorted_symbol *next =
+			i + 1 < loader->unsorted_count ? symbol + 1 : NULL;
 		const char *name = (const char *)loader->unsorted_names.data + symbol->name;
-		table_add(&loader->symbols->tables[1], symbol->address, name, strlen(name));
+		struct table *table = &symbols->tables[symbol->owner];
+		table_add(table, symbol->address, name, strlen(name));
+		uint64_t end = symbol->address + MAX_LAST_FUNCTION_SIZE;
+		if (symbol->module && end > symbol->address &&
+		    (!next || (next->module != symbol->module && next->address > end)))
+			table_add(table, end, "", 0);
 	}
 	free(loader->unsorted);
 	buffer_deinit(&loader->unsorted_names);
+	buffer_deinit(&loader->module_name);
+
+	symbols->lowest = UINT64_MAX;
+	FOR_EACH(table, symbols->tables, KALLSYMS_OWNERS)
+		if (table->count)
+			symbols->lowest = MIN(symbols->lowest, table->blocks->address);
 }
 
 int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct failure *err)
@@ -248,28 +305,65 @@ void kallsyms_destroy(struct kallsyms *symbols)
 	free(symbols);
 }
 
+void kallsyms_keep_current(struct kallsyms *symbols, kallsyms_refresher *refresh, void *context)
+{
+	symbols->refresh = refresh;
+	symbols->context = context;
+	// On some architectures modules are loaded below the kernel, within reach of a call.
+	uint64_t reach = symbols->lowest > UINT32_MAX ? UINT64_C(4) << 30 : 32 << 20;
+	symbols->lowest -= MIN(symbols->lowest, reach);
+}
+
+void kallsyms_replace(struct kallsyms *symbols, struct kallsyms *newer)
+{
+	struct kallsyms old = *symbols;
+	*symbols = *newer;
+	kallsyms_keep_current(symbols, old.refresh, old.context);
+	*newer = old;
+	kallsyms_destroy(newer);
+}
+
+// Returns the owner of the function, or KALLSYMS_OWNERS if there is none.
+static enum kallsyms_owner find_function(const struct kallsyms *symbols, uint64_t address,
+					 struct kernel_symbol *out)
+{
+	enum kallsyms_owner found = KALLSYMS_OWNERS;
+	for (enum kallsyms_owner owner = 0; owner < KALLSYMS_OWNERS; owner++) {
+		struct kernel_symbol other;
+		if (found == KALLSYMS_OWNERS) {
+			if (table_find(&symbols->tables[owner], address, out))
+				found = owner;
+		} else if (table_find(&symbols->tables[owner], address, &other) &&
+			   other.address > out->address) {
+			*out = other;
+			found = owner;
+		}
+	}
+	return found != KALLSYMS_OWNERS && out->name[0] ? found : KALLSYMS_OWNERS;
+}
+
 bool kallsyms_find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *out)
 {
-	struct kernel_symbol other;
-	bool found = table_find(&symbols->tables[0], address, out);
-	if (!table_find(&symbols->tables[1], address, &other))
-		return found;
-	if (!found || other.address > out->address)
-		*out = other;
-	return true;
+	enum kallsyms_owner owner = find_function(symbols, address, out);
+	if (owner != KALLSYMS_KERNEL && symbols->refresh && kallsyms_may_cover(symbols, address) &&
+	    symbols->refresh(symbols->context, owner))
+		owner = find_function(symbols, address, out);
+	return owner != KALLSYMS_OWNERS;
 }
 
 bool kallsyms_may_cover(const struct kallsyms *symbols, uint64_t address)
 {
-	FOR_EACH(table, symbols->tables, ARRAY_SIZE(symbols->tables))
-		if (table->count && address >= table->blocks[0].address)
-			return true;
-	return false;
+	return address >= symbols->lowest;
+}
+
+uint64_t kallsyms_text_start(const struct kallsyms *symbols)
+{
+	return symbols->text_start;
 }
 
 size_t kallsyms_count(const struct kallsyms *symbols)
 {
-	return symbols->tables[0].count + symbols->tables[1].count;
+	return symbols->function_count;
 }
 
 size_t kallsyms_bytes(const struct kallsyms *symbols)

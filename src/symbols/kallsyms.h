@@ -32,11 +32,30 @@ int kallsyms_load_running(struct kallsyms **out, struct failure *err);
 
 void kallsyms_destroy(struct kallsyms *symbols); // accepts NULL
 
-// Finds the nearest function at or below the address. Returns false if there is none within 1 MiB.
+enum kallsyms_owner {
+	KALLSYMS_KERNEL,
+	KALLSYMS_MODULE,
+	KALLSYMS_GENERATED, // BPF programs and trampolines
+	KALLSYMS_OWNERS
+};
+
+// Is called before the table answers for an address outside of the kernel's own code, since such
+// code comes and goes. `owner` is that of the function that the table has there, or
+// KALLSYMS_OWNERS. Returns true if it has called kallsyms_replace.
+typedef bool kallsyms_refresher(void *context, enum kallsyms_owner owner);
+void kallsyms_keep_current(struct kallsyms *symbols, kallsyms_refresher *refresh, void *context);
+// Gives the table the contents of `newer`, which is destroyed.
+void kallsyms_replace(struct kallsyms *symbols, struct kallsyms *newer);
+
+// Finds the function that has the address: the nearest at or below it, within 1 MiB, unless data or
+// the end of code lies between.
 bool kallsyms_find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *out);
 
 // A quick test that rules out most addresses that are not code.
 bool kallsyms_may_cover(const struct kallsyms *symbols, uint64_t address);
+
+// The address of _stext, or 0. It differs from boot to boot if the kernel is placed at random.
+uint64_t kallsyms_text_start(const struct kallsyms *symbols);
 
 size_t kallsyms_count(const struct kallsyms *symbols);
 size_t kallsyms_bytes(const struct kallsyms *symbols); // the memory that the table uses

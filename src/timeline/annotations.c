@@ -1,5 +1,6 @@
 #include "timeline/annotations.h"
 
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "probe/probe.h"
 #include "trace_numbers.h"
@@ -60,24 +61,49 @@ struct annotation annotation_of(const struct event_format *format, const struct 
 	return annotation;
 }
 
+static void add_annotation(struct annotations *all, struct annotation annotation, const char *name,
+			   const struct page_layout *layout)
+{
+	wire_string(&annotation.label, DEBUG_ANNOTATION_NAME, name);
+	wire_varint(&annotation.label, WIRE_TAG(annotation.kind, wire_type_of(annotation.kind)));
+	buffer_reserve(&annotation.label, LABEL_SLACK);
+	all->bound += annotation.label.size + FRAMING;
+	if (!annotation.is_plain)
+		all->bound += (size_t)field_output_bound(&annotation.access, layout);
+	*APPEND(all->items, all->count) = annotation;
+}
+
+// Adds a text that explains a field, as columns.h describes it for an ftrace event.
+static void add_explanation(struct annotations *all, const struct event_format *format,
+			    const struct page_layout *layout, const struct field_format *field,
+			    enum field_type type, const char *suffix)
+{
+	struct annotation annotation = { .access = field_classify(format, field, layout),
+					 .kind = DEBUG_ANNOTATION_STRING_VALUE };
+	annotation.access.type = (uint8_t)type;
+	annotation.access.target = TO_DISPLAY;
+	AUTO_FREE char *wanted = xasprintf("%s_%s", field->name, suffix);
+	AUTO_FREE char *name = format_unused_name(format, wanted);
+	add_annotation(all, annotation, name, layout);
+}
+
 void annotations_init(struct annotations *all, const struct event_format *format,
 		      const struct page_layout *layout, const Pb__Probe *probe, const char *hidden)
 {
 	*all = (struct annotations){ 0 };
 	FOR_EACH(field, format->fields, format->field_count) {
-		if (field_is_common(field) || text_after(field->name, "__probe_") ||
+		if (field->is_common || text_after(field->name, "__probe_") ||
 		    text_equal(field->name, hidden))
 			continue;
 		struct annotation annotation = annotation_of(
 			format, field, layout, probe_argument_named(probe, field->name));
-		wire_string(&annotation.label, DEBUG_ANNOTATION_NAME, field->name);
-		wire_varint(&annotation.label,
-			    WIRE_TAG(annotation.kind, wire_type_of(annotation.kind)));
-		buffer_reserve(&annotation.label, LABEL_SLACK);
-		all->bound += annotation.label.size + FRAMING;
-		if (!annotation.is_plain)
-			all->bound += (size_t)field_output_bound(&annotation.access, layout);
-		*APPEND(all->items, all->count) = annotation;
+		add_annotation(all, annotation, field->name, layout);
+		const struct field_access *access = &annotation.access;
+		if (access->is_code && !(probe && probe->binary))
+			add_explanation(all, format, layout, field, field_symbol_type(access),
+					"symbol");
+		if (access->may_be_binary)
+			add_explanation(all, format, layout, field, FIELD_BINARY, "bytes");
 	}
 }
 
@@ -93,6 +119,15 @@ static NO_INLINE uint8_t *put_encoded(const struct annotation *annotation, uint8
 				      struct page_record record, struct field_context *context)
 {
 	const struct field_input input = { &annotation->access, record, context };
+	if (annotation->access.type == FIELD_SYMBOL) {
+		// Nothing is interned here. A pointer to a function has only its FIELD_symbol.
+		const struct field_access *access = &annotation->access;
+		uint64_t address =
+			load_uint(record.data + access->offset, access->size, access->big_endian);
+		if (pointers_name(&context->pointers, address).data)
+			return NULL;
+		return varint_put(out, pointers_unnamed(&context->pointers, address));
+	}
 	if (annotation->kind != DEBUG_ANNOTATION_STRING_VALUE)
 		return encode_field(out, input);
 	uint8_t *text = out + 1; // after one byte for its length

@@ -289,11 +289,6 @@ int track_mapper_add(struct track_mapper *mapper, const struct event_format *for
 	return 0;
 }
 
-void track_mapper_init(struct track_mapper *mapper, bool keep_pointers)
-{
-	pointers_init(&mapper->context.pointers, NULL, keep_pointers);
-}
-
 void track_mapper_deinit(struct track_mapper *mapper)
 {
 	FOR_EACH_LINKED(mapping, mapper->first) {

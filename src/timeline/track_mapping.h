@@ -12,8 +12,8 @@
 #include "timeline/timeline.h"
 #include "wire/track_writer.h"
 
-// Set the first three members and zero the rest, then call track_mapper_init. The timeline and the
-// tracks are borrowed, and the mapper must not move.
+// Set the first three members and the context's pointer policy, and zero the rest. The timeline and
+// the tracks are borrowed, and the mapper must not move.
 struct track_mapper {
 	struct timeline *timeline;
 	struct tracks *tracks;
@@ -28,7 +28,6 @@ struct track_mapper {
 	struct stack *last_stack; // of that track, or NULL if it has to be looked up
 };
 
-void track_mapper_init(struct track_mapper *mapper, bool keep_pointers);
 void track_mapper_deinit(struct track_mapper *mapper);
 
 enum track_mapping_kind {

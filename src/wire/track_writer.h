@@ -33,6 +33,8 @@ struct tracks {
 	struct buffer packet;
 	struct map described;		 // the uuids of the tracks that this batch has described
 	struct map processes;		 // from a tid to its pid
+	struct map starts;		 // from a pid to its start in clock ticks, plus 1
+	struct map thread_uuids;	 // by tid
 	uint64_t last_thread, last_uuid; // caches tracks_of_thread; empty if last_uuid is 0
 	struct track_event_prefix prefix;
 	uint8_t *start, *event; // of the open packet, and of its TrackEvent
@@ -46,6 +48,12 @@ void tracks_begin_batch(struct tracks *tracks);
 // A thread's track names its process. A thread that has not been set here is looked up in /proc.
 void tracks_set_process(struct tracks *tracks, uint32_t tid, uint32_t pid);
 uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid);
+
+// A thread's uuid depends on when its process started, which /proc no longer says once that has
+// gone. So the first notes the processes that exist now, and the second one that is made at that
+// time on the boot clock.
+void tracks_learn_starts(struct tracks *tracks);
+void tracks_set_start(struct tracks *tracks, uint32_t pid, uint64_t time);
 
 // The slow path of tracks_of_thread.
 uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu);

@@ -165,3 +165,14 @@ static ALWAYS_INLINE uint8_t *varint_close(uint8_t *body, uint8_t *end)
 	body[-1] = (uint8_t)(end - body);
 	return end;
 }
+
+// protobuf's sint64, in which a small negative number is short too: 0, -1, 1, -2 become 0, 1, 2, 3.
+static inline uint64_t zigzag_encode(uint64_t value)
+{
+	return value << 1 ^ -(value >> 63);
+}
+
+static inline uint64_t zigzag_decode(uint64_t value)
+{
+	return value >> 1 ^ -(value & 1);
+}

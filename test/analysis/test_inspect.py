@@ -16,9 +16,11 @@ from support.handmade_traces import (
     ctf_metadata,
     ctf_packet,
     event,
+    mark,
     sdk_packets,
     switch,
     trace_of,
+    waking,
     write_ctf,
 )
 from benchmarks.convert import make_trace_dat
@@ -28,23 +30,6 @@ from support.product import OPTIMISED, SANITIZED, convert
 
 MS, S = 10**6, 10**9
 HOSTILE = b'\x1b[2J\x07\r\n"\\\xc2\x9b\xff\x7f'
-
-
-@pytest.fixture
-def save(tmp_path):
-    def saved(*packets):
-        (tmp_path / "in").write_bytes(trace_of(packets))
-        return tmp_path / "in"
-
-    return saved
-
-
-def mark(time, tid, text):
-    return event(time, tid, "ftrace/print", buf=text)
-
-
-def waking(time, tid):
-    return event(time, 0, "sched/sched_waking", pid=tid, comm=f"t{tid}")
 
 
 def test_lines_are_in_the_order_of_time_across_cpus_and_kinds(save):

@@ -11,7 +11,7 @@ from support import peers as peer_programs, replay, trace_dat
 from support.handmade_traces import bundle, event, sdk_packets, switch, trace_of
 from support.marks import each_capture, upstream
 from support.other_tracers import babeltrace, discarded, dump, succeed, to_ctf, trace_cmd
-from support.product import convert, missing, run
+from support.product import as_argument, convert, missing, run
 from support.trace import Trace
 
 STATE_DUMP = "lttng_statedump_process_state"
@@ -37,7 +37,10 @@ def check_field(judge, record, field, fields):
         assert judge.value(event, field) in (value, "")
     elif "number" in field:
         value += 100 * (event.startswith("sched_") and name.endswith("prio"))
-        assert (value - field["number"]) % 256 ** field["size"] == 0
+        want = field["number"]
+        if event.startswith("sys_enter_"):
+            want = as_argument(field["type"], want, field["size"])
+        assert (value - want) % 256 ** field["size"] == 0
     elif name in ("target_cpus", "cpumask"):
         assert "{%s}" % ",".join(map(str, value)) == judge.value(event, field)
     elif name != "argv":  # libtraceevent reads no arrays of strings
@@ -144,10 +147,10 @@ def test_upstreams_compressed_trace_keeps_its_scheduling_there_and_back(peers, c
         for record in Judge(capture).records
         if record["name"] == "sched_switch"
     }
-    wrong = [
-        e for e in back.named("sched_switch") if e.fields["prev_pid"] != stopped[e.cpu, e.time]
-    ]
-    assert len(wrong) <= len({event.cpu for event in back.events})  # each CPU's first
+    named = [e for e in back.named("sched_switch") if "prev_pid" in e.fields]
+    assert [e.fields["prev_pid"] for e in named] == [stopped[e.cpu, e.time] for e in named]
+    assert len(stopped) - len(named) == len({cpu for cpu, _ in stopped})  # each CPU's first
+    assert sum(line.fields.get("prev_tid") == -1 for line in lines) == len(stopped) - len(named)
 
 
 def test_loss_is_counted_there_and_back(recorded, tmp_path):

@@ -44,9 +44,9 @@ def is_spelt(text, value, symbol, order):
     return text in spellings or (text, value) == ("(nil)", 0)
 
 
-def function_at(path, address):
-    listed = re.findall(r"^(\w+) (\S+)", peer("trace-cmd", "report", "-f", path).stdout, re.M)
-    return max((int(start, 16), name) for start, name in listed if int(start, 16) <= address)[1]
+def rate(name):
+    """The options that make a tick a nanosecond."""
+    return ["--tick-rate", str(10**9)] * ("counter" in name)
 
 
 def by_time(lines):
@@ -55,7 +55,9 @@ def by_time(lines):
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_dump_has_the_events_times_and_fields_of_trace_cmd(dat, name):
-    want, got = trace_cmd(dat(name)), [e for e in dump(dat(name)) if e["kind"] != "loss"]
+    want, got = trace_cmd(dat(name)), [
+        e for e in dump(dat(name), *rate(name)) if e["kind"] != "loss"
+    ]
     assert len(want) > 50 and [e["time"] for e in got] == sorted(line.time for line in want)
     order = "big" if "s390x" in name else "little"
     for event, line in zip(sorted(got, key=lambda e: (e["time"], e["cpu"])), by_time(want)):
@@ -65,8 +67,6 @@ def test_dump_has_the_events_times_and_fields_of_trace_cmd(dat, name):
         assert [key for key in fields if not key.endswith("_symbol")] == list(line.fields)
         for key, text in line.fields.items():
             symbol = fields.get(f"{key}_symbol")
-            if (line.name, key) == ("print", "ip"):  # a marker's caller is left unnamed
-                symbol = function_at(dat(name), fields[key])
             assert is_spelt(text, fields[key], symbol, order), (line, key)
     assert ("second" in {line.instance for line in want}) == ("instance" in name)
 
@@ -74,18 +74,20 @@ def test_dump_has_the_events_times_and_fields_of_trace_cmd(dat, name):
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_perfetto_trace_has_them_too(dat, tmp_path, name):
     want = by_time(trace_cmd(dat(name)))
-    got = by_time(convert(dat(name), tmp_path / "out", "--no-compact-sched").trace.events)
+    got = by_time(
+        convert(dat(name), tmp_path / "out", "--no-compact-sched", *rate(name)).trace.events
+    )
     order = "big" if "s390x" in name else "little"
     assert [(e.time, e.cpu, e.pid, e.name) for e in got] == [
         (line.time, line.cpu, line.tid, line.name) for line in want
     ]
     for event, line in zip(got, want):
-        for key, value in event.fields.items():
-            text, symbol = line.fields[key], None
-            if key == "function":
+        for key, text in line.fields.items():
+            value, symbol = event.values[key], None
+            if key in ("function", "ip", "call_site") and value in event.symbols:
                 value = symbol = event.symbols[value]
             # trace-cmd leaves some addresses unnamed; Perfetto's dev_t is the C library's.
-            if not (symbol and text.startswith("0x")) and key not in ("s_dev", "ip"):
+            if not (symbol and text.startswith("0x")) and key != "s_dev":
                 assert is_spelt(text, value, symbol, order), (line, key)
 
 
@@ -124,11 +126,6 @@ def test_loss_marks_are_carried_over(dat, tmp_path):
     stats = peer("trace-cmd", "report", "--stat", "-i", path).stdout
     lost = sum(map(int, re.findall(r"^overrun: (\d+)", stats, re.M)))
     assert report(path)["loss"].items() >= {"events": lost, "gaps": 2, "uncounted_gaps": 0}.items()
-
-
-def test_a_clock_of_ticks_gets_a_warning(dat):
-    assert "does not count nanoseconds" in succeed("report", dat("amd64/counter")).stderr
-    assert succeed("report", dat("amd64/offset")).stderr == ""
 
 
 def write(capture, version, options=()):

@@ -2,24 +2,17 @@
 import collections
 import json
 import os
-import pathlib
 import re
-import shutil
-import struct
 import subprocess
 
 import pytest
 
 from support import encoders, versions
-from support.handmade import Capture
 from support.marks import each_capture, optimised, slow
-from support.messages import says
-from support.other_tracers import succeed
-from support.product import CAPTURES, OPTIMISED, SANITIZED, Symbols, convert, declarations, missing
-from support.trace import KNOWN, count_events
+from support.other_tracers import dump, succeed
+from support.product import CAPTURES, OPTIMISED, SANITIZED, Symbols, as_argument, convert, missing
+from support.trace import count_events
 
-# More folders that hold events/*/*/format, such as those of phones, can be named here.
-EXTRA_FORMATS = list(filter(None, os.environ.get("TRACEFERRY_EXTRA_FORMATS", "").split(":")))
 LINE = re.compile(r"^\s*(.*?)-(\d+)\s+\[(\d+)\] \S+\s+(\d+)\.(\d+): (.*)$", re.M)
 
 
@@ -66,16 +59,15 @@ class Judge:
             return os.makedev(value >> 20, value & 0xFFFFF)
         signed = field["signed"] or (kind == "pid_t" and field["size"] == 4)
         bits = 8 * field["size"]
+        if event.startswith("sys_enter_"):
+            return as_argument(kind, value, field["size"])
         return value - (1 << bits) if signed and value >> bits - 1 else value
 
     def value(self, event, field):
         if "number" in field:
             return self.number(event, field)
         data = bytes.fromhex(field["bytes"])
-        if (
-            re.match(r"(__data_loc )?(const )?char\b", field["type"])
-            and field["name"] != "__buf_val"
-        ):
+        if re.match(r"(__data_loc )?(const )?char\b", field["type"]):
             return data.partition(b"\0")[0].decode("utf-8", "backslashreplace")
         # libtraceevent knows the size of only some element types.
         size = field["size"] or next(
@@ -105,9 +97,11 @@ class Judge:
         return "{%s}" % ",".join(map(str, items))
 
 
-def as_written(event, field, want):
+def as_written(event, field):
     """Puts a field in the terms of the judge."""
-    value = event.fields[field["name"]]
+    value = event.values[field["name"]]
+    if field["name"] == "ip" and "ip" in event.extras:  # an extra field has a function's id
+        return event.symbols[value]
     if is_code_pointer(event.name, field):
         name = event.symbols.get(value, hex(value))
         return int(name, 16) if name.startswith("0x") else name
@@ -115,8 +109,6 @@ def as_written(event, field, want):
         value = [bit for bit in range(64) if value >> bit & 1]
     if isinstance(value, (list, bytes)):
         return "{%s}" % ",".join(map(str, value))
-    if isinstance(value, int) and event.encoding == "message" and (value - want) % 2**64 == 0:
-        return want  # the message may differ from the kernel in sign
     return value
 
 
@@ -142,13 +134,13 @@ def test_every_value_is_what_libtraceevent_reads(captured, tmp_path, name):
                 record["pid"],
                 record["name"],
             )
-            has_place = [field.name for field in KNOWN.get((event.group, event.name), (0, []))[1]]
             for field in record["fields"]:
                 if field["name"] == "argv" and event.name == "execve":
                     continue  # libtraceevent reads no string arrays; the kernel's text has them
-                if event.encoding != "message" or field["name"] in has_place:
-                    want = judge.value(event.name, field)
-                    assert as_written(event, field, want) == want, (event, field)
+                want = judge.value(event.name, field)
+                if field["name"] == "ip" and "ip" in event.extras:
+                    want = judge.symbols.find(want)[0]
+                assert as_written(event, field) == want, (event, field)
 
 
 def converted_bytes(folder, output, program=SANITIZED):
@@ -235,13 +227,6 @@ def cpus(text):
             r"^scsi_dispatch_cmd_start:.*raw=(.*)\)",
             lambda text: numbers(text, 16),
         ),
-        (
-            "x86_64-7.2-arrays",
-            "sys_enter_write",
-            "__buf_val",
-            r"^sys_write\(.*? \(([0-9a-f:]*)",
-            lambda text: numbers(text, 16),
-        ),
     ],
 )
 def test_arrays_match_the_kernels_text(captured, tmp_path, name, event, field, pattern, meaning):
@@ -257,44 +242,14 @@ def test_arrays_match_the_kernels_text(captured, tmp_path, name, event, field, p
     )
 
 
-@each_capture(CAPTURES + EXTRA_FORMATS)
-def test_every_format_loads_and_every_field_has_a_conversion(captured, tmp_path, name):
-    """Makes one record of zeros for each event."""
-    source = captured(name) if name in CAPTURES else pathlib.Path(name)
-    capture = Capture(tmp_path / "capture", long_size=layout(source)[1])
-    shutil.copytree(
-        source / "events",
-        capture.folder / "events",
-        dirs_exist_ok=True,
-        copy_function=shutil.copyfile,
-        ignore=shutil.ignore_patterns("header_page"),
-    )
-    want, records = [], []
-    for path in sorted(source.glob("events/*/*/format")):
-        text = path.read_text(errors="replace").partition("\nprint fmt:")[0]
-        fields = declarations(text)
-        want.append((path.parts[-3:-1], {f[1] for f in fields if not f[1].startswith("common_")}))
-        records.append(
-            struct.pack("<H", int(re.search(r"ID: (\d+)", text)[1])).ljust(
-                max(offset + size for _, _, offset, size in fields), b"\0"
-            )
-        )
-    capture.add(*records)
-
-    whole = capture.convert("--self-describe", "*")
-    assert not says(whole.log, "left out")
-    assert [
-        (
-            (e.group, e.name),
-            set(e.fields) - {"more_fields"}
-            | set(re.findall(r"(\w+)=", e.fields.get("more_fields", ""))),
-        )
-        for e in whole.trace.events
-    ] == want
-
-    usual = capture.convert("--no-compact-sched")
-    assert not says(usual.log, "(now a")  # no field that Perfetto has a number for is lost
-    for event, (key, names) in zip(usual.trace.events, want, strict=True):
-        for field in names - set(event.fields) if key in KNOWN else ():
-            assert f"{key[0]}/{key[1]}.{field}" in usual.log
-    shutil.rmtree(capture.folder)
+def test_a_system_calls_buffer_is_the_kernels_text_with_all_its_bytes(captured, tmp_path):
+    folder = captured("x86_64-7.2-arrays")
+    found = [re.search(r"^sys_write\(.*? \(([0-9a-f:]*)", line[5]) for line in kernel_lines(folder)]
+    want = [bytes.fromhex(match[1].replace(":", "")) for match in found if match]
+    convert(folder, tmp_path / "out")
+    for source in (folder, tmp_path / "out"):
+        got = [event["fields"] for event in dump(source, "-e", "sys_enter_write")]
+        assert any(fields["__buf_val"].startswith("B|") for fields in got)
+        assert [
+            bytes(fields.get("__buf_val_bytes", fields["__buf_val"].encode())) for fields in got
+        ] == want

@@ -1,10 +1,12 @@
 """Formats and fields, on constructed pages."""
 import re
+import shutil
 import struct
 
 import pytest
 
 from support.handmade import COMMON, PID, Capture, locator
+from support.other_tracers import dump
 
 pytestmark = pytest.mark.usefixtures("each_encoder")
 
@@ -127,7 +129,7 @@ def test_cpu_masks_are_the_numbers_of_their_cpus(any_kernel):
     ]
 
 
-def test_a_mask_that_outgrows_perfettos_integer_is_named(capture):
+def test_a_mask_that_outgrows_perfettos_integer_becomes_a_list(capture):
     event = capture.event(
         "ipi/ipi_raise",
         ("__data_loc unsigned long[] target_cpus", "I"),
@@ -137,9 +139,10 @@ def test_a_mask_that_outgrows_perfettos_integer_is_named(capture):
         event(locator(12, 16), tail=struct.pack("<2Q", 5 << 32, 0)),
         event(locator(12, 16), tail=struct.pack("<2Q", 1, 1)),
     )
-    result = capture.convert(status=1)
-    assert [event.fields for event in result.trace.events] == [{"target_cpus": 5 << 32}, {}]
-    assert "ipi/ipi_raise.target_cpus was left out of 1 events" in result.log
+    assert [event.values for event in capture.convert().trace.events] == [
+        {"target_cpus": 5 << 32},
+        {"target_cpus_bits": "{0,64}"},
+    ]
 
 
 def test_the_largest_values_fit(tmp_path):
@@ -240,23 +243,98 @@ def test_a_known_field_is_converted_when_its_type_has_changed(capture):
     ]
 
 
-def test_what_a_message_cannot_hold_is_named_and_can_be_had_self_described(capture):
+def test_what_a_message_cannot_hold_becomes_an_extra_field(capture):
     event = capture.event(
         "power/cpu_idle", ("char state[4]", "4s"), ("u32 cpu_id", "I"), ("int added", "i")
     )
     capture.add(event(b"C1", 1, 9))
-    result = capture.convert()
-    assert result.trace.events[0].fields == {"cpu_id": 1}
-    assert "power/cpu_idle.added, power/cpu_idle.state (now a fixed string)" in result.log
+    (usual,) = capture.convert().trace.events
+    assert (usual.fields, usual.extras) == ({"cpu_id": 1}, {"state": "C1", "added": 9})
     (whole,) = capture.convert("--self-describe", "power/*").trace.events
     assert (whole.group, whole.fields) == ("power", {"state": "C1", "cpu_id": 1, "added": 9})
 
 
-def test_a_declaration_without_a_name_is_named(capture):
-    capture.add(capture.event("g/e", ("int", "i"), ("int n", "i"))(1, 2))
-    result = capture.convert()
-    assert result.trace.events[0].fields == {"n": 2}
-    assert '"int" (names no field)' in result.log
+def test_a_declaration_without_a_name_gets_one(capture):
+    event = capture.event("g/e", ("int", "i"), ("int n", "i"))
+    assert capture.fields(event(1, 2)) == [{"unnamed": 1, "n": 2}]
+
+
+def dumped(capture, *options):
+    """What `dump` has for the capture, which must be what it has for the converted trace."""
+    capture.convert(*options)
+    direct, converted = (
+        dump(path) for path in (capture.folder, capture.folder.with_suffix(".pftrace"))
+    )
+    assert [e["fields"] for e in direct] == [e["fields"] for e in converted]
+    return [event["fields"] for event in direct]
+
+
+def test_characters_that_the_kernel_prints_as_numbers_keep_their_zeros(capture):
+    event = capture.event(
+        "g/e",
+        ("char kind[16]", "16s"),
+        ("char peer[6]", "6s"),
+        ("char name[4]", "4s"),
+        print_format='"%pU %*s %pM", REC->kind, 4, REC->name, REC->peer',
+    )
+    capture.add(event(bytes(range(16)), b"\2\0\0\xff\0\1", b"a\0bc"))
+    assert dumped(capture) == [{"kind": [*range(16)], "peer": [2, 0, 0, 255, 0, 1], "name": "a"}]
+
+
+@pytest.mark.parametrize("name", ["regmap/regcache_sync", "power/cpu_idle"])
+def test_no_two_fields_have_one_name(capture, name):
+    capture.write("kallsyms", "ffffffff81000000 T first\n")
+    declared = ["int state", "int state", "int state_2", "void * fn", "int fn_symbol"]
+    event = capture.event(name, *zip(declared, "iiiQi"))
+    capture.add(event(1, 2, 3, 0xFFFFFFFF81000000, 5))
+    capture.convert()
+    for path in (capture.folder, capture.folder.with_suffix(".pftrace")):
+        fields = dump(path)[0]["fields"]
+        assert (fields["state"], fields["state_2"], fields["fn_symbol"]) == (1, 3, 5)
+        assert {2, "first"} <= set(fields.values())
+
+
+def test_the_built_in_format_of_markers_takes_no_other_events_id(capture):
+    shutil.rmtree(capture.folder / "events/ftrace")
+    assert capture.fields(capture.event("g/e", ("int n", "i"), id=5)(7)) == [{"n": 7}]
+
+
+def test_a_system_calls_arguments_have_their_declared_types(any_kernel):
+    word = "Q" if any_kernel.long_size == 8 else "I"
+    declared = ["pid_t pid", "int dfd", "unsigned int fd", "off_t offset", "size_t count"]
+    event = any_kernel.event("syscalls/sys_enter_call", *((text, word) for text in declared))
+    most = 256**any_kernel.long_size - 1
+    any_kernel.add(event(2**32 - 4321, 2**32 - 100, 2**32 - 1, most, most))
+    assert dumped(any_kernel) == [
+        {"pid": -4321, "dfd": -100, "fd": 2**32 - 1, "offset": -1, "count": most}
+    ]
+
+
+def test_code_in_any_field_or_stack_gets_its_symbol(capture):
+    start = 0xFFFFFFFF81000000
+    capture.write("kallsyms", f"{start:x} T _stext\n{start + 0x100:x} T second\n")
+    known = capture.event(
+        "kmem/kmalloc",
+        ("unsigned long call_site", "Q"),
+        ("int node", "i"),
+        print_format='"%pS %d", (void *)REC->call_site, REC->node',
+    )
+    other = capture.event(
+        "g/e",
+        ("u64 where", "Q"),
+        ("u64 count", "Q"),
+        ("s32 caller_offs", "i"),
+        ("unsigned long caller[2]", "2Q"),
+        print_format='"%ps %llu %pS", REC->where, REC->count, (void *)(_stext + REC->caller_offs)',
+    )
+    capture.add(known(start + 0x114, -1), other(start + 0x100, start, 0x104, start + 0x108, 7))
+    first, second = dumped(capture)
+    assert first == {"call_site": start + 0x114, "call_site_symbol": "second+0x14", "node": -1}
+    assert {key: value for key, value in second.items() if key.endswith("_symbol")} == {
+        "where_symbol": "second",
+        "caller_offs_symbol": "second+0x4",
+        "caller_symbol": ["second+0x8", ""],
+    }
 
 
 def test_a_vendor_event_is_matched_on_the_fields_present(capture):

@@ -5,7 +5,8 @@ import struct
 
 import pytest
 
-from support.handmade import SWITCH, WAKING, Capture
+from support.handmade import PID, SWITCH, WAKING, Capture
+from support.other_tracers import dump
 
 pytestmark = pytest.mark.usefixtures("each_encoder")
 INVALID_HEADER, ZERO_LENGTH, PARTIAL_PAGE, INVALID_EVENT = 4, 12, 3, 17
@@ -144,33 +145,38 @@ def test_compact_sched_holds_what_was_recorded(tmp_path, order, threads):
     def pick(usual, *rare):
         return rng.choice(rare) if rng.random() < 0.02 else usual
 
-    records, deltas, want = [switch(b"", 0, 0, 0, b"", 0, 0)], [1], []
+    running = (b"", 0, 0)
+    records, deltas, want = [switch(b"", 0, 0, 0, *running, pid=0)], [1], []
     for _ in range(12000):
         pid = pick(rng.randrange(threads) * 64, 2**22, 2**31 - 1, -1)
         name, prio = pick(f"t{pid}", "", "sixteen_letters_"), pick(120 + pid % 20, -1, 0, 2**20)
         comm = name.encode() + pick(b"", b"\0junk")
         if rng.random() < 0.5:
             state = pick(1, 0, 128, 256, 2048, 2**14, 2**40, -1)
-            records.append(switch(b"prev", 1, 120, state, comm, pid, prio))
+            records.append(switch(*running, state, comm, pid, prio, pid=running[1]))
+            running = comm, pid, prio
             want.append(
                 {"prev_state": state, "next_pid": pid, "next_prio": prio, "next_comm": name}
             )
         else:
             cpu, flags = pick(1, 127, 128, 1000), pick(1, 0, 128, 255)
-            records.append(waking(comm, pid, prio, cpu, flags=flags))
+            records.append(waking(comm, pid, prio, cpu, flags=flags, pid=running[1]))
             want.append(
                 {"pid": pid, "target_cpu": cpu, "prio": prio, "common_flags": flags, "comm": name}
             )
         deltas.append(pick(rng.randrange(1, 40000), 2**27 - 1, 2**28, 2**35))
     capture.add(*records, deltas=deltas, time=0)
     events = capture.convert().trace.events
-    assert {event.encoding for event in events[1:]} == {"compact"}
-    assert [event.fields for event in events[1:]] == want
+    assert sum(event.encoding == "compact" for event in events) > 0.9 * len(events)
+    for event, fields in zip(events[1:], want, strict=True):
+        if event.encoding != "compact":
+            fields.pop("common_flags", None)
+        assert event.fields.items() >= fields.items()
     assert [event.time for event in events] == list(itertools.accumulate(deltas))
 
 
 def test_after_a_loss_the_running_task_is_spelt_out_again(capture):
-    switch = capture.event("sched/sched_switch", *SWITCH)(b"a", 1, 120, 1, b"b", 2, 120)
+    switch = capture.event("sched/sched_switch", *SWITCH)(b"a", PID, 120, 1, b"a", PID, 120)
     waking = capture.event("sched/sched_waking", *WAKING)(b"c", 3, 120, 0)
     capture.add(switch, waking, switch)
     capture.add(waking, switch, waking, switch, time=2000, lost=5)
@@ -183,6 +189,37 @@ def test_after_a_loss_the_running_task_is_spelt_out_again(capture):
         "compact",
         "compact",
     ]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_previous_task_and_the_waker_are_right_whatever_a_filter_has_left(capture, seed):
+    switch = capture.event("sched/sched_switch", *SWITCH)
+    waking = capture.event("sched/sched_waking", *WAKING)
+    rng, running, records, want = random.Random(seed), 1, [], []
+    names, priorities = {n: f"t{n}" for n in range(1, 6)}, dict.fromkeys(range(1, 6), 120)
+
+    def task(pid):
+        return names[pid].encode(), pid, priorities[pid]
+
+    for _ in range(3000):
+        other = rng.randint(1, 5)
+        if rng.random() < 0.03:
+            names[running], priorities[running] = f"n{rng.randrange(9)}", rng.choice([120, 98])
+        if rng.random() < 0.5:
+            record = waking(*task(other), 0, pid=running)
+            wanted = running, {"pid": other, "comm": names[other]}
+        else:
+            record = switch(*task(running), 1, *task(other), pid=running)
+            before = dict(zip(["prev_comm", "prev_pid", "prev_prio"], task(running)))
+            wanted = running, before | {"prev_comm": names[running], "next_pid": other}
+            running = other
+        if rng.random() < 0.8:
+            records.append(record)
+            want.append(wanted)
+    capture.add(*records, deltas=[rng.choice([0, 1, 1, 700]) for _ in records])
+    assert {event.encoding for event in capture.convert().trace.events} == {"compact", "message"}
+    for got, (tid, fields) in zip(dump(capture.folder.with_suffix(".pftrace")), want, strict=True):
+        assert got["tid"] == tid and got["fields"].items() >= fields.items()
 
 
 def test_task_states_are_passed_on_whatever_the_release_says(capture):

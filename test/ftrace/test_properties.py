@@ -221,7 +221,21 @@ def make_records(kernel):
     while len(records) < 400:
         records += [(event, event.make_record()) for event in choose.sample(others + scheduler, 8)]
         records += choose.choices(usual, k=choose.choice([0, 0, 1, 5, 90]))
-    return records
+    return join_switches(kernel, records)
+
+
+def join_switches(kernel, records):
+    """Mostly, an event's running task becomes the one that the switch before has started."""
+    joined, running = [], None
+    for event, record in records:
+        if event.name == "sched_switch" or event.name == "sched_waking":
+            record = bytearray(record)
+            if running and kernel.random.random() < 0.9:
+                record[4:8] = running[16:20]
+                record[8:32] = running if event.name == "sched_switch" else record[8:32]
+            running = record[40:64] if event.name == "sched_switch" else running
+        joined.append((event, bytes(record)))
+    return joined
 
 
 def as_int64(value):
@@ -254,5 +268,5 @@ def test_random_records_keep_their_values(seed, tmp_path, each_encoder):
             assert got.pid == kernel.load("I", record, 4)[0]  # a uint32 in Perfetto
         if event.is_known:
             wanted = {key: as_int64(value) for key, value in wanted.items()}
-            got.fields = {key: as_int64(value) for key, value in got.fields.items()}
+            got.fields = {key: as_int64(value) for key, value in got.values.items()}
         assert got.fields == wanted

@@ -76,8 +76,8 @@ bool fuzz_one(struct span input)
 	AUTO_FREE uint8_t *page = make_page(&layout, record, format.id);
 	struct kallsyms *symbols = load_symbols(kallsyms);
 
-	struct field_context context = { 0 };
-	pointers_init(&context.pointers, symbols, kernel & 4);
+	struct field_context context = { .pointers.policy =
+						 pointer_policy_make(symbols, kernel & 4) };
 	printk_formats_parse(&context.strings, strings);
 	encode_within_bounds(&format, &layout,
 			     (struct page_record){ page + layout.size - record.size, record.size },

@@ -32,14 +32,14 @@ static size_t take_printable(struct buffer *text)
 	return lines;
 }
 
-static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
+static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
 	struct checker *checker = (struct checker *)consumer;
 	line_of_text(&checker->text, event);
 	line_of_json(&checker->text, event);
 	REQUIRE(take_printable(&checker->text) == 2);
-	checker->summary.consumer.take(&checker->summary.consumer, facts, event);
+	checker->summary.consumer.take(&checker->summary.consumer, machine, event);
 
 	struct ctf_fields fields = { event->values, event->values, event->field_count };
 	struct ctf_shape shape = ctf_measure(&fields, 0);
@@ -51,20 +51,31 @@ static bool take_event(struct event_consumer *consumer, struct trace_facts *fact
 	return true;
 }
 
+static void take_gap(struct event_consumer *consumer, struct machine *machine,
+		     const struct gap *gap)
+{
+	struct event_consumer *summary = &((struct checker *)consumer)->summary.consumer;
+	summary->take_gap(summary, machine, gap);
+}
+
 static bool read_perfetto(int fd)
 {
-	struct checker checker = { .consumer.take = take_event };
+	struct checker checker = { .consumer = { .take = take_event, .take_gap = take_gap } };
 	summary_init(&checker.summary, 3);
 	checker.consumer.account = &checker.summary.account;
 	struct event_reader *reader = event_reader_create(&checker.consumer);
+	AUTO(conversion_deinit)
 	struct conversion conversion = { .options = &(
 						 struct convert_options){ .purpose = FOR_LISTING },
 					 .consumer = event_reader_input(reader),
 					 .is_last_input = true };
 	struct failure err;
-	REQUIRE(perfetto_file_convert(&conversion, fd, "input", &err) == 0);
-	REQUIRE(event_reader_finish(reader, &conversion, &err) == 0);
-	summary_finish(&checker.summary, event_reader_facts(reader), false);
+	// Only joined traces can be refused.
+	REQUIRE(perfetto_file_convert(&conversion, fd, "input", &err) == 0 ||
+		conversion.has_several_parts);
+	REQUIRE(event_reader_finish(reader, &conversion, &err) == 0 ||
+		conversion.has_several_parts);
+	summary_finish(&checker.summary, false);
 	summary_write_text(&checker.summary, 3, &checker.text);
 	summary_write_json(&checker.summary, SIZE_MAX, &checker.text);
 	take_printable(&checker.text);

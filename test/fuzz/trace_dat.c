@@ -18,10 +18,10 @@ static bool check_packet(struct packet_sink *sink, const struct span *pieces, si
 	return true;
 }
 
-static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
+static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
-	(void)consumer, (void)facts;
+	(void)consumer, (void)machine;
 	REQUIRE(event->kind == EVENT_KERNEL || event->kind == EVENT_LOSS);
 	return true;
 }
@@ -37,6 +37,7 @@ bool fuzz_one(struct span input)
 	struct event_consumer consumer = { .take = take_event };
 	struct packet_sink checker = { .write = check_packet };
 	struct event_reader *reader = event_reader_create(&consumer);
+	AUTO(conversion_deinit)
 	struct conversion conversion = {
 		.options = &options,
 		.consumer = is_read ? event_reader_input(reader)

@@ -12,8 +12,9 @@ def test_an_error_is_found(tmp_path):
     assert len(errors(log)) == 1 and complaints(log) == errors(log)
 
 
-def test_a_warning_is_found(recorded):
-    log = run("report", recorded / "trace-cmd-amd64/counter.dat").stderr
+def test_a_warning_is_found(capture):
+    capture.add(capture.mark("after the gap"), lost=3)
+    log = run("dump", capture.folder).stderr
     assert len(complaints(log)) == 1 and errors(log) == []
 
 

@@ -8,7 +8,14 @@ import pytest
 from support import replay
 from support.marks import upstream
 from support.peers import wait_until
-from support.product import CAPTURES, SANITIZED, check_importable, declarations, missing
+from support.product import (
+    CAPTURES,
+    SANITIZED,
+    as_argument,
+    check_importable,
+    declarations,
+    missing,
+)
 from support.trace import Trace
 
 pytestmark = upstream
@@ -36,7 +43,9 @@ def comparable(event, name, declaration):
         event.name.startswith("funcgraph") and name == "func"
     ):
         return event.symbols.get(value, "unnamed")
-    is_text = re.match(r"(__data_loc )?(const )?char\b", declaration) and name != "__buf_val"
+    if event.name.startswith("sys_enter_") and isinstance(value, int):
+        return as_argument(declaration.rpartition(" ")[0], value, 8)  # upstream has the register
+    is_text = re.match(r"(__data_loc )?(const )?char\b", declaration)
     if event.encoding == "dense" and not is_text and re.search(r"\[|__data_loc", declaration):
         return None
     return None if value == "" and "char *" in declaration else value
@@ -66,8 +75,12 @@ def test_we_write_all_that_upstream_writes(peers, captured, name, compact):
         path = capture / f"events/{got[key][0].group}/{key[1]}/format"
         declared = {field[1]: field[0] for field in declarations(path.read_text(errors="replace"))}
         for a, b in zip(events, got[key], strict=True):
-            assert (a.time, a.pid, a.encoding) == (b.time, b.pid, b.encoding)
-            for field in a.fields:
+            # We write an event in full wherever a reader could not infer the rest.
+            assert a.time == b.time and (a.pid, a.encoding) in [
+                (b.pid, b.encoding),
+                (None, "compact"),
+            ]
+            for field in a.fields.keys() - ({"common_flags"} if b.pid is not None else set()):
                 value = comparable(a, field, declared[field])
                 assert value is None or value == comparable(b, field, declared[field]), (a, b)
 

@@ -15,7 +15,7 @@ FIRST_OWN_NUMBER = 9000  # of the fields that we add to upstream's messages
 OWN_FILES = {
     f"{name}.proto" for name in ("account", "journal", "options", "recorder_port", "standing")
 }
-OWN_TYPES = {"KnownSequence", "FieldDescriptorProto.Shape", "StandingSession"}
+OWN_TYPES = {"KnownSequence", "FieldDescriptorProto.Shape", "StandingSession", "Part"}
 # Messages of ours that stand for upstream's under another name.
 ALIASES = {
     "InternedName": ["EventName", "DebugAnnotationName"],

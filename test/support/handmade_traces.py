@@ -34,6 +34,24 @@ def switch(time, before, after, state=1):
     return event(time, before, "sched/sched_switch", **names, **values)
 
 
+def waking(time, tid, waker=0):
+    return event(time, waker, "sched/sched_waking", pid=tid, comm=f"t{tid}")
+
+
+def mark(time, tid, text):
+    return event(time, tid, "ftrace/print", buf=text)
+
+
+def of_service(**packet):
+    return packet | {"trusted_packet_sequence_id": 1}
+
+
+def ftrace_config(**settings):
+    """The packet in which a service repeats such a config."""
+    source = {"config": {"name": "linux.ftrace", "ftrace_config": settings}}
+    return of_service(trace_config=wire.encode({"data_sources": [source]}, "TraceConfig"))
+
+
 def sdk_packets():
     """As Perfetto's SDK writes them: interned, and on a clock of the sequence's own that counts
     microseconds from the packet before. Its 0 is 5,000,000 on the boot clock."""

@@ -65,6 +65,29 @@ def declarations(format_text):
     ]
 
 
+# The size and sign of the C types that system calls take. A size of 0 is a register's.
+ARGUMENT_TYPES = {
+    name: (size, is_signed)
+    for names, size, is_signed in [
+        ("int,s32,pid_t,clockid_t,timer_t,mqd_t,key_t,key_serial_t,rwf_t", 4, True),
+        ("unsigned,unsigned int,u32,uint32_t,uid_t,gid_t,qid_t", 4, False),
+        ("umode_t,old_uid_t,old_gid_t", 2, False),
+        ("long,off_t,loff_t,ssize_t", 0, True),
+    ]
+    for name in names.split(",")
+}
+
+
+def as_argument(kind, register, register_size):
+    """The value that a system call gets from a register, which its event records as unsigned."""
+    kind = re.sub(r"^enum \w+$", "int", kind.removeprefix("const ").lstrip("_"))
+    if kind not in ARGUMENT_TYPES:
+        return register
+    size, is_signed = ARGUMENT_TYPES[kind]
+    data = (register % 2**64).to_bytes(8, "little")[: size or register_size]
+    return int.from_bytes(data, "little", signed=is_signed)
+
+
 class Symbols:
     def __init__(self, kallsyms: pathlib.Path):
         self.names = {}

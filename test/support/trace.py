@@ -16,7 +16,7 @@ _BY_NUMBER = {
     number: (group, name, {field.number: field for field in fields})
     for (group, name), (number, fields) in KNOWN.items()
 }
-_DESCRIBED_TYPES = {3: "int64", 4: "uint64", 9: "string", 12: "bytes"}
+_DESCRIBED_TYPES = {3: "int64", 4: "uint64", 9: "string", 12: "bytes", 18: "sint64"}
 _HIGH_BYTES = bytes(range(0x80, 0x100))
 LAST_FIELD_NUMBER = 31  # Perfetto drops a self-described event that has a higher one
 
@@ -31,6 +31,12 @@ class Event:
     encoding: str  # message, compact, dense or generic
     symbols: dict[int, str]  # the interned names that were valid for it
     group: Optional[str] = None
+    # What Perfetto skips: a message's extra fields, and its own where the kernel's sign differs.
+    extras: Message = dataclasses.field(default_factory=dict)
+
+    @property
+    def values(self) -> Message:
+        return self.fields | self.extras
 
 
 def _compact_events(bundle: Message) -> Iterator[Event]:
@@ -49,28 +55,30 @@ def _compact_events(bundle: Message) -> Iterator[Event]:
             yield Event(bundle["cpu"], time, None, f"sched_{kind}", fields, "compact", {}, "sched")
 
 
-def _descriptors(bundle: Message) -> dict[int, tuple[str, str, wire.Fields]]:
+def _descriptors(entries: list[Message]) -> dict[int, tuple[str, str, wire.Fields]]:
     described = {}
-    for entry in bundle.get("generic_event_descriptors", []):
+    for entry in entries:
         message = wire.decode(entry["event_descriptor"], "DescriptorProto")
         fields = {
             field["number"]: Field(field["name"], field["number"], _DESCRIBED_TYPES[field["type"]])
             for field in message.get("field", [])
         }
-        if max(fields, default=0) > LAST_FIELD_NUMBER:
-            raise ValueError(f"Perfetto would drop {message['name']}: too many fields")
-        described[entry["field_id"]] = entry.get("group_name"), message["name"], fields
+        described[entry["field_id"]] = entry.get("group_name"), message.get("name", ""), fields
     return described
 
 
 def _full_events(bundle: Message, symbols: dict[int, str]) -> Iterator[Event]:
     # Only this bundle's descriptors: a ring buffer may have lost the earlier ones.
-    described = _descriptors(bundle)
+    described = _descriptors(bundle.get("generic_event_descriptors", []))
+    extended = _descriptors(bundle.get("extra_field_descriptors", []))
+    for _, name, fields in described.values():
+        if max(fields, default=0) > LAST_FIELD_NUMBER:
+            raise ValueError(f"Perfetto would drop {name}: too many fields")
     for event in bundle.get("event", []):
         ((key, body),) = (
             (key, body) for key, body in event.items() if key not in ("timestamp", "pid")
         )
-        group, name, encoding = None, key, "message"
+        group, name, encoding, extras = None, key, "message", {}
         if key == "generic":
             name, encoding = body["event_name"], "generic"
             body = {
@@ -81,7 +89,13 @@ def _full_events(bundle: Message, symbols: dict[int, str]) -> Iterator[Event]:
             number = int(key[1:])
             encoding = "dense" if number in described else "message"
             group, name, fields = described.get(number) or _BY_NUMBER[number]
-            body = wire.decode(body, fields)
+            if number in extended:
+                more = extended[number][2]
+                extras = {k: v for k, v in wire.decode(body, more).items() if k[0] != "#"}
+                skipped = {f"#{number}" for number in more}
+                body = {k: v for k, v in wire.decode(body, fields).items() if k not in skipped}
+            else:
+                body = wire.decode(body, fields)
         yield Event(
             bundle["cpu"],
             event["timestamp"],
@@ -91,6 +105,7 @@ def _full_events(bundle: Message, symbols: dict[int, str]) -> Iterator[Event]:
             encoding,
             symbols,
             group,
+            extras,
         )
 
 

@@ -33,7 +33,7 @@ def _library_type(kind: str) -> Any:
     unknown values, and take any bytes as a string. A nested message is decoded in a later step."""
     if kind in MESSAGES or kind in ("string", "bytes"):
         return _FieldProto.TYPE_BYTES
-    if kind in ("double", "float", "fixed32", "fixed64"):
+    if kind in ("double", "float", "fixed32", "fixed64", "sint64"):
         return _FieldProto.Type.Value(f"TYPE_{kind.upper()}")
     return _FieldProto.TYPE_INT64 if kind.startswith("int") else _FieldProto.TYPE_UINT64
 

@@ -83,8 +83,7 @@ static int check(const struct conversion *conversion, struct field_context *cont
 
 TEST(each_type_fills_each_of_its_protobuf_types)
 {
-	struct field_context context = { 0 };
-	pointers_init(&context.pointers, NULL, true);
+	struct field_context context = { .pointers.policy.keep_addresses = true };
 	printk_formats_parse(&context.strings, "0x40302010 : \"known\"\n");
 	int pairs = 0;
 	FOR_EACH(conversion, conversions, ARRAY_SIZE(conversions))

@@ -32,15 +32,18 @@ TEST(only_functions_count_and_modules_may_come_in_any_order)
 					"ffffffff81000100 t checked.cfi_jt\n"
 					"ffffffff81000180 D data\n"
 					"ffffffff81000190 t $x\n"
+					"ffffffff81000200 W weak\n"
 					"ffffffffc0002000 t late\t[module]\n"
 					"ffffffffc0001000 t early\t[module]\n"
 					"ffffffffc0003000 t unterminated"),
 			 0);
 	expect(symbols, 0x10, "-");
 	expect(symbols, 0xffffffff810000ff, "first");
-	expect(symbols, 0xffffffff810001a0, "checked");
-	expect(symbols, 0xffffffff81100100, "checked");
-	expect(symbols, 0xffffffff81100101, "-");
+	expect(symbols, 0xffffffff8100017f, "checked");
+	expect(symbols, 0xffffffff81000180, "-");
+	expect(symbols, 0xffffffff810001a0, "-");
+	expect(symbols, 0xffffffff81100200, "weak");
+	expect(symbols, 0xffffffff81100201, "-");
 	expect(symbols, 0xffffffffc0001fff, "early");
 	expect(symbols, 0xffffffffc0002000, "late");
 	expect(symbols, 0xffffffffc0003001, "unterminated");

@@ -21,7 +21,8 @@
 	X(event_borrow_payload_field_const) X(event_borrow_specific_context_field_const) \
 	X(event_class_get_name) \
 	X(field_array_borrow_element_field_by_index_const) X(field_array_get_length) \
-	X(field_borrow_class_const) X(field_class_integer_get_preferred_display_base) \
+	X(field_borrow_class_const) X(field_class_array_borrow_element_field_class_const) \
+	X(field_class_get_type) X(field_class_integer_get_preferred_display_base) \
 	X(field_class_structure_borrow_member_by_index_const) X(field_class_structure_get_member_count) \
 	X(field_class_structure_member_get_name) X(field_class_variant_option_get_name) \
 	X(field_enumeration_signed_get_mapping_labels) X(field_enumeration_unsigned_get_mapping_labels) \

@@ -12,6 +12,7 @@
 #include "convert/ctf/metadata.h"
 #include "convert/ctf/out_stream.h"
 #include "output/output.h"
+#include "reader/task_states.h"
 
 enum {
 	MAX_METADATA_BYTES = 32 << 20,
@@ -44,9 +45,10 @@ struct ctf_export {
 	struct buffer declarations; // the metadata of the classes
 	struct syscall_names syscalls;
 	bool is_kernel;
-	unsigned kernel_version;
-	uint64_t reordered, left_out; // events
-	int error;		      // the first negative errno
+	const struct machine *machine; // NULL before the first event
+	const char *refusal;	       // why CTF cannot hold the trace; may be NULL
+	uint64_t reordered, left_out;  // events
+	int error;		       // the first negative errno
 };
 
 static struct value number_field(const char *name, uint8_t size, uint64_t number)
@@ -175,8 +177,8 @@ static bool is_integer(const struct value *value)
 	return value->kind == VALUE_SIGNED || value->kind == VALUE_UNSIGNED;
 }
 
-// A CPU's first compact switch does not say what ran before it, and Trace Compass needs every
-// field.
+// Other producers leave out what ran before a CPU's first switch, but Trace Compass needs every
+// field. The task gets the id -1, which no task has.
 static void complete_switch(struct event *event)
 {
 	for (size_t i = 0; i < event->field_count; i++) {
@@ -189,7 +191,7 @@ static void complete_switch(struct event *event)
 		else if (text_ends_with(field->name, "prio"))
 			*value = number_field("", 4, USUAL_PRIORITY);
 		else
-			*value = number_field("", 4, 0);
+			*value = number_field("", 4, UINT64_MAX);
 	}
 }
 
@@ -204,8 +206,8 @@ static uint64_t process_of(struct threads *threads, const struct value *tid)
 
 // Changes the event's values to LTTng's in place. Puts the fields that ftrace's event lacks in
 // `extras`, and returns their number.
-static size_t translate_values(struct ctf_export *e, const struct translation *t,
-			       struct trace_facts *facts, struct event *event, struct value *extras)
+static size_t translate_values(const struct translation *t, struct threads *threads,
+			       struct event *event, struct value *extras)
 {
 	if (event->type->role == ROLE_SWITCH && UNLIKELY(!event_operand(event, 0, false)))
 		complete_switch(event);
@@ -218,18 +220,18 @@ static size_t translate_values(struct ctf_export *e, const struct translation *t
 	}
 	if (t->state >= 0 && is_integer(&event->values[t->state])) {
 		uint64_t *state = &event->values[t->state].number;
-		if (e->kernel_version && e->kernel_version < KERNEL_REPORTS_STATES)
-			*state = reported_state_of(*state, e->kernel_version);
+		*state = reported_state_of_switch(*state, event->type->state_letters,
+						  threads->kernel_version);
 		extras[0] = number_field(CTF_OWN_STATE, 4, *state);
 		*state = compass_state_of(*state);
 		return 1;
 	}
 	if (event->type->role != ROLE_FORK)
 		return 0;
-	extras[0] = number_field("parent_pid", 4,
-				 process_of(&facts->threads, event_operand(event, 0, false)));
-	extras[1] = number_field("child_pid", 4,
-				 process_of(&facts->threads, event_operand(event, 1, false)));
+	extras[0] =
+		number_field("parent_pid", 4, process_of(threads, event_operand(event, 0, false)));
+	extras[1] =
+		number_field("child_pid", 4, process_of(threads, event_operand(event, 2, false)));
 	return 2;
 }
 
@@ -266,17 +268,19 @@ static const char *syscall_of(struct ctf_export *e, const char *machine, const s
 	if (event->type->role != ROLE_SYSCALL_ENTER && event->type->role != ROLE_SYSCALL_EXIT)
 		return NULL;
 	const struct value *number = event_operand(event, 0, false);
-	const char *name = number ? syscall_name(&e->syscalls, machine, number->number) : NULL;
+	const char *name =
+		number ? syscall_name(&e->syscalls, machine,
+				      event->thread && event->thread->is_32_bit, number->number)
+		       : NULL;
 	return name ? name : "unknown";
 }
 
 static void write_kernel_event(struct ctf_export *e, struct out_stream *stream,
-			       struct trace_facts *facts, struct event *event)
+			       struct machine *machine, struct event *event)
 {
 	if (UNLIKELY(!e->is_kernel)) {
 		e->is_kernel = true;
-		e->kernel_version = kernel_version_of(facts->release);
-		write_state_dump(e, stream, &facts->threads, event->time);
+		write_state_dump(e, stream, &machine->threads, event->time);
 	}
 	while (UNLIKELY(e->translation_count <= event->type->index))
 		APPEND(e->translations, e->translation_count)->name = NULL;
@@ -286,9 +290,9 @@ static void write_kernel_event(struct ctf_export *e, struct out_stream *stream,
 
 	struct value extra_values[MAX_EXTRA_FIELDS];
 	struct ctf_fields extras = { extra_values, NULL,
-				     translate_values(e, t, facts, event, extra_values) };
+				     translate_values(t, &machine->threads, event, extra_values) };
 	struct ctf_fields fields = { event->values, event->values, event->field_count };
-	const char *call = syscall_of(e, facts->machine, event);
+	const char *call = syscall_of(e, machine->architecture, event);
 	// The type and the call's name stay at their addresses, which therefore identify them.
 	struct ctf_shape shape = ctf_measure(
 		&fields, hash_mix((uintptr_t)event->type, (uint64_t)(uintptr_t)call << 16));
@@ -306,14 +310,24 @@ static void write_kernel_event(struct ctf_export *e, struct out_stream *stream,
 	out_stream_end_event(stream, extras.count ? ctf_put_fields(out, extras) : out);
 }
 
-static bool take_event(struct event_consumer *consumer, struct trace_facts *facts,
+static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
 	struct ctf_export *e = (struct ctf_export *)consumer;
+	if (UNLIKELY(machine != e->machine)) {
+		if (e->machine)
+			e->refusal = "a CTF trace has one set of CPUs, and the events are of "
+				     "several boots, machines or clocks";
+		else if (machine->counts_ticks)
+			e->refusal = "a CTF trace needs times, and the events have only ticks";
+		if (e->refusal)
+			return false;
+		e->machine = machine;
+	}
 	struct out_stream *stream =
 		stream_of(e, event->cpu, event->time < INT64_MAX ? event->time : 0);
 	if (LIKELY(event->kind == EVENT_KERNEL))
-		write_kernel_event(e, stream, facts, event);
+		write_kernel_event(e, stream, machine, event);
 	else if (event->kind == EVENT_LOSS)
 		out_stream_add_loss(stream, monotonic_time(e, stream, event->time), event->lost);
 	else
@@ -362,10 +376,10 @@ struct event_consumer *ctf_export_consumer(struct ctf_export *e)
 	return &e->consumer;
 }
 
-static int write_metadata(struct ctf_export *e, const struct trace_facts *facts)
+static int write_metadata(struct ctf_export *e)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	ctf_declare_trace(&text, facts->release, facts->machine, e->is_kernel);
+	ctf_declare_trace(&text, e->machine, e->is_kernel);
 	buffer_append(&text, e->declarations.data, e->declarations.size);
 	AUTO_CLOSE int fd = output_create_private(e->folder.fd, "metadata");
 	int result = fd < 0 ? -errno : fd_write_all(fd, text.data, text.size);
@@ -374,15 +388,16 @@ static int write_metadata(struct ctf_export *e, const struct trace_facts *facts)
 	return result;
 }
 
-int ctf_export_commit(struct ctf_export *e, const struct trace_facts *facts,
-		      struct conversion *conversion, struct failure *err)
+int ctf_export_commit(struct ctf_export *e, struct conversion *conversion, struct failure *err)
 {
+	if (e->refusal)
+		return refuse(err, "%s", e->refusal);
 	for (size_t i = 0; i < ARRAY_SIZE(e->streams) && !e->error; i++)
 		if (e->streams[i])
-			e->error = out_stream_finish(e->streams[i],
-						     i < TRANSLATOR_MAX_CPUS ? facts->lost[i] : 0);
+			e->error = out_stream_finish(
+				e->streams[i], i < TRANSLATOR_MAX_CPUS ? e->machine->lost[i] : 0);
 	if (!e->error)
-		e->error = write_metadata(e, facts);
+		e->error = write_metadata(e);
 	if (e->error)
 		return fail(err, -e->error, "cannot write %s", e->folder.path);
 	if (e->reordered)

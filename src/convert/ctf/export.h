@@ -13,7 +13,7 @@ void ctf_export_destroy(struct ctf_export *export); // accepts NULL
 // The consumer belongs to the export. It refuses events after a write has failed.
 struct event_consumer *ctf_export_consumer(struct ctf_export *export);
 
-// Finishes the trace, and only then gives the folder its name. Marks the conversion as damaged if
-// events had to be left out.
-int ctf_export_commit(struct ctf_export *export, const struct trace_facts *facts,
-		      struct conversion *conversion, struct failure *err);
+// Finishes the trace, which must have had an event, and only then gives the folder its name. Marks
+// the conversion as damaged if events had to be left out.
+int ctf_export_commit(struct ctf_export *export, struct conversion *conversion,
+		      struct failure *err);

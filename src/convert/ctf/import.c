@@ -30,6 +30,7 @@ enum {
 // The child's results besides its packets, in memory that it shares with the parent.
 struct child_report {
 	struct conversion conversion;
+	struct boot boot;
 	struct failure failure;
 	int result;
 	bool is_complete; // false if the child died
@@ -59,7 +60,9 @@ static _Noreturn void run_child(struct child_report *report, const struct string
 	struct output_chain pipe;
 	output_chain_init(&pipe, fd, false);
 	report->conversion.consumer.sink = &pipe.sink;
-	report->result = ctf_read_streams(&report->conversion, folders, scratch, &report->failure);
+	report->conversion.checker = NULL;
+	report->result = ctf_read_streams(&report->conversion, &report->boot, folders, scratch,
+					  &report->failure);
 	output_chain_flush(&pipe);
 	report->is_complete = true;
 	_exit(0);
@@ -141,6 +144,7 @@ static int import_in_child(struct conversion *c, const struct strings *folders,
 		continue;
 	remove_scratch(scratch);
 	c->events = report->conversion.events;
+	c->sequence_count = report->conversion.sequence_count;
 	c->damaged |= report->conversion.damaged;
 	if (!report->is_complete && !c->stopped)
 		report_death(c, folders->items[0], status);
@@ -149,12 +153,14 @@ static int import_in_child(struct conversion *c, const struct strings *folders,
 	return report->result;
 }
 
-int ctf_import(struct conversion *c, const struct strings *folders, struct failure *err)
+int ctf_import(struct conversion *c, const struct boot *boot, const struct strings *folders,
+	       struct failure *err)
 {
 	struct child_report *report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
 					   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (report == MAP_FAILED)
 		return fail(err, errno, "cannot start the reader of CTF");
+	report->boot = *boot;
 	int result = import_in_child(c, folders, report, err);
 	munmap(report, sizeof(*report));
 	return result;

@@ -8,4 +8,5 @@
 #include "reader/conversion.h"
 
 // Each folder must have a metadata file. Fails only if nothing can be converted.
-int ctf_import(struct conversion *conversion, const struct strings *folders, struct failure *err);
+int ctf_import(struct conversion *conversion, const struct boot *boot,
+	       const struct strings *folders, struct failure *err);

@@ -36,15 +36,5 @@ char *lttng_event_name(const char *group, const char *name);
 char *lttng_field_name(const char *group, const char *field);
 bool lttng_is_priority(const char *group, const char *field);
 
-// A kernel's version as 100 * major + minor, from its release. 0 if that is NULL or makes no sense.
-unsigned kernel_version_of(const char *release);
-enum {
-	// From this version on, sched_switch has a "reported" state of at most one bit. Before it,
-	// the event has the raw task->state.
-	KERNEL_REPORTS_STATES = 414
-};
-
-// Converts the raw task->state of a kernel of that version to the reported state.
-uint64_t reported_state_of(uint64_t raw, unsigned kernel_version);
 // Converts a reported state to the value that Trace Compass expects.
 uint64_t compass_state_of(uint64_t reported);

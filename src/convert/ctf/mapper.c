@@ -11,6 +11,7 @@
 #include "convert/ctf/mapper_functions.h"
 #include "convert/ctf/mapper_kernel.h"
 #include "convert/ctf/mapper_libraries.h"
+#include "convert/ctf/mapper_message.h"
 #include "ftrace/control/selection.h"
 #include "ftrace/translate/translator.h"
 #include "trace_numbers.h"
@@ -24,11 +25,11 @@ enum {
 	LOAD_WAIT_NS = 100 * 1000 * 1000,
 };
 
-struct mapper *mapper_create(struct conversion *conversion)
+struct mapper *mapper_create(struct conversion *conversion, uint32_t machine_id)
 {
 	struct mapper *m = xcalloc(1, sizeof(*m));
 	m->conversion = conversion;
-	sequence_init(&m->sequence, conversion);
+	sequence_init(&m->sequence, conversion, machine_id);
 	m->tracks.sink = m->interner.sink = &m->sequence.sink;
 	return m;
 }
@@ -131,7 +132,7 @@ static NO_INLINE const struct event_plan *make_plan(struct mapper *m, const stru
 	if (stays_plain(m->conversion->options, plan))
 		plan->role = CTF_PLAIN;
 	if (plan->role == CTF_KERNEL_MESSAGE)
-		kernel_note_left_out(m, e, plan);
+		message_plan(m, e, plan);
 	if (!plan->name_id || plan->role == CTF_PLAIN)
 		plan->name_id = intern_text(&m->interner, INTERNED_DATA_EVENT_NAMES, plan->name);
 	return plan;

@@ -3,6 +3,7 @@
 //
 //   mapper.c            decides once what each class of events becomes, and dispatches
 //   mapper_kernel.c     LTTng's kernel events
+//   mapper_message.c    the fields of those that become ftrace messages
 //   mapper_functions.c  LTTng-UST's function entries and exits
 //   mapper_libraries.c  LTTng-UST's events of the dynamic loader
 //   mapper_state.c      what those share: the threads, and writing a track event
@@ -13,7 +14,7 @@
 
 #include "convert/ctf/mapper_state.h"
 
-struct mapper *mapper_create(struct conversion *conversion);
+struct mapper *mapper_create(struct conversion *conversion, uint32_t machine_id);
 
 // Initializes `stream`. Streams with the same name and the same key share a track.
 void mapper_begin_stream(struct mapper *mapper, struct ctf_stream *stream, const bt_trace *trace,

@@ -3,8 +3,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "convert/ctf/lttng.h"
+#include "convert/ctf/mapper_message.h"
 #include "ftrace/control/stats.h"
-#include "ftrace/translate/field_types.h"
+#include "reader/task_states.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
@@ -13,22 +14,6 @@ enum {
 	KERNEL_CLONE_THREAD = 0x10000,
 	// LTTng reports a switch's state as ftrace does from 2.10.9 on.
 	LTTNG_REPORTS_STATES = 21009,
-};
-
-enum field_conversion {
-	CONVERT_AS_IS,
-	CONVERT_PRIORITY,
-	CONVERT_STATE,
-	CONVERT_SYMBOL, // a function's name becomes its interned id
-	CONVERT_BYTES,	// an array of integers becomes a bytes field
-};
-
-// How one member of a CTF payload fills one field of an ftrace message.
-struct message_field {
-	uint64_t member; // its index in the payload
-	uint32_t number; // the protobuf field's
-	bool is_text;
-	enum field_conversion conversion;
 };
 
 static const bt_value *environment_value(const bt_trace *trace, const char *key, bt_value_type type)
@@ -88,74 +73,11 @@ void kernel_begin_trace(struct mapper *m, struct ctf_stream *stream, const bt_tr
 	// Perfetto interprets task states by the release. We write those of Linux 4.14 and later,
 	// so an older release is not passed on.
 	write_system_info(&m->sequence.sink, version >= KERNEL_REPORTS_STATES ? release : "4.14",
-			  environment_text(trace, "machine"));
+			  environment_text(trace, "machine"), NULL);
 	AUTO(buffer_deinit) struct buffer packet = { 0 };
 	ftrace_stats_write(&(struct ftrace_stats){ 0 },
 			   &(struct setup_report){ .preserved_buffer = true }, &packet);
 	sink_send(&m->sequence.sink, &packet);
-}
-
-static int64_t member_index(const bt_field *payload, const char *name)
-{
-	for (uint64_t i = 0; i < ctf_member_count(payload); i++)
-		if (text_equal(ctf_member_name(payload, i), name))
-			return (int64_t)i;
-	return -1;
-}
-
-static bt_field_class_type member_type(const bt_field *payload, int64_t index)
-{
-	return bt.field_get_class_type(
-		bt.field_structure_borrow_member_field_by_index_const(payload, (uint64_t)index));
-}
-
-// Adds a field of Perfetto's message to the plan, if the payload has a member of a fitting type.
-static void plan_field(const struct ctf_event *e, struct event_plan *plan,
-		       const struct known_field *known_field)
-{
-	const char *group = plan->known->group;
-	const char *name = known_field->name;
-	AUTO_FREE char *lttng_name = lttng_field_name(group, name);
-	AUTO_FREE char *symbol_name = xasprintf("%s_symbol", name);
-	bool is_state = plan->thread_update == UPDATE_SWITCH && text_equal(name, "prev_state");
-	bool is_text = known_field->target & TO_TEXT;
-
-	// Our export has two members of its own: the state as ftrace reports it, and NAME_symbol
-	// beside a function's address.
-	int64_t index = is_state ? member_index(e->payload, CTF_OWN_STATE) : -1;
-	bool is_symbol = !is_state && !is_text && member_index(e->payload, symbol_name) >= 0;
-	if (is_symbol)
-		index = member_index(e->payload, symbol_name);
-	if (index < 0)
-		index = member_index(e->payload, lttng_name);
-	if (index < 0)
-		return;
-
-	bt_field_class_type type = member_type(e->payload, index);
-	enum field_conversion conversion = CONVERT_AS_IS;
-	if (is_text && bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_ARRAY)) {
-		if (known_field->target != TO_BYTES)
-			return;
-		conversion = CONVERT_BYTES;
-	} else {
-		bool fits = bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_INTEGER);
-		if (is_text || is_symbol)
-			fits = type == BT_FIELD_CLASS_TYPE_STRING;
-		if (!fits)
-			return;
-		if (is_state)
-			conversion = CONVERT_STATE;
-		else if (lttng_is_priority(group, name))
-			conversion = CONVERT_PRIORITY;
-		else if (is_symbol)
-			conversion = CONVERT_SYMBOL;
-	}
-	*APPEND(plan->fields, plan->field_count) = (struct message_field){
-		.member = (uint64_t)index,
-		.number = known_field->number,
-		.is_text = is_text,
-		.conversion = conversion,
-	};
 }
 
 // Only LTTng's scheduler, interrupt and CPU power events are close enough to ftrace's; its others
@@ -196,30 +118,6 @@ void kernel_plan(struct mapper *m, const struct ctf_event *e, struct event_plan 
 		return;
 	plan->role = CTF_KERNEL_MESSAGE;
 	plan->known = known;
-	FOR_EACH(known_field, known->fields, known->field_count)
-		plan_field(e, plan, known_field);
-}
-
-void kernel_note_left_out(struct mapper *m, const struct ctf_event *e,
-			  const struct event_plan *plan)
-{
-	for (uint64_t i = 0; i < ctf_member_count(e->payload); i++) {
-		const char *name = ctf_member_name(e->payload, i);
-		AUTO_FREE char *symbol_name = xasprintf("%s_symbol", name);
-		// Not worth a mention: a sequence's length, and values that reach the trace in
-		// another way.
-		bool is_kept = *name == '_' || ctf_member(e->payload, symbol_name) ||
-			       text_equal(name, "prev_state") || text_equal(name, "parent_pid") ||
-			       text_equal(name, "child_pid");
-		FOR_EACH(field, plan->fields, plan->field_count)
-			is_kept |= field->member == i;
-		if (!is_kept)
-			strings_addf(&m->left_out, "%s.%s", plan->name, name);
-	}
-	for (int i = 0; (uint64_t)i < ctf_member_count(e->context); i++)
-		if (i != plan->tid && i != plan->pid && i != plan->procname)
-			strings_addf(&m->left_out, "context %s",
-				     ctf_member_name(e->context, (uint64_t)i));
 }
 
 struct kernel_cpu *kernel_cpu(struct mapper *m, uint32_t cpu)
@@ -246,6 +144,7 @@ void kernel_flush(struct mapper *m, uint32_t number)
 	m->sequence.sink.write(&m->sequence.sink, (struct span[]){ span_of(&head), span_of(out) },
 			       2);
 	out->size = 0;
+	map_clear(&cpu->described);
 	cpu->has_loss = false;
 	cpu->written_until = cpu->last_time;
 }
@@ -350,42 +249,22 @@ void kernel_update_threads(struct mapper *m, struct ctf_event *e)
 		update_for_state_dump(m, e);
 }
 
-static void write_bytes(struct buffer *out, uint32_t number, const bt_field *array)
-{
-	size_t begun = wire_begin(out, number);
-	for (uint64_t i = 0, value; i < bt.field_array_get_length(array); i++)
-		if (ctf_integer(bt.field_array_borrow_element_field_by_index_const(array, i),
-				&value))
-			buffer_append(out, &(uint8_t){ (uint8_t)value }, 1);
-	wire_end(out, begun);
-}
-
 static void write_message(struct mapper *m, const struct ctf_event *e)
 {
-	size_t begun[2];
-	struct buffer *out = &begin_message(m, e, e->plan->known->number, begun)->events;
-	FOR_EACH(field, e->plan->fields, e->plan->field_count) {
-		const bt_field *member = bt.field_structure_borrow_member_field_by_index_const(
-			e->payload, field->member);
-		uint64_t value = 0;
-		if (field->conversion == CONVERT_BYTES) {
-			write_bytes(out, field->number, member);
-		} else if (field->is_text) {
-			wire_string(out, field->number, ctf_text(member));
-		} else if (field->conversion == CONVERT_SYMBOL) {
-			// The name may end in "+OFFSET", which Perfetto's own names lack.
-			const char *text = ctf_text(member);
-			AUTO_FREE char *name = xstrndup(text, strcspn(text, "+"));
-			wire_uint(out, field->number,
-				  intern_text(&m->interner, INTERNED_DATA_KERNEL_SYMBOLS, name));
-		} else if (ctf_integer(member, &value)) {
-			if (field->conversion == CONVERT_STATE && e->stream->raw_state_version)
-				value = reported_state_of(value, e->stream->raw_state_version);
-			else if (field->conversion == CONVERT_PRIORITY)
-				value += LTTNG_PRIORITY_OFFSET;
-			wire_uint(out, field->number, value);
-		}
+	const struct event_plan *plan = e->plan;
+	struct kernel_cpu *cpu = kernel_cpu(m, e->stream->cpu);
+	const void *described = plan->descriptor.size
+					? map_get_pointer(&cpu->described, plan->known->number)
+					: plan;
+	if (described != plan) {
+		if (described) // by another trace's class, whose fields may differ
+			kernel_flush(m, e->stream->cpu);
+		map_set(&cpu->described, plan->known->number, (uintptr_t)plan);
+		buffer_append(&cpu->events, plan->descriptor.data, plan->descriptor.size);
 	}
+	size_t begun[2];
+	begin_message(m, e, plan->known->number, begun);
+	message_write_fields(m, e, &cpu->events);
 	end_message(m, e, begun);
 }
 

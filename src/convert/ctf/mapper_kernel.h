@@ -7,13 +7,10 @@
 // Reads the trace's environment into `stream`. The first kernel trace also gives the system info.
 void kernel_begin_trace(struct mapper *mapper, struct ctf_stream *stream, const bt_trace *trace);
 
-// The next four functions take events of a kernel stream that has a CPU.
+// The next three functions take events of a kernel stream that has a CPU.
 
 // Fills in the plan for the event's class. plan->name must be set.
 void kernel_plan(struct mapper *mapper, const struct ctf_event *event, struct event_plan *plan);
-// Adds the fields that a CTF_KERNEL_MESSAGE plan drops to mapper->left_out.
-void kernel_note_left_out(struct mapper *mapper, const struct ctf_event *event,
-			  const struct event_plan *plan);
 // Carries out the plan's thread_update, which may change the event's thread.
 void kernel_update_threads(struct mapper *mapper, struct ctf_event *event);
 // Returns false if the caller should write the event as a plain instant.

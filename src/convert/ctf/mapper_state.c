@@ -19,7 +19,13 @@ struct track_owner *mapper_new_thread(struct mapper *m, uint64_t tid)
 	thread->tid = (uint32_t)tid;
 	// The count gives a reused tid a new track. 56 bits make a varint of 8 bytes, and the low
 	// bit keeps the uuid from being 0.
-	thread->track = hash_mix(hash_mix(TRACK_SEED, tid), m->thread_count) >> 8 | 1;
+	thread->track =
+		hash_mix(hash_mix(TRACK_SEED + m->sequence.machine_id, tid), m->thread_count) >> 8 |
+		1;
+	uint64_t earlier = map_get(&m->conversion->thread_tracks,
+				   thread_track_key(m->sequence.machine_id, thread->tid));
+	if (earlier && !map_get(&m->threads_by_tid, tid))
+		thread->track = earlier;
 	map_set(&m->threads_by_tid, tid, (uintptr_t)thread);
 	*APPEND(m->threads, m->thread_count) = thread;
 	return thread;
@@ -67,6 +73,8 @@ static void write_packet(struct mapper *m, const struct ctf_event *e, uint64_t t
 
 	uint8_t *end = put_number(outer, TRACE_PACKET_TIMESTAMP, e->time);
 	end = put_number(end, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, m->sequence.id);
+	if (m->sequence.machine_id)
+		end = put_number(end, TRACE_PACKET_MACHINE_ID, m->sequence.machine_id);
 	if (e->stream->cpu != NO_CPU)
 		end = put_number(end, TRACE_PACKET_CPU, e->stream->cpu);
 	if (lost)

@@ -88,6 +88,7 @@ struct event_plan {
 	const struct known_event *known;
 	struct message_field *fields;
 	size_t field_count;
+	struct buffer descriptor; // the bundle's field for the extra fields; may be empty
 };
 
 // The event that is being converted.
@@ -110,6 +111,8 @@ struct kernel_cpu {
 	uint64_t written_until; // the time of the previous bundle's last event
 	uint64_t last_time;	// the time of the latest event
 	struct buffer events;
+	struct map
+		described; // the plans whose descriptors the bundle has, by their messages' numbers
 };
 
 struct mapper {
@@ -131,7 +134,7 @@ struct mapper {
 	size_t cpu_count;
 	struct string_table known_names; // LTTng's names for the events that Perfetto knows
 	struct map known_events;	 // by the name's number; absent if the name is ambiguous
-	struct strings left_out;	 // the fields that have no place in a message
+	struct strings left_out;	 // the fields whose types no message can hold
 
 	// Of mapper_functions.c.
 	struct map function_names;	  // interned names, by process and address

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/string_table.h"
 #include "base/text.h"
+#include "convert/ctf/boots.h"
 #include "convert/ctf/lttng.h"
 
 enum {
@@ -173,7 +174,7 @@ static void declare_stream(struct buffer *out, unsigned stream_class)
 		      stream_class, stream_class == CTF_CPU_STREAM ? "    u32 cpu_id;\n" : "");
 }
 
-void ctf_declare_trace(struct buffer *out, const char *release, const char *machine, bool is_kernel)
+void ctf_declare_trace(struct buffer *out, const struct machine *machine, bool is_kernel)
 {
 	buffer_printf(out, "/* CTF 1.8 */\n\n");
 	for (int bits = 8; bits <= 64; bits *= 2)
@@ -204,12 +205,14 @@ void ctf_declare_trace(struct buffer *out, const char *release, const char *mach
 				   "  tracer_minor = 12;\n"
 				   "  tracer_patchlevel = 0;\n"
 				   "  sysname = \"Linux\";\n");
-	declare_setting(out, "kernel_release", release);
-	declare_setting(out, "machine", machine);
+	declare_setting(out, "kernel_release", machine->release);
+	declare_setting(out, "machine", machine->architecture);
 	buffer_printf(out, "};\n"
 			   "\nclock {\n"
-			   "  name = \"monotonic\";\n"
-			   "  freq = 1000000000;\n"
+			   "  name = \"monotonic\";\n");
+	if (is_boot_id(machine->boot_id))
+		declare_setting(out, "uuid", machine->boot_id);
+	buffer_printf(out, "  freq = 1000000000;\n"
 			   "  absolute = true;\n"
 			   "};\n"
 			   "\ntypealias integer { size = 64; align = 8; signed = false; "

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "convert/ctf/encoding.h"
+#include "reader/facts.h"
 
-// Appends all that comes before the event classes. The texts may be NULL.
-void ctf_declare_trace(struct buffer *metadata, const char *release, const char *machine,
-		       bool is_kernel);
+// Appends all that comes before the event classes.
+void ctf_declare_trace(struct buffer *metadata, const struct machine *machine, bool is_kernel);
 
 // Appends one event class. The fields must have been through ctf_measure.
 void ctf_declare_event(struct buffer *metadata, const char *name, unsigned id,

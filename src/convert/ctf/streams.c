@@ -54,6 +54,7 @@ struct stream {
 
 struct reader {
 	struct conversion *conversion;
+	const struct boot *boot;
 	struct salvage salvage;
 	struct mapper *mapper;
 	struct heap streams; // by time, and then in the order in which they were opened
@@ -82,6 +83,9 @@ static void begin_stream(struct reader *r, struct stream *s, const bt_stream *st
 		babeltrace_explain(&(struct failure){ 0 });
 	mapper_begin_stream(r->mapper, &s->mapped, bt.stream_borrow_trace_const(stream), s->file,
 			    s->trace.number);
+	// LTTng's clock stands still during a suspend, unlike that of the other inputs.
+	if (clock && r->conversion->counts_from_boot && !s->mapped.is_own)
+		s->clock_zero = (int64_t)((uint64_t)s->clock_zero - r->boot->suspended);
 }
 
 static void report_cut(struct reader *r, const struct damaged_file *file)
@@ -367,8 +371,8 @@ static struct trace_folders *group_by_uuid(const struct strings *folders, size_t
 	return traces;
 }
 
-int ctf_read_streams(struct conversion *c, const struct strings *folders, const char *scratch,
-		     struct failure *err)
+int ctf_read_streams(struct conversion *c, const struct boot *boot, const struct strings *folders,
+		     const char *scratch, struct failure *err)
 {
 	int result = babeltrace_load(err);
 	if (result < 0)
@@ -389,7 +393,9 @@ int ctf_read_streams(struct conversion *c, const struct strings *folders, const 
 		return refuse(err, "none of the CTF traces can be read");
 
 	watchdog_start(bytes);
-	struct reader r = { .conversion = c, .salvage = { .conversion = c, .root = scratch } };
+	struct reader r = { .conversion = c,
+			    .boot = boot,
+			    .salvage = { .conversion = c, .root = scratch } };
 	size_t trace_count;
 	AUTO_FREE struct trace_folders *traces = group_by_uuid(&readable, &trace_count);
 	for (size_t i = 0; i < trace_count; i++) {
@@ -402,7 +408,7 @@ int ctf_read_streams(struct conversion *c, const struct strings *folders, const 
 	}
 
 	watchdog_start(MIN(bytes, MAX_BATCH_BYTES));
-	r.mapper = mapper_create(c);
+	r.mapper = mapper_create(c, boot->machine_id);
 	while (r.streams.count && !c->stopped)
 		convert_earliest_stream(&r);
 	mapper_finish(r.mapper);

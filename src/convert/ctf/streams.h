@@ -9,5 +9,5 @@
 
 // If a trace is damaged, the folder `scratch` is created; the caller removes it. Fails only if no
 // trace can be opened.
-int ctf_read_streams(struct conversion *conversion, const struct strings *folders,
-		     const char *scratch, struct failure *err);
+int ctf_read_streams(struct conversion *conversion, const struct boot *boot,
+		     const struct strings *folders, const char *scratch, struct failure *err);

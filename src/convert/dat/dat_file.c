@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "ftrace/format/trace_clock.h"
 #include "ftrace/translate/translator.h"
 
 enum {
@@ -114,12 +115,6 @@ void dat_read_part(struct dat_file *file, unsigned part, struct cursor *cursor, 
 			   titles[part - DAT_HEADER_INFO]);
 }
 
-char *dat_selected_clock(const char *text)
-{
-	const char *opening = strchr(text, '[');
-	return opening ? xstrndup(opening + 1, strcspn(opening + 1, "]")) : NULL;
-}
-
 // Each DAT_CPU_STATS option has the text of one CPU's stats file, after a line "CPU: N". The
 // top-level buffer's come first. An instance's follow an option that has only "Buffer: NAME".
 static void read_stats(struct dat_file *file, char *text)
@@ -143,11 +138,11 @@ static void read_text_option(struct dat_file *file, unsigned id, struct cursor *
 	if (id == DAT_DATE) {
 		file->date_offset += strtoull(text, NULL, 0) * NS_PER_US;
 	} else if (id == DAT_OFFSET) {
-		file->times.offset += strtoull(text, NULL, 0);
+		file->time_offset += strtoull(text, NULL, 0);
 	} else if (id == DAT_CPU_STATS) {
 		read_stats(file, text);
 	} else if (id == DAT_CLOCK && !file->clock) {
-		file->clock = dat_selected_clock(text);
+		file->clock = trace_clock_selected(text);
 	} else if (id == DAT_UNAME && !file->uname) {
 		file->uname = TAKE_PTR(text);
 	}

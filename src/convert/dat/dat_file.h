@@ -53,6 +53,7 @@ struct dat_file {
 	struct kallsyms *symbols;			 // may be NULL
 	char *printk_formats, *cmdlines, *uname, *clock; // each may be NULL
 	struct time_rules times;
+	uint64_t time_offset; // two's complement; is added to the times
 	uint64_t date_offset; // nanoseconds from the trace clock to the date
 
 	uint32_t parts_read; // bit N is set once the part with id N has been read
@@ -102,9 +103,6 @@ void dat_read_part(struct dat_file *file, unsigned part, struct cursor *cursor, 
 // Reads an option that is the same in both versions, and ignores any other. The cursor fails if the
 // option is damaged.
 void dat_read_option(struct dat_file *file, unsigned id, struct cursor *option);
-
-// The clock in brackets in the text of trace_clock, or NULL. The caller frees it.
-char *dat_selected_clock(const char *text);
 
 // Takes ownership of `name`. Past DAT_MAX_BUFFERS it logs damage and returns NULL. The result is
 // valid until the next call.

@@ -1,14 +1,10 @@
 #include "convert/dat/times.h"
 
+#include "ftrace/format/retime.h"
 #include "ftrace/translate/translator.h"
 
 enum {
-	SHIFT_INTERPOLATES = 1,
-
-	// Values of type_len in the header of a ring-buffer record.
-	TYPE_LONG_EVENT = 0,
-	TYPE_TIME_EXTEND = 30,
-	TYPE_TIMESTAMP = 31,
+	SHIFT_INTERPOLATES = 1
 };
 
 void time_rules_deinit(struct time_rules *rules)
@@ -77,17 +73,7 @@ void time_rules_read_shift(struct time_rules *rules, struct cursor *option)
 
 bool time_rules_change_times(const struct time_rules *rules)
 {
-	return rules->cpu_count || rules->tick_multiplier || rules->offset;
-}
-
-// a * b >> shift, with a product of 128 bits, which 32-bit compilers lack.
-static uint64_t scale(uint64_t a, uint64_t b, unsigned shift)
-{
-	uint64_t a_low = (uint32_t)a, b_low = (uint32_t)b;
-	uint64_t first = (a >> 32) * b_low + (a_low * b_low >> 32);
-	uint64_t second = a_low * (b >> 32) + (uint32_t)first;
-	uint64_t high = (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32);
-	return shift ? high << (64 - shift) | a * b >> shift : a * b;
+	return rules->cpu_count || rules->tick_multiplier;
 }
 
 static uint64_t on_host_clock(const struct time_samples *samples, bool interpolates, uint64_t time)
@@ -111,86 +97,15 @@ static uint64_t on_host_clock(const struct time_samples *samples, bool interpola
 		uint64_t drift = (time - before->time) * (after->offset - before->offset);
 		offset += (uint64_t)((int64_t)(drift + span / 2) / (int64_t)span);
 	}
-	return scale(time, before->scale, (unsigned)before->scale_bits) + offset;
+	return time_scale(time, before->scale, (unsigned)before->scale_bits) + offset;
 }
 
-uint64_t time_rules_correct(const struct time_rules *rules, uint32_t cpu, uint64_t time)
+uint64_t time_rules_correct(const void *context, uint32_t cpu, uint64_t time)
 {
+	const struct time_rules *rules = context;
 	if (cpu < rules->cpu_count)
 		time = on_host_clock(&rules->cpus[cpu], rules->interpolates, time);
 	if (rules->tick_multiplier)
-		time = scale(time, rules->tick_multiplier, rules->tick_shift % 64);
-	time += rules->offset;
-	return time > INT64_MAX ? 0 : time; // Perfetto has no time before zero
-}
-
-// The smallest record takes 8 bytes, and so does the time record that may come before each.
-struct page_layout retimed_layout(const struct page_layout *layout)
-{
-	return (struct page_layout){ 2 * layout->size + 16, layout->long_size, layout->big_endian };
-}
-
-static uint8_t *put_uint(uint8_t *out, uint64_t value, size_t size, bool big_endian)
-{
-	for (size_t i = 0; i < size; i++)
-		out[big_endian ? size - 1 - i : i] = (uint8_t)(value >> 8 * i);
-	return out + size;
-}
-
-// A record's header is a 32-bit word of two bit fields, whose order follows the byte order:
-//
-//   little-endian  time_delta:27 | type_len:5
-//   big-endian     type_len:5 | time_delta:27    (the most significant bits are on the left)
-static uint8_t *put_header(uint8_t *out, uint32_t type, uint64_t time, bool big_endian)
-{
-	uint32_t low = (uint32_t)time & ((1U << PAGE_DELTA_BITS) - 1);
-	return put_uint(out,
-			big_endian ? type << PAGE_DELTA_BITS | low : low << PAGE_TYPE_BITS | type,
-			4, big_endian);
-}
-
-// `before` is the previous record's time. A delta that is too large for the header goes in a time
-// extend record, and a time that goes back in an absolute timestamp record.
-static uint8_t *put_record(uint8_t *out, struct page_record record, uint64_t before, uint64_t time,
-			   bool big_endian)
-{
-	uint64_t delta = time - before;
-	if (delta >> PAGE_DELTA_BITS) {
-		uint64_t value = time < before ? time : delta;
-		out = put_header(out, time < before ? TYPE_TIMESTAMP : TYPE_TIME_EXTEND, value,
-				 big_endian);
-		out = put_uint(out, value >> PAGE_DELTA_BITS, 4, big_endian);
-		delta = 0;
-	}
-	if (record.size % 4 == 0 && record.size / 4 <= PAGE_MAX_SHORT_TYPE) {
-		out = put_header(out, (uint32_t)(record.size / 4), delta, big_endian);
-	} else {
-		out = put_header(out, TYPE_LONG_EVENT, delta, big_endian);
-		out = put_uint(out, record.size + 4, 4, big_endian);
-	}
-	return mempcpy(out, record.data, record.size);
-}
-
-int retime_page(const struct time_rules *rules, uint32_t cpu, const struct page_layout *layout,
-		const uint8_t *page, uint8_t *out)
-{
-	bool big_endian = layout->big_endian;
-	struct page_cursor cursor;
-	struct page_loss loss;
-	page_open(&cursor, layout, page, &loss);
-	// A page with neither a time nor records would pass for damaged.
-	uint64_t time = MAX(time_rules_correct(rules, cpu, cursor.timestamp), 1);
-	uint8_t *commit = put_uint(out, time, 8, big_endian);
-	uint8_t *data = commit + layout->long_size, *end = data;
-	for (struct page_record record; page_next(&cursor, big_endian, &record) == PAGE_RECORD;) {
-		uint64_t next = time_rules_correct(rules, cpu, cursor.timestamp);
-		end = put_record(end, record, time, next, big_endian);
-		time = next;
-	}
-	// Bits 31 and 30 of the commit field say that events were lost, and that their count
-	// follows the data.
-	put_uint(commit, (uint64_t)(end - data) | (loss.happened ? UINT32_C(3) << 30 : 0),
-		 layout->long_size, big_endian);
-	put_uint(end, loss.count, layout->long_size, big_endian);
-	return cursor.fault;
+		time = time_scale(time, rules->tick_multiplier, rules->tick_shift % 64);
+	return time;
 }

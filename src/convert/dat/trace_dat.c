@@ -4,12 +4,12 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/scratch.h"
 #include "base/text.h"
 #include "convert/dat/open.h"
 #include "convert/kernel_buffer.h"
 #include "ftrace/control/selection.h"
+#include "ftrace/format/trace_clock.h"
 
 enum {
 	PASS_BYTES = 256 << 10,
@@ -20,17 +20,18 @@ enum {
 // One of the file's buffers, as it is being converted.
 struct instance {
 	struct kernel_buffer buffer; // must be first: see instance_of
-	struct page_layout layout;
-	struct time_rules times; // borrows the file's samples
 	bool is_compressed;
 };
 
 struct reader {
 	struct dat_file file;
 	struct instance *instances; // one for each of the file's buffers
+	struct boot boot;
+	// These are for the buffers that are being converted, which share a clock.
+	struct kernel_part part;
 	struct cpu_buffer *cpu_buffers;
 	size_t cpu_buffer_count;
-	struct buffer compressed, pages, retimed; // scratch space
+	struct buffer compressed, pages; // scratch space
 	uint64_t bytes_read;
 };
 
@@ -42,35 +43,12 @@ static void reader_deinit(struct reader *r)
 	free(r->cpu_buffers);
 	buffer_deinit(&r->compressed);
 	buffer_deinit(&r->pages);
-	buffer_deinit(&r->retimed);
 	dat_file_close(&r->file);
 }
 
 static struct instance *instance_of(const struct cpu_buffer *cpu_buffer)
 {
 	return (struct instance *)cpu_buffer->buffer;
-}
-
-// Returns false if the page is damaged.
-static bool add_page(struct reader *r, struct cpu_buffer *cpu_buffer, const uint8_t *page)
-{
-	struct instance *instance = instance_of(cpu_buffer);
-	int fault = 0;
-	if (time_rules_change_times(&instance->times)) {
-		uint8_t *out = buffer_reserve(&r->retimed,
-					      retimed_layout(&instance->layout).size + PAGE_SLACK);
-		fault = retime_page(&instance->times, cpu_buffer->cpu, &instance->layout, page,
-				    out);
-		page = out;
-	}
-	uint64_t time = load_u64(page, instance->layout.big_endian);
-	bool is_intact =
-		kernel_buffer_add_page(cpu_buffer->buffer, cpu_buffer->cpu, page, time) && !fault;
-	if (fault)
-		translator_add_fault(cpu_buffer->buffer->translator, cpu_buffer->cpu, fault);
-	if (is_intact)
-		cpu_buffer->time = time;
-	return is_intact;
 }
 
 // Only the first `size` bytes of the page exist. Its commit field is lowered to the end of the last
@@ -97,14 +75,14 @@ static void shorten_page(const struct page_layout *layout, uint8_t *page, size_t
 static void add_pages(struct reader *r, struct cpu_buffer *cpu_buffer, uint64_t offset)
 {
 	const struct instance *instance = instance_of(cpu_buffer);
-	size_t page_size = instance->layout.size;
+	size_t page_size = instance->buffer.layout.size;
 	size_t rest = r->pages.size % page_size;
 	size_t padding = (rest ? page_size - rest : 0) + PAGE_SLACK;
 	memset(buffer_reserve(&r->pages, padding), 0, padding);
 	if (rest)
-		shorten_page(&instance->layout, r->pages.data + r->pages.size - rest, rest);
+		shorten_page(&instance->buffer.layout, r->pages.data + r->pages.size - rest, rest);
 	for (size_t at = 0; at < r->pages.size; at += page_size)
-		if (!add_page(r, cpu_buffer, r->pages.data + at))
+		if (!cpu_buffer_add_page(cpu_buffer, r->pages.data + at))
 			dat_damage(&r->file, instance->is_compressed ? offset : offset + at,
 				   "a page of CPU %" PRIu32 " is damaged", cpu_buffer->cpu);
 }
@@ -121,7 +99,7 @@ static void report_gap(struct reader *r, struct cpu_buffer *cpu_buffer, uint64_t
 // This and feed_chunk convert the next piece of the extent, and move extent->offset past it.
 static void feed_plain(struct reader *r, struct cpu_buffer *cpu_buffer, struct dat_extent *extent)
 {
-	size_t page_size = instance_of(cpu_buffer)->layout.size;
+	size_t page_size = cpu_buffer->buffer->layout.size;
 	size_t wanted = (size_t)MIN(extent->end - extent->offset,
 				    MAX(READ_BYTES / page_size, 1) * page_size);
 	size_t size = read_at(r->file.fd, extent->offset, wanted, &r->pages);
@@ -160,7 +138,7 @@ static void feed_chunk(struct reader *r, struct cpu_buffer *cpu_buffer, struct d
 	struct failure cause;
 	int result = r->file.unpack(span_of(&r->compressed), MIN(size, FILE_MAX_SIZE), &r->pages,
 				    &cause);
-	if (result == 0 && r->pages.size % instance_of(cpu_buffer)->layout.size)
+	if (result == 0 && r->pages.size % cpu_buffer->buffer->layout.size)
 		result = refuse(&cause, "a chunk ends inside a page");
 	if (result == 0 && compressed_size > left)
 		result = refuse(&cause, "a chunk runs past the end of its data");
@@ -184,25 +162,6 @@ static bool feed_pages(void *context, struct cpu_buffer *cpu_buffer)
 	}
 	conversion_progress(r->file.conversion, MIN(r->bytes_read, r->file.size), r->file.size);
 	return extent->offset < extent->end;
-}
-
-static void check_clock(const struct dat_file *file, const struct dat_buffer *buffer)
-{
-	static const char *const tick_clocks[] = { "counter", "uptime", "x86-tsc", "ppc-tb",
-						   "s390-tod" };
-	const char *clock = buffer->clock ? buffer->clock : file->clock;
-	if (!clock)
-		clock = "local";
-	FOR_EACH(name, tick_clocks, ARRAY_SIZE(tick_clocks))
-		if (text_equal(clock, *name) && !file->times.tick_multiplier)
-			log_warning(
-				"%s: the %s clock does not count nanoseconds; each of its ticks "
-				"is shown as one",
-				file->path, clock);
-	const char *first = file->buffers->clock;
-	if (first && file->buffers->extent_count && !text_equal(clock, first))
-		log_info("%s: instance %s is on the %s clock, and the first buffer on the %s clock",
-			 file->path, buffer->name, clock, first);
 }
 
 static void add_events(struct dat_file *file, struct kernel_buffer *buffer)
@@ -235,17 +194,14 @@ static void open_instance(struct reader *r, struct dat_buffer *from, struct inst
 			   DAT_MIN_PAGE_SIZE, PAGE_MAX_SIZE >> 20, from->page_size);
 		return;
 	}
-	check_clock(file, from);
-	instance->layout = file->layout;
-	instance->layout.size = (size_t)from->page_size;
+	struct page_layout layout = file->layout;
+	layout.size = (size_t)from->page_size;
 	instance->is_compressed = from->is_compressed;
-	instance->times = file->times;
-	if (!file->conversion->counts_from_boot)
-		instance->times.offset += file->date_offset;
-	struct page_layout layout = instance->layout;
-	if (time_rules_change_times(&instance->times))
-		layout = retimed_layout(&instance->layout);
-	kernel_buffer_init(&instance->buffer, file->conversion, from->name, &layout, file->symbols);
+	kernel_buffer_init(&instance->buffer, &r->part, from->name, &layout);
+	if (time_rules_change_times(&file->times)) {
+		instance->buffer.correct = time_rules_correct;
+		instance->buffer.context = &file->times;
+	}
 	add_events(file, &instance->buffer);
 	write_stats(file, from->name, &instance->buffer);
 	FOR_EACH(extent, from->extents, from->extent_count) {
@@ -299,6 +255,73 @@ static int check_patterns(const struct dat_file *file, struct failure *err)
 	return 0;
 }
 
+static const char *clock_of(const struct dat_file *file, const struct dat_buffer *buffer)
+{
+	return buffer->clock ? buffer->clock : file->clock;
+}
+
+static bool share_clock(const struct dat_file *file, const struct dat_buffer *a,
+			const struct dat_buffer *b)
+{
+	struct boot first = { 0 }, second = { 0 };
+	boot_set_clock(&first, clock_of(file, a), true);
+	boot_set_clock(&second, clock_of(file, b), true);
+	return first.clock == second.clock && text_equal(first.clock_name, second.clock_name);
+}
+
+// trace-cmd names the clock "tsc2nsec" if it has converted the ticks of x86-tsc.
+static int begin_part(struct reader *r, const char *clock, struct failure *err)
+{
+	struct dat_file *file = &r->file;
+	r->part = (struct kernel_part){ .conversion = file->conversion,
+					.path = file->path,
+					.boot = r->boot,
+					.symbols = file->symbols,
+					.clock = clock };
+	if (file->times.tick_multiplier && trace_clock_counts_ticks(or_empty(clock)))
+		r->part.clock = "tsc2nsec";
+	r->part.offset =
+		file->time_offset + (file->conversion->counts_from_boot ? 0 : file->date_offset);
+	file->conversion->shares_clock |= file->times.cpu_count > 0;
+	return kernel_part_begin(&r->part, err);
+}
+
+// Converts the buffer with that index, and the later ones that share its clock.
+static int convert_part(struct reader *r, size_t first_index, struct failure *err)
+{
+	struct dat_file *file = &r->file;
+	struct conversion *c = file->conversion;
+	int result = begin_part(r, clock_of(file, &file->buffers[first_index]), err);
+	if (result < 0)
+		return result;
+	r->cpu_buffer_count = 0;
+	for (size_t i = first_index; i < file->buffer_count; i++) {
+		struct dat_buffer *buffer = &file->buffers[i];
+		if (!buffer->extent_count)
+			continue;
+		if (!share_clock(file, &file->buffers[first_index], buffer)) {
+			c->has_several_parts = true;
+			continue;
+		}
+		open_instance(r, buffer, &r->instances[i]);
+		buffer->extent_count = 0;
+	}
+	if (!r->cpu_buffer_count)
+		return 0;
+
+	struct kernel_buffer *first = r->cpu_buffers->buffer;
+	kernel_part_write_system(&r->part, &first->sequence.sink);
+	// For Perfetto the threads' names carry the time of the first event, which is known only
+	// afterwards. Our own reader needs the names before the events.
+	bool names_come_first = c->options->purpose != FOR_PERFETTO;
+	if (names_come_first)
+		kernel_buffer_write_threads(first, file->cmdlines, NULL);
+	cpu_buffers_run(c, r->cpu_buffers, r->cpu_buffer_count, feed_pages, r);
+	if (!names_come_first)
+		kernel_buffer_write_threads(first, file->cmdlines, NULL);
+	return 0;
+}
+
 int trace_dat_convert(struct conversion *c, int fd, const char *path, struct failure *err)
 {
 	AUTO(reader_deinit) struct reader r = { 0 };
@@ -309,27 +332,17 @@ int trace_dat_convert(struct conversion *c, int fd, const char *path, struct fai
 	if (result < 0)
 		return result;
 	trim_overlapping_extents(file);
-	r.instances = xcalloc(file->buffer_count + 1, sizeof(*r.instances));
-	for (size_t i = 0; i < file->buffer_count; i++)
-		if (file->buffers[i].extent_count)
-			open_instance(&r, &file->buffers[i], &r.instances[i]);
-	if (!r.cpu_buffer_count)
-		return 0;
-
-	struct kernel_buffer *first = r.cpu_buffers->buffer;
 	char *words[4]; // the system, the host's name, the release and the machine
-	if (file->uname && text_split(file->uname, words, 4) == 4)
-		write_system_info(&first->sequence.sink, words[2], words[3]);
-	// For Perfetto the threads' names carry the time of the first event, which is known only
-	// afterwards. Our own reader needs the names before the events.
-	bool names_come_first = c->options->purpose != FOR_PERFETTO;
-	if (names_come_first)
-		kernel_buffer_write_threads(first, file->cmdlines, NULL);
-	cpu_buffers_run(c, r.cpu_buffers, r.cpu_buffer_count, feed_pages, &r);
-	if (!names_come_first)
-		kernel_buffer_write_threads(first, file->cmdlines, NULL);
-	FOR_EACH(instance, r.instances, file->buffer_count)
+	if (file->uname && text_split(file->uname, words, 4) == 4) {
+		BOOT_SET(r.boot.host_name, words[1]);
+		boot_set_kernel(&r.boot, words[2], words[3], file->layout.long_size);
+	}
+	r.instances = xcalloc(file->buffer_count + 1, sizeof(*r.instances));
+	for (size_t i = 0; i < file->buffer_count && result == 0; i++)
+		if (file->buffers[i].extent_count)
+			result = convert_part(&r, i, err);
+	FOR_EACH(instance, r.instances, result == 0 ? file->buffer_count : 0)
 		if (instance->buffer.translator)
 			kernel_buffer_finish(&instance->buffer);
-	return 0;
+	return result;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "ftrace/format/trace_clock.h"
 
 // Returns whether there is a DAT_CLOCK option. Even an empty one says that a clock follows each
 // table of CPUs.
@@ -44,7 +45,7 @@ static void read_table(struct dat_file *file, struct dat_buffer *buffer, bool ha
 	if (!has_clock)
 		return;
 	AUTO_FREE char *clocks = cursor_sized_text(&cursor, 8);
-	buffer->clock = dat_selected_clock(clocks);
+	buffer->clock = trace_clock_selected(clocks);
 }
 
 int dat_read_version_6(struct dat_file *file, struct cursor *cursor, struct failure *err)

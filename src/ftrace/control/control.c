@@ -5,13 +5,13 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "ftrace/control/claim.h"
 #include "ftrace/control/filter.h"
 #include "ftrace/control/stats.h"
+#include "ftrace/format/trace_clock.h"
 
 enum {
 	// The default size of a CPU's buffer is the large one from LARGE_MEMORY_KB of memory on.
@@ -110,12 +110,11 @@ static void clear_buffer(struct control *control, const struct numbers *cpus)
 	}
 }
 
-// trace_clock reads like "[local] global boot". Returns the name in brackets, which the caller
-// frees.
+// The caller frees the name.
 static char *current_clock(const char *clocks)
 {
-	const char *start = clocks ? strchr(clocks, '[') : NULL;
-	return start ? xstrndup(start + 1, strcspn(start + 1, "]")) : xstrdup("local");
+	char *name = trace_clock_selected(clocks);
+	return name ? name : xstrdup("local");
 }
 
 static bool offers_clock(const char *clocks, const char *name)
@@ -127,46 +126,42 @@ static bool offers_clock(const char *clocks, const char *name)
 	return false;
 }
 
-static int clock_id(const char *name)
-{
-	if (text_equal(name, "boot"))
-		return FTRACE_CLOCK_UNSPECIFIED;
-	if (text_equal(name, "mono_raw"))
-		return FTRACE_CLOCK_MONO_RAW;
-	if (text_equal(name, "local"))
-		return FTRACE_CLOCK_LOCAL;
-	// Perfetto refuses a clock that is marked unknown. If it is marked global, Perfetto
-	// converts any clock by the pairs of times in our bundles.
-	return FTRACE_CLOCK_GLOBAL;
-}
-
-static void choose_clock(struct control *control, const struct control_settings *settings,
-			 struct outcomes *problems)
+// Sets the first clock that the kernel offers. Returns the name of the clock that it has then.
+static const char *choose_clock(struct control *control, bool wants_monotonic_raw,
+				const char *clocks, const char *current, struct outcomes *problems)
 {
 	static const char *const preferred[] = { "mono_raw", "boot", "global", "local" };
-	AUTO_FREE char *clocks = file_text(control->fs.fd, "trace_clock");
-	AUTO_FREE char *current = current_clock(clocks);
-	control->clock = clock_id(current);
-	if (settings->preserve && (text_equal(current, "counter") || strstr(current, "tsc")))
-		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "trace_clock",
-			     "%s does not count nanoseconds", current);
-	if (settings->preserve || !clocks)
-		return;
-	size_t first = settings->monotonic_raw_clock ? 0 : 1; // mono_raw only on request
-	for (size_t i = first; i < ARRAY_SIZE(preferred); i++) {
+	for (size_t i = wants_monotonic_raw ? 0 : 1; i < ARRAY_SIZE(preferred); i++) {
 		struct failure err;
 		if (text_equal(preferred[i], current))
-			return;
+			break;
 		if (!offers_clock(clocks, preferred[i]))
 			continue;
 		if (undo_set(&control->undo, &control->fs, "trace_clock", preferred[i], current,
-			     &err) < 0)
-			outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "trace_clock",
-				     "%s", err.message);
-		else
-			control->clock = clock_id(preferred[i]);
-		return;
+			     &err) == 0)
+			return preferred[i];
+		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "trace_clock", "%s",
+			     err.message);
+		break;
 	}
+	return current;
+}
+
+static void set_up_clock(struct control *control, const struct control_settings *settings,
+			 struct outcomes *problems)
+{
+	AUTO_FREE char *clocks = file_text(control->fs.fd, "trace_clock");
+	AUTO_FREE char *current = current_clock(clocks);
+	const char *name = current;
+	if (!settings->preserve && clocks)
+		name = choose_clock(control, settings->monotonic_raw_clock, clocks, current,
+				    problems);
+	instance_clock_init(&control->clock, &control->fs, name, control->read_only);
+	if (control->clock.id == FTRACE_CLOCK_UNKNOWN)
+		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "times",
+			     "the %.40s clock has no known rate, so events have only an order, and "
+			     "Perfetto will not open the trace",
+			     name);
 }
 
 // Until the buffer's first use, the file reads "7 (expanded: 1408)". There is no way back to that
@@ -270,7 +265,7 @@ int control_claim(struct control *control, const struct control_settings *settin
 	control->preserved = settings->preserve;
 	if (settings->preserve) {
 		control->read_only = holds_earlier_boot(control);
-		choose_clock(control, settings, problems);
+		set_up_clock(control, settings, problems);
 		return 0;
 	}
 
@@ -288,7 +283,7 @@ int control_claim(struct control *control, const struct control_settings *settin
 
 	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(&control->fs);
 	suspend_foreign_events(control);
-	choose_clock(control, settings, problems);
+	set_up_clock(control, settings, problems);
 	choose_buffer_size(control, settings, &cpus, problems);
 	clear_buffer(control, &cpus);
 	return 0;
@@ -363,22 +358,6 @@ void control_filter_syscalls(struct control *control, const struct map *numbers)
 		if (result < 0)
 			undo_file(&control->undo, *path);
 	}
-}
-
-struct pass_clock control_read_clock(const struct control *control)
-{
-	struct pass_clock clock = { .id = control->clock };
-	struct cpu_stats stats;
-	if (clock.id == FTRACE_CLOCK_UNSPECIFIED)
-		return clock;
-	if (clock.id == FTRACE_CLOCK_MONO_RAW)
-		clock.ftrace_time = clock_ns(CLOCK_MONOTONIC_RAW);
-	else if (cpu_stats_read(&control->fs, 0, &stats))
-		clock.ftrace_time = stats.now_ns; // the only view of these clocks from user space
-	else
-		clock.ftrace_time = clock_ns(CLOCK_MONOTONIC);
-	clock.boot_time = clock_boot_ns();
-	return clock;
 }
 
 int control_hard_reset(const struct tracefs *top, struct failure *err)

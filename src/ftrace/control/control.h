@@ -9,9 +9,9 @@
 
 #include "account/outcome.h"
 #include "base/map.h"
+#include "ftrace/control/clock.h"
 #include "ftrace/control/tracefs.h"
 #include "ftrace/control/undo.h"
-#include "ftrace/translate/translator.h"
 
 struct control_settings {
 	bool preserve; // keep the buffer's contents, size, clock, tracer and events
@@ -26,7 +26,7 @@ struct control {
 	int lock_fd; // see claim.h
 	struct page_layout layout;
 	struct undo_log undo;
-	int clock;	// FTRACE_CLOCK_*
+	struct instance_clock clock;
 	bool is_trial;	// it is never claimed, and events and filters are only tested
 	bool preserved; // claimed with `preserve`
 	bool read_only; // the buffer is from an earlier boot, and any change would wipe it
@@ -79,9 +79,6 @@ char *control_current_filter(const struct control *control, const char *path);
 bool control_may_have_filter(const struct control *control, const char *path);
 // The size of one CPU's buffer, as the kernel reports it.
 uint64_t control_buffer_kb(const struct control *control);
-
-// Reads the trace clock and the boot clock together, unless they are the same clock.
-struct pass_clock control_read_clock(const struct control *control);
 
 // Switches off all top-level tracing, whoever started it, and frees its buffer.
 int control_hard_reset(const struct tracefs *top, struct failure *err);

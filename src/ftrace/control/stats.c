@@ -48,6 +48,7 @@ bool cpu_stats_read(const struct tracefs *fs, uint32_t cpu, struct cpu_stats *st
 
 struct cpu_stats cpu_stats_parse(uint32_t cpu, const char *text)
 {
+	const char *now = text_value_of(text, "now ts");
 	return (struct cpu_stats){
 		.cpu = cpu,
 		.entries = parse_count(text, "entries"),
@@ -58,7 +59,8 @@ struct cpu_stats cpu_stats_parse(uint32_t cpu, const char *text)
 		.read_events = parse_count(text, "read events"),
 		.has_read_events = text_value_of(text, "read events") != NULL,
 		.oldest_event_ns = parse_time(text_value_of(text, "oldest event ts")),
-		.now_ns = parse_time(text_value_of(text, "now ts")),
+		.now_ns = parse_time(now),
+		.counts_ticks = now && now[strspn(now, TEXT_DIGITS)] != '.',
 	};
 }
 

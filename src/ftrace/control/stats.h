@@ -15,6 +15,7 @@ struct cpu_stats {
 	uint64_t entries, overrun, commit_overrun, bytes, dropped_events, read_events;
 	uint64_t dropped_by_producer; // not the kernel's; a part of dropped_events
 	uint64_t oldest_event_ns, now_ns;
+	bool counts_ticks;    // the two times are not in nanoseconds
 	bool has_read_events; // a counter that is missing reads as 0
 };
 

@@ -13,7 +13,8 @@
 #include "base/worker.h"
 
 enum {
-	MIN_PAGE_SIZE = 64
+	MIN_PAGE_SIZE = 64,
+	USUAL_PRINT_ID = 5,
 };
 
 int tracefs_open_folder(struct tracefs *fs, const char *path, struct failure *err)
@@ -76,11 +77,16 @@ void tracefs_close(struct tracefs *fs)
 	fs->path = NULL;
 }
 
-bool tracefs_has_foreign_pids(const struct tracefs *fs)
+bool tracefs_is_live(const struct tracefs *fs)
 {
 	struct statfs system;
-	return system_is_in_pid_namespace() && fstatfs(fs->fd, &system) == 0 &&
+	return fstatfs(fs->fd, &system) == 0 &&
 	       (system.f_type == TRACEFS_MAGIC || system.f_type == DEBUGFS_MAGIC);
+}
+
+bool tracefs_has_foreign_pids(const struct tracefs *fs)
+{
+	return system_is_in_pid_namespace() && tracefs_is_live(fs);
 }
 
 bool tracefs_is_safe_name(const char *name)
@@ -111,10 +117,9 @@ static char *read_here_or_at_top(const struct tracefs *fs, const char *path)
 static size_t running_long_size(void)
 {
 	struct utsname system;
-	if (sizeof(long) == 8 || uname(&system) < 0)
+	if (sizeof(long) == 8 || !system_uname(&system))
 		return sizeof(long);
-	// A 64-bit Arm kernel calls itself armv8l to a 32-bit program.
-	return strstr(system.machine, "64") || text_after(system.machine, "armv8") ? 8 : 4;
+	return strstr(system.machine, "64") ? 8 : 4;
 }
 
 int tracefs_page_layout(const struct tracefs *fs, struct page_layout *layout, struct failure *err)
@@ -152,10 +157,28 @@ int tracefs_page_layout(const struct tracefs *fs, struct page_layout *layout, st
 // SELinux hides this format on some Android builds. It has not changed since Linux 3.10.
 static char *built_in_print_format(const struct page_layout *layout)
 {
-	return xasprintf("ID: 5\n"
+	return xasprintf("ID: %d\n"
 			 "field:int common_pid; offset:4; size:4; signed:1;\n"
 			 "field:char buf[]; offset:%zu; size:0; signed:0;\n",
-			 8 + layout->long_size);
+			 USUAL_PRINT_ID, 8 + layout->long_size);
+}
+
+// The built-in layout's ID is only what print usually has.
+static bool is_print_id_taken(const struct tracefs *fs)
+{
+	AUTO(strings_deinit) struct strings groups = { 0 };
+	file_list(fs->fd, "events", &groups);
+	FOR_EACH(group, groups.items, groups.count) {
+		AUTO_FREE char *folder = xasprintf("events/%s", *group);
+		AUTO(strings_deinit) struct strings names = { 0 };
+		file_list(fs->fd, folder, &names);
+		FOR_EACH(name, names.items, names.count) {
+			AUTO_FREE char *text = file_text(fs->fd, "%s/%s/format", folder, *name);
+			if (text && text_leading_u64(text_value_of(text, "ID")) == USUAL_PRINT_ID)
+				return true;
+		}
+	}
+	return false;
 }
 
 int tracefs_load_format(const struct tracefs *fs, const struct page_layout *layout,
@@ -167,7 +190,8 @@ int tracefs_load_format(const struct tracefs *fs, const struct page_layout *layo
 	AUTO_FREE char *path = xasprintf("events/%s/%s/format", group, name);
 	AUTO_FREE char *text = read_here_or_at_top(fs, path);
 	int cause = errno == ENOTDIR ? ENOENT : errno;
-	if (!text && text_equal(path, "events/ftrace/print/format")) {
+	if (!text && text_equal(path, "events/ftrace/print/format") &&
+	    !WAIT_FOR(is_print_id_taken(fs))) {
 		log_warning("cannot read %s/%s; using the built-in layout", fs->path, path);
 		text = built_in_print_format(layout);
 	}

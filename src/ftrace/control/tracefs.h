@@ -55,3 +55,6 @@ void tracefs_load_strings(const struct tracefs *fs, struct printk_formats *strin
 // Returns every CPU that has a folder in per_cpu, online or not. If that cannot be listed, the CPUs
 // come from sysfs. The caller calls numbers_deinit.
 struct numbers tracefs_cpus(const struct tracefs *fs);
+
+// False for plain files that stand in for tracefs.
+bool tracefs_is_live(const struct tracefs *fs);

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "ftrace/format/page.h"
+#include "ftrace/format/print_format.h"
 
 bool format_attribute(const char *text, const char *attribute, uint32_t *value)
 {
@@ -104,17 +105,17 @@ static bool parse_declaration(const char *text, struct field_format *field)
 	return true;
 }
 
-// True if the print format has "__get_ACCESSOR(FIELD)" or its form for __rel_loc.
-static bool is_printed_by(const char *print_format, const char *accessor,
-			  const struct field_format *field)
+// A declaration that names no field, as some vendors' have, is taken for a type.
+static void parse_nameless(const char *text, struct field_format *field)
 {
-	const char *prefix = field->location == LOCATION_REL_LOC ? "__get_rel_" : "__get_";
-	AUTO_FREE char *call = xasprintf("%s%s(%s)", prefix, accessor, field->name);
-	return strstr(print_format, call);
+	*field = (struct field_format){ .name = xstrdup("unnamed"),
+					.type = normalize_type(text),
+					.offset = field->offset,
+					.size = field->size,
+					.is_signed = field->is_signed };
 }
 
-static int parse_field(struct event_format *format, char *line, const char *print_format,
-		       struct failure *err)
+static int parse_field(struct event_format *format, char *line, struct failure *err)
 {
 	struct field_format field = { 0 };
 	char *attributes = strchr(line, ';');
@@ -124,44 +125,35 @@ static int parse_field(struct event_format *format, char *line, const char *prin
 	if (format->field_count == FORMAT_MAX_FIELDS)
 		return refuse(err, "more than %d fields", FORMAT_MAX_FIELDS);
 	uint32_t is_signed;
-	field.is_signed = format_attribute(attributes, "signed:", &is_signed) && is_signed;
+	if (format_attribute(attributes, "signed:", &is_signed)) {
+		format->states_signs = true;
+		field.is_signed = is_signed;
+	}
 
 	*attributes = '\0';
-	if (!parse_declaration(line, &field)) {
-		strings_add(&format->unreadable, text_trim(line));
-		return 0;
-	}
-	if (field.location != LOCATION_INLINE) {
-		field.printed_as_mask = is_printed_by(print_format, "bitmask", &field) ||
-					is_printed_by(print_format, "cpumask", &field);
-		// Syscall events hold the data of a write in a char[].
-		AUTO_FREE char *dump = xasprintf("__print_dynamic_array(%s,", field.name);
-		field.printed_as_array = (strstr(print_format, dump) ||
-					  is_printed_by(print_format, "dynamic_array", &field)) &&
-					 !is_printed_by(print_format, "str", &field);
-	}
+	if (!parse_declaration(line, &field))
+		parse_nameless(line, &field);
 	*APPEND(format->fields, format->field_count) = field;
 	return 0;
 }
 
-static int parse_lines(struct event_format *format, const char *text, struct failure *err)
+static int parse_lines(struct event_format *format, char *text, struct failure *err)
 {
-	// The print format is C source. It is searched, never parsed, so it cannot be malformed.
-	const char *print_format = strstr(text, "\nprint fmt:");
-	if (!print_format)
-		print_format = text + strlen(text);
-	AUTO_FREE char *head = xstrndup(text, (size_t)(print_format - text));
-
 	uint32_t id = 0;
-	char *cursor = head;
-	for (char *line; (line = text_next_line(&cursor));) {
-		line += strspn(line, " \t");
+	bool may_be_common = true; // a blank line or another name ends the common fields
+	for (char *line; (line = text_next_line(&text));) {
+		line += strspn(line, TEXT_SPACE);
+		if (!*line && format->field_count)
+			may_be_common = false;
 		if (text_after(line, "ID:") && !format_attribute(line, "ID:", &id))
 			id = 0;
 		if (!text_after(line, "field:") && !text_after(line, "field special:"))
 			continue;
-		if (parse_field(format, strchr(line, ':') + 1, print_format, err) < 0)
+		if (parse_field(format, strchr(line, ':') + 1, err) < 0)
 			return -EINVAL;
+		struct field_format *field = &format->fields[format->field_count - 1];
+		may_be_common = may_be_common && text_after(field->name, "common_");
+		field->is_common = may_be_common;
 	}
 	if (!id || id > UINT16_MAX)
 		return refuse(err, "no ID from 1 to %d", UINT16_MAX);
@@ -171,16 +163,44 @@ static int parse_lines(struct event_format *format, const char *text, struct fai
 	return 0;
 }
 
+char *format_unused_name(const struct event_format *format, const char *wanted)
+{
+	char *name = xstrdup(wanted);
+	for (int number = 2; format_field(format, name); number++) {
+		free(name);
+		name = xasprintf("%s_%d", wanted, number);
+	}
+	return name;
+}
+
+static void rename_repeated_fields(struct event_format *format)
+{
+	FOR_EACH(field, format->fields, format->field_count) {
+		if (format_field(format, field->name) == field)
+			continue;
+		char *name = format_unused_name(format, field->name);
+		free(field->name);
+		field->name = name;
+	}
+}
+
 int format_parse(struct event_format *format, const char *group, const char *name, const char *text,
 		 struct failure *err)
 {
 	*format = (struct event_format){ .group = xstrdup(group), .name = xstrdup(name) };
-	int result = parse_lines(format, text, err);
+	const char *print_format = strstr(text, "\nprint fmt:");
+	AUTO_FREE char *head =
+		xstrndup(text, print_format ? (size_t)(print_format - text) : strlen(text));
+	int result = parse_lines(format, head, err);
 	if (result < 0) {
 		failure_add_context(err, "bad format of %s/%s", group, name);
 		format_deinit(format);
+		return result;
 	}
-	return result;
+	if (print_format)
+		print_format_apply(format, print_format + strlen("\nprint fmt:"));
+	rename_repeated_fields(format);
+	return 0;
 }
 
 void format_deinit(struct event_format *format)
@@ -192,7 +212,6 @@ void format_deinit(struct event_format *format)
 	free(format->fields);
 	free(format->group);
 	free(format->name);
-	strings_deinit(&format->unreadable);
 	*format = (struct event_format){ 0 };
 }
 
@@ -204,12 +223,7 @@ bool format_is(const struct event_format *format, const char *group, const char 
 const struct field_format *format_field(const struct event_format *format, const char *name)
 {
 	FOR_EACH(field, format->fields, format->field_count)
-		if (text_equal(field->name, name))
+		if (field->name[0] == name[0] && text_equal(field->name, name))
 			return field;
 	return NULL;
-}
-
-bool field_is_common(const struct field_format *field)
-{
-	return text_after(field->name, "common_");
 }

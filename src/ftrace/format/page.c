@@ -8,8 +8,6 @@ enum {
 };
 
 #define COMMIT_SIZE_MASK ((UINT32_C(1) << 27) - 1)
-#define COMMIT_LOSS_COUNTED (UINT32_C(1) << 30)
-#define COMMIT_LOSS (UINT32_C(1) << 31)
 #define TIMESTAMP_SPAN (UINT64_C(1) << 59)
 
 // 64-bit kernels sign-extend the loss flag, so only the low half means anything.
@@ -38,8 +36,8 @@ bool page_open(struct page_cursor *cursor, const struct page_layout *layout, con
 	}
 
 	cursor->end += size;
-	loss->happened = commit & COMMIT_LOSS;
-	if (loss->happened && (commit & COMMIT_LOSS_COUNTED) &&
+	loss->happened = commit & PAGE_COMMIT_LOSS;
+	if (loss->happened && (commit & PAGE_COMMIT_LOSS_COUNTED) &&
 	    size + layout->long_size <= page_capacity(layout))
 		loss->count = load_uint(cursor->end, layout->long_size, layout->big_endian);
 	return true;

@@ -38,6 +38,9 @@ enum {
 	PAGE_SLACK = 32,
 };
 
+#define PAGE_COMMIT_LOSS_COUNTED (UINT32_C(1) << 30)
+#define PAGE_COMMIT_LOSS (UINT32_C(1) << 31)
+
 // How a kernel lays out its pages. "Page" is a sub-buffer, whatever the CPU's page size.
 struct page_layout {
 	size_t size;

@@ -39,7 +39,8 @@ void compact_sched_init(struct compact_sched *compact)
 	// An empty entry must match no record. A zeroed one has pid 0, which is only ever looked up
 	// in entry 0, so that entry gets a pid that belongs elsewhere.
 	memset(compact->tasks, 0, sizeof(compact->tasks));
-	compact->tasks[0].pid_and_prio = UINT64_MAX;
+	compact->tasks[0].bytes.pid_and_prio = UINT64_MAX;
+	compact->knows_running = false;
 }
 
 // Returns the index of the name, which is added if it is new.
@@ -75,8 +76,8 @@ static uint64_t load_int32(const uint8_t *from, bool big_endian)
 	return sign_extend(load_u32(from, big_endian), sizeof(int32_t));
 }
 
-void compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
-		       const uint8_t *record, uint64_t time, bool big_endian)
+static void add_row(struct compact_sched *compact, struct compact_rows *rows, const uint8_t *record,
+		    uint64_t time, bool big_endian)
 {
 	const struct compact_layout *layout = &rows->layout;
 	const uint8_t *comm = record + layout->comm;
@@ -84,8 +85,7 @@ void compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
 	uint8_t pid_size = append(rows, COLUMN_PID, pid);
 	uint8_t prio_size = append(rows, COLUMN_PRIO, load_int32(comm + COMM_SIZE + 4, big_endian));
 	const struct compact_task task = {
-		.comm = { load_u64(comm, false), load_u64(comm + 8, false) },
-		.pid_and_prio = load_u64(comm + COMM_SIZE, false),
+		.bytes = task_bytes_at(comm),
 		.pid_bytes = load_u32(rows->ends[COLUMN_PID] - pid_size, false),
 		.prio_bytes = load_u16(rows->ends[COLUMN_PRIO] - prio_size, false),
 		.pid_size = pid_size,
@@ -102,6 +102,21 @@ void compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
 	if (layout->kind == COMPACT_WAKING)
 		append(rows, COLUMN_FLAGS, record[layout->flags]);
 	rows->last_time = time;
+}
+
+bool compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
+		       const uint8_t *record, const uint8_t *pid, uint64_t time, bool must_be_full,
+		       bool big_endian)
+{
+	bool is_row = !must_be_full && compact->knows_running &&
+		      !compact_running_differs(compact, rows->layout.kind, record, pid);
+	if (is_row)
+		add_row(compact, rows, record, time, big_endian);
+	if (rows->layout.kind == COMPACT_SWITCH) {
+		compact->running = task_bytes_at(record + rows->layout.comm);
+		compact->knows_running = true;
+	}
+	return is_row;
 }
 
 // Puts the tag and length before each column that is not empty, and returns how many there are.
@@ -125,6 +140,7 @@ static size_t list_columns(struct compact_rows *rows, const uint8_t *numbers, st
 size_t compact_sched_write(struct compact_sched *compact, struct buffer *bundle,
 			   struct span pieces[COMPACT_MAX_PIECES])
 {
+	compact->knows_running = false;
 	if (!compact->name_count)
 		return 0;
 	size_t count = list_columns(&compact->switches, switch_numbers, pieces);

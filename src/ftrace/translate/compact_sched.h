@@ -9,7 +9,10 @@
 //   wakings       1400     42    120      0              3       1
 //
 // A time is the distance from the row above, or from 0 in the first row. The pid, prio and name are
-// those of the task that runs next or is woken. The task that was running is not stored.
+// those of the task that runs next or is woken. The task that was running is not stored: a
+// reader takes it from the switch before. So an event becomes a row only if that gives the right
+// task, with the right name and priority. Any other is written in full, as is each bundle's first
+// switch, since a reader may not have the bundles before it.
 //
 // Each column grows in a buffer of its own, from which the sink takes it without a further copy:
 //
@@ -45,13 +48,31 @@ enum compact_column {
 	COLUMN_COUNT,
 };
 
+// A task's comm, pid and prio, as a record has them.
+struct task_bytes {
+	uint64_t comm[2], pid_and_prio;
+};
+
+static ALWAYS_INLINE struct task_bytes task_bytes_at(const uint8_t *comm)
+{
+	return (struct task_bytes){ { load_u64(comm, false), load_u64(comm + 8, false) },
+				    load_u64(comm + COMM_SIZE, false) };
+}
+
+// 0 if they are equal.
+static ALWAYS_INLINE uint64_t task_bytes_differ(struct task_bytes a, const struct task_bytes *b)
+{
+	return (a.comm[0] ^ b->comm[0]) | (a.comm[1] ^ b->comm[1]) |
+	       (a.pid_and_prio ^ b->pid_and_prio);
+}
+
 // A cache entry for a task that already has a row in this bundle. A record with the same bytes
 // reuses the encoded values.
 struct compact_task {
-	uint64_t comm[2], pid_and_prio; // the record's bytes
-	uint32_t pid_bytes;		// a varint of pid_size bytes
-	uint16_t prio_bytes;		// a varint of prio_size bytes
-	uint8_t name;			// an index into the names
+	struct task_bytes bytes;
+	uint32_t pid_bytes;  // a varint of pid_size bytes
+	uint16_t prio_bytes; // a varint of prio_size bytes
+	uint8_t name;	     // an index into the names
 	size_t pid_size, prio_size;
 };
 
@@ -70,6 +91,8 @@ struct compact_name {
 // The struct is large, but only the part in use is touched. Set the layout of both kinds of rows
 // before adding any.
 struct compact_sched {
+	struct task_bytes running; // by the bundle's latest switch
+	bool knows_running;
 	struct compact_task tasks[COMPACT_TASK_SLOTS]; // by the low bits of the pid
 	size_t name_count;
 	// A hash table with linear probing. A slot is 0, or one more than an index into the names.
@@ -91,9 +114,24 @@ enum {
 size_t compact_sched_write(struct compact_sched *compact, struct buffer *bundle,
 			   struct span pieces[COMPACT_MAX_PIECES]);
 
-// Adds any record, and caches its task. compact_sched_has_room must be true.
-void compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
-		       const uint8_t *record, uint64_t time, bool big_endian);
+// Takes any record, whose common_pid is at `pid`. If it can be a row, this adds it, caches its task
+// and returns true. Otherwise it must be written in full. compact_sched_has_room must be true.
+bool compact_sched_add(struct compact_sched *compact, struct compact_rows *rows,
+		       const uint8_t *record, const uint8_t *pid, uint64_t time, bool must_be_full,
+		       bool big_endian);
+
+// 0 if a reader would infer the task that the record says was running.
+static ALWAYS_INLINE uint64_t compact_running_differs(const struct compact_sched *compact,
+						      enum compact_kind kind, const uint8_t *record,
+						      const uint8_t *pid)
+{
+	uint64_t difference = load_u32(pid, false) ^ (uint32_t)compact->running.pid_and_prio;
+	if (kind == COMPACT_WAKING)
+		return difference;
+	return difference |
+	       task_bytes_differ(task_bytes_at(record + compact->switches.layout.prev_comm),
+				 &compact->running);
+}
 
 static ALWAYS_INLINE struct compact_rows *compact_rows_of(struct compact_sched *compact,
 							  enum compact_kind kind)
@@ -129,12 +167,16 @@ static ALWAYS_INLINE bool compact_sched_add_fast(struct compact_sched *compact,
 		kind == COMPACT_SWITCH
 			? number_load_signed(&rows->layout.state_or_cpu, record, big_endian)
 			: load_u32(record + rows->layout.state_or_cpu.offset, big_endian);
-	// One branch decides all: this is 0 only if the task matches and both values are small.
-	uint64_t mismatch = (load_u64(pid, false) ^ task->pid_and_prio) |
-			    (load_u64(comm, false) ^ task->comm[0]) |
-			    (load_u64(comm + 8, false) ^ task->comm[1]) | (delta | value) >> 28;
+	// One branch decides all: this is 0 only if both tasks match and both values are small. No
+	// task is cached while the running one is unknown.
+	struct task_bytes bytes = task_bytes_at(comm);
+	uint64_t mismatch =
+		task_bytes_differ(bytes, &task->bytes) | (delta | value) >> 28 |
+		compact_running_differs(compact, kind, record, record + PLAN_FAST_PID_OFFSET);
 	if (UNLIKELY(mismatch || compact_rows_are_full(rows)))
 		return false;
+	if (kind == COMPACT_SWITCH)
+		compact->running = bytes;
 
 	uint8_t **ends = rows->ends;
 	rows->last_time = time;

@@ -26,8 +26,9 @@ static bool rule_matches(const struct print_rule *rule, struct page_record text)
 	return skip_prefix(&text, rule->prefix);
 }
 
-static bool accepts_print(const struct event_filter *base, struct page_record record)
+static bool accepts_print(const struct event_filter *base, struct page_record record, uint64_t time)
 {
+	(void)time;
 	const struct print_filter *filter = (const struct print_filter *)base;
 	size_t offset = MIN(filter->text_offset, record.size);
 	struct page_record text = { record.data + offset, record.size - offset };
@@ -47,8 +48,10 @@ int print_filter_init(struct print_filter *filter, const struct event_format *fo
 	return 0;
 }
 
-static bool accepts_syscall(const struct event_filter *base, struct page_record record)
+static bool accepts_syscall(const struct event_filter *base, struct page_record record,
+			    uint64_t time)
 {
+	(void)time;
 	const struct syscall_filter *filter = (const struct syscall_filter *)base;
 	return filter->id.offset < record.size &&
 	       map_get(filter->numbers, number_load(&filter->id, record.data, filter->big_endian));

@@ -11,7 +11,8 @@
 
 // The first member of each kind of filter below.
 struct event_filter {
-	bool (*accepts)(const struct event_filter *filter, struct page_record record);
+	bool (*accepts)(const struct event_filter *filter, struct page_record record,
+			uint64_t time);
 };
 
 struct print_rule {

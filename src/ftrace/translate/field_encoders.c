@@ -1,5 +1,6 @@
 #include "ftrace/translate/field_encoders.h"
 
+#include "base/text.h"
 #include "ftrace/translate/printk_text.h"
 
 uint8_t *put_decimal(uint8_t *out, uint64_t value, bool is_signed)
@@ -222,19 +223,85 @@ static NO_INLINE uint8_t *encode_mask(uint8_t *out, struct field_input in)
 	return as_integer ? varint_put(out, low_bits) : close_list(end);
 }
 
+// Nothing, unless the mask has a bit that an integer cannot hold.
+static NO_INLINE uint8_t *encode_wide_mask(uint8_t *out, struct field_input in)
+{
+	struct field_access narrow = *in.field;
+	narrow.target = TO_UINT64;
+	if (encode_mask(out, (struct field_input){ &narrow, in.record, in.context }))
+		return NULL;
+	return encode_mask(out, in);
+}
+
+// True if a string holds all of the field. An array's unused end is zeros.
+static bool is_all_text(struct page_record data, bool is_padded)
+{
+	while (is_padded && data.size && !data.data[data.size - 1])
+		data.size--;
+	for (size_t at = 0, size; at < data.size; at += size) {
+		const char *text = (const char *)data.data + at;
+		size = *text && strchr(TEXT_SPACE, *text)
+			       ? 1
+			       : text_printable_size(text, data.size - at);
+		if (!size)
+			return false;
+	}
+	return true;
+}
+
+// Nothing, unless the field's text leaves something out.
+static NO_INLINE uint8_t *encode_binary(uint8_t *out, struct field_input in)
+{
+	struct page_record data = field_data(in);
+	if (!data.data || is_all_text(data, in.field->location == LOCATION_INLINE))
+		return NULL;
+	return put_elements(out, data, 1, false, false);
+}
+
+// The session must have symbols.
+static uint64_t code_address(struct field_input in)
+{
+	uint64_t word = field_word(in);
+	if (LIKELY(!in.field->is_from_text_start))
+		return word;
+	uint64_t start = kallsyms_text_start(in.context->pointers.policy.symbols);
+	return start ? start + (in.field->is_signed ? sign_extend(word, in.field->size) : word) : 0;
+}
+
 static NO_INLINE uint8_t *encode_symbol_name(uint8_t *out, struct field_input in)
 {
-	const struct kallsyms *symbols = in.context->pointers.symbols;
-	uint64_t address = field_word(in);
-	struct kernel_symbol symbol;
-	if (!symbols || !kallsyms_may_cover(symbols, address) ||
-	    !kallsyms_find(symbols, address, &symbol))
+	if (!in.context->pointers.policy.symbols)
 		return NULL;
-	out = (uint8_t *)stpcpy((char *)out, symbol.name);
-	if (address == symbol.address)
-		return out;
-	*out = '+';
-	return put_hex(out + 1, address - symbol.address);
+	struct span name = pointers_name(&in.context->pointers, code_address(in));
+	return name.data ? mempcpy(out, name.data, name.size) : NULL;
+}
+
+static uint8_t *encode_symbol_id(uint8_t *out, struct field_input in)
+{
+	struct pointers *pointers = &in.context->pointers;
+	uint64_t address = pointers->policy.symbols ? code_address(in) : 0;
+	uint64_t id = address >= POINTERS_ID_LIMIT ? pointers_value(pointers, address) : 0;
+	return id && id < POINTERS_ID_LIMIT ? varint_put(out, id) : NULL;
+}
+
+// A stack. A frame without a symbol has an empty name, so that the list lines up with the
+// addresses.
+static NO_INLINE uint8_t *encode_symbol_names(uint8_t *out, struct field_input in)
+{
+	const struct field_access *field = in.field;
+	struct page_record data = field_data(in);
+	data.size = MIN(data.size, FIELD_MAX_STACK_BYTES);
+	bool has_any = false;
+	*out++ = '{';
+	for (size_t at = 0; at + field->element_size <= data.size; at += field->element_size) {
+		struct span name = pointers_name(
+			&in.context->pointers,
+			load_uint(data.data + at, field->element_size, field->big_endian));
+		has_any |= name.size;
+		out = quote_in_place(out, name.size ? mempcpy(out, name.data, name.size) : out);
+		*out++ = ',';
+	}
+	return has_any ? close_list(out) : NULL;
 }
 
 static uint8_t *put_number(uint8_t *out, const struct field_access *field, uint64_t value)
@@ -249,6 +316,11 @@ static uint8_t *encode_integer(uint8_t *out, struct field_input in)
 	uint64_t value = field_word(in);
 	return put_number(out, in.field,
 			  in.field->is_signed ? sign_extend(value, in.field->size) : value);
+}
+
+static uint8_t *encode_zigzag(uint8_t *out, struct field_input in)
+{
+	return varint_put(out, zigzag_encode(sign_extend(field_word(in), in.field->size)));
 }
 
 static uint8_t *encode_device(uint8_t *out, struct field_input in)

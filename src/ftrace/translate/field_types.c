@@ -21,29 +21,52 @@ enum {
 	KERNEL_LONG = 0
 };
 
-static const struct {
-	char names[112]; // each between bars
-	size_t size;
+static const struct integer_type {
+	const char *names; // each between bars
+	uint8_t size;
+	bool is_signed;
 } integer_types[] = {
-	{ "|char|signed char|unsigned char|bool|u8|s8|uint8_t|int8_t|", 1 },
-	{ "|short|unsigned short|short int|u16|s16|le16|be16|uint16_t|int16_t|", 2 },
-	{ "|int|unsigned|unsigned int|u32|s32|le32|be32|uint32_t|int32_t|pid_t|", 4 },
-	{ "|long long|unsigned long long|u64|s64|le64|be64|uint64_t|int64_t|", 8 },
-	{ "|long|unsigned long|long int|unsigned long int|size_t|ssize_t|cpumask_t|", KERNEL_LONG },
+	{ "|char|unsigned char|bool|u8|uint8_t|", 1, false },
+	{ "|signed char|s8|int8_t|", 1, true },
+	{ "|unsigned short|u16|le16|be16|uint16_t|umode_t|old_uid_t|old_gid_t|", 2, false },
+	{ "|short|short int|s16|int16_t|", 2, true },
+	{ "|unsigned|unsigned int|u32|le32|be32|uint32_t|uid_t|gid_t|qid_t|", 4, false },
+	{ "|int|s32|int32_t|pid_t|clockid_t|timer_t|mqd_t|key_t|key_serial_t|rwf_t|", 4, true },
+	{ "|unsigned long long|u64|le64|be64|uint64_t|", 8, false },
+	{ "|long long|s64|int64_t|loff_t|", 8, true },
+	{ "|unsigned long|unsigned long int|size_t|cpumask_t|", KERNEL_LONG, false },
+	{ "|long|long int|ssize_t|off_t|", KERNEL_LONG, true },
 };
 
-// Returns 0 for a type that is not known by name. Leading underscores, as in __u32, are ignored.
+// `names` has each name between bars.
+static bool is_among(const char *names, const char *name)
+{
+	size_t length = strlen(name);
+	for (const char *at = names; length && (at = strstr(at + 1, name));)
+		if (at[-1] == '|' && at[length] == '|')
+			return true;
+	return false;
+}
+
+// NULL for a type that is not known by name. Leading underscores, as in __u32, are ignored.
+static const struct integer_type *integer_type_of(const char *type)
+{
+	type = text_after(type, "enum ") ? "int" : type + strspn(type, "_");
+	FOR_EACH(entry, integer_types, ARRAY_SIZE(integer_types))
+		if (is_among(entry->names, type))
+			return entry;
+	return NULL;
+}
+
+// Returns 0 for a type that is not known by name.
 static size_t size_by_name(const char *type, const struct page_layout *layout)
 {
 	if (text_ends_with(type, "*"))
 		return layout->long_size;
-	type += strspn(type, "_");
-	size_t length = strlen(type);
-	FOR_EACH(entry, integer_types, ARRAY_SIZE(integer_types))
-		for (const char *bar = entry->names; length && bar; bar = strchr(bar + 1, '|'))
-			if (text_after(bar + 1, type) && bar[1 + length] == '|')
-				return entry->size == KERNEL_LONG ? layout->long_size : entry->size;
-	return 0;
+	const struct integer_type *known = integer_type_of(type);
+	if (!known)
+		return 0;
+	return known->size == KERNEL_LONG ? layout->long_size : known->size;
 }
 
 static bool is_word_size(size_t size)
@@ -78,7 +101,6 @@ static bool is_any(const struct candidate *c)
 	return true;
 }
 
-// For a type that only plan_described.c assigns.
 static bool is_never(const struct candidate *c)
 {
 	(void)c;
@@ -99,6 +121,13 @@ static bool is_printk(const struct candidate *c)
 static bool is_char(const struct candidate *c)
 {
 	return text_equal(c->type, "char") || !*c->type;
+}
+
+// Addresses and UUIDs are often declared as char too.
+static bool is_text(const struct candidate *c)
+{
+	unsigned printed_as = c->field->printed_as;
+	return is_char(c) && (printed_as & PRINTED_AS_TEXT || !(printed_as & PRINTED_AS_NUMBERS));
 }
 
 static bool has_byte_elements(const struct candidate *c)
@@ -122,12 +151,13 @@ static bool is_loc_strings(const struct candidate *c)
 
 static bool is_mask(const struct candidate *c)
 {
-	return is_located(c) && (c->field->printed_as_mask || text_equal(c->type, "cpumask_t"));
+	return is_located(c) &&
+	       (c->field->printed_as & PRINTED_AS_MASK || text_equal(c->type, "cpumask_t"));
 }
 
 static bool is_located_text(const struct candidate *c)
 {
-	return is_located(c) && is_char(c) && !c->field->printed_as_array;
+	return is_located(c) && is_text(c);
 }
 
 static bool is_data_loc_text(const struct candidate *c)
@@ -154,7 +184,7 @@ static bool is_trailing(const struct candidate *c)
 
 static bool is_trailing_text(const struct candidate *c)
 {
-	return is_trailing(c) && is_char(c) && !format_is(c->event, "ftrace", "raw_data");
+	return is_trailing(c) && is_text(c) && !format_is(c->event, "ftrace", "raw_data");
 }
 
 static bool is_array(const struct candidate *c)
@@ -164,7 +194,7 @@ static bool is_array(const struct candidate *c)
 
 static bool is_fixed_text(const struct candidate *c)
 {
-	return is_array(c) && is_char(c);
+	return is_array(c) && is_text(c);
 }
 
 static bool is_fixed_strings(const struct candidate *c)
@@ -258,10 +288,69 @@ static const char *without_qualifiers(const char *type)
 	}
 }
 
+// The events of system calls hold each argument as an unsigned register, whatever its type, and
+// old formats state no signs. Returns the field as its declaration has it.
+static struct field_format as_declared(const struct event_format *format,
+				       const struct field_format *field,
+				       const struct page_layout *layout)
+{
+	struct field_format declared = *field;
+	bool is_argument = text_equal(format->group, "syscalls") && !field->is_common;
+	if (!is_argument && format->states_signs)
+		return declared;
+	const char *type = without_qualifiers(field->type);
+	const struct integer_type *known = integer_type_of(type);
+	if (!known)
+		return declared;
+	declared.is_signed = known->is_signed;
+	uint32_t size = (uint32_t)size_by_name(type, layout);
+	if (is_argument && !field->dimensions && size < field->size && is_word_size(field->size)) {
+		declared.offset += layout->big_endian ? field->size - size : 0;
+		declared.size = size;
+	}
+	return declared;
+}
+
+// Old kernels and the tracers print some addresses of code as numbers, so the name counts too. A
+// system call's arguments and a user stack have only addresses of user space.
+static bool is_code(const struct candidate *c, const struct field_access *access)
+{
+	static const char names[] = "|ip|parent_ip|call_site|caller|fn|func|function|location|"
+				    "stack|stacktrace|__probe_ip|__probe_func|__probe_ret_ip|";
+	if (text_equal(c->event->group, "syscalls") || format_is(c->event, "ftrace", "user_stack"))
+		return false;
+	if (field_has_trait(access, POINTER))
+		return true;
+	bool is_number = field_has_trait(access, PLAIN);
+	if (c->field->printed_as & PRINTED_FROM_TEXT_START)
+		return is_number;
+	bool is_list = access->type == FIELD_FIXED_ARRAY || access->type == FIELD_DYNAMIC_ARRAY ||
+		       access->type == FIELD_TRAILING_ARRAY;
+	if (is_number ? access->size < access->long_size
+		      : !is_list || access->element_size < access->long_size)
+		return false;
+	return c->field->printed_as & PRINTED_AS_SYMBOL || is_among(names, c->field->name);
+}
+
+// Of an array of char that the print format leaves out, nothing says whether it is text.
+static bool may_be_binary(const struct candidate *c, enum field_type type)
+{
+	if (c->field->printed_as & PRINTED_AS_DATA)
+		return field_types[type].traits & QUOTED;
+	if (type != FIELD_FIXED_STRING || c->field->printed_as || strstr(c->field->name, "comm"))
+		return false;
+	FOR_EACH(other, c->event->fields, c->event->field_count)
+		if (other->printed_as)
+			return true;
+	return false;
+}
+
 struct field_access field_classify(const struct event_format *format,
 				   const struct field_format *field,
 				   const struct page_layout *layout)
 {
+	const struct field_format declared = as_declared(format, field, layout);
+	field = &declared;
 	struct candidate c = { format, field, without_qualifiers(field->type), 0 };
 	c.element_size = element_size(&c, layout);
 
@@ -270,7 +359,7 @@ struct field_access field_classify(const struct event_format *format,
 	if (type == FIELD_FIXED_STRINGS)
 		c.element_size = field->size / field->bounds[0];
 	bool is_list = info->own_target == TO_DISPLAY && info->growth;
-	return (struct field_access){
+	struct field_access access = {
 		.type = (uint8_t)type,
 		.target = info->own_target,
 		// A locator of an impossible size is just its bytes.
@@ -283,7 +372,11 @@ struct field_access field_classify(const struct event_format *format,
 		.offset = field->offset,
 		.size = field->size,
 		.element_size = (uint32_t)c.element_size,
+		.is_from_text_start = field->printed_as & PRINTED_FROM_TEXT_START,
+		.may_be_binary = may_be_binary(&c, type),
 	};
+	access.is_code = !field->is_common && is_code(&c, &access);
+	return access;
 }
 
 struct field_access field_element_of(const struct field_access *array)
@@ -302,6 +395,8 @@ uint64_t field_output_bound(const struct field_access *field, const struct page_
 		input = layout->size;
 	else if (field->location != LOCATION_INLINE) // each locator can cover a whole page
 		input = (uint64_t)(layout->size + 4) * MAX(field->size / 4, 1);
+	if (field->type == FIELD_SYMBOL_NAMES)
+		input = MIN(input, FIELD_MAX_STACK_BYTES);
 	// The longest value that does not depend on the input's size is a printk string.
 	return input * field_types[field->type].growth + PRINTK_FORMATS_MAX_STRING + 64;
 }

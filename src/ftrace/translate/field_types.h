@@ -35,13 +35,14 @@ enum field_trait {
 	INODE = 1 << 2,	   // an inode number
 	DEVICE = 1 << 3,   // the device of the event's inodes
 	QUOTED = 1 << 4,   // needs quotes when it stands among other text
-	CODE = 1 << 5,	   // may point at a function
+	POINTER = 1 << 5,  // is written as pointers.h says
 	POINTED = 1 << 6,  // needs printk_formats
 	TRAILING = 1 << 7, // runs to the end of the record
 	OPTIONAL = 1 << 8, // having no value is not a failure
 };
 
 // The first row whose size and matcher fit a field gives its type; the last row fits every field.
+// The rows with is_never are other ways to write a field, which a plan may choose.
 //
 //   size      the field's size in bytes, or 0 for any
 //   may fill  the targets that the type can have in one of Perfetto's messages
@@ -65,8 +66,13 @@ enum field_trait {
 	X(FIXED_BYTES,     "byte array",      is_fixed_bytes,    0, TO_TEXT,                 TO_DISPLAY, 0,                 4,  encode_bytes) \
 	X(FIXED_ARRAY,     "array",           is_array,          0, TO_TEXT | TO_REPEATED,   TO_DISPLAY, 0,                 5,  encode_array) \
 	X(STRING_POINTER,  "string pointer",  is_text_pointer,   0, TO_NUMBER,               TO_DISPLAY, QUOTED | POINTED,  0,  encode_string_pointer) \
-	X(SYMBOL,          "kernel symbol",   is_code_pointer,   0, TO_NUMBER,               TO_UINT64,  CODE,              0,  encode_pointer) \
+	X(SYMBOL,          "kernel symbol",   is_code_pointer,   0, TO_NUMBER,               TO_UINT64,  POINTER,           0,  encode_pointer) \
 	X(SYMBOL_NAME,     "symbol name",     is_never,          0, TO_STRING,               TO_DISPLAY, OPTIONAL,          0,  encode_symbol_name) \
+	X(SYMBOL_ID,       "symbol id",       is_never,          0, TO_UINT64,               TO_UINT64,  OPTIONAL,          0,  encode_symbol_id) \
+	X(SYMBOL_NAMES,    "symbol names",    is_never,          0, TO_STRING,               TO_DISPLAY, OPTIONAL,          270, encode_symbol_names) \
+	X(BINARY,          "binary data",     is_never,          0, TO_STRING,               TO_DISPLAY, OPTIONAL,          4,  encode_binary) \
+	X(WIDE_MASK,       "wide mask",       is_never,          0, TO_STRING,               TO_DISPLAY, OPTIONAL,          56, encode_wide_mask) \
+	X(ZIGZAG,          "zigzag",          is_never,          0, TO_INT64,                TO_INT64,   0,                 0,  encode_zigzag) \
 	X(BOOL,            "bool",            is_bool,           1, TO_NUMBER,               TO_UINT64,  PLAIN,             0,  encode_integer) \
 	X(INODE32,         "inode32",         is_inode,          4, TO_NUMBER,               TO_UINT64,  PLAIN | INODE,     0,  encode_integer) \
 	X(INODE64,         "inode64",         is_inode,          8, TO_NUMBER,               TO_UINT64,  PLAIN | INODE,     0,  encode_integer) \
@@ -85,6 +91,10 @@ enum field_trait {
 	X(OPAQUE,          "structure",       is_any,            0, TO_BYTES,                TO_DISPLAY, 0,                 4,  encode_bytes)
 // clang-format on
 
+enum {
+	FIELD_MAX_STACK_BYTES = 4096 // of a stack, only this much gets names
+};
+
 #define AS_ENUM(id, ...) FIELD_##id,
 enum field_type {
 	FIELD_TYPES(AS_ENUM)
@@ -93,8 +103,8 @@ enum field_type {
 
 struct field_type_info {
 	char name[17];
-	uint8_t size, targets, own_target, growth;
-	uint16_t traits;
+	uint8_t size, targets, own_target;
+	uint16_t growth, traits;
 };
 
 extern const struct field_type_info field_types[];
@@ -106,7 +116,10 @@ struct field_access {
 	uint8_t location; // enum field_location
 	uint8_t long_size;
 	bool big_endian, is_signed;
-	bool trailing; // runs to the end of the record, whatever `size` says
+	bool trailing;		 // runs to the end of the record, whatever `size` says
+	bool is_code;		 // it, or each of its elements, may be an address of kernel code
+	bool is_from_text_start; // that address counts from _stext
+	bool may_be_binary;	 // it is taken for text, but may hold any bytes
 	uint32_t offset, size;
 	uint32_t element_size;
 };
@@ -122,6 +135,12 @@ struct field_access field_element_of(const struct field_access *array);
 static inline bool field_has_trait(const struct field_access *field, unsigned trait)
 {
 	return field_types[field->type].traits & trait;
+}
+
+// The type that writes the name or names for a field that is_code.
+static inline enum field_type field_symbol_type(const struct field_access *field)
+{
+	return field_types[field->type].growth ? FIELD_SYMBOL_NAMES : FIELD_SYMBOL_NAME;
 }
 
 // The most that the field's encoder can write, scratch bytes included.

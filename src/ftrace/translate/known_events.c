@@ -7,6 +7,7 @@
 #include "ftrace/translate/field_types.h"
 #include "wire/packed_table.h"
 #include "wire/varint.h"
+#include "wire/writer.h"
 
 // The generated table is two packed lists, which are read side by side:
 //
@@ -62,4 +63,22 @@ const struct known_field *known_field_find(const struct known_event *event, cons
 		if (text_equal(field->name, name))
 			return field;
 	return NULL;
+}
+
+bool known_field_is_symbol(const struct known_field *field)
+{
+	static const char *const symbols[] = { "function", "func", "caller", "shrink", "location" };
+	FOR_EACH(name, symbols, ARRAY_SIZE(symbols))
+		if (field->target == TO_UINT64 && text_equal(*name, field->name))
+			return true;
+	return false;
+}
+
+void known_event_describe_extras(const struct known_event *event, struct span described,
+				 struct buffer *out)
+{
+	size_t entry = wire_begin(out, FTRACE_EVENT_BUNDLE_EXTRA_FIELD_DESCRIPTORS);
+	wire_uint(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_FIELD_ID, event->number);
+	wire_span(out, FTRACE_EVENT_BUNDLE_GENERIC_EVENT_DESCRIPTOR_EVENT_DESCRIPTOR, described);
+	wire_end(out, entry);
 }

@@ -12,8 +12,6 @@ void metadata_fields_collect(struct ftrace_metadata *metadata, const struct plan
 		uint64_t value = number_load(&field->number, record, big_endian);
 		if (LIKELY(field->kind == METADATA_FIELD_TASK))
 			ftrace_metadata_add(metadata, METADATA_TASK, value, 0);
-		else if (field->kind == METADATA_FIELD_RENAME)
-			ftrace_metadata_add(metadata, METADATA_RENAME, value, 0);
 		else if (field->kind == METADATA_FIELD_DEVICE && !device)
 			device = device_for_user_space(value);
 		else if (field->kind == METADATA_FIELD_INODE && device && value)

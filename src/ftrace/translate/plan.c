@@ -21,7 +21,6 @@ void plan_destroy(struct plan *plan)
 	free(plan->metadata_fields);
 	buffer_deinit(&plan->literal);
 	buffer_deinit(&plan->descriptor);
-	strings_deinit(&plan->left_out);
 	free(plan->name);
 	free(plan);
 }

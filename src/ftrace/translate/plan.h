@@ -51,7 +51,7 @@ struct step {
 // A field that goes through the encoder of its type.
 struct field_step {
 	struct field_access access;
-	uint16_t tag; // its bytes, little-endian
+	uint32_t tag; // its bytes, little-endian
 	uint8_t tag_size;
 	uint64_t failures; // events from which the value had to be left out
 	char *name;
@@ -68,7 +68,6 @@ enum label_style {
 // result, because metadata_fields_collect needs the former to make sense of the latter.
 enum metadata_field_kind {
 	METADATA_FIELD_TASK,
-	METADATA_FIELD_RENAME,
 	METADATA_FIELD_DEVICE,
 	METADATA_FIELD_INODE,
 	METADATA_FIELD_SYSCALL,
@@ -87,14 +86,15 @@ enum compact_kind {
 	COMPACT_WAKING
 };
 
-// Where a scheduler record has the fields of a compact row. The task's three fields must be
-// adjacent; an event whose format differs is written in full.
+// Where a scheduler record has the fields of a compact row. A task's three fields must be
+// adjacent, and so must those of a switch's previous task. An event whose format differs is written
+// in full.
 //
 //   comm                  + 16    + 20    + 24
 //   | name, COMM_SIZE     | pid   | prio  |
 struct compact_layout {
 	enum compact_kind kind;
-	uint32_t comm;			 // an offset
+	uint32_t comm, prev_comm;	 // offsets; only a switch has the second
 	struct number_step state_or_cpu; // a switch's prev_state, or a waking's target_cpu
 	uint32_t flags;			 // the offset of a waking's common_flags
 };
@@ -125,12 +125,10 @@ struct plan {
 	enum label_style label_style;
 	struct metadata_field *metadata_fields;
 	size_t metadata_field_count;
-	struct buffer descriptor; // the bundle field that describes a self-described event
+	struct buffer descriptor; // the bundle field that describes the event, or its extra fields
 	bool needs_strings;	  // a field needs printk_formats
-	bool ever_used;		  // `used` has been set and cleared again
 	uint64_t output_bound;	  // the most bytes that one event can take
 	char *name;		  // GROUP/NAME
-	struct strings left_out;  // fields that the message has no place for
 };
 
 enum event_encoding {
@@ -150,11 +148,10 @@ static ALWAYS_INLINE uint32_t plan_load_pid(const struct plan *plan, const uint8
 // What the caller decides about an event's plan.
 struct plan_request {
 	enum event_encoding encoding;
-	bool old_generic;      // self-described events name their fields in every event
-	bool has_symbols;      // the session has kernel symbols
-	bool names_call_sites; // also look up ip, parent_ip and call_site, which are plain longs
-	const char *kprobe_function;		 // for ENCODING_KPROBE
-	int kprobe_type;			 // KPROBE_EVENT_KPROBE_TYPE_*
+	bool old_generic;	     // self-described events name their fields in every event
+	bool has_symbols;	     // the session has kernel symbols
+	const char *kprobe_function; // for ENCODING_KPROBE
+	int kprobe_type;	     // KPROBE_EVENT_KPROBE_TYPE_*
 	const struct event_filter *event_filter; // NULL, or must outlive the plan
 };
 

@@ -99,7 +99,7 @@ void builder_add_field(struct builder *b, struct field_access access, const char
 		return;
 	}
 	struct field_step step = builder_make_step(b, &access, name);
-	step.tag = (uint16_t)tag;
+	step.tag = tag;
 	step.tag_size = tag_size;
 	builder_add_step(plan, (struct step){ .field_index = (uint32_t)plan->field_count,
 					      .operation = OP_ENCODER });

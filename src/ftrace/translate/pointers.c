@@ -7,20 +7,20 @@
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
-// Far above the ids of one read pass, and below any real address.
-#define ID_LIMIT (UINT64_C(1) << 22)
-
-void pointers_init(struct pointers *pointers, const struct kallsyms *symbols, bool keep_addresses)
+struct pointer_policy pointer_policy_make(const struct kallsyms *symbols, bool keep_addresses)
 {
-	*pointers = (struct pointers){ .symbols = symbols, .keep_addresses = keep_addresses };
-	random_fill(pointers->key, sizeof(pointers->key));
-	pointers->key[1] |= 1; // an even multiplier would lose bits of the address
+	struct pointer_policy policy = { .symbols = symbols, .keep_addresses = keep_addresses };
+	random_fill(policy.key, sizeof(policy.key));
+	policy.key[1] |= 1; // an even multiplier would lose bits of the address
+	return policy;
 }
 
 void pointers_deinit(struct pointers *pointers)
 {
 	map_deinit(&pointers->values);
 	buffer_deinit(&pointers->interned);
+	map_deinit(&pointers->places);
+	buffer_deinit(&pointers->names);
 }
 
 void pointers_reset(struct pointers *pointers)
@@ -29,6 +29,32 @@ void pointers_reset(struct pointers *pointers)
 	pointers->last_id = 0;
 	pointers->announced = false;
 	pointers->interned.size = 0;
+	map_clear(&pointers->places);
+	pointers->names.size = 0;
+}
+
+// A place is (offset + 1) << 32 | size, and the size is 0 for an address without a name.
+struct span pointers_name(struct pointers *pointers, uint64_t address)
+{
+	const struct kallsyms *symbols = pointers->policy.symbols;
+	if (!symbols || !kallsyms_may_cover(symbols, address))
+		return NO_BYTES;
+	struct buffer *names = &pointers->names;
+	uint64_t place = map_get(&pointers->places, address);
+	if (!place) {
+		size_t start = names->size;
+		struct kernel_symbol symbol;
+		if (kallsyms_find(symbols, address, &symbol)) {
+			buffer_append(names, symbol.name, strlen(symbol.name));
+			if (address != symbol.address)
+				buffer_printf(names, "+0x%" PRIx64, address - symbol.address);
+		}
+		place = (uint64_t)(start + 1) << 32 | (names->size - start);
+		map_set(&pointers->places, address, place);
+	}
+	if (!(uint32_t)place)
+		return NO_BYTES;
+	return (struct span){ names->data + (place >> 32) - 1, (uint32_t)place };
 }
 
 void pointers_write_interned(struct pointers *pointers, struct buffer *packet)
@@ -49,14 +75,15 @@ uint64_t pointers_intern(struct pointers *pointers, uint64_t address)
 {
 	struct kernel_symbol symbol;
 	uint64_t value = pointers_unnamed(pointers, address);
-	bool may_be_code = kallsyms_may_cover(pointers->symbols, address);
-	if (!may_be_code && value >= ID_LIMIT)
+	bool may_be_code = kallsyms_may_cover(pointers->policy.symbols, address);
+	if (!may_be_code && value >= POINTERS_ID_LIMIT)
 		return value;
 
-	bool named = may_be_code && kallsyms_find(pointers->symbols, address, &symbol);
-	if (!named && value < ID_LIMIT) {
+	bool named = may_be_code && kallsyms_find(pointers->policy.symbols, address, &symbol);
+	if (!named && value < POINTERS_ID_LIMIT) {
 		// A reader would take so small a value for an id, so it gets its digits as a name.
 		snprintf(symbol.name, sizeof(symbol.name), "0x%" PRIx64, address);
+		symbol.address = address;
 		named = true;
 	}
 	if (named) {
@@ -64,6 +91,9 @@ uint64_t pointers_intern(struct pointers *pointers, uint64_t address)
 		size_t entry = wire_begin(&pointers->interned, INTERNED_DATA_KERNEL_SYMBOLS);
 		wire_uint(&pointers->interned, INTERNED_STRING_IID, value);
 		wire_string(&pointers->interned, INTERNED_STRING_STR, symbol.name);
+		if (address != symbol.address)
+			wire_uint(&pointers->interned, INTERNED_STRING_OFFSET,
+				  address - symbol.address);
 		wire_end(&pointers->interned, entry);
 	}
 	map_set(&pointers->values, address, value);

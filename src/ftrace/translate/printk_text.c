@@ -130,8 +130,8 @@ static int put_pointer(char *out, size_t room, char extension, uint64_t address,
 {
 	struct kernel_symbol symbol;
 	bool wants_symbol = extension && strchr("SsFfB", extension);
-	if (wants_symbol && pointers->symbols &&
-	    kallsyms_find(pointers->symbols, address, &symbol)) {
+	if (wants_symbol && pointers->policy.symbols &&
+	    kallsyms_find(pointers->policy.symbols, address, &symbol)) {
 		if (extension == 's' || extension == 'f')
 			return snprintf(out, room, "%s", symbol.name);
 		return snprintf(out, room, "%s+0x%" PRIx64, symbol.name, address - symbol.address);

@@ -158,13 +158,13 @@ static NO_INLINE struct compact_run put_compact_run(struct record_output *output
 {
 	const bool big_endian = HOST_IS_BIG_ENDIAN;
 	struct compact_sched *compact = &output->compact;
-	for (;; output->event_count++) {
+	for (uint64_t last_time = output->last_time;; output->event_count++) {
 		uint64_t signature = page_record_signature(run.pos, big_endian);
 		uint32_t header = load_u32(run.pos, big_endian);
 		uint64_t time = run.time + page_header_delta(header, big_endian);
 		const uint8_t *record = run.pos + 4;
 		const uint8_t *next = record + 4 * (size_t)page_header_type(header, big_endian);
-		if (next > end)
+		if (next > end || time == last_time)
 			return run;
 		bool added = false;
 		if (signature == output->switch_signature)
@@ -176,6 +176,7 @@ static NO_INLINE struct compact_run put_compact_run(struct record_output *output
 		if (!added)
 			return run;
 		run = (struct compact_run){ next, time };
+		last_time = time;
 	}
 }
 
@@ -212,8 +213,6 @@ static NO_INLINE void encode_fast(struct record_output *output, struct page_curs
 						      ? &output->switch_signature
 						      : &output->waking_signature;
 			*signature = page_record_signature(pos, big_endian);
-			// running_task_unknown needs no test here. While it is set, the bundle has
-			// no rows and so no cached task, and the run ends at once.
 			struct compact_run run = put_compact_run(output, cursor->end,
 								 (struct compact_run){ pos, time });
 			if (run.pos == pos)
@@ -252,26 +251,28 @@ static NO_INLINE void encode_checked(struct record_output *output, struct page_r
 		output->short_count++;
 		return;
 	}
-	if (plan->event_filter && !plan->event_filter->accepts(plan->event_filter, record)) {
+	if (plan->event_filter && !plan->event_filter->accepts(plan->event_filter, record, time)) {
 		output->filtered_count++;
 		return;
 	}
+	// A reader orders rows and other events by their times alone.
+	bool is_tie = time == output->last_time;
 	output->event_count++;
 	output->last_time = time;
 
 	uint32_t pid = plan_load_pid(plan, record.data, big_endian);
-	if (plan->rows && !output->running_task_unknown) {
-		// A task's first row in a bundle is always added here, so put_compact_run need not
-		// collect metadata.
+	if (plan->rows &&
+	    compact_sched_add(&output->compact, plan->rows, record.data,
+			      record.data + plan->pid_offset, time, is_tie, big_endian)) {
+		// A task's first row in a bundle is always added here, so put_compact_run need do
+		// neither of these.
+		plan->used = true;
 		if (output->metadata) {
 			ftrace_metadata_add_task(output->metadata, pid);
 			metadata_fields_collect(output->metadata, plan, record.data, big_endian);
 		}
-		compact_sched_add(&output->compact, plan->rows, record.data, time, big_endian);
 		return;
 	}
-	if (plan->rows && plan->compact.kind == COMPACT_SWITCH)
-		output->running_task_unknown = false;
 	output->end = put_event(output->end, output, plan, record, time, pid, big_endian);
 }
 

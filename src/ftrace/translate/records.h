@@ -40,11 +40,6 @@ struct record_output {
 	// fast path's checks. UINT64_MAX matches no record.
 	uint64_t switch_signature, waking_signature;
 
-	// Compact rows leave out the running task, which the importer takes from the previous
-	// switch. After a loss that would be wrong, so while this is set, scheduler events are
-	// written in full, up to and including the next switch. Set it only between bundles.
-	bool running_task_unknown;
-
 	uint64_t unplanned_count; // records of events that have no plan
 	uint64_t filtered_count;  // records that their plan's filter did not accept
 	uint64_t short_count;	  // records that were too short for their plan

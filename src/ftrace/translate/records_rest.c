@@ -5,7 +5,10 @@ static uint8_t *put_value(uint8_t *out, struct field_step *step, struct page_rec
 			  struct field_context *context)
 {
 	uint8_t *end = encode_field(out, (struct field_input){ &step->access, record, context });
-	if (!end && !field_has_trait(&step->access, OPTIONAL))
+	// A mask that is too wide for an integer has an extra field of its own.
+	bool is_narrow_mask =
+		step->access.type == FIELD_CPU_MASK && step->access.target & TO_INTEGER;
+	if (!end && !field_has_trait(&step->access, OPTIONAL) && !is_narrow_mask)
 		step->failures++;
 	return end;
 }
@@ -25,7 +28,7 @@ static ALWAYS_INLINE uint8_t *put_after_tag(uint8_t *out, struct field_step *ste
 static uint8_t *put_field(uint8_t *out, struct field_step *step, struct page_record record,
 			  struct field_context *context)
 {
-	store_le16(out, step->tag);
+	store_le32(out, step->tag);
 	uint8_t *end = put_after_tag(out + step->tag_size, step, record, context);
 	return LIKELY(end) ? end : out;
 }
@@ -50,7 +53,7 @@ static uint8_t *put_folded_fields(uint8_t *out, struct plan *plan, struct page_r
 				  struct field_context *context)
 {
 	// Each label starts with a space. The string's length overwrites the first of those.
-	store_le16(out, plan->labelled->tag);
+	store_le32(out, plan->labelled->tag);
 	uint8_t *length = out + plan->labelled->tag_size, *end = length;
 	FOR_EACH(step, plan->labelled, plan->labelled_count) {
 		uint8_t *value = put_buffer(end, &step->label);

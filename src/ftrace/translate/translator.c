@@ -23,7 +23,6 @@ struct cpu_state {
 	// A loss that the CPU's next bundle has to report.
 	bool gap;
 	uint64_t gap_events;
-	bool running_task_unknown;
 };
 
 struct translator {
@@ -54,7 +53,7 @@ struct translator *translator_create(const struct translator_options *options,
 	t->encode = records_choose_encoder();
 	t->output.switch_signature = t->output.waking_signature = UINT64_MAX;
 	t->output.big_endian = options->layout.big_endian;
-	pointers_init(&t->output.context.pointers, options->symbols, options->keep_pointers);
+	t->output.context.pointers.policy = options->pointers;
 	compact_sched_init(&t->output.compact);
 	return t;
 }
@@ -87,7 +86,7 @@ int translator_add_event(struct translator *t, const struct event_format *format
 		return refuse(err, "%s/%s has the same ID as %s", format->group, format->name,
 			      (*place)->name);
 	request.old_generic = t->options.old_generic;
-	request.has_symbols = t->options.symbols;
+	request.has_symbols = t->options.pointers.symbols;
 	return plan_create(place, format, &t->options.layout, &request, err);
 }
 
@@ -153,9 +152,6 @@ static void add_gap(struct translator *t, uint64_t events)
 {
 	t->cpu->gap = true;
 	t->cpu->gap_events += events;
-	// Before a CPU's first event, the importer knows no running task that could be out of date.
-	if (t->cpu->last_written_time)
-		t->output.running_task_unknown = true;
 }
 
 void translator_pair(struct translator *a, struct translator *b)
@@ -180,7 +176,9 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 		wire_uint(out, FTRACE_EVENT_BUNDLE_LOST_EVENTS, true);
 	if (t->cpu->gap_events)
 		wire_uint(out, FTRACE_EVENT_BUNDLE_LOST_EVENT_COUNT, t->cpu->gap_events);
-	if (t->clock.id != FTRACE_CLOCK_UNSPECIFIED) {
+	if (t->clock.id == FTRACE_CLOCK_UNKNOWN) {
+		wire_int(out, FTRACE_EVENT_BUNDLE_FTRACE_CLOCK, t->clock.id);
+	} else if (t->clock.id != FTRACE_CLOCK_UNSPECIFIED) {
 		wire_int(out, FTRACE_EVENT_BUNDLE_FTRACE_CLOCK, t->clock.id);
 		wire_uint(out, FTRACE_EVENT_BUNDLE_FTRACE_TIMESTAMP, t->clock.ftrace_time);
 		wire_uint(out, FTRACE_EVENT_BUNDLE_BOOT_TIMESTAMP, t->clock.boot_time);
@@ -192,7 +190,6 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 			continue;
 		buffer_append(out, (*plan)->descriptor.data, (*plan)->descriptor.size);
 		(*plan)->used = false;
-		(*plan)->ever_used = true;
 	}
 }
 
@@ -245,8 +242,6 @@ static void write_bundle(struct translator *t)
 static void leave_cpu(struct translator *t)
 {
 	write_bundle(t);
-	if (t->cpu)
-		t->cpu->running_task_unknown = t->output.running_task_unknown;
 	t->cpu = NULL;
 }
 
@@ -257,9 +252,8 @@ static void select_cpu(struct translator *t, uint32_t cpu)
 		return;
 	leave_cpu(t);
 	while (t->cpu_count <= cpu)
-		APPEND(t->cpus, t->cpu_count)->running_task_unknown = t->options.full_first_switch;
+		APPEND(t->cpus, t->cpu_count)->gap = false;
 	t->cpu = &t->cpus[cpu];
-	t->output.running_task_unknown = t->cpu->running_task_unknown;
 }
 
 // The error goes into the bundle: one in FtraceStats would make Perfetto refuse the whole trace.
@@ -373,22 +367,6 @@ struct translator_counts translator_counts(const struct translator *t)
 uint64_t translator_dropped_on(const struct translator *t, uint32_t cpu)
 {
 	return cpu < t->cpu_count ? t->cpus[cpu].dropped : 0;
-}
-
-void translator_log_left_out(const struct translator *t, bool only_seen)
-{
-	AUTO(strings_deinit) struct strings fields = { 0 };
-	FOR_EACH(place, t->output.plans, t->output.plan_count) {
-		const struct plan *plan = *place;
-		if (!plan || (only_seen && !plan->used && !plan->ever_used))
-			continue;
-		FOR_EACH(field, plan->left_out.items, plan->left_out.count)
-			strings_addf(&fields, "%s.%s", plan->name, *field);
-	}
-	strings_sort(&fields);
-	AUTO_FREE char *list = strings_join(&fields, ", ");
-	if (fields.count)
-		log_info("fields left out, unless their events are self-described: %s", list);
 }
 
 static bool log_failed_fields(const struct plan *plan, const struct field_step *steps, size_t count)

@@ -11,7 +11,7 @@
 #include "ftrace/format/printk_formats.h"
 #include "ftrace/translate/metadata_fields.h"
 #include "ftrace/translate/plan.h"
-#include "symbols/kallsyms.h"
+#include "ftrace/translate/pointers.h"
 #include "wire/sink.h"
 
 // Perfetto refuses a trace that names a higher CPU.
@@ -21,20 +21,15 @@ enum {
 
 struct translator_options {
 	struct page_layout layout;
-	const struct kallsyms *symbols; // borrowed; NULL to leave functions unnamed
+	struct pointer_policy pointers;
 	bool compact_sched;
-	// Writes each CPU's scheduler events in full up to its first switch, because the importer
-	// makes nothing of compact ones until it has seen a switch. `convert` sets this. The
-	// producer does not: upstream's writes them compactly, and test/producer/test_replay.py
-	// holds ours to the same encoding, event for event.
-	bool full_first_switch;
 	bool old_generic;    // see struct plan_request
-	bool keep_pointers;  // write addresses as they are, not hashed
 	bool copy_bad_pages; // put a damaged page into the trace, beside its error
 };
 
 // The clock of the pages' timestamps. Unless it is the boot clock, the two times are one instant on
-// it and on the boot clock, from which the importer converts.
+// it and on the boot clock, from which the importer converts. FTRACE_CLOCK_UNKNOWN, without
+// such times, means ticks of an unknown length.
 struct pass_clock {
 	int id; // FTRACE_CLOCK_*
 	uint64_t ftrace_time, boot_time;
@@ -94,10 +89,6 @@ void translator_end_pass(struct translator *translator);
 
 struct translator_counts translator_counts(const struct translator *translator);
 uint64_t translator_dropped_on(const struct translator *translator, uint32_t cpu);
-
-// Logs the fields that have no place in their event's message: those of every added event, or with
-// `only_seen` those of the events that have occurred.
-void translator_log_left_out(const struct translator *translator, bool only_seen);
 
 // Logs the fields that had to be left out of some events. True if there were any.
 bool translator_log_failed_fields(const struct translator *translator);

@@ -4,7 +4,6 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "ftrace/control/journal.h"
 #include "ftrace/control/recovery.h"
 #include "ftrace/control/tracefs_instances.h"
 
@@ -119,26 +118,12 @@ void ftrace_controller_release_unused(struct ftrace_controller *controller)
 		recover(controller);
 	tracefs_close(&controller->top);
 	if (!controller->retain_symbols)
-		kallsyms_destroy(TAKE_PTR(controller->symbols));
+		live_symbols_deinit(&controller->symbols);
 }
 
 int ftrace_controller_load_symbols(struct ftrace_controller *controller, bool retain,
 				   struct failure *err)
 {
 	controller->retain_symbols = retain;
-	if (controller->symbols)
-		return 0;
-	// At level 2, loading lowers kptr_restrict for a moment. If we are killed just then, the
-	// journal has the level restored.
-	uint64_t level = 0;
-	file_number(AT_FDCWD, &level, KPTR_RESTRICT);
-	uint64_t journal_id = 0;
-	if (level == 2)
-		journal_id = journal_add_write(&controller->top, KPTR_RESTRICT, O_TRUNC, "2");
-	struct kallsyms *symbols = NULL;
-	int result = WAIT_FOR(kallsyms_load_running(&symbols, err));
-	controller->symbols = symbols;
-	if (journal_id)
-		journal_drop(journal_id);
-	return result;
+	return live_symbols_load(&controller->symbols, &controller->top, err);
 }

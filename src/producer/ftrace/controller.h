@@ -7,7 +7,7 @@
 
 #include "producer/ftrace/atrace.h"
 #include "producer/ftrace/instance.h"
-#include "symbols/kallsyms.h"
+#include "producer/ftrace/live_symbols.h"
 
 struct ftrace_controller {
 	uv_loop_t *loop;
@@ -20,8 +20,8 @@ struct ftrace_controller {
 	bool uses_synthetic;
 	struct atrace atrace;
 	struct ftrace_instance *instances;
-	size_t closing_count;	  // of instances that are no longer in that list
-	struct kallsyms *symbols; // NULL until a session needs them
+	size_t closing_count;	     // of instances that are no longer in that list
+	struct live_symbols symbols; // loaded when a session needs them
 	bool retain_symbols;
 };
 

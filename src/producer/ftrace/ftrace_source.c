@@ -15,14 +15,29 @@ static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 	struct ftrace_session *session = subscriber->owner;
 	if (subscriber == &session->main)
 		ftrace_timeline_begin_pass(session);
+	if (subscriber == &session->main && session->task_names)
+		task_names_begin_pass(session->task_names,
+				      ftrace_instance_to_boot(subscriber->instance));
 	return source_has_observers(session->source) ? &session->metadata : NULL;
 }
 
-static void on_pages(struct subscriber *subscriber, uint32_t cpu, const struct page_batch *batch)
+static void on_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page,
+		    bool is_behind)
 {
 	struct ftrace_session *session = subscriber->owner;
-	if (subscriber == &session->main)
-		ftrace_timeline_add_pages(session, cpu, batch);
+	if (subscriber == &session->main && session->timeline)
+		ftrace_timeline_add_page(session, cpu, page, is_behind);
+}
+
+static void share_metadata(struct ftrace_session *session, const struct subscriber *subscriber)
+{
+	if (session->task_names)
+		task_names_end_pass(session->task_names, &session->metadata,
+				    subscriber->instance->read_until);
+	if (!session->metadata.count && !session->metadata.update_count)
+		return;
+	source_share_metadata(session->source, &session->metadata);
+	ftrace_metadata_clear(&session->metadata);
 }
 
 static void after_pass(struct subscriber *subscriber)
@@ -31,10 +46,7 @@ static void after_pass(struct subscriber *subscriber)
 	if (subscriber == &session->main)
 		ftrace_timeline_end_pass(session, false);
 	trace_writer_publish(session->source->writer);
-	if (!session->metadata.count)
-		return;
-	source_share_metadata(session->source, &session->metadata);
-	ftrace_metadata_clear(&session->metadata);
+	share_metadata(session, subscriber);
 }
 
 static void on_counted(struct subscriber *subscriber)
@@ -47,7 +59,7 @@ static void init_subscriber(struct ftrace_session *session, struct subscriber *s
 {
 	*subscriber = (struct subscriber){ .owner = session,
 					   .before_pass = before_pass,
-					   .on_pages = on_pages,
+					   .on_page = on_page,
 					   .after_pass = after_pass,
 					   .on_counted = on_counted };
 }
@@ -72,7 +84,7 @@ static void load_symbols(struct ftrace_session *session)
 	else if (ftrace_controller_load_symbols(session->controller, retain, &err) < 0)
 		ftrace_session_ignore(session, "symbolize_ksyms", err.message);
 	else
-		session->symbols = session->controller->symbols;
+		session->pointers.symbols = session->controller->symbols.table;
 }
 
 static void create_translator(const struct ftrace_session *session, struct subscriber *subscriber)
@@ -85,11 +97,10 @@ static void create_translator(const struct ftrace_session *session, struct subsc
 				      !config->compact_sched->enabled;
 	const struct translator_options options = {
 		.layout = subscriber->instance->control.layout,
-		.symbols = session->symbols,
+		.pointers = session->pointers,
 		.compact_sched = !disables_compact_sched,
 		.old_generic = config->has_denser_generic_event_encoding &&
 			       !config->denser_generic_event_encoding,
-		.keep_pointers = session->options->keep_pointers,
 		.copy_bad_pages = config->debug_ftrace_abi,
 	};
 	subscriber->translator = translator_create(&options, session->source->sink);
@@ -153,6 +164,7 @@ static void set_up_recording(struct ftrace_session *session)
 		report_limitations(session);
 		start_atrace(session);
 	}
+	session->pointers = pointer_policy_make(NULL, session->options->keep_pointers);
 	if (session->config->symbolize_ksyms && !is_trial)
 		load_symbols(session);
 	create_translator(session, &session->main);
@@ -169,8 +181,6 @@ static void set_up_recording(struct ftrace_session *session)
 		ftrace_instance_end_change(session->markers.instance);
 	}
 	watch_triggers(session);
-	if (!is_trial)
-		translator_log_left_out(session->main.translator, false);
 }
 
 static void setup(struct source *source)
@@ -256,6 +266,7 @@ static void stop(struct source *source)
 		return;
 	stop_subscribers(session);
 	ftrace_timeline_stop(session);
+	share_metadata(session, &session->main);
 	ftrace_account_write_now(session);
 	translator_log_failed_fields(session->main.translator);
 }
@@ -267,6 +278,7 @@ static void release(struct source *source)
 	ftrace_timeline_destroy(session);
 	translator_destroy(session->main.translator);
 	translator_destroy(session->markers.translator);
+	task_names_destroy(session->task_names);
 	atrace_leave(&controller->atrace, session->config);
 
 	job_lock_take(&controller->lock);

@@ -5,11 +5,14 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/random.h"
 #include "base/system.h"
 #include "ftrace/control/markers.h"
+#include "ftrace/format/retime.h"
+#include "producer/ftrace/suspend.h"
 
 enum {
 	DEFAULT_PERIOD_MS = 100,
@@ -96,15 +99,39 @@ static void run_check(struct ftrace_instance *instance, bool is_tracing)
 	share_losses(instance);
 }
 
+static void hand_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page)
+{
+	translator_add_page(subscriber->translator, cpu, page);
+	subscriber->on_page(subscriber, cpu, page, !subscriber->instance->batch.caught_up);
+}
+
+static void hand_retimed_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page)
+{
+	const struct control *control = &subscriber->instance->control;
+	AUTO_FREE uint8_t *retimed = xcalloc(1, control->layout.size + PAGE_SLACK);
+	struct retimer retimer = { .layout = &control->layout,
+				   .correct = instance_clock_correct,
+				   .context = &control->clock,
+				   .cpu = cpu };
+	for (retimer_open(&retimer, page); retimer_next(&retimer, retimed);)
+		hand_page(subscriber, cpu, retimed);
+	if (retimer.cursor.fault)
+		translator_add_fault(subscriber->translator, cpu, retimer.cursor.fault);
+}
+
 // Hands the batch to one subscriber, and returns what its pages have shown.
 static struct page_counts translate_batch(struct subscriber *subscriber, uint32_t cpu,
 					  const struct page_batch *batch, int new_fault)
 {
 	struct translator *translator = subscriber->translator;
 	struct translator_counts before = translator_counts(translator);
-	FOR_EACH(page, batch->pages, batch->count)
-		translator_add_page(translator, cpu, page->iov_base);
-	subscriber->on_pages(subscriber, cpu, batch);
+	bool needs_retiming = instance_clock_needs_retiming(&subscriber->instance->control.clock);
+	FOR_EACH(page, batch->pages, batch->count) {
+		if (needs_retiming)
+			hand_retimed_page(subscriber, cpu, page->iov_base);
+		else
+			hand_page(subscriber, cpu, page->iov_base);
+	}
 	if (new_fault)
 		translator_add_fault(translator, cpu, new_fault);
 	subscriber->is_checked = false;
@@ -162,9 +189,24 @@ static size_t pass_page_limit(const struct ftrace_instance *instance)
 	return MAX(PASS_BYTES / instance->control.layout.size, instance->batch.capacity);
 }
 
+// Reads the clocks, and after a suspend also the pages that have to be held.
+static void read_clocks(struct ftrace_instance *instance, struct held_pages *held)
+{
+	struct control *control = &instance->control;
+	if (!instance_clock_read(&control->clock, &control->fs, &instance->pass_clock))
+		return;
+	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
+		if (pipe->fd >= 0)
+			held_pages_read(held, pipe->cpu, pipe->fd, &instance->batch,
+					instance->buffer_pages + 1);
+	held_pages_find_resume(held, control);
+}
+
 static struct pass_result read_pass(struct ftrace_instance *instance)
 {
-	struct pass_clock clock = control_read_clock(&instance->control);
+	uint64_t start_time = clock_boot_ns();
+	AUTO(held_pages_deinit) struct held_pages held = { 0 };
+	read_clocks(instance, &held);
 	struct pass_result result = { .caught_up = true };
 	FOR_EACH_LINKED(subscriber, instance->subscribers) {
 		if (!subscriber->started)
@@ -172,9 +214,11 @@ static struct pass_result read_pass(struct ftrace_instance *instance)
 		struct ftrace_metadata *metadata = subscriber->before_pass(subscriber);
 		if (metadata)
 			result.observed = true;
-		translator_begin_pass(subscriber->translator, clock, metadata);
+		translator_begin_pass(subscriber->translator, instance->pass_clock, metadata);
 	}
 
+	for (uint32_t cpu; held_pages_give(&held, &instance->batch, &cpu);)
+		take_batch(instance, cpu, 0);
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (pipe->fd < 0)
 			continue;
@@ -190,6 +234,8 @@ static struct pass_result read_pass(struct ftrace_instance *instance)
 			subscriber->after_pass(subscriber);
 		}
 	}
+	if (result.caught_up)
+		instance->read_until = start_time;
 	return result;
 }
 
@@ -446,6 +492,9 @@ static int begin_tracing(struct ftrace_instance *instance, struct failure *err)
 	if (instance->guard_watch)
 		watch_set(instance->guard_watch, UV_READABLE);
 
+	// A first reading, against which a suspend before the first pass shows.
+	instance_clock_read(&instance->control.clock, &instance->control.fs, &instance->pass_clock);
+	instance->read_until = instance->control.preserved ? 0 : clock_boot_ns();
 	int result = open_pipes(instance, err);
 	return result < 0 ? result : set_tracing(instance, true, err);
 }

@@ -33,8 +33,9 @@ struct subscriber {
 	// where the translator is to collect metadata, or NULL for none.
 	struct ftrace_metadata *(*before_pass)(struct subscriber *subscriber);
 	void (*after_pass)(struct subscriber *subscriber);
-	void (*on_pages)(struct subscriber *subscriber, uint32_t cpu,
-			 const struct page_batch *batch);
+	// `is_behind` means that the CPU has more pages waiting in the kernel.
+	void (*on_page)(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page,
+			bool is_behind);
 	// A good moment for a checkpoint: within a long pass, after each pass, and after each
 	// check.
 	void (*on_counted)(struct subscriber *subscriber);
@@ -77,7 +78,15 @@ struct ftrace_instance {
 	uint64_t pipes_tried_ms; // when we last tried to open the missing pipes
 	size_t buffer_pages;	 // the size of one CPU's buffer
 	struct page_batch batch;
+	struct pass_clock pass_clock; // of the latest pass
+	uint64_t read_until; // on the boot clock: earlier passes had all events before this time
 };
+
+// What to add to the time of a page that the current pass hands out, to put it on the boot clock.
+static inline uint64_t ftrace_instance_to_boot(const struct ftrace_instance *instance)
+{
+	return instance->pass_clock.boot_time - instance->pass_clock.ftrace_time;
+}
 
 // Opens an instance that exists, and changes nothing in the kernel. `top` is borrowed.
 int ftrace_instance_create(struct ftrace_instance **out, uv_loop_t *loop, const struct tracefs *top,

@@ -15,6 +15,7 @@
 #include "ftrace/translate/event_filter.h"
 #include "options.pb-c.h"
 #include "producer/ftrace/controller.h"
+#include "producer/ftrace/task_names.h"
 #include "producer/source.h"
 #include "producer/triggers/kernel_trigger.h"
 
@@ -28,7 +29,7 @@ struct ftrace_session {
 	const Pb__FtraceConfig *config; // borrowed from the source; never NULL
 	Pb__Options *options;		// traceferry's own, parsed from legacy_config
 	struct ftrace_controller *controller;
-	const struct kallsyms *symbols; // borrowed from the controller; may be NULL
+	struct pointer_policy pointers; // its symbols are borrowed from the controller
 
 	struct undo_refs holds;	    // the changes to tracefs that this session depends on
 	struct setup_report report; // for FtraceStats
@@ -38,6 +39,7 @@ struct ftrace_session {
 	uint64_t kprobe_misses, kprobe_misses_at_start;
 	size_t suggestion_count;	   // of the nearest name, for events that are missing
 	struct session_timeline *timeline; // NULL if the session has none
+	struct task_names *task_names;	   // NULL unless the session has linux.process_stats
 	struct kernel_trigger *triggers[OPTIONS_MAX_TRIGGERS];
 
 	// The filters that we apply ourselves. The translator borrows them.

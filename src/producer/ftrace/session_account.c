@@ -79,9 +79,9 @@ static void read_stats(struct ftrace_session *session, struct ftrace_stats *stat
 
 	stats->buffer_pages = control_buffer_kb(control) / page_kb;
 	stats->requested_buffer_pages = control->requested_kb / page_kb;
-	if (session->symbols) {
-		stats->symbol_count = kallsyms_count(session->symbols);
-		stats->symbol_bytes = kallsyms_bytes(session->symbols);
+	if (session->pointers.symbols) {
+		stats->symbol_count = kallsyms_count(session->pointers.symbols);
+		stats->symbol_bytes = kallsyms_bytes(session->pointers.symbols);
 	}
 	ftrace_timeline_add_stats(session, stats);
 

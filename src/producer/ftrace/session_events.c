@@ -13,6 +13,7 @@
 #include "ftrace/control/selection.h"
 #include "ftrace/translate/known_events.h"
 #include "producer/ftrace/session_timeline.h"
+#include "producer/ftrace/suspend.h"
 
 #define RSS_STAT "kmem/rss_stat"
 #define RSS_STAT_THROTTLED "rss_stat_throttled"
@@ -225,6 +226,8 @@ static int init_print_filter(struct ftrace_session *session, const struct event_
 static int choose_filter(struct ftrace_session *session, const struct event_format *format,
 			 struct plan_request *request, struct failure *err)
 {
+	if (session->task_names && text_equal(format->group, "task"))
+		request->event_filter = task_names_filter(session->task_names, format, true);
 	if (format_is(format, "ftrace", "print") && session->config->print_filter) {
 		request->event_filter = &session->print_filter.event_filter;
 		return init_print_filter(session, format, err);
@@ -240,6 +243,20 @@ static int choose_filter(struct ftrace_session *session, const struct event_form
 	return 0;
 }
 
+static int plan_and_enable(struct ftrace_session *session, const struct subscriber *reader,
+			   const struct event_format *format, struct plan_request request,
+			   struct failure *err)
+{
+	int result = translator_add_event(reader->translator, format, request, err);
+	if (result < 0)
+		return result;
+	result = control_enable_event(&reader->instance->control, format->group, format->name,
+				      &session->holds, err);
+	if (result < 0)
+		translator_remove_event(reader->translator, format->id);
+	return result;
+}
+
 // Formats are read anew for each session: a reloaded module's events have new ids and layouts.
 static int add_event(struct ftrace_session *session, const char *group, const char *name,
 		     struct plan_request request, struct failure *err)
@@ -250,19 +267,56 @@ static int add_event(struct ftrace_session *session, const char *group, const ch
 	const struct subscriber *reader =
 		is_marker ? ftrace_session_marker_reader(session) : &session->main;
 	struct control *control = &reader->instance->control;
-	struct translator *translator = reader->translator;
 	AUTO(format_deinit) struct event_format format = { 0 };
 	int result = tracefs_load_format(&control->fs, &control->layout, group, name, &format, err);
 	if (result == 0)
 		result = choose_filter(session, &format, &request, err);
-	if (result == 0)
-		result = translator_add_event(translator, &format, request, err);
-	if (result < 0)
-		return result;
-	result = control_enable_event(control, group, name, &session->holds, err);
-	if (result < 0)
-		translator_remove_event(translator, format.id);
-	return result;
+	return result < 0 ? result : plan_and_enable(session, reader, &format, request, err);
+}
+
+// Adds an event without which the session's own would be misread. It was not asked for, so a kernel
+// that lacks it is no outcome.
+static void add_helper_event(struct ftrace_session *session, const char *group, const char *name,
+			     bool is_written)
+{
+	struct control *control = control_of(session);
+	AUTO(format_deinit) struct event_format format = { 0 };
+	struct plan_request request = { .encoding = ENCODING_MESSAGE };
+	struct failure ignored;
+	if (tracefs_load_format(&control->fs, &control->layout, group, name, &format, &ignored) < 0)
+		return;
+	if (session->task_names)
+		request.event_filter = task_names_filter(session->task_names, &format, is_written);
+	if (is_written || request.event_filter)
+		plan_and_enable(session, &session->main, &format, request, &ignored);
+}
+
+// `events` are those that the session has asked for.
+static void add_helper_events(struct ftrace_session *session, const struct strings *events)
+{
+	bool has_switches = strings_contain(events, "sched/sched_switch");
+	// Of a filtered scheduler, a reader can account only for the threads that it knows to be
+	// traced.
+	bool needs_births = has_switches && session->config->n_tids_to_trace;
+	if ((session->task_names || needs_births) && !strings_contain(events, "task/task_newtask"))
+		add_helper_event(session, "task", "task_newtask", needs_births);
+	if (session->task_names && !strings_contain(events, "task/task_rename"))
+		add_helper_event(session, "task", "task_rename", false);
+	// A suspend would count as CPU time, and most clocks leave it out.
+	if ((has_switches || control_of(session)->clock.id != FTRACE_CLOCK_UNSPECIFIED) &&
+	    !strings_contain(events, SUSPEND_GROUP "/" SUSPEND_EVENT))
+		add_helper_event(session, SUSPEND_GROUP, SUSPEND_EVENT, true);
+}
+
+// Without times, or in a buffer of another boot, names cannot be placed among the events.
+static void create_task_names(struct ftrace_session *session)
+{
+	const struct control *control = control_of(session);
+	if (control->is_trial || control->read_only || control->clock.id == FTRACE_CLOCK_UNKNOWN ||
+	    !source_session_has(session->source, "linux.process_stats"))
+		return;
+	session->task_names = task_names_create(
+		&control->layout, session->main.wants_syscalls && control->layout.long_size == 8);
 }
 
 // Another program's filter stays in force in an instance that we did not make.
@@ -397,6 +451,12 @@ static void list_events(struct ftrace_session *session, struct strings *events,
 		selection_add_pattern(&control_of(session)->fs, "ftrace/bprint", events);
 		selection_add_pattern(&control_of(session)->fs, "ftrace/bputs", events);
 	}
+	// With this option the kernel follows each event with its stack.
+	FOR_EACH(option, config->tracefs_options, config->n_tracefs_options)
+		if (text_equal(or_empty((*option)->name), "stacktrace") &&
+		    (*option)->state == PB__FTRACE_CONFIG__TRACEFS_OPTION__STATE__STATE_ENABLED)
+			selection_add_pattern(&control_of(session)->fs, "ftrace/kernel_stack",
+					      events);
 	if (config->throttle_rss_stat)
 		throttle_rss_stat(session, events);
 	list_syscalls(session, events);
@@ -421,6 +481,7 @@ void ftrace_session_add_events(struct ftrace_session *session)
 	check_self_describe(session);
 
 	strings_sort(&events); // also removes repeats
+	create_task_names(session);
 	bool has_any = false;
 	FOR_EACH(event, events.items, events.count) {
 		if (!worker_is_cancelled() && apply_filters(session, *event, &filters))
@@ -428,6 +489,9 @@ void ftrace_session_add_events(struct ftrace_session *session)
 		job_lock_yield(&session->controller->lock);
 	}
 	add_kprobes(session);
+	if (!control_of(session)->is_trial &&
+	    (has_any || session->kprobes.count || ftrace_timeline_is_wanted(session)))
+		add_helper_events(session, &events);
 	if (session->config->n_ftrace_events && !has_any && !session->config->n_kprobe_events &&
 	    !ftrace_timeline_is_wanted(session) && session->source->outcomes.count)
 		outcomes_add(&session->source->outcomes, OUTCOME_SOURCE, OUTCOME_ABSENT,

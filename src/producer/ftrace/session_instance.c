@@ -290,5 +290,5 @@ void ftrace_session_leave(struct ftrace_session *session)
 		ftrace_instance_end_change(instance);
 	}
 	ftrace_controller_release_unused(session->controller);
-	session->symbols = NULL;
+	session->pointers.symbols = NULL;
 }

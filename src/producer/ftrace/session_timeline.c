@@ -297,6 +297,8 @@ static void on_new_task(void *context, const struct timeline_event *event)
 	bool is_thread = annotation_value(&state->clone_flags, event->record.data) & CLONE_THREAD;
 	uint32_t pid = is_thread ? tracks_process_of(&state->tracks, event->tid) : tid;
 	tracks_set_process(&state->tracks, tid, pid);
+	if (!is_thread)
+		tracks_set_start(&state->tracks, pid, event->time);
 }
 
 // Without this event only short-lived threads are affected, so a failure is not reported.
@@ -329,6 +331,11 @@ void ftrace_timeline_setup(struct ftrace_session *session)
 	if (!ftrace_timeline_is_wanted(session))
 		return;
 	const struct control *control = &session->main.instance->control;
+	if (control->clock.id == FTRACE_CLOCK_UNKNOWN) {
+		outcomes_add(&session->source->outcomes, OUTCOME_SETTING, OUTCOME_FAILED,
+			     "probes, slices and counters", "the buffer's clock gives no times");
+		return;
+	}
 	struct session_timeline *state = xmalloc(sizeof(*state));
 	*state = (struct session_timeline){
 		.timeline = timeline_create(&control->layout),
@@ -339,8 +346,8 @@ void ftrace_timeline_setup(struct ftrace_session *session)
 	session->timeline = state;
 	state->mapper = (struct track_mapper){ .timeline = state->timeline,
 					       .tracks = &state->tracks,
-					       .layout = control->layout };
-	track_mapper_init(&state->mapper, options->keep_pointers);
+					       .layout = control->layout,
+					       .context.pointers.policy = session->pointers };
 	if (options->n_slice)
 		tracefs_load_strings(&control->fs, &state->mapper.context.strings);
 	follow_new_tasks(session);
@@ -366,6 +373,8 @@ void ftrace_timeline_setup(struct ftrace_session *session)
 void ftrace_timeline_start(struct ftrace_session *session)
 {
 	struct failure err;
+	if (session->timeline)
+		tracks_learn_starts(&session->timeline->tracks);
 	if (session->timeline && session->timeline->libraries &&
 	    libraries_start(session->timeline->libraries, &err) < 0)
 		ftrace_session_fail(session, OUTCOME_LIBRARIES, "loads", &err);
@@ -378,22 +387,16 @@ void ftrace_timeline_begin_pass(struct ftrace_session *session)
 		return;
 	// The offset between the clocks is measured only once. If it changed from pass to pass, a
 	// return could be placed before its entry.
-	if (!state->pass_start) {
-		struct pass_clock clock = control_read_clock(&session->main.instance->control);
-		state->to_boot = clock.boot_time - clock.ftrace_time;
-	}
+	if (!state->pass_start)
+		state->to_boot = ftrace_instance_to_boot(session->main.instance);
 	state->pass_start = clock_boot_ns();
 }
 
-void ftrace_timeline_add_pages(struct ftrace_session *session, uint32_t cpu,
-			       const struct page_batch *batch)
+void ftrace_timeline_add_page(struct ftrace_session *session, uint32_t cpu, const uint8_t *page,
+			      bool is_behind)
 {
 	struct session_timeline *state = session->timeline;
-	if (!state)
-		return;
-	FOR_EACH(page, batch->pages, batch->count)
-		timeline_add_page(state->timeline, cpu, page->iov_base, state->to_boot,
-				  !batch->caught_up);
+	timeline_add_page(state->timeline, cpu, page, state->to_boot, is_behind);
 }
 
 void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last)
@@ -407,8 +410,9 @@ void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last)
 	timeline_run(state->timeline, is_last ? UINT64_MAX : state->pass_start);
 	if (is_last && state->libraries)
 		libraries_finish(state->libraries);
-	if (state->tracks.threads.count)
-		source_share_metadata(session->source, &state->tracks.threads);
+	FOR_EACH(thread, state->tracks.threads.items, state->tracks.threads.count)
+		ftrace_metadata_add_task(&session->metadata, (uint32_t)thread->id);
+	pointers_reset(&state->mapper.context.pointers);
 }
 
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats)

@@ -5,8 +5,8 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/procfs.h"
 #include "base/text.h"
-#include "producer/proc/procfs.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/loop.h"
+#include "base/procfs.h"
 #include "producer/proc/process_counters.h"
 #include "producer/proc/process_tree.h"
 #include "wire/writer.h"
@@ -123,23 +124,91 @@ static void start(struct source *source)
 	timer_start(stats->timer, 0);
 }
 
+// The importer prefers a name in a process tree to one in an event, so a thread that a tree has
+// named needs another entry for a new name.
+static void write_thread(struct source *source, const struct task_update *update, uint32_t pid,
+			 bool has_name, const bool *is_32_bit)
+{
+	struct buffer *out = &source->packet;
+	size_t tree = wire_begin(out, TRACE_PACKET_PROCESS_TREE);
+	size_t thread = wire_begin(out, PROCESS_TREE_THREADS);
+	wire_uint(out, PROCESS_TREE_THREAD_TID, update->tid);
+	wire_uint(out, PROCESS_TREE_THREAD_TGID, pid);
+	if (has_name)
+		wire_string(out, PROCESS_TREE_THREAD_NAME, update->name);
+	if (is_32_bit)
+		wire_uint(out, PROCESS_TREE_THREAD_IS_32_BIT, *is_32_bit);
+	wire_end(out, thread);
+	wire_end(out, tree);
+	source_send(source, update->time + 1); // after the event that makes the thread
+}
+
+static void write_rename(struct source *source, const struct task_update *update)
+{
+	struct buffer *out = &source->packet;
+	size_t event = wire_begin(out, TRACE_PACKET_GENERIC_KERNEL_TASK_RENAME_EVENT);
+	wire_uint(out, GENERIC_KERNEL_TASK_RENAME_EVENT_TID, update->tid);
+	wire_string(out, GENERIC_KERNEL_TASK_RENAME_EVENT_COMM, update->name);
+	wire_end(out, event);
+	source_send(source, update->time + 1);
+}
+
+// 0 if it is not known.
+static uint32_t process_of(const struct process_stats *stats, uint32_t tid)
+{
+	uint32_t pid = process_tree_process_of(&stats->tree, tid);
+	return pid || !stats->on_demand ? pid : procfs_process_of(tid);
+}
+
+static void apply_update(struct source *source, const struct task_update *update)
+{
+	struct process_stats *stats = source->state;
+	if (update->kind == TASK_MAKES_CALLS) {
+		bool is_32_bit;
+		uint32_t pid = stats->on_demand ? procfs_process_of(update->tid) : 0;
+		if (pid && procfs_is_32_bit(update->tid, &is_32_bit))
+			write_thread(source, update, pid, false, &is_32_bit);
+		return;
+	}
+	// A new name usually means a new program, with a new command line.
+	process_tree_mark_stale(&stats->tree, update->tid);
+	if (update->kind == TASK_IS_NEW && update->is_in_trace)
+		map_remove(&stats->tree.known, update->tid);
+	if (update->kind == TASK_IS_STALE)
+		return;
+
+	uint32_t pid = process_tree_process_of(&stats->tree, update->tid);
+	bool was_named = pid;
+	if (update->kind == TASK_IS_NEW && !update->is_in_trace) {
+		pid = update->sibling == update->tid ? update->tid
+						     : process_of(stats, update->sibling);
+		if (!pid) // the sibling has gone; it is the main thread wherever that was seen
+			pid = update->sibling;
+		if (was_named)
+			map_set(&stats->tree.known, update->tid, pid);
+		process_tree_mark_stale(&stats->tree, update->tid);
+	}
+	if (pid)
+		write_thread(source, update, pid, was_named, NULL);
+	if (!update->is_in_trace)
+		write_rename(source, update);
+}
+
 static void observe(struct source *source, const struct ftrace_metadata *metadata)
 {
 	struct process_stats *stats = source->state;
+	FOR_EACH(update, metadata->updates, metadata->update_count)
+		apply_update(source, update);
 	uint64_t start_time = clock_boot_ns();
 	FOR_EACH(item, metadata->items, metadata->count) {
 		if (item->id > INT32_MAX)
 			continue;
 		uint32_t id = (uint32_t)item->id;
 		if (item->kind == METADATA_DESCRIPTOR) {
-			uint32_t pid = (uint32_t)map_get(&stats->tree.known, item->owner);
+			uint32_t pid = process_tree_process_of(&stats->tree, (uint32_t)item->owner);
 			if (pid)
 				process_counters_add_new_descriptor(&stats->counters, pid, id);
 		} else if (item->kind == METADATA_TASK && stats->on_demand) {
-			process_tree_add(&stats->tree, id);
-		} else if (item->kind == METADATA_RENAME && stats->on_demand) {
-			// A new name usually means a new program, with a new command line.
-			map_remove(&stats->tree.known, id);
 			process_tree_add(&stats->tree, id);
 		}
 	}

@@ -5,8 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/procfs.h"
 #include "base/text.h"
-#include "producer/proc/procfs.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
@@ -15,6 +16,27 @@
 enum {
 	MAX_KNOWN_THREADS = 65536
 };
+
+// In a value of `known`, above the pid.
+#define IS_STALE (UINT64_C(1) << 32)
+
+uint32_t process_tree_process_of(const struct process_tree *tree, uint32_t tid)
+{
+	return (uint32_t)map_get(&tree->known, tid);
+}
+
+void process_tree_mark_stale(struct process_tree *tree, uint32_t tid)
+{
+	uint64_t pid = map_get(&tree->known, tid);
+	if (pid)
+		map_set(&tree->known, tid, pid | IS_STALE);
+}
+
+static bool is_current(const struct process_tree *tree, uint32_t tid)
+{
+	uint64_t pid = map_get(&tree->known, tid);
+	return pid && !(pid & IS_STALE);
+}
 
 void process_tree_deinit(struct process_tree *tree)
 {
@@ -96,7 +118,8 @@ static bool write_process(struct process_tree *tree, uint32_t pid, const char *s
 	write_command_line(out, pid, status);
 	struct process_times times;
 	if (tree->config->record_process_age && procfs_times(pid, &times))
-		wire_uint(out, PROCESS_TREE_PROCESS_PROCESS_START_FROM_BOOT, times.start_ns);
+		wire_uint(out, PROCESS_TREE_PROCESS_PROCESS_START_FROM_BOOT,
+			  times.start_ns - clock_namespace_offset(CLOCK_BOOTTIME));
 	if (text_value_of(status, "Kthread"))
 		wire_uint(out, PROCESS_TREE_PROCESS_IS_KTHREAD, status_number(status, "Kthread"));
 	wire_end(out, process);
@@ -109,7 +132,7 @@ static bool write_process(struct process_tree *tree, uint32_t pid, const char *s
 
 void process_tree_add(struct process_tree *tree, uint32_t tid)
 {
-	if (!tid || map_get(&tree->known, tid))
+	if (!tid || is_current(tree, tid))
 		return;
 	AUTO_FREE char *status = procfs_text(tid, "status");
 	uint32_t pid = status ? status_number(status, "Tgid") : 0;
@@ -121,7 +144,7 @@ void process_tree_add(struct process_tree *tree, uint32_t tid)
 		write_process(tree, pid, status);
 		return;
 	}
-	if (!map_get(&tree->known, pid)) {
+	if (!is_current(tree, pid)) {
 		AUTO_FREE char *main_status = procfs_text(pid, "status");
 		if (main_status)
 			write_process(tree, pid, main_status);

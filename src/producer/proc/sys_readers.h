@@ -14,4 +14,4 @@ sys_reader sys_read_meminfo, sys_read_vmstat, sys_read_stat, sys_read_buddyinfo,
 	sys_read_pressure, sys_read_slabinfo;
 
 // From /sys, in sys_readers_sysfs.c.
-sys_reader sys_read_devfreq, sys_read_cpufreq, sys_read_thermal, sys_read_cpuidle, sys_read_gpufreq;
+sys_reader sys_read_devfreq, sys_read_cpufreq, sys_read_cpuidle, sys_read_gpufreq;

@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/name_table.h"
+#include "base/procfs.h"
 #include "base/text.h"
-#include "producer/proc/procfs.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
 

@@ -12,7 +12,6 @@
 #include "wire/writer.h"
 
 #define CPUS "/sys/devices/system/cpu"
-#define THERMAL "/sys/class/thermal"
 
 bool sys_read_devfreq(const Pb__SysStatsConfig *config, struct buffer *out)
 {
@@ -44,29 +43,6 @@ bool sys_read_cpufreq(const Pb__SysStatsConfig *config, struct buffer *out)
 		wire_uint(out, SYS_STATS_CPUFREQ_KHZ, khz);
 	}
 	return any;
-}
-
-bool sys_read_thermal(const Pb__SysStatsConfig *config, struct buffer *out)
-{
-	(void)config;
-	AUTO(numbers_deinit)
-	struct numbers zones = file_list_numbered(AT_FDCWD, THERMAL, "thermal_zone");
-	FOR_EACH(zone, zones.items, zones.count) {
-		AUTO_FREE char *name = xasprintf("thermal_zone%" PRIu32, *zone);
-		AUTO_FREE char *millidegrees = file_text(AT_FDCWD, THERMAL "/%s/temp", name);
-		AUTO_FREE char *type = file_text(AT_FDCWD, THERMAL "/%s/type", name);
-		size_t entry = wire_begin(out, SYS_STATS_THERMAL_ZONE);
-		wire_string(out, SYS_STATS_THERMAL_ZONE_NAME, name);
-		if (millidegrees) {
-			// The field is unsigned, so a temperature below zero is written as 0.
-			long degrees = strtol(millidegrees, NULL, 10) / 1000;
-			wire_uint(out, SYS_STATS_THERMAL_ZONE_TEMP, (uint64_t)MAX(degrees, 0));
-		}
-		if (type)
-			wire_string(out, SYS_STATS_THERMAL_ZONE_TYPE, text_trim(type));
-		wire_end(out, entry);
-	}
-	return zones.count > 0;
 }
 
 static bool write_idle_states(struct buffer *out, uint32_t cpu)

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "producer/proc/sys_readers.h"
+#include "producer/proc/thermal.h"
 #include "wire/writer.h"
 
 enum {
@@ -22,7 +23,7 @@ enum {
 static const struct family {
 	const char *name; // of the period's field
 	size_t period_offset;
-	sys_reader *read;
+	sys_reader *read; // NULL for the thermal zones, which keep state
 } families[] = {
 	FAMILY(meminfo_period_ms, sys_read_meminfo),
 	FAMILY(vmstat_period_ms, sys_read_vmstat),
@@ -32,7 +33,7 @@ static const struct family {
 	FAMILY(buddyinfo_period_ms, sys_read_buddyinfo),
 	FAMILY(diskstat_period_ms, sys_read_diskstats),
 	FAMILY(psi_period_ms, sys_read_pressure),
-	FAMILY(thermal_period_ms, sys_read_thermal),
+	FAMILY(thermal_period_ms, NULL),
 	FAMILY(cpuidle_period_ms, sys_read_cpuidle),
 	FAMILY(gpufreq_period_ms, sys_read_gpufreq),
 	FAMILY(slab_period_ms, sys_read_slabinfo),
@@ -46,8 +47,20 @@ struct schedule {
 struct sys_stats {
 	struct timer *timer;
 	bool has_any; // family with a period
+	struct thermal thermal;
 	struct schedule schedules[ARRAY_SIZE(families)];
 };
+
+static bool read_family(struct source *source, const struct family *family, uint64_t time)
+{
+	struct sys_stats *stats = source->state;
+	if (family->read)
+		return family->read(source->config->sys_stats_config, &source->packet);
+	bool found = thermal_read(&stats->thermal, time, &source->packet);
+	source->written_events = stats->thermal.tracks.written;
+	source->dropped_events = stats->thermal.tracks.dropped;
+	return found;
+}
 
 static void poll_due(void *context)
 {
@@ -63,8 +76,7 @@ static void poll_due(void *context)
 			continue;
 		if (schedule->due_ms <= now_ms) {
 			bool is_first = schedule->due_ms == 0;
-			bool found =
-				families[i].read(source->config->sys_stats_config, &source->packet);
+			bool found = read_family(source, &families[i], start_time);
 			if (!found && is_first)
 				log_warning("%s: this system has no such counters",
 					    families[i].name);
@@ -113,6 +125,7 @@ static void start(struct source *source)
 	struct sys_stats *stats = source->state;
 	if (!stats->has_any)
 		return;
+	stats->thermal.tracks.sink = source->sink;
 	stats->timer = loop_timer_create(source->host->loop, poll_due, source);
 	timer_start(stats->timer, 0);
 }
@@ -121,6 +134,7 @@ static void stop(struct source *source)
 {
 	struct sys_stats *stats = source->state;
 	loop_timer_destroy(stats->timer);
+	thermal_deinit(&stats->thermal);
 }
 
 const struct source_type sys_stats_source = {

@@ -8,7 +8,7 @@
 
 enum option {
 	COMPACT_SCHED = 1 << 0,
-	FULL_FIRST_SWITCH = 1 << 1,
+	COPY_BAD_PAGES = 1 << 1,
 	OLD_GENERIC = 1 << 2,
 	KEEP_POINTERS = 1 << 3,
 	WITHOUT_SYMBOLS = 1 << 4,
@@ -99,12 +99,11 @@ void translation_init(struct translation *translation, struct span *options,
 		unsetenv("TRACEFERRY_PORTABLE");
 	const struct translator_options chosen = {
 		.layout = layout,
-		.symbols = flags & WITHOUT_SYMBOLS ? NULL : symbols,
+		.pointers = pointer_policy_make(flags & WITHOUT_SYMBOLS ? NULL : symbols,
+						flags & KEEP_POINTERS),
 		.compact_sched = flags & COMPACT_SCHED,
-		.full_first_switch = flags & FULL_FIRST_SWITCH,
 		.old_generic = flags & OLD_GENERIC,
-		.keep_pointers = flags & KEEP_POINTERS,
-		.copy_bad_pages = flags & KEEP_POINTERS,
+		.copy_bad_pages = flags & COPY_BAD_PAGES,
 	};
 	translation->translator = translator_create(&chosen, &translation->sink);
 }
@@ -144,7 +143,6 @@ bool translation_run(struct translation *translation, const uint8_t *page)
 		translator_add_page(translator, cpu, page);
 	}
 	translator_end_pass(translator);
-	translator_log_left_out(translator, true);
 	translator_log_losses(translator);
 
 	struct translator_counts counts = translator_counts(translator);

@@ -1,8 +1,10 @@
-#include "producer/proc/procfs.h"
+#include "base/procfs.h"
 
+#include <elf.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -10,6 +12,24 @@
 char *procfs_text(uint32_t pid, const char *name)
 {
 	return file_text(AT_FDCWD, "/proc/%" PRIu32 "/%s", pid, name);
+}
+
+uint32_t procfs_process_of(uint32_t tid)
+{
+	AUTO_FREE char *status = procfs_text(tid, "status");
+	return status ? (uint32_t)text_leading_u64(text_value_of(status, "Tgid")) : 0;
+}
+
+bool procfs_is_32_bit(uint32_t tid, bool *is_32_bit)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%" PRIu32 "/exe", tid);
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	uint8_t start[EI_NIDENT];
+	if (fd < 0 || read(fd, start, sizeof(start)) != sizeof(start) ||
+	    memcmp(start, ELFMAG, SELFMAG) != 0)
+		return false;
+	*is_32_bit = start[EI_CLASS] == ELFCLASS32;
+	return true;
 }
 
 uint64_t procfs_tick_ns(void)

@@ -1,0 +1,43 @@
+// An instance's trace clock, and how its times become those of the boot clock.
+//
+// Each bundle carries one instant on both clocks, from which a reader takes their offset. That is
+// not enough for a clock of ticks, or after a suspend in which the clock stood still. The pages'
+// times are then corrected first: ticks become nanoseconds, and the time asleep is added.
+#pragma once
+
+#include "ftrace/control/tracefs.h"
+#include "ftrace/translate/translator.h"
+
+// A zeroed struct is the boot clock.
+struct instance_clock {
+	int id;		     // FTRACE_CLOCK_*
+	uint64_t multiplier; // see trace_clock.h; 0 for a clock of nanoseconds
+	bool is_of_earlier_boot;
+
+	// The times here are nanoseconds on the trace clock.
+	uint64_t resumed_at;	      // after the latest suspend
+	uint64_t slept_before, slept; // is added to the times before and from then
+	uint64_t reset_from; // if that suspend reset the clock, times from here on are before it
+	uint64_t last_time, last_boot_time; // of the latest reading; 0 before the first
+	uint64_t last_suspended;	    // the system's total then
+};
+
+// Measures the rate of a clock of ticks, which waits for a moment. If it has none, the id becomes
+// FTRACE_CLOCK_UNKNOWN.
+void instance_clock_init(struct instance_clock *clock, const struct tracefs *fs, const char *name,
+			 bool is_of_earlier_boot);
+
+// Reads both clocks. Returns true if the trace clock has stood still in a suspend since the last
+// reading. The caller should then set resumed_at, which starts as the time of that last reading.
+bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,
+			 struct pass_clock *out);
+
+static inline bool instance_clock_needs_retiming(const struct instance_clock *clock)
+{
+	return clock->multiplier || clock->slept;
+}
+
+// A page's time in nanoseconds on the trace clock.
+uint64_t instance_clock_ns(const struct instance_clock *clock, uint64_t time);
+// A time_corrector, whose context is the clock.
+uint64_t instance_clock_correct(const void *clock, uint32_t cpu, uint64_t time);

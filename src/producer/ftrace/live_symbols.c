@@ -1,0 +1,102 @@
+#include "producer/ftrace/live_symbols.h"
+
+#include <dirent.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/worker.h"
+#include "ftrace/control/journal.h"
+#include "perf/symbol_changes.h"
+
+#define CHECK_PERIOD_NS NS_PER_MS // one check serves the addresses of a batch of pages
+#define UNWATCHED_PERIOD_NS (5 * NS_PER_S)
+
+// sysfs numbers its files in rising order, and a module has its folder before its code runs.
+static uint64_t find_newest_module(void)
+{
+	uint64_t newest = 0;
+	DIR *folder = opendir("/sys/module");
+	if (!folder)
+		return 0;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		newest = MAX(newest, entry->d_ino);
+	closedir(folder);
+	return newest;
+}
+
+static int read_table(struct live_symbols *symbols, bool may_yield, struct kallsyms **out,
+		      struct failure *err)
+{
+	symbols->newest_module = find_newest_module();
+	if (symbols->changes)
+		symbol_changes_take(symbols->changes);
+	// At level 2, loading lowers kptr_restrict for a moment. If we are killed just then, the
+	// journal has the level restored.
+	uint64_t level = 0, journal_id = 0;
+	file_number(AT_FDCWD, &level, KPTR_RESTRICT);
+	if (level == 2)
+		journal_id = journal_add_write(symbols->top, KPTR_RESTRICT, O_TRUNC, "2");
+	int result = may_yield ? WAIT_FOR(kallsyms_load_running(out, err))
+			       : kallsyms_load_running(out, err);
+	if (journal_id)
+		journal_drop(journal_id);
+	symbols->loaded_ns = clock_boot_ns();
+	return result;
+}
+
+// Few traces have an address in generated code, so the watch begins with the first.
+static bool may_have_new_generated_code(struct live_symbols *symbols)
+{
+	if (!symbols->has_tried_to_watch) {
+		symbols->has_tried_to_watch = true;
+		symbols->changes = symbol_changes_create();
+		return true;
+	}
+	if (symbols->changes)
+		return symbol_changes_take(symbols->changes);
+	return clock_boot_ns() - symbols->loaded_ns >= UNWATCHED_PERIOD_NS;
+}
+
+static bool has_new_module(struct live_symbols *symbols)
+{
+	if (clock_boot_ns() - symbols->checked_ns < CHECK_PERIOD_NS)
+		return false;
+	bool is_new = find_newest_module() > symbols->newest_module;
+	symbols->checked_ns = clock_boot_ns();
+	return is_new;
+}
+
+// What has been unloaded stays until the next reading, since unread events may still point at it.
+static bool refresh(void *context, enum kallsyms_owner owner)
+{
+	struct live_symbols *symbols = context;
+	if (!has_new_module(symbols) &&
+	    (owner == KALLSYMS_MODULE || !may_have_new_generated_code(symbols)))
+		return false;
+	struct kallsyms *newer;
+	if (read_table(symbols, false, &newer, &(struct failure){ 0 }) < 0)
+		return false;
+	kallsyms_replace(symbols->table, newer);
+	return true;
+}
+
+int live_symbols_load(struct live_symbols *symbols, const struct tracefs *top, struct failure *err)
+{
+	if (symbols->table)
+		return 0;
+	symbols->top = top;
+	struct kallsyms *table = NULL;
+	int result = read_table(symbols, true, &table, err);
+	symbols->table = table;
+	// The addresses in plain files that stand in for tracefs are not this kernel's.
+	if (result == 0 && tracefs_is_live(top))
+		kallsyms_keep_current(table, refresh, symbols);
+	return result;
+}
+
+void live_symbols_deinit(struct live_symbols *symbols)
+{
+	kallsyms_destroy(symbols->table);
+	symbol_changes_destroy(symbols->changes);
+	*symbols = (struct live_symbols){ 0 };
+}

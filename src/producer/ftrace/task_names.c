@@ -1,0 +1,293 @@
+#include "producer/ftrace/task_names.h"
+
+#include <sched.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "ftrace/translate/field_encoders.h"
+
+enum {
+	MAX_TID = 1 << 22, // the kernel's
+	// The kernel hands out ids in order, so tables by the low bits hold the newest tasks.
+	SLOTS = 4096,
+};
+
+// What the events have said of a task.
+struct task {
+	struct task_update latest; // its tid is 0 in a slot that was never used
+	bool is_untold;		   // no update has passed `latest` on
+	bool was_born;		   // while we watched
+};
+
+// When the passes ended in which a task was first and last mentioned, on the boot clock.
+struct mentions {
+	uint32_t tid;
+	uint64_t first, last;
+};
+
+struct watched_event {
+	struct event_filter filter;
+	struct task_names *owner;
+	bool is_requested;
+	struct field_access name;
+	struct number_step tid, common_pid, clone_flags;
+	uint32_t min_size;
+};
+
+// The struct is large, but only the parts in use are touched.
+struct task_names {
+	struct page_layout layout;
+	bool has_calls;
+	struct watched_event birth, rename;
+	uint64_t to_boot;
+	struct task_update *changes; // of the current pass
+	size_t change_count;
+	struct buffer scratch;
+	struct task tasks[SLOTS];
+	struct mentions mentions[SLOTS];
+	// A bit for each id: whether the trace has shown its task, and whether TASK_MAKES_CALLS has
+	// been sent since that last changed.
+	uint8_t is_shown[MAX_TID / 8], has_told_calls[MAX_TID / 8];
+};
+
+static bool has_bit(const uint8_t *bits, uint32_t tid)
+{
+	return bits[tid / 8] >> tid % 8 & 1;
+}
+
+static void set_bit(uint8_t *bits, uint32_t tid, bool value)
+{
+	if (has_bit(bits, tid) != value)
+		bits[tid / 8] ^= (uint8_t)(1 << tid % 8);
+}
+
+struct task_names *task_names_create(const struct page_layout *layout, bool has_calls)
+{
+	struct task_names *names = xcalloc(1, sizeof(*names));
+	names->layout = *layout;
+	names->has_calls = has_calls;
+	return names;
+}
+
+void task_names_destroy(struct task_names *names)
+{
+	if (!names)
+		return;
+	free(names->changes);
+	buffer_deinit(&names->scratch);
+	free(names);
+}
+
+// NULL if the slot has another task.
+static struct task *find_task(struct task_names *names, uint32_t tid)
+{
+	struct task *task = &names->tasks[tid % SLOTS];
+	return task->latest.tid == tid ? task : NULL;
+}
+
+static struct task *take_slot(struct task_names *names, uint32_t tid)
+{
+	struct task *task = &names->tasks[tid % SLOTS];
+	if (task->latest.tid != tid)
+		*task = (struct task){ .latest.tid = tid };
+	return task;
+}
+
+// A new task's own events can be read before its creation is, from another CPU or instance. So a
+// mention is of an earlier task only if its pass had ended by then.
+static bool was_shown_before(const struct task_names *names, uint32_t tid, uint64_t time)
+{
+	const struct mentions *mentions = &names->mentions[tid % SLOTS];
+	return has_bit(names->is_shown, tid) && (mentions->tid != tid || mentions->first < time);
+}
+
+static void read_name(struct task_names *names, const struct field_access *field,
+		      struct page_record record, struct task_update *change)
+{
+	uint8_t *start =
+		buffer_reserve(&names->scratch, (size_t)field_output_bound(field, &names->layout));
+	const uint8_t *end = encode_field(start, (struct field_input){ field, record, NULL });
+	if (end)
+		memcpy(change->name, start, MIN((size_t)(end - start), sizeof(change->name) - 1));
+}
+
+static bool take_record(const struct event_filter *filter, struct page_record record, uint64_t time)
+{
+	const struct watched_event *event = (const struct watched_event *)filter;
+	struct task_names *names = event->owner;
+	bool big_endian = names->layout.big_endian;
+	if (record.size < event->min_size)
+		return event->is_requested;
+	uint64_t tid = number_load(&event->tid, record.data, big_endian);
+	if (!tid || tid >= MAX_TID)
+		return event->is_requested;
+	struct task_update change = { .time = time + names->to_boot,
+				      .kind = TASK_IS_RENAMED,
+				      .tid = (uint32_t)tid,
+				      .is_in_trace = event->is_requested };
+	read_name(names, &event->name, record, &change);
+	if (event == &names->birth) {
+		bool is_thread =
+			number_load(&event->clone_flags, record.data, big_endian) & CLONE_THREAD;
+		change.kind = TASK_IS_NEW;
+		change.sibling = is_thread ? (uint32_t)number_load(&event->common_pid, record.data,
+								   big_endian)
+					   : change.tid;
+		struct task *task = take_slot(names, change.tid);
+		change.is_in_trace |=
+			task->was_born || was_shown_before(names, change.tid, change.time);
+		task->was_born = true;
+	}
+	*APPEND(names->changes, names->change_count) = change;
+	return change.is_in_trace;
+}
+
+static bool find_field(const struct event_format *format, const char *name, unsigned trait,
+		       struct watched_event *event, struct field_access *out)
+{
+	const struct field_format *field = format_field(format, name);
+	if (!field)
+		return false;
+	*out = field_classify(format, field, &event->owner->layout);
+	event->min_size = MAX(event->min_size, out->offset + out->size);
+	return field_has_trait(out, trait) && !field_has_trait(out, POINTED);
+}
+
+static bool find_number(const struct event_format *format, const char *name,
+			struct watched_event *event, struct number_step *out)
+{
+	struct field_access access;
+	if (!find_field(format, name, PLAIN, event, &access))
+		return false;
+	*out = number_step_of(&access);
+	return true;
+}
+
+const struct event_filter *task_names_filter(struct task_names *names,
+					     const struct event_format *format, bool is_requested)
+{
+	bool is_birth = format_is(format, "task", "task_newtask");
+	if (!is_birth && !format_is(format, "task", "task_rename"))
+		return NULL;
+	struct watched_event *event = is_birth ? &names->birth : &names->rename;
+	*event = (struct watched_event){ .filter = { take_record },
+					 .owner = names,
+					 .is_requested = is_requested };
+	if (!find_number(format, "common_pid", event, &event->common_pid) ||
+	    !find_field(format, is_birth ? "comm" : "newcomm", QUOTED, event, &event->name))
+		return NULL;
+	if (is_birth)
+		return find_number(format, "pid", event, &event->tid) &&
+				       find_number(format, "clone_flags", event,
+						   &event->clone_flags)
+			       ? &event->filter
+			       : NULL;
+	// Some kernels leave the id out of task_rename, and mean the running task.
+	if (!find_number(format, "pid", event, &event->tid))
+		event->tid = event->common_pid;
+	return &event->filter;
+}
+
+void task_names_begin_pass(struct task_names *names, uint64_t to_boot)
+{
+	names->to_boot = to_boot;
+}
+
+static void tell(struct ftrace_metadata *metadata, struct task_update update)
+{
+	*APPEND(metadata->updates, metadata->update_count) = update;
+}
+
+static bool is_task(const struct metadata_item *item)
+{
+	return item->kind == METADATA_TASK && item->id && item->id < MAX_TID;
+}
+
+static void note_mention(struct task_names *names, uint32_t tid, uint64_t now, uint64_t read_until,
+			 struct ftrace_metadata *metadata)
+{
+	struct mentions *mentions = &names->mentions[tid % SLOTS];
+	if (!has_bit(names->is_shown, tid))
+		*mentions = (struct mentions){ tid, now, now };
+	else if (mentions->tid == tid)
+		mentions->last = now;
+	else if (!mentions->tid || mentions->last < read_until)
+		*mentions = (struct mentions){ tid, 0, now };
+	set_bit(names->is_shown, tid, true);
+
+	struct task *task = find_task(names, tid);
+	if (!task || !task->is_untold)
+		return;
+	// An importer drops what is older than the data that it has already sorted.
+	task->latest.time = MAX(task->latest.time, read_until);
+	task->is_untold = false;
+	tell(metadata, task->latest);
+}
+
+static void apply_change(struct task_names *names, struct task_update change,
+			 struct ftrace_metadata *metadata)
+{
+	if (change.kind == TASK_IS_NEW) {
+		const struct mentions *mentions = &names->mentions[change.tid % SLOTS];
+		if (mentions->tid != change.tid || mentions->last < change.time)
+			set_bit(names->is_shown, change.tid, false);
+		// The thread that made it may be gone too.
+		const struct task *maker = find_task(names, change.sibling);
+		if (change.sibling != change.tid && maker && maker->latest.sibling)
+			change.sibling = maker->latest.sibling;
+	}
+	set_bit(names->has_told_calls, change.tid, false);
+	struct task *task = take_slot(names, change.tid);
+	struct task_update before = task->latest;
+	task->latest = change;
+	if (change.kind == TASK_IS_RENAMED) {
+		task->latest.sibling = before.sibling;
+		if (task->is_untold && before.kind == TASK_IS_NEW)
+			task->latest.kind = TASK_IS_NEW;
+	}
+	task->is_untold = !change.is_in_trace && !has_bit(names->is_shown, change.tid);
+	if (task->is_untold)
+		change.kind = TASK_IS_STALE;
+	tell(metadata, change);
+}
+
+static void tell_calls(struct task_names *names, uint32_t tid, uint64_t read_until,
+		       struct ftrace_metadata *metadata)
+{
+	if (has_bit(names->has_told_calls, tid))
+		return;
+	set_bit(names->has_told_calls, tid, true);
+	const struct task *task = find_task(names, tid);
+	tell(metadata, (struct task_update){ .time = MAX(read_until, task ? task->latest.time : 0),
+					     .kind = TASK_MAKES_CALLS,
+					     .tid = tid });
+}
+
+static int by_time(const void *a, const void *b)
+{
+	const struct task_update *left = a, *right = b;
+	if (left->time != right->time)
+		return left->time < right->time ? -1 : 1;
+	return (int)left->kind - (int)right->kind;
+}
+
+void task_names_end_pass(struct task_names *names, struct ftrace_metadata *metadata,
+			 uint64_t read_until)
+{
+	uint64_t now = clock_boot_ns();
+	FOR_EACH(item, metadata->items, metadata->count)
+		if (is_task(item))
+			note_mention(names, (uint32_t)item->id, now, read_until, metadata);
+
+	if (names->change_count)
+		qsort(names->changes, names->change_count, sizeof(*names->changes), by_time);
+	FOR_EACH(change, names->changes, names->change_count)
+		apply_change(names, *change, metadata);
+	free(TAKE_PTR(names->changes));
+	names->change_count = 0;
+
+	FOR_EACH(item, metadata->items, names->has_calls ? metadata->count : 0)
+		if (is_task(item))
+			tell_calls(names, (uint32_t)item->id, read_until, metadata);
+}

@@ -1,0 +1,30 @@
+// Follows the creation and renaming of tasks, whatever events a session has chosen, so that a task
+// has its right name even if it is gone before /proc can be asked.
+//
+// task_newtask and task_rename are enabled for this, but are written only if the session has asked
+// for them. Otherwise what they say is kept here until an event of the session mentions the task,
+// and then goes to linux.process_stats. So tasks that the trace never shows cost it nothing. The
+// one exception is a task that reuses an id which the trace has shown: its task_newtask is written,
+// because nothing else makes Perfetto tell the two apart.
+#pragma once
+
+#include "base/ftrace_metadata.h"
+#include "ftrace/translate/event_filter.h"
+
+struct task_names;
+
+// With `has_calls`, the updates include TASK_MAKES_CALLS.
+struct task_names *task_names_create(const struct page_layout *layout, bool has_calls);
+void task_names_destroy(struct task_names *names); // accepts NULL
+
+// If the format is one of the two events, returns the filter that its plan must have, and else
+// NULL.
+const struct event_filter *task_names_filter(struct task_names *names,
+					     const struct event_format *format, bool is_requested);
+
+// `to_boot` puts the times of the pass's records on the boot clock.
+void task_names_begin_pass(struct task_names *names, uint64_t to_boot);
+// Adds updates for the tasks that the metadata mentions, and for those that have changed. None is
+// earlier than `read_until`, unless its event was read in this pass.
+void task_names_end_pass(struct task_names *names, struct ftrace_metadata *metadata,
+			 uint64_t read_until);
