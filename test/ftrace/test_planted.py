@@ -66,7 +66,7 @@ def plant(text, group, rng):
     record += bytes(-len(record) % 4 if all(size for _, _, _, size, _ in fields) else 0)
 
     def some(declaration, size):
-        is_text = re.search(r"\bchar\b[^*]*(\[|\w$)", declaration) and size > 1
+        is_text = re.search(r"\bchar\b[^*]*$", declaration) and (size > 1 or "[" in declaration)
         return bytes(rng.randrange(*((97, 123) if is_text else (128, 256))) for _ in range(size))
 
     places = []

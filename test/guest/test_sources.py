@@ -6,6 +6,7 @@ import pytest
 from support import wire
 from support.marks import sanitized
 from support.peers import ftrace, source
+from support.trace import timeline
 
 PERIODS = [
     "meminfo",
@@ -107,6 +108,15 @@ def test_sys_stats(machine, hardware):
     # Upstream ran second, and these only rise.
     assert 0 < ours["num_forks"] < theirs["num_forks"] < ours["num_forks"] + 500
     assert 0 < theirs["cpu_stat"][0]["idle_ns"] - ours["cpu_stat"][0]["idle_ns"] < 120 * 10**9
+
+
+def test_a_temperature_below_zero_has_a_counter_of_its_own(machine, hardware):
+    machine.run("echo -12500 >/tmp/zone/temp")
+    trace = machine.record(
+        source("linux.sys_stats", "sys_stats_config { thermal_period_ms: 100 }"), "sleep 0.2"
+    )
+    assert set(timeline(trace)[1]["thermal_zone0 soc (C)"]) == {-12.5}
+    assert [stats for stats in trace.all("sys_stats") if "thermal_zone" in stats] == []
 
 
 @sanitized

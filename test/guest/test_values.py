@@ -1,0 +1,223 @@
+"""Who, when and what, judged by the running kernel."""
+import re
+import shutil
+
+import pytest
+
+from support.compiled import SOURCES, build
+from support.marks import sanitized
+from support.messages import says
+from support.other_tracers import dump, report
+from support.peers import ftrace
+from support.standing import flight, session
+
+S = 10**9
+BUSY = "awk 'BEGIN { for (;;); }' >/dev/null 2>&1 & echo $!"
+
+
+@pytest.fixture
+def fetched(alone, tmp_path):
+    """Copies a file of the guest, by default the latest recording, and returns its path."""
+
+    def copy(path="/tmp/out"):
+        local = tmp_path / str(path).replace("/", "_")
+        local.write_bytes(alone.read(path))
+        return local
+
+    return copy
+
+
+def names_in(events):
+    return [(event["name"], event.get("comm")) for event in events]
+
+
+@sanitized
+def test_a_short_program_has_its_name_whatever_events_were_chosen(alone, fetched):
+    alone.record_once("-e sched_switch -e signal_generate -- sh -c 'load call 300; true'")
+    events = dump(fetched(), "-e", "sched_switch")
+    loads = {e["fields"]["next_pid"] for e in events if e["fields"]["next_comm"] == "load"}
+    last = [e for e in events if e["tid"] in loads][-1]
+    assert (last["comm"], last["fields"]["prev_comm"]) == ("load", "load")
+
+    trace = alone.record_once("-e ftrace/print -- sh -c 'load mark 1; echo mine >trace_marker'")
+    assert names_in(dump(fetched())) == [("print", "load"), ("print", "sh")]
+    assert trace.names == {"print"}
+
+
+def test_only_the_command_has_times(alone, fetched):
+    spinners = [alone.run(BUSY) for _ in range(3)]
+    try:
+        alone.record_once("--only-command -- sh -c 'load call 3000; /bin/true; :'")
+    finally:
+        alone.run("".join(f"kill {pid}; gone {pid}\n" for pid in spinners))
+    summary = report(fetched())
+    assert {row["name"] for row in summary["threads"]} == {"sh", "load", "true"}
+    assert {row["name"] for row in summary["wakeups"]["worst"]} <= {"sh", "load", "true"}
+    assert summary["cpus"] == [] and "only some threads" in summary["left_out"][0]
+    assert not says(alone.output, "--only-command hides")
+
+
+def test_only_the_command_tells_what_it_hides(alone):
+    alone.record_once(
+        "--only-command -e 'block_rq_*' -e sys_enter -- dd if=/dev/sda of=/dev/null count=1"
+    )
+    assert "--only-command hides the events of block that" in alone.output
+
+
+def test_a_module_that_loads_later_has_its_symbols(daemon, fetched):
+    machine = daemon.system
+    machine.run("rmmod ext4 jbd2")
+    daemon.start(session(rest='event: "timer/timer_start"'))
+    machine.run(
+        """insmod /modules/jbd2.ko; insmod /modules/ext4.ko
+        mount -t ext4 /dev/sda /mnt; touch /mnt/file; rm /mnt/file; umount /mnt"""
+    )
+    listed = machine.run("grep -i ' t commit_timeout' /proc/kallsyms")
+    daemon.stop()
+    (path,) = daemon.files()
+    assert "[jbd2]" in listed
+    assert "commit_timeout" in {e["fields"].get("function_symbol") for e in dump(fetched(path))}
+
+
+@sanitized
+def test_every_field_reaches_the_trace(alone, fetched):
+    events = "-e kmem/kmalloc -e signal_deliver -e sys_enter_kill -e sys_enter_openat"
+    script = "trap : USR1; kill -USR1 $$; kill -0 -4321 2>/dev/null; cat /proc/uptime"
+    trace = alone.record_once(f"--only-command {events} -- sh -c '{script}'")
+    got = {}
+    for event in dump(fetched()):
+        got.setdefault(event["name"], []).append(event["fields"])
+    for name, fields in got.items():
+        declared = alone.run(f"cat events/*/{name}/format").partition("print fmt")[0]
+        names = set(re.findall(r"(\w+)(?:\[\w*\])?;\s*offset", declared))
+        assert {n for n in names if not n.startswith("common_")} <= fields[0].keys()
+    assert {event.encoding for event in trace.named("kmalloc")} == {"message"}
+    assert all(
+        re.fullmatch(r"[\w.]+\+0x\w+", fields["call_site_symbol"]) for fields in got["kmalloc"]
+    )
+    assert -1 in {fields["node"] for fields in got["kmalloc"]}
+    assert got["signal_deliver"][0]["sa_handler"] > 1
+    assert -4321 in {fields["pid"] for fields in got["sys_enter_kill"]}
+    assert -100 in {fields["dfd"] for fields in got["sys_enter_openat"]}
+
+
+def test_the_bare_producer_writes_them_too(machine):
+    trace = machine.record(
+        ftrace("sock/inet_sock_set_state"),
+        "ip link set lo up; nc ::1 9 || true; ip link set lo down",
+    )
+    assert trace.named("inet_sock_set_state")[-1].values["daddr_v6"] == "{%s1}" % ("0," * 15)
+
+
+def test_a_stack_has_symbols(alone, fetched):
+    options = "symbolize_ksyms: true tracefs_options { name: 'stacktrace' state: STATE_ENABLED }"
+    alone.write("/tmp/config", ftrace("sched/sched_process_exec", config=options))
+    alone.record_once("-c /tmp/config -- /bin/true")
+    frames = dump(fetched(), "-e", "kernel_stack")[0]["fields"]["caller_symbol"]
+    assert any(frame.startswith("bprm_execve+") for frame in frames)
+
+
+def test_a_slice_has_the_values_of_the_plain_event(alone, fetched):
+    edges = "slice { begin: 'workqueue_execute_start' end: 'workqueue_execute_end' }"
+    alone.write(
+        "/tmp/config",
+        ftrace("workqueue/workqueue_execute_start", config="symbolize_ksyms: true", options=edges),
+    )
+    alone.record_once("-c /tmp/config -- sh -c 'sync; sleep 1'")
+    events = dump(fetched())
+
+    def values(kind):
+        return {
+            (e["time"], e["fields"]["work"], e["fields"]["function_symbol"])
+            for e in events
+            if e["kind"] == kind
+        }
+
+    assert values("begin") and values("begin") == values("kernel")
+
+
+@pytest.mark.parametrize("personality", ["", "linux32"])
+def test_system_calls_have_the_names_of_their_programs(alone, fetched, tmp_path, personality):
+    program = build(
+        tmp_path / "calls32", "-m32", "-nostdlib", "-static", sources=[SOURCES / "calls32.S"]
+    )
+    shutil.copy(program, alone.guest.share)
+    alone.run(
+        f"""cp /share/calls32 /tmp; {personality} traceferry record -o /tmp/out --only-command \
+            -e 'raw_syscalls/*' -- sh -c '/tmp/calls32; load call 100'"""
+    )
+    counts = {row["name"]: row["count"] for row in report(fetched())["slices"]}
+    assert (counts["sys_getpgid"], counts["sys_clock_nanosleep"]) == (100, 1)
+    assert (
+        not {"sys_writev", "sys_semget"} & counts.keys()
+        and {"sys_getpid", "sys_getppid"} <= counts.keys()
+    )
+
+
+def test_a_time_namespace_has_one_timeline(alone, fetched):
+    shutil.copy(shutil.which("unshare"), alone.guest.share)
+    before = float(alone.run("cut -d' ' -f1 /proc/uptime"))
+    alone.run(
+        "/share/unshare --time --boottime 1000 --monotonic 500 --fork traceferry record -o /tmp/out -t 200ms"
+    )
+    after = float(alone.run("cut -d' ' -f1 /proc/uptime"))
+    trace = alone.trace("/tmp/out")
+    times = [event.time for event in trace.events] + trace.all("timestamp")
+    times += [
+        c["timestamp"]
+        for s in trace.all("clock_snapshot")
+        for c in s["clocks"]
+        if c["clock_id"] == 6
+    ]
+    assert before * S < min(times) and max(times) < (after + 0.01) * S
+
+
+@pytest.mark.parametrize("clock", ["x86-tsc", "uptime", "tai"])
+def test_a_preserved_buffer_on_any_clock_gives_real_time(alone, fetched, clock):
+    alone.write("/tmp/config", ftrace("ftrace/print", config="preserve_ftrace_buffer: true"))
+    uptimes = alone.run(
+        f"""echo {clock} >trace_clock; now() {{ read up _ </proc/uptime; mark $up; }}
+        now; sleep 2; now; traceferry record -c /tmp/config -t 10ms -o /tmp/out; echo local >trace_clock"""
+    )
+    first, second = dump(fetched(), "-e", "print")
+    want = [float(event["fields"]["buf"]) for event in (first, second)]
+    assert (second["time"] - first["time"]) / S == pytest.approx(
+        want[1] - want[0], abs=0.05
+    ), uptimes
+    assert second["time"] / S == pytest.approx(want[1], abs=0.1)
+
+
+@pytest.mark.parametrize("settings", ["", "use_monotonic_raw_clock: true"])
+def test_a_suspend_takes_time_but_no_cpu(alone, fetched, settings):
+    alone.write(
+        "/tmp/config",
+        ftrace("ftrace/print", "sched/sched_switch", "sched/sched_waking", config=settings),
+    )
+    alone.write(
+        "/tmp/sleep",
+        """now() { read up _ </proc/uptime; echo $up >trace_marker; }
+        now; echo +5 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state; now""",
+    )
+    alone.record_once("-c /tmp/config -- sh /tmp/sleep")
+    marks = dump(fetched(), "-e", "print")
+    assert [e["time"] / S for e in marks] == pytest.approx(
+        [float(e["fields"]["buf"]) for e in marks], abs=0.1
+    )
+    summary = report(fetched())
+    awake = summary["duration"] - summary["suspended"]
+    assert summary["suspended"] > 2 * S and summary["wakeups"]["max"] < awake
+    assert all(cpu["known"] <= awake for cpu in summary["cpus"])
+
+
+def test_overlapping_snapshots_give_each_event_once(daemon, fetched):
+    daemon.start(flight("min_interval_seconds: 0", rest='event: "ftrace/print" event: "sched/*"'))
+    paths = []
+    for prefix in "ab":
+        daemon.system.run(f"count 0 {prefix} 50")
+        paths.append(fetched(daemon.snapshot()))
+    daemon.stop()
+    assert [e["fields"]["buf"] for e in dump(*paths, "-e", "print")] == [
+        f"{p}{n}\n" for p in "ab" for n in range(50)
+    ]
+    assert report(*paths)["threads"] == report(paths[1])["threads"]
+    assert report(*paths)["loss"]["verdict"] == "whole"
