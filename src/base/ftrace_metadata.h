@@ -21,8 +21,9 @@ struct metadata_item {
 };
 
 enum task_update_kind {
-	TASK_IS_STALE, // what /proc has said of it may no longer hold
-	TASK_IS_NEW,   // it has been created, or may have been renamed since
+	TASK_IS_STALE,	// what /proc has said of it may no longer hold
+	TASK_HAS_ENDED, // and another has its id from now on
+	TASK_IS_NEW,	// it has been created, or may have been renamed since
 	TASK_IS_RENAMED,
 	TASK_MAKES_CALLS, // its system calls are recorded, whose numbers depend on its program
 };

@@ -1,4 +1,3 @@
 sources += files(
   'process_events.c',
-  'symbol_changes.c',
 )

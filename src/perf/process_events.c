@@ -2,41 +2,51 @@
 
 #include <linux/perf_event.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/bytes.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/loop.h"
 #include "base/system.h"
 
 enum {
-	RING_SIZE = 256 << 10,
 	SMALL_RECORD_BYTES = 512, // a mapping's, with a path of usual length
 	MAX_TIDS = 64,
+	CHECK_MS_FOR_EACH_CPU = 20, // between two checks for hotplug
+};
+
+static const size_t ring_sizes[] = {
+	[PROCESS_EVENTS_MAPPINGS] = 256 << 10,
+	[PROCESS_EVENTS_NAMES] = 64 << 10,
+	[PROCESS_EVENTS_SYMBOLS] = 4 << 10,
 };
 
 // One perf event. With several threads to follow, those of one CPU share the first one's ring.
 //
 //   control                    control + page_size
-//   | perf_event_mmap_page ... | RING_SIZE bytes of records                      |
+//   | perf_event_mmap_page ... | ring_size bytes of records                      |
 //                                      ^ data_tail (ours)   ^ data_head (the kernel's)
 //
-// Both positions only grow, and are taken modulo RING_SIZE. A record can wrap around the end. Each
+// Both positions only grow, and are taken modulo ring_size. A record can wrap around the end. Each
 // starts with a perf_event_header and, because of sample_id_all, ends with its time.
 struct ring {
-	int fd;
+	int fd; // -1 while the CPU is offline
 	uint32_t cpu;
+	uint64_t cpu_generation;	      // when it was opened
 	struct perf_event_mmap_page *control; // NULL for an event that writes into another's ring
 	struct watch *watch;
 	bool was_full; // when it last had records
 };
 
 struct process_events {
-	void (*on_record)(void *context, uint32_t cpu, uint64_t time, struct span record);
-	void *context;
-	size_t page_size;
+	struct process_events_options options;
+	size_t page_size, ring_size;
+	uint64_t checked_ns, gaps;
 	struct ring *rings;
 	size_t ring_count;
 	struct buffer record; // the one being read, in one piece
@@ -46,47 +56,43 @@ static void copy_record(struct process_events *events, const struct ring *ring, 
 			size_t size)
 {
 	const uint8_t *data = (const uint8_t *)ring->control + events->page_size;
-	size_t start = at % RING_SIZE, first = MIN(size, RING_SIZE - start);
+	size_t start = at % events->ring_size, first = MIN(size, events->ring_size - start);
 	events->record.size = 0;
 	buffer_append(&events->record, data + start, first);
 	buffer_append(&events->record, data, size - first);
 }
 
-void process_events_drain(struct process_events *events)
+static void drain_ring(struct process_events *events, struct ring *ring)
 {
-	FOR_EACH(ring, events->rings, events->ring_count) {
-		if (!ring->control)
-			continue;
-		// The acquire pairs with the kernel's publishing of records. The release below
-		// lets the kernel overwrite them only after they have been copied.
-		uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->control->data_head,
-						     memory_order_acquire);
-		uint64_t used = head - ring->control->data_tail;
-		if (used)
-			ring->was_full = used + SMALL_RECORD_BYTES > RING_SIZE;
-		struct perf_event_header header;
-		for (uint64_t at = ring->control->data_tail; at < head; at += header.size) {
-			copy_record(events, ring, at, sizeof(header));
-			memcpy(&header, events->record.data, sizeof(header));
-			if (header.size < sizeof(header) + sizeof(uint64_t))
-				break;
-			copy_record(events, ring, at, header.size);
-			uint64_t time = load_u64(events->record.data + header.size - sizeof(time),
-						 HOST_IS_BIG_ENDIAN);
-			events->on_record(events->context, ring->cpu, time,
+	// The acquire pairs with the kernel's publishing of records. The release below lets the
+	// kernel overwrite them only after they have been copied.
+	uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->control->data_head,
+					     memory_order_acquire);
+	uint64_t used = head - ring->control->data_tail;
+	if (used)
+		ring->was_full = used + SMALL_RECORD_BYTES > events->ring_size;
+	struct perf_event_header header;
+	for (uint64_t at = ring->control->data_tail; at < head; at += header.size) {
+		copy_record(events, ring, at, sizeof(header));
+		memcpy(&header, events->record.data, sizeof(header));
+		if (header.size < sizeof(header) + sizeof(uint64_t))
+			break;
+		copy_record(events, ring, at, header.size);
+		uint64_t time = load_u64(events->record.data + header.size - sizeof(time),
+					 HOST_IS_BIG_ENDIAN);
+		events->options.on_record(events->options.context, ring->cpu, time,
 					  span_of(&events->record));
-		}
-		atomic_store_explicit((_Atomic uint64_t *)&ring->control->data_tail, head,
-				      memory_order_release);
 	}
+	atomic_store_explicit((_Atomic uint64_t *)&ring->control->data_tail, head,
+			      memory_order_release);
 }
 
-bool process_events_may_have_lost(const struct process_events *events)
+uint64_t process_events_gaps(const struct process_events *events)
 {
 	FOR_EACH(ring, events->rings, events->ring_count)
 		if (ring->was_full)
-			return true;
-	return false;
+			return events->gaps + 1;
+	return events->gaps;
 }
 
 static void on_half_full(void *context, int ready)
@@ -100,11 +106,21 @@ static void on_half_full(void *context, int ready)
 			watch_destroy(TAKE_PTR(ring->watch));
 }
 
+// Changes whenever the CPU goes offline or comes online, which ends or allows its events. sysfs
+// makes this folder anew each time, and asking it wakes no other CPU, as asking the event would.
+static uint64_t cpu_generation(uint32_t cpu)
+{
+	char path[64];
+	struct stat status;
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", (unsigned)cpu);
+	return stat(path, &status) < 0 ? 0 : status.st_ino;
+}
+
 // Opens an event for one thread, or if `pid` is -1 for all. It writes into the ring of `shared_fd`,
 // or if that is -1, into a new one. Returns the descriptor that has the ring, or a negative errno.
-static int open_ring(struct process_events *events, uv_loop_t *loop, int pid, uint32_t cpu,
-		     int shared_fd)
+static int open_ring(struct process_events *events, struct ring *ring, int pid, int shared_fd)
 {
+	enum process_events_topic topic = events->options.topic;
 	struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attributes),
@@ -112,46 +128,84 @@ static int open_ring(struct process_events *events, uv_loop_t *loop, int pid, ui
 		.sample_type = PERF_SAMPLE_TIME,
 		.inherit = pid > 0,
 		.exclude_kernel = true,
-		.mmap = true,
-		.mmap2 = true,
-		.comm = true,
-		.comm_exec = true,
-		.task = true,
+		.mmap = topic == PROCESS_EVENTS_MAPPINGS,
+		.mmap2 = topic == PROCESS_EVENTS_MAPPINGS,
+		.comm = topic != PROCESS_EVENTS_SYMBOLS,
+		.comm_exec = topic != PROCESS_EVENTS_SYMBOLS,
+		.task = topic != PROCESS_EVENTS_SYMBOLS,
+		.ksymbol = topic == PROCESS_EVENTS_SYMBOLS,
 		.sample_id_all = true,
 		.use_clockid = true,
 		.clockid = CLOCK_BOOTTIME,
 	};
-	int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, (int)cpu, -1,
-			      PERF_FLAG_FD_CLOEXEC);
-	if (fd < 0)
+	ring->cpu_generation = cpu_generation(ring->cpu);
+	ring->fd = (int)syscall(SYS_perf_event_open, &attributes, pid, (int)ring->cpu, -1,
+				PERF_FLAG_FD_CLOEXEC);
+	if (ring->fd < 0)
 		return -errno;
-	struct ring *ring = APPEND(events->rings, events->ring_count);
-	*ring = (struct ring){ .fd = fd, .cpu = cpu };
 	if (shared_fd >= 0)
-		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, shared_fd) < 0 ? -errno : shared_fd;
-	void *memory = mmap(NULL, events->page_size + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-			    fd, 0);
+		return ioctl(ring->fd, PERF_EVENT_IOC_SET_OUTPUT, shared_fd) < 0 ? -errno
+										 : shared_fd;
+	void *memory = mmap(NULL, events->page_size + events->ring_size, PROT_READ | PROT_WRITE,
+			    MAP_SHARED, ring->fd, 0);
 	if (memory == MAP_FAILED)
 		return -errno;
 	ring->control = memory;
 	// One thread's event hangs up when that thread exits, although its children go on writing.
 	// So only an event for all threads is watched.
-	if (pid < 0)
-		ring->watch = watch_create(loop, fd, on_half_full, events);
+	if (pid < 0 && events->options.loop)
+		ring->watch = watch_create(events->options.loop, ring->fd, on_half_full, events);
 	if (ring->watch)
 		watch_set(ring->watch, UV_READABLE);
-	return fd;
+	return ring->fd;
+}
+
+static void close_ring(const struct process_events *events, struct ring *ring)
+{
+	watch_destroy(TAKE_PTR(ring->watch));
+	if (ring->control)
+		munmap(TAKE_PTR(ring->control), events->page_size + events->ring_size);
+	close_fd(&ring->fd);
+}
+
+// The event of a thread outlasts hotplug, but that of a whole CPU does not.
+static void follow_hotplug(struct process_events *events, struct ring *ring)
+{
+	uint64_t generation = cpu_generation(ring->cpu);
+	if (!generation || generation == ring->cpu_generation)
+		return;
+	events->gaps++;
+	close_ring(events, ring);
+	if (open_ring(events, ring, -1, -1) < 0)
+		ring->cpu_generation = 0; // the CPU is not ready, so try again
+}
+
+void process_events_drain(struct process_events *events)
+{
+	uint64_t now = clock_boot_ns();
+	bool checks =
+		!events->options.tid_count &&
+		now - events->checked_ns >= events->ring_count * CHECK_MS_FOR_EACH_CPU * NS_PER_MS;
+	if (checks)
+		events->checked_ns = now;
+	FOR_EACH(ring, events->rings, events->ring_count) {
+		if (ring->control)
+			drain_ring(events, ring);
+		if (checks)
+			follow_hotplug(events, ring);
+	}
 }
 
 // Returns a negative errno on failure.
-static int open_cpu(struct process_events *events, const struct process_events_options *options,
-		    uint32_t cpu)
+static int open_cpu(struct process_events *events, uint32_t cpu)
 {
-	if (!options->tid_count)
-		return open_ring(events, options->loop, -1, cpu, -1);
+	const struct process_events_options *options = &events->options;
 	int ring_fd = -1;
-	FOR_EACH(tid, options->tids, options->tid_count) {
-		ring_fd = open_ring(events, options->loop, (int)*tid, cpu, ring_fd);
+	for (size_t i = 0; i < MAX(options->tid_count, 1); i++) {
+		struct ring *ring = APPEND(events->rings, events->ring_count);
+		*ring = (struct ring){ .cpu = cpu };
+		ring_fd = open_ring(events, ring, options->tid_count ? (int)options->tids[i] : -1,
+				    ring_fd);
 		if (ring_fd < 0)
 			break;
 	}
@@ -164,17 +218,20 @@ int process_events_create(struct process_events **out, const struct process_even
 	if (options->tid_count > MAX_TIDS)
 		return refuse(err, "it can follow %d of tids_to_trace at most", MAX_TIDS);
 	struct process_events *events = xmalloc(sizeof(*events));
-	*events = (struct process_events){ .on_record = options->on_record,
-					   .context = options->context,
-					   .page_size = (size_t)sysconf(_SC_PAGESIZE) };
+	size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
+	*events =
+		(struct process_events){ .options = *options,
+					 .page_size = page_size,
+					 .ring_size = MAX(ring_sizes[options->topic], page_size) };
 	int result = 0;
-	bool has_failed = false;
+	bool has_any = false, has_failed = false;
 	uint32_t cpu_count = system_cpu_count();
 	for (uint32_t cpu = 0; cpu < cpu_count && !has_failed; cpu++) {
-		result = open_cpu(events, options, cpu);
+		result = open_cpu(events, cpu);
+		has_any |= result >= 0;
 		has_failed = result < 0 && result != -ENODEV; // ENODEV: the CPU is offline
 	}
-	if (has_failed || !events->ring_count) {
+	if (has_failed || !has_any) {
 		process_events_destroy(events);
 		return fail(err, -result, "cannot follow mappings, which takes CONFIG_PERF_EVENTS");
 	}
@@ -186,12 +243,8 @@ void process_events_destroy(struct process_events *events)
 {
 	if (!events)
 		return;
-	FOR_EACH(ring, events->rings, events->ring_count) {
-		watch_destroy(ring->watch);
-		if (ring->control)
-			munmap(ring->control, events->page_size + RING_SIZE);
-		close_fd(&ring->fd);
-	}
+	FOR_EACH(ring, events->rings, events->ring_count)
+		close_ring(events, ring);
 	buffer_deinit(&events->record);
 	free(events->rings);
 	free(events);
@@ -212,6 +265,7 @@ union record {
 	struct {
 		struct perf_event_header header;
 		uint32_t pid, tid;
+		// The name follows.
 	} comm;
 	struct {
 		struct perf_event_header header;
@@ -243,16 +297,17 @@ enum process_event_kind process_event_decode(const void *bytes, struct process_e
 		return PROCESS_EVENT_MAP;
 	}
 	case PERF_RECORD_COMM:
-		if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
-			return PROCESS_EVENT_OTHER; // only a change of name
 		out->pid = record->comm.pid;
-		return PROCESS_EVENT_EXEC;
+		out->tid = record->comm.tid;
+		out->name = (const char *)bytes + sizeof(record->comm);
+		return record->header.misc & PERF_RECORD_MISC_COMM_EXEC ? PROCESS_EVENT_EXEC
+									: PROCESS_EVENT_RENAME;
 	case PERF_RECORD_FORK:
-		if (record->task.pid == record->task.parent_pid)
-			return PROCESS_EVENT_OTHER; // a new thread
 		out->pid = record->task.pid;
+		out->tid = record->task.tid;
 		out->parent_pid = record->task.parent_pid;
-		return PROCESS_EVENT_FORK;
+		out->parent_tid = record->task.parent_tid;
+		return out->pid == out->parent_pid ? PROCESS_EVENT_NEW_THREAD : PROCESS_EVENT_FORK;
 	case PERF_RECORD_EXIT:
 		out->pid = record->task.pid;
 		out->tid = record->task.tid;

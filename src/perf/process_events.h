@@ -1,5 +1,5 @@
-// Reads the kernel's perf records of executable mappings, forks, execs and exits. They do not
-// depend on the C library, and miss no mapping however short its life.
+// Reads the kernel's perf records of mappings, forks, names, exits and generated code. They do not
+// depend on the C library or on any ftrace setting, and miss nothing however short its life.
 #pragma once
 
 #include <uv.h>
@@ -8,8 +8,15 @@
 #include "base/span.h"
 #include "symbols/mappings.h"
 
+enum process_events_topic {
+	PROCESS_EVENTS_MAPPINGS, // of code, and all that the next one has
+	PROCESS_EVENTS_NAMES,	 // forks, renames and exits
+	PROCESS_EVENTS_SYMBOLS,	 // kernel code that is no module's, such as BPF; from Linux 5.1
+};
+
 struct process_events_options {
-	uv_loop_t *loop;
+	enum process_events_topic topic;
+	uv_loop_t *loop; // may be NULL
 	// The threads to follow, with their children. If there are none, all threads are followed.
 	const uint32_t *tids;
 	size_t tid_count;
@@ -27,29 +34,31 @@ int process_events_create(struct process_events **out, const struct process_even
 void process_events_destroy(struct process_events *events); // accepts NULL
 
 // Passes on all records that are in the rings. When all threads are followed, the loop also calls
-// this whenever a ring is half full.
+// this whenever a ring is half full, and CPUs that have come online get rings here.
 void process_events_drain(struct process_events *events);
 
 enum process_event_kind {
 	PROCESS_EVENT_OTHER,
-	PROCESS_EVENT_MAP,  // thread `tid` has mapped code from a file
-	PROCESS_EVENT_EXEC, // the process runs another program
-	PROCESS_EVENT_FORK, // a new process, not a new thread
+	PROCESS_EVENT_MAP,    // thread `tid` has mapped code from a file
+	PROCESS_EVENT_EXEC,   // the process runs another program, and has its name
+	PROCESS_EVENT_RENAME, // of thread `tid`
+	PROCESS_EVENT_FORK,   // a new process
+	PROCESS_EVENT_NEW_THREAD,
 	PROCESS_EVENT_EXIT, // of thread `tid`
 	PROCESS_EVENT_LOST, // a ring was full
 };
 
 // Only the members that belong to the event's kind are set.
 struct process_event {
-	uint32_t pid;
-	uint32_t tid;		// of a mapping or an exit
-	uint32_t parent_pid;	// of a fork
-	struct mapping mapping; // its path points into the record
-	uint64_t lost_count;	// of records
+	uint32_t pid, tid;
+	uint32_t parent_pid, parent_tid; // of a new process or thread
+	const char *name;		 // of an exec or a rename; it points into the record
+	struct mapping mapping;		 // its path points into the record
+	uint64_t lost_count;		 // of records
 };
 
 // Decodes what on_record was given, or a copy of it that is aligned to 8 bytes.
 enum process_event_kind process_event_decode(const void *record, struct process_event *out);
-// The kernel reports lost records only with the next one that fits. True if a ring was full, and
-// has had no record since.
-bool process_events_may_have_lost(const struct process_events *events);
+// How often records may have been missed without a PROCESS_EVENT_LOST: while a CPU was online
+// without a ring, as after a suspend, or if a ring was full and has had no record since.
+uint64_t process_events_gaps(const struct process_events *events);

@@ -202,6 +202,13 @@ static void add_fact(struct decoder *d, const struct wire_field *field, uint64_t
 			 wire_get_uint(bytes, GENERIC_KERNEL_TASK_RENAME_EVENT_TID), 0,
 			 wire_get_bytes(bytes, GENERIC_KERNEL_TASK_RENAME_EVENT_COMM));
 		break;
+	case TRACE_PACKET_GENERIC_KERNEL_TASK_STATE_EVENT:
+		if (wire_get_uint(bytes, GENERIC_KERNEL_TASK_STATE_EVENT_STATE) ==
+		    GENERIC_KERNEL_TASK_STATE_EVENT_TASK_STATE_DESTROYED)
+			describe(d, time, DESCRIBES_END,
+				 wire_get_uint(bytes, GENERIC_KERNEL_TASK_STATE_EVENT_TID), 0,
+				 NO_BYTES);
+		break;
 	case TRACE_PACKET_TRACK_DESCRIPTOR:
 		add_track(d, bytes);
 		break;

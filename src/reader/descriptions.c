@@ -58,6 +58,12 @@ static void apply(struct threads *threads, const struct description *description
 	struct thread *thread = threads_find(threads, description->tid);
 	if (!thread)
 		return;
+	if (description->kind == DESCRIBES_END) {
+		thread = threads_add(threads, thread->tid, 0);
+		if (thread)
+			thread->is_newborn = true;
+		return;
+	}
 	thread->was_described = true;
 	threads_set_process(threads, thread, description->pid);
 	if (description->kind == DESCRIBES_THREAD) {

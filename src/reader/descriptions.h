@@ -10,6 +10,7 @@ enum description_kind {
 	DESCRIBES_THREAD,  // its process, and its name unless that is empty
 	DESCRIBES_PROCESS, // its name
 	DESCRIBES_RENAME,
+	DESCRIBES_END, // the id is another thread's from now on
 	DESCRIBES_32_BIT,
 	DESCRIBES_64_BIT,
 };

@@ -194,6 +194,8 @@ static void on_perf_record(void *context, const struct timeline_event *event)
 	case PROCESS_EVENT_LOST:
 		libraries->lost += decoded.lost_count;
 		break;
+	case PROCESS_EVENT_RENAME:
+	case PROCESS_EVENT_NEW_THREAD:
 	case PROCESS_EVENT_OTHER:
 		break;
 	}
@@ -330,7 +332,8 @@ int libraries_start(struct libraries *libraries, struct failure *err)
 {
 	const struct libraries_options *options = &libraries->options;
 	libraries->feed = timeline_add_feed(options->timeline, on_perf_record, libraries);
-	const struct process_events_options perf = { .loop = options->loop,
+	const struct process_events_options perf = { .topic = PROCESS_EVENTS_MAPPINGS,
+						     .loop = options->loop,
 						     .tids = options->tids,
 						     .tid_count = options->tid_count,
 						     .on_record = queue_perf_record,
@@ -361,7 +364,7 @@ struct loss_count libraries_lost(const struct libraries *libraries)
 {
 	const struct process_events *events = libraries->process_events;
 	return (struct loss_count){ .items.events = libraries->lost,
-				    .gaps = events && process_events_may_have_lost(events) };
+				    .gaps = events ? process_events_gaps(events) : 0 };
 }
 
 struct libraries *libraries_create(const struct libraries_options *options)

@@ -136,10 +136,9 @@ def test_a_watermark_that_wakes_for_every_event_does_not_make_us_spin(machine):
 )
 def test_compact_sched(machine, config, encoding):
     trace = machine.record(ftrace("sched_switch", "sched_waking", config=config), "sleep 0.1")
-    assert {(e.name, e.encoding) for e in trace.events} == {
-        ("sched_switch", encoding),
-        ("sched_waking", encoding),
-    }
+    for name in ("sched_switch", "sched_waking"):
+        found = {event.encoding for event in trace.named(name)}
+        assert found == {encoding, "message"}  # a bundle begins in full
 
 
 @pytest.mark.parametrize("symbolize, restriction", [("true", 0), ("true", 2), ("false", 0)])

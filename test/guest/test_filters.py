@@ -75,7 +75,7 @@ class Reference:
     def __init__(self, text):
         self.lines = collections.defaultdict(list)  # by CPU, thread and name
         self.names = collections.defaultdict(list)  # by thread: from when it had which
-        self.cpu_times, running = collections.Counter(), {}
+        self.runs, running = collections.defaultdict(list), {}  # by thread: name and duration
         parsed = [
             (int(t.replace(".", "")) * 1000, int(tid), int(cpu), name, rest)
             for tid, cpu, t, name, rest in LINE.findall(text)
@@ -89,8 +89,9 @@ class Reference:
                 child, comm = re.match(r"pid=(\d+) comm=(\S+)", rest).groups()
                 self.names[int(child)].append((time, comm))
             elif name == "sched_switch":
-                self.cpu_times[tid] += time - running.get(cpu, time)
-                running[cpu] = time
+                since, comm = running.get(cpu, (time, None))
+                self.runs[tid].append((comm, time - since))
+                running[cpu] = time, re.search(r"next_comm=(.*) next_pid", rest)[1]
 
     def take(self, event):
         """Whether the kernel has the event. Each of its lines serves once."""
@@ -105,7 +106,7 @@ class Reference:
         return bool(near)
 
     def names_near(self, tid, time):
-        """Of a task that started during the recording. An exec renames it while it has no events."""
+        """Of a task that started during the recording."""
         changes = self.names[tid]
         before = [name for since, name in changes if since < time - 10**6]
         return {*before[-1:], *(name for since, name in changes if abs(since - time) <= 10**6)}
@@ -136,11 +137,13 @@ def test_every_value_agrees_with_the_kernels_text(alone, guest_kind, tmp_path, s
         others = [Background(alone, f"out{n}", choice) for n, choice in enumerate(choices[:-1])]
         switch = "echo %d >instances/judge/tracing_on"
         alone.run(
-            f"traceferry record -o /tmp/out3 {choices[-1]} -- sh -c '{switch % 1}; sh /tmp/work; {switch % 0}'"
+            f"traceferry record -o /tmp/out3 {choices[-1]} -- "
+            f"sh -c '{switch % 1}; sh /tmp/work; {switch % 0}'"
         )
         for other in others:
             other.stop()
         text = alone.run("cat instances/judge/trace")
+        (tmp_path / "judge").write_text(text)
     finally:
         alone.run("rmdir instances/judge")
 
@@ -164,6 +167,7 @@ def test_every_value_agrees_with_the_kernels_text(alone, guest_kind, tmp_path, s
         ), choice
         for row in report(path)["threads"]:
             if row["name"] == "load":
-                assert row["cpu_time"] == pytest.approx(
-                    reference.cpu_times[row["tid"]], rel=0.1, abs=5 * 10**6
-                ), choice
+                # A filter by name hides the start of any run that began under another.
+                runs = reference.runs[row["tid"]]
+                want = sum(ns for comm, ns in runs if comm == "load" or "next_comm" not in choice)
+                assert row["cpu_time"] == pytest.approx(want, rel=0.1, abs=5 * 10**6), choice

@@ -44,6 +44,40 @@ def test_a_short_program_has_its_name_whatever_events_were_chosen(alone, fetched
     assert trace.names == {"print"}
 
 
+@pytest.mark.parametrize(
+    "choice",
+    ["", "--only-command", "-e 'task_rename if pid == 1' -e 'task_newtask if pid & 1'"],
+    ids=["all", "command", "filtered"],
+)
+def test_a_pid_that_is_used_again_is_another_task(alone, fetched, choice):
+    again = "echo 20000 >/proc/sys/kernel/ns_last_pid"
+    script = f"{again}; load mark 1; {again}; (echo mine >trace_marker); :"
+    alone.record_once(f"{choice} -e ftrace/print -e sched_switch -- sh -c '{script}'")
+    marks = dump(fetched(), "-e", "print")
+    assert [(e["tid"], e["comm"]) for e in marks] == [(20001, "load"), (20001, "sh")]
+    rows = [row["name"] for row in report(fetched())["threads"] if row["tid"] == 20001]
+    assert sorted(rows) == ["load", "sh"]
+
+
+def test_names_are_right_on_a_cpu_that_was_offline(alone, fetched):
+    online = "/sys/devices/system/cpu/cpu1/online"
+    script = f"echo 0 >{online}; echo 1 >{online}; sleep 0.5; taskset 2 load mark 1; :"
+    alone.record_once(f"-e ftrace/print -- sh -c '{script}'")
+    assert [(e["cpu"], e["comm"]) for e in dump(fetched())] == [(1, "load")]
+
+
+def test_a_rename_that_was_missed_is_made_good(alone, fetched):
+    alone.write(
+        "/tmp/renames",
+        """echo before >trace_marker; sleep 0.3; producer=$(pidof tf-producer); kill -STOP $producer
+        for n in $(seq 4000); do echo -n name$n >/proc/self/comm; done
+        kill -CONT $producer; sleep 0.5; echo after >trace_marker; sleep 0.5""",
+    )
+    alone.record_once("-e ftrace/print -- taskset 1 sh /tmp/renames")
+    assert [e["comm"] for e in dump(fetched())] == ["sh", "name4000"]
+    assert report(fetched())["loss"]["verdict"] == "whole"
+
+
 def test_only_the_command_has_times(alone, fetched):
     spinners = [alone.run(BUSY) for _ in range(3)]
     try:
@@ -127,11 +161,7 @@ def test_a_slice_has_the_values_of_the_plain_event(alone, fetched):
     events = dump(fetched())
 
     def values(kind):
-        return {
-            (e["time"], e["fields"]["work"], e["fields"]["function_symbol"])
-            for e in events
-            if e["kind"] == kind
-        }
+        return {(e["time"], *e["fields"].items()) for e in events if e["kind"] == kind}
 
     assert values("begin") and values("begin") == values("kernel")
 
@@ -158,7 +188,8 @@ def test_a_time_namespace_has_one_timeline(alone, fetched):
     shutil.copy(shutil.which("unshare"), alone.guest.share)
     before = float(alone.run("cut -d' ' -f1 /proc/uptime"))
     alone.run(
-        "/share/unshare --time --boottime 1000 --monotonic 500 --fork traceferry record -o /tmp/out -t 200ms"
+        "/share/unshare --time --boottime 1000 --monotonic 500 --fork "
+        "traceferry record -o /tmp/out -t 200ms"
     )
     after = float(alone.run("cut -d' ' -f1 /proc/uptime"))
     trace = alone.trace("/tmp/out")
@@ -177,7 +208,8 @@ def test_a_preserved_buffer_on_any_clock_gives_real_time(alone, fetched, clock):
     alone.write("/tmp/config", ftrace("ftrace/print", config="preserve_ftrace_buffer: true"))
     uptimes = alone.run(
         f"""echo {clock} >trace_clock; now() {{ read up _ </proc/uptime; mark $up; }}
-        now; sleep 2; now; traceferry record -c /tmp/config -t 10ms -o /tmp/out; echo local >trace_clock"""
+        now; sleep 2; now; traceferry record -c /tmp/config -t 10ms -o /tmp/out
+        echo local >trace_clock"""
     )
     first, second = dump(fetched(), "-e", "print")
     want = [float(event["fields"]["buf"]) for event in (first, second)]

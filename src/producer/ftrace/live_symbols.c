@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/worker.h"
 #include "ftrace/control/journal.h"
-#include "perf/symbol_changes.h"
+#include "perf/process_events.h"
 
 #define CHECK_PERIOD_NS NS_PER_MS // one check serves the addresses of a batch of pages
 #define UNWATCHED_PERIOD_NS (5 * NS_PER_S)
@@ -24,12 +24,30 @@ static uint64_t find_newest_module(void)
 	return newest;
 }
 
+static void on_change(void *context, uint32_t cpu, uint64_t time, struct span record)
+{
+	(void)cpu;
+	(void)time;
+	(void)record;
+	struct live_symbols *symbols = context;
+	symbols->has_changed = true;
+}
+
+// True if the kernel may have made or dropped code since the last call.
+static bool take_changes(struct live_symbols *symbols)
+{
+	uint64_t gaps = process_events_gaps(symbols->changes);
+	symbols->has_changed = false;
+	process_events_drain(symbols->changes);
+	return symbols->has_changed || process_events_gaps(symbols->changes) != gaps;
+}
+
 static int read_table(struct live_symbols *symbols, bool may_yield, struct kallsyms **out,
 		      struct failure *err)
 {
 	symbols->newest_module = find_newest_module();
 	if (symbols->changes)
-		symbol_changes_take(symbols->changes);
+		take_changes(symbols);
 	// At level 2, loading lowers kptr_restrict for a moment. If we are killed just then, the
 	// journal has the level restored.
 	uint64_t level = 0, journal_id = 0;
@@ -49,11 +67,14 @@ static bool may_have_new_generated_code(struct live_symbols *symbols)
 {
 	if (!symbols->has_tried_to_watch) {
 		symbols->has_tried_to_watch = true;
-		symbols->changes = symbol_changes_create();
+		const struct process_events_options options = { .topic = PROCESS_EVENTS_SYMBOLS,
+								.on_record = on_change,
+								.context = symbols };
+		process_events_create(&symbols->changes, &options, &(struct failure){ 0 });
 		return true;
 	}
 	if (symbols->changes)
-		return symbol_changes_take(symbols->changes);
+		return take_changes(symbols);
 	return clock_boot_ns() - symbols->loaded_ns >= UNWATCHED_PERIOD_NS;
 }
 
@@ -97,6 +118,6 @@ int live_symbols_load(struct live_symbols *symbols, const struct tracefs *top, s
 void live_symbols_deinit(struct live_symbols *symbols)
 {
 	kallsyms_destroy(symbols->table);
-	symbol_changes_destroy(symbols->changes);
+	process_events_destroy(symbols->changes);
 	*symbols = (struct live_symbols){ 0 };
 }

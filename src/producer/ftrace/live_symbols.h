@@ -11,8 +11,8 @@ struct live_symbols {
 	const struct tracefs *top;
 	uint64_t newest_module; // that the table knows
 	uint64_t loaded_ns, checked_ns;
-	bool has_tried_to_watch;
-	struct symbol_changes *changes; // may be NULL
+	bool has_changed, has_tried_to_watch;
+	struct process_events *changes; // may be NULL
 };
 
 // Does nothing if they are loaded. This waits, so it is for a job. `top` is borrowed, and must be

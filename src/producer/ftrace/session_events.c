@@ -291,17 +291,47 @@ static void add_helper_event(struct ftrace_session *session, const char *group, 
 		plan_and_enable(session, &session->main, &format, request, &ignored);
 }
 
+// Whether the session's buffer will have each such event of the tasks that it shows.
+static bool is_complete(const struct ftrace_session *session, const char *event, bool is_enabled,
+			const struct filters *filters)
+{
+	return is_enabled && !strings_contain(&filters->events, event) &&
+	       !*or_empty(session->config->tracing_cpumask);
+}
+
+static void follow_task_names(struct ftrace_session *session, bool has_births, bool has_renames,
+			      const struct filters *filters)
+{
+	bool lacks_births = !is_complete(session, "task/task_newtask", has_births, filters);
+	bool lacks_renames = !is_complete(session, "task/task_rename", has_renames, filters);
+	if (!lacks_births && !lacks_renames)
+		return;
+	// perf would give the pids of our own namespace.
+	if (tracefs_is_live(&session->controller->top) && !session->source->has_foreign_pids &&
+	    task_names_use_perf(session->task_names, session->config->tids_to_trace,
+				session->config->n_tids_to_trace, lacks_births, lacks_renames))
+		return;
+	if (!has_births)
+		add_helper_event(session, "task", "task_newtask", false);
+	if (!has_renames)
+		add_helper_event(session, "task", "task_rename", false);
+}
+
 // `events` are those that the session has asked for.
-static void add_helper_events(struct ftrace_session *session, const struct strings *events)
+static void add_helper_events(struct ftrace_session *session, const struct strings *events,
+			      const struct filters *filters)
 {
 	bool has_switches = strings_contain(events, "sched/sched_switch");
+	bool has_births = strings_contain(events, "task/task_newtask");
 	// Of a filtered scheduler, a reader can account only for the threads that it knows to be
 	// traced.
-	bool needs_births = has_switches && session->config->n_tids_to_trace;
-	if ((session->task_names || needs_births) && !strings_contain(events, "task/task_newtask"))
-		add_helper_event(session, "task", "task_newtask", needs_births);
-	if (session->task_names && !strings_contain(events, "task/task_rename"))
-		add_helper_event(session, "task", "task_rename", false);
+	if (!has_births && has_switches && session->config->n_tids_to_trace) {
+		add_helper_event(session, "task", "task_newtask", true);
+		has_births = true;
+	}
+	if (session->task_names)
+		follow_task_names(session, has_births, strings_contain(events, "task/task_rename"),
+				  filters);
 	// A suspend would count as CPU time, and most clocks leave it out.
 	if ((has_switches || control_of(session)->clock.id != FTRACE_CLOCK_UNSPECIFIED) &&
 	    !strings_contain(events, SUSPEND_GROUP "/" SUSPEND_EVENT))
@@ -491,7 +521,7 @@ void ftrace_session_add_events(struct ftrace_session *session)
 	add_kprobes(session);
 	if (!control_of(session)->is_trial &&
 	    (has_any || session->kprobes.count || ftrace_timeline_is_wanted(session)))
-		add_helper_events(session, &events);
+		add_helper_events(session, &events, &filters);
 	if (session->config->n_ftrace_events && !has_any && !session->config->n_kprobe_events &&
 	    !ftrace_timeline_is_wanted(session) && session->source->outcomes.count)
 		outcomes_add(&session->source->outcomes, OUTCOME_SOURCE, OUTCOME_ABSENT,

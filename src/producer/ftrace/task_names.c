@@ -5,12 +5,16 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/procfs.h"
+#include "base/text.h"
 #include "ftrace/translate/field_encoders.h"
+#include "perf/process_events.h"
 
 enum {
 	MAX_TID = 1 << 22, // the kernel's
 	// The kernel hands out ids in order, so tables by the low bits hold the newest tasks.
 	SLOTS = 4096,
+	KTHREADD = 2, // its children get their own names, without a rename
 };
 
 // What the events have said of a task.
@@ -18,6 +22,14 @@ struct task {
 	struct task_update latest; // its tid is 0 in a slot that was never used
 	bool is_untold;		   // no update has passed `latest` on
 	bool was_born;		   // while we watched
+	uint32_t gaps;		   // those of task_names when its name was last known
+	uint64_t birth_in_trace;   // the time of its latest task_newtask that was written
+};
+
+struct change {
+	struct task_update update;
+	uint32_t namesake; // of a new task: the one whose name it starts with, if `update` has none
+	bool follows_shown; // of a new task: the trace had shown another with its id
 };
 
 // When the passes ended in which a task was first and last mentioned, on the boot clock.
@@ -40,8 +52,11 @@ struct task_names {
 	struct page_layout layout;
 	bool has_calls;
 	struct watched_event birth, rename;
-	uint64_t to_boot;
-	struct task_update *changes; // of the current pass
+	struct process_events *perf; // NULL unless task_names_use_perf has succeeded
+	bool perf_has_births, perf_has_renames;
+	uint32_t gaps; // how often perf may have missed a rename
+	uint64_t to_boot, pass_start;
+	struct change *changes; // not yet applied
 	size_t change_count;
 	struct buffer scratch;
 	struct task tasks[SLOTS];
@@ -74,6 +89,7 @@ void task_names_destroy(struct task_names *names)
 {
 	if (!names)
 		return;
+	process_events_destroy(names->perf);
 	free(names->changes);
 	buffer_deinit(&names->scratch);
 	free(names);
@@ -100,6 +116,53 @@ static bool was_shown_before(const struct task_names *names, uint32_t tid, uint6
 {
 	const struct mentions *mentions = &names->mentions[tid % SLOTS];
 	return has_bit(names->is_shown, tid) && (mentions->tid != tid || mentions->first < time);
+}
+
+static void add_change(struct task_names *names, struct task_update update, uint32_t namesake)
+{
+	bool is_new = update.kind == TASK_IS_NEW;
+	if (is_new && update.is_in_trace) {
+		struct task *task = take_slot(names, update.tid);
+		task->birth_in_trace = update.time;
+		task->is_untold = false;
+	}
+	*APPEND(names->changes, names->change_count) =
+		(struct change){ update, namesake,
+				 is_new && was_shown_before(names, update.tid, update.time) };
+}
+
+static void take_perf_record(void *context, uint32_t cpu, uint64_t time, struct span record)
+{
+	(void)cpu;
+	struct task_names *names = context;
+	struct process_event event = { 0 };
+	enum process_event_kind kind = process_event_decode(record.data, &event);
+	struct task_update update = { .time = time, .kind = TASK_IS_RENAMED, .tid = event.tid };
+	names->gaps += kind == PROCESS_EVENT_LOST;
+	if (!event.tid || event.tid >= MAX_TID)
+		return;
+	if (event.name && names->perf_has_renames) {
+		strncpy(update.name, event.name, sizeof(update.name) - 1);
+		add_change(names, update, 0);
+	} else if ((kind == PROCESS_EVENT_FORK || kind == PROCESS_EVENT_NEW_THREAD) &&
+		   names->perf_has_births) {
+		update.kind = TASK_IS_NEW;
+		update.sibling = event.pid;
+		add_change(names, update, event.parent_tid == KTHREADD ? 0 : event.parent_tid);
+	}
+}
+
+bool task_names_use_perf(struct task_names *names, const uint32_t *tids, size_t tid_count,
+			 bool for_births, bool for_renames)
+{
+	const struct process_events_options options = { .topic = PROCESS_EVENTS_NAMES,
+							.tids = tids,
+							.tid_count = tid_count,
+							.on_record = take_perf_record,
+							.context = names };
+	names->perf_has_births = for_births;
+	names->perf_has_renames = for_renames;
+	return process_events_create(&names->perf, &options, &(struct failure){ 0 }) == 0;
 }
 
 static void read_name(struct task_names *names, const struct field_access *field,
@@ -134,13 +197,9 @@ static bool take_record(const struct event_filter *filter, struct page_record re
 		change.sibling = is_thread ? (uint32_t)number_load(&event->common_pid, record.data,
 								   big_endian)
 					   : change.tid;
-		struct task *task = take_slot(names, change.tid);
-		change.is_in_trace |=
-			task->was_born || was_shown_before(names, change.tid, change.time);
-		task->was_born = true;
 	}
-	*APPEND(names->changes, names->change_count) = change;
-	return change.is_in_trace;
+	add_change(names, change, 0);
+	return event->is_requested;
 }
 
 static bool find_field(const struct event_format *format, const char *name, unsigned trait,
@@ -192,6 +251,7 @@ const struct event_filter *task_names_filter(struct task_names *names,
 void task_names_begin_pass(struct task_names *names, uint64_t to_boot)
 {
 	names->to_boot = to_boot;
+	names->pass_start = clock_boot_ns();
 }
 
 static void tell(struct ftrace_metadata *metadata, struct task_update update)
@@ -202,6 +262,32 @@ static void tell(struct ftrace_metadata *metadata, struct task_update update)
 static bool is_task(const struct metadata_item *item)
 {
 	return item->kind == METADATA_TASK && item->id && item->id < MAX_TID;
+}
+
+// Gives a task its name from /proc, unless its name is known, or /proc has a later one. Returns
+// the task if it has a name.
+static struct task *look_up(struct task_names *names, uint32_t tid, uint64_t time)
+{
+	struct task *task = find_task(names, tid);
+	if (task && task->latest.name[0] && task->gaps == names->gaps)
+		return task;
+	FOR_EACH(change, names->changes, names->change_count)
+		if (change->update.tid == tid && change->update.time >= time)
+			return NULL;
+	AUTO_FREE char *name = procfs_text(tid, "comm");
+	if (!name)
+		return NULL;
+	task = take_slot(names, tid);
+	task->gaps = names->gaps;
+	name[strcspn(name, "\n")] = '\0';
+	strncpy(task->latest.name, name, sizeof(task->latest.name) - 1);
+	// /proc adds to a worker's name what it is working on.
+	if (names->gaps && !task->is_untold && !text_after(name, "kworker/")) {
+		task->latest.kind = TASK_IS_RENAMED;
+		task->latest.is_in_trace = false;
+		task->is_untold = true;
+	}
+	return task;
 }
 
 static void note_mention(struct task_names *names, uint32_t tid, uint64_t now, uint64_t read_until,
@@ -216,6 +302,8 @@ static void note_mention(struct task_names *names, uint32_t tid, uint64_t now, u
 		*mentions = (struct mentions){ tid, 0, now };
 	set_bit(names->is_shown, tid, true);
 
+	if (names->gaps)
+		look_up(names, tid, read_until);
 	struct task *task = find_task(names, tid);
 	if (!task || !task->is_untold)
 		return;
@@ -225,22 +313,44 @@ static void note_mention(struct task_names *names, uint32_t tid, uint64_t now, u
 	tell(metadata, task->latest);
 }
 
+// False if the trace already has that birth.
+static bool prepare_birth(struct task_names *names, struct change *birth,
+			  struct ftrace_metadata *metadata)
+{
+	struct task_update *update = &birth->update;
+	const struct task *old = find_task(names, update->tid);
+	if (!update->is_in_trace) {
+		// The kernel tells perf first, but the two clocks may differ a little.
+		if (old && old->birth_in_trace + NS_PER_MS / 10 >= update->time)
+			return false;
+		if (birth->follows_shown ||
+		    (old && old->was_born && has_bit(names->is_shown, update->tid)))
+			tell(metadata, (struct task_update){ .time = update->time,
+							     .kind = TASK_HAS_ENDED,
+							     .tid = update->tid });
+	}
+	const struct mentions *mentions = &names->mentions[update->tid % SLOTS];
+	if (mentions->tid != update->tid || mentions->last < update->time)
+		set_bit(names->is_shown, update->tid, false);
+	// The thread that made it may be gone too.
+	const struct task *maker = find_task(names, update->sibling);
+	if (update->sibling != update->tid && maker && maker->latest.sibling)
+		update->sibling = maker->latest.sibling;
+	maker = birth->namesake ? look_up(names, birth->namesake, update->time) : NULL;
+	if (maker)
+		memcpy(update->name, maker->latest.name, sizeof(update->name));
+	return true;
+}
+
 static void apply_change(struct task_names *names, struct task_update change,
 			 struct ftrace_metadata *metadata)
 {
-	if (change.kind == TASK_IS_NEW) {
-		const struct mentions *mentions = &names->mentions[change.tid % SLOTS];
-		if (mentions->tid != change.tid || mentions->last < change.time)
-			set_bit(names->is_shown, change.tid, false);
-		// The thread that made it may be gone too.
-		const struct task *maker = find_task(names, change.sibling);
-		if (change.sibling != change.tid && maker && maker->latest.sibling)
-			change.sibling = maker->latest.sibling;
-	}
 	set_bit(names->has_told_calls, change.tid, false);
 	struct task *task = take_slot(names, change.tid);
 	struct task_update before = task->latest;
 	task->latest = change;
+	task->gaps = names->gaps;
+	task->was_born |= change.kind == TASK_IS_NEW;
 	if (change.kind == TASK_IS_RENAMED) {
 		task->latest.sibling = before.sibling;
 		if (task->is_untold && before.kind == TASK_IS_NEW)
@@ -266,27 +376,45 @@ static void tell_calls(struct task_names *names, uint32_t tid, uint64_t read_unt
 
 static int by_time(const void *a, const void *b)
 {
-	const struct task_update *left = a, *right = b;
+	const struct task_update *left = &((const struct change *)a)->update;
+	const struct task_update *right = &((const struct change *)b)->update;
 	if (left->time != right->time)
 		return left->time < right->time ? -1 : 1;
 	return (int)left->kind - (int)right->kind;
 }
 
+// Those after the start of the pass wait for the next, which may have events from before them.
+static void apply_changes(struct task_names *names, struct ftrace_metadata *metadata)
+{
+	if (!names->change_count)
+		return;
+	qsort(names->changes, names->change_count, sizeof(*names->changes), by_time);
+	struct change *later = NULL;
+	size_t later_count = 0;
+	FOR_EACH(change, names->changes, names->change_count)
+		if (change->update.time > names->pass_start)
+			*APPEND(later, later_count) = *change;
+		else if (change->update.kind != TASK_IS_NEW ||
+			 prepare_birth(names, change, metadata))
+			apply_change(names, change->update, metadata);
+	free(names->changes);
+	names->changes = later;
+	names->change_count = later_count;
+}
+
 void task_names_end_pass(struct task_names *names, struct ftrace_metadata *metadata,
 			 uint64_t read_until)
 {
+	if (names->perf) {
+		uint64_t gaps = process_events_gaps(names->perf);
+		process_events_drain(names->perf);
+		names->gaps += process_events_gaps(names->perf) > gaps;
+	}
 	uint64_t now = clock_boot_ns();
 	FOR_EACH(item, metadata->items, metadata->count)
 		if (is_task(item))
 			note_mention(names, (uint32_t)item->id, now, read_until, metadata);
-
-	if (names->change_count)
-		qsort(names->changes, names->change_count, sizeof(*names->changes), by_time);
-	FOR_EACH(change, names->changes, names->change_count)
-		apply_change(names, *change, metadata);
-	free(TAKE_PTR(names->changes));
-	names->change_count = 0;
-
+	apply_changes(names, metadata);
 	FOR_EACH(item, metadata->items, names->has_calls ? metadata->count : 0)
 		if (is_task(item))
 			tell_calls(names, (uint32_t)item->id, read_until, metadata);

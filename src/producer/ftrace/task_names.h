@@ -1,11 +1,10 @@
 // Follows the creation and renaming of tasks, whatever events a session has chosen, so that a task
 // has its right name even if it is gone before /proc can be asked.
 //
-// task_newtask and task_rename are enabled for this, but are written only if the session has asked
-// for them. Otherwise what they say is kept here until an event of the session mentions the task,
-// and then goes to linux.process_stats. So tasks that the trace never shows cost it nothing. The
-// one exception is a task that reuses an id which the trace has shown: its task_newtask is written,
-// because nothing else makes Perfetto tell the two apart.
+// The news comes from task_newtask and task_rename where the session has them, and otherwise from
+// perf's records, which take no room in the session's buffer and are no part of its losses. What
+// the trace does not say is kept here until an event of the session mentions the task, and then
+// goes to linux.process_stats. So tasks that the trace never shows cost it nothing.
 #pragma once
 
 #include "base/ftrace_metadata.h"
@@ -16,6 +15,11 @@ struct task_names;
 // With `has_calls`, the updates include TASK_MAKES_CALLS.
 struct task_names *task_names_create(const struct page_layout *layout, bool has_calls);
 void task_names_destroy(struct task_names *names); // accepts NULL
+
+// Follows those threads and their children, or all if there are none. False if the kernel refuses:
+// the two events then have to be enabled, although not requested.
+bool task_names_use_perf(struct task_names *names, const uint32_t *tids, size_t tid_count,
+			 bool for_births, bool for_renames);
 
 // If the format is one of the two events, returns the filter that its plan must have, and else
 // NULL.

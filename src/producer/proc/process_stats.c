@@ -153,6 +153,18 @@ static void write_rename(struct source *source, const struct task_update *update
 	source_send(source, update->time + 1);
 }
 
+// This makes Perfetto start a new thread at the next event with that id.
+static void write_end(struct source *source, const struct task_update *update)
+{
+	struct buffer *out = &source->packet;
+	size_t event = wire_begin(out, TRACE_PACKET_GENERIC_KERNEL_TASK_STATE_EVENT);
+	wire_uint(out, GENERIC_KERNEL_TASK_STATE_EVENT_TID, update->tid);
+	wire_uint(out, GENERIC_KERNEL_TASK_STATE_EVENT_STATE,
+		  GENERIC_KERNEL_TASK_STATE_EVENT_TASK_STATE_DESTROYED);
+	wire_end(out, event);
+	source_send(source, update->time);
+}
+
 // 0 if it is not known.
 static uint32_t process_of(const struct process_stats *stats, uint32_t tid)
 {
@@ -172,9 +184,11 @@ static void apply_update(struct source *source, const struct task_update *update
 	}
 	// A new name usually means a new program, with a new command line.
 	process_tree_mark_stale(&stats->tree, update->tid);
-	if (update->kind == TASK_IS_NEW && update->is_in_trace)
+	if (update->kind == TASK_HAS_ENDED)
+		write_end(source, update);
+	if (update->kind == TASK_HAS_ENDED || (update->kind == TASK_IS_NEW && update->is_in_trace))
 		map_remove(&stats->tree.known, update->tid);
-	if (update->kind == TASK_IS_STALE)
+	if (update->kind == TASK_IS_STALE || update->kind == TASK_HAS_ENDED)
 		return;
 
 	uint32_t pid = process_tree_process_of(&stats->tree, update->tid);
@@ -188,9 +202,9 @@ static void apply_update(struct source *source, const struct task_update *update
 			map_set(&stats->tree.known, update->tid, pid);
 		process_tree_mark_stale(&stats->tree, update->tid);
 	}
-	if (pid)
-		write_thread(source, update, pid, was_named, NULL);
-	if (!update->is_in_trace)
+	if (was_named || (pid && stats->on_demand))
+		write_thread(source, update, pid, was_named && update->name[0], NULL);
+	if (!update->is_in_trace && update->name[0])
 		write_rename(source, update);
 }
 
