@@ -39,7 +39,7 @@ for round in 1 2 3; do
     renice -n $round -p $$; sync; wait; wait
 done
 """
-LINE = re.compile(r"^ *.*?-(\d+) +\[(\d+)\] \S+ +([\d.]+): (\w+)(?:: |\()(.*)$", re.M)
+LINE = re.compile(r"^ *.*?-(\d+) +\[(\d+)\] \S\S(\S)\S* +([\d.]+): (\w+)(?:: |\()(.*)$", re.M)
 STATES = {0: "R", 256: "R+"} | {1 << bit: letter for bit, letter in enumerate("SDTtXZPI")}
 # The kernel's text calls some fields by another name.
 RENAMED = {
@@ -76,12 +76,15 @@ class Reference:
         self.lines = collections.defaultdict(list)  # by CPU, thread and name
         self.names = collections.defaultdict(list)  # by thread: from when it had which
         self.runs, running = collections.defaultdict(list), {}  # by thread: name and duration
+        self.own_steps = collections.defaultdict(list)  # by thread: when its own code had events
         parsed = [
-            (int(t.replace(".", "")) * 1000, int(tid), int(cpu), name, rest)
-            for tid, cpu, t, name, rest in LINE.findall(text)
+            (int(t.replace(".", "")) * 1000, int(tid), int(cpu), interrupt, name, rest)
+            for tid, cpu, interrupt, t, name, rest in LINE.findall(text)
         ]
         self.start, self.end = parsed[0][0], parsed[-1][0]
-        for time, tid, cpu, name, rest in parsed:
+        for time, tid, cpu, interrupt, name, rest in parsed:
+            if interrupt == "." and "prev_state=R" not in rest:
+                self.own_steps[tid].append(time)
             self.lines[cpu, tid, name.replace("sys_", "sys_enter_")].append((time, rest))
             if name == "task_rename":
                 self.names[tid].append((time, rest.partition("newcomm=")[2].split()[0]))
@@ -106,10 +109,17 @@ class Reference:
         return bool(near)
 
     def names_near(self, tid, time):
-        """Of a task that started during the recording."""
-        changes = self.names[tid]
-        before = [name for since, name in changes if since < time - 10**6]
-        return {*before[-1:], *(name for since, name in changes if abs(since - time) <= 10**6)}
+        """Of a task that started during the recording.
+
+        task_rename fires before the name is set, so an interrupt can come while either holds.
+        """
+        changes, margin = self.names[tid], 10**6
+        step = max((step for step in self.own_steps[tid] if step < time - margin), default=0)
+        settled = [name for since, name in changes if since < max(step, time - NEAR_NS)]
+        return {
+            *settled[-1:],
+            *(name for since, name in changes[len(settled) :] if since <= time + margin),
+        }
 
 
 def choose(rng):
