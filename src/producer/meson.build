@@ -11,6 +11,7 @@ sources += files(
   'ftrace/instance.c',
   'ftrace/instance_check.c',
   'ftrace/live_symbols.c',
+  'ftrace/pass.c',
   'ftrace/session_account.c',
   'ftrace/session_events.c',
   'ftrace/session_instance.c',

@@ -11,40 +11,16 @@
 #include "base/random.h"
 #include "base/system.h"
 #include "ftrace/control/markers.h"
-#include "ftrace/format/retime.h"
-#include "producer/ftrace/suspend.h"
+#include "producer/ftrace/pass.h"
 
 enum {
 	DEFAULT_PERIOD_MS = 100,
 	POLLED_PERIOD_MS = 1000, // where the watermark guards against an overrun
 	IDLE_PERIOD_MS = 2000,	 // the same, after a pass that found nothing
 	DEFAULT_PERCENT = 25,
-	// The most that one pass reads from one CPU, so that a busy CPU holds up neither the others
-	// nor the service's commands.
-	PASS_BYTES = 1 << 20,
-	// Some losses change no file and mark no page. A pass that runs anyway looks for them.
-	CHECK_MS = 5000,
-	READ_ATTEMPTS = 4, // for events that the kernel has counted, and does not give
-	WRITER_PAUSE_US = 2000,
 	GUARD_DELAY_MS = 20, // lets the writes of another program's one command arrive together
 	REOPEN_MS = 1000,    // between attempts to open the pipes of CPUs that had no buffer
 	UNKNOWN_BUFFER_KB = 64 << 10, // the size that a flush assumes if tracefs hides the real one
-};
-
-// One CPU's trace_pipe_raw.
-struct cpu_pipe {
-	struct ftrace_instance *instance;
-	uint32_t cpu;
-	int fd; // negative while the CPU has no buffer
-	struct watch *watch;
-	bool failing;	    // the latest read ended in a fault
-	bool has_no_buffer; // polling it has failed, as for a CPU that has never been online
-};
-
-struct pass_result {
-	size_t most_pages; // taken from any one CPU
-	bool caught_up;	   // no CPU has pages left
-	bool observed;	   // another data source looks up what the events mention
 };
 
 // The smaller of two settings, of which 0 means not set.
@@ -55,217 +31,6 @@ static uint32_t min_nonzero(uint32_t a, uint32_t b)
 	if (b == 0)
 		return a;
 	return MIN(a, b);
-}
-
-// Gives each started subscriber the instance's losses since its own start.
-static void share_losses(struct ftrace_instance *instance)
-{
-	const struct instance_check *check = &instance->check;
-	FOR_EACH_LINKED(subscriber, instance->subscribers) {
-		if (!subscriber->started)
-			continue;
-		struct losses *losses = &subscriber->losses;
-		*losses = (struct losses){ .ongoing = check->losses.ongoing };
-		losses_add_since(losses, &subscriber->losses_at_start, &check->losses);
-		if (!subscriber->wants_markers) {
-			losses->by[LOSS_HIDDEN_MARKERS].gaps = 0;
-			losses->ongoing &= ~(1U << LOSS_HIDDEN_MARKERS);
-		}
-		subscriber->is_checked = check->is_current;
-	}
-}
-
-static void announce_counts(const struct ftrace_instance *instance)
-{
-	FOR_EACH_LINKED(subscriber, instance->subscribers)
-		if (subscriber->started)
-			subscriber->on_counted(subscriber);
-}
-
-// So that those who read the trace do not take what lies around the gap for one stretch.
-static void mark_gap(const struct ftrace_instance *instance)
-{
-	FOR_EACH_LINKED(subscriber, instance->subscribers)
-		FOR_EACH(pipe, instance->pipes, instance->pipe_count)
-			if (subscriber->started && pipe->fd >= 0 && !pipe->has_no_buffer)
-				translator_mark_gap(subscriber->translator, pipe->cpu);
-}
-
-static void run_check(struct ftrace_instance *instance, bool is_tracing)
-{
-	instance->checked_ms = uv_now(instance->loop);
-	if (instance_check_run(&instance->check, &instance->control, is_tracing))
-		mark_gap(instance);
-	share_losses(instance);
-}
-
-static void hand_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page)
-{
-	translator_add_page(subscriber->translator, cpu, page);
-	subscriber->on_page(subscriber, cpu, page, !subscriber->instance->batch.caught_up);
-}
-
-static void hand_retimed_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page)
-{
-	const struct control *control = &subscriber->instance->control;
-	AUTO_FREE uint8_t *retimed = xcalloc(1, control->layout.size + PAGE_SLACK);
-	struct retimer retimer = { .layout = &control->layout,
-				   .correct = instance_clock_correct,
-				   .context = &control->clock,
-				   .cpu = cpu };
-	for (retimer_open(&retimer, page); retimer_next(&retimer, retimed);)
-		hand_page(subscriber, cpu, retimed);
-	if (retimer.cursor.fault)
-		translator_add_fault(subscriber->translator, cpu, retimer.cursor.fault);
-}
-
-// Hands the batch to one subscriber, and returns what its pages have shown.
-static struct page_counts translate_batch(struct subscriber *subscriber, uint32_t cpu,
-					  const struct page_batch *batch, int new_fault)
-{
-	struct translator *translator = subscriber->translator;
-	struct translator_counts before = translator_counts(translator);
-	bool needs_retiming = instance_clock_needs_retiming(&subscriber->instance->control.clock);
-	FOR_EACH(page, batch->pages, batch->count) {
-		if (needs_retiming)
-			hand_retimed_page(subscriber, cpu, page->iov_base);
-		else
-			hand_page(subscriber, cpu, page->iov_base);
-	}
-	if (new_fault)
-		translator_add_fault(translator, cpu, new_fault);
-	subscriber->is_checked = false;
-
-	struct translator_counts after = translator_counts(translator);
-	struct page_counts seen = { after.records - before.records,
-				    after.overwritten - before.overwritten,
-				    after.uncounted_gaps - before.uncounted_gaps,
-				    after.bad_pages - before.bad_pages };
-	// The mark of a loss goes before the checkpoint that counts it.
-	if (seen.marked_lost || seen.uncounted_marks)
-		translator_write_bundle(translator);
-	return seen;
-}
-
-static void take_batch(struct ftrace_instance *instance, uint32_t cpu, int new_fault)
-{
-	const struct page_batch *batch = &instance->batch;
-	struct page_counts seen = { 0 }; // the same for every subscriber
-	FOR_EACH_LINKED(subscriber, instance->subscribers)
-		if (subscriber->started)
-			seen = translate_batch(subscriber, cpu, batch, new_fault);
-
-	struct instance_check *check = &instance->check;
-	check->is_current = false;
-	bool has_loss = counters_add_pages(&check->counters, &instance->control.fs, cpu, seen,
-					   &check->losses);
-	if (has_loss)
-		share_losses(instance);
-	if (has_loss || batch->count == batch->capacity)
-		announce_counts(instance);
-}
-
-// Returns the number of pages read.
-static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe, size_t page_limit)
-{
-	struct page_batch *batch = &instance->batch;
-	size_t pages = 0;
-	do {
-		page_reader_read(pipe->fd, batch);
-		pages += batch->count;
-		// A lasting fault is reported once, not on every pass.
-		int new_fault = pipe->failing ? 0 : batch->fault;
-		pipe->failing = batch->fault;
-		if (batch->count || new_fault)
-			take_batch(instance, pipe->cpu, new_fault);
-	} while (!batch->caught_up && pages < page_limit);
-	if (pages)
-		pipe->has_no_buffer = false;
-	return pages;
-}
-
-static size_t pass_page_limit(const struct ftrace_instance *instance)
-{
-	return MAX(PASS_BYTES / instance->control.layout.size, instance->batch.capacity);
-}
-
-// Reads the clocks, and after a suspend also the pages that have to be held.
-static void read_clocks(struct ftrace_instance *instance, struct held_pages *held)
-{
-	struct control *control = &instance->control;
-	if (!instance_clock_read(&control->clock, &control->fs, &instance->pass_clock))
-		return;
-	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
-		if (pipe->fd >= 0)
-			held_pages_read(held, pipe->cpu, pipe->fd, &instance->batch,
-					instance->buffer_pages + 1);
-	held_pages_find_resume(held, control);
-}
-
-static struct pass_result read_pass(struct ftrace_instance *instance)
-{
-	uint64_t start_time = clock_boot_ns();
-	AUTO(held_pages_deinit) struct held_pages held = { 0 };
-	read_clocks(instance, &held);
-	struct pass_result result = { .caught_up = true };
-	FOR_EACH_LINKED(subscriber, instance->subscribers) {
-		if (!subscriber->started)
-			continue;
-		struct ftrace_metadata *metadata = subscriber->before_pass(subscriber);
-		if (metadata)
-			result.observed = true;
-		translator_begin_pass(subscriber->translator, instance->pass_clock, metadata);
-	}
-
-	for (uint32_t cpu; held_pages_give(&held, &instance->batch, &cpu);)
-		take_batch(instance, cpu, 0);
-	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
-		if (pipe->fd < 0)
-			continue;
-		size_t pages = drain_cpu(instance, pipe, pass_page_limit(instance));
-		result.most_pages = MAX(result.most_pages, pages);
-		if (!instance->batch.caught_up)
-			result.caught_up = false;
-	}
-
-	FOR_EACH_LINKED(subscriber, instance->subscribers) {
-		if (subscriber->started) {
-			translator_end_pass(subscriber->translator);
-			subscriber->after_pass(subscriber);
-		}
-	}
-	if (result.caught_up)
-		instance->read_until = start_time;
-	return result;
-}
-
-// A pass that is no part of a flush.
-static struct pass_result read_and_count(struct ftrace_instance *instance)
-{
-	struct pass_result result = read_pass(instance);
-	if (uv_now(instance->loop) - instance->checked_ms >= CHECK_MS)
-		run_check(instance, true);
-	announce_counts(instance);
-	return result;
-}
-
-// A CPU that has never been online may have a folder but no buffer, and may come online later.
-// Returns how many pipes are open. `last_error` may be NULL.
-static size_t open_missing_pipes(struct ftrace_instance *instance, int *last_error)
-{
-	size_t count = 0;
-	instance->pipes_tried_ms = uv_now(instance->loop);
-	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
-		if (pipe->fd < 0) {
-			pipe->fd = page_reader_open(&instance->control.fs, pipe->cpu);
-			counters_set_unread(&instance->check.counters, pipe->cpu, pipe->fd < 0);
-		}
-		if (pipe->fd >= 0)
-			count++;
-		else if (last_error)
-			*last_error = -pipe->fd;
-	}
-	return count;
 }
 
 static void on_watermark(void *context, int events);
@@ -318,7 +83,7 @@ static void on_watermark(void *context, int events)
 		pipe->has_no_buffer = true;
 		return;
 	}
-	struct pass_result result = read_and_count(instance);
+	struct pass_result result = pass_read(instance);
 	// Older kernels ignore the watermark, and wake us for a single event. So after a pass that
 	// found much less than the watermark, the watches pause until the timer fires.
 	size_t watermark =
@@ -335,8 +100,8 @@ static void on_timer(void *context)
 {
 	struct ftrace_instance *instance = context;
 	if (uv_now(instance->loop) - instance->pipes_tried_ms >= REOPEN_MS)
-		open_missing_pipes(instance, NULL);
-	struct pass_result result = read_and_count(instance);
+		pass_open_pipes(instance, NULL);
+	struct pass_result result = pass_read(instance);
 	if (!result.caught_up) {
 		// While we are behind, a watch would only report what we are about to read anyway.
 		pause_watches(instance);
@@ -350,44 +115,15 @@ static void on_timer(void *context)
 	schedule_pass(instance, all_watched && !result.observed ? slow_period_ms : 0);
 }
 
-static void read_everything(struct ftrace_instance *instance)
-{
-	open_missing_pipes(instance, NULL);
-	// Events may arrive faster than we read them. Everything that was written before now fits
-	// in one buffer, so reading that much is enough.
-	for (size_t pages = 0; pages <= instance->buffer_pages + 1;
-	     pages += pass_page_limit(instance))
-		if (read_pass(instance).caught_up)
-			break;
-}
-
-static void read_and_check(struct ftrace_instance *instance, bool is_tracing)
-{
-	struct instance_check *check = &instance->check;
-	counters_note_due(&check->counters, &instance->control.fs);
-	for (int attempt = 1; attempt <= READ_ATTEMPTS; attempt++) {
-		read_everything(instance);
-		run_check(instance, is_tracing);
-		if (!check->is_current || !counters_have_overdue(&check->counters))
-			return;
-		usleep(WRITER_PAUSE_US); // an event is counted just before it can be read
-	}
-	counters_give_up_overdue(&check->counters, &check->losses);
-	share_losses(instance);
-}
-
 void ftrace_instance_flush(struct ftrace_instance *instance)
 {
-	read_and_check(instance, true);
+	pass_read_all(instance, true);
 }
 
 static void on_guard_timer(void *context)
 {
 	struct ftrace_instance *instance = context;
-	read_pass(instance);
-	announce_counts(instance);
-	run_check(instance, true);
-	announce_counts(instance);
+	pass_read_after_change(instance);
 	watch_set(instance->guard_watch, UV_READABLE);
 }
 
@@ -459,7 +195,7 @@ static int open_pipes(struct ftrace_instance *instance, struct failure *err)
 			(struct cpu_pipe){ .instance = instance, .cpu = *cpu, .fd = -1 };
 	}
 	int error = ENOENT;
-	if (!open_missing_pipes(instance, &error))
+	if (!pass_open_pipes(instance, &error))
 		return fail(err, error, "cannot open any %s/per_cpu/cpuN/trace_pipe_raw",
 			    control->fs.path);
 	// These two errors only mean that a CPU has no buffer.
@@ -529,7 +265,7 @@ int ftrace_instance_start(struct subscriber *subscriber, struct failure *err)
 	}
 	subscriber->started = subscriber->has_ever_started = true;
 	subscriber->losses_at_start = instance->check.losses;
-	run_check(instance, true);
+	pass_check(instance, true);
 	update_schedule(instance);
 	return 0;
 }
@@ -544,12 +280,12 @@ void ftrace_instance_stop(struct subscriber *subscriber)
 
 	struct failure err;
 	if (is_last) {
-		run_check(instance, true); // while the settings are still those of the recording
+		pass_check(instance, true); // while the settings are still those of the recording
 		if ((subscriber->copies_markers && set_copying(instance, false, &err) < 0) ||
 		    set_tracing(instance, false, &err) < 0)
 			log_warning("%s", err.message);
 	}
-	read_and_check(instance, !is_last);
+	pass_read_all(instance, !is_last);
 	subscriber->started = false;
 	if (is_last)
 		close_pipes(instance);

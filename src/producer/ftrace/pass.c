@@ -1,0 +1,259 @@
+#include "producer/ftrace/pass.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "ftrace/format/retime.h"
+#include "producer/ftrace/suspend.h"
+
+enum {
+	// The most that one pass reads from one CPU, so that a busy CPU holds up neither the others
+	// nor the service's commands.
+	PASS_BYTES = 1 << 20,
+	// Some losses change no file and mark no page. A pass that runs anyway looks for them.
+	CHECK_MS = 5000,
+	READ_ATTEMPTS = 4, // for events that the kernel has counted, and does not give
+	WRITER_PAUSE_US = 2000,
+};
+
+// Gives each started subscriber the instance's losses since its own start.
+static void share_losses(struct ftrace_instance *instance)
+{
+	const struct instance_check *check = &instance->check;
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (!subscriber->started)
+			continue;
+		struct losses *losses = &subscriber->losses;
+		*losses = (struct losses){ .ongoing = check->losses.ongoing };
+		losses_add_since(losses, &subscriber->losses_at_start, &check->losses);
+		if (!subscriber->wants_markers) {
+			losses->by[LOSS_HIDDEN_MARKERS].gaps = 0;
+			losses->ongoing &= ~(1U << LOSS_HIDDEN_MARKERS);
+		}
+		subscriber->is_checked = check->is_current;
+	}
+}
+
+static void announce_counts(const struct ftrace_instance *instance)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		if (subscriber->started)
+			subscriber->on_counted(subscriber);
+}
+
+// So that those who read the trace do not take what lies around the gap for one stretch.
+static void mark_gap(const struct ftrace_instance *instance)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		FOR_EACH(pipe, instance->pipes, instance->pipe_count)
+			if (subscriber->started && pipe->fd >= 0 && !pipe->has_no_buffer)
+				translator_mark_gap(subscriber->translator, pipe->cpu);
+}
+
+void pass_check(struct ftrace_instance *instance, bool is_tracing)
+{
+	instance->checked_ms = uv_now(instance->loop);
+	if (instance_check_run(&instance->check, &instance->control, is_tracing))
+		mark_gap(instance);
+	share_losses(instance);
+}
+
+static void hand_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page)
+{
+	translator_add_page(subscriber->translator, cpu, page);
+	subscriber->on_page(subscriber, cpu, page, !subscriber->instance->batch.caught_up);
+}
+
+static void hand_retimed_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page)
+{
+	const struct control *control = &subscriber->instance->control;
+	AUTO_FREE uint8_t *retimed = xcalloc(1, control->layout.size + PAGE_SLACK);
+	struct retimer retimer = { .layout = &control->layout,
+				   .correct = instance_clock_correct,
+				   .context = &control->clock,
+				   .cpu = cpu };
+	for (retimer_open(&retimer, page); retimer_next(&retimer, retimed);)
+		hand_page(subscriber, cpu, retimed);
+	if (retimer.cursor.fault)
+		translator_add_fault(subscriber->translator, cpu, retimer.cursor.fault);
+}
+
+// Hands the batch to one subscriber, and returns what its pages have shown.
+static struct page_counts translate_batch(struct subscriber *subscriber, uint32_t cpu,
+					  const struct page_batch *batch, int new_fault)
+{
+	struct translator *translator = subscriber->translator;
+	struct translator_counts before = translator_counts(translator);
+	bool needs_retiming = instance_clock_needs_retiming(&subscriber->instance->control.clock);
+	FOR_EACH(page, batch->pages, batch->count) {
+		if (needs_retiming)
+			hand_retimed_page(subscriber, cpu, page->iov_base);
+		else
+			hand_page(subscriber, cpu, page->iov_base);
+	}
+	if (new_fault)
+		translator_add_fault(translator, cpu, new_fault);
+	subscriber->is_checked = false;
+
+	struct translator_counts after = translator_counts(translator);
+	struct page_counts seen = { after.records - before.records,
+				    after.overwritten - before.overwritten,
+				    after.uncounted_gaps - before.uncounted_gaps,
+				    after.bad_pages - before.bad_pages };
+	// The mark of a loss goes before the checkpoint that counts it.
+	if (seen.marked_lost || seen.uncounted_marks)
+		translator_write_bundle(translator);
+	return seen;
+}
+
+static void take_batch(struct ftrace_instance *instance, uint32_t cpu, int new_fault)
+{
+	const struct page_batch *batch = &instance->batch;
+	struct page_counts seen = { 0 }; // the same for every subscriber
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		if (subscriber->started)
+			seen = translate_batch(subscriber, cpu, batch, new_fault);
+
+	struct instance_check *check = &instance->check;
+	check->is_current = false;
+	bool has_loss = counters_add_pages(&check->counters, &instance->control.fs, cpu, seen,
+					   &check->losses);
+	if (has_loss)
+		share_losses(instance);
+	if (has_loss || batch->count == batch->capacity)
+		announce_counts(instance);
+}
+
+// Returns the number of pages read.
+static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe, size_t page_limit)
+{
+	struct page_batch *batch = &instance->batch;
+	size_t pages = 0;
+	do {
+		page_reader_read(pipe->fd, batch);
+		pages += batch->count;
+		// A lasting fault is reported once, not on every pass.
+		int new_fault = pipe->failing ? 0 : batch->fault;
+		pipe->failing = batch->fault;
+		if (batch->count || new_fault)
+			take_batch(instance, pipe->cpu, new_fault);
+	} while (!batch->caught_up && pages < page_limit);
+	if (pages)
+		pipe->has_no_buffer = false;
+	return pages;
+}
+
+size_t pass_page_limit(const struct ftrace_instance *instance)
+{
+	return MAX(PASS_BYTES / instance->control.layout.size, instance->batch.capacity);
+}
+
+// Reads the clocks, and after a suspend also the pages that have to be held.
+static void read_clocks(struct ftrace_instance *instance, struct held_pages *held)
+{
+	struct control *control = &instance->control;
+	if (!instance_clock_read(&control->clock, &control->fs, &instance->pass_clock))
+		return;
+	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
+		if (pipe->fd >= 0)
+			held_pages_read(held, pipe->cpu, pipe->fd, &instance->batch,
+					instance->buffer_pages + 1);
+	held_pages_find_resume(held, control);
+}
+
+static struct pass_result read_pass(struct ftrace_instance *instance)
+{
+	uint64_t start_time = clock_boot_ns();
+	AUTO(held_pages_deinit) struct held_pages held = { 0 };
+	read_clocks(instance, &held);
+	struct pass_result result = { .caught_up = true };
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (!subscriber->started)
+			continue;
+		struct ftrace_metadata *metadata = subscriber->before_pass(subscriber);
+		if (metadata)
+			result.observed = true;
+		translator_begin_pass(subscriber->translator, instance->pass_clock, metadata);
+	}
+
+	for (uint32_t cpu; held_pages_give(&held, &instance->batch, &cpu);)
+		take_batch(instance, cpu, 0);
+	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
+		if (pipe->fd < 0)
+			continue;
+		size_t pages = drain_cpu(instance, pipe, pass_page_limit(instance));
+		result.most_pages = MAX(result.most_pages, pages);
+		if (!instance->batch.caught_up)
+			result.caught_up = false;
+	}
+
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (subscriber->started) {
+			translator_end_pass(subscriber->translator);
+			subscriber->after_pass(subscriber);
+		}
+	}
+	if (result.caught_up)
+		instance->read_until = start_time;
+	return result;
+}
+
+struct pass_result pass_read(struct ftrace_instance *instance)
+{
+	struct pass_result result = read_pass(instance);
+	if (uv_now(instance->loop) - instance->checked_ms >= CHECK_MS)
+		pass_check(instance, true);
+	announce_counts(instance);
+	return result;
+}
+
+size_t pass_open_pipes(struct ftrace_instance *instance, int *last_error)
+{
+	size_t count = 0;
+	instance->pipes_tried_ms = uv_now(instance->loop);
+	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
+		if (pipe->fd < 0) {
+			pipe->fd = page_reader_open(&instance->control.fs, pipe->cpu);
+			counters_set_unread(&instance->check.counters, pipe->cpu, pipe->fd < 0);
+		}
+		if (pipe->fd >= 0)
+			count++;
+		else if (last_error)
+			*last_error = -pipe->fd;
+	}
+	return count;
+}
+
+static void read_everything(struct ftrace_instance *instance)
+{
+	pass_open_pipes(instance, NULL);
+	// Events may arrive faster than we read them. Everything that was written before now fits
+	// in one buffer, so reading that much is enough.
+	for (size_t pages = 0; pages <= instance->buffer_pages + 1;
+	     pages += pass_page_limit(instance))
+		if (read_pass(instance).caught_up)
+			break;
+}
+
+void pass_read_all(struct ftrace_instance *instance, bool is_tracing)
+{
+	struct instance_check *check = &instance->check;
+	counters_note_due(&check->counters, &instance->control.fs);
+	for (int attempt = 1; attempt <= READ_ATTEMPTS; attempt++) {
+		read_everything(instance);
+		pass_check(instance, is_tracing);
+		if (!check->is_current || !counters_have_overdue(&check->counters))
+			return;
+		usleep(WRITER_PAUSE_US); // an event is counted just before it can be read
+	}
+	counters_give_up_overdue(&check->counters, &check->losses);
+	share_losses(instance);
+}
+
+void pass_read_after_change(struct ftrace_instance *instance)
+{
+	read_pass(instance);
+	announce_counts(instance);
+	pass_check(instance, true);
+	announce_counts(instance);
+}

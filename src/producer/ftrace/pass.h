@@ -1,0 +1,36 @@
+// Reads an instance's pages, hands them to its subscribers, and tells those what was lost.
+// instance.c decides when.
+#pragma once
+
+#include "producer/ftrace/instance.h"
+
+// One CPU's trace_pipe_raw.
+struct cpu_pipe {
+	struct ftrace_instance *instance;
+	uint32_t cpu;
+	int fd; // negative while the CPU has no buffer
+	struct watch *watch;
+	bool failing;	    // the latest read ended in a fault
+	bool has_no_buffer; // polling it has failed, as for a CPU that has never been online
+};
+
+struct pass_result {
+	size_t most_pages; // taken from any one CPU
+	bool caught_up;	   // no CPU has pages left
+	bool observed;	   // another data source looks up what the events mention
+};
+
+// A CPU that has never been online may have a folder but no buffer, and may come online later.
+// Returns how many pipes are open. `last_error` may be NULL.
+size_t pass_open_pipes(struct ftrace_instance *instance, int *last_error);
+// The most pages that one pass takes from one CPU.
+size_t pass_page_limit(const struct ftrace_instance *instance);
+
+// A pass that is no part of a flush.
+struct pass_result pass_read(struct ftrace_instance *instance);
+// A pass and a check, for when another program has written to the instance's files.
+void pass_read_after_change(struct ftrace_instance *instance);
+// Reads everything that was written before the call, and checks.
+void pass_read_all(struct ftrace_instance *instance, bool is_tracing);
+// Compares the kernel's counters and settings with ours.
+void pass_check(struct ftrace_instance *instance, bool is_tracing);
