@@ -230,7 +230,13 @@ def test_a_suspend_takes_time_but_no_cpu(alone, fetched, settings):
         """now() { read up _ </proc/uptime; echo $up >trace_marker; }
         now; echo +5 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state; now""",
     )
-    alone.record_once("-c /tmp/config -- sh /tmp/sleep")
+    # The driver of the shared folder does not survive a suspend.
+    alone.run(
+        """options=$(awk '$2 == "/share" { print $4 }' /proc/mounts); umount /share
+        rmmod 9pnet_virtio
+        traceferry record -o /tmp/out -c /tmp/config -- sh /tmp/sleep || status=$?
+        insmod /modules/9pnet_virtio.ko; mount -t 9p -o $options share /share; exit $status"""
+    )
     marks = dump(fetched(), "-e", "print")
     assert [e["time"] / S for e in marks] == pytest.approx(
         [float(e["fields"]["buf"]) for e in marks], abs=0.1

@@ -87,6 +87,8 @@ uint64_t instance_clock_correct(const void *context, uint32_t cpu, uint64_t time
 	(void)cpu;
 	const struct instance_clock *clock = context;
 	time = instance_clock_ns(clock, time);
+	if (clock->jump && time > clock->last_time + clock->jump / 2)
+		time -= clock->jump;
 	bool is_after = time >= clock->resumed_at && time < clock->reset_from;
 	return time + (is_after ? clock->slept : clock->slept_before);
 }
@@ -103,9 +105,29 @@ static bool note_suspend(struct instance_clock *clock, struct reading now)
 	clock->resumed_at = was_reset ? 0 : clock->last_time;
 	if (was_reset)
 		clock->reset_from = now.time + (clock->last_time - now.time) / 2;
+	clock->jump = 0;
 	clock->slept_before = clock->slept;
 	clock->slept += (uint64_t)missed;
 	return true;
+}
+
+// Linux 7.2 does not stop mono and mono_raw in a suspend, and they can jump ahead until it has
+// resumed. The buffer records their step back as 0, so the rest of that page stays ahead.
+void instance_clock_set_resume(struct instance_clock *clock, struct resume_times times)
+{
+	if (times.first_future && times.last_past)
+		clock->jump = times.first_future - times.last_past - 1;
+	clock->resumed_at = times.resume - clock->jump;
+}
+
+bool instance_clock_is_stale(const struct instance_clock *clock)
+{
+	if (!clock->last_boot_time)
+		return false;
+	// In this order, being preempted makes the total too small, never too large.
+	uint64_t boot_time = clock_boot_ns();
+	uint64_t suspended = boot_time - clock_kernel_ns(CLOCK_MONOTONIC);
+	return (int64_t)(suspended - clock->last_suspended) >= MIN_SUSPEND_NS;
 }
 
 bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,

@@ -18,6 +18,7 @@ struct instance_clock {
 	uint64_t resumed_at;	      // after the latest suspend
 	uint64_t slept_before, slept; // is added to the times before and from then
 	uint64_t reset_from; // if that suspend reset the clock, times from here on are before it
+	uint64_t jump;	     // is taken from times that the suspend has put into the future
 	uint64_t last_time, last_boot_time; // of the latest reading; 0 before the first
 	uint64_t last_suspended;	    // the system's total then
 };
@@ -28,9 +29,20 @@ void instance_clock_init(struct instance_clock *clock, const struct tracefs *fs,
 			 bool is_of_earlier_boot);
 
 // Reads both clocks. Returns true if the trace clock has stood still in a suspend since the last
-// reading. The caller should then set resumed_at, which starts as the time of that last reading.
+// reading. The suspend is placed at that last reading, until the caller has found its event.
 bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,
 			 struct pass_clock *out);
+
+// Whether the system has been suspended since the latest reading, and that matters.
+bool instance_clock_is_stale(const struct instance_clock *clock);
+
+// Times of the CPU that has resumed. If that of the resume is later than our reading, the other two
+// are those on either side of the step past the reading.
+struct resume_times {
+	uint64_t resume, last_past, first_future;
+};
+
+void instance_clock_set_resume(struct instance_clock *clock, struct resume_times times);
 
 static inline bool instance_clock_needs_retiming(const struct instance_clock *clock)
 {

@@ -124,20 +124,26 @@ static void take_batch(struct ftrace_instance *instance, uint32_t cpu, int new_f
 		announce_counts(instance);
 }
 
-// Returns the number of pages read.
-static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe, size_t page_limit)
+// Returns the number of pages read. Those that may be from after a suspend that this pass does not
+// know of go to `held`.
+static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
+			struct held_pages *held)
 {
 	struct page_batch *batch = &instance->batch;
 	size_t pages = 0;
 	do {
 		page_reader_read(pipe->fd, batch);
 		pages += batch->count;
+		if (batch->count && instance_clock_is_stale(&instance->control.clock)) {
+			held_pages_add(held, pipe->cpu, batch);
+			break;
+		}
 		// A lasting fault is reported once, not on every pass.
 		int new_fault = pipe->failing ? 0 : batch->fault;
 		pipe->failing = batch->fault;
 		if (batch->count || new_fault)
 			take_batch(instance, pipe->cpu, new_fault);
-	} while (!batch->caught_up && pages < page_limit);
+	} while (!batch->caught_up && pages < pass_page_limit(instance));
 	if (pages)
 		pipe->has_no_buffer = false;
 	return pages;
@@ -161,11 +167,10 @@ static void read_clocks(struct ftrace_instance *instance, struct held_pages *hel
 	held_pages_find_resume(held, control);
 }
 
-static struct pass_result read_pass(struct ftrace_instance *instance)
+static struct pass_result read_each_cpu(struct ftrace_instance *instance, struct held_pages *held)
 {
 	uint64_t start_time = clock_boot_ns();
-	AUTO(held_pages_deinit) struct held_pages held = { 0 };
-	read_clocks(instance, &held);
+	read_clocks(instance, held);
 	struct pass_result result = { .caught_up = true };
 	FOR_EACH_LINKED(subscriber, instance->subscribers) {
 		if (!subscriber->started)
@@ -176,12 +181,12 @@ static struct pass_result read_pass(struct ftrace_instance *instance)
 		translator_begin_pass(subscriber->translator, instance->pass_clock, metadata);
 	}
 
-	for (uint32_t cpu; held_pages_give(&held, &instance->batch, &cpu);)
+	for (uint32_t cpu; held_pages_give(held, &instance->batch, &cpu);)
 		take_batch(instance, cpu, 0);
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (pipe->fd < 0)
 			continue;
-		size_t pages = drain_cpu(instance, pipe, pass_page_limit(instance));
+		size_t pages = drain_cpu(instance, pipe, held);
 		result.most_pages = MAX(result.most_pages, pages);
 		if (!instance->batch.caught_up)
 			result.caught_up = false;
@@ -193,8 +198,18 @@ static struct pass_result read_pass(struct ftrace_instance *instance)
 			subscriber->after_pass(subscriber);
 		}
 	}
-	if (result.caught_up)
+	if (result.caught_up && !held->cpus.count)
 		instance->read_until = start_time;
+	return result;
+}
+
+static struct pass_result read_pass(struct ftrace_instance *instance)
+{
+	AUTO(held_pages_deinit) struct held_pages held = { 0 };
+	struct pass_result result;
+	do
+		result = read_each_cpu(instance, &held);
+	while (held.cpus.count);
 	return result;
 }
 

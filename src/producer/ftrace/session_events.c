@@ -274,12 +274,21 @@ static int add_event(struct ftrace_session *session, const char *group, const ch
 	return result < 0 ? result : plan_and_enable(session, reader, &format, request, err);
 }
 
+static bool accept_none(const struct event_filter *filter, struct page_record record, uint64_t time)
+{
+	(void)filter;
+	(void)record;
+	(void)time;
+	return false;
+}
+
 // Adds an event without which the session's own would be misread. It was not asked for, so a kernel
 // that lacks it is no outcome.
-static void add_helper_event(struct ftrace_session *session, const char *group, const char *name,
-			     bool is_written)
+static void add_helper_event(struct ftrace_session *session, const struct subscriber *reader,
+			     const char *group, const char *name, bool is_written)
 {
-	struct control *control = control_of(session);
+	static const struct event_filter drops_all = { accept_none };
+	struct control *control = &reader->instance->control;
 	AUTO(format_deinit) struct event_format format = { 0 };
 	struct plan_request request = { .encoding = ENCODING_MESSAGE };
 	struct failure ignored;
@@ -287,8 +296,9 @@ static void add_helper_event(struct ftrace_session *session, const char *group, 
 		return;
 	if (session->task_names)
 		request.event_filter = task_names_filter(session->task_names, &format, is_written);
-	if (is_written || request.event_filter)
-		plan_and_enable(session, &session->main, &format, request, &ignored);
+	if (!is_written && !request.event_filter)
+		request.event_filter = &drops_all;
+	plan_and_enable(session, reader, &format, request, &ignored);
 }
 
 // Whether the session's buffer will have each such event of the tasks that it shows.
@@ -312,9 +322,9 @@ static void follow_task_names(struct ftrace_session *session, bool has_births, b
 				session->config->n_tids_to_trace, lacks_births, lacks_renames))
 		return;
 	if (!has_births)
-		add_helper_event(session, "task", "task_newtask", false);
+		add_helper_event(session, &session->main, "task", "task_newtask", false);
 	if (!has_renames)
-		add_helper_event(session, "task", "task_rename", false);
+		add_helper_event(session, &session->main, "task", "task_rename", false);
 }
 
 // `events` are those that the session has asked for.
@@ -326,7 +336,7 @@ static void add_helper_events(struct ftrace_session *session, const struct strin
 	// Of a filtered scheduler, a reader can account only for the threads that it knows to be
 	// traced.
 	if (!has_births && has_switches && session->config->n_tids_to_trace) {
-		add_helper_event(session, "task", "task_newtask", true);
+		add_helper_event(session, &session->main, "task", "task_newtask", true);
 		has_births = true;
 	}
 	if (session->task_names)
@@ -335,7 +345,10 @@ static void add_helper_events(struct ftrace_session *session, const struct strin
 	// A suspend would count as CPU time, and most clocks leave it out.
 	if ((has_switches || control_of(session)->clock.id != FTRACE_CLOCK_UNSPECIFIED) &&
 	    !strings_contain(events, SUSPEND_GROUP "/" SUSPEND_EVENT))
-		add_helper_event(session, SUSPEND_GROUP, SUSPEND_EVENT, true);
+		add_helper_event(session, &session->main, SUSPEND_GROUP, SUSPEND_EVENT, true);
+	const struct ftrace_instance *top = session->markers.instance;
+	if (top && top->control.clock.id != FTRACE_CLOCK_UNSPECIFIED)
+		add_helper_event(session, &session->markers, SUSPEND_GROUP, SUSPEND_EVENT, false);
 }
 
 // Without times, or in a buffer of another boot, names cannot be placed among the events.

@@ -9,19 +9,24 @@ void held_pages_deinit(struct held_pages *held)
 	numbers_deinit(&held->cpus);
 }
 
+void held_pages_add(struct held_pages *held, uint32_t cpu, const struct page_batch *batch)
+{
+	FOR_EACH(page, batch->pages, batch->count) {
+		buffer_append(&held->bytes, page->iov_base, batch->layout.size);
+		*APPEND(held->cpus.items, held->cpus.count) = cpu;
+	}
+	buffer_reserve(&held->bytes, PAGE_SLACK);
+}
+
 void held_pages_read(struct held_pages *held, uint32_t cpu, int fd, struct page_batch *batch,
 		     size_t page_limit)
 {
 	size_t pages = 0;
 	do {
 		page_reader_read(fd, batch);
-		FOR_EACH(page, batch->pages, batch->count) {
-			buffer_append(&held->bytes, page->iov_base, batch->layout.size);
-			*APPEND(held->cpus.items, held->cpus.count) = cpu;
-		}
+		held_pages_add(held, cpu, batch);
 		pages += batch->count;
 	} while (!batch->caught_up && pages < page_limit);
-	buffer_reserve(&held->bytes, PAGE_SLACK);
 }
 
 struct resume_finder {
@@ -64,24 +69,36 @@ void held_pages_find_resume(const struct held_pages *held, struct control *contr
 		return;
 	tracefs_load_strings(&control->fs, &finder.strings);
 
-	uint64_t earliest = UINT64_MAX;
+	struct instance_clock *clock = &control->clock;
+	struct resume_times earliest = { .resume = UINT64_MAX }, seen = { 0 };
 	for (size_t i = 0; i < held->cpus.count; i++) {
+		if (i && held->cpus.items[i] != held->cpus.items[i - 1])
+			seen = (struct resume_times){ 0 };
 		struct page_cursor cursor;
 		struct page_record record;
 		page_open(&cursor, layout, held->bytes.data + i * layout->size,
 			  &(struct page_loss){ 0 });
-		while (page_next(&cursor, layout->big_endian, &record) == PAGE_RECORD)
-			if (is_resume(&finder, record, layout->big_endian))
-				earliest = MIN(earliest, cursor.timestamp);
+		while (page_next(&cursor, layout->big_endian, &record) == PAGE_RECORD) {
+			seen.resume = instance_clock_ns(clock, cursor.timestamp);
+			if (seen.resume <= clock->last_time)
+				seen = (struct resume_times){ seen.resume, seen.resume, 0 };
+			else if (!seen.first_future)
+				seen.first_future = seen.resume;
+			if (seen.resume < earliest.resume &&
+			    is_resume(&finder, record, layout->big_endian))
+				earliest = seen;
+		}
 	}
-	if (earliest != UINT64_MAX)
-		control->clock.resumed_at = instance_clock_ns(&control->clock, earliest);
+	if (earliest.resume != UINT64_MAX)
+		instance_clock_set_resume(clock, earliest);
 }
 
 bool held_pages_give(struct held_pages *held, struct page_batch *batch, uint32_t *cpu)
 {
-	if (held->given == held->cpus.count)
+	if (held->given == held->cpus.count) {
+		held->given = held->cpus.count = held->bytes.size = 0;
 		return false;
+	}
 	size_t size = batch->layout.size;
 	*cpu = held->cpus.items[held->given];
 	for (batch->count = 0; batch->count < batch->capacity && held->given < held->cpus.count &&

@@ -17,10 +17,12 @@ struct held_pages {
 };
 
 void held_pages_deinit(struct held_pages *held);
+void held_pages_add(struct held_pages *held, uint32_t cpu, const struct page_batch *batch);
 // Reads a CPU's pages through the batch, until it has caught up or has read `page_limit`.
 void held_pages_read(struct held_pages *held, uint32_t cpu, int fd, struct page_batch *batch,
 		     size_t page_limit);
-// Sets the clock's resumed_at, if an event of the pages tells.
+// Calls instance_clock_set_resume, if an event of the pages tells.
 void held_pages_find_resume(const struct held_pages *held, struct control *control);
-// Fills the batch with the next pages of one CPU. False if none are left.
+// Fills the batch with the next pages of one CPU. False if none are left, and `held` is then
+// empty.
 bool held_pages_give(struct held_pages *held, struct page_batch *batch, uint32_t *cpu);
