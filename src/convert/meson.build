@@ -22,6 +22,7 @@ if babeltrace.found()
   sources += files(
     'ctf/arguments.c',
     'ctf/babeltrace.c',
+    'ctf/field_text.c',
     'ctf/import.c',
     'ctf/integrity.c',
     'ctf/mapper.c',

@@ -233,6 +233,21 @@ def test_a_kernel_trace_becomes_scheduling_interrupts_and_system_calls(tmp_path)
     assert totals == {"sys_close": 30, "eth0": 4, "NET_RX": 6}
 
 
+def test_fields_that_perfettos_message_lacks_are_kept(tmp_path):
+    fields = """s32 irq; string name; s16 level; string note; s8 steps[2];
+        floating_point { exp_dig = 11; mant_dig = 53; align = 8; } share;
+        enum : u8 { none, ipv4 } type;
+        variant <type> { struct { } none; struct { u8 ttl, to[2]; string via; } ipv4; } header;"""
+    values = 9, b"eth0", -3, b"hi", -1, 2, 0.5, 1, 64, 10, 1, b'a"b'
+    stream = ctf_packet(ctf_event(0, 100, "i5sh3sbbd4B4s", *values), 90, 160)
+    metadata = ctf_metadata({"irq_handler_entry": fields}, LTTNG_KERNEL % "6.1.0")
+    folder = write_ctf(tmp_path / "in", metadata, stream)
+    succeed("convert", folder, "-o", tmp_path / "out")
+    want = {"irq": 9, "name": "eth0", "level": -3, "note": "hi", "steps": [-1, 2], "share": "0.5"}
+    want |= {"type": 1, "header": r'{ipv4={ttl=64,to={10,1},via="a\"b"}}'}
+    assert [event["fields"] for event in dump(tmp_path / "out")] == [want]
+
+
 # TASK_IDLE, TASK_DEAD and preemption in Linux 4.4's sched.h, as Linux 4.14 reports them.
 @pytest.mark.parametrize("raw, reported", [(0x402, 0x80), (0x40, 0x10), (0x800, 0x100), (2, 2)])
 def test_the_task_states_of_an_old_kernel(tmp_path, raw, reported):

@@ -183,3 +183,14 @@ def test_the_snapshots_of_a_crash_and_of_another_users_trigger(device, load):
         assert trace.problems() == {}
         causes |= set(trace.column("str_value", "FROM metadata WHERE name = 'trace_trigger'"))
     assert len(causes) == 2 and "app" in causes
+
+
+@pytest.mark.parametrize("choice", ["", "--only-command", "-e sched_switch -e ftrace/print"])
+def test_a_pid_that_is_used_again_is_two_threads_and_no_more(alone, load, choice):
+    again = "echo 20000 >/proc/sys/kernel/ns_last_pid"
+    script = f"{again}; load mark 1; {again}; (echo mine >trace_marker); :"
+    trace = record(alone, load, f"{choice} -- sh -c '{script}'")
+    assert trace.column("name", "FROM thread WHERE tid = 20001 ORDER BY utid") == ["load", "sh"]
+    twice = "FROM thread WHERE tid GROUP BY tid HAVING count(*) > 1"
+    assert trace.column("tid", twice) == [20001]
+    assert trace.problems() == notices_about(trace.markers())

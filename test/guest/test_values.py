@@ -1,6 +1,7 @@
 """Who, when and what, judged by the running kernel."""
 import re
 import shutil
+import struct
 
 import pytest
 
@@ -12,6 +13,7 @@ from support.peers import ftrace
 from support.standing import flight, session
 
 S = 10**9
+STACKS = "symbolize_ksyms: true tracefs_options { name: 'stacktrace' state: STATE_ENABLED }"
 BUSY = "awk 'BEGIN { for (;;); }' >/dev/null 2>&1 & echo $!"
 
 
@@ -144,11 +146,35 @@ def test_the_bare_producer_writes_them_too(machine):
 
 
 def test_a_stack_has_symbols(alone, fetched):
-    options = "symbolize_ksyms: true tracefs_options { name: 'stacktrace' state: STATE_ENABLED }"
-    alone.write("/tmp/config", ftrace("sched/sched_process_exec", config=options))
+    alone.write("/tmp/config", ftrace("sched/sched_process_exec", config=STACKS))
     alone.record_once("-c /tmp/config -- /bin/true")
     frames = dump(fetched(), "-e", "kernel_stack")[0]["fields"]["caller_symbol"]
     assert any(frame.startswith("bprm_execve+") for frame in frames)
+
+
+def test_bpf_programs_that_load_later_have_their_symbols(alone, fetched):
+    build(alone.guest.share / "bpf_print", sources=[SOURCES / "bpf_print.c"])
+    alone.write("/tmp/config", ftrace("bpf_trace/bpf_trace_printk", config=STACKS))
+    alone.run("cp /share/bpf_print /tmp")
+    alone.record_once("-c /tmp/config -- sh -c '/tmp/bpf_print one; /tmp/bpf_print two'")
+    alone.run("echo 0 >events/bpf_trace/enable")  # the kernel has enabled it at the top level
+    stacks = [e["fields"]["caller_symbol"] for e in dump(fetched(), "-e", "kernel_stack")]
+    names = [re.findall(r"bpf_prog_[0-9a-f]{16}_(\w+)\+", str(stack)) for stack in stacks]
+    assert names == [["one"], ["two"]], stacks
+
+
+def test_a_thread_has_the_uuid_that_perfettos_sdk_gives_it(alone):
+    """By TrackRegistry::ComputeProcessUuid and ThreadTrack in Perfetto's src/tracing."""
+    build(alone.guest.share / "app")
+    alone.run("cp /share/app /tmp")
+    script = "cat /proc/$$/stat >/tmp/stat; exec /tmp/app 1"
+    alone.record_once(f"-x /tmp/app -p main -p main%return -- sh -c '{script}'")
+    stat = alone.run("cat /tmp/stat").split()
+    pid, uuid = int(stat[0]), 0xCBF29CE484222325
+    for byte in struct.pack("<Qi", int(stat[21]), pid):
+        uuid = (uuid ^ byte) * 0x100000001B3 % 2**64
+    tracks = alone.trace("/tmp/out").all("track_descriptor")
+    assert {t["uuid"] for t in tracks if t.get("thread", {}).get("tid") == pid} == {uuid ^ pid}
 
 
 def test_a_slice_has_the_values_of_the_plain_event(alone, fetched):

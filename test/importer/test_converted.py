@@ -180,6 +180,21 @@ def test_a_merged_trace_has_the_events_of_both(recorded, imported):
     assert trace.problems() == {}
 
 
+def test_captures_of_two_kernels_are_two_machines_with_their_own_events(captured, imported):
+    captures = [captured(MIXED), captured("x86_64-7.2-arrays")]
+    counts = "FROM ftrace_event e JOIN cpu ON e.ucpu = cpu.id GROUP BY machine_id, name"
+    alone = [imported(capture, "--self-describe", "*/*").event_counts() for capture in captures]
+    trace = imported(*captures, "--self-describe", "*/*")
+    machines = collections.defaultdict(dict)
+    for machine, name, count in trace.rows("machine_id, name, count(*)", counts):
+        machines[machine][name] = count
+    assert sorted(machines.values(), key=len) == sorted(alone, key=len)
+    assert sorted(sum(found.values()) for found in machines.values()) == sorted(
+        len(kernel_lines(capture)) for capture in captures
+    )
+    assert trace.problems() == {}
+
+
 def test_the_importer_is_told_of_the_kernels_overrun(captured, imported):
     capture = captured("x86_64-6.1-overrun")
     counted = "FROM stats WHERE name = 'ftrace_cpu_overrun_end' ORDER BY idx"

@@ -1,7 +1,6 @@
 #include "convert/ctf/arguments.h"
 
 #include "base/cleanup.h"
-#include "reader/event.h"
 #include "trace_numbers.h"
 #include "wire/varint.h"
 #include "wire/writer.h"
@@ -9,8 +8,6 @@
 enum {
 	// Enough bytes for an argument's tags, its name's id and a number.
 	FRAMING = 48,
-	// Our reader's limit, less the levels that an enumeration and the argument itself add.
-	MAX_DEPTH = VALUE_MAX_DEPTH - 4,
 };
 
 uint64_t intern_text(struct interner *interner, uint32_t table, const char *text)
@@ -159,7 +156,7 @@ static uint64_t add_members(struct interner *interner, struct buffer *out, uint3
 static void put_container(struct interner *interner, struct buffer *out, const bt_field *field,
 			  bt_field_class_type type, int depth)
 {
-	if (depth > MAX_DEPTH) {
+	if (depth > CTF_MAX_DEPTH) {
 		interner->too_deep++;
 	} else if (type == BT_FIELD_CLASS_TYPE_STRUCTURE) {
 		if (!add_members(interner, out, DEBUG_ANNOTATION_DICT_ENTRIES, field, depth))

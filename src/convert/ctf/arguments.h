@@ -4,7 +4,13 @@
 #include "base/map.h"
 #include "base/string_table.h"
 #include "convert/ctf/babeltrace.h"
+#include "reader/event.h"
 #include "wire/sink.h"
+
+// Our reader's limit, less the levels that an enumeration and the argument itself add.
+enum {
+	CTF_MAX_DEPTH = VALUE_MAX_DEPTH - 4
+};
 
 // The strings that a packet sequence has interned. Set the sink, and zero the rest.
 struct interner {

@@ -132,7 +132,7 @@ static NO_INLINE const struct event_plan *make_plan(struct mapper *m, const stru
 	if (stays_plain(m->conversion->options, plan))
 		plan->role = CTF_PLAIN;
 	if (plan->role == CTF_KERNEL_MESSAGE)
-		message_plan(m, e, plan);
+		message_plan(e, plan);
 	if (!plan->name_id || plan->role == CTF_PLAIN)
 		plan->name_id = intern_text(&m->interner, INTERNED_DATA_EVENT_NAMES, plan->name);
 	return plan;
@@ -286,10 +286,6 @@ void mapper_finish(struct mapper *m)
 		if (thread->is_used && !thread->is_described)
 			mapper_describe_thread(m, thread, thread->pid ? thread->pid : thread->tid);
 	}
-	strings_sort(&m->left_out);
-	AUTO_FREE char *list = strings_join(&m->left_out, ", ");
-	if (m->left_out.count && m->conversion->options->purpose == FOR_PERFETTO)
-		log_info("fields left out, unless their events are self-described: %s", list);
 	if (m->interner.too_deep)
 		conversion_damage(m->conversion,
 				  "%" PRIu64 " values are left out: they are nested too deeply",

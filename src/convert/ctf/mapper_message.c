@@ -1,9 +1,8 @@
 #include "convert/ctf/mapper_message.h"
 
-#include <inttypes.h>
-
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "convert/ctf/field_text.h"
 #include "convert/ctf/lttng.h"
 #include "ftrace/translate/field_types.h"
 #include "reader/task_states.h"
@@ -15,9 +14,9 @@ enum field_conversion {
 	CONVERT_PRIORITY,
 	CONVERT_STATE,
 	CONVERT_TEXT,
-	CONVERT_SYMBOL, // a function's name becomes its interned id
-	CONVERT_BYTES,	// an array of integers becomes a bytes field
-	CONVERT_LIST,	// or a text such as {1,2}
+	CONVERT_SYMBOL,	 // a function's name becomes its interned id
+	CONVERT_BYTES,	 // an array of integers becomes a bytes field
+	CONVERT_SPELLED, // anything else becomes a text such as {1,2} or {a=1,b="x"}
 };
 
 // How one member of a CTF event fills one field of an ftrace message.
@@ -30,7 +29,6 @@ struct message_field {
 };
 
 struct planner {
-	struct mapper *mapper;
 	const struct ctf_event *event;
 	struct event_plan *plan;
 	uint32_t next_extra;
@@ -107,14 +105,10 @@ static void add_extra(struct planner *p, bool is_of_context, uint64_t index)
 				       false };
 	if (*name == '_') // the length of a sequence
 		return;
-	if (is_a(class, BT_FIELD_CLASS_TYPE_STRING)) {
+	if (is_a(class, BT_FIELD_CLASS_TYPE_STRING))
 		field.conversion = CONVERT_TEXT;
-	} else if (integers_in(class)) {
-		field.conversion = CONVERT_LIST;
-	} else if (!is_a(class, BT_FIELD_CLASS_TYPE_INTEGER)) {
-		strings_addf(&p->mapper->left_out, "%s.%s", p->plan->name, name);
-		return;
-	}
+	else if (!is_a(class, BT_FIELD_CLASS_TYPE_INTEGER))
+		field.conversion = CONVERT_SPELLED;
 	describe(p, name, p->next_extra++, class, 0);
 	add_field(p, field);
 }
@@ -186,9 +180,9 @@ static bool is_planned(const struct event_plan *plan, uint64_t index, const char
 		(text_equal(name, "parent_pid") || text_equal(name, "child_pid")));
 }
 
-void message_plan(struct mapper *m, const struct ctf_event *e, struct event_plan *plan)
+void message_plan(const struct ctf_event *e, struct event_plan *plan)
 {
-	struct planner p = { m, e, plan, .next_extra = FIRST_EXTRA_FIELD };
+	struct planner p = { e, plan, .next_extra = FIRST_EXTRA_FIELD };
 	AUTO(map_deinit) struct map placed = { 0 };
 	FOR_EACH(place, plan->known->fields, plan->known->field_count)
 		map_set(&placed, (uint64_t)plan_place(&p, place), true);
@@ -203,24 +197,13 @@ void message_plan(struct mapper *m, const struct ctf_event *e, struct event_plan
 	buffer_deinit(&p.described);
 }
 
-static void write_array(struct buffer *out, const struct message_field *field,
-			const bt_field *array)
+static void write_bytes(struct buffer *out, uint32_t number, const bt_field *array)
 {
-	bool is_list = field->conversion == CONVERT_LIST;
-	bool is_signed = is_a(integers_in(bt.field_borrow_class_const(array)),
-			      BT_FIELD_CLASS_TYPE_SIGNED_INTEGER);
-	size_t begun = wire_begin(out, field->number);
-	buffer_append(out, "{", is_list);
+	size_t begun = wire_begin(out, number);
 	for (uint64_t i = 0, value = 0; i < bt.field_array_get_length(array); i++) {
 		ctf_integer(bt.field_array_borrow_element_field_by_index_const(array, i), &value);
-		if (!is_list)
-			buffer_append(out, &(uint8_t){ (uint8_t)value }, 1);
-		else if (is_signed)
-			buffer_printf(out, "%s%" PRId64, i ? "," : "", (int64_t)value);
-		else
-			buffer_printf(out, "%s%" PRIu64, i ? "," : "", value);
+		buffer_append(out, &(uint8_t){ (uint8_t)value }, 1);
 	}
-	buffer_append(out, "}", is_list);
 	wire_end(out, begun);
 }
 
@@ -232,8 +215,12 @@ void message_write_fields(struct mapper *m, const struct ctf_event *e, struct bu
 		const bt_field *member =
 			member_at(field->is_of_context ? e->context : e->payload, field->member);
 		uint64_t value = 0;
-		if (field->conversion == CONVERT_BYTES || field->conversion == CONVERT_LIST) {
-			write_array(out, field, member);
+		if (field->conversion == CONVERT_BYTES) {
+			write_bytes(out, field->number, member);
+		} else if (field->conversion == CONVERT_SPELLED) {
+			size_t begun = wire_begin(out, field->number);
+			m->interner.too_deep += ctf_field_text(out, member);
+			wire_end(out, begun);
 		} else if (field->conversion == CONVERT_TEXT) {
 			wire_string(out, field->number, ctf_text(member));
 		} else if (field->conversion == CONVERT_SYMBOL) {

@@ -5,5 +5,5 @@
 #include "convert/ctf/mapper_state.h"
 
 // Sets the fields and the descriptor of a plan whose role is CTF_KERNEL_MESSAGE.
-void message_plan(struct mapper *mapper, const struct ctf_event *event, struct event_plan *plan);
+void message_plan(const struct ctf_event *event, struct event_plan *plan);
 void message_write_fields(struct mapper *mapper, const struct ctf_event *event, struct buffer *out);

@@ -134,7 +134,6 @@ struct mapper {
 	size_t cpu_count;
 	struct string_table known_names; // LTTng's names for the events that Perfetto knows
 	struct map known_events;	 // by the name's number; absent if the name is ambiguous
-	struct strings left_out;	 // the fields whose types no message can hold
 
 	// Of mapper_functions.c.
 	struct map function_names;	  // interned names, by process and address
