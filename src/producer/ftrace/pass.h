@@ -2,7 +2,7 @@
 // instance.c decides when.
 #pragma once
 
-#include "producer/ftrace/instance.h"
+#include "producer/ftrace/instance_state.h"
 
 // One CPU's trace_pipe_raw.
 struct cpu_pipe {

@@ -1,0 +1,85 @@
+// An ftrace instance and its subscribers, as instance.c and pass.c share them.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <uv.h>
+
+#include "ftrace/control/control.h"
+#include "ftrace/control/page_reader.h"
+#include "ftrace/translate/translator.h"
+#include "probe/install.h"
+#include "producer/ftrace/instance_check.h"
+
+// A session, as its instance sees it. The session owns this struct, and sets all but the last group
+// of fields.
+struct subscriber {
+	void *owner;
+	struct translator *translator;
+	uint32_t drain_period_ms;      // 0 for the default
+	uint32_t drain_buffer_percent; // 0 for none
+	bool is_exclusive;	       // no other session may share the instance
+	bool is_leaving;	       // the session has stopped, and is about to remove it
+	bool wants_markers;
+	bool copies_markers; // the kernel is to copy them from the top level
+	bool wants_syscalls;
+	const struct map *syscalls; // the wanted numbers, as keys; NULL for all
+
+	// These are called for each read pass, while the subscriber is started. before_pass returns
+	// where the translator is to collect metadata, or NULL for none.
+	struct ftrace_metadata *(*before_pass)(struct subscriber *subscriber);
+	void (*after_pass)(struct subscriber *subscriber);
+	// `is_behind` means that the CPU has more pages waiting in the kernel.
+	void (*on_page)(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page,
+			bool is_behind);
+	// A good moment for a checkpoint: within a long pass, after each pass, and after each
+	// check.
+	void (*on_counted)(struct subscriber *subscriber);
+
+	struct ftrace_instance *instance; // NULL unless it has been added
+	bool started, has_ever_started;
+	struct losses losses;	       // of the instance, since the subscriber started
+	struct losses losses_at_start; // the instance's own count
+	bool is_checked;	       // nothing else is missing up to the last page
+	struct subscriber *next;
+};
+
+struct cpu_pipe;
+
+struct ftrace_instance {
+	char *name;   // empty for the top level
+	bool is_ours; // we created it, so the controller removes it
+	struct control control;
+	struct instance_check check;
+	unsigned change_count; // of the sessions that are changing its events now
+	// The probes that have been defined for it. They go when it does.
+	struct undo_log definitions;
+	struct probe_registry probes;
+	uint32_t tag; // makes the names of its kprobes unique
+	struct subscriber *subscribers;
+	struct ftrace_instance *next;
+
+	uv_loop_t *loop;
+	uint32_t period_ms;    // 0 if no session asked for one
+	uint32_t percent;      // the watermark; 0 if the pipes are not watched
+	bool poll_is_reliable; // the kernel's wake-ups at the watermark never go missing
+
+	// These are valid only while a session is started.
+	struct timer *timer;
+	struct watch *guard_watch;
+	struct timer *guard_timer;
+	uint64_t checked_ms; // on the loop's clock
+	struct cpu_pipe *pipes;
+	size_t pipe_count;
+	uint64_t pipes_tried_ms; // when we last tried to open the missing pipes
+	size_t buffer_pages;	 // the size of one CPU's buffer
+	struct page_batch batch;
+	struct pass_clock pass_clock; // of the latest pass
+	uint64_t read_until; // on the boot clock: earlier passes had all events before this time
+};
+
+// What to add to the time of a page that the current pass hands out, to put it on the boot clock.
+static inline uint64_t ftrace_instance_to_boot(const struct ftrace_instance *instance)
+{
+	return instance->pass_clock.boot_time - instance->pass_clock.ftrace_time;
+}
