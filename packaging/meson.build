@@ -16,11 +16,12 @@ foreach unit : ['traceferry', 'traceferry-service', 'traceferry-producer']
       'common': fs.read('systemd/common.conf').strip(),
     },
     install_dir: 'lib/systemd/system',
+    install_tag: 'runtime',
   )
 endforeach
 
 foreach name : get_option('perfetto_names') ? ['traced', 'traced_probes'] : []
-  install_symlink(name, pointing_to: 'traceferry', install_dir: get_option('bindir'))
+  install_symlink(name, pointing_to: 'traceferry', install_dir: get_option('bindir'), install_tag: 'runtime')
 endforeach
 
 install_data(
@@ -37,7 +38,9 @@ meson.add_install_script(
   'keep-config',
   files('configs/traceferry.cfg'),
   prefix / get_option('sysconfdir') / 'traceferry',
+  install_tag: 'runtime',
 )
+install_emptydir(get_option('sysconfdir') / 'traceferry/conf.d', install_tag: 'runtime')
 
 # The manual's pages, by the name of each as a man page. Further names lead to the same page.
 pages = {
@@ -47,10 +50,13 @@ pages = {
   'traceferry-service.1': ['service'],
   'traceferry-producer.1': ['producer'],
   'traceferry-convert.1': ['convert'],
-  'traceferry-inspect.7': ['inspect', 'dump', 'report'],
-  'traceferry-standing.5': ['standing', 'snapshot', 'trigger', 'status'],
+  'traceferry-inspect.7': ['inspect', 'dump', 'report', 'info'],
+  'traceferry-standing.5': ['standing', 'snapshot', 'trigger', 'reload', 'start', 'stop', 'rotate'],
   'traceferry-config.5': ['configs', 'check', 'list'],
   'traceferry-ftrace.5': ['ftrace-config'],
+  'traceferry-status.1': ['status'],
+  'traceferry-fleet.7': ['fleet'],
+  'traceferry-consuming.7': ['consuming'],
   'traceferry-fields.7': ['fields'],
   'traceferry-loss.7': ['loss'],
   'traceferry-machines.7': ['machines'],

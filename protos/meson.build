@@ -23,6 +23,8 @@ foreach name, inputs : {
     'account.proto',
     'consumer_port.proto',
     'data_source.proto',
+    'folder_state.proto',
+    'identity.proto',
     'journal.proto',
     'options.proto',
     'producer_port.proto',
@@ -57,6 +59,19 @@ foreach output, job : {
     env: generator_env,
   )
 endforeach
+
+# What other programs decode our traces with.
+consumer_parts = files('trace.proto', 'identity.proto', 'account.proto', 'service_packets.proto')
+custom_target(
+  input: [descriptors['in_text'], 'config_fields.tsv', 'ftrace_events.tsv', consumer_parts],
+  output: 'traceferry.proto',
+  command: [python, '-B', files('../tools/codegen/generate_proto.py'), '@OUTPUT@', '@INPUT@'],
+  depend_files: generator_parts,
+  env: generator_env,
+  install: true,
+  install_dir: get_option('datadir') / 'traceferry',
+  install_tag: 'devel',
+)
 
 # The system calls of other machines are for the commands that read traces, and for a 32-bit build,
 # which may run on a 64-bit kernel.

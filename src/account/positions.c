@@ -230,19 +230,21 @@ void positions_lose_file(struct positions *positions, const void *file)
 }
 
 // The packets of the stream that `kept` lacks.
-static struct losses left_out_of(const struct account *kept, const struct stream *stream)
+static struct losses left_out_of(const struct account *kept, const struct stream *stream, int cause)
 {
 	const struct stream *part = map_get_pointer(&kept->by_sequence, stream->sequence);
 	struct items found = part ? part->found : (struct items){ 0 };
-	return (struct losses){ .by[LOSS_QUOTA].items = items_without(stream->found, found) };
+	struct losses losses = { 0 };
+	losses.by[cause].items = items_without(stream->found, found);
+	return losses;
 }
 
-void positions_close_snapshot(const struct account *whole, const struct account *kept,
+void positions_close_snapshot(const struct account *whole, const struct account *kept, int cause,
 			      uint64_t time, struct buffer *trace)
 {
 	FOR_EACH_LINKED(stream, whole->streams) {
 		const struct stream_checkpoints *checkpoints = stream->checkpoints;
-		struct losses left_out = left_out_of(kept, stream);
+		struct losses left_out = left_out_of(kept, stream, cause);
 		write_unwritten(&left_out, checkpoints ? stream : NULL, trace);
 		if (!checkpoints)
 			continue;

@@ -42,9 +42,9 @@ void positions_leave(struct positions *positions, const void *file);
 void positions_lose_file(struct positions *positions, const void *file);
 
 // Appends the last packets of a snapshot. `whole` is the account of the clone, and `kept` that of
-// the packets in the file: the same, unless the oldest had to give way for want of room.
+// the packets in the file: the same, unless the oldest had to give way for that `cause`.
 // `time` is when the clone was asked for, on the boot clock.
-void positions_close_snapshot(const struct account *whole, const struct account *kept,
+void positions_close_snapshot(const struct account *whole, const struct account *kept, int cause,
 			      uint64_t time, struct buffer *trace);
 // Appends the last packet of a file that has been repaired after a crash.
 void positions_mark_cut(struct buffer *trace);

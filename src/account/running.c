@@ -32,7 +32,7 @@ static void add_source(struct span state, struct verdict *verdict, struct string
 static void add_written(const struct account *written, const struct service_counters *service,
 			struct verdict *verdict)
 {
-	static const int later_causes[] = { LOSS_SERVICE_BUFFER, LOSS_DISK, LOSS_QUOTA,
+	static const int later_causes[] = { LOSS_SERVICE_BUFFER, LOSS_DISK, LOSS_QUOTA, LOSS_BUDGET,
 					    LOSS_UNKNOWN };
 	AUTO(verdict_deinit) struct verdict files = account_judge_so_far(written);
 	FOR_EACH(cause, later_causes, ARRAY_SIZE(later_causes))
@@ -63,6 +63,7 @@ struct verdict running_judge(const struct running_session *session)
 			service.abandoned_packets = 0;
 		service_counters_add_gaps(&service, session->is_flight_recorder, &verdict.losses);
 	}
+	items_add(&verdict.losses.by[LOSS_BUDGET].items, session->withheld);
 	verdict.is_proved = sources.count && (session->is_flight_recorder || session->written);
 	return verdict;
 }

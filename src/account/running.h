@@ -13,6 +13,7 @@ struct running_session {
 	// What becomes of the service's buffers. With neither, the verdict is never whole.
 	bool is_flight_recorder;       // they overwrite by design
 	const struct account *written; // they are read into files, and this is their account
+	struct items withheld; // of the snapshots that the budget has left out, whole or in part
 };
 
 // The loss counts from the session's start. The caller frees the result.

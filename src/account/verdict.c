@@ -53,6 +53,8 @@ static const struct cause {
 	[LOSS_MISSING_FILE] = { "missing_file", "between two of the files", NULL },
 	[LOSS_NOT_RUNNING] = { "not_running", "while the producer or the session was not running",
 			       NULL },
+	[LOSS_BUDGET] = { "budget", "because the day's budget for writing was spent",
+			  "raise write_kb_per_day, or record less" },
 };
 
 void verdict_deinit(struct verdict *verdict)
@@ -194,10 +196,7 @@ void verdict_write_json(const struct verdict *verdict, struct buffer *out)
 	}
 	json_close(out, '}');
 
-	json_open(out, "doubts", '[');
-	FOR_EACH(doubt, verdict->doubts.items, verdict->doubts.count)
-		json_string(out, NULL, *doubt);
-	json_close(out, ']');
+	json_strings(out, "doubts", &verdict->doubts);
 	outcomes_write_json(&verdict->outcomes, out);
 }
 

@@ -10,6 +10,8 @@
 #include "base/span.h"
 #include "base/string_list.h"
 
+#define VERDICT_DAMAGED_INPUT "the input is damaged, or could not all be read" // a doubt
+
 enum {
 	VERDICT_MAX_DOUBTS = 20 // further ones are not listed
 };

@@ -57,12 +57,31 @@ static struct machine_summary *summary_of(struct summary *all, const struct mach
 	return s;
 }
 
+static NO_INLINE void add_sample(struct machine_summary *s, const struct event *sample)
+{
+	process_table_add(&s->process_table, sample);
+	if (sample->kind != EVENT_COUNTER)
+		return;
+	counter_rows_add(&s->counters, sample);
+	if (!s->events && !s->samples)
+		s->start = sample->time;
+	if (!s->events)
+		s->end = sample->time;
+	s->samples++;
+}
+
 static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
 	struct machine_summary *s = summary_of((struct summary *)consumer, machine);
+	if (UNLIKELY(event->is_sample)) {
+		add_sample(s, event);
+		return true;
+	}
 	if (event->kind != EVENT_LOSS)
 		count_event(s, event);
+	if (event->type ? event->type->role == ROLE_PRINT : event->kind == EVENT_COUNTER)
+		counter_rows_add(&s->counters, event);
 
 	struct finished_slice slice = { "track", event->name, event->duration };
 	bool ends_slice = event->has_duration;
@@ -87,7 +106,7 @@ static void take_gap(struct event_consumer *consumer, struct machine *machine,
 
 void summary_init(struct summary *s, size_t worst_wakeups)
 {
-	*s = (struct summary){ .consumer = { take_event, take_gap, &s->account },
+	*s = (struct summary){ .consumer = { take_event, take_gap, &s->account, true },
 			       .worst_wakeups = MIN(worst_wakeups, SCHEDULE_MAX_WORST) };
 }
 
@@ -109,6 +128,8 @@ static void machine_summary_destroy(struct machine_summary *s)
 		return;
 	free_rows(&s->types);
 	free_rows(&s->slices);
+	counter_rows_deinit(&s->counters);
+	process_table_deinit(&s->process_table);
 	free(s->threads.items);
 	free(s->processes.items);
 	schedule_deinit(&s->schedule);
@@ -227,6 +248,10 @@ static void finish_machine(struct machine_summary *s)
 	FOR_EACH(source, sources.items, sources.count)
 		strings_addf(&s->left_out, "%s slices: a filter may hide their beginnings or ends",
 			     *source);
+	if (s->counters.is_full)
+		strings_addf(&s->left_out, "the counters after the first %d", COUNTERS_MAX);
+	counter_rows_sort(&s->counters);
+	process_table_sort(&s->process_table);
 	sort(s->types.items, s->types.count, sizeof(struct named_row), compare_named);
 	sort(s->slices.items, s->slices.count, sizeof(struct named_row), compare_named);
 	sort(s->threads.items, s->threads.count, sizeof(struct time_row), compare_times);
@@ -237,7 +262,8 @@ void summary_finish(struct summary *s, bool is_damaged)
 {
 	size_t kept = 0;
 	FOR_EACH(machine, s->machines, s->machine_count) {
-		if (!*machine || !(*machine)->events) {
+		if (!*machine || !((*machine)->events || (*machine)->samples ||
+				   (*machine)->process_table.count)) {
 			machine_summary_destroy(*machine);
 			continue;
 		}
@@ -250,7 +276,7 @@ void summary_finish(struct summary *s, bool is_damaged)
 		*APPEND(s->machines, s->machine_count) = xcalloc(1, sizeof(struct machine_summary));
 	s->verdict = account_judge(&s->account);
 	if (is_damaged)
-		verdict_add_doubt(&s->verdict, "the input is damaged, or could not all be read");
+		verdict_add_doubt(&s->verdict, VERDICT_DAMAGED_INPUT);
 }
 
 static uint64_t column_start(const struct machine_summary *s, unsigned column)

@@ -1,9 +1,11 @@
 // What `traceferry report` shows, gathered in one pass over a trace's events: loss, counts by type,
-// CPU time, load, wake-up latencies and slices. Give `consumer` to an event reader, then call
-// summary_finish.
+// CPU time, load, wake-up latencies, slices and counters. Give `consumer` to an event reader, then
+// call summary_finish.
 #pragma once
 
+#include "analysis/counters.h"
 #include "analysis/kernel_slices.h"
+#include "analysis/process_table.h"
 #include "analysis/schedule.h"
 #include "base/string_table.h"
 #include "reader/reader.h"
@@ -45,7 +47,10 @@ struct time_rows {
 // What is said of each boot of each machine.
 struct machine_summary {
 	const struct machine *machine; // NULL for a trace without events
-	uint64_t events, start, end;
+	uint64_t events, start, end;   // the times are those of the samples if there is no event
+	uint64_t samples;	       // the values of polled counters
+	struct counter_rows counters;
+	struct process_table process_table;
 	struct named_rows types, slices;
 	struct time_rows threads, processes;
 	struct schedule schedule;

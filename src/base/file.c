@@ -124,7 +124,8 @@ static int list_folder(int dir_fd, const char *path, bool with_hidden, struct st
 		return -errno;
 	take_fd(&fd); // closedir closes it
 	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (with_hidden || entry->d_name[0] != '.')
+		if (entry->d_name[0] != '.' || (with_hidden && strcmp(entry->d_name, ".") != 0 &&
+						strcmp(entry->d_name, "..") != 0))
 			strings_add(out, entry->d_name);
 	closedir(folder);
 	strings_sort(out);
@@ -134,6 +135,11 @@ static int list_folder(int dir_fd, const char *path, bool with_hidden, struct st
 int file_list(int dir_fd, const char *path, struct strings *out)
 {
 	return list_folder(dir_fd, path, false, out);
+}
+
+int file_list_all(int dir_fd, const char *path, struct strings *out)
+{
+	return list_folder(dir_fd, path, true, out);
 }
 
 void numbers_deinit(struct numbers *list)

@@ -42,6 +42,8 @@ const char *file_scratch_folder(void);
 
 // Adds a folder's entries to `out`, except those that start with a dot, and sorts it.
 int file_list(int dir_fd, const char *path, struct strings *out);
+// The same with the hidden entries, but without "." and "..".
+int file_list_all(int dir_fd, const char *path, struct strings *out);
 
 // A list of numbers, such as those of CPUs or threads. A zeroed struct is empty.
 struct numbers {

@@ -56,7 +56,7 @@ uint8_t *json_escape(uint8_t *out, struct span text)
 	return out;
 }
 
-static void start_value(struct buffer *out, const char *key)
+void json_key(struct buffer *out, const char *key)
 {
 	if (out->size && !strchr("{[\n", out->data[out->size - 1]))
 		buffer_append(out, ",", 1);
@@ -66,7 +66,7 @@ static void start_value(struct buffer *out, const char *key)
 
 void json_open(struct buffer *out, const char *key, char bracket)
 {
-	start_value(out, key);
+	json_key(out, key);
 	buffer_append(out, &bracket, 1);
 }
 
@@ -77,7 +77,7 @@ void json_close(struct buffer *out, char bracket)
 
 void json_string(struct buffer *out, const char *key, const char *text)
 {
-	start_value(out, key);
+	json_key(out, key);
 	if (!text) {
 		buffer_printf(out, "null");
 		return;
@@ -91,6 +91,28 @@ void json_string(struct buffer *out, const char *key, const char *text)
 
 void json_uint(struct buffer *out, const char *key, uint64_t value)
 {
-	start_value(out, key);
+	json_key(out, key);
 	buffer_printf(out, "%" PRIu64, value);
+}
+
+void json_bool(struct buffer *out, const char *key, bool value)
+{
+	json_key(out, key);
+	buffer_printf(out, "%s", value ? "true" : "false");
+}
+
+void json_strings(struct buffer *out, const char *key, const struct strings *list)
+{
+	json_open(out, key, '[');
+	FOR_EACH(text, list->items, list->count)
+		json_string(out, NULL, *text);
+	json_close(out, ']');
+}
+
+void json_uint_or_null(struct buffer *out, const char *key, uint64_t value)
+{
+	if (value == JSON_NULL)
+		json_string(out, key, NULL);
+	else
+		json_uint(out, key, value);
 }

@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/span.h"
+#include "base/string_list.h"
 
 enum {
 	JSON_MAX_ESCAPE_SIZE = 6 // one byte can become \u0000
@@ -21,6 +22,13 @@ uint8_t *json_escape(uint8_t *out, struct span text);
 void json_open(struct buffer *out, const char *key, char bracket);
 void json_close(struct buffer *out, char bracket);
 
+// Begins a value, whose text the caller appends.
+void json_key(struct buffer *out, const char *key);
+void json_bool(struct buffer *out, const char *key, bool value);
 // Escapes the text as json_escape does. A NULL text is written as null.
 void json_string(struct buffer *out, const char *key, const char *text);
 void json_uint(struct buffer *out, const char *key, uint64_t value);
+void json_strings(struct buffer *out, const char *key, const struct strings *list); // as an array
+
+#define JSON_NULL UINT64_MAX
+void json_uint_or_null(struct buffer *out, const char *key, uint64_t value); // null for JSON_NULL

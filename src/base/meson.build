@@ -16,6 +16,7 @@ sources += files(
   'random.c',
   'safe_path.c',
   'scratch.c',
+  'sha256.c',
   'string_list.c',
   'string_table.c',
   'syscalls.c',

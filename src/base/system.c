@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/personality.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -194,6 +195,18 @@ char *system_android_property(const char *name)
 	    program_run(GETPROP, &arguments, STDOUT_FILENO, &value, &err) < 0)
 		return NULL;
 	return trimmed_copy(buffer_text(&value));
+}
+
+int system_set_nice(pid_t pid, int nice)
+{
+	// New threads take it from the first.
+	if (setpriority(PRIO_PROCESS, (id_t)pid, nice) < 0)
+		return -errno;
+	AUTO_FREE char *path = xasprintf("/proc/%d/task", (int)pid);
+	AUTO(numbers_deinit) struct numbers threads = file_list_numbered(AT_FDCWD, path, "");
+	FOR_EACH(tid, threads.items, threads.count)
+		setpriority(PRIO_PROCESS, *tid, nice);
+	return 0;
 }
 
 bool system_kernel_is_at_least(unsigned long major, unsigned long minor)

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 #include <sys/utsname.h>
 
 // As uname, but with the kernel's true machine and release, also under linux32. False on failure.
@@ -27,6 +28,9 @@ uint32_t system_online_cpu_count(void);
 // cgroup's ancestors. The kernel's ring buffers are charged to no cgroup, so this does not bound
 // them.
 uint64_t system_memory_bytes(void);
+
+// Sets the nice value of each thread of a process. Returns 0 or a negative errno.
+int system_set_nice(pid_t pid, int nice);
 
 bool system_is_android(void);
 // An Android system property, for the caller to free. NULL if it is unset, or this is not Android.

@@ -164,3 +164,11 @@ void text_append_line(struct buffer *out, const char *format, ...)
 	text_append_vline(out, format, args);
 	va_end(args);
 }
+
+char *text_of_hex(const uint8_t *bytes, size_t size)
+{
+	struct buffer text = { 0 };
+	FOR_EACH(byte, bytes, size)
+		buffer_printf(&text, "%02x", *byte);
+	return buffer_text(&text);
+}

@@ -52,6 +52,9 @@ uint64_t text_leading_u64(const char *text);
 // In lines of "key: value", where the value of `key` starts. NULL if no line has it.
 const char *text_value_of(const char *lines, const char *key);
 
+// Two lower-case hex digits for each byte. The caller frees the result.
+char *text_of_hex(const uint8_t *bytes, size_t size);
+
 // The size of the UTF-8 character at `start`, or 0 if it is invalid or a control character. `size`
 // must be at least 1.
 size_t text_printable_size(const char *start, size_t size);

@@ -1,5 +1,6 @@
 #include "base/users.h"
 
+#include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -43,6 +44,17 @@ int user_parse(const char *text, uid_t *uid, struct failure *err)
 	if (!entry)
 		return refuse(err, "there is no user \"%s\"", text);
 	*uid = entry->pw_uid;
+	return 0;
+}
+
+int group_parse(const char *text, gid_t *gid, struct failure *err)
+{
+	if (parse_id(text, gid))
+		return 0;
+	const struct group *entry = getgrnam(text);
+	if (!entry)
+		return refuse(err, "there is no group \"%s\"", text);
+	*gid = entry->gr_gid;
 	return 0;
 }
 

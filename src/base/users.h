@@ -17,6 +17,9 @@ char *user_describe(uid_t uid);
 // Finds the id of a user who is given by name or by number.
 int user_parse(const char *text, uid_t *uid, struct failure *err);
 
+// The same for a group.
+int group_parse(const char *text, gid_t *gid, struct failure *err);
+
 // As root under sudo, gives the file to the user who ran sudo. Otherwise, and on a file system that
 // has no owners, it does nothing.
 void user_give_to_sudo(int fd);

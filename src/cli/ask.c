@@ -1,43 +1,40 @@
 #include "cli/ask.h"
 
 #include "base/cleanup.h"
-#include "recorder/persistent/standing.h"
+#include "ipc/service_state.h"
+#include "recorder/persistent/recorder_port.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 
 enum {
-	TIMEOUT_S = 10,
+	STATUS_TIMEOUT_S = 20,
 	RECORDER_TIMEOUT_S = 600, // the recorder may be syncing a snapshot to a slow disk
 };
 
-int ask_service(const struct blocking_call *call, struct buffer *reply, struct failure *err)
+static int explain(int result, const char *socket, struct failure *err)
 {
-	int result = blocking_call_run(call, reply, err);
 	if (result == -ENOENT || result == -ECONNREFUSED) {
 		failure_set(err, 0,
 			    "no service is listening on %s; start one with `traceferry service`",
-			    call->socket.name);
+			    socket);
 		return -ENOENT;
 	}
 	if (result == -EACCES)
 		failure_set(err, 0,
 			    "no permission to use %s; run as the service's user, as with sudo",
-			    call->socket.name);
+			    socket);
 	return result;
+}
+
+int ask_service(const struct blocking_call *call, struct buffer *reply, struct failure *err)
+{
+	return explain(blocking_call_run(call, reply, err), call->socket.name, err);
 }
 
 int ask_service_state(struct buffer *state, struct failure *err)
 {
-	const struct blocking_call call = { .socket = service_socket_for_consumers(),
-					    .port = "ConsumerPort",
-					    .method = "QueryServiceState",
-					    .timeout_s = TIMEOUT_S };
-	AUTO(buffer_deinit) struct buffer replies = { 0 };
-	int result = ask_service(&call, &replies, err);
-	// The state may come in several replies. Protobuf merges messages that are concatenated.
-	FOR_EACH_NUMBERED(part, span_of(&replies), QUERY_SERVICE_STATE_RESPONSE_SERVICE_STATE)
-		buffer_append(state, part->bytes.data, part->bytes.size);
-	return result;
+	struct service_socket socket = service_socket_for_consumers();
+	return explain(service_state_fetch(socket, state, err), socket.name, err);
 }
 
 int ask_registered_sources(struct strings *names, struct failure *err)
@@ -55,17 +52,19 @@ int ask_registered_sources(struct strings *names, struct failure *err)
 	return result;
 }
 
-int ask_recorder(const char *method, struct span arguments, struct buffer *reply,
-		 struct failure *err)
+static int ask_on(const char *suffix, const char *method, struct span arguments,
+		  struct buffer *reply, struct failure *err)
 {
 	struct service_socket socket = service_socket_for_consumers();
-	AUTO_FREE char *name = recorder_port_socket_name(socket.name);
+	AUTO_FREE char *name = recorder_port_socket_name(socket.name, suffix);
 	socket.name = name;
 	const struct blocking_call call = { .socket = socket,
 					    .port = RECORDER_PORT,
 					    .method = method,
 					    .arguments = arguments,
-					    .timeout_s = RECORDER_TIMEOUT_S };
+					    .timeout_s = text_equal(method, "Status")
+								 ? STATUS_TIMEOUT_S
+								 : RECORDER_TIMEOUT_S };
 	// The recorder port has no name, and does not exist, if the service is on a network.
 	int result = name ? ask_service(&call, reply, err) : -ENOENT;
 	if (result == -ENOENT)
@@ -73,4 +72,15 @@ int ask_recorder(const char *method, struct span arguments, struct buffer *reply
 			    "no standing sessions are running; start them with `traceferry service "
 			    "-c FILE`");
 	return result;
+}
+
+int ask_recorder(const char *method, struct span arguments, struct buffer *reply,
+		 struct failure *err)
+{
+	return ask_on(RECORDER_SOCKET_SUFFIX, method, arguments, reply, err);
+}
+
+int ask_status_socket(struct span arguments, struct buffer *reply, struct failure *err)
+{
+	return ask_on(STATUS_SOCKET_SUFFIX, "Status", arguments, reply, err);
 }

@@ -18,3 +18,5 @@ int ask_registered_sources(struct strings *names, struct failure *err);
 // Calls a method of the recorder port of `service -c`, and appends the reply.
 int ask_recorder(const char *method, struct span arguments, struct buffer *reply,
 		 struct failure *err);
+// Calls its method Status on the socket for the config's status_group.
+int ask_status_socket(struct span arguments, struct buffer *reply, struct failure *err);

@@ -93,7 +93,9 @@ int cli_open_tracefs(struct tracefs *fs, const char *path, bool for_recording, s
 	const char *file = for_recording ? "tracing_on" : "events";
 	if (faccessat(fs->fd, file, for_recording ? W_OK : R_OK, 0) == 0)
 		return 0;
-	if (errno == EROFS)
+	if (errno == ENOENT)
+		result = fail(err, errno, "cannot find %s/%s", fs->path, file);
+	else if (errno == EROFS)
 		result = fail(err, errno, "as root, run: mount -o remount,rw %s", fs->path);
 	else
 		result = fail(err, errno, "cannot use %s; run as root, as with sudo", fs->path);

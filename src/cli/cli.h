@@ -25,7 +25,8 @@ struct command {
 
 extern const struct command record_command, service_command, producer_command, snapshot_command,
 	trigger_command, status_command, check_command, list_command, probe_command,
-	convert_command, dump_command, report_command;
+	convert_command, dump_command, report_command, info_command, reload_command, start_command,
+	stop_command, rotate_command;
 
 // Like getopt_long, but exits after it has handled --help, --version or a wrong option.
 int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,

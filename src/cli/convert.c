@@ -1,4 +1,4 @@
-// `traceferry convert`: writes any inputs as one Perfetto trace, or as CTF.
+// `traceferry convert`: writes any inputs as one Perfetto trace, as CTF, or as CSV.
 #include <inttypes.h>
 
 #include "base/cleanup.h"
@@ -8,6 +8,7 @@
 #include "cli/inspect.h"
 #include "convert/ctf/export.h"
 #include "convert/inputs.h"
+#include "inspect/csv.h"
 #include "output/output.h"
 
 static bool ignore_event(struct event_consumer *consumer, struct machine *machine,
@@ -79,6 +80,62 @@ static int to_ctf(struct conversion *conversion, int argc, char **argv, const ch
 	return status < 0 ? status : ctf_export_commit(export, conversion, err);
 }
 
+struct csv_writer {
+	struct event_consumer consumer;
+	struct output output;
+	struct buffer text, scratch;
+	uint64_t rows;
+	int error;
+};
+
+static void csv_writer_deinit(struct csv_writer *csv)
+{
+	output_deinit(&csv->output);
+	buffer_deinit(&csv->text);
+	buffer_deinit(&csv->scratch);
+}
+
+static void write_rows(struct csv_writer *csv)
+{
+	if (!csv->error)
+		csv->error = fd_write_all(csv->output.fd, csv->text.data, csv->text.size);
+	csv->text.size = 0;
+}
+
+static bool add_row(struct event_consumer *consumer, struct machine *machine, struct event *event)
+{
+	(void)machine;
+	struct csv_writer *csv = (struct csv_writer *)consumer;
+	csv->rows += csv_add_counter(&csv->text, event, &csv->scratch);
+	if (csv->text.size >= INSPECT_PRINT_BYTES)
+		write_rows(csv);
+	return !csv->error;
+}
+
+static int to_csv(struct conversion *conversion, int argc, char **argv, const char *path,
+		  struct failure *err)
+{
+	AUTO(csv_writer_deinit) struct csv_writer csv = { .consumer.take = add_row };
+	int status = output_open(&csv.output, path, err);
+	if (status < 0)
+		return status;
+	buffer_printf(&csv.text, CSV_HEADING);
+	AUTO(event_reader_cleanup) struct event_reader *reader = event_reader_create(&csv.consumer);
+	status = inspect_inputs(conversion, reader, argc, argv, err);
+	if (status < 0)
+		return status;
+	if (!csv.rows)
+		return refuse(
+			err,
+			"there are no counters to write; `traceferry dump` prints other events");
+	write_rows(&csv);
+	if (csv.error)
+		return fail(err, -csv.error, "cannot write %s", output_name(&csv.output));
+	conversion->events = csv.rows;
+	conversion->copied_packets = conversion->cpu_count = 0;
+	return output_commit(&csv.output, err);
+}
+
 // The values of --to. The first is the default.
 static const struct output_format {
 	const char *name;
@@ -89,6 +146,7 @@ static const struct output_format {
 } formats[] = {
 	{ "perfetto", to_perfetto, FOR_PERFETTO, NULL },
 	{ "ctf", to_ctf, FOR_ANALYSIS, "a CTF trace" },
+	{ "csv", to_csv, FOR_ANALYSIS, NULL },
 };
 
 static const struct output_format *find_format(const char *name)
@@ -184,13 +242,14 @@ static int run(int argc, char **argv)
 
 const struct command convert_command = {
 	.name = "convert",
-	.summary = "Turn trace.dat, CTF or a capture into a Perfetto trace, or any trace into CTF",
+	.summary = "Turn trace.dat, CTF or a capture into a Perfetto trace, or into CTF or CSV",
 	.help = "Usage: traceferry convert INPUT... -o OUTPUT [OPTION]...\n"
 		"Write a trace for https://ui.perfetto.dev, or CTF for Trace Compass and "
 		"babeltrace2.\n"
 		"\n" INSPECT_INPUTS "\n"
 		"  -o, --output OUTPUT      the file, or - for standard output; for CTF, a folder\n"
-		"  --to perfetto|ctf        what to write; perfetto by default\n"
+		"  --to perfetto|ctf|csv    what to write; perfetto by default; csv has the "
+		"counters\n"
 		"  --tick-rate HZ           of a trace clock whose input does not give its rate\n"
 		"  --self-describe PATTERN  show all fields of these events in the UI, in place "
 		"of\n"
@@ -206,6 +265,7 @@ const struct command convert_command = {
 		"  traceferry convert trace.dat -o board.pftrace\n"
 		"  traceferry convert trace.dat -o board.pftrace --self-describe 'timer/*'\n"
 		"  traceferry convert lttng-session trace.dat -o merged.pftrace\n"
-		"  traceferry convert board.pftrace --to ctf -o board-ctf\n",
+		"  traceferry convert board.pftrace --to ctf -o board-ctf\n"
+		"  traceferry convert board.pftrace --to csv -o counters.csv\n",
 	.run = run,
 };

@@ -8,10 +8,6 @@
 #include "cli/inspect.h"
 #include "inspect/lines.h"
 
-enum {
-	PRINT_BYTES = 64 << 10
-};
-
 struct dump {
 	struct event_consumer consumer;
 	struct convert_options options;
@@ -21,7 +17,7 @@ struct dump {
 	void (*write_line)(struct buffer *out, const struct event *event);
 	struct buffer text;
 	uint64_t shown, hidden_losses;
-	bool cannot_print, lacks_times;
+	bool lists_processes, cannot_print, lacks_times;
 };
 
 static void dump_deinit(struct dump *dump)
@@ -31,10 +27,24 @@ static void dump_deinit(struct dump *dump)
 	event_reader_destroy(dump->reader);
 }
 
+// Beside kernel events the process table only gives the names, unless it is asked for.
+static bool hides_process_table(struct dump *dump, const struct machine *machine)
+{
+	const struct trace_facts *facts = event_reader_facts(dump->reader);
+	FOR_EACH(origin, facts->origins, facts->origin_count)
+		if ((*origin)->machine == machine &&
+		    ((*origin)->has_bundles || !(*origin)->is_live))
+			return !dump->lists_processes;
+	return false;
+}
+
 static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
 	struct dump *dump = (struct dump *)consumer;
+	if (UNLIKELY(event->is_sample) && event->kind == EVENT_INSTANT &&
+	    hides_process_table(dump, machine))
+		return true;
 	if (UNLIKELY(machine->timeline != dump->timeline)) {
 		dump->timeline = machine->timeline;
 		dump->filter.has_start = false;
@@ -50,7 +60,7 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		return verdict != FILTER_STOP || !event_reader_is_on_last_timeline(dump->reader);
 	dump->shown++;
 	dump->write_line(&dump->text, event);
-	if (dump->text.size >= PRINT_BYTES && !inspect_print(&dump->text)) {
+	if (dump->text.size >= INSPECT_PRINT_BYTES && !inspect_print(&dump->text)) {
 		dump->cannot_print = true;
 		return false;
 	}
@@ -82,7 +92,8 @@ static int read_options(struct dump *dump, int argc, char **argv)
 		PID,
 		CPU,
 		FROM,
-		TO
+		TO,
+		PROCESSES
 	};
 	static const struct option table[] = {
 		INSPECT_OPTIONS,
@@ -91,6 +102,7 @@ static int read_options(struct dump *dump, int argc, char **argv)
 		{ "cpu", required_argument, NULL, CPU },
 		{ "from", required_argument, NULL, FROM },
 		{ "to", required_argument, NULL, TO },
+		{ "processes", no_argument, NULL, PROCESSES },
 		{ "json", no_argument, NULL, JSON },
 		{ 0 },
 	};
@@ -101,6 +113,8 @@ static int read_options(struct dump *dump, int argc, char **argv)
 			strings_add(&filter->patterns, optarg);
 		else if (option == JSON)
 			dump->write_line = line_of_json;
+		else if (option == PROCESSES)
+			dump->lists_processes = true;
 		else if (option == OPTION_TICK_RATE)
 			dump->options.ticks_per_second = inspect_tick_rate(&dump_command);
 		else if (option == PID)
@@ -128,7 +142,8 @@ static bool can_show_progress(void)
 static int run(int argc, char **argv)
 {
 	AUTO(dump_deinit)
-	struct dump dump = { .consumer.take = take_event, .write_line = line_of_text };
+	struct dump dump = { .consumer = { .take = take_event, .takes_process_table = true },
+			     .write_line = line_of_text };
 	if (read_options(&dump, argc, argv) != STATUS_DONE)
 		return STATUS_USAGE;
 
@@ -168,6 +183,7 @@ const struct command dump_command = {
 		"first\n"
 		"                       event\n"
 		"  --to SECONDS         only up to this time\n"
+		"  --processes          the process table too, beside kernel events\n"
 		"  --tick-rate HZ       of a trace clock whose input does not give its rate\n"
 		"  --json               one JSON object to a line\n"
 		"\n"

@@ -1,4 +1,4 @@
-// What convert, dump and report share.
+// What convert, dump, report and info share.
 #pragma once
 
 #include "cli/cli.h"
@@ -23,6 +23,10 @@ enum {
 		"tick-rate", required_argument, NULL, OPTION_TICK_RATE \
 	}
 uint64_t inspect_tick_rate(const struct command *command);
+
+enum {
+	INSPECT_PRINT_BYTES = 64 << 10 // text is worth a write from this size on
+};
 
 // Writes the buffer to standard output, and empties it. A failure is logged, unless it is a closed
 // pipe.

@@ -1,4 +1,4 @@
-// Stands in for convert, dump and report in a build without them.
+// Stands in for convert, dump, report and info in a build without them.
 #include "base/log.h"
 #include "cli/cli.h"
 
@@ -20,3 +20,6 @@ const struct command dump_command = { .name = "dump",
 const struct command report_command = { .name = "report",
 					.summary = "(not in this build)",
 					.run = run };
+const struct command info_command = { .name = "info",
+				      .summary = "(not in this build)",
+				      .run = run };

@@ -1,7 +1,9 @@
 cli_sources = files(
   'ask.c',
   'check.c',
+  'check_config.c',
   'cli.c',
+  'control.c',
   'list.c',
   'main.c',
   'probe.c',
@@ -18,7 +20,7 @@ cli_sources = files(
 )
 
 if has_convert
-  cli_sources += files('convert.c', 'dump.c', 'inspect.c', 'report.c')
+  cli_sources += files('convert.c', 'dump.c', 'info.c', 'inspect.c', 'report.c')
 else
   cli_sources += files('inspect_absent.c')
 endif

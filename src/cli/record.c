@@ -185,6 +185,9 @@ static int run(int argc, char **argv)
 			request.with_libraries = true;
 			break;
 		case 'c':
+			if (request.config_path)
+				return cli_usage_error(&record_command,
+						       "one recording takes one -c");
 			request.config_path = optarg;
 			break;
 		case 'b':

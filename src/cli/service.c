@@ -18,18 +18,18 @@ static int run_with_config(const struct service_options *options)
 	if (cli_open_tracefs(&top, options->tracefs_path, true, &tracefs_err) == 0)
 		fs = &top;
 
-	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
+	AUTO(plan_set_deinit) struct plan_set config = { 0 };
 	struct failure err;
-	int result = standing_config_load(options, fs, &plans, &err);
+	int result = standing_config_load(options, fs, NULL, &config, &err);
 	if (result == -EINVAL)
 		return cli_refuse(&err);
 	// If a folder fails too, the likely cause is that the user is not root, as tracefs_err
 	// says.
-	if (!fs && (result < 0 || standing_config_needs_tracefs(plans)))
+	if (!fs && (result < 0 || standing_config_needs_tracefs(&config)))
 		return cli_fail(&tracefs_err);
 	if (result < 0)
 		return cli_fail(&err);
-	return standing_process_run(options, fs, &plans) ? STATUS_DONE : STATUS_FAILED;
+	return standing_process_run(options, fs, &config) ? STATUS_DONE : STATUS_FAILED;
 }
 
 static int add_trusted_user(struct numbers *users, const char *name, struct failure *err)
@@ -39,6 +39,7 @@ static int add_trusted_user(struct numbers *users, const char *name, struct fail
 
 static void options_deinit(struct service_options *options)
 {
+	strings_deinit(&options->config_paths);
 	numbers_deinit(&options->settings.trusted_users);
 }
 
@@ -74,7 +75,7 @@ static int run(int argc, char **argv)
 	     (option = cli_next_option(&service_command, argc, argv, "c:", table)) >= 0;) {
 		switch (option) {
 		case 'c':
-			options.config_path = optarg;
+			strings_add(&options.config_paths, optarg);
 			break;
 		case BACKGROUND:
 			options.background = true;
@@ -86,6 +87,7 @@ static int run(int argc, char **argv)
 		case MAX_BUFFER:
 			options.settings.max_buffer_bytes =
 				(uint64_t)cli_number(&service_command, "--max-buffer-kb") * 1024;
+			options.is_limit_given = true;
 			break;
 		case TRUST_USER:
 			if (add_trusted_user(&options.settings.trusted_users, optarg, &err) < 0)
@@ -108,14 +110,14 @@ static int run(int argc, char **argv)
 	}
 	if (optind < argc)
 		return cli_usage_error(&service_command, "unexpected \"%s\"", argv[optind]);
-	if (options.config_path && text_equal(options.config_path, "-"))
+	if (strings_contain(&options.config_paths, "-"))
 		return cli_usage_error(&service_command,
 				       "the config must be a file, so that it can be read again");
-	if ((options.tracefs_path || options.allows_probes) && !options.config_path)
+	if ((options.tracefs_path || options.allows_probes) && !options.config_paths.count)
 		return cli_usage_error(
 			&service_command,
 			"--tracefs and --allow-probes are for the producer that comes with -c");
-	if (options.config_path)
+	if (options.config_paths.count)
 		return run_with_config(&options);
 	return service_process_run(&options) ? STATUS_DONE : STATUS_FAILED;
 }
@@ -124,13 +126,14 @@ const struct command service_command = {
 	.name = "service",
 	.alias = "traced",
 	.summary = "Run the trace service, and with a config record all the time",
-	.help = "Usage: traceferry service [-c CONFIG] [OPTION]...\n"
+	.help = "Usage: traceferry service [-c CONFIG]... [OPTION]...\n"
 		"Run a Perfetto trace service, in place of traced, until SIGTERM or SIGINT. With "
 		"a\n"
 		"config it also runs the producer and the config's standing sessions; then SIGHUP\n"
 		"reloads the config, and SIGUSR1 saves a snapshot of each flight recorder.\n"
 		"\n"
-		"  -c, --config FILE   standing sessions, in text format\n"
+		"  -c, --config PATH   standing sessions, in text format: a file, or a folder of\n"
+		"                      *.cfg files; may repeat\n"
 		"  --background        detach once ready, print the pid, and log to syslog\n"
 		"  --max-buffer-kb N   for all sessions together; the default is half of the "
 		"memory\n"

@@ -112,14 +112,15 @@ static void on_signal(void *context)
 
 // Clones the session that the CloneSessionRequest names, and writes the clone. The caller frees
 // *verdict.
-static int copy_into(struct output *output, struct span clone_request, struct verdict *verdict,
+static int copy_into(struct output *output, struct span clone_request,
+		     const struct file_identity *identity, struct verdict *verdict,
 		     struct failure *err)
 {
 	struct copy copy = { 0 };
 	int result = loop_init(&copy.loop, err);
 	if (result < 0)
 		return result;
-	trace_writing_init(&copy.writing, &copy.loop, output, 0);
+	trace_writing_init(&copy.writing, &copy.loop, output, 0, identity);
 	if (snapshot_create(&copy.snapshot, &copy.loop, service_socket_for_consumers(),
 			    clone_request, on_cloned, &copy, &copy.error) == 0)
 		daemon_run(&copy.loop,
@@ -136,13 +137,23 @@ static int copy_into(struct output *output, struct span clone_request, struct ve
 	return *err->message ? -EIO : 0;
 }
 
-static int save_as(const struct snapshot_request *request, struct span clone_request)
+// `standing` is the session's StandingStatus, if it is a flight recorder.
+static int save_as(const struct snapshot_request *request, struct span clone_request,
+		   struct span standing)
 {
+	AUTO_FREE char *session =
+		wire_get_string(clone_request, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME);
+	const struct file_identity identity = {
+		.session = session,
+		.trigger = "traceferry snapshot",
+		.labels = wire_get_bytes(standing, STANDING_STATUS_LABELS),
+		.hides_system = wire_get_uint(standing, STANDING_STATUS_HIDES_SYSTEM)
+	};
 	AUTO(output_deinit) struct output output;
 	AUTO(verdict_deinit) struct verdict verdict = { 0 };
 	struct failure err;
 	if (daemon_open_trace(&output, request->path, false, &err) < 0 ||
-	    copy_into(&output, clone_request, &verdict, &err) < 0 ||
+	    copy_into(&output, clone_request, &identity, &verdict, &err) < 0 ||
 	    output_flush_trace(&output, &err) < 0 || output_commit(&output, &err) < 0)
 		return cli_fail(&err);
 	int status = report(request, request->path, &verdict);
@@ -152,22 +163,25 @@ static int save_as(const struct snapshot_request *request, struct span clone_req
 }
 
 // Lists the flight recorders in a StatusResponse, or only the one with `name` if that is not NULL.
-// Returns the CloneSessionRequest of the last of them, which points into `status`.
+// Those that are stopped count only by name. Returns the StandingStatus of the last, which points
+// into `status`.
 static struct span find_flight_recorders(struct span status, const char *name,
 					 struct strings *recorders)
 {
-	struct span last_request = NO_BYTES;
+	struct span last = NO_BYTES;
 	FOR_EACH_NUMBERED(session, status, STATUS_RESPONSE_SESSION) {
 		// Only a flight recorder has such a request.
 		struct span request = wire_get_bytes(session->bytes, STANDING_STATUS_CLONE_REQUEST);
 		AUTO_FREE char *session_name =
 			wire_get_string(session->bytes, STANDING_STATUS_NAME);
-		if (request.data && (!name || text_equal(name, session_name))) {
+		AUTO_FREE char *state = wire_get_string(session->bytes, STANDING_STATUS_STATE);
+		if (request.data &&
+		    (name ? text_equal(name, session_name) : !text_equal(state, "stopped"))) {
 			strings_add(recorders, session_name);
-			last_request = request;
+			last = session->bytes;
 		}
 	}
-	return last_request;
+	return last;
 }
 
 // For a session that is no flight recorder. `name` is its id or its unique name.
@@ -180,7 +194,7 @@ static int save_other_session(const struct snapshot_request *wanted)
 		wire_uint(&request, CLONE_SESSION_REQUEST_SESSION_ID, id);
 	else
 		wire_string(&request, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME, name);
-	return save_as(wanted, span_of(&request));
+	return save_as(wanted, span_of(&request), NO_BYTES);
 }
 
 // Returns an exit status.
@@ -197,7 +211,7 @@ static int snapshot(const struct snapshot_request *wanted)
 		return cli_fail(&err);
 
 	AUTO(strings_deinit) struct strings recorders = { 0 };
-	struct span request = find_flight_recorders(span_of(&status), name, &recorders);
+	struct span found = find_flight_recorders(span_of(&status), name, &recorders);
 	if (!recorders.count) {
 		if (allows_any_session)
 			return save_other_session(wanted);
@@ -210,7 +224,7 @@ static int snapshot(const struct snapshot_request *wanted)
 		return cli_usage_error(&snapshot_command,
 				       "there are several flight recorders, so -o needs a NAME");
 	if (path)
-		return save_as(wanted, request);
+		return save_as(wanted, wire_get_bytes(found, STANDING_STATUS_CLONE_REQUEST), found);
 
 	int result = STATUS_DONE;
 	FOR_EACH(recorder, recorders.items, recorders.count)

@@ -190,12 +190,41 @@ static int convert_one(struct conversion *c, const struct input *input, struct f
 	return perfetto_file_convert(c, input->fd, input->path, err);
 }
 
+// The packets of a Perfetto trace are copied as they are.
+static int check_encoding(const struct convert_options *options, const struct inputs *all,
+			  struct failure *err)
+{
+	const char *path = NULL;
+	bool has_other_kind = all->ctf_folders.count;
+	FOR_EACH(input, all->items, all->count) {
+		if (input->kind == INPUT_PERFETTO)
+			path = input->path;
+		else
+			has_other_kind = true;
+	}
+	const char *option = NULL;
+	if (options->old_generic)
+		option = "--old-generic";
+	else if (!options->compact_sched)
+		option = "--no-compact-sched";
+	else if (options->self_describe.count && !has_other_kind)
+		option = "--self-describe";
+	if (!path || !option || options->purpose != FOR_PERFETTO)
+		return 0;
+	return refuse(err,
+		      "%s cannot change %s, whose events are already encoded for Perfetto; choose "
+		      "the encoding in the config that records it",
+		      option, path);
+}
+
 int inputs_convert(struct conversion *c, char *const *paths, size_t count, struct failure *err)
 {
 	AUTO(inputs_deinit) struct inputs all = { 0 };
 	int result = 0;
 	for (size_t i = 0; i < count && result == 0; i++)
 		result = add_input(&all, paths[i], err);
+	if (result == 0)
+		result = check_encoding(c->options, &all, err);
 	// CTF traces are read together, and their clocks agree on the date, so they count as one
 	// input. Any two other inputs have only the time since boot in common.
 	size_t input_count = all.count;

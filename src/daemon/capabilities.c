@@ -102,3 +102,8 @@ void capabilities_keep_for_files(void)
 		kept |= BIT(CAP_CHOWN);
 	keep_only(kept);
 }
+
+void capabilities_keep_for_standing(void)
+{
+	keep_only(BIT(CAP_DAC_OVERRIDE) | BIT(CAP_CHOWN) | BIT(CAP_SYS_NICE));
+}

@@ -1,6 +1,5 @@
 #include "daemon/helper.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -22,6 +21,9 @@ struct child {
 	// Its ends of the connections to the service's two ports.
 	int producer_fd, consumer_fd;
 	struct service_sockets *sockets; // may be NULL
+	pid_t producer_pid;
+	uv_loop_t *loop;
+	struct service *service; // NULL in the producer
 };
 
 static bool keeps_fd(const struct child *child, int fd)
@@ -68,15 +70,30 @@ static void prepare_child(const struct child *child, const char *name)
 	close_inherited_fds(child);
 }
 
-static void on_control_closed(void *context, int events)
+static void notify_parent(void *context)
 {
-	(void)events;
-	uv_stop(context);
+	const struct child *child = context;
+	fd_write_all(child->control_fd, "1", 1);
 }
 
-static void run_until_control_closes(uv_loop_t *loop, int control_fd)
+static void on_parent_readable(void *context, int events)
 {
-	struct watch *watch = watch_create(loop, control_fd, on_control_closed, loop);
+	(void)events;
+	struct child *child = context;
+	uint64_t limit;
+	if (read(child->control_fd, &limit, sizeof(limit)) != sizeof(limit)) {
+		uv_stop(child->loop);
+		return;
+	}
+	if (limit && child->service)
+		service_set_buffer_limit(child->service, limit);
+	notify_parent(child);
+}
+
+static void run_until_control_closes(uv_loop_t *loop, struct child *child)
+{
+	child->loop = loop;
+	struct watch *watch = watch_create(loop, child->control_fd, on_parent_readable, child);
 	if (!watch)
 		return;
 	watch_set(watch, UV_READABLE);
@@ -84,23 +101,18 @@ static void run_until_control_closes(uv_loop_t *loop, int control_fd)
 	watch_destroy(watch);
 }
 
-static void notify_parent(void *context)
-{
-	const struct child *child = context;
-	fd_write_all(child->control_fd, "1", 1);
-}
-
 static void run_service(uv_loop_t *loop, struct child *child)
 {
 	capabilities_keep_for_files();
 	struct service *service = service_create(loop, &child->options->service);
-	server_adopt(service_producer_server(service), child->producer_fd);
+	child->service = service;
+	server_adopt(service_producer_server(service), child->producer_fd, child->producer_pid);
 	if (child->consumer_fd >= 0)
-		server_adopt(service_consumer_server(service), child->consumer_fd);
+		server_adopt(service_consumer_server(service), child->consumer_fd, 0);
 	if (child->sockets)
 		service_sockets_hand_over(child->sockets, service);
 	notify_parent(child);
-	run_until_control_closes(loop, child->control_fd);
+	run_until_control_closes(loop, child);
 	service_destroy(service);
 }
 
@@ -117,7 +129,7 @@ static void run_producer(uv_loop_t *loop, struct child *child)
 	};
 	capabilities_keep_for_producer(child->options->tracefs_path);
 	struct producer *producer = producer_create(loop, &options);
-	run_until_control_closes(loop, child->control_fd);
+	run_until_control_closes(loop, child);
 	producer_destroy(producer);
 }
 
@@ -131,7 +143,7 @@ static int make_socket_pair(int *first, int *second, int flags, struct failure *
 	return 0;
 }
 
-// Forks a process that calls `run`, and waits until that process is ready.
+// Forks a process that calls `run`. `name` is "tf-" and its role.
 static int start_helper(struct helper *helper, const char *name,
 			void (*run)(uv_loop_t *loop, struct child *child), struct child *child,
 			struct failure *err)
@@ -156,10 +168,17 @@ static int start_helper(struct helper *helper, const char *name,
 	if (result < 0)
 		return result;
 
-	*helper = (struct helper){ .pid = pid, .control_fd = take_fd(&control_fd) };
+	*helper = (struct helper){ .role = name + strlen("tf-"),
+				   .pid = pid,
+				   .control_fd = take_fd(&control_fd) };
+	return 0;
+}
+
+static int wait_until_ready(const struct helper *helper, struct failure *err)
+{
 	char ready;
 	if (read(helper->control_fd, &ready, 1) != 1)
-		return fail(err, ECHILD, "%s ended as it started", name);
+		return fail(err, ECHILD, "tf-%s ended as it started", helper->role);
 	return 0;
 }
 
@@ -184,11 +203,17 @@ int helpers_start(struct helpers *helpers, const struct helper_options *options,
 		.producer_fd = producer_client,
 		.consumer_fd = -1,
 	};
-	if (result == 0)
-		result = start_helper(&helpers->service, "tf-service", run_service, &service, err);
+	// The producer comes first, so that the service can be told its pid.
 	if (result == 0)
 		result = start_helper(&helpers->producer, "tf-producer", run_producer, &producer,
 				      err);
+	service.producer_pid = helpers->producer.pid;
+	if (result == 0)
+		result = start_helper(&helpers->service, "tf-service", run_service, &service, err);
+	if (result == 0)
+		result = wait_until_ready(&helpers->service, err);
+	if (result == 0)
+		result = wait_until_ready(&helpers->producer, err);
 	if (result < 0) {
 		helpers_stop(helpers);
 		return result;
@@ -204,21 +229,60 @@ static void stop_watching(struct helpers *helpers)
 	watch_destroy(TAKE_PTR(helpers->producer.watch));
 }
 
-// A helper writes nothing after it is ready, so a readable control socket means that it has ended.
-static bool has_died(const struct helper *helper)
+static void take_answers(struct helper *helper)
 {
-	struct pollfd control = { .fd = helper->control_fd, .events = POLLIN };
-	return helper->pid && poll(&control, 1, 0) > 0;
+	char answers[16];
+	if (!helper->pid)
+		return;
+	ssize_t count = recv(helper->control_fd, answers, sizeof(answers), MSG_DONTWAIT);
+	if (count > 0)
+		helper->unanswered -= MIN(helper->unanswered, (unsigned)count);
+	else
+		helper->has_died = count == 0 || (errno != EAGAIN && errno != EINTR);
 }
 
 static void on_control_readable(void *context, int events)
 {
 	(void)events;
 	struct helpers *helpers = context;
-	stop_watching(helpers);
-	helpers->service.has_died = has_died(&helpers->service);
-	helpers->producer.has_died = has_died(&helpers->producer);
-	helpers->on_death(helpers->context);
+	take_answers(&helpers->service);
+	take_answers(&helpers->producer);
+	if (helpers->service.has_died || helpers->producer.has_died) {
+		stop_watching(helpers);
+		helpers->on_death(helpers->context);
+	} else if (helpers->on_answered && !helpers_find_silent(helpers)) {
+		void (*on_answered)(void *context) = helpers->on_answered;
+		helpers->on_answered = NULL;
+		on_answered(helpers->pinger);
+	}
+}
+
+static void send_message(struct helper *helper, uint64_t limit)
+{
+	helper->unanswered +=
+		send(helper->control_fd, &limit, sizeof(limit), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
+void helpers_ping(struct helpers *helpers, void (*on_answered)(void *context), void *context)
+{
+	helpers->on_answered = on_answered;
+	helpers->pinger = context;
+	send_message(&helpers->service, 0);
+	send_message(&helpers->producer, 0);
+}
+
+const struct helper *helpers_find_silent(const struct helpers *helpers)
+{
+	if (!helpers->on_answered)
+		return NULL;
+	if (helpers->service.unanswered)
+		return &helpers->service;
+	return helpers->producer.unanswered ? &helpers->producer : NULL;
+}
+
+void helpers_set_buffer_limit(struct helpers *helpers, uint64_t bytes)
+{
+	send_message(&helpers->service, bytes);
 }
 
 static void watch_helper(struct helpers *helpers, struct helper *helper, uv_loop_t *loop)
@@ -240,7 +304,7 @@ void helpers_watch(struct helpers *helpers, uv_loop_t *loop, void (*on_death)(vo
 }
 
 // True if the helper exited with status 0, or was not running.
-static bool stop_helper(struct helper *helper, const char *name)
+static bool stop_helper(struct helper *helper)
 {
 	if (!helper->pid)
 		return true;
@@ -250,9 +314,9 @@ static bool stop_helper(struct helper *helper, const char *name)
 		continue;
 	helper->pid = 0;
 	if (WIFSIGNALED(status))
-		log_error("the %s was ended by signal %d", name, WTERMSIG(status));
+		log_error("the %s was ended by signal %d", helper->role, WTERMSIG(status));
 	else if (status)
-		log_error("the %s exited with status %d", name, WEXITSTATUS(status));
+		log_error("the %s exited with status %d", helper->role, WEXITSTATUS(status));
 	return status == 0;
 }
 
@@ -260,7 +324,7 @@ bool helpers_stop(struct helpers *helpers)
 {
 	stop_watching(helpers);
 	// The producer ends first, so that the service is still there to take its last packets.
-	bool producer_succeeded = stop_helper(&helpers->producer, "producer");
-	bool service_succeeded = stop_helper(&helpers->service, "service");
+	bool producer_succeeded = stop_helper(&helpers->producer);
+	bool service_succeeded = stop_helper(&helpers->service);
 	return producer_succeeded && service_succeeded;
 }

@@ -14,7 +14,8 @@
 //      +-------------+              +------------+
 //             +------- producer port ------+
 //
-// A helper writes one byte to its control socket when it is ready, and nothing after that.
+// A helper writes one byte to its control socket when it is ready, and one for each message of the
+// parent's. A message is a uint64_t: a new limit for the service's buffers, or 0 for none.
 #pragma once
 
 #include <sys/types.h>
@@ -25,7 +26,9 @@
 #include "daemon/sockets.h"
 
 struct helper {
-	pid_t pid; // 0 if the helper is not running
+	const char *role;    // for messages
+	pid_t pid;	     // 0 if the helper is not running
+	unsigned unanswered; // messages
 	int control_fd;
 	struct watch *watch;
 	bool has_died; // set before on_death is called
@@ -36,6 +39,8 @@ struct helpers {
 	struct helper service, producer;
 	void (*on_death)(void *context);
 	void *context;
+	void (*on_answered)(void *context); // NULL unless a ping is under way
+	void *pinger;
 };
 
 struct helper_options {
@@ -55,6 +60,12 @@ int helpers_start(struct helpers *helpers, const struct helper_options *options,
 // Calls on_death, at most once, if either helper dies.
 void helpers_watch(struct helpers *helpers, uv_loop_t *loop, void (*on_death)(void *context),
 		   void *context);
+
+// These need helpers_watch. The first calls on_answered once the loops of both have turned.
+void helpers_ping(struct helpers *helpers, void (*on_answered)(void *context), void *context);
+// One that has yet to answer the latest ping, or NULL.
+const struct helper *helpers_find_silent(const struct helpers *helpers);
+void helpers_set_buffer_limit(struct helpers *helpers, uint64_t bytes);
 
 // Tells both helpers to end, and waits for them. False if one was killed or failed, which has been
 // logged. The call may be repeated.

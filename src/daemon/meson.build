@@ -8,4 +8,5 @@ sources += files(
   'sockets.c',
   'standing_config.c',
   'standing_process.c',
+  'systemd_watchdog.c',
 )

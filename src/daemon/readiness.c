@@ -70,23 +70,22 @@ static void notify_parent(void)
 }
 
 // This is the protocol of sd_notify(3), which is too small to be worth linking libsystemd for.
-static void notify_systemd(void)
+void daemon_tell_systemd(const char *line)
 {
-	static const char ready[] = "READY=1";
 	const char *name = getenv("NOTIFY_SOCKET");
 	struct address address;
 	struct failure err;
 	if (!name || !address_is_local(name) || address_parse(name, &address, &err) < 0)
 		return;
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (fd < 0 || sendto(fd, ready, strlen(ready), 0, &address.any, address.size) < 0)
+	if (fd < 0 || sendto(fd, line, strlen(line), 0, &address.any, address.size) < 0)
 		log_warning("cannot write to NOTIFY_SOCKET=%s: %s", name, strerror(errno));
 }
 
 void daemon_notify_manager(void)
 {
 	notify_parent();
-	notify_systemd();
+	daemon_tell_systemd("READY=1");
 }
 
 void daemon_notify(const char *variable)

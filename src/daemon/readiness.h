@@ -8,6 +8,9 @@
 // child ends first, the parent exits with the child's status.
 int daemon_detach(struct failure *err);
 
+// Sends a line such as "WATCHDOG=1" to systemd, if it listens. A failure is logged.
+void daemon_tell_systemd(const char *line);
+
 // Reports readiness to the parent that daemon_detach left waiting, and to systemd if it listens.
 // The call may be repeated. A failure is logged.
 void daemon_notify_manager(void);

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "base/string_list.h"
 #include "daemon/sockets.h"
 
 // The environment variable that can name a descriptor for daemon_notify.
@@ -15,8 +16,9 @@ struct service_options {
 	bool background;
 
 	// These apply only with a config.
-	const char *config_path;
-	const char *tracefs_path; // NULL to look in the usual places
+	struct strings config_paths; // of files and folders
+	bool is_limit_given;	     // settings.max_buffer_bytes is the user's
+	const char *tracefs_path;    // NULL to look in the usual places
 	bool allows_probes;
 };
 

@@ -1,6 +1,5 @@
 #include "daemon/sockets.h"
 
-#include <grp.h>
 #include <limits.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include "base/log.h"
 #include "base/safe_path.h"
 #include "base/text.h"
+#include "base/users.h"
 #include "ipc/address.h"
 
 enum {
@@ -21,15 +21,8 @@ static int parse_access(const char *group, const char *mode, struct socket_acces
 	unsigned long bits = strtoul(mode, NULL, 8);
 	if (!text_only_has(mode, "01234567") || bits > 0777)
 		return refuse(err, "\"%s\" is no octal mode, such as 0660", mode);
-	uint64_t gid;
-	if (!text_to_u64(group, &gid) || gid >= UINT32_MAX) {
-		const struct group *entry = getgrnam(group);
-		if (!entry)
-			return refuse(err, "there is no group \"%s\"", group);
-		gid = entry->gr_gid;
-	}
-	*out = (struct socket_access){ .mode = (mode_t)bits, .group = (gid_t)gid };
-	return 0;
+	out->mode = (mode_t)bits;
+	return group_parse(group, &out->group, err);
 }
 
 int socket_permissions_parse(const char *text, struct socket_permissions *out, struct failure *err)
@@ -49,12 +42,11 @@ int socket_permissions_parse(const char *text, struct socket_permissions *out, s
 	return parse_access(parts[2], parts[3], &out->consumer, err);
 }
 
-static int adopt_descriptor(struct listener *listener, const char *number_text, struct failure *err)
+int service_sockets_adopt(struct listener *listener, const char *variable, struct failure *err)
 {
 	uint64_t number;
-	if (!number_text || !text_to_u64(number_text, &number) || number > INT_MAX)
-		return refuse(err, "ANDROID_SOCKET_traced_producer and "
-				   "ANDROID_SOCKET_traced_consumer must both be descriptors");
+	if (!text_to_u64(or_empty(getenv(variable)), &number) || number > INT_MAX)
+		return refuse(err, "%s must be the number of a descriptor", variable);
 	return listener_adopt(listener, (int)number, err);
 }
 
@@ -76,15 +68,14 @@ static void raise_descriptor_limit(void)
 	}
 }
 
-static int adopt_from_init(struct service_sockets *sockets, const char *producer_fd,
-			   const char *consumer_fd, struct failure *err)
+static int adopt_from_init(struct service_sockets *sockets, struct failure *err)
 {
 	sockets->for_consumers = service_socket_for_consumers();
-	int result = adopt_descriptor(&sockets->consumer, consumer_fd, err);
+	int result = service_sockets_adopt(&sockets->consumer, INIT_CONSUMER_SOCKET, err);
 	if (result < 0)
 		return result;
 	struct listener listener;
-	result = adopt_descriptor(&listener, producer_fd, err);
+	result = service_sockets_adopt(&listener, INIT_PRODUCER_SOCKET, err);
 	if (result == 0)
 		*APPEND(sockets->producers, sockets->producer_count) = listener;
 	return result;
@@ -140,10 +131,8 @@ int service_sockets_open(struct service_sockets *sockets,
 {
 	*sockets = (struct service_sockets){ .consumer.fd = -1 };
 	raise_descriptor_limit();
-	const char *producer_fd = getenv("ANDROID_SOCKET_traced_producer");
-	const char *consumer_fd = getenv("ANDROID_SOCKET_traced_consumer");
-	if (producer_fd || consumer_fd)
-		return adopt_from_init(sockets, producer_fd, consumer_fd, err);
+	if (getenv(INIT_PRODUCER_SOCKET) || getenv(INIT_CONSUMER_SOCKET))
+		return adopt_from_init(sockets, err);
 
 	sockets->made_folder = make_run_folder();
 	sockets->for_consumers = service_socket_for_consumers();

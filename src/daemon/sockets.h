@@ -5,6 +5,11 @@
 #include "ipc/service_socket.h"
 #include "service/service.h"
 
+// The environment variables in which Android's init passes sockets.
+#define INIT_PRODUCER_SOCKET "ANDROID_SOCKET_traced_producer"
+#define INIT_CONSUMER_SOCKET "ANDROID_SOCKET_traced_consumer"
+#define INIT_RECORDER_SOCKET INIT_CONSUMER_SOCKET "_recorder"
+
 struct socket_permissions {
 	struct socket_access producer, consumer;
 };
@@ -29,6 +34,9 @@ struct service_sockets {
 int service_sockets_open(struct service_sockets *sockets,
 			 const struct socket_permissions *permissions, struct failure *err);
 void service_sockets_close(struct service_sockets *sockets);
+
+// Adopts the socket that init has passed in that environment variable.
+int service_sockets_adopt(struct listener *listener, const char *variable, struct failure *err);
 
 // Gives the listeners to the service, which starts to accept connections.
 void service_sockets_hand_over(struct service_sockets *sockets, struct service *service);

@@ -2,59 +2,70 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "config/options.h"
 #include "config/unhonoured.h"
-#include "output/trace_folder.h"
+#include "output/folder_access.h"
 #include "producer/source_types.h"
 #include "producer/trial.h"
 #include "recorder/config_builder.h"
 #include "wire/message.h"
 
-static bool defines_probes(const struct trace_config *config)
+static void report_files(struct plan_set *config)
 {
-	FOR_EACH(source, config->sources, config->source_count) {
-		AUTO_MESSAGE Pb__Options *options = NULL;
-		struct failure ignored;
-		if (options_parse_source(source->config, &options, &ignored) < 0)
-			continue;
-		if (options->n_probe || options->n_saved_probes || options->n_resolved_probe)
-			return true;
-	}
-	return false;
+	FOR_EACH(path, config->skipped.items, config->skipped.count)
+		log_info("passing over %s, whose name ends in neither .cfg nor .conf", *path);
+	FOR_EACH(file, config->files, config->file_count)
+		if (*file->error.message)
+			strings_addf(&config->problems, "%s; %s", file->error.message,
+				     file->is_left_out ? "the file is left out"
+						       : "its earlier text stays in force");
+	FOR_EACH(problem, config->problems.items, config->problems.count)
+		log_error("%s", *problem);
 }
 
 int standing_config_load(const struct service_options *options, const struct tracefs *fs,
-			 struct standing_plan **out, struct failure *err)
+			 const struct plan_set *old, struct plan_set *config, struct failure *err)
 {
-	AUTO(config_file_deinit) struct config_file file;
-	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
-	if (config_file_read(&file, options->config_path, err) < 0 ||
-	    standing_plans_create(&plans, &file, fs, options->settings.max_buffer_bytes, err) < 0)
+	FOR_EACH(path, options->config_paths.items, options->config_paths.count)
+		plan_set_add_path(config, *path);
+	const struct plan_set_options rules = { .fs = fs,
+						.max_buffer_bytes =
+							options->settings.max_buffer_bytes,
+						.is_limit_given = options->is_limit_given,
+						.refuses_probes = !options->allows_probes,
+						.old = old };
+	if (plan_set_build(config, &rules, err) < 0)
 		return -EINVAL;
-	FOR_EACH_LINKED(plan, plans) {
-		if (!options->allows_probes && defines_probes(&plan->config))
-			return refuse(err, "session \"%s\" has probes, which take --allow-probes",
-				      plan->message->name);
+	report_files(config);
+
+	bool has_folder = !config->plan_count;
+	FOR_EACH(place, config->plans, config->plan_count) {
+		struct standing_plan *plan = *place;
 		unhonoured_log(&plan->config, message_span(plan->message->trace_config),
 			       plan->message->name);
-		AUTO_CLOSE int folder_fd = trace_folder_open(plan->directory, err);
-		if (folder_fd < 0)
-			return folder_fd;
+		AUTO_CLOSE int folder_fd = folder_access_open(plan->directory, err);
+		plan->lacks_folder = folder_fd < 0;
+		if (plan->lacks_folder)
+			plan->flaw = *err;
+		has_folder |= !plan->lacks_folder;
 	}
-	*out = TAKE_PTR(plans);
-	return 0;
+	if (has_folder)
+		return 0;
+	*err = config->plans[0]->flaw;
+	return -EIO;
 }
 
-int standing_config_find_flaws(const struct service_options *options, struct standing_plan *plans,
+int standing_config_find_flaws(const struct service_options *options, const struct plan_set *config,
 			       struct failure *err)
 {
 	const struct source_settings settings = { .tracefs_path = options->tracefs_path,
 						  .allows_probes = options->allows_probes };
-	int result = -EINVAL;
-	FOR_EACH_LINKED(plan, plans) {
+	int result = config->plan_count ? -EIO : 0;
+	FOR_EACH(place, config->plans, config->plan_count) {
+		struct standing_plan *plan = *place;
 		AUTO(outcomes_deinit) struct outcomes outcomes = { 0 };
 		trial_run(builtin_source_types, settings, &plan->config, &outcomes);
-		if (standing_plan_check_outcomes(plan, &outcomes, &plan->flaw) == 0)
+		if (standing_plan_check_outcomes(plan, &outcomes, &plan->flaw) == 0 &&
+		    !plan->lacks_folder)
 			result = 0;
 		else
 			failure_set(err, 0, "%s: %s", plan->message->name, plan->flaw.message);
@@ -62,10 +73,10 @@ int standing_config_find_flaws(const struct service_options *options, struct sta
 	return result;
 }
 
-bool standing_config_needs_tracefs(const struct standing_plan *plans)
+bool standing_config_needs_tracefs(const struct plan_set *config)
 {
-	FOR_EACH_LINKED(plan, plans)
-		if (trace_config_has_source(&plan->config, FTRACE_SOURCE))
-			return true;
-	return false;
+	FOR_EACH(plan, config->plans, config->plan_count)
+		if (!trace_config_has_source(&(*plan)->config, FTRACE_SOURCE))
+			return false;
+	return config->plan_count;
 }

@@ -2,17 +2,18 @@
 #pragma once
 
 #include "daemon/service_process.h"
-#include "recorder/persistent/standing_plan.h"
+#include "recorder/persistent/plan_set.h"
 
-// Reads options->config_path, checks its sessions against the options, and makes
-// sure that their folders can be used. `fs` is NULL if tracefs is not available. The caller owns
-// the list in *out. Returns -EINVAL for a bad config, and another negative errno for a folder.
+// Reads options->config_paths into an empty set, and finds out which sessions' folders can be used.
+// `fs` is NULL if tracefs is not available, and `old` at the start. Returns -EINVAL for a bad
+// config, and another negative errno if no folder can be used.
 int standing_config_load(const struct service_options *options, const struct tracefs *fs,
-			 struct standing_plan **out, struct failure *err);
+			 const struct plan_set *old, struct plan_set *config, struct failure *err);
 
 // Sets the `flaw` of each plan that the producer's trial shows to be of no use here. Fails if
 // all are.
-int standing_config_find_flaws(const struct service_options *options, struct standing_plan *plans,
+int standing_config_find_flaws(const struct service_options *options, const struct plan_set *config,
 			       struct failure *err);
 
-bool standing_config_needs_tracefs(const struct standing_plan *plans);
+// True if none of its sessions can do without.
+bool standing_config_needs_tracefs(const struct plan_set *config);

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "daemon/service_process.h"
-#include "recorder/persistent/standing_plan.h"
+#include "recorder/persistent/plan_set.h"
 
-// Runs until a signal ends the process or a helper dies. If the process starts, it takes over the
-// list in *plans and leaves NULL there. `fs` is NULL if tracefs is not available. False if the
+// Runs until a signal ends the process or a helper dies. If the process starts, it takes the
+// config and leaves *config empty. `fs` is NULL if tracefs is not available. False if the
 // process could not start or a helper failed, which has been logged.
 bool standing_process_run(const struct service_options *options, const struct tracefs *fs,
-			  struct standing_plan **plans);
+			  struct plan_set *config);

@@ -209,6 +209,8 @@ static void add_task(struct buffer *out, const struct event *event)
 		name = span_of_text("<idle>");
 	else if (thread && thread->name.size)
 		name = (struct span){ thread->name.text, thread->name.size };
+	else if (event->is_sample && *thread_label(thread))
+		name = span_of_text(thread_label(thread));
 	else if (event->tid == NO_TID && event->track)
 		name = span_of_text(event->track);
 	add_spaces(out, NAME_WIDTH, name.size);
@@ -295,7 +297,10 @@ void line_of_json(struct buffer *out, const struct event *event)
 		add_json_number(out, ",\"tid\":", event->tid);
 	if (event->thread && event->thread->pid)
 		add_json_number(out, ",\"pid\":", event->thread->pid);
-	add_json_text(out, ",\"comm\":", event->thread ? event->thread->name.text : NULL);
+	if (event->thread)
+		add_json_text(out, ",\"comm\":",
+			      event->is_sample ? thread_label(event->thread)
+					       : event->thread->name.text);
 	if (event->kind == EVENT_LOSS) {
 		if (event->lost)
 			add_json_number(out, ",\"count\":", event->lost);
@@ -311,4 +316,12 @@ void line_of_json(struct buffer *out, const struct event *event)
 	add(out, ",\"fields\":{");
 	add_members(out, event, event->values, event->field_count, true, JSON);
 	add(out, "}}\n");
+}
+
+void line_add_number(struct buffer *out, const struct value *value, bool is_json)
+{
+	if (value->kind == VALUE_REAL)
+		add_real(out, value->real, is_json);
+	else
+		add_number(out, value->number, true);
 }

@@ -11,3 +11,5 @@ enum {
 void line_of_text(struct buffer *out, const struct event *event);
 // As one JSON object.
 void line_of_json(struct buffer *out, const struct event *event);
+// Only a counter's value, which is an integer or a real.
+void line_add_number(struct buffer *out, const struct value *value, bool is_json);

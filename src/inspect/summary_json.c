@@ -1,6 +1,7 @@
 #include "inspect/summary_json.h"
 
 #include "base/json.h"
+#include "inspect/lines.h"
 
 enum {
 	// A reader of the first version must not take one machine of several for the whole trace.
@@ -95,6 +96,52 @@ static void write_wakeups(const struct schedule *schedule, struct buffer *out)
 	json_close(out, '}');
 }
 
+static void write_value(struct buffer *out, const char *key, struct value value)
+{
+	json_key(out, key);
+	line_add_number(out, &value, true);
+}
+
+static void write_counters(const struct counter_rows *rows, size_t top, struct buffer *out)
+{
+	json_open(out, "counters", '[');
+	FOR_EACH(row, rows->items, MIN(rows->count, top)) {
+		json_open(out, NULL, '{');
+		json_string(out, "name", row->name);
+		json_uint(out, "count", row->count);
+		write_value(out, "first", row->first);
+		write_value(out, "last", row->last);
+		write_value(out, "min", row->min);
+		write_value(out, "mean",
+			    (struct value){ .kind = VALUE_REAL,
+					    .real = row->sum / (double)row->count });
+		write_value(out, "max", row->max);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_if_known(struct buffer *out, const char *key, uint64_t value)
+{
+	if (value != PROCESS_UNKNOWN)
+		json_uint(out, key, value);
+}
+
+static void write_process_table(const struct process_table *table, size_t top, struct buffer *out)
+{
+	json_open(out, "process_table", '[');
+	FOR_EACH(row, table->items, MIN(table->count, top)) {
+		json_open(out, NULL, '{');
+		json_uint(out, "pid", row->pid);
+		write_if_known(out, "ppid", row->ppid);
+		write_if_known(out, "uid", row->uid);
+		write_if_known(out, "peak_rss_kb", row->peak_rss_kb);
+		json_strings(out, "cmdline", &row->cmdline);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
 static void write_machine(const struct machine_summary *s, size_t top, struct buffer *out)
 {
 	if (s->machine && s->machine->counts_ticks)
@@ -104,16 +151,16 @@ static void write_machine(const struct machine_summary *s, size_t top, struct bu
 	json_uint(out, "duration", s->end - s->start);
 	json_uint(out, "suspended", s->schedule.suspended);
 	json_uint(out, "events", s->events);
-	json_open(out, "left_out", '[');
-	FOR_EACH(reason, s->left_out.items, s->left_out.count)
-		json_string(out, NULL, *reason);
-	json_close(out, ']');
+	json_uint(out, "samples", s->samples);
+	json_strings(out, "left_out", &s->left_out);
 	write_named(&s->types, false, top, out);
 	write_times(&s->threads, true, top, out);
 	write_times(&s->processes, false, top, out);
 	write_cpus(s, out);
 	write_wakeups(s->has_wakeups ? &s->schedule : &(struct schedule){ 0 }, out);
 	write_named(&s->slices, true, top, out);
+	write_counters(&s->counters, top, out);
+	write_process_table(&s->process_table, top, out);
 }
 
 static void write_machines(const struct summary *s, size_t top, struct buffer *out)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -77,6 +78,9 @@ static void write_overview(const struct machine_summary *s, const struct verdict
 		buffer_printf(out, "Suspended %s of that\n",
 			      duration_of(s, s->schedule.suspended).text);
 	buffer_printf(out, "Events    %s\n", units_count(s->events).text);
+	if (s->samples)
+		buffer_printf(out, "Samples   %s, of polled counters\n",
+			      units_count(s->samples).text);
 	if (verdict)
 		write_verdict(verdict, out);
 	FOR_EACH(reason, s->left_out.items, s->left_out.count)
@@ -164,21 +168,79 @@ static void write_slices(const struct machine_summary *s, size_t top, struct buf
 	write_rest(out, slices->count, top);
 }
 
+static struct phrase value_of(struct value value)
+{
+	struct phrase phrase;
+	if (value.kind == VALUE_REAL)
+		snprintf(phrase.text, sizeof(phrase.text), "%.10g", value.real);
+	else
+		snprintf(phrase.text, sizeof(phrase.text), "%" PRId64, (int64_t)value.number);
+	return phrase;
+}
+
+// The system's counters are all shown, since no order could put the important ones first. The
+// process table stands for those of processes.
+static void write_counters(const struct counter_rows *rows, size_t top, struct buffer *out)
+{
+	size_t shown = 0;
+	write_heading(out, "Counters",
+		      "   count             min             max            last  counter");
+	FOR_EACH(row, rows->items, rows->count) {
+		if (shown >= top && text_after(row->name, "process."))
+			break;
+		text_append_line(out, "%8s %15s %15s %15s  %s", units_count(row->count).text,
+				 value_of(row->min).text, value_of(row->max).text,
+				 value_of(row->last).text, row->name);
+		shown++;
+	}
+	write_rest(out, rows->count, shown);
+}
+
+static struct phrase if_known(uint64_t value, struct phrase (*format)(uint64_t), uint64_t unit)
+{
+	return value == PROCESS_UNKNOWN ? (struct phrase){ "-" } : format(value * unit);
+}
+
+static struct phrase id_of(uint64_t id)
+{
+	return value_of((struct value){ .kind = VALUE_SIGNED, .number = id });
+}
+
+static void write_process_table(const struct process_table *table, size_t top, struct buffer *out)
+{
+	write_heading(out, "Processes", "     peak RSS       id   parent     user  command");
+	FOR_EACH(row, table->items, MIN(table->count, top)) {
+		AUTO_FREE char *command = strings_join(&row->cmdline, " ");
+		text_append_line(out, "%13s %8" PRIu32 " %8s %8s  %.200s",
+				 if_known(row->peak_rss_kb, units_bytes, 1024).text, row->pid,
+				 if_known(row->ppid, id_of, 1).text,
+				 if_known(row->uid, id_of, 1).text, command);
+	}
+	write_rest(out, table->count, top);
+}
+
 static void write_lists(const struct machine_summary *s, size_t top, struct buffer *out)
 {
-	write_types(s, top, out);
+	if (s->events)
+		write_types(s, top, out);
 	if (s->threads.count) {
 		write_times(s, "CPU time by thread", &s->threads, top, out);
 		write_times(s, "CPU time by process", &s->processes, top, out);
 		if (s->has_load)
 			write_chart(s, out);
-	} else if (!s->schedule.switches) {
+	} else if (!s->schedule.switches && !s->samples) {
 		buffer_printf(out, "\nNo CPU times: they need sched_switch events.\n");
 	}
 	if (s->has_wakeups && s->schedule.worst_count)
 		write_wakeups(s, out);
 	if (s->slices.count)
 		write_slices(s, top, out);
+	if (s->counters.count)
+		write_counters(&s->counters, top, out);
+	// Beside events, a table without sizes would tell little.
+	const struct process_table *table = &s->process_table;
+	if (table->count && (!s->events || table->items->peak_rss_kb != PROCESS_UNKNOWN))
+		write_process_table(table, top, out);
 }
 
 void summary_write_text(const struct summary *all, size_t top, struct buffer *out)

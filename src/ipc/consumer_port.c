@@ -72,6 +72,14 @@ void consumer_port_enable(struct consumer_port *port, struct span trace_config)
 	call(port, "EnableTracing", span_of(&request), on_ended);
 }
 
+void consumer_port_change_triggers(struct consumer_port *port, struct span trace_config)
+{
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	wire_span(&request, CHANGE_TRACE_CONFIG_REQUEST_TRACE_CONFIG, trace_config);
+	wire_uint(&request, CHANGE_TRACE_CONFIG_REQUEST_CHANGES_TRIGGERS, true);
+	call(port, "ChangeTraceConfig", span_of(&request), NULL);
+}
+
 static void on_flushed(void *context, const struct reply *reply)
 {
 	const struct consumer_handler *handler = &((struct consumer_port *)context)->handler;

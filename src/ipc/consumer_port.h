@@ -42,6 +42,8 @@ void consumer_port_enable(struct consumer_port *port, struct span trace_config);
 // Leads to on_flushed. With `clear_state`, our own service first has the data sources clear their
 // incremental state.
 void consumer_port_flush(struct consumer_port *port, bool clear_state);
+// For our own service, and a config that differs only in its triggers and its clear period.
+void consumer_port_change_triggers(struct consumer_port *port, struct span trace_config);
 void consumer_port_disable(struct consumer_port *port);
 // Leads to on_packet for each packet, and on_read. `keep_percent` is for a held clone of our own
 // service (service/held_clone.h), and otherwise 0.

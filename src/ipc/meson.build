@@ -11,6 +11,7 @@ sources += files(
   'relay.c',
   'server.c',
   'service_socket.c',
+  'service_state.c',
   'smb.c',
   'trace_writer.c',
 )

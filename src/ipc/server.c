@@ -212,11 +212,13 @@ static int check_room(const struct server *server, const struct peer *peer, stru
 }
 
 // Takes the socket. `listener` is NULL for one that was connected already.
-static void accept_peer(struct server *server, int fd, const struct listener *listener)
+static void accept_peer(struct server *server, int fd, const struct listener *listener, pid_t pid)
 {
 	AUTO_FREE struct peer *peer = xmalloc(sizeof(*peer));
 	*peer = (struct peer){ .server = server, .next = server->peers };
 	gid_t group = identify(peer, fd);
+	if (pid)
+		peer->pid = pid;
 	peer->channel =
 		channel_create(server->loop, fd,
 			       (struct channel_handler){ on_frame, on_closed, peer, on_drained });
@@ -248,7 +250,7 @@ static void on_acceptable(void *context, int events)
 	struct server_listener *entry = context;
 	int fd = accept4(entry->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (fd >= 0) {
-		accept_peer(entry->server, fd, &entry->listener);
+		accept_peer(entry->server, fd, &entry->listener, 0);
 	} else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
 		log_peer_warning("cannot accept a connection: %s", strerror(errno));
 		// The socket stays readable, so the loop would spin unless we paused.
@@ -305,7 +307,7 @@ void server_listen(struct server *server, struct listener *listener)
 	start_accepting(server);
 }
 
-void server_adopt(struct server *server, int connected_fd)
+void server_adopt(struct server *server, int connected_fd, pid_t pid)
 {
-	accept_peer(server, connected_fd, NULL);
+	accept_peer(server, connected_fd, NULL, pid);
 }

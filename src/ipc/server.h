@@ -61,7 +61,8 @@ struct server *server_create(uv_loop_t *loop, const struct port *port, void *con
 void server_destroy(struct server *server); // accepts NULL
 // These two take over the listener or the socket.
 void server_listen(struct server *server, struct listener *listener);
-void server_adopt(struct server *server, int connected_fd);
+// The kernel names the process that made a pair of sockets, so `pid` gives the peer unless it is 0.
+void server_adopt(struct server *server, int connected_fd, pid_t pid);
 
 bool peer_is_trusted(const struct peer *peer); // a local process of root or of our own user
 

@@ -27,7 +27,7 @@ struct trace_writer {
 	bool has_written;
 	bool lost_previous;
 	bool packet_left_open; // the service has the start of a packet that will never end
-	uint64_t dropped_packets;
+	uint64_t dropped_packets, written_bytes;
 	// Packets are also built in the window, so they are counted by their fragments.
 	uint64_t submitted_fragments;
 	uint64_t surplus_fragments; // all but one of each packet that was written, and all of the
@@ -169,7 +169,9 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 
 	struct packet_reader reader = { { marks, (size_t)(end - marks) }, pieces };
 	uint64_t fragments_before = count_fragments(writer);
-	bool written = copy_packet(writer, reader, reader.current.size + spans_size(pieces, count));
+	size_t size = reader.current.size + spans_size(pieces, count);
+	bool written = copy_packet(writer, reader, size);
+	writer->written_bytes += written ? size : 0;
 	writer->surplus_fragments += count_fragments(writer) - fragments_before - written;
 	trace_writer_publish(writer);
 	writer->lost_previous = !written;
@@ -235,5 +237,5 @@ struct packet_sink *trace_writer_sink(struct trace_writer *writer)
 struct writer_counts trace_writer_counts(const struct trace_writer *writer)
 {
 	return (struct writer_counts){ count_fragments(writer) - writer->surplus_fragments,
-				       writer->dropped_packets };
+				       writer->dropped_packets, writer->written_bytes };
 }

@@ -36,6 +36,7 @@ void trace_writer_flush(struct trace_writer *writer);
 // Of packets.
 struct writer_counts {
 	uint64_t written, dropped;
+	uint64_t bytes; // of the written ones
 };
 
 struct writer_counts trace_writer_counts(const struct trace_writer *writer);

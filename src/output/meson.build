@@ -1,6 +1,11 @@
 sources += files(
+  'budget.c',
   'crash_repair.c',
   'disk_reserve.c',
+  'file_name.c',
+  'folder_access.c',
+  'folder_state.c',
+  'identity.c',
   'output.c',
   'output_chain.c',
   'output_queue.c',

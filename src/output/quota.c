@@ -3,6 +3,7 @@
 #include "output/quota.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 
 enum {
 	PACKET_OVERHEAD = 128, // for a packet's tag and length, and the compressor's header
@@ -29,7 +30,7 @@ uint64_t quota_disk_limit(const struct trace_folder *folder)
 	// An eighth of the room is left free.
 	uint64_t room = folder->peak_room_bytes - folder->peak_room_bytes / 8;
 	uint64_t taken = folder->padding_bytes;
-	FOR_EACH_LINKED(other, *folder->all)
+	FOR_EACH_LINKED(other, folder->set->folders)
 		if (leaves_room_for(folder, other))
 			taken += trace_folder_bytes(other) + other->padding_bytes +
 				 trace_folder_reserved_bytes(other);
@@ -120,16 +121,43 @@ static void delete_marked(struct trace_folder *folder)
 	}
 }
 
+// The sessions' own quotas add up to no more than the directory's, so only orphans can be in the
+// way.
+static void make_room_in_directory(struct trace_folder *folder, uint64_t size)
+{
+	while (folder->orphan_count && folder->set->quota_bytes) {
+		uint64_t total = folder->orphan_bytes + size;
+		FOR_EACH_LINKED(other, folder->set->folders)
+			if (text_equal(other->path, folder->path))
+				total += MAX(trace_folder_bytes(other),
+					     other->stored_bytes + other->promised_bytes);
+		if (total <= folder->set->quota_bytes)
+			return;
+		trace_folder_delete_orphan(folder);
+	}
+}
+
+void quota_enforce(struct trace_folder *folder)
+{
+	uint64_t freed;
+	if (trace_folder_bytes(folder) > folder->quota_bytes) {
+		mark_for_limit(folder, 0, FILE_TRUSTED, folder->quota_bytes, &freed);
+		delete_marked(folder);
+	}
+	make_room_in_directory(folder, 0);
+}
+
 bool quota_make_room_for_packet(struct trace_folder *folder, size_t packet_size)
 {
 	// Deflate makes incompressible data slightly larger.
 	uint64_t size = packet_size + packet_size / 256 + PACKET_OVERHEAD;
-	if (trace_folder_bytes(folder) + size <= effective_limit(folder))
-		return true;
-	uint64_t freed;
-	if (!mark_for_deletion(folder, size, FILE_TRUSTED, &freed))
-		return false;
-	delete_marked(folder);
+	if (trace_folder_bytes(folder) + size > effective_limit(folder)) {
+		uint64_t freed;
+		if (!mark_for_deletion(folder, size, FILE_TRUSTED, &freed))
+			return false;
+		delete_marked(folder);
+	}
+	make_room_in_directory(folder, size);
 	return true;
 }
 
@@ -151,6 +179,8 @@ void quota_make_room(struct trace_folder *folder, uint64_t size, enum file_class
 {
 	if (quota_has_room(folder, size, class)) // which marks the files
 		delete_marked(folder);
+	folder->promised_bytes = size;
+	make_room_in_directory(folder, 0);
 }
 
 // Grows one class's reserve. False if a later call may get more.
@@ -177,7 +207,7 @@ static bool reserve_for_class(struct trace_folder *folder, int folder_fd, enum f
 bool quota_reserve(struct trace_folder *folder)
 {
 	struct failure ignored; // growing a reserve then fails too
-	AUTO_CLOSE int folder_fd = trace_folder_open(folder->path, &ignored);
+	AUTO_CLOSE int folder_fd = folder_access_open(folder->path, &ignored);
 	bool is_trusted_done = reserve_for_class(folder, folder_fd, FILE_TRUSTED);
 	bool is_untrusted_done = reserve_for_class(folder, folder_fd, FILE_UNTRUSTED);
 	return is_trusted_done && is_untrusted_done;

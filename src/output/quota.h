@@ -5,6 +5,7 @@
 //   fills the disk causes no deletion.
 // - An untrusted snapshot is deleted for any newer file, but a trusted file never for an untrusted
 //   one. The trusted files leave a part of the quota free, so that untrusted ones always find room.
+// - Where the directory has a quota too, the traces of sessions that no longer exist go for it.
 // - Nothing is deleted unless that makes enough room.
 #pragma once
 
@@ -14,6 +15,8 @@
 // that is unknown.
 uint64_t quota_disk_limit(const struct trace_folder *folder);
 
+// Deletes what is over a quota now, as after that has been lowered.
+void quota_enforce(struct trace_folder *folder);
 // Makes room for one more packet in an open, trusted file. False if the quota cannot take it.
 bool quota_make_room_for_packet(struct trace_folder *folder, size_t packet_size);
 

@@ -19,7 +19,8 @@
 //                            +-------------failure-------------+
 //
 // `error` is set while SUSPENDED and ON TRIAL. While SUSPENDED no file is opened, so without a
-// current file the packets are dropped, and the next file tells of them.
+// current file the packets are dropped, and the next file tells of them. The same goes while the
+// budget for writing is spent, and the next flush then finishes the open files.
 #include "output/rotation.h"
 
 #include <assert.h>
@@ -38,6 +39,11 @@ enum {
 	MAX_PREAMBLE_PART_BYTES = 4 << 20, // for each system packet, and for all process trees
 	MAX_SEQUENCES = 1 << 16,
 	RETRY_S = 5,
+	// Of the budget: what is kept for the last packets of each open file, and for a last file
+	// that tells what was withheld; and the least for which a new file is begun.
+	CLOSING_BYTES = 1 << 10,
+	LAST_FILE_BYTES = 8 << 10,
+	MIN_FILE_BYTES = 16 << 10,
 };
 
 // A packet with one of these fields describes the system. Its kind is the index in this table.
@@ -161,8 +167,8 @@ static void finish_file(struct rotation *rotation, struct trace_file *file)
 	unbind_sequences(rotation, file);
 	flush_files(rotation);
 	if (trace_file_place(file) == FILE_REMOVED) {
-		log_error("%s/%s was removed while it was being written, so its events are lost",
-			  rotation->folder->path, file->name);
+		log_error("%s was removed while it was being written, so its events are lost",
+			  file->path);
 		rotation->unwritten_bytes += file->chain.size;
 		positions_lose_file(&rotation->positions, file);
 		trace_file_discard(file);
@@ -193,11 +199,33 @@ static void finish_failed_files(struct rotation *rotation)
 			finish_file(rotation, file);
 }
 
-// For the packets of the preamble's kinds, which are left out if the quota has no room for them.
+// True if the budget has so many bytes, beside those that are kept for the end.
+static bool can_afford(const struct rotation *rotation, uint64_t size)
+{
+	struct trace_folder *folder = rotation->folder;
+	size += rotation->is_ending ? LAST_FILE_BYTES / 2 : LAST_FILE_BYTES;
+	FOR_EACH_LINKED(file, folder->open_files)
+		size += CLOSING_BYTES;
+	if (budget_left(&folder->share, URGENCY_FULL) >= size)
+		return true;
+	flush_files(rotation); // compressed, they may cost less than was charged
+	trace_folder_settle(folder);
+	return budget_left(&folder->share, URGENCY_FULL) >= size;
+}
+
+static void write_to_file(struct trace_file *file, struct span packet)
+{
+	trace_folder_spend(file->folder, 1 + VARINT_MAX_SIZE + packet.size);
+	sink_write(&file->chain.sink, packet);
+}
+
+// For the packets of the preamble's kinds, which are left out if the quota or the budget has no
+// room for them.
 static void write_if_it_fits(struct trace_file *file, struct span packet)
 {
-	if (packet.size && quota_make_room_for_packet(file->folder, packet.size))
-		sink_write(&file->chain.sink, packet);
+	if (packet.size && can_afford(file->rotation, packet.size) &&
+	    quota_make_room_for_packet(file->folder, packet.size))
+		write_to_file(file, packet);
 }
 
 // Each file gets a uuid of its own, since Perfetto's UI takes files with equal uuids for one trace.
@@ -257,7 +285,7 @@ static void open_file(struct rotation *rotation)
 	if (clock_boot_ns() < rotation->retry_ns)
 		return;
 	struct failure err;
-	if (trace_file_create(&rotation->current, rotation->folder, FILE_TRUSTED, &err) < 0) {
+	if (trace_file_create(&rotation->current, rotation->folder, FILE_TRUSTED, NULL, &err) < 0) {
 		suspend(rotation, &err);
 		return;
 	}
@@ -317,10 +345,29 @@ static void make_room_in_quota(struct rotation *rotation, size_t packet_size)
 		finish_oldest_file(rotation);
 }
 
+// Once the budget is spent, nothing is written until there is enough for a new file.
+static bool is_within_budget(struct rotation *rotation, size_t packet_size)
+{
+	bool was_over = rotation->is_over_budget;
+	if (was_over && rotation->folder->open_files)
+		return false;
+	rotation->is_over_budget =
+		!can_afford(rotation, packet_size + (rotation->current ? 0 : MIN_FILE_BYTES));
+	if (rotation->is_over_budget && !was_over)
+		log_warning("%s has spent its budget for today, and writes no more until tomorrow",
+			    rotation->folder->session);
+	if (was_over && !rotation->is_over_budget) {
+		log_info("%s is within its budget again", rotation->folder->session);
+		rotation->options.on_cut(rotation->options.context); // for the incremental state
+	}
+	return !rotation->is_over_budget;
+}
+
 // Sees to it that there is a current file, and room for the packet. False if that is not possible.
 static bool prepare_for_packet(struct rotation *rotation, size_t packet_size)
 {
-	if (packet_size > rotation->folder->quota_bytes / 2)
+	if (packet_size > rotation->folder->quota_bytes / 2 ||
+	    !is_within_budget(rotation, packet_size))
 		return false;
 	if (rotation->current && is_current_file_full(rotation, packet_size) && may_cut(rotation))
 		rotation_cut(rotation);
@@ -357,7 +404,7 @@ static void route(struct rotation *rotation, const struct packet_info *info, str
 		positions_enter(&rotation->positions, info->sequence, file, &trace);
 		write_positions(file, &trace);
 	}
-	sink_write(&file->chain.sink, packet);
+	write_to_file(file, packet);
 	if (info->system_kind == KIND_NONE && !info->has_process_tree)
 		return;
 
@@ -379,8 +426,9 @@ static void write_packet(struct rotation *rotation, const struct wire_field *fie
 		route(rotation, &info, packet);
 	} else {
 		flush_files(rotation);
+		int cause = *rotation->error.message ? LOSS_DISK : LOSS_QUOTA;
 		positions_add_unwritten(&rotation->positions, field->whole,
-					*rotation->error.message ? LOSS_DISK : LOSS_QUOTA);
+					rotation->is_over_budget ? LOSS_BUDGET : cause);
 		rotation->unwritten_bytes += packet.size;
 	}
 	if (info.is_checkpoint)
@@ -404,8 +452,9 @@ void rotation_init(struct rotation *rotation, const struct rotation_options *opt
 void rotation_deinit(struct rotation *rotation)
 {
 	rotation->is_ending = true;
-	// A last file can tell of what a failed disk has cost.
-	if (!rotation->current && *rotation->error.message) {
+	// A last file can tell of what a failed disk or the budget has cost.
+	if (!rotation->current && (*rotation->error.message || rotation->is_over_budget) &&
+	    can_afford(rotation, 0)) {
 		rotation->retry_ns = 0;
 		open_file(rotation);
 	}
@@ -468,6 +517,9 @@ static void check_places(struct rotation *rotation)
 void rotation_flush(struct rotation *rotation)
 {
 	flush_files(rotation);
+	trace_folder_settle(rotation->folder);
+	while (rotation->is_over_budget && rotation->folder->open_files)
+		finish_oldest_file(rotation);
 	check_places(rotation);
 	sync_if_due(rotation);
 	finish_failed_files(rotation);

@@ -41,14 +41,16 @@ struct rotation_options {
 // Must not move. The owner may read the first group of members.
 struct rotation {
 	struct positions positions; // has the account of all that was given to be written
-	uint64_t unwritten_bytes;   // of the packets that were lost for want of a disk or of room
-	struct failure error;	    // why nothing is being written; empty while all is well
+	uint64_t
+		unwritten_bytes; // of the packets that were lost for want of a disk, room or budget
+	struct failure error;	 // why nothing is being written; empty while all is well
+	bool is_over_budget;
 	uint64_t cut_count;
 
-	struct rotation_options options;
-	struct trace_folder *folder; // has the list of the open files
-	struct trace_file *current;  // NULL from a cut or a failure until the next file is opened
-	uint64_t preamble_bytes;     // of the current file
+	struct rotation_options options; // the owner's jobs may change its numbers
+	struct trace_folder *folder;	 // has the list of the open files
+	struct trace_file *current; // NULL from a cut or a failure until the next file is opened
+	uint64_t preamble_bytes;    // of the current file
 	bool awaits_checkpoint, is_ending;
 	uint64_t retry_ns;	   // on the boot clock; no file is opened before then
 	uint64_t next_sync_ns;	   // nor synced before then

@@ -1,30 +1,26 @@
 #include "output/trace_folder.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <time.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/safe_path.h"
 #include "base/text.h"
-#include "base/users.h"
 #include "base/worker.h"
 #include "output/crash_repair.h"
+#include "output/file_name.h"
+#include "output/folder_state.h"
+#include "output/identity.h"
 #include "output/sync_rename.h"
 #include "trace_numbers.h"
 
-#define SUFFIX ".pftrace"
-#define PARTIAL ".partial"
-
 enum {
-	NUMBER_DIGITS = 10,
-	TIME_SIZE = sizeof("20260101T000000Z") - 1,
-	STAT_BLOCK_BYTES = 512,
+	STAT_BLOCK_BYTES = 512
 };
 
 // The packet that opens an untrusted file. It is never compressed, so a scan of the folder has only
@@ -38,48 +34,6 @@ _Static_assert(WIRE_TAG(TRACE_PACKET_UNTRUSTED_SNAPSHOT, WIRE_VARINT) ==
 		       (0x60 | 0x32 << 7 | 4 << 14),
 	       "the mark's tag");
 
-// The owner of a folder can take, replace and, through its group, read what is written there. Root
-// may grant that, but in a place such as /tmp any user can make the folder first. So this walks up
-// to the root, and fails on an untrusted user's folder within one that all can write to.
-static int check_not_planted(int folder_fd, const char *path, struct failure *err)
-{
-	AUTO_CLOSE int fd = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0);
-	struct stat inner, outer;
-	while (fstat(fd, &inner) == 0 && fstatat(fd, "..", &outer, 0) == 0) {
-		bool is_root = inner.st_ino == outer.st_ino && inner.st_dev == outer.st_dev;
-		if (is_root)
-			break;
-		if ((outer.st_mode & S_IWOTH) && !safe_path_trusts(inner.st_uid)) {
-			AUTO_FREE char *user = user_describe(inner.st_uid);
-			failure_set(err, 0,
-				    "%s is in the hands of user %s, who could have made it in a "
-				    "folder that all can write; name another directory",
-				    path, user);
-			return -EACCES;
-		}
-		AUTO_CLOSE int child_fd = fd;
-		fd = openat(child_fd, "..", O_PATH | O_CLOEXEC);
-	}
-	return 0;
-}
-
-static int open_and_check(const char *path, struct failure *err)
-{
-	AUTO_CLOSE int fd = safe_path_open_folder(path, 0750, err);
-	if (fd < 0)
-		return fd;
-	if (check_not_planted(fd, path, err) < 0)
-		return -EACCES;
-	if (faccessat(fd, ".", W_OK, 0) < 0)
-		return fail(err, errno, "cannot write in %s", path);
-	return take_fd(&fd);
-}
-
-int trace_folder_open(const char *path, struct failure *err)
-{
-	return WAIT_FOR(open_and_check(path, err));
-}
-
 // The directory is opened for each use, since users may move it away. A failure need not be
 // checked, as the *at calls fail on a negative descriptor.
 static int open_folder(const struct trace_folder *folder)
@@ -88,19 +42,14 @@ static int open_folder(const struct trace_folder *folder)
 	return WAIT_FOR(safe_path_open_folder(folder->path, 0, &ignored));
 }
 
-// The NUMBER of a file name that is SESSION-NUMBER-TIME and the suffix. 0 for any other name.
-static uint64_t number_of(const struct trace_folder *folder, const char *name, const char *suffix)
+// The NUMBER in the name of one of the session's files. 0 for any other name.
+static uint64_t number_of(const struct trace_folder *folder, const char *name, bool is_partial)
 {
-	const char *rest = text_after(name, folder->session);
-	if (!rest || *rest != '-')
-		return 0;
-	const char *number = rest + 1;
-	if (strspn(number, TEXT_DIGITS) != NUMBER_DIGITS || number[NUMBER_DIGITS] != '-')
-		return 0;
-	const char *time = number + NUMBER_DIGITS + 1;
-	if (strspn(time, TEXT_DIGITS "TZ") != TIME_SIZE || !text_equal(time + TIME_SIZE, suffix))
-		return 0;
-	return text_leading_u64(number);
+	struct file_name parts;
+	bool is_own = file_name_parse(name, &parts) && parts.is_partial == is_partial &&
+		      parts.session_size == strlen(folder->session) &&
+		      text_after(name, folder->session);
+	return is_own ? parts.number : 0;
 }
 
 // Takes ".partial" off the name of a complete file, or removes the file if `size` is 0. Returns 0
@@ -148,19 +97,87 @@ static void recover_file(const struct trace_folder *folder, const char *partial_
 
 void trace_folder_init(struct trace_folder *folder)
 {
-	folder->next = *folder->all;
-	*folder->all = folder;
+	folder->share.budget = &folder->set->budget;
+	folder->next = folder->set->folders;
+	folder->set->folders = folder;
+}
+
+static char *state_name(const struct trace_folder *folder)
+{
+	return xasprintf(".%s" FOLDER_STATE_SUFFIX, folder->session);
+}
+
+// Any session's state may have the latest word on the budget, also that of one which is gone.
+static void restore_state(struct trace_folder *folder, int folder_fd, const char *name)
+{
+	struct folder_state state;
+	if (!WAIT_FOR(folder_state_read(folder_fd, name, &state)))
+		return;
+	budget_restore(&folder->set->budget, &state.day);
+	AUTO_FREE char *own_name = state_name(folder);
+	if (!text_equal(name, own_name))
+		return;
+	folder->last_number = MAX(folder->last_number, state.last_number);
+	if (state.day.number > folder->share.day ||
+	    state.own_spent_bytes > folder->share.spent_bytes) {
+		folder->share.day = state.day.number;
+		folder->share.spent_bytes = state.own_spent_bytes;
+	}
+}
+
+void trace_folder_save_state(struct trace_folder *folder, bool is_last)
+{
+	struct budget *budget = &folder->set->budget;
+	budget_update(budget);
+	budget_spend(&folder->share, 0);
+	if (is_last)
+		budget->recorded_bytes = budget->day.spent_bytes;
+	struct folder_state state = { folder->last_number, budget->day, folder->share.spent_bytes };
+	state.day.spent_bytes = MAX(state.day.spent_bytes, budget->recorded_bytes);
+	if (!state.last_number)
+		return;
+	// If this fails, so will the trace's own writes, which tell of it.
+	AUTO_CLOSE int folder_fd = folder_access_open(folder->path, &(struct failure){ 0 });
+	AUTO_FREE char *name = state_name(folder);
+	WAIT_FOR(folder_state_write(folder_fd, name, state));
+}
+
+void trace_folder_spend(struct trace_folder *folder, uint64_t bytes)
+{
+	folder->advanced_bytes += bytes;
+	if (budget_spend(&folder->share, (int64_t)bytes))
+		trace_folder_save_state(folder, false);
+}
+
+void trace_folder_settle(struct trace_folder *folder)
+{
+	uint64_t written = 0;
+	FOR_EACH_LINKED(file, folder->open_files) {
+		written += file->chain.size - file->settled_bytes;
+		file->settled_bytes = file->chain.size;
+	}
+	if (written)
+		folder->last_write_ns = clock_boot_ns();
+	int64_t correction = (int64_t)(written - folder->advanced_bytes);
+	folder->advanced_bytes = 0;
+	if (budget_spend(&folder->share, correction))
+		trace_folder_save_state(folder, false);
 }
 
 void trace_folder_recover(struct trace_folder *folder)
 {
-	worker_begin_wait();
 	AUTO(strings_deinit) struct strings names = { 0 };
-	file_list(AT_FDCWD, folder->path, &names);
-	FOR_EACH(name, names.items, names.count)
-		if (number_of(folder, *name, SUFFIX PARTIAL))
-			recover_file(folder, *name);
-	worker_end_wait();
+	AUTO_CLOSE int folder_fd = open_folder(folder);
+	WAIT_FOR(file_list_all(folder_fd, ".", &names));
+	FOR_EACH(name, names.items, names.count) {
+		if (**name == '.' && text_ends_with(*name, FOLDER_STATE_SUFFIX))
+			restore_state(folder, folder_fd, *name);
+		if (!number_of(folder, *name, true))
+			continue;
+		worker_begin_wait();
+		recover_file(folder, *name);
+		worker_end_wait();
+	}
 	trace_folder_rescan(folder);
 }
 
@@ -169,6 +186,10 @@ static void forget_stored(struct trace_folder *folder)
 	FOR_EACH(file, folder->stored, folder->stored_count)
 		free(file->name);
 	free(TAKE_PTR(folder->stored));
+	FOR_EACH(file, folder->orphans, folder->orphan_count)
+		free(file->name);
+	free(TAKE_PTR(folder->orphans));
+	folder->orphan_count = folder->orphan_bytes = 0;
 	folder->stored_count = 0;
 	folder->stored_bytes = 0;
 	folder->padding_bytes = 0;
@@ -176,8 +197,9 @@ static void forget_stored(struct trace_folder *folder)
 
 void trace_folder_deinit(struct trace_folder *folder)
 {
-	UNLINK(*folder->all, folder);
+	UNLINK(folder->set->folders, folder);
 	forget_stored(folder);
+	free(folder->last_finished);
 	FOR_EACH(reserve, folder->reserves, FILE_CLASSES)
 		disk_reserve_deinit(reserve);
 }
@@ -200,7 +222,7 @@ uint64_t trace_folder_reserved_bytes(const struct trace_folder *folder)
 static void update_peak_room(struct trace_folder *folder)
 {
 	uint64_t unused = folder->free_bytes, used = 0;
-	FOR_EACH_LINKED(other, *folder->all) {
+	FOR_EACH_LINKED(other, folder->set->folders) {
 		if (other->device != folder->device)
 			continue;
 		unused += trace_folder_reserved_bytes(other);
@@ -236,11 +258,14 @@ static void measure_disk(struct trace_folder *folder, int folder_fd)
 	update_peak_room(folder);
 }
 
-// Adds the directory's entry to the stored files, if it is a finished file of this session.
-static void scan_entry(struct trace_folder *folder, int folder_fd, const char *name)
+// Adds the directory's entry to the stored files, if it is a finished file of this session, or to
+// the orphans, if those are wanted and it is any other trace.
+static void scan_entry(struct trace_folder *folder, int folder_fd, const char *name,
+		       bool wants_orphans)
 {
-	uint64_t number = number_of(folder, name, SUFFIX);
-	if (!number)
+	struct file_name parts;
+	uint64_t number = number_of(folder, name, false);
+	if (!number && !(wants_orphans && file_name_parse(name, &parts)))
 		return;
 	struct stat status;
 	if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
@@ -249,8 +274,13 @@ static void scan_entry(struct trace_folder *folder, int folder_fd, const char *n
 	struct stored_file file = {
 		.name = xstrdup(name),
 		.size = (uint64_t)status.st_size,
+		.modified_s = status.st_mtime,
 		.class = FILE_TRUSTED,
 	};
+	if (!number) {
+		*APPEND(folder->orphans, folder->orphan_count) = file;
+		return;
+	}
 	// Only a session that can have untrusted files reads the marks.
 	if (folder->snapshot_bytes[FILE_UNTRUSTED])
 		file.class = class_of(folder_fd, name);
@@ -263,6 +293,32 @@ static void scan_entry(struct trace_folder *folder, int folder_fd, const char *n
 	folder->last_number = MAX(folder->last_number, number);
 }
 
+static bool has_owner(const struct trace_folder *folder, const char *name)
+{
+	struct file_name parts;
+	file_name_parse(name, &parts);
+	AUTO_FREE char *session = xstrndup(name, parts.session_size);
+	FOR_EACH_LINKED(other, folder->set->folders)
+		if (text_equal(other->session, session) && text_equal(other->path, folder->path))
+			return true;
+	AUTO_FREE char *key = xasprintf("%s/%s", folder->path, session);
+	return strings_contain(&folder->set->sessions, key);
+}
+
+// Takes over those of the files that are no session's.
+static void adopt_orphans(struct trace_folder *folder, struct stored_file *files, size_t count)
+{
+	folder->orphans = files;
+	FOR_EACH(file, files, count) {
+		if (has_owner(folder, file->name)) {
+			free(file->name);
+			continue;
+		}
+		folder->orphan_bytes += file->size;
+		files[folder->orphan_count++] = *file;
+	}
+}
+
 void trace_folder_rescan(struct trace_folder *folder)
 {
 	// The loop may look at the folder meanwhile, so the scan fills a copy.
@@ -271,13 +327,15 @@ void trace_folder_rescan(struct trace_folder *folder)
 	found.snapshot_bytes[FILE_UNTRUSTED] = folder->snapshot_bytes[FILE_UNTRUSTED];
 	AUTO(strings_deinit) struct strings names = { 0 };
 	AUTO_CLOSE int folder_fd = open_folder(folder);
+	bool wants_orphans = folder->set->quota_bytes;
 	worker_begin_wait();
 	file_list(folder_fd, ".", &names); // sorted by name, and so by number
 	FOR_EACH(name, names.items, names.count)
-		scan_entry(&found, folder_fd, *name);
+		scan_entry(&found, folder_fd, *name, wants_orphans);
 	worker_end_wait();
 
 	forget_stored(folder);
+	adopt_orphans(folder, found.orphans, found.orphan_count);
 	folder->stored = found.stored;
 	folder->stored_count = found.stored_count;
 	folder->stored_bytes = found.stored_bytes;
@@ -294,9 +352,9 @@ uint64_t trace_folder_bytes(const struct trace_folder *folder)
 	return bytes;
 }
 
-void trace_folder_delete(struct trace_folder *folder, size_t index, const char *reason)
+static void delete_file(struct trace_folder *folder, const struct stored_file *file,
+			const char *reason)
 {
-	struct stored_file *file = &folder->stored[index];
 	AUTO_CLOSE int folder_fd = open_folder(folder);
 	if (folder_fd >= 0 && WAIT_FOR(unlinkat(folder_fd, file->name, 0)) == 0) {
 		log_info("deleted %s/%s: %s", folder->path, file->name, reason);
@@ -305,33 +363,53 @@ void trace_folder_delete(struct trace_folder *folder, size_t index, const char *
 		log_warning("cannot delete %s/%s, so the quota is exceeded: %s", folder->path,
 			    file->name, strerror(errno));
 	}
+}
+
+void trace_folder_delete_orphan(struct trace_folder *folder)
+{
+	struct stored_file *oldest = folder->orphans;
+	FOR_EACH(file, folder->orphans, folder->orphan_count)
+		if (file->modified_s < oldest->modified_s)
+			oldest = file;
+	delete_file(folder, oldest, "its session is gone, and the folder's quota_kb is reached");
+	folder->orphan_bytes -= oldest->size;
+	free(oldest->name);
+	folder->orphan_count--;
+	memmove(oldest, oldest + 1,
+		(folder->orphan_count - (size_t)(oldest - folder->orphans)) * sizeof(*oldest));
+}
+
+void trace_folder_delete(struct trace_folder *folder, size_t index, const char *reason)
+{
+	struct stored_file *file = &folder->stored[index];
+	delete_file(folder, file, reason);
 	folder->stored_bytes -= file->size;
 	free(file->name);
 	folder->stored_count--;
 	memmove(file, file + 1, (folder->stored_count - index) * sizeof(*file));
 }
 
-// Uses up a number. The caller frees the result.
-static char *next_file_name(struct trace_folder *folder)
+void trace_folder_begin_trace(const struct trace_folder *folder, enum file_class class,
+			      const char *trigger, struct buffer *trace)
 {
-	char time_text[TIME_SIZE + 1] = "19700101T000000Z";
-	time_t now = time(NULL);
-	struct tm utc;
-	if (gmtime_r(&now, &utc))
-		strftime(time_text, sizeof(time_text), "%Y%m%dT%H%M%SZ", &utc);
-	folder->last_number++;
-	return xasprintf("%s-%0*" PRIu64 "-%s" SUFFIX, folder->session, NUMBER_DIGITS,
-			 folder->last_number, time_text);
+	if (class == FILE_UNTRUSTED)
+		buffer_append(trace, untrusted_mark, sizeof(untrusted_mark));
+	struct file_identity identity = folder->identity;
+	identity.number = folder->last_number + 1;
+	identity.trigger = trigger;
+	identity_write(&identity, trace);
 }
 
 int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum file_class class,
-		      struct failure *err)
+		      const char *trigger, struct failure *err)
 {
-	AUTO_CLOSE int folder_fd = trace_folder_open(folder->path, err);
+	AUTO_CLOSE int folder_fd = folder_access_open(folder->path, err);
 	if (folder_fd < 0)
 		return folder_fd;
 	trace_folder_rescan(folder);
-	AUTO_FREE char *name = next_file_name(folder);
+	gid_t group = folder->set->group;
+	folder_access_share(folder_fd, group); // it may have been made anew
+	AUTO_FREE char *name = file_name_create(folder->session, folder->last_number + 1);
 	AUTO_FREE char *partial = xasprintf("%s" PARTIAL, name);
 	uint64_t reserved_bytes = folder->reserves[class].size;
 	int fd = disk_reserve_use(&folder->reserves[class], folder_fd, partial);
@@ -343,20 +421,28 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 	if (fd < 0)
 		return fail(err, errno, "cannot create %s/%s", folder->path, partial);
 	flock(fd, LOCK_EX | LOCK_NB); // see is_abandoned
+	if (group != NO_GROUP &&
+	    WAIT_FOR(fchown(fd, (uid_t)-1, group) < 0 || fchmod(fd, TRACE_FILE_MODE) < 0))
+		log_warning("cannot give %s/%s to its group: %s", folder->path, name,
+			    strerror(errno));
+	AUTO(buffer_deinit) struct buffer beginning = { 0 };
+	trace_folder_begin_trace(folder, class, trigger, &beginning);
+	folder->last_number++;
+	trace_folder_save_state(folder, false);
 
 	struct trace_file *file = xmalloc(sizeof(*file));
 	*file = (struct trace_file){
 		.folder = folder,
-		.name = TAKE_PTR(name),
+		.path = xasprintf("%s/%s", folder->path, name),
 		.fd = fd,
 		.folder_fd = take_fd(&folder_fd),
 		.reserved_bytes = reserved_bytes,
 		.class = class,
 	};
 	output_chain_init(&file->chain, fd, false);
-	if (class == FILE_UNTRUSTED)
-		output_chain_write(&file->chain,
-				   (struct span){ untrusted_mark, sizeof(untrusted_mark) });
+	file->name = strrchr(file->path, '/') + 1;
+	output_chain_write(&file->chain, span_of(&beginning));
+	file->beginning_bytes = file->chain.size;
 	file->chain.compress = folder->compress;
 
 	struct trace_file **end = &folder->open_files;
@@ -369,7 +455,7 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 
 static enum file_place find_place(const struct trace_file *file)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s" PARTIAL, file->folder->path, file->name);
+	AUTO_FREE char *path = xasprintf("%s" PARTIAL, file->path);
 	struct stat open_file, at_path;
 	if (fstat(file->fd, &open_file) < 0 || !open_file.st_nlink)
 		return FILE_REMOVED;
@@ -400,11 +486,12 @@ static void close_file(struct trace_file *file, uint64_t kept_bytes)
 	struct trace_folder *folder = file->folder;
 	folder->spare_bytes[file->class] =
 		file->reserved_bytes - MIN(file->reserved_bytes, kept_bytes);
+	folder->promised_bytes = 0;
 	UNLINK(folder->open_files, file);
 	output_chain_deinit(&file->chain);
 	WAIT_FOR(close(file->fd));
 	close_fd(&file->folder_fd);
-	free(file->name);
+	free(file->path);
 	free(file);
 	trace_folder_rescan(folder);
 }
@@ -413,7 +500,8 @@ int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 {
 	struct trace_folder *folder = file->folder;
 	int result = output_chain_flush(&file->chain);
-	uint64_t size = file->chain.size;
+	trace_folder_settle(folder);
+	uint64_t size = file->chain.size > file->beginning_bytes ? file->chain.size : 0;
 	// Truncating frees the blocks of the reserve that the file did not need.
 	if (file->reserved_bytes && WAIT_FOR(ftruncate(file->fd, (off_t)size)) < 0 && result == 0)
 		result = -errno;
@@ -422,10 +510,14 @@ int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 	if (result == 0 && (published != -ENOENT || path))
 		result = published;
 	if (result < 0)
-		failure_set(err, -result, "cannot write all of %s/%s", folder->path, file->name);
-	if (path) {
-		bool is_kept = size > 0 && published == 0;
-		*path = is_kept ? xasprintf("%s/%s", folder->path, file->name) : NULL;
+		failure_set(err, -result, "cannot write all of %s", file->path);
+	bool is_kept = size > 0 && published == 0;
+	if (path)
+		*path = is_kept ? xstrdup(file->path) : NULL;
+	if (is_kept) {
+		folder->finished_count++;
+		free(folder->last_finished);
+		folder->last_finished = xstrdup(file->path);
 	}
 	close_file(file, size);
 	return result;
@@ -433,6 +525,7 @@ int trace_file_finish(struct trace_file *file, char **path, struct failure *err)
 
 void trace_file_discard(struct trace_file *file)
 {
+	trace_folder_settle(file->folder);
 	publish(file->folder_fd, file->name, file->fd, 0);
 	close_file(file, 0);
 }

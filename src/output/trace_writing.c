@@ -22,6 +22,8 @@ static void on_batch(void *context, struct span written, struct span unwritten)
 static void write_trace(void *context, struct span trace)
 {
 	struct trace_writing *writing = context;
+	output_chain_write(&writing->output->chain, span_of(&writing->first_packets));
+	buffer_deinit(&writing->first_packets);
 	output_chain_write(&writing->output->chain, trace);
 }
 
@@ -39,7 +41,7 @@ static void check_for_stall(void *context)
 }
 
 void trace_writing_init(struct trace_writing *writing, uv_loop_t *loop, struct output *output,
-			uint64_t max_size)
+			uint64_t max_size, const struct file_identity *identity)
 {
 	*writing = (struct trace_writing){
 		.output = output,
@@ -48,6 +50,7 @@ void trace_writing_init(struct trace_writing *writing, uv_loop_t *loop, struct o
 		.stall_timer = loop_timer_create(loop, check_for_stall, writing),
 	};
 	output_queue_init(&writing->queue, worker_create(loop), write_trace, writing);
+	identity_write(identity, &writing->first_packets);
 	output->chain.on_batch = on_batch;
 	output->chain.context = writing;
 	output->chain.max_size = max_size - MIN(max_size / 4, LAST_PACKETS_BYTES);
@@ -59,6 +62,7 @@ void trace_writing_deinit(struct trace_writing *writing)
 	worker_destroy(writing->queue.worker);
 	output_queue_deinit(&writing->queue);
 	loop_timer_destroy(writing->stall_timer);
+	buffer_deinit(&writing->first_packets);
 	positions_deinit(&writing->positions);
 	verdict_deinit(&writing->verdict);
 }
@@ -85,7 +89,8 @@ static void write_last_packets(void *context)
 	struct output_chain *chain = &writing->output->chain;
 	if (writing->snapshot_time) {
 		AUTO(buffer_deinit) struct buffer trace = { 0 };
-		positions_close_snapshot(account, account, writing->snapshot_time, &trace);
+		positions_close_snapshot(account, account, LOSS_QUOTA, writing->snapshot_time,
+					 &trace);
 		account->spans_files = false; // so that these positions count, as for a reader
 		account_add_all(account, span_of(&trace));
 		chain->on_batch = NULL;

@@ -7,6 +7,7 @@
 #include <uv.h>
 
 #include "account/positions.h"
+#include "output/identity.h"
 #include "output/output.h"
 #include "output/output_queue.h"
 
@@ -19,6 +20,7 @@ struct trace_writing {
 
 	uv_loop_t *loop;
 	uint64_t max_size;
+	struct buffer first_packets; // a Trace, which waits for the first of the queue
 	struct timer *stall_timer;
 	unsigned signal_count;
 	bool is_abandoned; // the output has stalled, and the process must end without any cleanup
@@ -27,7 +29,7 @@ struct trace_writing {
 
 // The output is borrowed, and open for a trace. With a `max_size`, what would pass it is left out.
 void trace_writing_init(struct trace_writing *writing, uv_loop_t *loop, struct output *output,
-			uint64_t max_size);
+			uint64_t max_size, const struct file_identity *identity);
 // Only after trace_writing_finish has stopped the loop.
 void trace_writing_deinit(struct trace_writing *writing);
 

@@ -1,4 +1,5 @@
 sources += files(
+  'activity.c',
   'producer.c',
   'source.c',
   'source_account.c',

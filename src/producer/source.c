@@ -6,6 +6,9 @@
 bool source_send(struct source *source, uint64_t time)
 {
 	wire_uint(&source->packet, TRACE_PACKET_TIMESTAMP, time);
+	if (!source->type->count)
+		activity_note(&source->activity, source->written_events,
+			      trace_writer_counts(source->writer).bytes, true);
 	return sink_send(source->sink, &source->packet);
 }
 

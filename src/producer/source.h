@@ -22,6 +22,7 @@
 #include "base/map.h"
 #include "data_source.pb-c.h"
 #include "ipc/trace_writer.h"
+#include "producer/activity.h"
 #include "producer/source_settings.h"
 #include "trace_numbers.h"
 #include "wire/sink.h"
@@ -108,6 +109,7 @@ struct source {
 	uint64_t stream;
 	struct writer_counts checkpoints;
 	struct buffer last_checkpoint;
+	struct activity activity;
 
 	struct source *next;
 };

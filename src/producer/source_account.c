@@ -27,9 +27,12 @@ static struct checkpoint take_numbers(const struct source *source, int kind)
 }
 
 // Appends the fields of a Checkpoint, without a time.
-static void encode_numbers(const struct source *source, int kind, struct buffer *out)
+static void encode_numbers(struct source *source, int kind, struct buffer *out)
 {
 	struct checkpoint checkpoint = take_numbers(source, kind);
+	activity_note(&source->activity,
+		      checkpoint.passed_on.events + losses_total(&checkpoint.losses).items.events,
+		      trace_writer_counts(source->writer).bytes, false);
 	checkpoint_encode(&checkpoint, out);
 }
 
@@ -71,10 +74,13 @@ void source_account_report(struct source *source, bool is_last)
 	size_t timeless_size = checkpoint.size;
 	wire_uint(&checkpoint, CHECKPOINT_TIME, clock_boot_ns());
 	struct span timeless = { checkpoint.data, timeless_size };
+	AUTO(buffer_deinit) struct buffer copy = { 0 };
+	buffer_append(&copy, checkpoint.data, checkpoint.size);
+	activity_encode(&source->activity, CHECKPOINT_ACTIVITY, &copy);
 
 	// A source that wrote once must not fill its buffer with repeats, if the service's copy
 	// will do. A source that counts for itself has made a new check, which is news.
-	bool is_kept = producer_port_report(source->host->port, source->id, span_of(&checkpoint));
+	bool is_kept = producer_port_report(source->host->port, source->id, span_of(&copy));
 	bool is_repeat =
 		!source->type->count && span_equal(timeless, span_of(&source->last_checkpoint));
 	if (!is_kept || !is_repeat)

@@ -1,6 +1,7 @@
 #include "reader/decoder.h"
 
 #include "reader/bundles.h"
+#include "reader/samples.h"
 #include "reader/task_states.h"
 #include "reader/track_events.h"
 #include "trace_numbers.h"
@@ -232,7 +233,8 @@ static void add_fact(struct decoder *d, const struct wire_field *field, uint64_t
 // The fields of a TracePacket that say how to read its payload, and the payload if that is events.
 struct envelope {
 	uint64_t sequence, machine_id, time, clock, cpu, lost;
-	struct span bundle, track_event, part;
+	struct span bundle, track_event, part, samples;
+	uint32_t samples_number; // of their field
 	bool has_time, clears_state;
 	bool follows_loss; // earlier packets of the sequence were dropped
 	bool marks_loss;   // the track event only stands for `lost` events
@@ -267,6 +269,16 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 			break;
 		case TRACE_PACKET_TRACK_EVENT:
 			e.track_event = field.bytes;
+			break;
+		case TRACE_PACKET_PROCESS_TREE:
+			e.has_facts = true;
+			if (!d->lists_processes)
+				break;
+			// fall through
+		case TRACE_PACKET_SYS_STATS:
+		case TRACE_PACKET_PROCESS_STATS:
+			e.samples = field.bytes;
+			e.samples_number = field.number;
 			break;
 		case TRACE_PACKET_CPU:
 			e.cpu = field.value < TRANSLATOR_MAX_CPUS ? field.value : NO_CPU;
@@ -357,6 +369,10 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 			decoder_add_loss(d, record, (struct loss){ e.lost, true });
 		else if (d->sorter)
 			decode_track_event(d, e.track_event, record);
+	} else if (e.samples.data) {
+		d->earliest = record.time;
+		if (d->sorter)
+			decode_samples(d, e.samples_number, e.samples, record);
 	}
 	return d->earliest;
 }

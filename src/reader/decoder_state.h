@@ -1,5 +1,5 @@
 // What the decoder remembers from one packet to the next, and the records that it makes. This is
-// shared by the decoder's parts: decoder.c, bundles.c and track_events.c.
+// shared by the decoder's parts: decoder.c, bundles.c, track_events.c and samples.c.
 #pragma once
 
 #include "reader/facts.h"
@@ -9,9 +9,11 @@
 //   RECORD_FIRST_KERNEL + event_type.index   the kernel event's protobuf message
 //   EVENT_LOSS                               struct loss
 //   RECORD_GAP                               struct gap_record
-//   any other enum event_kind                | struct track_start | name | debug annotations |
+//   any other type                           | struct track_start | name | debug annotations |
 enum {
 	RECORD_GAP = EVENT_LOSS + 1,
+	RECORD_POLLED_COUNTER,
+	RECORD_POLLED_ENTRY,
 	RECORD_FIRST_KERNEL
 };
 
@@ -59,10 +61,11 @@ struct sequence_state {
 	uint64_t latest;     // the time of the sequence's latest event
 };
 
-// Set the first two members, and zero the rest.
+// Set the first three members, and zero the rest.
 struct decoder {
 	struct trace_facts *facts; // borrowed
 	bool is_prescan;	   // only the facts are learnt, and each packet's earliest time
+	bool lists_processes;	   // the entries of the process table become records
 
 	uint32_t part;
 	struct machine *host;	 // of the part; NULL before the first packet

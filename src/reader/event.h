@@ -24,6 +24,7 @@ enum {
 	NO_CPU = UINT16_MAX,
 };
 #define NO_TID UINT32_MAX
+#define PROCESS_ENTRY "process" // the name of an entry of the process table
 
 // A field of an event, or a member of a list or a struct.
 struct value {
@@ -141,6 +142,9 @@ struct event {
 	uint64_t lost;	    // how many events a loss stands for; 0 if that is not known
 	bool counts_ticks;  // `time` is in ticks of an unknown length
 	bool is_track_loss; // the loss is of track events only
+	// It was read from /proc or /sys, and did not happen: a counter, or an instant that is an
+	// entry of the process table.
+	bool is_sample;
 };
 
 // Returns an operand of a kernel event's role, as EVENT_ROLES lists them. Returns NULL if the event

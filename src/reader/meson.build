@@ -12,6 +12,7 @@ sources += files(
   'perfetto_file.c',
   'reader.c',
   'repeats.c',
+  'samples.c',
   'scope.c',
   'slices.c',
   'sorter.c',

@@ -38,6 +38,8 @@ static inline void packet_outline_add(struct packet_outline *outline, uint32_t n
 	case TRACE_PACKET_SYNCHRONIZATION_MARKER:
 	case TRACE_PACKET_SERVICE_EVENT:
 	case TRACE_PACKET_REMOTE_CLOCK_SYNC:
+	case TRACE_PACKET_IDENTITY:
+	case TRACE_PACKET_UNTRUSTED_SNAPSHOT:
 	case TRACE_PACKET_TRIGGER:
 	case TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER:
 		outline->describes_trace = true;

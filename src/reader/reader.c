@@ -100,10 +100,38 @@ static void emit_gap(struct event_reader *r, const struct origin *origin,
 		tell_gap(r, origin, record->cpu, record->time, gap->until);
 }
 
+static NO_INLINE void emit_sample(struct event_reader *r, struct machine *machine,
+				  const struct record *record)
+{
+	// The entry of a process is also its description, and has the same time.
+	descriptions_apply(&machine->descriptions, &machine->threads, record->time,
+			   machine->to_timeline);
+	struct event event = {
+		.kind = record->type == RECORD_POLLED_COUNTER ? EVENT_COUNTER : EVENT_INSTANT,
+		.time = record->time,
+		.cpu = NO_CPU,
+		.tid = record->tid,
+		.thread = threads_find(&machine->threads, record->tid),
+		.machine = facts_label(&r->facts, machine),
+		.is_sample = true,
+	};
+	read_track_event(r, machine, (struct span){ record + 1, record->size }, &event);
+	event.tid = record->tid; // a sample has no track
+	event.track = NULL;
+	event.values = r->values.items;
+	r->count++;
+	r->is_stopped = !r->consumer->take(r->consumer, machine, &event);
+}
+
 static void emit(struct event_reader *r, const struct record *record)
 {
 	struct origin *origin = r->facts.origins[record->origin];
 	struct machine *machine = origin->machine;
+	if (UNLIKELY(record->type == RECORD_POLLED_COUNTER ||
+		     record->type == RECORD_POLLED_ENTRY)) {
+		emit_sample(r, machine, record);
+		return;
+	}
 	if (UNLIKELY(!origin->has_begun))
 		begin_origin(r, origin, record->time);
 	if (UNLIKELY(record->type == RECORD_GAP)) {
@@ -199,6 +227,7 @@ struct event_reader *event_reader_create(struct event_consumer *consumer)
 	r->consumer = consumer;
 	r->prescanner.facts = r->decoder.facts = &r->facts;
 	r->prescanner.is_prescan = true;
+	r->prescanner.lists_processes = r->decoder.lists_processes = consumer->takes_process_table;
 	return r;
 }
 

@@ -25,6 +25,7 @@ struct event_consumer {
 	void (*take_gap)(struct event_consumer *consumer, struct machine *machine,
 			 const struct gap *gap); // may be NULL
 	struct account *account;		 // is given every packet; may be NULL
+	bool takes_process_table;
 };
 
 struct event_reader;

@@ -52,6 +52,15 @@ static inline uint64_t thread_key(uint32_t tid, uint32_t cpu)
 	return tid ? tid : (UINT64_C(1) + cpu) << 32;
 }
 
+// For people: the thread's name, or failing that its process's. Empty if neither is known.
+static inline const char *thread_label(const struct thread *thread)
+{
+	if (!thread)
+		return "";
+	return thread->name.size || !thread->process_name ? thread->name.text
+							  : thread->process_name;
+}
+
 // Finds the thread, or adds it. Returns NULL past THREADS_MAX.
 static inline struct thread *threads_get(struct threads *threads, uint32_t tid, uint32_t cpu)
 {

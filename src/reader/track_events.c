@@ -114,9 +114,21 @@ static enum event_kind kind_of(uint64_t track_event_type)
 	}
 }
 
+void add_named_record(struct decoder *d, struct record record, uint64_t uuid, struct span name)
+{
+	const struct track_start start = { uuid, name.size };
+	uint8_t *out = sorter_open(d->sorter, &record, sizeof(start) + name.size + d->scratch.size);
+	out = mempcpy(out, &start, sizeof(start));
+	if (name.size)
+		out = mempcpy(out, name.data, name.size);
+	if (d->scratch.size)
+		out = mempcpy(out, d->scratch.data, d->scratch.size);
+	sorter_close(d->sorter, out);
+}
+
 void decode_track_event(struct decoder *d, struct span event, struct record record)
 {
-	struct track_start start = { .uuid = d->sequence->default_track };
+	uint64_t uuid = d->sequence->default_track;
 	struct span name = NO_BYTES;
 	uint64_t type = 0;
 	d->scratch.size = 0;
@@ -124,7 +136,7 @@ void decode_track_event(struct decoder *d, struct span event, struct record reco
 		if (field.number == TRACK_EVENT_TYPE)
 			type = field.value;
 		else if (field.number == TRACK_EVENT_TRACK_UUID)
-			start.uuid = field.value;
+			uuid = field.value;
 		else if (field.number == TRACK_EVENT_NAME)
 			name = field.bytes;
 		else if (field.number == TRACK_EVENT_NAME_IID)
@@ -138,12 +150,5 @@ void decode_track_event(struct decoder *d, struct span event, struct record reco
 	if (event.size)
 		d->facts->unreadable++;
 	record.type = kind_of(type);
-	start.name_size = name.size;
-	uint8_t *out = sorter_open(d->sorter, &record, sizeof(start) + name.size + d->scratch.size);
-	out = mempcpy(out, &start, sizeof(start));
-	if (name.size)
-		out = mempcpy(out, name.data, name.size);
-	if (d->scratch.size)
-		out = mempcpy(out, d->scratch.data, d->scratch.size);
-	sorter_close(d->sorter, out);
+	add_named_record(d, record, uuid, name);
 }

@@ -47,9 +47,8 @@ static void add_buffer(struct buffer *config, uint64_t size_kb, int policy)
 	wire_end(config, begun);
 }
 
-// `settings`, unless empty, become the field `settings_field` of the DataSourceConfig.
-static void add_source(struct buffer *config, const char *name, uint32_t target_buffer,
-		       uint32_t settings_field, struct span settings)
+void config_builder_add_source(struct buffer *config, const char *name, uint32_t target_buffer,
+			       uint32_t settings_field, struct span settings)
 {
 	size_t entry = wire_begin(config, TRACE_CONFIG_DATA_SOURCES);
 	size_t source = wire_begin(config, TRACE_CONFIG_DATA_SOURCE_CONFIG);
@@ -95,25 +94,26 @@ static void add_default_sources(const struct config_builder *builder, bool has_s
 		add_default_events(builder->fs, &settings);
 	if (!uses_default_events || options_need_symbols(builder->options))
 		wire_uint(&settings, FTRACE_CONFIG_SYMBOLIZE_KSYMS, true);
-	add_source(config, FTRACE_SOURCE, MAIN_BUFFER, DATA_SOURCE_CONFIG_FTRACE_CONFIG,
-		   span_of(&settings));
+	config_builder_add_source(config, FTRACE_SOURCE, MAIN_BUFFER,
+				  DATA_SOURCE_CONFIG_FTRACE_CONFIG, span_of(&settings));
 
 	settings.size = 0;
 	wire_uint(&settings, PROCESS_STATS_CONFIG_SCAN_ALL_PROCESSES_ON_START, !builder->only_pid);
 	wire_uint(&settings, PROCESS_STATS_CONFIG_RECORD_THREAD_NAMES, true);
-	add_source(config, "linux.process_stats", has_side_buffers ? NAMES_BUFFER : MAIN_BUFFER,
-		   DATA_SOURCE_CONFIG_PROCESS_STATS_CONFIG, span_of(&settings));
+	config_builder_add_source(config, "linux.process_stats",
+				  has_side_buffers ? NAMES_BUFFER : MAIN_BUFFER,
+				  DATA_SOURCE_CONFIG_PROCESS_STATS_CONFIG, span_of(&settings));
 
-	add_source(config, "linux.system_info", has_side_buffers ? SYSTEM_INFO_BUFFER : MAIN_BUFFER,
-		   0, NO_BYTES);
+	config_builder_add_source(config, "linux.system_info",
+				  has_side_buffers ? SYSTEM_INFO_BUFFER : MAIN_BUFFER, 0, NO_BYTES);
 
 	// Frequencies are also polled: power/cpu_frequency reports only changes, and some drivers
 	// never send it.
 	if (uses_default_events && file_exists(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq")) {
 		settings.size = 0;
 		wire_uint(&settings, SYS_STATS_CONFIG_CPUFREQ_PERIOD_MS, CPUFREQ_PERIOD_MS);
-		add_source(config, "linux.sys_stats", MAIN_BUFFER,
-			   DATA_SOURCE_CONFIG_SYS_STATS_CONFIG, span_of(&settings));
+		config_builder_add_source(config, "linux.sys_stats", MAIN_BUFFER,
+					  DATA_SOURCE_CONFIG_SYS_STATS_CONFIG, span_of(&settings));
 	}
 }
 
@@ -134,6 +134,8 @@ static uint64_t main_buffer_kb(const struct config_builder *builder)
 		return builder->buffer_kb;
 	// On a small board the default shrinks to an eighth of what the service allows.
 	uint64_t limit_kb = default_buffer_limit() / 1024;
+	if (builder->memory_kb)
+		limit_kb = MIN(limit_kb, builder->memory_kb);
 	uint64_t size_kb = limit_kb / 8;
 	if (builder->is_ring) {
 		size_kb = MIN(size_kb, MAX(room_for_ring_kb(), MIN_RING_KB));
@@ -169,6 +171,10 @@ static void add_missing(const struct config_builder *builder, struct buffer *con
 		// Where even the smallest ring does not fit, the names make room for it.
 		uint64_t names_kb =
 			room_for_ring_kb() < MIN_RING_KB ? MIN_RING_KB : NAMES_BUFFER_KB;
+		if (builder->memory_kb)
+			names_kb = MIN(names_kb, MAX(builder->memory_kb / 32 / BUFFER_STEP_KB *
+							     BUFFER_STEP_KB,
+						     MIN_RING_KB));
 		add_buffer(config, names_kb, TRACE_CONFIG_BUFFER_CONFIG_RING_BUFFER);
 		add_buffer(config, SYSTEM_INFO_BUFFER_KB, TRACE_CONFIG_BUFFER_CONFIG_DISCARD);
 	}
@@ -178,7 +184,7 @@ static void add_missing(const struct config_builder *builder, struct buffer *con
 	if (!has_sources)
 		add_default_sources(builder, has_side_buffers, config);
 	else if (needs_ftrace && !has_ftrace)
-		add_source(config, FTRACE_SOURCE, MAIN_BUFFER, 0, NO_BYTES);
+		config_builder_add_source(config, FTRACE_SOURCE, MAIN_BUFFER, 0, NO_BYTES);
 }
 
 // Appends the fields of an FtraceConfig that only the first ftrace source gets.
@@ -197,6 +203,9 @@ static void add_common_settings(const struct config_builder *builder, struct buf
 {
 	if (builder->kernel_buffer_kb)
 		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, builder->kernel_buffer_kb);
+	else if (builder->default_kernel_buffer_kb &&
+		 !wire_get_uint(span_of(ftrace), FTRACE_CONFIG_BUFFER_SIZE_KB))
+		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, builder->default_kernel_buffer_kb);
 	if (builder->only_pid) {
 		wire_int(ftrace, FTRACE_CONFIG_TIDS_TO_TRACE, builder->only_pid);
 		// With event-fork, the kernel adds each child to the list of traced threads.
@@ -233,8 +242,7 @@ static int add_ftrace_entry(const struct config_builder *builder, bool is_first,
 
 	// A binary config may give ftrace_config in several parts, which protobuf merges.
 	AUTO(buffer_deinit) struct buffer ftrace = { 0 };
-	FOR_EACH_NUMBERED(part, source, DATA_SOURCE_CONFIG_FTRACE_CONFIG)
-		buffer_append(&ftrace, part->bytes.data, part->bytes.size);
+	wire_join(&ftrace, source, DATA_SOURCE_CONFIG_FTRACE_CONFIG);
 	if (is_first)
 		add_first_source_settings(builder, &ftrace);
 	add_common_settings(builder, &ftrace);

@@ -20,6 +20,7 @@ struct config_builder {
 	// Tells which of the default events this kernel has. With NULL, all are asked for.
 	const struct tracefs *fs;
 	uint32_t buffer_kb; // of the default buffer; 0 to go by the size of the memory
+	uint64_t memory_kb; // the default buffers go by this limit instead, unless it is 0
 	// The trace is read long after its start. The default config then gives process names and
 	// system information their own buffers, where events cannot overwrite them.
 	bool is_ring;
@@ -33,7 +34,8 @@ struct config_builder {
 
 	// These go into every ftrace source, unless they are 0.
 	uint32_t kernel_buffer_kb;
-	pid_t only_pid; // record only this process and its children
+	uint32_t default_kernel_buffer_kb; // only where the source sets no size
+	pid_t only_pid;			   // record only this process and its children
 };
 
 // Appends the encoded config to `out`. It leaves out the fields that the recorder acts on in place
@@ -43,3 +45,8 @@ struct config_builder {
 // Fails if the legacy_config of an ftrace source is invalid.
 int config_builder_build(const struct config_builder *builder, struct buffer *out,
 			 struct failure *err);
+
+// Appends an entry of data_sources to a TraceConfig. `settings`, unless empty, become the field
+// `settings_field` of its DataSourceConfig.
+void config_builder_add_source(struct buffer *config, const char *name, uint32_t target_buffer,
+			       uint32_t settings_field, struct span settings);

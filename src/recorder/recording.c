@@ -488,6 +488,15 @@ void recording_sync(struct recording *recording)
 		want_flush(recording, FOR_SYNC);
 }
 
+void recording_change_triggers(struct recording *recording, const struct trace_config *config)
+{
+	bool differs =
+		!span_equal(span_of(&config->bytes), span_of(&recording->options.config->bytes));
+	recording->options.config = config;
+	if (differs && recording->is_bound && !recording->is_stopping && !recording->is_done)
+		consumer_port_change_triggers(recording->port, span_of(&config->bytes));
+}
+
 void recording_refresh(struct recording *recording)
 {
 	if (!recording->is_stopping)

@@ -58,6 +58,10 @@ void recording_stop(struct recording *recording);
 // first.
 void recording_sync(struct recording *recording);
 
+// Goes on with a config that differs only in its triggers and its clear period. It is borrowed in
+// place of the old one. Only for our own service.
+void recording_change_triggers(struct recording *recording, const struct trace_config *config);
+
 // Flushes, and fetches the service's statistics, which then have the sources' latest checkpoints.
 void recording_refresh(struct recording *recording);
 bool recording_is_refreshing(const struct recording *recording);

@@ -85,7 +85,7 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 		used += trace_buffer_used(buffer->data);
 	AUTO(trace_config_deinit) struct trace_config config = { 0 };
 	if (admission_check_room(consumer->service, consumer->peer->uid, used, err) < 0 ||
-	    trace_config_init(&config, span_of(&original->config.bytes), err) < 0)
+	    trace_config_init(&config, span_of(&session_latest_config(original)->bytes), err) < 0)
 		return -EINVAL;
 
 	struct session *clone = session_create(consumer, &config);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "service/clone.h"
+#include "service/clone_triggers.h"
 #include "service/consumer_read.h"
 #include "service/consumer_replies.h"
 #include "service/events.h"
@@ -130,8 +131,8 @@ static bool has_same_sources(const struct trace_config *a, const struct trace_co
 	return true;
 }
 
-// Only the filters on producer names are taken from the new config. They can add instances, but
-// stop none.
+// The filters on producer names are taken from the new config. They can add instances, but stop
+// none.
 static void change_trace_config(void *state, struct span arguments,
 				struct pending_reply pending_reply)
 {
@@ -142,10 +143,22 @@ static void change_trace_config(void *state, struct span arguments,
 	struct span bytes = wire_get_bytes(arguments, CHANGE_TRACE_CONFIG_REQUEST_TRACE_CONFIG);
 	bool is_usable = trace_config_init(config, bytes, &err) == 0 && session &&
 			 has_same_sources(config, &session->config);
+	bool changes_triggers =
+		wire_get_uint(arguments, CHANGE_TRACE_CONFIG_REQUEST_CHANGES_TRIGGERS);
+	if (is_usable && changes_triggers)
+		is_usable = config->trigger_mode == session->config.trigger_mode &&
+			    config->buffer_bytes == session->config.buffer_bytes &&
+			    config->message->n_buffers == session->config.message->n_buffers;
 	if (is_usable) {
-		// Swap, so that the old filters are freed below.
-		struct trace_config *old = session->new_filters;
-		session->new_filters = config;
+		if (session->has_changed_triggers ||
+		    changes_triggers) { // which point into the old config
+			clone_triggers_send_due(session);
+			clone_triggers_cancel(session);
+		}
+		session->has_changed_triggers = changes_triggers;
+		// Swap, so that the old config is freed below.
+		struct trace_config *old = session->changed_config;
+		session->changed_config = config;
 		config = old;
 		instances_match_all(session);
 	}

@@ -111,7 +111,7 @@ static void match_entry(struct session *session, size_t index, struct producer_l
 	const struct source_entry *entry = &session->config.sources[index];
 	// ChangeTraceConfig replaces an entry's filter on producer names, and nothing else.
 	const struct source_entry *filter =
-		session->new_filters ? &session->new_filters->sources[index] : entry;
+		session->changed_config ? &session->changed_config->sources[index] : entry;
 	if (text_equal(data_source->name, entry->name) &&
 	    source_entry_wants(filter, producer->name))
 		add_instance(session, producer, data_source, entry);

@@ -142,8 +142,9 @@ struct session {
 	struct consumer_link *consumer; // NULL once the consumer has detached or gone
 	char *detach_key;		// NULL unless the session waits for Attach
 	struct trace_config config;
-	struct trace_config *new_filters; // from ChangeTraceConfig, or NULL
-	uint64_t charged_bytes;		  // against the service's max_buffer_bytes
+	struct trace_config *changed_config; // from ChangeTraceConfig, or NULL
+	bool has_changed_triggers;	     // see session_latest_config
+	uint64_t charged_bytes;		     // against the service's max_buffer_bytes
 
 	enum session_state state;
 	bool all_started; // the event that all data sources have started has been sent
@@ -172,3 +173,9 @@ struct session {
 	struct buffer source_states; // of a clone: the original's, as fields
 	struct session *next;
 };
+
+// The config whose triggers and clear period apply, and which a clone gets.
+static inline const struct trace_config *session_latest_config(const struct session *session)
+{
+	return session->has_changed_triggers ? session->changed_config : &session->config;
+}

@@ -71,6 +71,7 @@ static bool is_reserved(uint64_t number)
 	case TRACE_PACKET_SERVICE_EVENT:
 	case TRACE_PACKET_MACHINE_ID:
 	case TRACE_PACKET_PROTOVMS:
+	case TRACE_PACKET_IDENTITY:
 		return true;
 	default:
 		// A field number has 29 bits. A reader that cuts a longer tag to 32 bits could take

@@ -25,7 +25,7 @@ static void on_flush_period(void *context)
 static uint32_t clear_period_ms(const struct session *session)
 {
 	const Pb__TraceConfig__IncrementalStateConfig *config =
-		session->config.message->incremental_state_config;
+		session_latest_config(session)->message->incremental_state_config;
 	return config ? config->clear_period_ms : 0;
 }
 
@@ -33,7 +33,8 @@ static void on_clear_period(void *context)
 {
 	struct session *session = context;
 	instances_clear_state(session);
-	timer_start_aligned(session->periodic.clear_timer, clear_period_ms(session));
+	if (clear_period_ms(session))
+		timer_start_aligned(session->periodic.clear_timer, clear_period_ms(session));
 }
 
 static uint32_t write_period_ms(const struct session *session)

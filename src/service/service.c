@@ -32,6 +32,11 @@ void service_destroy(struct service *service)
 	free(service);
 }
 
+void service_set_buffer_limit(struct service *service, uint64_t bytes)
+{
+	service->settings.max_buffer_bytes = bytes;
+}
+
 struct server *service_producer_server(struct service *service)
 {
 	return service->producer_server;

@@ -15,6 +15,9 @@ struct service *service_create(uv_loop_t *loop, const struct service_settings *s
 // hold.
 void service_destroy(struct service *service);
 
+// Applies to later sessions and clones.
+void service_set_buffer_limit(struct service *service, uint64_t bytes);
+
 // The service owns its two servers. They have no sockets until the caller gives them some.
 struct server *service_producer_server(struct service *service);
 struct server *service_consumer_server(struct service *service);

@@ -317,10 +317,10 @@ void session_destroy(struct session *session, const char *error)
 	periodic_deinit(session);
 	service_packets_deinit(&session->service_packets);
 	trace_config_deinit(&session->config);
-	if (session->new_filters)
-		trace_config_deinit(session->new_filters);
+	if (session->changed_config)
+		trace_config_deinit(session->changed_config);
 	UNLINK(session->service->sessions, session);
-	free(session->new_filters);
+	free(session->changed_config);
 	buffer_deinit(&session->source_states);
 	free(session->detach_key);
 	free(session->buffers);

@@ -107,7 +107,7 @@ bool triggers_activate(struct producer_link *producer, const char *name,
 		bool is_own_kernel_event =
 			producer->is_trusted && kernel_event_session_id == session->id;
 		const Pb__TraceConfig__TriggerConfig *list =
-			session->config.message->trigger_config;
+			session_latest_config(session)->message->trigger_config;
 		FOR_EACH(rule, list->triggers, list->n_triggers) {
 			if (!text_equal(or_empty((*rule)->name), name) ||
 			    !may_activate(session, *rule, is_own_kernel_event))

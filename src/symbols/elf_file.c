@@ -159,10 +159,7 @@ char *elf_build_id_in_notes(struct span notes, bool big_endian)
 		if (type != NT_GNU_BUILD_ID || !span_equal(owner, (struct span){ "GNU", 4 }) ||
 		    !body.size || body.size > MAX_BUILD_ID)
 			continue;
-		struct buffer hex = { 0 };
-		FOR_EACH(byte, (const uint8_t *)body.data, body.size)
-			buffer_printf(&hex, "%02x", *byte);
-		return buffer_text(&hex);
+		return text_of_hex(body.data, body.size);
 	}
 	return NULL;
 }

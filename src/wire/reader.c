@@ -68,3 +68,17 @@ void wire_copy_except(struct buffer *out, struct span message, const uint32_t *n
 			buffer_append(out, field->whole.data, field->whole.size);
 	}
 }
+
+void wire_join(struct buffer *out, struct span message, uint32_t number)
+{
+	FOR_EACH_NUMBERED(part, message, number)
+		buffer_append(out, part->bytes.data, part->bytes.size);
+}
+
+uint64_t wire_get_uint_or(struct span message, uint32_t number, uint64_t if_absent)
+{
+	uint64_t value = if_absent;
+	FOR_EACH_NUMBERED(field, message, number)
+		value = field->value;
+	return value;
+}

@@ -58,6 +58,9 @@ bool wire_is_whole(struct span message);
 uint64_t wire_get_uint(struct span message, uint32_t number);
 struct span wire_get_bytes(struct span message, uint32_t number);
 char *wire_get_string(struct span message, uint32_t number); // the caller frees it
+uint64_t wire_get_uint_or(struct span message, uint32_t number, uint64_t if_absent);
 
 // Appends the message's fields, except those whose numbers are in the list, which ends with 0.
 void wire_copy_except(struct buffer *out, struct span message, const uint32_t *numbers);
+// Appends the contents of each field of that number. Protobuf merges messages that are joined so.
+void wire_join(struct buffer *out, struct span message, uint32_t number);

@@ -40,7 +40,7 @@ bool fuzz_one(struct span input)
 		if (wires.ends[index] < 0)
 			server_adopt(index < PRODUCERS ? service_producer_server(service)
 						       : service_consumer_server(service),
-				     wires_connect(&wires, index));
+				     wires_connect(&wires, index), 0);
 		wires_step(&wires, index, choice / ARRAY_SIZE(wires.ends) % MANNER_COUNT, step);
 	}
 	bool has_started_source = service->last_instance_id;

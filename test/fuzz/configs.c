@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "config/options.h"
 #include "probe/probe.h"
-#include "recorder/persistent/standing_plan.h"
+#include "recorder/persistent/plan_set.h"
 #include "support/fuzz.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
@@ -57,8 +57,13 @@ static bool try_trace_config(const struct config_file *file)
 static bool try_standing(const struct config_file *file)
 {
 	struct failure err = { "" };
-	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
-	return !is_refused(standing_plans_create(&plans, file, NULL, 1 << 30, &err), &err);
+	AUTO(plan_set_deinit) struct plan_set set = { 0 };
+	struct config_file copy = { file->name,
+				    { fuzz_copy(span_of(&file->content)), file->content.size,
+				      file->content.size } };
+	plan_set_add_file(&set, &copy);
+	const struct plan_set_options options = { .max_buffer_bytes = 1 << 30 };
+	return !is_refused(plan_set_build(&set, &options, &err), &err);
 }
 
 static bool load_probes(struct span text, struct buffer *packed, struct buffer *saved)

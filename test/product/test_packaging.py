@@ -44,7 +44,7 @@ def test_every_command_has_a_man_page_with_all_of_its_options(prefix):
         listed = re.findall(r"^  (?:(-\w), )?(--[a-z-]+)", run(command, "--help").stdout, re.M)
         absent = [names for names in listed if not any(n and n in page.stdout for n in names)]
         assert not absent, command
-        assert listed or command == "trigger", command  # which has no options
+        assert listed or command in ("trigger", "reload", "start", "stop", "rotate"), command
 
 
 def test_installing_again_keeps_an_edited_config(prefix):
@@ -57,7 +57,7 @@ def test_installing_again_keeps_an_edited_config(prefix):
 def test_the_sample_configs_are_valid(prefix, tmp_path):
     samples = list(prefix.glob("share/doc/traceferry/examples/*.cfg"))
     results = [run("check", "-c", sample, "--encode", tmp_path / "out") for sample in samples]
-    assert [result.stderr for result in results] == [""] * 4
+    assert [result.stderr for result in results] == [""] * 5
 
 
 @pytest.mark.parametrize(

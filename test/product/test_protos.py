@@ -13,7 +13,8 @@ from support import schema
 UPSTREAM = pathlib.Path(__file__).parent / "perfetto-v58.2"
 FIRST_OWN_NUMBER = 9000  # of the fields that we add to upstream's messages
 OWN_FILES = {
-    f"{name}.proto" for name in ("account", "journal", "options", "recorder_port", "standing")
+    f"{name}.proto"
+    for name in "account folder_state identity journal options recorder_port standing".split()
 }
 OWN_TYPES = {"KnownSequence", "FieldDescriptorProto.Shape", "StandingSession", "Part"}
 # Messages of ours that stand for upstream's under another name.

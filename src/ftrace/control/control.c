@@ -203,12 +203,19 @@ static int resize_buffers(struct control *control, const struct numbers *cpus, s
 	return 0;
 }
 
+uint32_t control_default_buffer_kb(void)
+{
+	uint64_t memory_kb =
+		(uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
+	return memory_kb >= LARGE_MEMORY_KB ? LARGE_DEFAULT_KB : SMALL_DEFAULT_KB;
+}
+
 static void choose_buffer_size(struct control *control, const struct control_settings *settings,
 			       const struct numbers *cpus, struct outcomes *problems)
 {
 	uint64_t page_kb = (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
 	uint64_t memory_kb = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_kb;
-	uint64_t default_kb = memory_kb >= LARGE_MEMORY_KB ? LARGE_DEFAULT_KB : SMALL_DEFAULT_KB;
+	uint64_t default_kb = control_default_buffer_kb();
 	uint64_t size_kb = settings->buffer_size_kb;
 	if (!size_kb || (settings->buffer_size_is_minimum && size_kb < default_kb))
 		size_kb = default_kb;

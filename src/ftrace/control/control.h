@@ -82,3 +82,6 @@ uint64_t control_buffer_kb(const struct control *control);
 
 // Switches off all top-level tracing, whoever started it, and frees its buffer.
 int control_hard_reset(const struct tracefs *top, struct failure *err);
+
+// The size of each CPU's buffer in a session that sets none.
+uint32_t control_default_buffer_kb(void);

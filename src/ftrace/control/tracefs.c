@@ -31,7 +31,8 @@ static int open_tracing_folder(struct tracefs *fs, const char *path, struct fail
 {
 	*fs = (struct tracefs){ .fd = -1 };
 	AUTO_FREE char *switch_path = xasprintf("%s/tracing_on", path);
-	if (!file_exists(AT_FDCWD, switch_path))
+	AUTO_FREE char *header_path = xasprintf("%s/events/header_page", path); // of saved formats
+	if (!file_exists(AT_FDCWD, header_path) && !file_exists(AT_FDCWD, switch_path))
 		return fail(err, errno, "cannot find %s", switch_path);
 	return tracefs_open_folder(fs, path, err);
 }
@@ -82,6 +83,11 @@ bool tracefs_is_live(const struct tracefs *fs)
 	struct statfs system;
 	return fstatfs(fs->fd, &system) == 0 &&
 	       (system.f_type == TRACEFS_MAGIC || system.f_type == DEBUGFS_MAGIC);
+}
+
+bool tracefs_is_saved(const struct tracefs *fs)
+{
+	return !file_exists(fs->fd, "tracing_on");
 }
 
 bool tracefs_has_foreign_pids(const struct tracefs *fs)

@@ -58,3 +58,5 @@ struct numbers tracefs_cpus(const struct tracefs *fs);
 
 // False for plain files that stand in for tracefs.
 bool tracefs_is_live(const struct tracefs *fs);
+// True for a folder with a copy of a kernel's formats, in which nothing can be recorded.
+bool tracefs_is_saved(const struct tracefs *fs);

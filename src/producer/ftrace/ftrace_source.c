@@ -120,7 +120,9 @@ static void watch_triggers(struct ftrace_session *session)
 			result = kernel_trigger_create(&session->triggers[i], session->source, top,
 						       rule, &err);
 		if (result < 0)
-			ftrace_session_fail(session, OUTCOME_TRIGGER, rule->event, &err);
+			outcomes_add(&session->source->outcomes, OUTCOME_TRIGGER,
+				     result == -ENODATA ? OUTCOME_ABSENT : OUTCOME_FAILED,
+				     rule->event, "%s", err.message);
 	}
 }
 

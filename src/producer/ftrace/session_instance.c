@@ -261,11 +261,11 @@ int ftrace_session_join(struct ftrace_session *session, struct failure *err)
 		ftrace_session_ignore(session, "own_instance",
 				      "no instance can be made here; the top level is used");
 
-	// A trial looks at the top level in place of an instance that would be new.
-	if (!placement.is_new)
-		result = join_instance(session, &session->main, placement.name, false, err);
-	else if (controller->is_trial)
+	// A trial looks at the top level in place of an instance that would be new, or on a board.
+	if (controller->is_trial && (placement.is_new || tracefs_is_saved(&controller->top)))
 		result = join_instance(session, &session->main, "", false, err);
+	else if (!placement.is_new)
+		result = join_instance(session, &session->main, placement.name, false, err);
 	else
 		result = join_own_instance(session, &placement, err);
 	if (result < 0)

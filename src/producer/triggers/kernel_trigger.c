@@ -103,7 +103,7 @@ int kernel_trigger_test(const struct tracefs *top, const Pb__Options__Trigger *r
 	const char *filter;
 	AUTO(strings_deinit) struct strings events = { 0 };
 	if (list_events(top, rule->event, &events, &filter, err) < 0)
-		return -EINVAL;
+		return -ENODATA;
 	FOR_EACH(event, events.items, events.count) {
 		if (text_after(*event, "ftrace/"))
 			return refuse(err, "%s cannot be enabled in an instance", *event);
@@ -119,7 +119,7 @@ static int enable_events(const struct tracefs *fs, const char *entry, struct fai
 	const char *filter;
 	AUTO(strings_deinit) struct strings events = { 0 };
 	if (list_events(fs, entry, &events, &filter, err) < 0)
-		return -EINVAL;
+		return -ENODATA;
 	FOR_EACH(event, events.items, events.count) {
 		AUTO_FREE char *path = xasprintf("events/%s/enable", *event);
 		int result = filter ? filter_set(fs, *event, filter, err) : 0;

@@ -11,7 +11,7 @@
 struct kernel_trigger;
 
 // `source`, `top` and `rule` are borrowed, and must outlive the trigger. Fails if no instance can
-// be made, or if the kernel lacks the rule's event or refuses its filter.
+// be made, or if the kernel refuses the filter. Gives -ENODATA if it lacks the rule's event.
 int kernel_trigger_create(struct kernel_trigger **out, const struct source *source,
 			  const struct tracefs *top, const Pb__Options__Trigger *rule,
 			  struct failure *err);

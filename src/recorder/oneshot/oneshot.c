@@ -171,7 +171,12 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		.options = *options,
 		.end_timer = loop_timer_create(loop, on_time_over, oneshot),
 	};
-	trace_writing_init(&oneshot->writing, loop, options->output, options->max_file_bytes);
+	const struct file_identity identity = {
+		.session = options->config->message->unique_session_name,
+		.hides_system = trace_config_builtins(options->config)->disable_system_info,
+	};
+	trace_writing_init(&oneshot->writing, loop, options->output, options->max_file_bytes,
+			   &identity);
 
 	const struct recording_options recording = {
 		.config = options->config,

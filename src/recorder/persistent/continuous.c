@@ -21,13 +21,18 @@ struct files {
 	// again leaves no files to push out the good ones.
 	bool may_write;
 	struct buffer early_packets;
+	// Of the rotations that were asked for: the latest for which the file has been cut, and the
+	// rotation's cut_count after that.
+	uint64_t rotated, rotated_cuts;
 };
 
 struct continuous {
 	struct files *files;	 // NULL between recordings
 	struct timer *age_timer; // cuts the file after file_seconds
+	uint32_t file_seconds;
 	// The sum of the losses in the last warning, and the loop's time then.
 	uint64_t logged_losses, logged_ms;
+	uint64_t rotations_asked, rotations_done;
 };
 
 static struct continuous *state_of(const struct standing_session *session)
@@ -38,6 +43,8 @@ static struct continuous *state_of(const struct standing_session *session)
 static void restart_age_timer(struct standing_session *session)
 {
 	uint32_t seconds = session->plan->message->continuous->file_seconds;
+	state_of(session)->file_seconds = seconds;
+	timer_stop(state_of(session)->age_timer);
 	if (seconds)
 		timer_start(state_of(session)->age_timer, (uint64_t)seconds * 1000);
 }
@@ -72,14 +79,23 @@ static void cut_file(void *context)
 }
 
 struct synced_cuts {
-	struct rotation *rotation;
-	uint64_t count;
+	struct files *files;
+	uint64_t count, rotations_asked;
 };
 
 static void complete_cuts(void *context)
 {
 	const struct synced_cuts *cuts = context;
-	rotation_complete_cuts(cuts->rotation, cuts->count);
+	struct files *files = cuts->files;
+	rotation_complete_cuts(&files->rotation, cuts->count);
+	if (cuts->rotations_asked >
+	    files->rotated) { // the file now has all from before the command
+		rotation_cut(&files->rotation);
+		files->rotated = cuts->rotations_asked;
+		files->rotated_cuts = files->rotation.cut_count;
+	}
+	if (cuts->count >= files->rotated_cuts)
+		state_of(files->session)->rotations_done = files->rotated;
 }
 
 static void finish_files(void *context)
@@ -113,7 +129,8 @@ static void on_synced(void *context)
 {
 	struct files *files = state_of(context)->files;
 	struct synced_cuts *cuts = xmalloc(sizeof(*cuts));
-	*cuts = (struct synced_cuts){ &files->rotation, files->rotation.cut_count };
+	*cuts = (struct synced_cuts){ files, files->rotation.cut_count,
+				      state_of(context)->rotations_asked };
 	output_queue_then(&files->queue, complete_cuts, free, cuts);
 }
 
@@ -151,13 +168,15 @@ static void prepare(struct standing_session *session, struct recording_options *
 	struct files *files = xcalloc(1, sizeof(*files));
 	state_of(session)->files = files;
 	files->session = session;
+	files->rotated = state_of(session)->rotations_asked;
 	output_queue_init(&files->queue, session->worker, write_packets, files);
-	rotation_init(&files->rotation,
-		      &(struct rotation_options){ .folder = &session->folder,
-						  .file_bytes = session->plan->file_bytes,
-						  .sync_period_ms = settings->sync_period_ms,
-						  .on_cut = on_cut,
-						  .context = files });
+	rotation_init(
+		&files->rotation,
+		&(struct rotation_options){ .folder = &session->folder,
+					    .file_bytes = standing_plan_file_bytes(session->plan),
+					    .sync_period_ms = settings->sync_period_ms,
+					    .on_cut = on_cut,
+					    .context = files });
 
 	options->queue = &files->queue;
 	options->is_streaming = true;
@@ -173,6 +192,30 @@ static void on_started(struct standing_session *session)
 	struct files *files = state_of(session)->files;
 	output_queue_then(&files->queue, begin_writing, NULL, files);
 	output_queue_then(&files->queue, flush_files, NULL, files);
+}
+
+static void on_changed(struct standing_session *session)
+{
+	struct files *files = state_of(session)->files;
+	if (!files)
+		return;
+	struct rotation_options *options = &files->rotation.options;
+	options->file_bytes = standing_plan_file_bytes(session->plan);
+	options->sync_period_ms = session->plan->message->continuous->sync_period_ms;
+	// A reload that leaves it alone must not put the next file off.
+	if (state_of(session)->file_seconds != session->plan->message->continuous->file_seconds)
+		restart_age_timer(session);
+}
+
+uint64_t continuous_rotate(struct standing_session *session)
+{
+	recording_sync(session->recording);
+	return ++state_of(session)->rotations_asked;
+}
+
+uint64_t continuous_rotations(const struct standing_session *session)
+{
+	return state_of(session)->rotations_done;
 }
 
 static void free_files(void *context)
@@ -201,6 +244,8 @@ static void describe(struct standing_session *session, struct running_session *r
 	if (!files)
 		return;
 	running->written = &files->rotation.positions.account;
+	if (files->rotation.is_over_budget)
+		wire_string(out, STANDING_STATUS_ERROR, STANDING_BUDGET_IS_SPENT);
 	if (*files->rotation.error.message)
 		wire_string(out, STANDING_STATUS_ERROR, files->rotation.error.message);
 }
@@ -226,6 +271,7 @@ const struct standing_mode continuous_mode = {
 	.deinit = deinit,
 	.prepare = prepare,
 	.on_started = on_started,
+	.on_changed = on_changed,
 	.on_ended = on_ended,
 	.describe = describe,
 };

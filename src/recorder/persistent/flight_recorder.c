@@ -47,9 +47,13 @@ enum queue_kind {
 struct flight_recorder {
 	struct snapshot_queue *queues[QUEUE_COUNT];
 	struct timer *reserve_timer;
-	uint64_t saved_count;	// of files
-	uint64_t put_off_count; // of causes that came over the rate limit
-	struct failure error;	// of the last attempt to save; empty if that went well
+	uint64_t saved_count;	 // of files
+	uint64_t put_off_count;	 // of causes that came over the rate limit
+	uint64_t withheld_count; // of snapshots, by the budget
+	// If the last attempt was withheld, the budget's day plus 1, and else 0; and its size then.
+	uint64_t withheld_day, withheld_budget_bytes;
+	struct items withheld; // in those, and in the parts that it has cut from others
+	struct failure error;  // of the last attempt to save; empty if that went well
 };
 
 static const Pb__StandingSession__FlightRecorder *
@@ -91,7 +95,8 @@ static void grow_reserve(void *context)
 	struct standing_session *session = context;
 	struct flight_recorder *recorder = session->state;
 	// A snapshot that is being written has the reserve. on_outcome asks for it again.
-	if (!session->is_ending && !session->folder.open_files && !quota_reserve(&session->folder))
+	if (!session->is_ending && !session->is_off && !session->folder.open_files &&
+	    !quota_reserve(&session->folder))
 		timer_start(recorder->reserve_timer, RESERVE_RETRY_MS);
 }
 
@@ -106,11 +111,17 @@ static void on_outcome(void *context, const struct snapshot_result *result)
 {
 	struct standing_session *session = context;
 	struct flight_recorder *recorder = session->state;
+	items_add(&recorder->withheld, result->withheld);
+	recorder->withheld_count += result->is_withheld;
+	uint64_t *untold = &session->folder.identity.withheld_snapshots;
+	*untold = result->path ? 0 : *untold + result->is_withheld;
 	const char *error = result->error;
 	// An error that repeats with every attempt is logged once.
 	if (error && !text_equal(error, recorder->error.message))
 		log_error("%s: %s", session->plan->message->name, error);
 	failure_set(&recorder->error, 0, "%s", or_empty(error));
+	recorder->withheld_day = result->is_withheld ? session->folder.share.day + 1 : 0;
+	recorder->withheld_budget_bytes = session->folder.set->budget.day_bytes;
 	if (result->path)
 		recorder->saved_count++;
 	reserve_room(session);
@@ -147,13 +158,14 @@ static void add_cause(struct standing_session *session, enum queue_kind kind,
 			 (unsigned)settings_of(session)->min_interval_seconds);
 }
 
-void flight_recorder_save(struct standing_session *session, const char *cause,
+void flight_recorder_save(struct standing_session *session, const char *cause, bool is_crash,
 			  snapshot_waiter *waiter, void *context)
 {
 	struct snapshot_cause request = {
 		.name = xstrdup(cause),
 		.producer = xstrdup(""),
 		.time_ns = clock_boot_ns(),
+		.is_crash = is_crash,
 		.waiter = waiter,
 		.context = context,
 	};
@@ -170,7 +182,7 @@ static void on_trigger(void *context, struct span hit)
 		.uid = (uint32_t)wire_get_uint(hit, HIT(PRODUCER_UID)),
 		.delay_ms = settings_of(session)->delay_ms,
 		.time_ns = wire_get_uint(hit, HIT(BOOT_TIME_NS)),
-		.is_kernel_event = wire_get_uint(hit, HIT(IS_KERNEL_EVENT)),
+		.is_crash = wire_get_uint(hit, HIT(IS_KERNEL_EVENT)),
 	};
 	bool is_trusted = wire_get_uint(hit, HIT(IS_TRUSTED));
 	add_cause(session, is_trusted ? FOR_TRUSTED : FOR_UNTRUSTED, cause);
@@ -217,7 +229,15 @@ static void describe(struct standing_session *session, struct running_session *r
 	wire_uint(out, STANDING_STATUS_PENDING_TRIGGERS, count_pending(recorder));
 	wire_uint(out, STANDING_STATUS_RESERVED_BYTES,
 		  trace_folder_reserved_bytes(&session->folder));
-	if (*recorder->error.message)
+	wire_uint(out, STANDING_STATUS_WITHHELD_SNAPSHOTS, recorder->withheld_count);
+	wire_span(out, STANDING_STATUS_LABELS, session->folder.identity.labels);
+	wire_uint(out, STANDING_STATUS_HIDES_SYSTEM, session->folder.identity.hides_system);
+	running->withheld = recorder->withheld;
+	const struct budget *budget = &session->folder.set->budget;
+	bool has_new_budget =
+		recorder->withheld_day && (recorder->withheld_day != budget->day.number + 1 ||
+					   recorder->withheld_budget_bytes != budget->day_bytes);
+	if (*recorder->error.message && !has_new_budget)
 		wire_string(out, STANDING_STATUS_ERROR, recorder->error.message);
 	// With this request, `traceferry snapshot -o` makes its own clone.
 	size_t begun = wire_begin(out, STANDING_STATUS_CLONE_REQUEST);
@@ -241,7 +261,6 @@ static struct snapshot_queue *create_queue(struct standing_session *session, enu
 		.folder = &session->folder,
 		.worker = session->worker,
 		.class = FILE_TRUSTED,
-		.interval_ns = (uint64_t)settings_of(session)->min_interval_seconds * NS_PER_S,
 		.clones_late = cloning_empties_a_buffer(session->plan->config.message),
 		.write_request = write_clone_request,
 		.free_memory = save_held_clones,
@@ -252,10 +271,23 @@ static struct snapshot_queue *create_queue(struct standing_session *session, enu
 		options.class = FILE_UNTRUSTED;
 		options.clone_gap_ns = NS_PER_S; // so that no user can keep the service cloning
 	} else if (kind == FOR_COMMAND) {
-		options.interval_ns = 0;
 		options.never_retries = true;
 	}
 	return snapshot_queue_create(&options);
+}
+
+static void on_changed(struct standing_session *session)
+{
+	struct flight_recorder *recorder = session->state;
+	uint64_t interval_ns = (uint64_t)settings_of(session)->min_interval_seconds * NS_PER_S;
+	snapshot_queue_set_interval(recorder->queues[FOR_TRUSTED], interval_ns);
+	snapshot_queue_set_interval(recorder->queues[FOR_UNTRUSTED], interval_ns);
+	uint64_t snapshot_bytes = session->plan->config.buffer_bytes + SERVICE_PACKET_BYTES;
+	session->folder.snapshot_bytes[FILE_TRUSTED] = snapshot_bytes;
+	// Other users can ask for a snapshot only through a named trigger.
+	session->folder.snapshot_bytes[FILE_UNTRUSTED] =
+		settings_of(session)->n_trigger ? snapshot_bytes : 0;
+	reserve_room(session);
 }
 
 static void init(struct standing_session *session)
@@ -264,15 +296,9 @@ static void init(struct standing_session *session)
 	session->state = recorder;
 	for (enum queue_kind kind = 0; kind < QUEUE_COUNT; kind++)
 		recorder->queues[kind] = create_queue(session, kind);
-
-	uint64_t snapshot_bytes = session->plan->config.buffer_bytes + SERVICE_PACKET_BYTES;
-	session->folder.snapshot_bytes[FILE_TRUSTED] = snapshot_bytes;
-	// Other users can ask for a snapshot only through a named trigger.
-	if (settings_of(session)->n_trigger)
-		session->folder.snapshot_bytes[FILE_UNTRUSTED] = snapshot_bytes;
 	recorder->reserve_timer =
 		loop_timer_create(session->environment->loop, reserve_room, session);
-	reserve_room(session);
+	on_changed(session);
 }
 
 static void deinit(struct standing_session *session)
@@ -289,6 +315,7 @@ const struct standing_mode flight_recorder_mode = {
 	.init = init,
 	.deinit = deinit,
 	.prepare = prepare,
+	.on_changed = on_changed,
 	.on_ended = on_ended,
 	.finish_saving = finish_saving,
 	.describe = describe,

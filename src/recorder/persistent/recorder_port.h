@@ -1,15 +1,30 @@
-// The port by which `traceferry status` and `traceferry snapshot` reach the standing sessions. Its
-// methods are Status and Snapshot.
+// The port by which commands reach the standing sessions. Its methods are Status, Snapshot, Reload,
+// Start, Stop and Rotate. A second socket can offer Status alone.
 #pragma once
 
 #include "ipc/server.h"
+#include "recorder/persistent/standing.h"
 
 #define RECORDER_PORT "RecorderPort"
+// These follow the consumer socket's name.
+#define RECORDER_SOCKET_SUFFIX "-recorder"
+#define STATUS_SOCKET_SUFFIX "-status"
 
-struct standing_environment;
+// What the port serves. It must outlive the servers, and its worker must have finished by then.
+struct recorder_port {
+	struct standing *standing;
+	struct worker *worker; // for asking the service
+	// Asks for a reload, which the owner counts as it begins and once it has taken effect or
+	// failed.
+	void (*reload)(void *context);
+	void *context;
+	uint64_t reloads_begun, reloads_ended;
+	struct failure refusal; // why the latest has changed nothing; empty if it has taken effect
+	bool is_invalid;	// the config was why
+};
 
-// The name of the port's socket, for the caller to free. NULL if the consumer socket is not local.
-char *recorder_port_socket_name(const char *consumer_socket);
+// For the caller to free. NULL if the consumer socket is not local.
+char *recorder_port_socket_name(const char *consumer_socket, const char *suffix);
 
-// Makes the port's server, which does not listen yet. The environment must outlive it.
-struct server *recorder_port_create(struct standing_environment *environment);
+// Makes a server, which does not listen yet.
+struct server *recorder_port_serve(struct recorder_port *port, bool only_status);

@@ -50,7 +50,8 @@ struct snapshot_queue {
 	struct service_counters first_stats; // of the first clone that was made for the held causes
 	bool is_sealed;			     // the held clone is to be saved as it is
 
-	struct timer *timer;	 // calls advance
+	struct timer *timer; // calls advance
+	uint64_t interval_ns;
 	uint64_t allowed_ns;	 // when the rate limit allows the next file
 	uint64_t next_clone_ns;	 // the earliest time for the next clone
 	uint64_t finish_ns;	 // when snapshot_queue_finish was called, or NEVER
@@ -96,12 +97,12 @@ static uint64_t file_due_ns(const struct snapshot_queue *queue)
 	return MIN(due_ns, queue->finish_ns);
 }
 
-// The cause that a snapshot is named for: the first kernel event, or else the first cause. A crash
-// says more than the triggers around it.
+// The cause that a snapshot is named for: the first crash, or else the first cause. A crash says
+// more than the triggers around it.
 static const struct snapshot_cause *main_cause(const struct snapshot_cause *causes, size_t count)
 {
 	FOR_EACH(cause, causes, count)
-		if (cause->is_kernel_event)
+		if (cause->is_crash)
 			return cause;
 	return causes;
 }
@@ -176,14 +177,17 @@ static void save_held(struct snapshot_queue *queue)
 	FOR_EACH(cause, queue->causes, queue->held_end)
 		if (*cause->producer) // a trigger, and no signal or command
 			write_cause(cause, TRACE_PACKET_TRIGGER, &trailer);
-	write_cause(main_cause(queue->causes, queue->held_end), TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER,
-		    &trailer);
+	const struct snapshot_cause *chief = main_cause(queue->causes, queue->held_end);
+	write_cause(chief, TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER, &trailer);
+	enum urgency urgency = chief->is_crash ? URGENCY_FULL : URGENCY_REQUEST;
 
 	const struct snapshot_saver_options saver_options = {
 		.loop = options->loop,
 		.folder = options->folder,
 		.worker = options->worker,
 		.class = options->class,
+		.urgency = options->class == FILE_TRUSTED ? urgency : URGENCY_NONE,
+		.trigger = chief->name,
 		.on_attempt_failed = on_attempt_failed,
 		.on_done = on_saved,
 		.context = queue,
@@ -194,7 +198,7 @@ static void save_held(struct snapshot_queue *queue)
 		snapshot_saver_finish(queue->saver);
 	queue->saved_end = queue->held_end;
 	queue->is_sealed = false;
-	queue->allowed_ns = clock_boot_ns() + options->interval_ns;
+	queue->allowed_ns = clock_boot_ns() + queue->interval_ns;
 	queue->next_clone_ns = 0;
 }
 
@@ -379,12 +383,20 @@ static void drop_last_cause(struct snapshot_queue *queue)
 	queue->requested_end = MIN(queue->requested_end, queue->count);
 }
 
+void snapshot_queue_set_interval(struct snapshot_queue *queue, uint64_t interval_ns)
+{
+	if (queue->allowed_ns)
+		queue->allowed_ns += interval_ns - queue->interval_ns;
+	queue->interval_ns = interval_ns;
+	schedule_advance(queue);
+}
+
 bool snapshot_queue_add(struct snapshot_queue *queue, struct snapshot_cause cause)
 {
 	size_t waiting = queue->count - queue->saved_end;
 	bool is_within_limit = ready_ns(&cause) >= queue->allowed_ns;
 	// A waiting cause has already claimed the next file that the rate limit allows.
-	if (waiting && queue->options.interval_ns)
+	if (waiting && queue->interval_ns)
 		is_within_limit = false;
 	if (waiting >= MAX_CAUSES)
 		drop_last_cause(queue);

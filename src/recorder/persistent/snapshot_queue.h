@@ -17,12 +17,12 @@
 
 // Why a snapshot is wanted.
 struct snapshot_cause {
-	char *name;	   // owned
-	char *producer;	   // owned; empty unless the cause is a trigger
-	uint32_t uid;	   // of that producer
-	uint32_t delay_ms; // how long to go on recording after the cause
-	uint64_t time_ns;  // on the boot clock
-	bool is_kernel_event;
+	char *name;		 // owned
+	char *producer;		 // owned; empty unless the cause is a trigger
+	uint32_t uid;		 // of that producer
+	uint32_t delay_ms;	 // how long to go on recording after the cause
+	uint64_t time_ns;	 // on the boot clock
+	bool is_crash;		 // a kernel event, or trouble with our own producer
 	snapshot_waiter *waiter; // called exactly once; may be NULL
 	void *context;
 };
@@ -33,7 +33,6 @@ struct snapshot_queue_options {
 	struct trace_folder *folder;
 	struct worker *worker; // the folder's
 	enum file_class class;
-	uint64_t interval_ns;  // the rate limit: the least time between two files
 	uint64_t clone_gap_ns; // the least time between two clones for one file
 	// Cloning takes data out of this session. So make no early clone, only the one that is
 	// saved.
@@ -57,6 +56,8 @@ struct snapshot_queue *snapshot_queue_create(const struct snapshot_queue_options
 // No cause may be pending.
 void snapshot_queue_destroy(struct snapshot_queue *queue);
 
+// The rate limit: the least time between two files. At first there is none.
+void snapshot_queue_set_interval(struct snapshot_queue *queue, uint64_t interval_ns);
 // Takes the cause's strings. False if the cause is over the rate limit, and so has to wait.
 bool snapshot_queue_add(struct snapshot_queue *queue, struct snapshot_cause cause);
 // The number of causes that are in no finished file yet.

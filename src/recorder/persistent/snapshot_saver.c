@@ -24,7 +24,8 @@
 enum {
 	RETRY_MS = 5000,
 	BUSY_RETRY_MS = 20,
-	MIN_PERCENT = 5, // of the events; no smaller part is saved
+	MIN_PERCENT = 5,	   // of the events; no smaller part is saved
+	MIN_PERCENT_OF_BUDGET = 1, // where the budget decides, and so there is no second chance
 	// The service stamps some packets with the time of the reading, so two reads differ a
 	// little.
 	SLACK_BYTES = 512,
@@ -51,6 +52,7 @@ struct snapshot_saver {
 	uint32_t percent;   // the share of the events that the file is to have
 	uint64_t size;	    // of a file with that share, once it is measured
 	uint64_t full_size; // of a file with all events; 0 until it is measured
+	bool is_cut_by_budget, is_withheld;
 	struct output_chain meter;
 	struct trace_file *file;    // while it is being written
 	struct account whole, kept; // of all the clone's packets, and of the latest read's
@@ -91,6 +93,7 @@ static void write_last_packets(struct snapshot_saver *saver)
 	AUTO(buffer_deinit) struct buffer trace = { 0 };
 	buffer_append(&trace, saver->trailer.data, saver->trailer.size);
 	positions_close_snapshot(&saver->whole, is_first_read(saver) ? &saver->whole : &saver->kept,
+				 saver->is_cut_by_budget ? LOSS_BUDGET : LOSS_QUOTA,
 				 snapshot_time(saver->snapshot), &trace);
 	chain->on_batch = NULL;
 	output_chain_write(chain, span_of(&trace));
@@ -118,17 +121,25 @@ static void finish_file(void *context)
 }
 
 // The largest share of the events, in steps of a twentieth, that is likely to fit. The size is
-// taken to be proportional to the share. The result is below MIN_PERCENT if nothing fits.
-static uint32_t largest_fitting_percent(const struct snapshot_saver *saver)
+// taken to be proportional to the share. 0 if nothing fits.
+static uint32_t largest_fitting_percent(struct snapshot_saver *saver)
 {
-	uint32_t percent = saver->percent;
-	while (percent >= MIN_PERCENT) {
+	struct trace_folder *folder = saver->options.folder;
+	uint64_t budget_bytes = budget_left(&folder->share, saver->options.urgency);
+	for (uint32_t percent = saver->percent; percent >= MIN_PERCENT_OF_BUDGET;
+	     percent = percent * 19 / 20) {
 		uint64_t estimate = saver->size * percent / saver->percent;
-		if (quota_has_room(saver->options.folder, estimate, saver->options.class))
+		if (estimate > budget_bytes) {
+			saver->is_cut_by_budget = true;
+			continue;
+		}
+		if (quota_has_room(folder, estimate, saver->options.class))
+			return percent;
+		saver->is_cut_by_budget = false;
+		if (percent * 19 / 20 < MIN_PERCENT)
 			break;
-		percent = percent * 19 / 20;
 	}
-	return percent;
+	return 0;
 }
 
 // Creates the file if it fits as measured. Otherwise a smaller part is to be measured.
@@ -141,7 +152,14 @@ static enum next_step choose_next_step(struct snapshot_saver *saver)
 
 	trace_folder_rescan(folder);
 	uint32_t percent = largest_fitting_percent(saver);
-	if (percent < MIN_PERCENT) {
+	if (!percent && saver->is_cut_by_budget) {
+		saver->is_withheld = true;
+		failure_set(&saver->error, 0,
+			    "a snapshot is withheld, since today's budget for writing has no room "
+			    "for it; raise write_kb_per_day, or use `snapshot -o`");
+		return STEP_END;
+	}
+	if (!percent) {
 		failure_set(
 			&saver->error, 0,
 			"no room for a snapshot in %s: the disk is full, or quota_kb is too small",
@@ -152,10 +170,13 @@ static enum next_step choose_next_step(struct snapshot_saver *saver)
 		saver->percent = percent;
 		return STEP_MEASURE;
 	}
+	trace_folder_spend(folder, saver->size);
 	quota_make_room(folder, saver->size, saver->options.class);
-	if (trace_file_create(&saver->file, folder, saver->options.class, &saver->error) < 0)
-		return STEP_FAIL_ATTEMPT;
-	return STEP_WRITE;
+	if (trace_file_create(&saver->file, folder, saver->options.class, saver->options.trigger,
+			      &saver->error) == 0)
+		return STEP_WRITE;
+	trace_folder_settle(folder);
+	return STEP_FAIL_ATTEMPT;
 }
 
 static void choose_size(void *context)
@@ -171,7 +192,10 @@ static void finish_measuring(void *context)
 	if (*saver->error.message)
 		return;
 	write_last_packets(saver);
-	saver->size = saver->meter.size + SLACK_BYTES;
+	AUTO(buffer_deinit) struct buffer beginning = { 0 };
+	trace_folder_begin_trace(saver->options.folder, saver->options.class,
+				 saver->options.trigger, &beginning);
+	saver->size = beginning.size + saver->meter.size + SLACK_BYTES;
 	if (saver->percent == 100)
 		saver->full_size = saver->size;
 	choose_size(saver);
@@ -199,17 +223,32 @@ static void read_clone(struct snapshot_saver *saver)
 	snapshot_read(saver->snapshot, &saver->queue, saver->percent, on_read, saver);
 }
 
+static uint64_t count_packets(const struct account *account)
+{
+	uint64_t count = 0;
+	FOR_EACH_LINKED(stream, account->streams)
+		count += stream->found.packets;
+	return count;
+}
+
 static void end(struct snapshot_saver *saver)
 {
 	if (saver->path && saver->percent < 100)
-		log_warning("%s has only the newest %u%% of its %s, for want of room", saver->path,
-			    (unsigned)saver->percent, units_bytes(saver->full_size).text);
+		log_warning("%s has only the newest %u%% of its %s, for want of %s", saver->path,
+			    (unsigned)saver->percent, units_bytes(saver->full_size).text,
+			    saver->is_cut_by_budget ? "budget" : "room");
 	// The handler may destroy the saver.
 	AUTO_FREE char *path = TAKE_PTR(saver->path);
 	AUTO(verdict_deinit) struct verdict verdict = account_judge(&saver->kept);
 	struct failure error = saver->error;
-	const struct snapshot_result result = { path, *error.message ? error.message : NULL,
-						path ? &verdict : NULL };
+	struct snapshot_result result = { path, *error.message ? error.message : NULL,
+					  path ? &verdict : NULL,
+					  verdict.losses.by[LOSS_BUDGET].items,
+					  saver->is_withheld };
+	const struct account *whole = &saver->whole;
+	if (saver->is_withheld)
+		result.withheld = (struct items){ whole->kernel_events + whole->track_events,
+						  count_packets(whole) };
 	saver->options.on_done(saver->options.context, &result);
 }
 
@@ -236,6 +275,7 @@ static void attempt(void *context)
 	saver->was_last_attempt = saver->is_last_attempt;
 	saver->error.message[0] = '\0';
 	saver->percent = 100;
+	saver->is_cut_by_budget = false;
 	saver->size = saver->full_size;
 	if (saver->size)
 		worker_post(saver->queue.worker, choose_size, take_next_step, saver);

@@ -2,7 +2,8 @@
 //
 // The saver reads the snapshot once to learn its size, has the quota make room, and reads it again
 // into the file. If only a part fits, the oldest events are left out. If nothing fits, or a write
-// fails, the saver keeps the snapshot and tries again.
+// fails, the saver keeps the snapshot and tries again. Only if it is the budget that has no room is
+// the snapshot given up, since it would hold its memory until the next day.
 #pragma once
 
 #include "account/verdict.h"
@@ -14,6 +15,8 @@ struct snapshot_result {
 	const char *path;  // NULL if no file was kept
 	const char *error; // NULL if all went well; both are set for a file that is incomplete
 	const struct verdict *verdict; // on the file; NULL if there is none
+	struct items withheld;	       // what the budget has kept out of the file
+	bool is_withheld;	       // that is all of it
 };
 
 typedef void snapshot_waiter(void *context, const struct snapshot_result *result);
@@ -23,6 +26,8 @@ struct snapshot_saver_options {
 	struct trace_folder *folder;
 	struct worker *worker; // the folder's
 	enum file_class class;
+	enum urgency urgency;
+	const char *trigger; // lasts until on_done
 	// An attempt has failed, and another will follow.
 	void (*on_attempt_failed)(void *context, const char *error);
 	snapshot_waiter *on_done; // the last call, which may destroy the saver

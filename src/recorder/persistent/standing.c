@@ -5,19 +5,10 @@
 #include "base/text.h"
 #include "recorder/persistent/continuous.h"
 #include "recorder/persistent/flight_recorder.h"
-#include "recorder/persistent/standing_session.h"
 
 enum {
-	ENDING_CHECK_MS = 1000 // finds the ending sessions whose disks have stalled
-};
-
-struct standing {
-	struct standing_options options;
-	struct standing_environment environment;
-	struct standing_plan *new_plans; // these start when no session is ending any more
-	struct timer *reconcile_timer;
-	bool is_applied; // the owner has been told that the latest plans have taken effect
-	struct server *server;
+	ENDING_CHECK_MS = 1000, // finds the ending sessions whose disks have stalled
+	BUDGET_SAVE_MS = 600000,
 };
 
 // Sessions call this from their own callbacks, where they cannot be destroyed, hence the timer.
@@ -44,36 +35,49 @@ static bool remove_ended_sessions(struct standing *standing)
 	return are_all_gone;
 }
 
-static bool has_same_name(const struct standing_plan *a, const struct standing_plan *b)
+static const char *name_of(const struct standing_plan *plan)
 {
-	return text_equal(a->message->name, b->message->name);
+	return plan->message->name;
+}
+
+struct standing_session *standing_find(const struct standing *standing, const char *name)
+{
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the sessions that were destroyed are unlinked
+	FOR_EACH_LINKED(session, standing->environment.sessions)
+		if (!session->is_ending && text_equal(name_of(session->plan), name))
+			return session;
+	return NULL;
+}
+
+static bool is_to_be_on(const struct standing *standing, const struct standing_plan *plan)
+{
+	return !plan->message->autostart == strings_contain(&standing->switched, name_of(plan));
 }
 
 // A new session waits for the old ones, whose memory and instances it may need. For their disks it
 // waits only if it has the name of one.
 static bool may_start(const struct standing *standing, const struct standing_plan *plan)
 {
-	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the sessions that were destroyed are unlinked
 	FOR_EACH_LINKED(session, standing->environment.sessions)
 		if (session->is_ending && (!standing_session_is_only_writing(session) ||
-					   has_same_name(session->plan, plan)))
+					   text_equal(name_of(session->plan), name_of(plan))))
 			return false;
 	return true;
 }
 
 static void start_new_sessions(struct standing *standing)
 {
-	FOR_EACH_LINKED(plan, standing->new_plans) {
-		if (!may_start(standing, plan))
+	FOR_EACH(place, standing->config.plans, standing->config.plan_count) {
+		struct standing_plan *plan = *place;
+		if (standing_find(standing, name_of(plan)) || !may_start(standing, plan))
 			continue;
-		UNLINK(standing->new_plans, plan);
-		plan->next = NULL;
 		struct standing_session **end = &standing->environment.sessions;
 		while (*end)
 			end = &(*end)->next;
 		const struct standing_mode *mode =
 			plan->message->continuous ? &continuous_mode : &flight_recorder_mode;
-		*end = standing_session_create(&standing->environment, plan, mode);
+		*end = standing_session_create(&standing->environment, plan, mode,
+					       !is_to_be_on(standing, plan));
 	}
 }
 
@@ -99,59 +103,162 @@ static void reconcile(void *context)
 	}
 }
 
-// True if the session is to go on as it is, in place of running the plan.
-static bool stands_for(const struct standing_session *session, const struct standing_plan *plan)
+static bool records_the_same(const struct standing_session *session,
+			     const struct standing_plan *plan)
 {
-	if (span_equal(span_of(&plan->identity), span_of(&session->plan->identity)))
-		return true;
-	if (!*plan->flaw.message || !session->is_recording || !has_same_name(session->plan, plan))
-		return false;
-	log_error("%s: %s; the session stays as it was", plan->message->name, plan->flaw.message);
-	return true;
+	return span_equal(span_of(&plan->recorded), span_of(&session->latest_plan->recorded));
 }
 
-// Drops from the list the plan that the session stands for. False if the list has none.
-static bool drop_running_plan(struct standing_plan **plans, const struct standing_session *session)
+// A session is switched off by ending it, and making it anew.
+static void follow_switch(struct standing *standing, struct standing_session *session,
+			  const struct standing_plan *plan)
 {
-	FOR_EACH_LINKED(plan, *plans) {
-		if (stands_for(session, plan)) {
-			UNLINK(*plans, plan);
-			plan->next = NULL;
-			standing_plans_destroy(&plan);
-			return true;
+	if (session->is_off != is_to_be_on(standing, plan))
+		return;
+	if (session->is_off)
+		standing_session_switch_on(session);
+	else
+		standing_session_end(session);
+}
+
+// Returns what becomes of the session.
+static const char *follow_plan(struct standing *standing, struct standing_session *session,
+			       struct standing_plan **plan)
+{
+	bool was_off = session->is_off, is_off = !is_to_be_on(standing, *plan);
+	bool is_same = records_the_same(session, *plan);
+	if (*(*plan)->flaw.message && session->is_recording && !is_off &&
+	    (!is_same || (*plan)->lacks_folder)) {
+		AUTO_FREE char *problem = xasprintf("%s: %s; the session stays as it was",
+						    name_of(*plan), (*plan)->flaw.message);
+		log_error("%s", problem);
+		strings_add(&standing->config.problems, problem);
+		standing_plan_release(plan);
+		*plan = standing_plan_share(session->latest_plan);
+		return "kept in its old form";
+	}
+	if (is_same) {
+		standing_session_change(session, *plan);
+		follow_switch(standing, session, *plan);
+	} else {
+		standing_session_end(session);
+	}
+	if (was_off || is_off)
+		return is_off ? "stopped" : "started";
+	return is_same ? "kept" : "restarted";
+}
+
+// A command's word is dropped once the config says the same, or no longer has the session.
+static void prune_switched(struct standing *standing, const struct plan_set *config)
+{
+	struct strings kept = { 0 };
+	FOR_EACH(name, standing->switched.items, standing->switched.count) {
+		struct standing_plan **old = plan_set_find(&standing->config, *name),
+				     **new = plan_set_find(config, *name);
+		if (old && new && (*old)->message->autostart == (*new)->message->autostart)
+			strings_add(&kept, *name);
+	}
+	strings_deinit(&standing->switched);
+	standing->switched = kept;
+}
+
+static void set_limits(struct folder_set *folders, const struct plan_set *config, gid_t group)
+{
+	struct budget *budget = &folders->budget;
+	folders->group = group;
+	folders->quota_bytes = config->settings->quota_kb * 1024;
+	budget->day_bytes = config->settings->write_kb_per_day * 1024;
+	budget->crash_percent = config->settings->crash_percent;
+	budget->flight_recorders = budget->continuous_sessions = 0;
+	strings_deinit(&folders->sessions);
+	FOR_EACH(plan, config->plans, config->plan_count) {
+		strings_addf(&folders->sessions, "%s/%s", (*plan)->directory, name_of(*plan));
+		budget->flight_recorders += (*plan)->message->flight_recorder != NULL;
+		budget->continuous_sessions += (*plan)->message->continuous != NULL;
+	}
+	budget_update(budget);
+}
+
+// On a board without a clock that is only ever unplugged, the day would otherwise never end.
+static void save_budget(void *context)
+{
+	struct standing *standing = context;
+	const struct budget *budget = &standing->environment.folders.budget;
+	if (!budget->day_bytes)
+		return;
+	timer_start(standing->budget_timer, BUDGET_SAVE_MS);
+	FOR_EACH_LINKED(session, standing->environment.sessions) {
+		if (budget->day.spent_bytes > budget->day_bytes / 16 &&
+		    session->folder.last_number && !session->is_ending) {
+			standing_session_save_state(session);
+			return;
 		}
 	}
-	return false;
 }
 
-void standing_apply(struct standing *standing, struct standing_plan *plans)
+void standing_apply(struct standing *standing, struct plan_set *config, gid_t group)
 {
-	FOR_EACH_LINKED(session, standing->environment.sessions) {
-		if (session->is_ending)
-			continue;
-		if (!drop_running_plan(&plans, session))
-			standing_session_end(session);
+	prune_switched(standing, config);
+	plan_set_deinit(&standing->config);
+	standing->config = *config;
+	*config = (struct plan_set){ 0 };
+	if (standing->config.settings) { // the last snapshots keep to the old limits
+		set_limits(&standing->environment.folders, &standing->config, group);
+		timer_start(standing->budget_timer, BUDGET_SAVE_MS);
 	}
-	standing_plans_destroy(&standing->new_plans);
-	standing->new_plans = plans;
+
+	strings_deinit(&standing->changes);
+	FOR_EACH(plan, standing->config.plans, standing->config.plan_count) {
+		struct standing_session *session = standing_find(standing, name_of(*plan));
+		const char *change = is_to_be_on(standing, *plan) ? "started" : "stopped";
+		if (session)
+			change = follow_plan(standing, session, plan);
+		strings_addf(&standing->changes, "%s: %s", name_of(*plan), change);
+	}
+	FOR_EACH_LINKED(session, standing->environment.sessions) {
+		if (!session->is_ending &&
+		    !plan_set_find(&standing->config, name_of(session->plan))) {
+			strings_addf(&standing->changes, "%s: removed", name_of(session->plan));
+			standing_session_end(session);
+		}
+	}
 	standing->is_applied = false;
 	schedule_reconcile(standing);
 }
 
-bool standing_save_all(struct standing *standing, const char *cause)
+bool standing_switch(struct standing *standing, const char *name, bool on)
+{
+	struct standing_plan **plan = plan_set_find(&standing->config, name);
+	if (!plan)
+		return false;
+	struct strings others = { 0 };
+	FOR_EACH(other, standing->switched.items, standing->switched.count)
+		if (!text_equal(*other, name))
+			strings_add(&others, *other);
+	strings_deinit(&standing->switched);
+	standing->switched = others;
+	if (on == !(*plan)->message->autostart)
+		strings_add(&standing->switched, name);
+	struct standing_session *session = standing_find(standing, name);
+	if (session)
+		follow_switch(standing, session, *plan);
+	schedule_reconcile(standing);
+	return true;
+}
+
+bool standing_save_all(struct standing *standing, const char *cause, bool is_crash)
 {
 	bool has_any = false;
 	FOR_EACH_LINKED(session, standing->environment.sessions) {
 		if (session->mode == &flight_recorder_mode && session->recording) {
-			flight_recorder_save(session, cause, NULL, NULL);
+			flight_recorder_save(session, cause, is_crash, NULL, NULL);
 			has_any = true;
 		}
 	}
 	return has_any;
 }
 
-struct standing *standing_create(uv_loop_t *loop, const struct standing_options *options,
-				 struct listener *listener)
+struct standing *standing_create(uv_loop_t *loop, const struct standing_options *options)
 {
 	struct standing *standing = xmalloc(sizeof(*standing));
 	*standing = (struct standing){
@@ -162,16 +269,17 @@ struct standing *standing_create(uv_loop_t *loop, const struct standing_options 
 				 .on_change = schedule_reconcile,
 				 .context = standing },
 		.reconcile_timer = loop_timer_create(loop, reconcile, standing),
+		.budget_timer = loop_timer_create(loop, save_budget, standing),
 	};
-	standing->server = recorder_port_create(&standing->environment);
-	if (listener)
-		server_listen(standing->server, listener);
 	return standing;
 }
 
 void standing_destroy(struct standing *standing)
 {
-	server_destroy(standing->server);
 	loop_timer_destroy(standing->reconcile_timer);
+	loop_timer_destroy(standing->budget_timer);
+	strings_deinit(&standing->environment.folders.sessions);
+	strings_deinit(&standing->changes);
+	strings_deinit(&standing->switched);
 	free(standing);
 }

@@ -1,13 +1,12 @@
 // The standing sessions of `service -c`, which are consumers of that service. This module makes the
-// set of running sessions follow a list of plans, and serves the recorder port for them.
+// set of running sessions follow a config, and the commands that switch one on or off.
 #pragma once
 
 #include <uv.h>
 
-#include "ipc/listener.h"
 #include "ipc/service_socket.h"
-#include "recorder/persistent/recorder_port.h"
-#include "recorder/persistent/standing_plan.h"
+#include "recorder/persistent/plan_set.h"
+#include "recorder/persistent/standing_session.h"
 
 struct standing_options {
 	struct service_socket service; // our own service's consumer socket, as it was at the start
@@ -18,18 +17,33 @@ struct standing_options {
 	void *context;
 };
 
-struct standing;
+// Others may read the first group of members.
+struct standing {
+	struct standing_environment environment;
+	struct plan_set config;
+	struct strings changes; // what the latest standing_apply has done to each session
 
-// Takes over the listener of the recorder port, unless that is NULL. There are no sessions yet.
-struct standing *standing_create(uv_loop_t *loop, const struct standing_options *options,
-				 struct listener *listener);
-// Only after an empty list of plans has taken effect.
+	struct standing_options options;
+	struct strings switched; // the sessions that a command has set against their autostart
+	struct timer *reconcile_timer, *budget_timer;
+	bool is_applied; // the owner has been told that the config has taken effect
+};
+
+// There are no sessions yet.
+struct standing *standing_create(uv_loop_t *loop, const struct standing_options *options);
+// Only after an empty config has taken effect.
 void standing_destroy(struct standing *standing);
 
-// Takes the list, which may be empty. A session whose plan is unchanged goes on undisturbed. The
-// others end, and then the new plans start. A plan with a flaw does not replace a session that is
-// recording.
-void standing_apply(struct standing *standing, struct standing_plan *plans);
+// Takes the config, which may be empty, and leaves *config empty. A session that is to record the
+// same goes on undisturbed. The others end, and then the new plans start. A plan with a flaw does
+// not replace a session that is recording. `group` is for the files, or NO_GROUP.
+void standing_apply(struct standing *standing, struct plan_set *config, gid_t group);
+
+// NULL if there is no such session, or only one that is ending.
+struct standing_session *standing_find(const struct standing *standing, const char *name);
+// Holds until the next such call, or until the config comes to say the same. False if the config
+// has no such session.
+bool standing_switch(struct standing *standing, const char *name, bool on);
 
 // Has every flight recorder take a snapshot, within its rate limit. False if none is recording.
-bool standing_save_all(struct standing *standing, const char *cause);
+bool standing_save_all(struct standing *standing, const char *cause, bool is_crash);

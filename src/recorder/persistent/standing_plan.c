@@ -1,29 +1,29 @@
 #include "recorder/persistent/standing_plan.h"
 
 #include <inttypes.h>
-#include <libgen.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "config/options.h"
+#include "ftrace/control/control.h"
+#include "ftrace/control/selection.h"
 #include "recorder/config_builder.h"
+#include "recorder/kernel_memory.h"
+#include "recorder/persistent/counter_sources.h"
 #include "trace_numbers.h"
 #include "wire/deflate_sink.h"
 #include "wire/message.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
 
-#define DEFAULT_DIRECTORY "/var/lib/traceferry"
-#define MAX_QUOTA_KB (UINT64_C(1) << 40)
-
 enum {
-	FORMAT_VERSION = 1,
-	MAX_SESSIONS = 16,
 	MAX_NAME = 64,
-	MIN_QUOTA_KB = 256,
+	MAX_LABELS = 32,
+	MAX_LABEL_VALUE = 256,
+	MIN_KERNEL_BUFFER_KB = 32,
 	MIN_FILE_KB = 32,
 	DEFAULT_FILE_KB = 32 << 10,
-	MIN_FLUSH_PERIOD_MS = 100,
+	MIN_PERIOD_MS = 100,
 	MAX_CLEAR_PERIOD_MS = 10000,
 	// Disabling thousands of events takes long on a slow board, and the last data follows that.
 	STOP_TIMEOUT_MS = 30000,
@@ -31,19 +31,23 @@ enum {
 	UNTRUSTED_TIMEOUT_MS = 500,
 };
 
-// Also sets plan->file_bytes.
-static int check_continuous(struct standing_plan *plan, struct failure *err)
+uint64_t standing_plan_file_bytes(const struct standing_plan *plan)
 {
 	const Pb__StandingSession__Continuous *continuous = plan->message->continuous;
-	uint64_t quota_kb = plan->message->quota_kb;
-	uint64_t file_kb =
-		continuous->has_file_kb ? continuous->file_kb : MIN(quota_kb / 8, DEFAULT_FILE_KB);
-	if (file_kb < MIN_FILE_KB || file_kb > quota_kb / 2)
+	if (continuous->has_file_kb)
+		return MIN(continuous->file_kb * UINT64_C(1024), plan->quota_bytes / 2);
+	return MIN(plan->quota_bytes / 8, DEFAULT_FILE_KB * UINT64_C(1024));
+}
+
+static int check_continuous(const Pb__StandingSession *session, struct failure *err)
+{
+	const Pb__StandingSession__Continuous *continuous = session->continuous;
+	if (continuous->has_file_kb &&
+	    (continuous->file_kb < MIN_FILE_KB || continuous->file_kb > session->quota_kb / 2))
 		return refuse(err, "file_kb must be from %d to half of quota_kb, which is %" PRIu64,
-			      MIN_FILE_KB, quota_kb / 2);
-	if (continuous->flush_period_ms < MIN_FLUSH_PERIOD_MS)
-		return refuse(err, "flush_period_ms must be at least %d", MIN_FLUSH_PERIOD_MS);
-	plan->file_bytes = file_kb * 1024;
+			      MIN_FILE_KB, session->quota_kb / 2);
+	if (continuous->flush_period_ms < MIN_PERIOD_MS)
+		return refuse(err, "flush_period_ms must be at least %d", MIN_PERIOD_MS);
 	return 0;
 }
 
@@ -54,12 +58,16 @@ static int check_mode(struct standing_plan *plan, struct failure *err)
 	bool is_flight_recorder = session->flight_recorder != NULL;
 	if (is_continuous == is_flight_recorder)
 		return refuse(err, "it needs either continuous { } or flight_recorder { }");
-	if (session->quota_kb < MIN_QUOTA_KB || session->quota_kb > MAX_QUOTA_KB)
-		return refuse(err, "quota_kb must be from %d to %" PRIu64, MIN_QUOTA_KB,
-			      MAX_QUOTA_KB);
+	if (session->quota_kb < PLAN_MIN_QUOTA_KB || session->quota_kb > PLAN_MAX_KB)
+		return refuse(err, "quota_kb must be from %d to %" PRIu64, PLAN_MIN_QUOTA_KB,
+			      PLAN_MAX_KB);
+	if (session->counter_period_ms < MIN_PERIOD_MS)
+		return refuse(err, "counter_period_ms must be at least %d", MIN_PERIOD_MS);
 	if (is_continuous)
-		return check_continuous(plan, err);
-	if (session->flight_recorder->n_kernel_event > OPTIONS_MAX_TRIGGERS)
+		return check_continuous(session, err);
+	if (session->flight_recorder->n_kernel_event +
+		    session->flight_recorder->n_optional_kernel_event >
+	    OPTIONS_MAX_TRIGGERS)
 		return refuse(err, "there may be %d kernel_event at most", OPTIONS_MAX_TRIGGERS);
 	return 0;
 }
@@ -106,14 +114,16 @@ static void add_trigger(struct buffer *config, const char *name, bool is_kernel_
 	wire_end(config, begun);
 }
 
-// Has the producer activate the trigger `name` whenever the kernel event occurs.
-static void add_producer_trigger(Pb__Options *options, const char *name, const char *event)
+// Has the producer activate a trigger whenever the kernel event occurs.
+static void add_kernel_event(const char *session, const char *event, struct buffer *config,
+			     Pb__Options *options)
 {
 	Pb__Options__Trigger *trigger = xmalloc(sizeof(*trigger));
 	pb__options__trigger__init(trigger);
-	trigger->name = xstrdup(name);
+	trigger->name = xasprintf("%s: %s", session, event);
 	trigger->event = xstrdup(event);
 	*APPEND(options->trigger, options->n_trigger) = trigger;
+	add_trigger(config, trigger->name, true);
 }
 
 // A ring overwrites the interned names that later events refer to. So the sources clear their
@@ -142,11 +152,10 @@ static void add_flight_recorder(const Pb__StandingSession *session, struct buffe
 	wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_TIMEOUT_MS, TRIGGER_TIMEOUT_NEVER);
 	FOR_EACH(name, recorder->trigger, recorder->n_trigger)
 		add_trigger(config, *name, false);
-	FOR_EACH(event, recorder->kernel_event, recorder->n_kernel_event) {
-		AUTO_FREE char *name = xasprintf("%s: %s", session->name, *event);
-		add_trigger(config, name, true);
-		add_producer_trigger(options, name, *event);
-	}
+	FOR_EACH(event, recorder->kernel_event, recorder->n_kernel_event)
+		add_kernel_event(session->name, *event, config, options);
+	FOR_EACH(event, recorder->optional_kernel_event, recorder->n_optional_kernel_event)
+		add_kernel_event(session->name, *event, config, options);
 	wire_end(config, begun);
 }
 
@@ -168,9 +177,19 @@ static void add_boot_events(const struct tracefs *top, const char *instance, str
 		strings_add(events, "ftrace/print");
 }
 
-// Makes plan->config.
-static int build_config(struct standing_plan *plan, const struct tracefs *fs, struct failure *err)
+// A sixteenth of the limit for all CPUs together. 0 if the producer's default is within that.
+static uint32_t default_kernel_buffer_kb(const struct plan_context *context)
 {
+	uint64_t size_kb = MAX(context->memory_kb / 16 / kernel_memory_cpus(context->fs),
+			       MIN_KERNEL_BUFFER_KB);
+	return context->memory_kb && size_kb < control_default_buffer_kb() ? (uint32_t)size_kb : 0;
+}
+
+// Makes plan->config.
+static int build_config(struct standing_plan *plan, const struct plan_context *context,
+			struct failure *err)
+{
+	const struct tracefs *fs = context->fs;
 	const Pb__StandingSession *session = plan->message;
 	AUTO(buffer_deinit) struct buffer base = { 0 };
 	AUTO_MESSAGE Pb__Options *options = options_create();
@@ -189,21 +208,30 @@ static int build_config(struct standing_plan *plan, const struct tracefs *fs, st
 		add_boot_events(fs, or_empty(session->instance), &events);
 	FOR_EACH(event, session->event, session->n_event)
 		strings_add(&events, *event);
+	FOR_EACH(event, session->optional_event, session->n_optional_event)
+		strings_add(&events, *event);
+	// With a source of its own, the session does not get the default ones.
+	if (session->continuous && session->n_counters && !events.count && !session->from_boot &&
+	    !wire_get_bytes(span_of(&base), TRACE_CONFIG_DATA_SOURCES).data)
+		config_builder_add_source(&base, "linux.system_info", 0, 0, NO_BYTES);
 
 	const struct config_builder builder = {
 		.base = span_of(&base),
 		.fs = fs,
 		.buffer_kb = session->buffer_kb,
+		.memory_kb = context->memory_kb,
 		.is_ring = session->flight_recorder != NULL,
 		.events = events,
 		.options = options,
 		.instance = session->instance,
 		.preserve = session->from_boot,
 		.kernel_buffer_kb = session->kernel_buffer_kb,
+		.default_kernel_buffer_kb = default_kernel_buffer_kb(context),
 	};
 	AUTO(buffer_deinit) struct buffer config = { 0 };
 	if (config_builder_build(&builder, &config, err) < 0)
 		return -EINVAL;
+	counter_sources_add(session, &config);
 	if (trace_config_init(&plan->config, span_of(&config), err) < 0)
 		return -EINVAL;
 	if (session->flight_recorder && plan->config.buffer_bytes > session->quota_kb * 1024)
@@ -214,141 +242,181 @@ static int build_config(struct standing_plan *plan, const struct tracefs *fs, st
 	return trace_config_check_honoured(&plan->config, err);
 }
 
-// The name becomes a part of file names. `plan` is the last of the list `plans`.
-static int check_name(const struct standing_plan *plans, const struct standing_plan *plan,
-		      struct failure *err)
+// The name becomes a part of file names.
+static int check_name(const char *name, struct failure *err)
 {
-	const char *name = or_empty(plan->message->name);
 	if (!text_only_has(name, TEXT_IDENTIFIER "-") || name[0] == '-' || strlen(name) > MAX_NAME)
 		return refuse(err, "it needs a name of up to %d letters, digits, '_' and '-'",
 			      MAX_NAME);
-	for (const struct standing_plan *other = plans; other != plan; other = other->next)
-		if (text_equal(other->message->name, name))
-			return refuse(err, "another session has that name");
 	return 0;
 }
 
-// Fills in a plan that has its message, and is the last of the list `plans`.
-static int complete_plan(const struct standing_plan *plans, struct standing_plan *plan,
-			 const struct tracefs *fs, struct failure *err)
+int standing_plan_check_labels(Pb__ConfigLabel *const *labels, size_t count, struct failure *err)
 {
-	if (check_name(plans, plan, err) < 0)
-		return -EINVAL;
-	if (check_mode(plan, err) < 0)
-		return -EINVAL;
-	if (check_base(plan, err) < 0)
-		return -EINVAL;
-	return build_config(plan, fs, err);
-}
-
-// The caller frees the result.
-static char *locate_directory(const char *directory, const char *config_path)
-{
-	if (!directory)
-		return xstrdup(DEFAULT_DIRECTORY);
-	if (directory[0] == '/')
-		return xstrdup(directory);
-	AUTO_FREE char *copy = xstrdup(config_path);
-	AUTO_FREE char *folder = realpath(dirname(copy), NULL);
-	return xasprintf("%s/%s", folder ? folder : ".", directory);
-}
-
-static int add_plans(struct standing_plan **plans, const Pb__ServiceConfig *config,
-		     const char *path, const struct tracefs *fs, uint64_t max_buffer_bytes,
-		     struct failure *err)
-{
-	if (config->version > FORMAT_VERSION)
-		return refuse(err, "it is of version %" PRIu32 ", and this traceferry reads %d",
-			      config->version, FORMAT_VERSION);
-	if (!config->n_session || config->n_session > MAX_SESSIONS)
-		return refuse(err, "it needs from 1 to %d blocks of session { }", MAX_SESSIONS);
-	uint64_t needed_bytes = 0;
-	struct standing_plan **end = plans;
-	FOR_EACH(session, config->session, config->n_session) {
-		struct standing_plan *plan = xcalloc(1, sizeof(*plan));
-		*end = plan;
-		end = &plan->next;
-		plan->message = message_clone(*session);
-		plan->directory = locate_directory(config->directory, path);
-		message_pack(*session, &plan->identity);
-		buffer_printf(&plan->identity, "%s", plan->directory);
-		if (complete_plan(*plans, plan, fs, err) < 0) {
-			failure_add_context(err, "session \"%.100s\"", or_empty((*session)->name));
-			return -EINVAL;
-		}
-		needed_bytes += plan->config.buffer_bytes;
-		// A snapshot takes as much memory again until it is written.
-		if ((*session)->flight_recorder)
-			needed_bytes += plan->config.buffer_bytes;
+	if (count > MAX_LABELS)
+		return refuse(err, "there may be %d labels at most", MAX_LABELS);
+	FOR_EACH(label, labels, count) {
+		const char *key = or_empty((*label)->key);
+		if (!text_only_has(key, TEXT_IDENTIFIER "-./") || strlen(key) > MAX_NAME)
+			return refuse(err,
+				      "a label needs a key of up to %d letters, digits and any of "
+				      "\"_-./\"",
+				      MAX_NAME);
+		if (strlen(or_empty((*label)->value)) > MAX_LABEL_VALUE)
+			return refuse(err, "the label \"%s\" may have %d bytes at most", key,
+				      MAX_LABEL_VALUE);
 	}
-	if (needed_bytes > max_buffer_bytes)
-		return refuse(err,
-			      "its buffers and snapshots need %" PRIu64
-			      " KiB, and the limit is %" PRIu64
-			      "; lower buffer_kb, or raise --max-buffer-kb",
-			      needed_bytes / 1024, max_buffer_bytes / 1024);
 	return 0;
 }
 
-int standing_plans_create(struct standing_plan **out, const struct config_file *file,
-			  const struct tracefs *fs, uint64_t max_buffer_bytes, struct failure *err)
+// Of several with one key, the last counts.
+static void add_labels(Pb__ConfigLabel *const *labels, size_t count, struct strings *keys,
+		       struct buffer *out)
 {
-	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	if (config_file_to_standing(file, &bytes, err) < 0)
-		return -EINVAL;
-	AUTO_MESSAGE Pb__ServiceConfig *config =
-		pb__service_config__unpack(NULL, bytes.size, bytes.data);
-	if (!config)
-		return fail(err, ENOMEM, "cannot read %s", file->name);
-	AUTO(standing_plans_destroy) struct standing_plan *plans = NULL;
-	if (add_plans(&plans, config, file->name, fs, max_buffer_bytes, err) < 0) {
-		failure_add_context(err, "%s", file->name);
-		return -EINVAL;
+	while (count--) {
+		if (strings_contain(keys, labels[count]->key))
+			continue;
+		strings_add(keys, labels[count]->key);
+		size_t begun = wire_begin(out, IDENTITY_LABEL);
+		wire_string(out, IDENTITY_LABEL_KEY, labels[count]->key);
+		wire_string(out, IDENTITY_LABEL_VALUE, or_empty(labels[count]->value));
+		wire_end(out, begun);
 	}
-	*out = TAKE_PTR(plans);
+}
+
+// The block without the fields that only say when and how its data is saved.
+static void describe_recording(struct standing_plan *plan, const struct plan_context *context)
+{
+	Pb__StandingSession session = *plan->message;
+	Pb__StandingSession__Continuous continuous = PB__STANDING_SESSION__CONTINUOUS__INIT;
+	Pb__StandingSession__FlightRecorder recorder;
+	session.has_quota_kb = session.has_compress = session.has_autostart = false;
+	session.n_label = 0;
+	if (session.continuous) {
+		PB_SET(&continuous, flush_period_ms, session.continuous->flush_period_ms);
+		session.continuous = &continuous;
+	} else {
+		recorder = *session.flight_recorder;
+		recorder.has_seconds = recorder.has_delay_ms = recorder.has_min_interval_seconds =
+			false;
+		recorder.n_trigger = 0;
+		session.flight_recorder = &recorder;
+	}
+	message_pack(&session, &plan->recorded);
+	bool has_default_size = !session.kernel_buffer_kb && plan->kernel_bytes;
+	buffer_printf(&plan->recorded, "%" PRIu64 " %" PRIu32 " %s", plan->config.buffer_bytes,
+		      has_default_size ? default_kernel_buffer_kb(context) : 0,
+		      session.continuous ? plan->directory : "");
+}
+
+int standing_plan_create(struct standing_plan **out, const Pb__StandingSession *session,
+			 const struct plan_context *context, struct failure *err)
+{
+	AUTO(standing_plan_release) struct standing_plan *plan = xmalloc(sizeof(*plan));
+	*plan = (struct standing_plan){ .users = 1,
+					.message = message_clone(session),
+					.file = xstrdup(context->file),
+					.directory = xstrdup(context->directory),
+					.quota_bytes = session->quota_kb * 1024 };
+	if (check_name(or_empty(session->name), err) < 0 || check_mode(plan, err) < 0 ||
+	    check_base(plan, err) < 0 ||
+	    standing_plan_check_labels(session->label, session->n_label, err) < 0 ||
+	    build_config(plan, context, err) < 0)
+		return -EINVAL;
+	// A snapshot takes as much memory again until it is written.
+	plan->service_bytes = plan->config.buffer_bytes * (session->flight_recorder ? 2 : 1);
+	plan->kernel_bytes = kernel_memory_bytes(&plan->config, context->fs);
+	describe_recording(plan, context);
+	AUTO(strings_deinit) struct strings keys = { 0 };
+	add_labels(session->label, session->n_label, &keys, &plan->labels);
+	add_labels(context->settings->label, context->settings->n_label, &keys, &plan->labels);
+	*out = TAKE_PTR(plan);
 	return 0;
 }
 
-static bool leaves_no_use(const struct standing_plan *plan, const struct outcome *outcome)
+struct standing_plan *standing_plan_share(struct standing_plan *plan)
 {
+	plan->users++;
+	return plan;
+}
+
+void standing_plan_release(struct standing_plan **place)
+{
+	struct standing_plan *plan = TAKE_PTR(*place);
+	if (!plan || --plan->users)
+		return;
+	message_free(plan->message);
+	free(plan->file);
+	free(plan->directory);
+	buffer_deinit(&plan->recorded);
+	buffer_deinit(&plan->labels);
+	trace_config_deinit(&plan->config);
+	free(plan);
+}
+
+// An outcome names a trigger with its filter, and an event without.
+static bool lists(char *const *entries, size_t count, const char *name)
+{
+	FOR_EACH(entry, entries, count) {
+		const char *filter;
+		AUTO_FREE char *pattern = selection_split_filter(*entry, &filter);
+		if (text_equal(*entry, name) || text_equal(pattern, name))
+			return true;
+	}
+	return false;
+}
+
+static bool is_optional(const Pb__StandingSession *session, const struct outcome *outcome)
+{
+	const Pb__StandingSession__FlightRecorder *recorder = session->flight_recorder;
+	if (outcome->result != OUTCOME_ABSENT)
+		return false;
 	if (outcome->kind == OUTCOME_TRIGGER)
-		return true;
-	// A config's own sources may have a use without the one that finds nothing to record.
-	return outcome->kind == OUTCOME_SOURCE &&
-	       (outcome->result != OUTCOME_ABSENT || !plan->message->trace_config.len);
+		return recorder && lists(recorder->optional_kernel_event,
+					 recorder->n_optional_kernel_event, outcome->name);
+	return outcome->kind == OUTCOME_EVENT &&
+	       lists(session->optional_event, session->n_optional_event, outcome->name) &&
+	       !lists(session->event, session->n_event, outcome->name);
 }
 
-// A source that has nothing to record is explained by the first event that it lacks.
-static const struct outcome *reason_for(const struct outcomes *outcomes,
-					const struct outcome *fatal)
+// A source that has nothing to record is explained by the first event that it lacks. NULL if all
+// that it lacks is optional.
+static const struct outcome *reason_for(const struct standing_plan *plan,
+					const struct outcomes *outcomes,
+					const struct outcome *source)
 {
-	if (fatal->result == OUTCOME_ABSENT)
-		FOR_EACH(outcome, outcomes->items, outcomes->count)
-			if (outcome->kind == OUTCOME_EVENT || outcome->kind == OUTCOME_FILTER)
-				return outcome;
-	return fatal;
+	if (source->result != OUTCOME_ABSENT)
+		return source;
+	const struct outcome *reason = source;
+	FOR_EACH(outcome, outcomes->items, outcomes->count) {
+		if (is_optional(plan->message, outcome))
+			reason = NULL;
+		else if (outcome->kind == OUTCOME_EVENT || outcome->kind == OUTCOME_FILTER)
+			return outcome;
+	}
+	return reason;
+}
+
+bool standing_plan_excuses(const struct standing_plan *plan, const struct outcomes *all,
+			   const struct outcome *outcome)
+{
+	return outcome->kind == OUTCOME_SOURCE ? !reason_for(plan, all, outcome)
+					       : is_optional(plan->message, outcome);
 }
 
 int standing_plan_check_outcomes(const struct standing_plan *plan, const struct outcomes *outcomes,
 				 struct failure *err)
 {
+	const Pb__StandingSession *session = plan->message;
+	// Other sources may have a use without the one that finds nothing to record.
+	bool has_others = session->trace_config.len || session->n_counters;
 	FOR_EACH(outcome, outcomes->items, outcomes->count) {
-		if (!leaves_no_use(plan, outcome))
+		if (outcome->kind != OUTCOME_SOURCE ||
+		    (outcome->result == OUTCOME_ABSENT && has_others) ||
+		    standing_plan_excuses(plan, outcomes, outcome))
 			continue;
-		AUTO_FREE char *what = outcome_describe(reason_for(outcomes, outcome));
+		AUTO_FREE char *what = outcome_describe(reason_for(plan, outcomes, outcome));
 		return refuse(err, "cannot record %s", what);
 	}
 	return 0;
-}
-
-void standing_plans_destroy(struct standing_plan **plans)
-{
-	FOR_EACH_LINKED(plan, *plans) {
-		message_free(plan->message);
-		free(plan->directory);
-		buffer_deinit(&plan->identity);
-		trace_config_deinit(&plan->config);
-		free(plan);
-	}
-	*plans = NULL;
 }

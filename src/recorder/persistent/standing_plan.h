@@ -1,34 +1,57 @@
-// The config of `service -c`, checked and turned into one plan for each standing session.
+// One session of a standing config, checked and turned into all that is needed to run it.
 #pragma once
 
 #include "account/outcome.h"
 #include "base/string_list.h"
-#include "config/config_file.h"
 #include "config/trace_config.h"
 #include "ftrace/control/tracefs.h"
 #include "standing.pb-c.h"
 
-// All that is needed to run one standing session. A plan owns its members.
+enum {
+	PLAN_MIN_QUOTA_KB = 256
+};
+#define PLAN_MAX_KB (UINT64_C(1) << 40)
+
+// A plan owns its members, and is shared by a config and by the session that runs it.
 struct standing_plan {
+	unsigned users;
 	Pb__StandingSession *message; // the session's block, as the user wrote it
-	char *directory;	      // where its files go
-	// The encoded message and the directory. A reload leaves a session running if its old and
-	// new plans have the same identity.
-	struct buffer identity;
+	char *file;		      // that has the block
+	char *directory;	      // where the traces go
+	// All that decides what is recorded. A reload leaves a session recording if this stays.
+	struct buffer recorded;
 	struct trace_config config; // what the service is given
-	struct failure flaw;	    // why a trial has shown that it cannot start; empty if none did
-	uint64_t file_bytes;	    // for a continuous session: the size at which a file is cut
+	struct buffer labels;	    // fields of an Identity
+	uint64_t quota_bytes;	    // its quota_kb, or less if the directory's demands that
+	uint64_t service_bytes;	    // its buffers, and a flight recorder's snapshot of them
+	uint64_t kernel_bytes;
+	struct failure flaw; // why it cannot start, as far as that is known; empty if not
+	bool lacks_folder;   // the directory was the flaw
 	bool compress;
-	struct standing_plan *next;
 };
 
-// Makes a list of plans, and changes nothing on the system. `fs` may be NULL. A relative directory
-// counts from the config's folder. Fails if the config is invalid, or if its sessions together need
-// more memory in the service than `max_buffer_bytes`.
-int standing_plans_create(struct standing_plan **out, const struct config_file *file,
-			  const struct tracefs *fs, uint64_t max_buffer_bytes, struct failure *err);
+// All is borrowed.
+struct plan_context {
+	const char *file, *directory;
+	const Pb__ServiceConfig *settings;
+	const struct tracefs *fs; // may be NULL
+	uint64_t memory_kb;	  // the default sizes go by this; 0 for the system's memory
+};
+
+// Changes nothing on the system. Fails if the block is invalid.
+int standing_plan_create(struct standing_plan **out, const Pb__StandingSession *session,
+			 const struct plan_context *context, struct failure *err);
+struct standing_plan *standing_plan_share(struct standing_plan *plan);
+// Gives up one user's hold, and leaves NULL. Accepts a NULL plan.
+void standing_plan_release(struct standing_plan **plan);
+
+// For a continuous session: the size at which a file is cut.
+uint64_t standing_plan_file_bytes(const struct standing_plan *plan);
+// True if the outcome only says that an optional event is not here.
+bool standing_plan_excuses(const struct standing_plan *plan, const struct outcomes *all,
+			   const struct outcome *outcome);
 // Fails if one of the outcomes leaves the session of no use.
 int standing_plan_check_outcomes(const struct standing_plan *plan, const struct outcomes *outcomes,
 				 struct failure *err);
-// Destroys the list, and leaves NULL.
-void standing_plans_destroy(struct standing_plan **plans);
+// Fails if a list of labels breaks the limits.
+int standing_plan_check_labels(Pb__ConfigLabel *const *labels, size_t count, struct failure *err);

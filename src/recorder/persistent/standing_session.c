@@ -3,13 +3,13 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "ftrace/control/selection.h"
+#include "output/quota.h"
 #include "recorder/unread_events.h"
-#include "trace_numbers.h"
-#include "wire/writer.h"
 
 enum {
 	RETRY_S = 10,
+	MAX_ABSENT_PERIOD_S = 640,
 	MAX_UNREAD_FILES = 8,
 	DISK_STALL_MS = 1500, // one call that takes this long is told of, and not waited for
 };
@@ -50,6 +50,62 @@ static void set_error(struct standing_session *session, const char *error)
 	failure_set(&session->error, 0, "%s", error);
 }
 
+// A module may load long after us. The session then ends, and its owner starts it anew.
+static void look_for_absent_events(void *context)
+{
+	struct standing_session *session = context;
+	const struct tracefs *fs = session->environment->fs;
+	if (!fs || !session->absent.count || !session->is_recording || session->is_ending)
+		return;
+	FOR_EACH(pattern, session->absent.items, session->absent.count) {
+		AUTO(strings_deinit) struct strings events = { 0 };
+		if (!selection_add_pattern(fs, *pattern, &events))
+			continue;
+		log_info("%s starts again, since this kernel now has %s",
+			 session->plan->message->name, *pattern);
+		standing_session_end(session);
+		standing_session_notify(session);
+		return;
+	}
+	timer_start(session->absent_timer, (uint64_t)session->absent_period_s * 1000);
+	session->absent_period_s = MIN(2 * session->absent_period_s, MAX_ABSENT_PERIOD_S);
+}
+
+static void note_absent(struct standing_session *session, const struct outcome *outcome)
+{
+	const struct tracefs *fs = session->environment->fs;
+	if (!fs || outcome->result != OUTCOME_ABSENT ||
+	    (outcome->kind != OUTCOME_EVENT && outcome->kind != OUTCOME_TRIGGER))
+		return;
+	const char *filter;
+	AUTO_FREE char *pattern = selection_split_filter(outcome->name, &filter);
+	AUTO(strings_deinit) struct strings events = { 0 };
+	if (!selection_add_pattern(fs, pattern, &events)) // or it would start again without end
+		strings_add(&session->absent, pattern);
+}
+
+static void note_outcomes(struct standing_session *session, const struct outcomes *outcomes)
+{
+	session->shortfall.message[0] = '\0';
+	strings_deinit(&session->absent);
+	FOR_EACH(outcome, outcomes->items, outcomes->count) {
+		note_absent(session, outcome);
+		if (standing_plan_excuses(session->plan, outcomes, outcome))
+			continue;
+		AUTO_FREE char *line = outcome_explain(outcome);
+		log_warning("%s: %s", session->plan->message->name, line);
+		// trace_printk comes with markers where it can, and nobody has asked for it.
+		bool is_lacking = outcome->result != OUTCOME_IGNORED &&
+				  !(outcome->result == OUTCOME_ABSENT &&
+				    text_equal(outcome->name, "trace_printk"));
+		if (is_lacking && !*session->shortfall.message)
+			failure_set(&session->shortfall, 0, "%s", line);
+	}
+	session->absent_period_s = RETRY_S;
+	if (session->absent.count)
+		timer_start(session->absent_timer, (uint64_t)RETRY_S * 1000);
+}
+
 static void on_started(void *context, const struct outcomes *outcomes)
 {
 	struct standing_session *session = context;
@@ -62,7 +118,7 @@ static void on_started(void *context, const struct outcomes *outcomes)
 		return;
 	}
 
-	outcomes_log(outcomes, name);
+	note_outcomes(session, outcomes);
 	log_info("%s is recording", name);
 	session->is_recording = true;
 	session->unread_count = 0;
@@ -131,8 +187,17 @@ static void save_unread_events(void *context)
 	struct standing_session *session = attempt->session;
 	const struct standing_plan *plan = session->plan;
 	const struct tracefs *fs = session->environment->fs;
-	if (!fs)
+	if (plan->lacks_folder && attempt->only_looks) {
+		attempt->result = 1;
 		return;
+	}
+	AUTO_CLOSE int folder_fd =
+		plan->lacks_folder ? folder_access_open(plan->directory, &attempt->err) : -1;
+	attempt->result = plan->lacks_folder ? MIN(folder_fd, 0) : 0;
+	if (!fs || attempt->result < 0)
+		return;
+	if (plan->lacks_folder)
+		trace_folder_recover(&session->folder);
 	AUTO_FREE char *prefix = xasprintf("%s/.%s.unread-", plan->directory, plan->message->name);
 	struct unread_destination destination = {
 		.prefix = prefix,
@@ -149,18 +214,19 @@ static void complete_attempt(void *context)
 {
 	AUTO_FREE struct attempt *attempt = context;
 	struct standing_session *session = attempt->session;
-	session->has_failed_to_start = false;
+	session->has_failed_to_start = session->is_attempting = false;
 	if (session->is_ending)
 		return;
 	if (attempt->result < 0 || create_recording(session, &attempt->err) < 0)
 		on_done(session, attempt->err.message);
 }
 
-// The start waits for the disk only if there is something to save.
+// The start waits for the disk only if there is something to save, or the folder was missing.
 static void start_recording(void *context)
 {
 	struct attempt *attempt = xmalloc(sizeof(*attempt));
 	*attempt = (struct attempt){ .session = context, .only_looks = true };
+	attempt->session->is_attempting = true;
 	save_unread_events(attempt);
 	attempt->only_looks = false;
 	if (attempt->result == 0) {
@@ -170,46 +236,146 @@ static void start_recording(void *context)
 	worker_post(attempt->session->worker, save_unread_events, complete_attempt, attempt);
 }
 
-static void recover_folder(void *context)
+static void adopt_plan(struct standing_session *session, struct standing_plan *plan)
 {
-	trace_folder_recover(context);
+	struct trace_folder *folder = &session->folder;
+	session->plan = plan;
+	folder->path = plan->directory;
+	folder->identity.session = folder->session = plan->message->name;
+	folder->identity.labels = span_of(&plan->labels);
+	folder->identity.hides_system = trace_config_builtins(&plan->config)->disable_system_info;
+	folder->quota_bytes = plan->quota_bytes;
+	folder->compress = plan->compress;
+}
+
+// To close a reserve frees its blocks, which waits for the disk.
+static void release_reserves(struct trace_folder *folder)
+{
+	FOR_EACH(reserve, folder->reserves, FILE_CLASSES)
+		disk_reserve_deinit(reserve);
+}
+
+static void put_folder_in_order(void *context)
+{
+	struct trace_folder *folder = context;
+	trace_folder_recover(folder);
+	quota_enforce(folder);
+	if (folder->set->group == NO_GROUP)
+		return;
+	AUTO_CLOSE int folder_fd = folder_access_open(folder->path, &(struct failure){ 0 });
+	if (folder_fd >= 0 && !folder_access_share(folder_fd, folder->set->group))
+		log_warning("%s is not given to file_group: it must be ours, and hold only traces",
+			    folder->path);
+}
+
+struct change {
+	struct standing_session *session;
+	struct standing_plan *plan;
+};
+
+static void change_plan(void *context)
+{
+	AUTO_FREE struct change *change = context;
+	struct standing_session *session = change->session;
+	AUTO(standing_plan_release) struct standing_plan *old = session->plan;
+	timer_stop(session->ready_timer);
+	if (!text_equal(old->directory, change->plan->directory))
+		release_reserves(&session->folder);
+	adopt_plan(session, change->plan);
+	if (session->recording)
+		recording_change_triggers(session->recording, &session->plan->config);
+	session->mode->on_changed(session);
+	worker_post(session->worker, put_folder_in_order, NULL, &session->folder);
+	session->absent_period_s = RETRY_S;
+	look_for_absent_events(session);
+	// A session that has failed need not wait for its next attempt.
+	if (!session->recording && *session->error.message && !session->is_ending &&
+	    !session->is_attempting) {
+		session->has_tried = false;
+		timer_start(session->retry_timer, 0);
+	} else if (session->is_recording || session->is_off) {
+		note_attempt(session);
+	}
+}
+
+void standing_session_change(struct standing_session *session, struct standing_plan *plan)
+{
+	struct change *change = xmalloc(sizeof(*change));
+	*change = (struct change){ session, standing_plan_share(plan) };
+	session->latest_plan = plan;
+	session->has_tried = false;
+	timer_start(session->ready_timer, DISK_STALL_MS);
+	worker_post(session->worker, change_plan, NULL, change);
+}
+
+static void switch_on(void *context)
+{
+	struct standing_session *session = context;
+	if (session->is_ending)
+		return;
+	session->mode->on_changed(session);
+	start_recording(session);
+}
+
+// That waits for any change of the plan.
+void standing_session_switch_on(struct standing_session *session)
+{
+	session->is_off = session->has_tried = false;
+	worker_post(session->worker, NULL, switch_on, session);
+}
+
+static void save_state(void *context)
+{
+	trace_folder_save_state(context, false);
+}
+
+void standing_session_save_state(struct standing_session *session)
+{
+	worker_post(session->worker, save_state, NULL, &session->folder);
 }
 
 struct standing_session *standing_session_create(struct standing_environment *environment,
 						 struct standing_plan *plan,
-						 const struct standing_mode *mode)
+						 const struct standing_mode *mode, bool is_off)
 {
 	struct standing_session *session = xmalloc(sizeof(*session));
 	*session = (struct standing_session){
 		.environment = environment,
-		.plan = plan,
+		.latest_plan = plan,
+		.is_off = is_off,
 		.mode = mode,
-		.folder = { .path = plan->directory,
-			    .session = plan->message->name,
-			    .quota_bytes = plan->message->quota_kb * 1024,
-			    .compress = plan->compress,
-			    .all = &environment->folders },
+		.folder = { .set = &environment->folders,
+			    .share.is_for_crashes = plan->message->flight_recorder != NULL },
 		.worker = worker_create(environment->loop),
 		.retry_timer = loop_timer_create(environment->loop, start_recording, session),
 		.ready_timer = loop_timer_create(environment->loop, on_tried, session),
+		.absent_timer =
+			loop_timer_create(environment->loop, look_for_absent_events, session),
 	};
+	adopt_plan(session, standing_plan_share(plan));
 	trace_folder_init(&session->folder);
-	worker_post(session->worker, recover_folder, NULL, &session->folder);
+	worker_post(session->worker, put_folder_in_order, NULL, &session->folder);
 	mode->init(session);
-	start_recording(session);
+	if (is_off)
+		note_attempt(session);
+	else
+		start_recording(session);
 	return session;
 }
 
 void standing_session_destroy(struct standing_session *session)
 {
-	log_info("%s has stopped", session->plan->message->name);
+	if (!session->is_off)
+		log_info("%s has stopped", session->plan->message->name);
 	session->mode->deinit(session);
 	recording_destroy(session->recording);
 	worker_destroy(session->worker);
 	loop_timer_destroy(session->retry_timer);
 	loop_timer_destroy(session->ready_timer);
 	trace_folder_deinit(&session->folder);
-	standing_plans_destroy(&session->plan);
+	loop_timer_destroy(session->absent_timer);
+	strings_deinit(&session->absent);
+	standing_plan_release(&session->plan);
 	free(session);
 }
 
@@ -219,12 +385,10 @@ void standing_session_end(struct standing_session *session)
 	timer_stop(session->retry_timer);
 }
 
-// To close a reserve frees its blocks, which waits for the disk.
-static void release_reserves(void *context)
+static void leave_folder(void *context)
 {
-	struct trace_folder *folder = context;
-	FOR_EACH(reserve, folder->reserves, FILE_CLASSES)
-		disk_reserve_deinit(reserve);
+	release_reserves(context);
+	trace_folder_save_state(context, true);
 }
 
 bool standing_session_wind_down(struct standing_session *session)
@@ -240,9 +404,9 @@ bool standing_session_wind_down(struct standing_session *session)
 	}
 	if (!is_saved)
 		return false;
-	if (!session->has_released_reserves) {
-		session->has_released_reserves = true;
-		worker_post(session->worker, release_reserves, NULL, &session->folder);
+	if (!session->has_left_folder) {
+		session->has_left_folder = true;
+		worker_post(session->worker, leave_folder, NULL, &session->folder);
 	}
 	if (worker_is_idle(session->worker))
 		return true;
@@ -252,105 +416,14 @@ bool standing_session_wind_down(struct standing_session *session)
 	return false;
 }
 
-static bool disk_is_stalled(const struct standing_session *session)
+bool standing_session_disk_is_stalled(const struct standing_session *session)
 {
 	return worker_waiting_ms(session->worker) >= DISK_STALL_MS;
 }
 
 bool standing_session_is_only_writing(const struct standing_session *session)
 {
-	return disk_is_stalled(session) && (!session->recording || session->has_stopped ||
-					    recording_is_held(session->recording));
-}
-
-static void rescan_folder(void *context)
-{
-	struct standing_session *session = context;
-	trace_folder_rescan(&session->folder);
-	session->is_rescanning = false;
-}
-
-void standing_session_refresh(struct standing_session *session)
-{
-	if (session->is_recording)
-		recording_refresh(session->recording);
-	if (!session->is_rescanning && !session->is_ending) {
-		session->is_rescanning = true;
-		worker_post(session->worker, rescan_folder, NULL, session);
-	}
-}
-
-static bool awaits_flush(const struct standing_session *session)
-{
-	return session->is_recording && recording_is_refreshing(session->recording);
-}
-
-bool standing_session_is_fresh(const struct standing_session *session)
-{
-	if (disk_is_stalled(session))
-		return !awaits_flush(session) || recording_is_held(session->recording);
-	return !awaits_flush(session) && !session->is_rescanning;
-}
-
-static struct verdict judge(const struct standing_session *session,
-			    const struct running_session *running)
-{
-	if (!session->is_recording) {
-		struct verdict none = { 0 };
-		verdict_add_doubt(&none, "the session is not recording");
-		return none;
-	}
-	struct verdict verdict = running_judge(running);
-	if (running->written &&
-	    (disk_is_stalled(session) || recording_is_held(session->recording))) {
-		verdict_add_doubt(&verdict, "the disk does not keep up");
-	} else if (awaits_flush(session)) {
-		verdict.is_stalled = true;
-		verdict_add_doubt(&verdict, "a data source is stalled: it does not answer a flush");
-	}
-	return verdict;
-}
-
-// NULL if the service's word for it is right.
-static const char *state_of(const struct standing_session *session, const struct verdict *verdict)
-{
-	if (session->is_recording)
-		return verdict->is_stalled ? "stalled" : NULL;
-	if (session->is_ending)
-		return "stop_wait";
-	return *session->error.message ? "failed" : "starting";
-}
-
-void standing_session_describe(struct standing_session *session, struct buffer *out)
-{
-	const struct trace_folder *folder = &session->folder;
-	wire_string(out, STANDING_STATUS_NAME, session->plan->message->name);
-	wire_string(out, STANDING_STATUS_MODE, session->mode->name);
-	wire_string(out, STANDING_STATUS_DIRECTORY, folder->path);
-	wire_uint(out, STANDING_STATUS_FILE_COUNT, folder->stored_count);
-	wire_uint(out, STANDING_STATUS_DISK_BYTES, trace_folder_bytes(folder));
-	wire_uint(out, STANDING_STATUS_DELETED_FILES, folder->deleted_count);
-	wire_uint(out, STANDING_STATUS_QUOTA_BYTES, folder->quota_bytes);
-
-	struct running_session running = { .config = span_of(&session->plan->config.bytes) };
-	if (session->recording)
-		running.stats = recording_stats(session->recording);
-	session->mode->describe(session, &running, out);
-	AUTO(verdict_deinit) struct verdict verdict = judge(session, &running);
-	verdict_encode(&verdict, STANDING_STATUS_VERDICT, out);
-	if (state_of(session, &verdict))
-		wire_string(out, STANDING_STATUS_STATE, state_of(session, &verdict));
-
-	// Of several errors the last counts, so these override that of the mode.
-	if (disk_is_stalled(session)) {
-		AUTO_FREE char *error =
-			xasprintf("the disk of %s has not answered for %s", folder->path,
-				  units_time(worker_waiting_ms(session->worker)).text);
-		wire_string(out, STANDING_STATUS_ERROR, error);
-	}
-	if (verdict.is_stalled)
-		wire_string(out, STANDING_STATUS_ERROR,
-			    "a producer is stalled: it does not answer");
-	if (*session->error.message)
-		wire_string(out, STANDING_STATUS_ERROR, session->error.message);
+	return standing_session_disk_is_stalled(session) &&
+	       (!session->recording || session->has_stopped ||
+		recording_is_held(session->recording));
 }

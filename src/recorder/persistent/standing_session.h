@@ -9,6 +9,9 @@
 //                                |
 //                                v
 //                             ENDING --> destroy, once standing_session_wind_down returns true
+//
+// A session can also be created switched off. It then only looks after its files, until it is
+// switched on or ended.
 #pragma once
 
 #include "account/running.h"
@@ -18,13 +21,16 @@
 #include "recorder/persistent/standing_plan.h"
 #include "recorder/recording.h"
 
+#define STANDING_BUDGET_IS_SPENT \
+	"today's budget for writing is spent; raise write_kb_per_day, or record less"
+
 // What all the sessions of a process share. It outlives them.
 struct standing_environment {
 	uv_loop_t *loop;
 	struct service_socket service;
 	const struct tracefs *fs;	   // borrowed; may be NULL
 	struct standing_session *sessions; // the oldest first
-	struct trace_folder *folders;	   // of all sessions, which may share a disk
+	struct folder_set folders;
 	// A session has started, has failed, or may be further on with its ending. The callback
 	// must not destroy a session.
 	void (*on_change)(void *context);
@@ -33,21 +39,27 @@ struct standing_environment {
 
 struct standing_session {
 	struct standing_environment *environment;
-	struct standing_plan *plan; // owned
+	struct standing_plan *plan;	   // held; a job changes it, so a job may borrow from it
+	struct standing_plan *latest_plan; // what `plan` will be once those jobs have run
 	const struct standing_mode *mode;
 	void *state; // the mode's own
 	struct trace_folder folder;
 	struct worker *worker;	     // does all that touches the folder
 	struct recording *recording; // NULL while the session waits to try again
 	struct timer *retry_timer;
-	struct timer *ready_timer; // limits how long a slow disk can put off `has_tried`
-	uint64_t unread_count;	   // the unread events that were saved before the latest attempt
-	struct failure error;	   // why the last recording ended; empty once another has started
+	struct timer *ready_timer;   // limits how long a slow disk can put off `has_tried`
+	uint64_t unread_count;	     // the unread events that were saved before the latest attempt
+	struct failure error;	     // why the last recording ended; empty once another has started
+	struct failure shortfall;    // the first thing that the recording lacks; empty if none
+	struct failure folder_error; // as of the last refresh
+	struct strings absent; // the patterns of events that this kernel did not have at the start
+	struct timer *absent_timer; // looks whether a module has brought one
+	uint32_t absent_period_s;
 
 	bool has_tried;				// a recording has started or failed
 	bool is_recording, has_failed_to_start; // the present recording
-	bool is_rescanning, has_released_reserves, awaits_worker;
-	bool is_ending;
+	bool is_rescanning, has_left_folder, is_attempting, awaits_worker;
+	bool is_off, is_ending;
 	bool has_stopped; // the session is ending, and keeps its recording only for snapshots
 	struct standing_session *next;
 };
@@ -62,6 +74,9 @@ struct standing_mode {
 	void (*prepare)(struct standing_session *session, struct recording_options *options,
 			struct recording_handler *handler);
 	void (*on_started)(struct standing_session *session); // not for a failed start; may be NULL
+	// Called once the plan has changed, in a way that leaves the recording as it is, and when
+	// the session is switched on.
+	void (*on_changed)(struct standing_session *session);
 	// Called after each recording, also after one that could not start.
 	void (*on_ended)(struct standing_session *session);
 	// Called while the session is ending. True once the mode has nothing left to save. Until
@@ -73,12 +88,19 @@ struct standing_mode {
 			 struct buffer *out);
 };
 
-// Takes the plan, and starts recording. A failure to start is logged, and tried again later.
+// Holds the plan, and starts recording unless `is_off`. A failure to start is logged, and tried
+// again later.
 struct standing_session *standing_session_create(struct standing_environment *environment,
 						 struct standing_plan *plan,
-						 const struct standing_mode *mode);
+						 const struct standing_mode *mode, bool is_off);
 // Only after standing_session_wind_down has returned true.
 void standing_session_destroy(struct standing_session *session);
+
+// Goes on by a plan that records the same, or by any plan of its mode if it is switched off.
+void standing_session_change(struct standing_session *session, struct standing_plan *plan);
+void standing_session_switch_on(struct standing_session *session);
+// Has the budget and the last number written to the disk.
+void standing_session_save_state(struct standing_session *session);
 
 // Marks the session as ending. It starts no further recording.
 void standing_session_end(struct standing_session *session);
@@ -91,9 +113,4 @@ bool standing_session_is_only_writing(const struct standing_session *session);
 // Calls the environment's on_change.
 void standing_session_notify(const struct standing_session *session);
 
-// Begins to bring the session's figures up to date. That is over when the second function is true,
-// which may take long if a producer is stalled.
-void standing_session_refresh(struct standing_session *session);
-bool standing_session_is_fresh(const struct standing_session *session);
-// Appends the fields of a StandingStatus.
-void standing_session_describe(struct standing_session *session, struct buffer *out);
+bool standing_session_disk_is_stalled(const struct standing_session *session);

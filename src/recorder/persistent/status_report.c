@@ -1,19 +1,22 @@
 #include "recorder/persistent/status_report.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "account/running.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/string_list.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "recorder/persistent/status_config.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 
 #define SESSION(name) TRACING_SERVICE_STATE_TRACING_SESSION_##name
 #define PRODUCER(name) TRACING_SERVICE_STATE_PRODUCER_##name
-#define UNKNOWN UINT64_MAX
+#define UNKNOWN JSON_NULL
 
 enum {
 	JSON_VERSION = 1
@@ -22,12 +25,13 @@ enum {
 // One session, as the service and the recorder port describe it. A number is UNKNOWN, and a string
 // empty, where it is not known or does not apply.
 struct session_status {
-	char *name, *state, *mode, *error, *directory;
+	char *name, *state, *mode, *error, *directory, *config_file;
 	uint64_t id, uid, elapsed_ms, buffer_bytes, bytes, bytes_per_s, events, events_per_s;
 	uint64_t kernel_lost, producer_lost, overwritten_bytes, discarded_chunks, malformed,
 		unwritten_bytes;
 	uint64_t files, disk_bytes, quota_bytes, deleted_files, reserved_bytes;
-	uint64_t snapshots, skipped_triggers, pending_triggers;
+	uint64_t snapshots, skipped_triggers, pending_triggers, withheld_snapshots;
+	uint64_t event_age_ms, write_age_ms, recent_events_per_s, recent_bytes_per_s, budget_bytes;
 	struct verdict verdict;
 };
 
@@ -38,16 +42,14 @@ static void session_status_deinit(struct session_status *status)
 	free(status->mode);
 	free(status->error);
 	free(status->directory);
+	free(status->config_file);
 	verdict_deinit(&status->verdict);
 }
 
 // UNKNOWN if the message lacks the field.
 static uint64_t get_number(struct span message, uint32_t number)
 {
-	uint64_t value = UNKNOWN;
-	FOR_EACH_NUMBERED(field, message, number)
-		value = field->value;
-	return value;
+	return wire_get_uint_or(message, number, UNKNOWN);
 }
 
 static uint64_t per_second(uint64_t total, uint64_t elapsed_ms)
@@ -100,6 +102,14 @@ static struct session_status read_status(struct span session, struct span standi
 		.pending_triggers = get_number(standing, STANDING_STATUS_PENDING_TRIGGERS),
 		.deleted_files = get_number(standing, STANDING_STATUS_DELETED_FILES),
 		.reserved_bytes = get_number(standing, STANDING_STATUS_RESERVED_BYTES),
+		.config_file = wire_get_string(standing, STANDING_STATUS_CONFIG_FILE),
+		.withheld_snapshots = get_number(standing, STANDING_STATUS_WITHHELD_SNAPSHOTS),
+		.event_age_ms = get_number(standing, STANDING_STATUS_LAST_EVENT_AGE_MS),
+		.write_age_ms = get_number(standing, STANDING_STATUS_LAST_WRITE_AGE_MS),
+		.recent_events_per_s =
+			get_number(standing, STANDING_STATUS_RECENT_EVENTS_PER_SECOND),
+		.recent_bytes_per_s = get_number(standing, STANDING_STATUS_RECENT_BYTES_PER_SECOND),
+		.budget_bytes = get_number(standing, STANDING_STATUS_BUDGET_LEFT_BYTES),
 	};
 	if (session.data) {
 		status.name = wire_get_string(session, SESSION(UNIQUE_SESSION_NAME));
@@ -200,6 +210,14 @@ static void write_heading(const struct session_status *status, struct buffer *ou
 	text_append_line(out, "%s", buffer_text(&line));
 }
 
+static struct phrase age_of(uint64_t age_ms)
+{
+	struct phrase phrase = { "none yet" };
+	if (age_ms != UNKNOWN)
+		snprintf(phrase.text, sizeof(phrase.text), "%.40s ago", units_time(age_ms).text);
+	return phrase;
+}
+
 static void write_session_text(const struct session_status *status, struct buffer *out)
 {
 	write_heading(status, out);
@@ -212,6 +230,12 @@ static void write_session_text(const struct session_status *status, struct buffe
 				 units_bytes(status->buffer_bytes).text,
 				 units_bytes(status->bytes).text,
 				 units_bytes(status->bytes_per_s).text);
+	if (status->recent_bytes_per_s != UNKNOWN)
+		text_append_line(out, "  of late: %s and %s a second; last event %s; last write %s",
+				 units_of(status->recent_events_per_s, "event").text,
+				 units_bytes(status->recent_bytes_per_s).text,
+				 age_of(status->event_age_ms).text,
+				 age_of(status->write_age_ms).text);
 	buffer_printf(out, "  lost: ");
 	verdict_write_text(&status->verdict, "    ", out);
 	if (status->snapshots != UNKNOWN)
@@ -249,55 +273,75 @@ void status_report_text(struct span state, struct span standing, struct buffer *
 	list_sessions(state, standing, write_session_text, out);
 	if (out->size == before)
 		text_append_line(out, "No sessions");
+	status_config_write_text(standing, out);
 }
 
-// These two write null for what is not known.
-static void put_number(struct buffer *out, const char *key, uint64_t value)
+void status_report_problems(struct span standing, struct strings *problems)
 {
-	if (value == UNKNOWN)
-		json_string(out, key, NULL);
-	else
-		json_uint(out, key, value);
+	FOR_EACH_NUMBERED(problem, standing, STATUS_RESPONSE_PROBLEM)
+		*APPEND(problems->items, problems->count) = span_to_text(problem->bytes);
+	FOR_EACH_NUMBERED(session, standing, STATUS_RESPONSE_SESSION) {
+		AUTO_FREE char *name = wire_get_string(session->bytes, STANDING_STATUS_NAME);
+		AUTO_FREE char *error = wire_get_string(session->bytes, STANDING_STATUS_ERROR);
+		if (*error)
+			strings_addf(problems, "%s: %s", name, error);
+	}
 }
 
+// Writes null for what is not known.
 static void put_text(struct buffer *out, const char *key, const char *text)
 {
 	json_string(out, key, *text ? text : NULL);
 }
 
+static uint64_t unix_ms_of(uint64_t age_ms)
+{
+	uint64_t now_ms = clock_ns(CLOCK_REALTIME) / NS_PER_MS;
+	return age_ms > now_ms ? UNKNOWN : now_ms - age_ms;
+}
+
 static void write_session_json(const struct session_status *status, struct buffer *out)
 {
 	json_open(out, NULL, '{');
-	put_number(out, "id", status->id);
+	json_uint_or_null(out, "id", status->id);
 	put_text(out, "name", status->name);
 	put_text(out, "state", status->state);
 	put_text(out, "mode", status->mode);
 	put_text(out, "error", status->error);
-	put_number(out, "uid", status->uid);
-	put_number(out, "elapsed_ms", status->elapsed_ms);
-	put_number(out, "buffer_bytes", status->buffer_bytes);
-	put_number(out, "bytes", status->bytes);
-	put_number(out, "bytes_per_second", status->bytes_per_s);
-	put_number(out, "events", status->events);
-	put_number(out, "events_per_second", status->events_per_s);
+	json_uint_or_null(out, "uid", status->uid);
+	json_uint_or_null(out, "elapsed_ms", status->elapsed_ms);
+	json_uint_or_null(out, "buffer_bytes", status->buffer_bytes);
+	json_uint_or_null(out, "bytes", status->bytes);
+	json_uint_or_null(out, "bytes_per_second", status->bytes_per_s);
+	json_uint_or_null(out, "events", status->events);
+	json_uint_or_null(out, "events_per_second", status->events_per_s);
 	json_open(out, "loss", '{');
 	verdict_write_json(&status->verdict, out);
-	put_number(out, "kernel_events", status->kernel_lost);
-	put_number(out, "shared_memory_events", status->producer_lost);
-	put_number(out, "overwritten_bytes", status->overwritten_bytes);
-	put_number(out, "discarded_chunks", status->discarded_chunks);
-	put_number(out, "malformed_packets", status->malformed);
-	put_number(out, "unwritten_bytes", status->unwritten_bytes);
+	json_uint_or_null(out, "kernel_events", status->kernel_lost);
+	json_uint_or_null(out, "shared_memory_events", status->producer_lost);
+	json_uint_or_null(out, "overwritten_bytes", status->overwritten_bytes);
+	json_uint_or_null(out, "discarded_chunks", status->discarded_chunks);
+	json_uint_or_null(out, "malformed_packets", status->malformed);
+	json_uint_or_null(out, "unwritten_bytes", status->unwritten_bytes);
 	json_close(out, '}');
 	put_text(out, "directory", status->directory);
-	put_number(out, "files", status->files);
-	put_number(out, "disk_bytes", status->disk_bytes);
-	put_number(out, "quota_bytes", status->quota_bytes);
-	put_number(out, "snapshots", status->snapshots);
-	put_number(out, "skipped_triggers", status->skipped_triggers);
-	put_number(out, "pending_triggers", status->pending_triggers);
-	put_number(out, "deleted_files", status->deleted_files);
-	put_number(out, "reserved_bytes", status->reserved_bytes);
+	json_uint_or_null(out, "files", status->files);
+	json_uint_or_null(out, "disk_bytes", status->disk_bytes);
+	json_uint_or_null(out, "quota_bytes", status->quota_bytes);
+	json_uint_or_null(out, "snapshots", status->snapshots);
+	json_uint_or_null(out, "skipped_triggers", status->skipped_triggers);
+	json_uint_or_null(out, "pending_triggers", status->pending_triggers);
+	json_uint_or_null(out, "deleted_files", status->deleted_files);
+	json_uint_or_null(out, "reserved_bytes", status->reserved_bytes);
+	json_uint_or_null(out, "withheld_snapshots", status->withheld_snapshots);
+	json_uint_or_null(out, "budget_left_bytes", status->budget_bytes);
+	json_uint_or_null(out, "recent_events_per_second", status->recent_events_per_s);
+	json_uint_or_null(out, "recent_bytes_per_second", status->recent_bytes_per_s);
+	json_uint_or_null(out, "last_event_age_ms", status->event_age_ms);
+	json_uint_or_null(out, "last_event_unix_ms", unix_ms_of(status->event_age_ms));
+	json_uint_or_null(out, "last_write_age_ms", status->write_age_ms);
+	json_uint_or_null(out, "last_write_unix_ms", unix_ms_of(status->write_age_ms));
+	put_text(out, "config_file", status->config_file);
 	json_close(out, '}');
 }
 
@@ -316,16 +360,17 @@ void status_report_json(struct span state, struct span standing, struct buffer *
 		json_string(out, "name", name);
 		json_uint(out, "pid", (uint32_t)wire_get_uint(producer->bytes, PRODUCER(PID)));
 		json_uint(out, "uid", (uint32_t)wire_get_uint(producer->bytes, PRODUCER(UID)));
-		json_open(out, "data_sources", '[');
-		FOR_EACH(source, sources.items, sources.count)
-			json_string(out, NULL, *source);
-		json_close(out, ']');
+		json_strings(out, "data_sources", &sources);
 		json_close(out, '}');
 	}
 	json_close(out, ']');
 	json_open(out, "sessions", '[');
 	list_sessions(state, standing, write_session_json, out);
 	json_close(out, ']');
+	status_config_write_json(standing, out);
+	AUTO(strings_deinit) struct strings problems = { 0 };
+	status_report_problems(standing, &problems);
+	json_strings(out, "problems", &problems);
 	json_close(out, '}');
 	buffer_append(out, "\n", 1);
 }

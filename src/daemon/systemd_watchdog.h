@@ -1,0 +1,23 @@
+// Feeds systemd's watchdog, as in sd_watchdog_enabled(3), for as long as the loops of all three
+// processes keep turning. A slow disk or another user's producer does not stop that, since a
+// restart would cure neither.
+#pragma once
+
+#include "daemon/helper.h"
+
+// A zeroed struct is off. Must not move.
+struct systemd_watchdog {
+	struct helpers *helpers;
+	struct timer *timer;
+	uint64_t period_ms;
+	bool has_told; // of the present stall
+	// A helper has not answered for a third of the timeout, and another third is left.
+	void (*on_stall)(void *context);
+	void *context;
+};
+
+// Does nothing unless the environment asks this process for it.
+void systemd_watchdog_start(struct systemd_watchdog *watchdog, uv_loop_t *loop,
+			    struct helpers *helpers, void (*on_stall)(void *context),
+			    void *context);
+void systemd_watchdog_stop(struct systemd_watchdog *watchdog);

@@ -1,0 +1,20 @@
+// The names of standing sessions' files: SESSION-NUMBER-TIME.pftrace. The number gives the order,
+// since a board's clock may be wrong. Until a file is complete and synced, PARTIAL follows.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PARTIAL ".partial"
+
+struct file_name {
+	size_t session_size;
+	uint64_t number;
+	bool is_partial;
+};
+
+// With the present time, and without PARTIAL. The caller frees it.
+char *file_name_create(const char *session, uint64_t number);
+// False for a name of another form.
+bool file_name_parse(const char *name, struct file_name *parts);

@@ -1,0 +1,11 @@
+// What one standing session has to say for `traceferry status`.
+#pragma once
+
+#include "recorder/persistent/standing_session.h"
+
+// Begins to bring the session's figures up to date. That is over when the second function is true,
+// which may take long if a producer is stalled.
+void standing_session_refresh(struct standing_session *session);
+bool standing_session_is_fresh(const struct standing_session *session);
+// Appends the fields of a StandingStatus.
+void standing_session_describe(struct standing_session *session, struct buffer *out);
