@@ -241,6 +241,7 @@ static int encode_standing(struct config_file *file, struct buffer *bytes, struc
 		return -EINVAL;
 	AUTO(plan_set_deinit) struct plan_set set = { 0 };
 	plan_set_add_file(&set, file);
+	set.has_folder = true; // so a file with only settings is valid too
 	return plan_set_build(&set, &(struct plan_set_options){ .max_buffer_bytes = UINT64_MAX },
 			      err);
 }

@@ -151,14 +151,10 @@ static const struct output_format {
 
 static const struct output_format *find_format(const char *name)
 {
-	AUTO(strings_deinit) struct strings names = { 0 };
-	FOR_EACH(format, formats, ARRAY_SIZE(formats)) {
+	FOR_EACH(format, formats, ARRAY_SIZE(formats))
 		if (text_equal(format->name, name))
 			return format;
-		strings_add(&names, format->name);
-	}
-	AUTO_FREE char *list = strings_join(&names, " or ");
-	cli_usage_error(&convert_command, "--to takes %s, not \"%s\"", list, name);
+	cli_usage_error(&convert_command, "--to takes perfetto, ctf or csv, not \"%s\"", name);
 	return NULL;
 }
 
@@ -266,6 +262,6 @@ const struct command convert_command = {
 		"  traceferry convert trace.dat -o board.pftrace --self-describe 'timer/*'\n"
 		"  traceferry convert lttng-session trace.dat -o merged.pftrace\n"
 		"  traceferry convert board.pftrace --to ctf -o board-ctf\n"
-		"  traceferry convert board.pftrace --to csv -o counters.csv\n",
+		"  traceferry convert counters.pftrace --to csv -o counters.csv\n",
 	.run = run,
 };

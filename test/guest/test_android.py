@@ -1,10 +1,12 @@
 """Support for Android, as far as a Debian guest with stand-in programs can test it."""
 import os
+import re
 import subprocess
 
 import pytest
 
 from support import ROOT
+from support.compiled import SOURCES, build
 from support.marks import sanitized
 from support.peers import ftrace
 from support.product import OPTIMISED
@@ -179,3 +181,29 @@ def test_the_script_pushes_records_and_pulls(phone, tmp_path):
             raise
     assert script.returncode == 0 and Trace.read(tmp_path / "a trace").markers == [text]
     assert len(atrace_calls(phone)) == 2 and phone.run("ls /data/local/tmp") in ("", "traceferry-0")
+
+
+def test_the_init_file_runs_standing_sessions(phone):
+    """A helper stands in for init, which passes each socket under a name made of its file's."""
+    rc = (ROOT / "packaging/android/traceferry.rc").read_text()
+    (command,) = re.findall(r"^service \w+ /system/bin/(.*)", rc, re.M)
+    sockets = " ".join(re.findall(r"^ +socket (\S+)", rc, re.M))
+    build(phone.guest.share / "android_init", sources=[SOURCES / "android_init.c"])
+    phone.run("mkdir -p /dev/socket /system/etc/traceferry")
+    phone.write(
+        "/system/etc/traceferry/traceferry.cfg",
+        (ROOT / "packaging/android/traceferry.cfg").read_text(),
+    )
+    try:
+        output = phone.run(
+            f"""/share/android_init {sockets} -- {command} 2>/tmp/log & pid=$!
+            until_true grep -q recording /tmp/log; traceferry status --check
+            traceferry info $(traceferry snapshot); kill $pid; wait $pid"""
+        )
+    finally:
+        phone.run("rm -r /dev/socket")
+    assert (
+        output.startswith("healthy")
+        and "maker/phone" in output
+        and "/data/misc/traceferry/crash-" in output
+    )

@@ -7,9 +7,11 @@ import pytest
 
 from support import ROOT, guest as qemu, versions
 from support.compiled import tool
+from support.manual import block
 from support.marks import long
 from support.messages import NOTHING_LOST, complaints
 from support.product import OPTIMISED, check_importable, missing
+from support.standing import flight, session
 from support.trace import Trace
 
 COMPILERS = {
@@ -86,6 +88,18 @@ def test_32_bits_and_big_endian_convert_as_this_machine_does(
     assert got.split() == want and min(map(int, want[::3])) > 100_000
 
 
+@long
+def test_the_tree_for_a_board_follows_new_options(tmp_path):
+    root = tmp_path / "root"
+    for options in [], ["-Dperfetto_names=true"], []:
+        build_device("native", tmp_path, *options)
+        assert (root / "usr/bin/traced").exists() == bool(options)
+    for (
+        path
+    ) in "etc/traceferry/traceferry.cfg etc/traceferry/conf.d etc/init.d/S60traceferry usr/lib/systemd/system/traceferry.service".split():
+        assert (root / path).exists()
+
+
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
     """The Debian package, built from the last commit."""
@@ -143,6 +157,86 @@ def test_the_unit_with_standing_sessions(systemd):
         traceferry snapshot; systemctl stop traceferry""",
     )
     assert in_guest(systemd, "systemctl show -P Result traceferry; ls instances") == "success"
+
+
+def put(guest, path, text):
+    (guest.share / "put").write_text(text)
+    guest.run(f"mkdir -p $(dirname {path}); cat /share/put >{path}")
+
+
+@long
+@pytest.mark.xdist_group("systemd")
+def test_a_broken_drop_in_fails_alone_and_the_watchdog_restarts_a_frozen_producer(systemd):
+    for name, text in {
+        "a": session("a"),
+        "b": "session { name 'b' }",
+        "c": flight(name="c"),
+    }.items():
+        put(systemd, f"/etc/traceferry/conf.d/{name}.cfg", text)
+    put(
+        systemd, "/etc/systemd/system/traceferry.service.d/fast.conf", "[Service]\nWatchdogSec=24\n"
+    )
+    status = json.loads(
+        in_guest(
+            systemd, "systemctl daemon-reload; systemctl start traceferry; traceferry status --json"
+        )
+    )
+    assert {s["name"]: s["state"] for s in status["sessions"]} == dict.fromkeys(
+        ["crash", "a", "c"], "started"
+    )
+    problem, status = in_guest(systemd, "traceferry status --check || echo $?").splitlines()
+    assert "conf.d/b.cfg:1:" in problem and status == "1"
+    output = in_guest(
+        systemd,
+        """systemctl reload traceferry 2>/dev/null || echo refused
+        rm /etc/traceferry/conf.d/b.cfg; systemctl reload traceferry
+        sleep 30; systemctl show -P NRestarts traceferry; kill -STOP $(pidof tf-producer)
+        until [ $(systemctl show -P NRestarts traceferry) = 1 ] && systemctl -q is-active traceferry; do sleep 1; done
+        traceferry status --check; traceferry info /var/lib/traceferry/crash-*; journalctl -o cat -u traceferry""",
+    )
+    assert output.startswith("refused\n0\nhealthy\n") and "Watchdog timeout" in output
+    assert "Trigger   the producer is stalled" in output
+
+
+@long
+@pytest.mark.xdist_group("systemd")
+def test_the_manuals_uploader_takes_every_finished_file_once(systemd):
+    for (
+        path
+    ) in "/etc/systemd/system/trace-upload.path /etc/systemd/system/trace-upload.service /usr/local/bin/trace-upload".split():
+        put(systemd, path, block("docs/fleet.md", f"# {path}"))
+    put(
+        systemd,
+        "/usr/local/bin/send",
+        '#!/bin/sh\ncp "$1" /tmp && echo "$(id -u) ${1##*/}" >>/tmp/sent\n',
+    )
+    put(
+        systemd,
+        "/etc/traceferry/conf.d/a.cfg",
+        "file_group: 'upload'" + session(mode="continuous { file_kb: 32 flush_period_ms: 100 }"),
+    )
+    sent = in_guest(
+        systemd,
+        f"""echo upload:x:500:500::/:/bin/sh >>/etc/passwd; echo upload:x:500: >>/etc/group
+        chmod +x /usr/local/bin/*; systemctl daemon-reload; systemctl start traceferry trace-upload.path
+        for round in 1 2; do
+            {MARK}; traceferry rotate s >/dev/null; traceferry snapshot >/dev/null 2>&1
+            systemctl restart traceferry
+        done
+        traceferry stop s; while ls /var/lib/traceferry | grep -q .; do sleep 1; done; cat /tmp/sent""",
+    )
+    users, names = zip(*map(str.split, sent.splitlines()))
+    assert set(users) == {"500"}
+    for name in ("s", "crash"):
+        numbers = sorted(int(path.split("-")[1]) for path in names if path.startswith(f"{name}-"))
+        assert numbers == [*range(1, len(numbers) + 1)] and len(numbers) >= 2
+    markers = [
+        text
+        for name in sorted(names)
+        if name[0] == "s"
+        for text in Trace(systemd.fetch(f"/tmp/{name}")).markers
+    ]
+    assert markers == [f"n{i}" for i in range(2000)] * 2
 
 
 @long

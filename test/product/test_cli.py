@@ -29,7 +29,7 @@ def test_each_command_is_listed_and_has_help_with_examples(command):
         (("convert", "x"), "-o FILE"),
         (("convert", "x", "-o"), "-o needs a value"),
         (("convert", "-z"), "unknown option -z"),
-        (("convert", "x", "-o", "y", "--to", "json"), 'perfetto or ctf, not "json"'),
+        (("convert", "x", "-o", "y", "--to", "json"), 'perfetto, ctf or csv, not "json"'),
         (("convert", "x", "-o", "-", "--to", "ctf"), "is a folder"),
         (("convert", "x", "-o", "y", "--to", "ctf", "--old-generic"), "keeps every field"),
         (("dump",), "name an input"),

@@ -54,6 +54,10 @@ def test_installing_again_keeps_an_edited_config(prefix):
     assert config.read_text() == "edited"
 
 
+def test_the_installed_schema_compiles(prefix):
+    tool("protoc", "-o/dev/null", "traceferry.proto", cwd=prefix / "share/traceferry")
+
+
 def test_the_sample_configs_are_valid(prefix, tmp_path):
     samples = list(prefix.glob("share/doc/traceferry/examples/*.cfg"))
     results = [run("check", "-c", sample, "--encode", tmp_path / "out") for sample in samples]

@@ -44,9 +44,13 @@ def test_triggers_that_are_put_off_share_a_file_and_are_no_sessions(daemon):
     assert len(Trace.read(daemon.files()[1]).all("trigger")) == 256
 
 
-@pytest.mark.parametrize("memory", [[], ["--max-buffer-kb", "2048"]], ids=["ample", "least"])
+# A ring and one snapshot of it, and for each CPU the kernel's buffer and the ring of names.
+LEAST_KB = 2 * 1024 + os.sysconf("SC_NPROCESSORS_ONLN") * (32 + 68)
+
+
+@pytest.mark.parametrize("memory", [[], ["--max-buffer-kb", str(LEAST_KB)]], ids=["ample", "least"])
 def test_no_trigger_loses_its_events_to_a_ring_that_wraps(daemon, memory):
-    buffer = "trace_config { buffers { size_kb: 1024 } }"
+    buffer = "kernel_buffer_kb: 32 trace_config { buffers { size_kb: 1024 } }"
     daemon.start(
         session(mode=f"flight_recorder {{ {LIMITED} }}", rest=f"{PRINT} {buffer}"), *memory
     )
@@ -134,6 +138,6 @@ def test_a_finished_snapshot_takes_no_more_blocks_than_its_size(daemon):
     daemon.command("snapshot")
     status = daemon.files()[0].stat()
     assert status.st_blocks * 512 < status.st_size + (64 << 10)
-    assert (
-        daemon.sessions()["s"]["reserved_bytes"] > 1 << 20 and len(os.listdir(daemon.folder)) == 1
-    )
+    assert daemon.sessions()["s"]["reserved_bytes"] > 1 << 20 and sorted(
+        os.listdir(daemon.folder)
+    ) == [".s.state", daemon.files()[0].name]

@@ -6,7 +6,6 @@
 The PROTO files are joined, with their comments. The known kernel events and the whole of
 TraceConfig are added from the tables.
 """
-import collections
 import pathlib
 import re
 import sys
@@ -22,6 +21,8 @@ package traceferry;
 """
 # The types of ftrace_events.tsv that are not protobuf's.
 EVENT_TYPES = {"repeated": "uint64"}
+# Perfetto names the events of these groups GROUP_EVENT.
+PREFIXED_GROUPS = {"dpu", "g2d", "hypervisor", "kgsl", "lwis", "mali", "samsung", "sde"}
 # What protos/ declares without its inner structure, because our code only passes it on.
 REFINEMENTS = {
     "bytes trace_config": "TraceConfig trace_config",
@@ -68,12 +69,10 @@ def reachable(schema: Schema, name: str, found: set[str]) -> set[str]:
 
 def add_events(schema: Schema, table: pathlib.Path) -> list[Field]:
     """Adds a message for each known event, and returns their fields in FtraceEvent."""
-    events = known_events(table)
-    uses = collections.Counter(event.lower() for _, event in events)
     members = {}
-    for (group, event), (number, fields) in events.items():
-        name = (event if uses[event.lower()] == 1 else f"{group}_{event}").lower()
-        name = f"event_{name}" if name[0].isdigit() else name
+    for (group, event), (number, fields) in known_events(table).items():
+        name = f"{group}_{event}" if group in PREFIXED_GROUPS else event
+        name = "zero" if name == "0" else name
         message = "".join(word.capitalize() for word in name.split("_")) + "FtraceEvent"
         schema.messages[message] = [
             Field(f.name, f.number, EVENT_TYPES.get(f.type, f.type), f.repeated) for f in fields

@@ -114,13 +114,10 @@ int kernel_trigger_test(const struct tracefs *top, const Pb__Options__Trigger *r
 }
 
 // The changes need no undoing, since the instance is removed as a whole.
-static int enable_events(const struct tracefs *fs, const char *entry, struct failure *err)
+static int enable_events(const struct tracefs *fs, const struct strings *events, const char *filter,
+			 struct failure *err)
 {
-	const char *filter;
-	AUTO(strings_deinit) struct strings events = { 0 };
-	if (list_events(fs, entry, &events, &filter, err) < 0)
-		return -ENODATA;
-	FOR_EACH(event, events.items, events.count) {
+	FOR_EACH(event, events->items, events->count) {
 		AUTO_FREE char *path = xasprintf("events/%s/enable", *event);
 		int result = filter ? filter_set(fs, *event, filter, err) : 0;
 		if (result == 0)
@@ -131,7 +128,8 @@ static int enable_events(const struct tracefs *fs, const char *entry, struct fai
 	return 0;
 }
 
-static int watch_instance(struct kernel_trigger *trigger, const char *entry, struct failure *err)
+static int watch_instance(struct kernel_trigger *trigger, const struct strings *events,
+			  const char *filter, struct failure *err)
 {
 	const struct tracefs *fs = &trigger->control.fs;
 	int result = control_init(&trigger->control, trigger->top, trigger->instance_name, err);
@@ -140,7 +138,7 @@ static int watch_instance(struct kernel_trigger *trigger, const char *entry, str
 	tracefs_write(fs, "buffer_size_kb", O_TRUNC, "8", err);
 	// Wake us for any record. Older kernels lack this file, and always do so.
 	file_write(fs->fd, "buffer_percent", O_TRUNC, "0");
-	result = enable_events(fs, entry, err);
+	result = enable_events(fs, events, filter, err);
 	if (result < 0)
 		return result;
 	trigger->fd = openat(fs->fd, "trace_pipe", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -164,6 +162,10 @@ int kernel_trigger_create(struct kernel_trigger **out, const struct source *sour
 			  const struct tracefs *top, const Pb__Options__Trigger *rule,
 			  struct failure *err)
 {
+	const char *filter;
+	AUTO(strings_deinit) struct strings events = { 0 };
+	if (list_events(top, rule->event, &events, &filter, err) < 0)
+		return -ENODATA;
 	AUTO_FREE char *instance_name = tracefs_new_instance_name();
 	int result = tracefs_make_instance(top, instance_name, err);
 	if (result < 0)
@@ -177,7 +179,7 @@ int kernel_trigger_create(struct kernel_trigger **out, const struct source *sour
 		.fd = -1,
 		.timer = loop_timer_create(source->host->loop, on_pause_over, trigger),
 	};
-	result = watch_instance(trigger, rule->event, err);
+	result = watch_instance(trigger, &events, filter, err);
 	if (result < 0)
 		kernel_trigger_destroy(trigger);
 	else
