@@ -94,9 +94,12 @@ def test_the_tree_for_a_board_follows_new_options(tmp_path):
     for options in [], ["-Dperfetto_names=true"], []:
         build_device("native", tmp_path, *options)
         assert (root / "usr/bin/traced").exists() == bool(options)
-    for (
-        path
-    ) in "etc/traceferry/traceferry.cfg etc/traceferry/conf.d etc/init.d/S60traceferry usr/lib/systemd/system/traceferry.service".split():
+    for path in (
+        "etc/traceferry/traceferry.cfg",
+        "etc/traceferry/conf.d",
+        "etc/init.d/S60traceferry",
+        "usr/lib/systemd/system/traceferry.service",
+    ):
         assert (root / path).exists()
 
 
@@ -191,8 +194,10 @@ def test_a_broken_drop_in_fails_alone_and_the_watchdog_restarts_a_frozen_produce
         """systemctl reload traceferry 2>/dev/null || echo refused
         rm /etc/traceferry/conf.d/b.cfg; systemctl reload traceferry
         sleep 30; systemctl show -P NRestarts traceferry; kill -STOP $(pidof tf-producer)
-        until [ $(systemctl show -P NRestarts traceferry) = 1 ] && systemctl -q is-active traceferry; do sleep 1; done
-        traceferry status --check; traceferry info /var/lib/traceferry/crash-*; journalctl -o cat -u traceferry""",
+        until [ $(systemctl show -P NRestarts traceferry) = 1 ]; do sleep 1; done
+        until systemctl -q is-active traceferry; do sleep 1; done
+        traceferry status --check; traceferry info /var/lib/traceferry/crash-*
+        journalctl -o cat -u traceferry""",
     )
     assert output.startswith("refused\n0\nhealthy\n") and "Watchdog timeout" in output
     assert "Trigger   the producer is stalled" in output
@@ -201,9 +206,11 @@ def test_a_broken_drop_in_fails_alone_and_the_watchdog_restarts_a_frozen_produce
 @long
 @pytest.mark.xdist_group("systemd")
 def test_the_manuals_uploader_takes_every_finished_file_once(systemd):
-    for (
-        path
-    ) in "/etc/systemd/system/trace-upload.path /etc/systemd/system/trace-upload.service /usr/local/bin/trace-upload".split():
+    for path in (
+        "/etc/systemd/system/trace-upload.path",
+        "/etc/systemd/system/trace-upload.service",
+        "/usr/local/bin/trace-upload",
+    ):
         put(systemd, path, block("docs/fleet.md", f"# {path}"))
     put(
         systemd,
@@ -218,12 +225,14 @@ def test_the_manuals_uploader_takes_every_finished_file_once(systemd):
     sent = in_guest(
         systemd,
         f"""echo upload:x:500:500::/:/bin/sh >>/etc/passwd; echo upload:x:500: >>/etc/group
-        chmod +x /usr/local/bin/*; systemctl daemon-reload; systemctl start traceferry trace-upload.path
+        chmod +x /usr/local/bin/*; systemctl daemon-reload
+        systemctl start traceferry trace-upload.path
         for round in 1 2; do
             {MARK}; traceferry rotate s >/dev/null; traceferry snapshot >/dev/null 2>&1
             systemctl restart traceferry
         done
-        traceferry stop s; while ls /var/lib/traceferry | grep -q .; do sleep 1; done; cat /tmp/sent""",
+        traceferry stop s; while ls /var/lib/traceferry | grep -q .; do sleep 1; done
+        cat /tmp/sent""",
     )
     users, names = zip(*map(str.split, sent.splitlines()))
     assert set(users) == {"500"}

@@ -128,7 +128,7 @@ def test_the_next_day_has_a_new_budget(daemon, field, change):
 def test_a_snapshot_without_budget_is_counted_and_the_next_file_tells(daemon):
     daemon.start("write_kb_per_day: 256 crash_percent: 0 " + flight())
     flood(daemon, 1000)
-    results = [daemon.command("snapshot") for _ in range(4)]
+    results = [daemon.command("snapshot") for _ in range(10)]
     withheld = sum("withheld" in result.stderr for result in results)
     assert results[0].returncode == 0 and withheld == daemon.session()["withheld_snapshots"] > 0
     assert check(daemon)[0] == 1 and daemon.session()["loss"]["causes"]["budget"]["events"] > 4000

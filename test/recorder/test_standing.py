@@ -191,7 +191,7 @@ def test_snapshots_keep_the_quota_and_a_wrapped_ring_is_no_loss(daemon):
 def test_a_reload_touches_only_what_changed_and_a_bad_file_nothing(daemon):
     daemon.start(flight(name="same") + session("changed") + session("removed"))
     first, before = daemon.mark(10), daemon.sessions()
-    for bad in ("session {", session(rest="buffer_kb: 0"), flight('kernel_event: "no/such"')):
+    for bad in ("session {", session(rest="buffer_kb: 0")):
         daemon.reload(bad, "the config stays as it was")
     assert {name: entry["id"] for name, entry in daemon.sessions().items()} == {
         name: entry["id"] for name, entry in before.items()

@@ -69,7 +69,8 @@ def test_the_status_group_may_read_and_do_nothing_else(device, daemon):
     for command in ("snapshot", "reload", "stop crash", "record --system -t 1ms -o /tmp/out"):
         assert "no permission" in device.run(f"fails alice traceferry {command}")
     device.run(
-        "ln -s /run/perfetto/*-status /tmp/other-recorder; fails alice env PERFETTO_CONSUMER_SOCK_NAME=/tmp/other traceferry stop crash"
+        """ln -s /run/perfetto/*-status /tmp/other-recorder
+        fails alice env PERFETTO_CONSUMER_SOCK_NAME=/tmp/other traceferry stop crash"""
     )
     assert daemon.session()["state"] == "started"
     assert "status_group" in device.run("fails mallory traceferry status")
@@ -100,7 +101,8 @@ def test_a_flight_recorder_that_could_not_write_is_known_beforehand(device, daem
     device.run(f"mkdir {DEFAULT_FOLDER}; mount -t tmpfs none {DEFAULT_FOLDER}")
     daemon.start(flight(name="crash"))
     device.run(
-        f"mount --bind -o ro {DEFAULT_FOLDER} {DEFAULT_FOLDER}; mount -o remount,bind,ro {DEFAULT_FOLDER}"
+        f"""mount --bind -o ro {DEFAULT_FOLDER} {DEFAULT_FOLDER}
+        mount -o remount,bind,ro {DEFAULT_FOLDER}"""
     )
     try:
         assert "cannot write in" in device.run("fails traceferry status --check")
@@ -119,7 +121,8 @@ def test_the_manuals_configs_under_the_init_script_and_its_saved_formats(device,
     }
     (tmp_path / "conf.d").mkdir()
     device.run(
-        "mkdir -p /etc/traceferry/conf.d /usr/bin; ln -sf /bin/traceferry /usr/bin; printf 'upload:x:5:\\nmonitor:x:6:\\n' >/etc/group"
+        """mkdir -p /etc/traceferry/conf.d /usr/bin; ln -sf /bin/traceferry /usr/bin
+        printf 'upload:x:5:\\nmonitor:x:6:\\n' >/etc/group"""
     )
     for name, text in configs.items():
         device.write(f"/etc/traceferry/{name}", text)
@@ -129,7 +132,8 @@ def test_the_manuals_configs_under_the_init_script_and_its_saved_formats(device,
         output = device.run(
             """init() { sh /share/S60traceferry $1; }
             init start; init start; init status; traceferry start deep-dive; init reload
-            traceferry info $(traceferry rotate power); init stop; fails init status; ls instances"""
+            traceferry info $(traceferry rotate power)
+            init stop; fails init status; ls instances"""
         )
     finally:
         device.run("rm -r /etc/traceferry /etc/group")
