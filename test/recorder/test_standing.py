@@ -199,7 +199,7 @@ def test_a_reload_touches_only_what_changed_and_a_bad_file_nothing(daemon):
     assert "service.cfg:2:9: this '{' is never closed" in daemon.log
 
     daemon.reload(
-        flight(name="same") + session("changed", rest=PRINT + " compress: true") + session("new"),
+        flight(name="same") + session("changed", rest=PRINT + " buffer_kb: 2048") + session("new"),
         "reloaded",
     )
     after = daemon.sessions()
