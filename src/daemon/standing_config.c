@@ -54,6 +54,17 @@ int standing_config_load(const struct service_options *options, const struct tra
 	return -EIO;
 }
 
+static void note_trigger_flaw(struct standing_plan *plan, const struct outcomes *outcomes)
+{
+	FOR_EACH(outcome, outcomes->items, outcomes->count) {
+		if (outcome->kind != OUTCOME_TRIGGER ||
+		    standing_plan_excuses(plan, outcomes, outcome))
+			continue;
+		AUTO_FREE char *line = outcome_explain(outcome);
+		failure_set(&plan->trigger_flaw, 0, "%s", line);
+	}
+}
+
 int standing_config_find_flaws(const struct service_options *options, const struct plan_set *config,
 			       struct failure *err)
 {
@@ -64,6 +75,7 @@ int standing_config_find_flaws(const struct service_options *options, const stru
 		struct standing_plan *plan = *place;
 		AUTO(outcomes_deinit) struct outcomes outcomes = { 0 };
 		trial_run(builtin_source_types, settings, &plan->config, &outcomes);
+		note_trigger_flaw(plan, &outcomes);
 		if (standing_plan_check_outcomes(plan, &outcomes, &plan->flaw) == 0 &&
 		    !plan->lacks_folder)
 			result = 0;

@@ -11,7 +11,7 @@ int standing_config_load(const struct service_options *options, const struct tra
 			 const struct plan_set *old, struct plan_set *config, struct failure *err);
 
 // Sets the `flaw` of each plan that the producer's trial shows to be of no use here. Fails if
-// all are.
+// all are. Also sets each `trigger_flaw`.
 int standing_config_find_flaws(const struct service_options *options, const struct plan_set *config,
 			       struct failure *err);
 

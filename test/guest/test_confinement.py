@@ -2,7 +2,7 @@
 from support.messages import NOTHING_LOST
 from support.peers import ftrace, source
 
-DAC_OVERRIDE, DAC_READ_SEARCH, IPC_LOCK, SYS_PTRACE = 1, 2, 14, 19
+CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH, IPC_LOCK, SYS_PTRACE, SYS_NICE = 0, 1, 2, 14, 19, 23
 SYSLOG, PERFMON, CHECKPOINT_RESTORE = 34, 38, 40
 NAMES = source("linux.process_stats", "process_stats_config { scan_all_processes_on_start: true }")
 
@@ -22,7 +22,7 @@ def test_each_process_keeps_only_the_capabilities_that_it_needs(alone):
     )
     try:
         kept = [capabilities(alone, who) for who in (pid, "$(pidof tf-service)")]
-        assert kept == [{DAC_OVERRIDE}] * 2
+        assert kept == [{DAC_OVERRIDE, CHOWN, SYS_NICE}, {DAC_OVERRIDE}]
         assert capabilities(alone, "$(pidof tf-producer)") == {
             DAC_READ_SEARCH,
             IPC_LOCK,

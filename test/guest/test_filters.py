@@ -57,8 +57,13 @@ def spellings(key, fields):
         return {STATES[value]}
     if not isinstance(value, int):
         return {value}
-    texts = {str(value), f"{value:03}", f"{value:x}", hex(value)}
-    texts |= {hex(value % 2**bits) for bits in (32, 64) if value < 0}
+    texts = {str(value), f"{value:03}"}
+    texts |= {
+        f"{value % 2**bits:{form}}"
+        for bits in (32, 64)
+        for form in ("x", "#x")
+        if value < 2**bits
+    }
     return texts | ({["false", "true"][value]} if value in (0, 1) else set())
 
 

@@ -6,7 +6,7 @@ from support.machine import Background
 from support.marks import long, sanitized
 from support.messages import NOTHING_LOST, says
 from support.peers import ftrace
-from support.standing import PRINT, RELOAD_REFUSED, flight, session
+from support.standing import PRINT, flight, session
 from support.trace import Trace
 
 CALLS = "-e sys_enter_getpgid"
@@ -186,21 +186,26 @@ def test_a_session_that_cannot_start_fails_and_is_tried_again(
 
 @bookworm
 @pytest.mark.parametrize(
-    "mode, rest",
+    "mode, rest, state",
     [
-        ('flight_recorder { kernel_event: "signal/signal_generate if signo == 11" }', PRINT),
-        ("flight_recorder { }", 'event: "signal/signal_generate if signo == 11"'),
+        (
+            'flight_recorder { kernel_event: "signal/signal_generate if signo == 11" }',
+            PRINT,
+            "degraded",
+        ),
+        ("flight_recorder { }", 'event: "signal/signal_generate if signo == 11"', "failed"),
     ],
 )
-def test_a_mistaken_filter_fails_alone_and_replaces_no_session(alone, daemon, mode, rest):
+def test_a_mistaken_filter_fails_alone_and_replaces_no_session(alone, daemon, mode, rest, state):
     daemon.start(flight(name="good") + session("bad", mode, rest))
     alone.run("mark one")
     before = daemon.sessions()
-    assert (before["good"]["state"], before["bad"]["state"]) == ("started", "failed")
+    assert (before["good"]["state"], before["bad"]["state"]) == ("started", state)
     assert 'the nearest is "sig"' in before["bad"]["error"]
 
-    daemon.reload(session("good", mode, rest), RELOAD_REFUSED)
-    daemon.reload(session("good", mode, rest) + flight(name="new"))
+    for config in session("good", mode, rest), session("good", mode, rest) + flight(name="new"):
+        daemon.write(config)
+        assert "stays as it was" in daemon.command("reload").stderr
     assert daemon.sessions()["good"]["id"] == before["good"]["id"]
     assert alone.trace(daemon.snapshot("good")).markers == ["one"]
 

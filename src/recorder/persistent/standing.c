@@ -127,10 +127,12 @@ static const char *follow_plan(struct standing *standing, struct standing_sessio
 {
 	bool was_off = session->is_off, is_off = !is_to_be_on(standing, *plan);
 	bool is_same = records_the_same(session, *plan);
-	if (*(*plan)->flaw.message && session->is_recording && !is_off &&
-	    (!is_same || (*plan)->lacks_folder)) {
-		AUTO_FREE char *problem = xasprintf("%s: %s; the session stays as it was",
-						    name_of(*plan), (*plan)->flaw.message);
+	const char *flaw = (*plan)->flaw.message;
+	if (!*flaw && !*session->shortfall.message)
+		flaw = (*plan)->trigger_flaw.message;
+	if (*flaw && session->is_recording && !is_off && (!is_same || (*plan)->lacks_folder)) {
+		AUTO_FREE char *problem =
+			xasprintf("%s: %s; the session stays as it was", name_of(*plan), flaw);
 		log_error("%s", problem);
 		strings_add(&standing->config.problems, problem);
 		standing_plan_release(plan);

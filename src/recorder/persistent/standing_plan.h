@@ -25,8 +25,9 @@ struct standing_plan {
 	uint64_t quota_bytes;	    // its quota_kb, or less if the directory's demands that
 	uint64_t service_bytes;	    // its buffers, and a flight recorder's snapshot of them
 	uint64_t kernel_bytes;
-	struct failure flaw; // why it cannot start, as far as that is known; empty if not
-	bool lacks_folder;   // the directory was the flaw
+	struct failure flaw;	     // why it cannot start, as far as that is known; empty if not
+	struct failure trigger_flaw; // likewise, why a trigger that is not optional cannot fire
+	bool lacks_folder;	     // the directory was the flaw
 	bool compress;
 };
 

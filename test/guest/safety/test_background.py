@@ -44,7 +44,7 @@ def test_a_failure_after_the_fork_gives_its_message_and_status_and_no_pid(device
         trace_config { data_sources { config { name: "linux.system_info" } } } }""",
     )
     output = device.run(f"fails alice sh -c 'ulimit -u 2; exec {START} >/tmp/pid'; cat /tmp/pid")
-    assert "tf-service" in output and output.endswith("status 1")
+    assert "cannot start tf-producer" in output and output.endswith("status 1")
 
 
 def test_a_producer_without_a_service_is_ready_and_connects_later(device):
