@@ -27,9 +27,12 @@ static void dump_deinit(struct dump *dump)
 	event_reader_destroy(dump->reader);
 }
 
-// Beside kernel events the process table only gives the names, unless it is asked for.
+// Beside kernel events the process table only gives the names, unless it is asked for. The
+// table can come long before the first kernel event, so the trace's config counts too.
 static bool hides_process_table(struct dump *dump, const struct machine *machine)
 {
+	if (machine->host->scope.asks_for_kernel_events)
+		return !dump->lists_processes;
 	const struct trace_facts *facts = event_reader_facts(dump->reader);
 	FOR_EACH(origin, facts->origins, facts->origin_count)
 		if ((*origin)->machine == machine &&

@@ -83,6 +83,8 @@ void scope_add_config(struct scope *scope, struct span config)
 {
 	FOR_EACH_NUMBERED(entry, config, TRACE_CONFIG_DATA_SOURCES) {
 		struct span source = wire_get_bytes(entry->bytes, TRACE_CONFIG_DATA_SOURCE_CONFIG);
+		scope->asks_for_kernel_events |=
+			has_text(source, DATA_SOURCE_CONFIG_NAME, "linux.ftrace");
 		add_ftrace_config(scope, wire_get_bytes(source, DATA_SOURCE_CONFIG_FTRACE_CONFIG));
 	}
 }

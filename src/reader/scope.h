@@ -11,6 +11,7 @@ struct scope {
 	bool follows_forks;  // their children were added
 	bool has_tid_filter; // of any events
 	bool has_cpu_mask;
+	bool asks_for_kernel_events;
 	bool drops_slice_markers; // print_filter may have
 	struct strings filters;	  // each "PATTERN if FILTER"
 };

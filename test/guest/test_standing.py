@@ -48,10 +48,12 @@ def test_rotation_keeps_its_quota_and_every_numbered_marker(alone, daemon):
         """session { name: "all" event: "ftrace/print" quota_kb: 512
         continuous { file_kb: 64 flush_period_ms: 200 } }"""
     )
+    # The newest file is measured first, since it can only grow once older ones have gone.
     most = alone.run(
         f"""count 0 {"x" * 60} 12000 & writer=$!
-        while kill -0 $writer 2>/dev/null; do cat {daemon.folder}/* 2>/dev/null | wc -c; done |
-            sort -n | tail -1"""
+        while kill -0 $writer 2>/dev/null; do
+            cat $(ls -r {daemon.folder}/*) </dev/null | wc -c
+        done 2>/dev/null | sort -n | tail -1"""
     )
     daemon.stop()
     files = daemon.all_traces()

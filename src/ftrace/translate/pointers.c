@@ -7,6 +7,11 @@
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
+// So names that are given again take no more than about 1% of a trace.
+enum {
+	BYTES_PER_NAME_BYTE = 100
+};
+
 struct pointer_policy pointer_policy_make(const struct kallsyms *symbols, bool keep_addresses)
 {
 	struct pointer_policy policy = { .symbols = symbols, .keep_addresses = keep_addresses };
@@ -28,6 +33,7 @@ void pointers_reset(struct pointers *pointers)
 	map_clear(&pointers->values);
 	pointers->last_id = 0;
 	pointers->announced = false;
+	pointers->name_bytes = pointers->packet_bytes = 0;
 	pointers->interned.size = 0;
 	map_clear(&pointers->places);
 	pointers->names.size = 0;
@@ -66,9 +72,18 @@ void pointers_write_interned(struct pointers *pointers, struct buffer *packet)
 		wire_uint(packet, TRACE_PACKET_SEQUENCE_FLAGS,
 			  TRACE_PACKET_SEQ_INCREMENTAL_STATE_CLEARED);
 	pointers->announced = true;
+	pointers->name_bytes += pointers->interned.size;
 	wire_bytes(packet, TRACE_PACKET_INTERNED_DATA, pointers->interned.data,
 		   pointers->interned.size);
 	pointers->interned.size = 0;
+}
+
+void pointers_count_packet(struct pointers *pointers, size_t size)
+{
+	pointers->packet_bytes += size;
+	if (pointers->announced &&
+	    pointers->packet_bytes > pointers->name_bytes * BYTES_PER_NAME_BYTE)
+		pointers_reset(pointers);
 }
 
 uint64_t pointers_intern(struct pointers *pointers, uint64_t address)

@@ -26,11 +26,12 @@ struct pointer_policy pointer_policy_make(const struct kallsyms *symbols, bool k
 // Set the policy, and zero the rest.
 struct pointers {
 	struct pointer_policy policy;
-	struct map values;	// from an address to its value, since the last reset
-	uint32_t last_id;	// of the names interned since the last reset
-	bool announced;		// a packet has told the reader of the last reset
-	struct buffer interned; // InternedData not yet in the trace
-	struct map places;	// from an address to its name in `names`; see pointers_name
+	struct map values;		 // from an address to its value, since the last reset
+	uint32_t last_id;		 // of the names interned since the last reset
+	bool announced;			 // a packet has told the reader of the last reset
+	struct buffer interned;		 // InternedData not yet in the trace
+	size_t name_bytes, packet_bytes; // written since the last reset
+	struct map places; // from an address to its name in `names`; see pointers_name
 	struct buffer names;
 };
 
@@ -41,6 +42,10 @@ void pointers_reset(struct pointers *pointers);
 
 // Appends to a TracePacket the names that were interned since the last call.
 void pointers_write_interned(struct pointers *pointers, struct buffer *packet);
+
+// To be called after each packet. Resets once the names have served for enough packets: a file can
+// only end, and a ring only begin, where they are given afresh.
+void pointers_count_packet(struct pointers *pointers, size_t size);
 
 // The function at an address, such as "do_exit+0x14", or NULL data if there is none. The text lasts
 // until the next call.

@@ -227,6 +227,7 @@ static void write_bundle(struct translator *t)
 		t->cpu->gap_events = 0;
 		if (output->event_count)
 			t->cpu->last_written_time = output->last_time;
+		pointers_count_packet(&output->context.pointers, spans_size(pieces, count));
 	} else {
 		t->counts.dropped += output->event_count;
 		t->cpu->dropped += output->event_count;
