@@ -6,6 +6,7 @@ import pytest
 
 from support import device as devices
 from support.compiled import SOURCES, build
+from support.machine import REUSES_A_PID
 from support.peers import ftrace, source
 from support.standing import flight, session
 from support.trace_processor import (
@@ -187,10 +188,7 @@ def test_the_snapshots_of_a_crash_and_of_another_users_trigger(device, load):
 
 @pytest.mark.parametrize("choice", ["", "--only-command", "-e sched_switch -e ftrace/print"])
 def test_a_pid_that_is_used_again_is_two_threads_and_no_more(alone, load, choice):
-    again = "echo 20000 >/proc/sys/kernel/ns_last_pid"
-    script = f"{again}; load mark 1; {again}; (echo mine >trace_marker); :"
-    trace = record(alone, load, f"{choice} -- sh -c '{script}'")
-    assert trace.column("name", "FROM thread WHERE tid = 20001 ORDER BY utid") == ["load", "sh"]
-    twice = "FROM thread WHERE tid GROUP BY tid HAVING count(*) > 1"
-    assert trace.column("tid", twice) == [20001]
+    trace = record(alone, load, f"{choice} -- sh -c '{REUSES_A_PID}'")
+    (tid,) = trace.column("tid", "FROM thread WHERE tid GROUP BY tid HAVING count(*) > 1")
+    assert trace.column("name", f"FROM thread WHERE tid = {tid} ORDER BY utid") == ["load", "sh"]
     assert trace.problems() == notices_about(trace.markers())

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from support.compiled import SOURCES, build
+from support.machine import REUSES_A_PID
 from support.marks import sanitized
 from support.messages import says
 from support.other_tracers import dump, report
@@ -52,12 +53,11 @@ def test_a_short_program_has_its_name_whatever_events_were_chosen(alone, fetched
     ids=["all", "command", "filtered"],
 )
 def test_a_pid_that_is_used_again_is_another_task(alone, fetched, choice):
-    again = "echo 20000 >/proc/sys/kernel/ns_last_pid"
-    script = f"{again}; load mark 1; {again}; (echo mine >trace_marker); :"
-    alone.record_once(f"{choice} -e ftrace/print -e sched_switch -- sh -c '{script}'")
+    alone.record_once(f"{choice} -e ftrace/print -e sched_switch -- sh -c '{REUSES_A_PID}'")
     marks = dump(fetched(), "-e", "print")
-    assert [(e["tid"], e["comm"]) for e in marks] == [(20001, "load"), (20001, "sh")]
-    rows = [row["name"] for row in report(fetched())["threads"] if row["tid"] == 20001]
+    tid = marks[0]["tid"]
+    assert [(e["tid"], e["comm"]) for e in marks] == [(tid, "load"), (tid, "sh")]
+    rows = [row["name"] for row in report(fetched())["threads"] if row["tid"] == tid]
     assert sorted(rows) == ["load", "sh"]
 
 

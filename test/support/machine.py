@@ -9,6 +9,9 @@ from support.product import check_importable
 from support.system import PRODUCER_READY, SERVICE_READY
 
 CLEAN_UP = "rm -rf /etc /opt /run"
+# Two tasks, "load" and then "sh", each write a marker under one pid.
+REUSES_A_PID = """load mark 1 & wait; echo $(($! - 1)) >/proc/sys/kernel/ns_last_pid
+(echo mine >trace_marker); :"""
 
 
 class Session:
