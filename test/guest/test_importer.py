@@ -59,7 +59,7 @@ def test_a_recording_has_the_commands_process_and_its_time_on_a_cpu(alone, load,
     assert trace.column("str_value", "FROM metadata WHERE name = 'system_release'") == [
         alone.run("uname -r")
     ]
-    assert trace.problems() == {}
+    assert trace.problems() == trace.notices_about_threads(options)
 
 
 def test_probes_are_slices_with_arguments_instants_and_counters(alone, load):
@@ -73,7 +73,7 @@ def test_probes_are_slices_with_arguments_instants_and_counters(alone, load):
     inside = f"{THREAD_SLICES} WHERE s.name = 'app:req' AND depth = 1 ORDER BY ts"
     assert trace.rows(f"dur, {argument('debug.arg3')}", inside) == [(0, -i) for i in range(50)]
     assert trace.column("value", f"{COUNTERS} WHERE name = 'work.n' ORDER BY ts") == [*range(50)]
-    assert trace.problems() == {}
+    assert trace.problems() == trace.notices_about_threads("--only-command")
 
 
 def test_a_library_load_is_inside_its_dlopen(alone, load):
@@ -89,7 +89,7 @@ def test_a_library_load_is_inside_its_dlopen(alone, load):
         f"p.name, {argument('debug.path')}, {argument('debug.base_address')}", loads
     )
     assert first == ("dlopen", "/tmp/libtop.so", int(alone.run("head -n 1 /tmp/bases")))
-    assert trace.problems() == {}
+    assert trace.problems() == trace.notices_about_threads("--only-command")
 
 
 def test_polled_counters(alone, load):
@@ -191,4 +191,4 @@ def test_a_pid_that_is_used_again_is_two_threads_and_no_more(alone, load, choice
     trace = record(alone, load, f"{choice} -- sh -c '{REUSES_A_PID}'")
     (tid,) = trace.column("tid", "FROM thread WHERE tid GROUP BY tid HAVING count(*) > 1")
     assert trace.column("name", f"FROM thread WHERE tid = {tid} ORDER BY utid") == ["load", "sh"]
-    assert trace.problems() == notices_about(trace.markers())
+    assert trace.problems() == notices_about(trace.markers()) | trace.notices_about_threads(choice)

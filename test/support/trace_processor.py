@@ -16,9 +16,7 @@ needs_trace_processor = pytest.mark.skipif(
     not PROGRAM, reason="set TRACE_PROCESSOR to the path of Perfetto's trace_processor_shell"
 )
 PROBLEMS = "FROM stats WHERE value AND severity != 'info' GROUP BY name"
-THREAD_SLICES = (
-    "FROM slice s JOIN thread_track k ON s.track_id = k.id JOIN thread t USING (utid)"
-)
+THREAD_SLICES = "FROM slice s JOIN thread_track k ON s.track_id = k.id JOIN thread t USING (utid)"
 COUNTERS = "FROM counter c JOIN counter_track k ON c.track_id = k.id"
 
 
@@ -58,6 +56,17 @@ class Imported:
     def problems(self):
         """The importer's counters of errors and of lost data, which the UI shows as warnings."""
         return dict(self.rows("name, sum(value)", PROBLEMS))
+
+    def notices_about_threads(self, options):
+        """What `problems` gives for a sound recording with these options. Under a filter by thread
+        the kernel leaves out the switches between two other threads, and the importer counts each
+        place."""
+        before = f"lag({argument('next_pid')}) OVER (PARTITION BY ucpu ORDER BY ts)"
+        switches = f"""(SELECT {argument('prev_pid')} AS prev, {before} AS before
+            FROM ftrace_event s WHERE name = 'sched_switch')"""
+        (count,) = self.column("count(*)", f"FROM {switches} WHERE prev != before")
+        is_filtered = "--only-command" in options
+        return {"mismatched_sched_switch_tids": count} if count and is_filtered else {}
 
     def event_counts(self):
         return dict(self.rows("name, count(*)", "FROM ftrace_event GROUP BY name"))
