@@ -76,7 +76,7 @@ static void end_run(struct schedule *s, struct cpu_schedule *cpu, uint64_t time)
 	to = MAX(to, from);
 	struct thread_schedule *state = state_of(s, cpu->running);
 	state->is_running = false;
-	if (!is_visible(s, cpu->running))
+	if (!cpu->was_visible || !is_visible(s, cpu->running))
 		to = from;
 	state->cpu_time += to - from;
 	bool is_busy = cpu->running->tid != 0;
@@ -122,13 +122,14 @@ static void add_switch(struct schedule *s, struct cpu_schedule *cpu, const struc
 		return; // the same switch again
 	s->switches++;
 	if (UNLIKELY(!is_unbroken) && cpu->running->tid && !may_stop_cpu(cpu->running) &&
-	    is_visible(s, cpu->running))
+	    cpu->was_visible && is_visible(s, cpu->running))
 		s->breaks++;
 	end_run(s, cpu, is_unbroken ? event->time : cpu->since);
 	cpu->running = event->next;
 	cpu->since = event->time;
 	if (!cpu->running)
 		return;
+	cpu->was_visible = is_visible(s, cpu->running);
 	struct thread_schedule *state = state_of(s, cpu->running);
 	if (is_waiting(s, state) && event->time >= state->woken_at)
 		add_wakeup(s, (struct wakeup){ state->woken_at, event->time - state->woken_at,

@@ -18,6 +18,7 @@ struct load {
 
 struct cpu_schedule {
 	bool has_switches;
+	bool was_visible;	// the trace had all switches of `running` when its run began
 	const char *instance;	// only one instance's switches count
 	struct thread *running; // NULL if unknown
 	uint64_t since;		// when `running` was switched in

@@ -60,6 +60,24 @@ def test_any_other_filter_leaves_none(save, text):
     assert (times(summary), latencies(summary), len(summary["left_out"])) == ({}, [], 1)
 
 
+def test_a_run_that_began_under_another_name_is_not_joined_to_a_later_one(save):
+    """Thread 6 is seen to start only since it follows t5. Unseen, it stops, and execs as t5."""
+    config = ftrace_config(ftrace_events=['sched_switch if prev_comm == "t5" || next_comm == "t5"'])
+    end = event(
+        900,
+        6,
+        "sched/sched_switch",
+        prev_comm="t5",
+        prev_pid=6,
+        prev_state=1,
+        next_comm="t9",
+        next_pid=9,
+    )
+    assert times(report(save(config, bundle(0, switch(100, 9, 5), switch(110, 5, 6), end)))) == {
+        5: 10
+    }
+
+
 def test_children_count_if_the_filter_follows_them(save):
     config = ftrace_config(
         ftrace_events=["sched/*"], tids_to_trace=[5], tracefs_options=FOLLOW_FORKS
