@@ -1,4 +1,4 @@
-"""`report` states only what a trace can know: under a filter, across a gap, a suspend or a reused pid."""
+"""`report` states only what a trace can know: with a filter, a gap, a suspend or a reused pid."""
 import pytest
 
 from support.handmade import SWITCH
@@ -22,7 +22,7 @@ def slices(summary):
     return [(row["name"], row["total"]) for row in summary["slices"]]
 
 
-# What a filter on thread 5 leaves. Thread 9 waits for 1 and runs for 20, but most of that is unseen.
+# What a filter on thread 5 leaves. Thread 9 waits for 1 and runs for 20, mostly unseen.
 BESIDE_5 = [
     switch(100, 9, 5),
     waking(105, 9, waker=5),
@@ -167,7 +167,8 @@ def test_a_pid_that_is_used_again_has_two_rows(save, sign):
 def test_task_states_are_those_of_the_recorded_format(capture, tmp_path):
     """The flags of Linux 3.4, whose 512 means preempted, and is "parked" in later kernels."""
     flags = ", ".join(f'{{ {1 << n}, "{letter}" }}' for n, letter in enumerate("SDTtZXxW"))
-    print_format = f'"%s%s", __print_flags(REC->prev_state & (512-1), "|", {flags}), REC->prev_state & 512 ? "+" : ""'
+    letters = f'__print_flags(REC->prev_state & (512-1), "|", {flags})'
+    print_format = f'"%s%s", {letters}, REC->prev_state & 512 ? "+" : ""'
     record = capture.event("sched/sched_switch", *SWITCH, print_format=print_format)
     capture.write("uname", "Linux 3.4.0 armv7l\n")
     capture.add(

@@ -55,7 +55,7 @@ def _compact_events(bundle: Message) -> Iterator[Event]:
             yield Event(bundle["cpu"], time, None, f"sched_{kind}", fields, "compact", {}, "sched")
 
 
-def _descriptors(entries: list[Message]) -> dict[int, tuple[str, str, wire.Fields]]:
+def _descriptors(entries: list[Message]) -> dict[int, tuple[str | None, str, wire.Fields]]:
     described = {}
     for entry in entries:
         message = wire.decode(entry["event_descriptor"], "DescriptorProto")
