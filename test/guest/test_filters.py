@@ -31,9 +31,12 @@ EVENTS = {
     "workqueue/workqueue_queue_work": [],
     "syscalls/sys_enter_kill": [],
 }
+# The kernel fills in an event for one instance after the other. Each round stays on one CPU, or in
+# between a task could move, or be reaped from the other CPU.
 WORK = """
 trap : USR1
 for round in 1 2 3; do
+    taskset -p $((round % 2 + 1)) $$ >/dev/null
     load call 400 & sh -c 'usleep 9000; kill -0 -4321 2>/dev/null; exec load call 200' &
     (echo -n renamed$round >/proc/self/comm; kill -USR1 $$; usleep 3000; :) &
     renice -n $round -p $$; sync; wait; wait
