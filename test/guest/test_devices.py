@@ -144,7 +144,7 @@ def in_guest(guest, script):
 @pytest.mark.xdist_group("systemd")
 def test_the_unit_with_standing_sessions(systemd):
     in_guest(systemd, "systemctl start traceferry; sleep 0.5; systemctl reload traceferry")
-    trace = Trace(systemd.fetch(in_guest(systemd, "traceferry snapshot")))
+    trace = Trace(systemd.fetch(in_guest(systemd, "traceferry snapshot 2>/dev/null")))
     assert "sleep" in {event.fields["next_comm"] for event in trace.named("sched_switch")}
     assert json.loads(in_guest(systemd, "traceferry status --json"))["sessions"][0][
         "reserved_bytes"
