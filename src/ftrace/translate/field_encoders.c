@@ -279,9 +279,8 @@ static NO_INLINE uint8_t *encode_symbol_name(uint8_t *out, struct field_input in
 static uint8_t *encode_symbol_id(uint8_t *out, struct field_input in)
 {
 	struct pointers *pointers = &in.context->pointers;
-	uint64_t address = pointers->policy.symbols ? code_address(in) : 0;
-	uint64_t id = address >= POINTERS_ID_LIMIT ? pointers_value(pointers, address) : 0;
-	return id && id < POINTERS_ID_LIMIT ? varint_put(out, id) : NULL;
+	uint64_t id = pointers->policy.symbols ? pointers_id(pointers, code_address(in)) : 0;
+	return id ? varint_put(out, id) : NULL;
 }
 
 // A stack. A frame without a symbol has an empty name, so that the list lines up with the
@@ -346,10 +345,7 @@ static uint8_t *encode_string_pointer(uint8_t *out, struct field_input in)
 	uint64_t address = field_word(in);
 	if (UNLIKELY(in.field->target & TO_INTEGER))
 		return varint_put(out, address);
-	struct span text = printk_formats_find(&in.context->strings, address);
-	if (!text.data)
-		return put_hex(out, address);
-	return put_string(out, text.data, text.size);
+	return put_string_at(out, in.context, address);
 }
 
 static uint8_t *encode_pointer(uint8_t *out, struct field_input in)
@@ -364,13 +360,6 @@ static uint8_t *encode_pointer(uint8_t *out, struct field_input in)
 // A switch, not function pointers, so that the small encoders are inlined.
 uint8_t *encode_field(uint8_t *out, struct field_input in)
 {
-	// The commonest types avoid the switch, for the reason given at enum operation in plan.h.
-	if (in.field->type == FIELD_STRING_POINTER)
-		return encode_string_pointer(out, in);
-	if (in.field->type == FIELD_SYMBOL)
-		return encode_pointer(out, in);
-	if (in.field->type == FIELD_DATA_LOC)
-		return encode_string(out, in);
 #define AS_CASE(id, name, matcher, size, targets, own, traits, growth, encoder) \
 	case FIELD_##id:                                                        \
 		return encoder(out, in);

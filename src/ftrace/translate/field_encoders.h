@@ -71,6 +71,14 @@ static ALWAYS_INLINE uint8_t *put_string(uint8_t *out, const uint8_t *text, size
 	}
 }
 
+// Writes the kernel's constant string at an address, or else the address.
+static ALWAYS_INLINE uint8_t *put_string_at(uint8_t *out, const struct field_context *context,
+					    uint64_t address)
+{
+	struct span text = printk_formats_find(&context->strings, address);
+	return text.data ? put_string(out, text.data, text.size) : put_hex(out, address);
+}
+
 // The kernel packs a device as 12 + 20 bits. Perfetto wants what stat() gives in st_dev.
 static ALWAYS_INLINE uint64_t device_for_user_space(uint64_t device)
 {

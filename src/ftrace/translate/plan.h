@@ -4,7 +4,7 @@
 // The event's message is written from these parts, in this order:
 //
 //   steps     the commonest kinds of field, each with a loop of its own in records.c
-//   fields    any other field, through the encoder of its type; an OP_ENCODER step names each
+//   fields    any other field; a step names each
 //   literal   bytes that are the same in every event
 //   labelled  fields that carry their names with them
 #pragma once
@@ -35,23 +35,31 @@ enum operation {
 	OP_DEVICE32,
 	OP_POINTER64, // in a session without kernel symbols
 	OP_COMM,      // a string of at most COMM_SIZE bytes
-	OP_ENCODER,   // one of the plan's `fields`
-	OP_LABELLED,  // the literal and all labelled fields
+	// The next ones name one of the plan's `fields`, whose tag may be of any size.
+	OP_NUMBER,
+	OP_ZIGZAG,
+	OP_POINTER,
+	OP_SYMBOL_ID,
+	OP_DATA_LOC,	   // as text
+	OP_STRING_POINTER, // likewise
+	OP_ENCODER,	   // any other
+	OP_LABELLED,	   // the literal and all labelled fields
 	OP_END,
 };
 
 struct step {
 	union {
 		uint32_t offset;      // of the field in the record
-		uint32_t field_index; // for OP_ENCODER
+		uint32_t field_index; // from OP_NUMBER to OP_ENCODER
 	};
 	uint8_t operation, tag;
 };
 
-// A field that goes through the encoder of its type.
+// A field that can go through the encoder of its type.
 struct field_step {
 	struct field_access access;
-	uint32_t tag; // its bytes, little-endian
+	struct number_step number; // unless the operation is OP_ENCODER
+	uint32_t tag;		   // its bytes, little-endian
 	uint8_t tag_size;
 	uint64_t failures; // events from which the value had to be left out
 	char *name;

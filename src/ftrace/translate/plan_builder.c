@@ -75,6 +75,26 @@ static enum operation operation_of(const struct builder *b, const struct field_a
 	return access->size == 2 ? OP_UINT16 : OP_UINT8;
 }
 
+// For a field that operation_of has no operation for, or whose tag is too long for that.
+static enum operation field_operation_of(const struct field_access *access)
+{
+	if (access->big_endian != HOST_IS_BIG_ENDIAN)
+		return OP_ENCODER;
+	if (access->target & TO_INTEGER) {
+		if (field_has_trait(access, PLAIN))
+			return OP_NUMBER;
+		if (access->type == FIELD_ZIGZAG)
+			return OP_ZIGZAG;
+		if (access->type == FIELD_SYMBOL_ID && !access->is_from_text_start)
+			return OP_SYMBOL_ID;
+		return access->type == FIELD_SYMBOL ? OP_POINTER : OP_ENCODER;
+	}
+	if (access->type == FIELD_DATA_LOC && access->location == LOCATION_DATA_LOC &&
+	    access->size == 4 && access->target != TO_BYTES)
+		return OP_DATA_LOC;
+	return access->type == FIELD_STRING_POINTER ? OP_STRING_POINTER : OP_ENCODER;
+}
+
 void builder_add_step(struct plan *plan, struct step step)
 {
 	struct step *place = APPEND(plan->steps, plan->step_count);
@@ -101,7 +121,10 @@ void builder_add_field(struct builder *b, struct field_access access, const char
 	struct field_step step = builder_make_step(b, &access, name);
 	step.tag = tag;
 	step.tag_size = tag_size;
+	operation = field_operation_of(&access);
+	if (operation != OP_ENCODER)
+		step.number = number_step_of(&access);
 	builder_add_step(plan, (struct step){ .field_index = (uint32_t)plan->field_count,
-					      .operation = OP_ENCODER });
+					      .operation = (uint8_t)operation });
 	*APPEND(plan->fields, plan->field_count) = step;
 }

@@ -7,9 +7,9 @@
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
-// So names that are given again take no more than about 1% of a trace.
+// So names that are given again take no more than a thousandth of a trace.
 enum {
-	BYTES_PER_NAME_BYTE = 100
+	BYTES_PER_NAME_BYTE = 1000
 };
 
 struct pointer_policy pointer_policy_make(const struct kallsyms *symbols, bool keep_addresses)

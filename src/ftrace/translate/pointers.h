@@ -72,3 +72,12 @@ static inline uint64_t pointers_value(struct pointers *pointers, uint64_t addres
 	uint64_t value = map_get(&pointers->values, address);
 	return value ? value : pointers_intern(pointers, address);
 }
+
+// Returns the id of the function's name, or 0 if the address has none.
+static inline uint64_t pointers_id(struct pointers *pointers, uint64_t address)
+{
+	if (!pointers->policy.symbols || address < POINTERS_ID_LIMIT)
+		return 0;
+	uint64_t id = pointers_value(pointers, address);
+	return id < POINTERS_ID_LIMIT ? id : 0;
+}

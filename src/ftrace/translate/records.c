@@ -38,6 +38,67 @@ static ALWAYS_INLINE uint8_t *put_tag(uint8_t *out, const struct step *step)
 	return out + 1;
 }
 
+// The same for the steps that name one of the plan's fields, which becomes `field`.
+#define FOR_EACH_FIELD_STEP(field, wanted) \
+	for (; step->operation == (wanted) && ((field) = &plan->fields[step->field_index]); step++)
+
+static ALWAYS_INLINE uint8_t *put_long_tag(uint8_t *out, const struct field_step *field)
+{
+	store_le32(out, field->tag);
+	return out + field->tag_size;
+}
+
+// See follow_locator, to which a locator that points outside the record is left.
+static ALWAYS_INLINE uint8_t *put_located_text(uint8_t *out, struct field_step *field,
+					       struct page_record record,
+					       struct field_context *context)
+{
+	uint32_t locator = load_u32(record.data + field->number.offset, HOST_IS_BIG_ENDIAN);
+	size_t start = locator & 0xffff, size = locator >> 16;
+	if (UNLIKELY(start + size > record.size))
+		return records_put_field(out, field, record, context);
+	uint8_t *text = put_long_tag(out, field) + 1;
+	return varint_close(text, put_string(text, record.data + start, size));
+}
+
+// Goes on from OP_NUMBER. Only plans for the host's byte order have the operations that it runs.
+static ALWAYS_INLINE uint8_t *put_field_steps(uint8_t *out, const struct step *step,
+					      struct field_context *context, struct plan *plan,
+					      struct page_record record)
+{
+	const bool big_endian = HOST_IS_BIG_ENDIAN;
+	const uint8_t *data = record.data;
+	struct field_step *field;
+	FOR_EACH_FIELD_STEP(field, OP_NUMBER)
+		out = varint_put(put_long_tag(out, field),
+				 number_load(&field->number, data, big_endian));
+	FOR_EACH_FIELD_STEP(field, OP_ZIGZAG)
+		out = varint_put(
+			put_long_tag(out, field),
+			zigzag_encode(number_load_signed(&field->number, data, big_endian)));
+	FOR_EACH_FIELD_STEP(field, OP_POINTER) {
+		uint64_t address = number_load_unsigned(&field->number, data, big_endian);
+		out = varint_put(put_long_tag(out, field),
+				 pointers_value(&context->pointers, address));
+	}
+	FOR_EACH_FIELD_STEP(field, OP_SYMBOL_ID) {
+		uint64_t id = pointers_id(&context->pointers,
+					  number_load_unsigned(&field->number, data, big_endian));
+		if (id)
+			out = varint_put(put_long_tag(out, field), id);
+	}
+	FOR_EACH_FIELD_STEP(field, OP_DATA_LOC)
+		out = put_located_text(out, field, record, context);
+	FOR_EACH_FIELD_STEP(field, OP_STRING_POINTER) {
+		uint64_t address = number_load_unsigned(&field->number, data, big_endian);
+		uint8_t *text = put_long_tag(out, field) + 1;
+		out = varint_close(text, put_string_at(text, context, address));
+	}
+	if (step->operation == OP_END)
+		return out;
+	return records_put_rest(out, step, plan, record, context);
+}
+
 // Writes the event's own fields. The loops stand in the order of enum operation, by which the steps
 // are sorted.
 static ALWAYS_INLINE uint8_t *put_steps(uint8_t *out, struct field_context *context,
@@ -57,25 +118,30 @@ static ALWAYS_INLINE uint8_t *put_steps(uint8_t *out, struct field_context *cont
 	if (step->operation == OP_END)
 		return out;
 
-	FOR_EACH_STEP(step, OP_UINT16)
-		out = varint_put28(put_tag(out, step), load_u16(data + step->offset, big_endian));
-	FOR_EACH_STEP(step, OP_UINT8)
-		out = varint_put_byte(put_tag(out, step), data[step->offset]);
-	FOR_EACH_STEP(step, OP_DEVICE32)
-		out = varint_put(put_tag(out, step),
-				 device_for_user_space(load_u32(data + step->offset, big_endian)));
-	FOR_EACH_STEP(step, OP_POINTER64)
-		out = varint_put(put_tag(out, step),
-				 pointers_unnamed(&context->pointers,
-						  load_u64(data + step->offset, big_endian)));
-	FOR_EACH_STEP(step, OP_COMM) {
-		uint8_t *text = put_tag(out, step) + 1; // after a byte for the length
-		out = put_string(text, data + step->offset, COMM_SIZE);
-		text[-1] = (uint8_t)(out - text);
+	if (step->operation < OP_NUMBER) {
+		FOR_EACH_STEP(step, OP_UINT16)
+			out = varint_put28(put_tag(out, step),
+					   load_u16(data + step->offset, big_endian));
+		FOR_EACH_STEP(step, OP_UINT8)
+			out = varint_put_byte(put_tag(out, step), data[step->offset]);
+		FOR_EACH_STEP(step, OP_DEVICE32)
+			out = varint_put(
+				put_tag(out, step),
+				device_for_user_space(load_u32(data + step->offset, big_endian)));
+		FOR_EACH_STEP(step, OP_POINTER64)
+			out = varint_put(
+				put_tag(out, step),
+				pointers_unnamed(&context->pointers,
+						 load_u64(data + step->offset, big_endian)));
+		FOR_EACH_STEP(step, OP_COMM) {
+			uint8_t *text = put_tag(out, step) + 1; // after a byte for the length
+			out = put_string(text, data + step->offset, COMM_SIZE);
+			text[-1] = (uint8_t)(out - text);
+		}
+		if (step->operation == OP_END)
+			return out;
 	}
-	if (step->operation == OP_END)
-		return out;
-	return records_put_rest(out, step, plan, record, context);
+	return put_field_steps(out, step, context, plan, record);
 }
 
 enum {

@@ -25,8 +25,8 @@ static ALWAYS_INLINE uint8_t *put_after_tag(uint8_t *out, struct field_step *ste
 }
 
 // Like the functions below, returns `out` if there is nothing to write.
-static uint8_t *put_field(uint8_t *out, struct field_step *step, struct page_record record,
-			  struct field_context *context)
+uint8_t *records_put_field(uint8_t *out, struct field_step *step, struct page_record record,
+			   struct field_context *context)
 {
 	store_le32(out, step->tag);
 	uint8_t *end = put_after_tag(out + step->tag_size, step, record, context);
@@ -82,7 +82,7 @@ uint8_t *records_put_rest(uint8_t *out, const struct step *step, struct plan *pl
 			  struct page_record record, struct field_context *context)
 {
 	for (; step->operation == OP_ENCODER; step++)
-		out = put_field(out, &plan->fields[step->field_index], record, context);
+		out = records_put_field(out, &plan->fields[step->field_index], record, context);
 	if (step->operation == OP_LABELLED)
 		return put_literal_and_labelled(out, plan, record, context);
 	return out;
