@@ -189,7 +189,8 @@ static void forget_stored(struct trace_folder *folder)
 	FOR_EACH(file, folder->orphans, folder->orphan_count)
 		free(file->name);
 	free(TAKE_PTR(folder->orphans));
-	folder->orphan_count = folder->orphan_bytes = 0;
+	folder->orphan_count = 0;
+	folder->orphan_bytes = 0;
 	folder->stored_count = 0;
 	folder->stored_bytes = 0;
 	folder->padding_bytes = 0;

@@ -56,7 +56,8 @@ static void copy_record(struct process_events *events, const struct ring *ring, 
 			size_t size)
 {
 	const uint8_t *data = (const uint8_t *)ring->control + events->page_size;
-	size_t start = at % events->ring_size, first = MIN(size, events->ring_size - start);
+	size_t start = (size_t)(at % events->ring_size),
+	       first = MIN(size, events->ring_size - start);
 	events->record.size = 0;
 	buffer_append(&events->record, data + start, first);
 	buffer_append(&events->record, data, size - first);

@@ -360,6 +360,13 @@ static uint8_t *encode_pointer(uint8_t *out, struct field_input in)
 // A switch, not function pointers, so that the small encoders are inlined.
 uint8_t *encode_field(uint8_t *out, struct field_input in)
 {
+	// The commonest types avoid the switch, for the reason given at enum operation in plan.h.
+	if (in.field->type == FIELD_STRING_POINTER)
+		return encode_string_pointer(out, in);
+	if (in.field->type == FIELD_SYMBOL)
+		return encode_pointer(out, in);
+	if (in.field->type == FIELD_DATA_LOC)
+		return encode_string(out, in);
 #define AS_CASE(id, name, matcher, size, targets, own, traits, growth, encoder) \
 	case FIELD_##id:                                                        \
 		return encoder(out, in);

@@ -78,8 +78,6 @@ static enum operation operation_of(const struct builder *b, const struct field_a
 // For a field that operation_of has no operation for, or whose tag is too long for that.
 static enum operation field_operation_of(const struct field_access *access)
 {
-	if (access->big_endian != HOST_IS_BIG_ENDIAN)
-		return OP_ENCODER;
 	if (access->target & TO_INTEGER) {
 		if (field_has_trait(access, PLAIN))
 			return OP_NUMBER;

@@ -61,7 +61,7 @@ static ALWAYS_INLINE uint8_t *put_located_text(uint8_t *out, struct field_step *
 	return varint_close(text, put_string(text, record.data + start, size));
 }
 
-// Goes on from OP_NUMBER. Only plans for the host's byte order have the operations that it runs.
+// Goes on from OP_NUMBER, for a record in the host's byte order.
 static ALWAYS_INLINE uint8_t *put_field_steps(uint8_t *out, const struct step *step,
 					      struct field_context *context, struct plan *plan,
 					      struct page_record record)
@@ -103,7 +103,7 @@ static ALWAYS_INLINE uint8_t *put_field_steps(uint8_t *out, const struct step *s
 // are sorted.
 static ALWAYS_INLINE uint8_t *put_steps(uint8_t *out, struct field_context *context,
 					struct plan *plan, struct page_record record,
-					bool big_endian)
+					bool big_endian, bool is_fast_path)
 {
 	const struct step *step = plan->steps;
 	const uint8_t *data = record.data;
@@ -141,7 +141,10 @@ static ALWAYS_INLINE uint8_t *put_steps(uint8_t *out, struct field_context *cont
 		if (step->operation == OP_END)
 			return out;
 	}
-	return put_field_steps(out, step, context, plan, record);
+	// The other path is too rare to be worth a second copy of those loops.
+	if (is_fast_path)
+		return put_field_steps(out, step, context, plan, record);
+	return records_put_rest(out, step, plan, record, context);
 }
 
 enum {
@@ -184,7 +187,7 @@ static NO_INLINE void set_prefix_period(struct record_output *output, uint64_t t
 // `time` must not be before the prefix's period; check_period sees to that.
 static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *output,
 					struct plan *plan, struct page_record record, uint64_t time,
-					uint32_t pid, bool big_endian)
+					uint32_t pid, bool big_endian, bool is_fast_path)
 {
 	if (UNLIKELY(time >= output->prefix.period_end))
 		set_prefix_period(output, time, pid);
@@ -199,7 +202,7 @@ static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *ou
 	plan->used = true;
 	if (UNLIKELY(plan->wants_metadata))
 		metadata_fields_collect(output->metadata, plan, record.data, big_endian);
-	out = put_steps(message, &output->context, plan, record, big_endian);
+	out = put_steps(message, &output->context, plan, record, big_endian, is_fast_path);
 
 	// If the outer length fits into one byte, so does the inner one.
 	size_t size = (size_t)(out - start) - EVENT_BODY_AT;
@@ -295,7 +298,7 @@ static NO_INLINE void encode_fast(struct record_output *output, struct page_curs
 		output->last_time = time;
 		output->event_count++;
 		uint32_t pid = load_u32(record.data + PLAN_FAST_PID_OFFSET, big_endian);
-		out = put_event(out, output, plan, record, time, pid, big_endian);
+		out = put_event(out, output, plan, record, time, pid, big_endian, true);
 	}
 	cursor->pos = pos;
 	cursor->timestamp = time;
@@ -339,7 +342,7 @@ static NO_INLINE void encode_checked(struct record_output *output, struct page_r
 		}
 		return;
 	}
-	output->end = put_event(output->end, output, plan, record, time, pid, big_endian);
+	output->end = put_event(output->end, output, plan, record, time, pid, big_endian, false);
 }
 
 // Invalidates the prefix if time has gone back. That can happen only at a new page or at an

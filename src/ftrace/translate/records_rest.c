@@ -81,7 +81,7 @@ static NO_INLINE uint8_t *put_literal_and_labelled(uint8_t *out, struct plan *pl
 uint8_t *records_put_rest(uint8_t *out, const struct step *step, struct plan *plan,
 			  struct page_record record, struct field_context *context)
 {
-	for (; step->operation == OP_ENCODER; step++)
+	for (; step->operation <= OP_ENCODER; step++)
 		out = records_put_field(out, &plan->fields[step->field_index], record, context);
 	if (step->operation == OP_LABELLED)
 		return put_literal_and_labelled(out, plan, record, context);

@@ -10,7 +10,7 @@
 uint8_t *records_put_field(uint8_t *out, struct field_step *step, struct page_record record,
 			   struct field_context *context);
 
-// Runs the plan's steps from `step`, which is an OP_ENCODER or later, to the end. Returns the end
+// Runs the plan's steps from `step`, which is an OP_NUMBER or later, to the end. Returns the end
 // of the output. A field that has no usable value is left out, and counted in the plan.
 uint8_t *records_put_rest(uint8_t *out, const struct step *step, struct plan *plan,
 			  struct page_record record, struct field_context *context);

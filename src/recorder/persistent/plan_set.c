@@ -79,7 +79,8 @@ static void forget_plans(struct plan_set *set)
 		standing_plan_release(plan);
 	free(TAKE_PTR(set->plans));
 	message_free(TAKE_PTR(set->settings));
-	set->plan_count = set->service_bytes = set->kernel_bytes = 0;
+	set->plan_count = 0;
+	set->service_bytes = set->kernel_bytes = 0;
 }
 
 void plan_set_deinit(struct plan_set *set)
