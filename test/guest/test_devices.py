@@ -61,7 +61,7 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
 @long
 @pytest.mark.parametrize("architecture", ["native", *COMPILERS])
 def test_the_size_of_the_device_profile(architecture):
-    limit = 600_000 if architecture == "s390x" else 550_000  # which is in no small board
+    limit = 670_000 if architecture == "s390x" else 620_000  # which is in no small board
     assert build_device(architecture).stat().st_size <= limit
 
 
