@@ -74,7 +74,7 @@ static bool may_part_edges(const struct scope *scope, enum slice_source source)
 
 void kernel_slices_init(struct kernel_slices *slices, const struct machine *machine)
 {
-	*slices = (struct kernel_slices){ .machine = machine };
+	slices->machine = machine;
 	for (unsigned source = 0; source < ARRAY_SIZE(sources); source++)
 		slices->filtered |= (unsigned)may_part_edges(&machine->host->scope, source)
 				    << source;

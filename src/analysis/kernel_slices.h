@@ -22,6 +22,7 @@ struct finished_slice {
 	uint64_t duration;
 };
 
+// The struct must be zeroed.
 void kernel_slices_init(struct kernel_slices *slices, const struct machine *machine);
 void kernel_slices_deinit(struct kernel_slices *slices);
 
