@@ -256,7 +256,7 @@ def test_the_time_between_two_recordings_is_a_gap(daemon, kernel):
 def test_a_removed_folder_is_made_again_and_its_events_are_counted(daemon):
     daemon.start(session())
     daemon.mark(300)
-    wait_until("it was written", lambda: b"n299" in next(daemon.folder.iterdir()).read_bytes())
+    wait_until("it was written", lambda: b"n299" in next(daemon.folder.glob("s-*")).read_bytes())
     daemon.system.run(f"rm -r {daemon.folder}")
     daemon.wait_for_log("was removed")
     later = daemon.mark(200)

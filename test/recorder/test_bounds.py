@@ -62,8 +62,14 @@ def test_a_flood_stays_within_the_budget_and_what_is_withheld_is_counted(daemon,
     for _ in range(10):
         daemon.kernel.write([daemon.kernel.capture.mark(os.urandom(200).hex()) for _ in range(500)])
         made += 500 + len(daemon.mark(1))
-    wait_until("the budget was spent", lambda: "budget" in check(daemon)[1])
-    assert "budget" in daemon.sessions()["s"]["loss"]["causes"] and check(daemon)[0] == 1
+
+    def fails_for_the_budget():
+        status, output = check(daemon)
+        return status == 1 and "budget" in output
+
+    # A compressed file can cost less than was charged, so the failure need not last.
+    wait_until("the budget was spent", fails_for_the_budget)
+    assert "budget" in daemon.sessions()["s"]["loss"]["causes"]
     assert 700 * KIB < size_of(daemon) <= 768 * KIB
     last = daemon.mark(1)
     daemon.trigger("t")

@@ -235,7 +235,7 @@ def test_other_consumers_can_use_it_too(daemon, peers):
 def test_a_helpers_death_ends_it_with_its_files_finished(daemon):
     daemon.start(session())
     written = daemon.mark(10)
-    wait_until("it was written", lambda: b"n9" in next(daemon.folder.iterdir()).read_bytes())
+    wait_until("it was written", lambda: b"n9" in next(daemon.folder.glob("s-*")).read_bytes())
     os.kill(children(daemon.process.pid)["tf-service"], signal.SIGKILL)
     assert daemon.process.wait(60) == 1 and daemon.markers() == written
 
