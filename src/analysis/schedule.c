@@ -121,6 +121,8 @@ static void add_switch(struct schedule *s, struct cpu_schedule *cpu, const struc
 	if (UNLIKELY(!is_unbroken) && event->next == cpu->running && event->time == cpu->since)
 		return; // the same switch again
 	s->switches++;
+	if (UNLIKELY(s->suspended_at)) // the machine is still awake
+		s->suspended_at = event->time;
 	if (UNLIKELY(!is_unbroken) && cpu->running->tid && !may_stop_cpu(cpu->running) &&
 	    cpu->was_visible && is_visible(s, cpu->running))
 		s->breaks++;

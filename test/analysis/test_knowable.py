@@ -150,6 +150,11 @@ def test_time_suspended_is_nobodys(save, first, last):
     assert (summary["suspended"], summary["cpus"][0]["busy"]) == (6000 * MS, 16 * MS)
     assert "Suspended 6.00 s" in succeed("report", path).stdout
 
+    # Until its last switch, the machine cannot have been asleep.
+    events = [switch(1 * MS, 0, 5), edge(10, first, 1), switch(60 * MS, 5, 6), edge(6010, last, 0)]
+    summary = report(save(bundle(0, *events, switch(6015 * MS, 6, 0))))
+    assert (summary["suspended"], times(summary)) == (5950 * MS, {5: 59 * MS, 6: 5 * MS})
+
 
 @pytest.mark.parametrize("sign", ["state", "fork", "free"])
 def test_a_pid_that_is_used_again_has_two_rows(save, sign):

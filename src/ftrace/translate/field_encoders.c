@@ -289,6 +289,8 @@ static NO_INLINE uint8_t *encode_symbol_names(uint8_t *out, struct field_input i
 {
 	const struct field_access *field = in.field;
 	struct page_record data = field_data(in);
+	if (!data.data)
+		return NULL;
 	data.size = MIN(data.size, FIELD_MAX_STACK_BYTES);
 	bool has_any = false;
 	*out++ = '{';
