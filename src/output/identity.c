@@ -53,7 +53,7 @@ static void add_release_value(struct buffer *out, uint32_t number, const char *l
 		if (!at)
 			continue;
 		at += strlen(*keys);
-		char quote = *at == '"' || *at == '\'' ? *at++ : '\r';
+		int quote = *at == '"' || *at == '\'' ? *at++ : '\r';
 		AUTO(buffer_deinit) struct buffer value = { 0 };
 		for (; *at && *at != '\n' && *at != quote; at++) {
 			at += *at == '\\' && quote != '\'' && at[1];

@@ -134,9 +134,9 @@ static void note_switch(struct duplicates *duplicates, struct recent_events *cpu
 	if (switchers[0] && switchers[0]->part == origin->part)
 		return;
 	const struct scope *scope = &origin->machine->host->scope;
-	if (switchers[1] && switchers[1]->part == origin->part && !duplicates->has_same_switch &&
-	    !(origin->has_boot_id && switchers[0]->has_boot_id) && !scope->tids.count &&
-	    !scope->filters.count)
+	if (switchers[0] && switchers[1] && switchers[1]->part == origin->part &&
+	    !duplicates->has_same_switch && !(origin->has_boot_id && switchers[0]->has_boot_id) &&
+	    !scope->tids.count && !scope->filters.count)
 		duplicates->has_conflict = true;
 	switchers[1] = switchers[0];
 	switchers[0] = origin;
