@@ -130,10 +130,18 @@ static void follow_switch(struct threads *threads, struct event *event)
 	struct thread *before = event->previous = follow_name(threads, event, 0);
 	int index = event->type->operands[1]; // prev_comm, which a compact switch lacks
 	if (before && index >= 0 && !event->values[index].kind) {
+		// Our traces, which give the states' letters, have a compact switch only where the
+		// name has not changed. task_rename comes before the change, so it may be ahead.
+		const struct thread_name *name =
+			event->type->state_letters && before->name_at_switch.size
+				? &before->name_at_switch
+				: &before->name;
 		event->values[index].kind = VALUE_TEXT;
-		event->values[index].text = (struct span){ before->name.text, before->name.size };
+		event->values[index].text = (struct span){ name->text, name->size };
 	}
 	event->next = follow_name(threads, event, 2);
+	if (event->next)
+		event->next->name_at_switch = event->next->name;
 
 	// No kernel has had a dead state in the lower bits.
 	const struct value *state = event_operand(event, 4, false);

@@ -28,7 +28,8 @@ struct thread {
 	bool is_32_bit;	     // its program, on a 64-bit kernel
 	int32_t open_call;   // the number of its system call plus 1, or 0
 	struct thread_name name;
-	char *process_name; // of the process whose id is this tid; may be NULL
+	struct thread_name name_at_switch; // when it was last switched in
+	char *process_name;		   // of the process whose id is this tid; may be NULL
 };
 
 // A zeroed struct is empty.

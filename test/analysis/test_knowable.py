@@ -3,7 +3,7 @@ import pytest
 
 from support.handmade import SWITCH
 from support.handmade_traces import bundle, event, ftrace_config, mark, switch, waking
-from support.other_tracers import babeltrace, report, succeed, to_ctf
+from support.other_tracers import babeltrace, dump, report, succeed, to_ctf
 
 MS = 10**6
 DEAD, CLONE_THREAD = 0x10, 0x10000
@@ -167,6 +167,23 @@ def test_a_pid_that_is_used_again_has_two_rows(save, sign):
     summary = report(save(bundle(0, *events, switch(50, 0, 5), switch(57, 5, 0))))
     for rows in (summary["threads"], summary["processes"]):
         assert [row["cpu_time"] for row in rows] == [10, 7]
+
+
+def test_a_switch_between_task_rename_and_the_change_has_the_old_name(capture):
+    record = capture.event(
+        "sched/sched_switch",
+        *SWITCH,
+        print_format='"%s", __print_flags(REC->prev_state & 255, "|", { 1, "S" })',
+    )
+    rename = capture.event("task/task_rename", ("pid_t pid", "i"), ("char newcomm[16]", "16s"))
+    capture.add(
+        record(b"a", 7, 120, 1, b"old", 8, 120, pid=7),
+        rename(8, b"new", pid=8),
+        record(b"old", 8, 120, 1, b"a", 7, 120, pid=8),
+    )
+    capture.convert()
+    switches = dump(capture.folder.with_suffix(".pftrace"), "-e", "sched_switch")
+    assert [e["fields"]["prev_comm"] for e in switches] == ["a", "old"]
 
 
 def test_task_states_are_those_of_the_recorded_format(capture, tmp_path):
