@@ -328,6 +328,12 @@ static bool may_cut(struct rotation *rotation)
 static void make_room_on_disk(struct rotation *rotation, size_t packet_size)
 {
 	struct trace_folder *folder = rotation->folder;
+	// A cut file still grows by the sequences that are bound to it. Since the newest finished
+	// file is kept, it must leave room for the next.
+	FOR_EACH_LINKED(file, folder->open_files)
+		if (file != rotation->current && output_chain_max_size(&file->chain) + packet_size >
+							 quota_disk_limit(folder) / 2)
+			finish_file(rotation, file);
 	while (folder->open_files && folder->open_files != rotation->current) {
 		if (!quota_make_room_for_packet(folder, packet_size))
 			return;

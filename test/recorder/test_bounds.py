@@ -70,7 +70,8 @@ def test_a_flood_stays_within_the_budget_and_what_is_withheld_is_counted(daemon,
     # A compressed file can cost less than was charged, so the failure need not last.
     wait_until("the budget was spent", fails_for_the_budget)
     assert "budget" in daemon.sessions()["s"]["loss"]["causes"]
-    assert 700 * KIB < size_of(daemon) <= 768 * KIB
+    # A packet is refused by its size before compression, and one can have all 500 of a write.
+    assert 768 * KIB - 500 * 400 < size_of(daemon) <= 768 * KIB
     last = daemon.mark(1)
     daemon.trigger("t")
     daemon.stop()
