@@ -26,12 +26,14 @@ if cmocka.found()
   endforeach
 endif
 
-executable(
-  'x86_sizes',
-  'judges/x86_sizes.c',
-  dependencies: core,
-  build_by_default: get_option('tests').enabled(),
-)
+foreach name : ['exits', 'x86_sizes']
+  executable(
+    name,
+    'judges' / name + '.c',
+    dependencies: core,
+    build_by_default: get_option('tests').enabled(),
+  )
+endforeach
 
 if traceevent.found()
   executable(

@@ -54,6 +54,15 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
 	}
 }
 
+int cli_flush_output(int status)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	if (errno != EPIPE) // a reader such as head(1) may leave early
+		log_error("cannot write to standard output: %s", strerror(errno));
+	return STATUS_FAILED;
+}
+
 int cli_fail(const struct failure *err)
 {
 	log_error("%s", err->message);

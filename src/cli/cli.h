@@ -48,6 +48,9 @@ enum {
 // Logs what is wrong and where to find help, and returns STATUS_USAGE. `command` may be NULL.
 PRINTF_LIKE(2, 3) int cli_usage_error(const struct command *command, const char *format, ...);
 
+// Returns the command's status, or STATUS_FAILED if its output cannot be written.
+int cli_flush_output(int status);
+
 // Both log the failure. cli_fail returns STATUS_FAILED. cli_refuse is for a bad config, and returns
 // STATUS_USAGE.
 int cli_fail(const struct failure *err);

@@ -28,17 +28,6 @@ static void print_help(FILE *out)
 	      out);
 }
 
-// Output that cannot be written makes the command fail, whatever the command itself returned.
-static int run(const struct command *command, int argc, char **argv)
-{
-	int status = command->run(argc, argv);
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return status;
-	if (errno != EPIPE) // a reader such as head(1) may leave early
-		log_error("cannot write to standard output: %s", strerror(errno));
-	return STATUS_FAILED;
-}
-
 // Opens /dev/null in place of any closed standard descriptor. Otherwise the first file that we open
 // would take that number, and the log or the results would be written into it.
 static void fill_standard_descriptors(void)
@@ -64,7 +53,7 @@ int main(int argc, char **argv)
 
 	FOR_EACH(command, commands, ARRAY_SIZE(commands))
 		if (argc > 0 && is_alias_of(*command, argv[0]))
-			return run(*command, argc, argv);
+			return cli_flush_output((*command)->run(argc, argv));
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_USAGE;
@@ -82,7 +71,7 @@ int main(int argc, char **argv)
 	struct nearest nearest = { .wanted = argv[1] };
 	FOR_EACH(command, commands, ARRAY_SIZE(commands)) {
 		if (text_equal((*command)->name, argv[1]))
-			return run(*command, argc - 1, argv + 1);
+			return cli_flush_output((*command)->run(argc - 1, argv + 1));
 		nearest_consider(&nearest, (*command)->name);
 	}
 	return cli_usage_error(NULL, "no command \"%s\"; the nearest is \"%s\"", argv[1],

@@ -12,6 +12,7 @@ cli_sources = files(
   'producer.c',
   'record.c',
   'record_config.c',
+  'record_timeline.c',
   'service.c',
   'snapshot.c',
   'status.c',

@@ -1,6 +1,9 @@
 // traceferry probe: resolves, saves, adds, deletes and lists probes, without recording them.
+#include <signal.h>
+
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/program.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/probe_listings.h"
@@ -10,6 +13,7 @@
 #include "output/output.h"
 #include "probe/install.h"
 #include "probe/read_back.h"
+#include "probe/returns.h"
 #include "wire/message.h"
 
 enum action {
@@ -56,23 +60,44 @@ static void print_probes(const Pb__Probes *probes, bool as_json, bool as_lines)
 	table_finish(&table);
 }
 
-// Installs all of the probes, or none: after a failure, the earlier ones are removed.
-static int add(const struct tracefs *top, Pb__Probes *probes)
+static bool is_same_event(const Pb__Probe *a, const Pb__Probe *b)
+{
+	return a->function && b->function && text_equal(a->function, b->function) &&
+	       text_equal(a->event, b->event) && text_equal(a->group, b->group);
+}
+
+static void remove_all(const struct tracefs *top, const Pb__Probes *added)
 {
 	struct failure err;
-	for (size_t done = 0; done < probes->n_probe; done++) {
-		if (probe_install(top, probes->probe[done], &err) == 0)
-			continue;
-		cli_fail(&err);
-		FOR_EACH(probe, probes->probe, done) {
-			AUTO_FREE char *event =
-				xasprintf("%s/%s", (*probe)->group, (*probe)->event);
-			if (probe_remove(top, (*probe)->binary, event, &err) < 0)
-				cli_fail(&err);
-		}
-		return STATUS_FAILED;
+	FOR_EACH(probe, added->probe, added->n_probe) {
+		AUTO_FREE char *event = xasprintf("%s/%s", (*probe)->group, (*probe)->event);
+		if (probe_remove(top, (*probe)->binary, event, &err) < 0)
+			cli_fail(&err);
 	}
-	return STATUS_DONE;
+}
+
+// Installs the probes, and lists the first site of each event in `added`. A match of a glob that
+// the kernel refuses is left out. After any other failure, the earlier ones are removed.
+static int add(const struct tracefs *top, Pb__Probes *probes, Pb__Probes *added)
+{
+	struct failure err;
+	for (size_t at = 0, end; at < probes->n_probe; at = end) {
+		Pb__Probe *probe = probes->probe[at];
+		end = at + 1;
+		while (end < probes->n_probe && probe_events_have_sites() &&
+		       is_same_event(probe, probes->probe[end]))
+			end++;
+		if (probe_install(top, probes->probe + at, end - at, &err) == 0) {
+			probes_add_copy(added, probe);
+		} else if (probe->is_optional) {
+			log_warning("%s is left out: %s", probe->title, err.message);
+		} else {
+			cli_fail(&err);
+			remove_all(top, added);
+			return STATUS_FAILED;
+		}
+	}
+	return added->n_probe ? STATUS_DONE : STATUS_FAILED;
 }
 
 static int save(const Pb__Probes *probes, const char *path)
@@ -92,10 +117,41 @@ static int resolve(const struct request *request, const struct tracefs *top)
 		return cli_refuse(&err);
 	if (request->action == SAVE)
 		return save(probes, request->save_path);
-	int status = request->action == ADD ? add(top, probes) : STATUS_DONE;
+	AUTO_MESSAGE Pb__Probes *sites = returns_expand(probes);
+	AUTO_MESSAGE Pb__Probes *added = probes_create();
+	int status = request->action == ADD ? add(top, sites, added) : STATUS_DONE;
 	if (status == STATUS_DONE)
-		print_probes(probes, request->as_json, request->action == DRY_RUN);
+		print_probes(request->action == ADD ? added : sites, request->as_json,
+			     request->action == DRY_RUN);
 	return status;
+}
+
+static const char *pattern_of(const struct request *request)
+{
+	return request->probes.count ? request->probes.items[0].text : "*";
+}
+
+// Runs in a child process, and replies with the exit status.
+static void list_target(void *context, struct buffer *reply)
+{
+	const struct request *request = context;
+	int (*list)(struct target_name, const char *, bool) = probe_list_variables;
+	if (request->action != VARIABLES)
+		list = request->action == FUNCTIONS ? probe_list_functions : probe_list_markers;
+	signal(SIGPIPE, SIG_IGN);
+	int status = list(request->probes.current, pattern_of(request), request->as_json);
+	buffer_printf(reply, "%c", cli_flush_output(status));
+}
+
+// As in isolated.h, a damaged file may crash what reads it.
+static int list_in_child(const struct request *request)
+{
+	AUTO(buffer_deinit) struct buffer reply = { 0 };
+	struct failure err;
+	if (program_call("the process that reads the file", list_target, (void *)request, &reply,
+			 &err) < 0)
+		return cli_fail(&err);
+	return *buffer_text(&reply);
 }
 
 struct deletion {
@@ -155,13 +211,8 @@ static int run_action(const struct request *request)
 		return cli_usage_error(&probe_command,
 				       "markers are in programs and libraries; name one with -x");
 
-	const char *pattern = count ? request->probes.items[0].text : "*";
-	if (action == FUNCTIONS)
-		return probe_list_functions(request->probes.current, pattern, request->as_json);
-	if (action == MARKERS)
-		return probe_list_markers(request->probes.current, pattern, request->as_json);
-	if (action == VARIABLES)
-		return probe_list_variables(request->probes.current, pattern, request->as_json);
+	if (is_listing && action != LIST)
+		return list_in_child(request);
 	if (action == DRY_RUN || action == SAVE)
 		return resolve(request, NULL);
 
@@ -170,7 +221,7 @@ static int run_action(const struct request *request)
 	if (cli_open_tracefs(&top, request->tracefs_path, action != LIST, &err) < 0)
 		return cli_fail(&err);
 	if (action == LIST)
-		return probe_list_existing(&top, pattern, request->as_json);
+		return probe_list_existing(&top, pattern_of(request), request->as_json);
 	return action == ADD ? resolve(request, &top) : delete_all(request, &top);
 }
 
@@ -247,7 +298,7 @@ const struct command probe_command = {
 		"\n"
 		"The target of the definitions that follow; by default the running kernel:\n"
 		"  -x, --exec BINARY     a program or library, by path or name; or `kernel`\n"
-		"  -k, --vmlinux FILE    a kernel image, for its DWARF\n"
+		"  -k, --vmlinux FILE    a kernel image, or a file of BTF\n"
 		"  -m, --module MODULE   a kernel module, by name or by its file\n"
 		"\n"
 		"Actions:\n"
@@ -259,7 +310,7 @@ const struct command probe_command = {
 		"  --list [PATTERN]      the probes that the kernel has\n"
 		"  --functions [GLOB]    the target's functions\n"
 		"  --markers [GLOB]      its SDT markers\n"
-		"  --vars LOCATION       the variables that can be read there\n"
+		"  --vars LOCATION       the variables, or a marker's arguments, there\n"
 		"\n"
 		"  --load FILE           take saved probes, in place of a definition\n"
 		"  --tracefs DIR         where tracefs is, if not under /sys/kernel\n"

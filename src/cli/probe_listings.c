@@ -8,10 +8,9 @@
 #include "cli/cli.h"
 #include "cli/table.h"
 #include "ftrace/control/selection.h"
-#include "probe/dwarf/variables.h"
 #include "probe/read_back.h"
+#include "probe/resolve.h"
 #include "probe/sdt.h"
-#include "probe/sites.h"
 #include "symbols/symbol_names.h"
 
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -60,7 +59,7 @@ int probe_list_functions(struct target_name name, const char *pattern, bool as_j
 {
 	AUTO(target_close) struct target target;
 	struct failure err;
-	if (target_open(&target, name, false, &err) < 0)
+	if (target_open(&target, name, (struct target_needs){ 0 }, &err) < 0)
 		return cli_fail(&err);
 	struct table table = { .keys = KEYS("name", "version", "module", "kind", "symbol"),
 			       .as_json = as_json,
@@ -99,7 +98,7 @@ int probe_list_markers(struct target_name name, const char *pattern, bool as_jso
 {
 	AUTO(target_close) struct target target;
 	struct failure err;
-	if (target_open(&target, name, false, &err) < 0)
+	if (target_open(&target, name, (struct target_needs){ 0 }, &err) < 0)
 		return cli_fail(&err);
 	struct listing listing = {
 		.table = { .keys = KEYS("name", "address", "arguments", "semaphore"),
@@ -112,41 +111,19 @@ int probe_list_markers(struct target_name name, const char *pattern, bool as_jso
 	return STATUS_DONE;
 }
 
-static void print_variables(struct target *target, struct site site, struct table *table)
-{
-	if (site_is_function_entry(&site))
-		site.address = debug_sites_after_prologue(target->debug, site.symbol);
-	const struct symbol *function = symbols_function_at(&target->symbols, site.address);
-	AUTO_FREE char *place = xasprintf("%s+%" PRIu64, function ? function->name : "",
-					  site.address - (function ? function->address : 0));
-	AUTO(strings_deinit) struct strings variables = { 0 };
-	variables_list(target, &site, &variables);
-	FOR_EACH(variable, variables.items, variables.count) {
-		char *type = *variable, *name = strsep(&type, "\t");
-		table_print_row(table, CELLS(place, name, type));
-	}
-}
-
 int probe_list_variables(struct target_name name, const char *location, bool as_json)
 {
-	AUTO(definition_deinit) struct definition definition;
-	AUTO(target_close) struct target target = { 0 };
-	AUTO(strings_deinit) struct strings notices = { 0 };
+	AUTO(resolver_deinit) struct resolver resolver = { 0 };
+	AUTO(strings_deinit) struct strings rows = { 0 };
 	struct failure err;
-	if (definition_parse(&definition, location, &err) < 0 ||
-	    target_open(&target, name, true, &err) < 0)
-		return cli_refuse(&err);
-	if (!target_debug(&target))
-		return cli_fail(&target.why_no_debug);
-	struct sites sites = { 0 };
-	if (sites_find(&target, &definition, &sites, &notices, &err) < 0) {
-		free(sites.items);
-		return cli_refuse(&err);
-	}
+	int result = resolver_list_variables(&resolver, name, location, &rows, &err);
+	if (result < 0)
+		return result == -ENOENT ? cli_fail(&err) : cli_refuse(&err);
 	struct table table = { .keys = KEYS("site", "name", "type"), .as_json = as_json };
-	FOR_EACH(site, sites.items, sites.count)
-		print_variables(&target, *site, &table);
-	free(sites.items);
+	FOR_EACH(row, rows.items, rows.count) {
+		char *type = *row, *site = strsep(&type, "\t"), *variable = strsep(&type, "\t");
+		table_print_row(&table, CELLS(site, variable, type));
+	}
 	table_finish(&table);
 	return STATUS_DONE;
 }

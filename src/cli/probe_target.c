@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "symbols/binary_path.h"
 
 void probe_requests_deinit(struct probe_requests *requests)
 {
@@ -45,42 +44,17 @@ void probe_requests_finish(struct probe_requests *requests)
 			request->target = requests->current;
 }
 
-static int load_saved(const struct probe_request *request, Pb__Probes *probes, struct failure *err)
-{
-	size_t first = probes->n_probe;
-	int result = probes_load(probes, request->text, err);
-	if (result < 0 || !request->target.binary)
-		return result;
-	for (size_t i = first; i < probes->n_probe; i++) {
-		Pb__Probe *probe = probes->probe[i];
-		if (!probe->binary)
-			continue;
-		char *path = binary_find(request->target.binary);
-		if (!path)
-			return refuse(err, "no program or library is called %s",
-				      request->target.binary);
-		free(probe->binary);
-		probe->binary = path;
-	}
-	return 0;
-}
-
 int probe_requests_resolve(const struct probe_requests *requests, Pb__Probes *probes,
 			   struct failure *err)
 {
-	AUTO(resolver_deinit) struct resolver resolver = { 0 };
-	FOR_EACH(request, requests->items, requests->count) {
-		int result;
-		if (request->is_file)
-			result = load_saved(request, probes, err);
-		else
-			result = resolver_add(&resolver, request->target, request->text, probes,
-					      err);
-		if (result < 0)
-			return -EINVAL;
-	}
-	strings_sort(&resolver.notices);
-	FOR_EACH(notice, resolver.notices.items, resolver.notices.count)
+	AUTO(strings_deinit) struct strings notices = { 0 };
+	AUTO(strings_deinit) struct strings failures = { 0 };
+	isolated_resolve(requests->items, requests->count,
+			 (struct resolved){ probes, &notices, &failures });
+	if (failures.count)
+		return refuse(err, "%s", failures.items[0]);
+	strings_sort(&notices);
+	FOR_EACH(notice, notices.items, notices.count)
 		log_warning("%s", *notice);
 	return 0;
 }

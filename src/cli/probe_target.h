@@ -2,7 +2,7 @@
 // list of definitions that a command line makes.
 #pragma once
 
-#include "probe/resolve.h"
+#include "probe/isolated.h"
 
 #define TARGET_LETTERS "x:k:m:"
 #define TARGET_OPTIONS                                                                         \
@@ -19,12 +19,6 @@ struct probe_requests {
 	size_t count;
 };
 
-struct probe_request {
-	struct target_name target;
-	const char *text;
-	bool is_file; // `text` is the path of saved probes, not a definition
-};
-
 void probe_requests_deinit(struct probe_requests *requests);
 // Sets the current target from -x, -k or -m, and ignores any other option.
 void probe_requests_set_target(struct probe_requests *requests, int option, const char *value);
@@ -32,7 +26,6 @@ void probe_requests_add(struct probe_requests *requests, const char *text, bool 
 // Call it after the last option. If no definition follows the last target, that target applies to
 // the definitions that have none, as in `probe malloc -x libc`.
 void probe_requests_finish(struct probe_requests *requests);
-// Appends the probes, and logs the notices as warnings. Stops at the first failure. If saved probes
-// have a binary as their target, it replaces the binary that they were saved with.
+// Appends the probes, and logs the notices as warnings. Fails with the first failure.
 int probe_requests_resolve(const struct probe_requests *requests, Pb__Probes *probes,
 			   struct failure *err);

@@ -123,8 +123,7 @@ static int record(const struct record_request *request, struct oneshot_options o
 static void request_deinit(struct record_request *request)
 {
 	strings_deinit(&request->events);
-	strings_deinit(&request->plots);
-	probe_requests_deinit(&request->probes);
+	timeline_request_deinit(&request->timeline);
 }
 
 static int run(int argc, char **argv)
@@ -134,6 +133,7 @@ static int run(int argc, char **argv)
 		SYSTEM,
 		LIBRARIES,
 		PLOT,
+		SLICE,
 		LOAD,
 		JSON,
 		TRACEFS
@@ -147,6 +147,7 @@ static int run(int argc, char **argv)
 		{ "probe", required_argument, NULL, 'p' },
 		{ "load-probes", required_argument, NULL, LOAD },
 		{ "plot", required_argument, NULL, PLOT },
+		{ "slice", required_argument, NULL, SLICE },
 		{ "libraries", no_argument, NULL, LIBRARIES },
 		{ "config", required_argument, NULL, 'c' },
 		{ "kernel-buffer-kb", required_argument, NULL, 'b' },
@@ -176,13 +177,16 @@ static int run(int argc, char **argv)
 			break;
 		case 'p':
 		case LOAD:
-			probe_requests_add(&request.probes, optarg, option == LOAD);
+			probe_requests_add(&request.timeline.probes, optarg, option == LOAD);
 			break;
 		case PLOT:
-			strings_add(&request.plots, optarg);
+			strings_add(&request.timeline.plots, optarg);
+			break;
+		case SLICE:
+			strings_add(&request.timeline.slices, optarg);
 			break;
 		case LIBRARIES:
-			request.with_libraries = true;
+			request.timeline.with_libraries = true;
 			break;
 		case 'c':
 			if (request.config_path)
@@ -210,11 +214,13 @@ static int run(int argc, char **argv)
 			request.tracefs_path = optarg;
 			break;
 		default: // TARGET_OPTIONS
-			probe_requests_set_target(&request.probes, option, optarg);
+			probe_requests_set_target(&request.timeline.probes, option, optarg);
+			if (option == 'x' && request.timeline.probes.current.binary)
+				strings_add(&request.timeline.binaries, optarg);
 			break;
 		}
 	}
-	probe_requests_finish(&request.probes);
+	probe_requests_finish(&request.timeline.probes);
 	// An unquoted glob, or a second event without its -e, must not be run as a command.
 	if (optind < argc && !text_equal(argv[optind - 1], "--"))
 		return cli_usage_error(
@@ -229,6 +235,7 @@ static int run(int argc, char **argv)
 		return cli_usage_error(
 			&record_command,
 			"this traceferry was built without zlib, so it cannot compress");
+	request.timeline.command = argv + optind;
 	return record(&request, options, argv + optind);
 }
 
@@ -238,7 +245,8 @@ const struct command record_command = {
 	.help = "Usage: traceferry record -o FILE [OPTION]... [-- COMMAND [ARGUMENT]...]\n"
 		"Record a trace for https://ui.perfetto.dev, until the time is over, the command\n"
 		"exits, or Ctrl-C. Without -e or -c it has scheduling, CPU frequency, idle states\n"
-		"and process names.\n"
+		"and process names. The command's markers of traceferry.h are found by "
+		"themselves.\n"
 		"\n"
 		"  -o, --output FILE         where to write; - is standard output\n"
 		"  -t, --time TIME           such as 500ms, 5s, 2m or 1h\n"
@@ -249,10 +257,12 @@ const struct command record_command = {
 		"entry\n"
 		"                            with its return is a slice\n"
 		"  -x, -k, -m TARGET         the binary, kernel image or module of the next "
-		"probes\n"
+		"probes.\n"
+		"                            A binary's markers of traceferry.h are recorded too\n"
 		"  --load-probes FILE        probes from `traceferry probe --save`\n"
 		"  --plot EVENT.FIELD        a counter, from a probe's argument or an event's "
 		"field\n"
+		"  --slice BEGIN,END[,KEY]   slices from one marker or event to another\n"
 		"  --libraries               library loads, and the calls that cause them\n"
 		"  -c, --config FILE         a Perfetto config, text or binary; - is standard "
 		"input\n"

@@ -115,40 +115,6 @@ static int check_events(const struct record_request *request, const struct trace
 	return status;
 }
 
-// Adds a counter for the argument of --plot.
-static int add_counter(Pb__Options *options, const char *plot, struct failure *err)
-{
-	const char *dot = strrchr(plot, '.');
-	if (!dot)
-		return refuse(err, "--plot needs EVENT.FIELD, not \"%s\"", plot);
-	Pb__Options__Counter *counter = xmalloc(sizeof(*counter));
-	pb__options__counter__init(counter);
-	counter->event = xstrndup(plot, (size_t)(dot - plot));
-	counter->field = xstrdup(dot + 1);
-	*APPEND(options->counter, options->n_counter) = counter;
-	return 0;
-}
-
-// Fills empty options with the probes, the plots and --libraries. The probes are resolved here
-// rather than in the producer, so that the user hears of a mistake before anything starts.
-static int set_timeline_options(const struct record_request *request, Pb__Options *options,
-				struct failure *err)
-{
-	AUTO_MESSAGE Pb__Probes *probes = probes_create();
-	if (probe_requests_resolve(&request->probes, probes, err) < 0)
-		return -EINVAL;
-	options->resolved_probe = TAKE_PTR(probes->probe);
-	options->n_resolved_probe = probes->n_probe;
-	probes->n_probe = 0;
-
-	FOR_EACH(plot, request->plots.items, request->plots.count)
-		if (add_counter(options, *plot, err) < 0)
-			return -EINVAL;
-	if (request->with_libraries)
-		PB_SET(options, libraries, true);
-	return 0;
-}
-
 // Builds the config, and refuses one that `record` cannot run.
 static int build_and_validate(const struct config_builder *builder, bool uses_system,
 			      struct trace_config *config, struct failure *err)
@@ -174,7 +140,7 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 	if (make_base(request, options, &base, err) < 0)
 		return -EINVAL;
 	AUTO_MESSAGE Pb__Options *timeline = options_create();
-	if (set_timeline_options(request, timeline, err) < 0)
+	if (timeline_request_fill(&request->timeline, options->has_own_producer, timeline, err) < 0)
 		return -EINVAL;
 
 	const struct config_builder builder = {
@@ -224,13 +190,6 @@ static void log_hidden_events(const struct record_request *request, const struct
 			 list);
 }
 
-static unsigned required_kinds(const struct record_request *request)
-{
-	return (request->events.count ? 1U << OUTCOME_FILTER : 0) |
-	       (request->probes.count ? 1U << OUTCOME_PROBE : 0) |
-	       (request->plots.count ? 1U << OUTCOME_COUNTER : 0);
-}
-
 int record_config_make(const struct record_request *request, struct trace_config *config,
 		       struct oneshot_options *options)
 {
@@ -250,7 +209,8 @@ int record_config_make(const struct record_request *request, struct trace_config
 
 	if (build(request, can_trace ? &fs : NULL, config, options, &err) < 0)
 		return cli_refuse(&err);
-	options->required_kinds = required_kinds(request);
+	options->required_kinds = (request->events.count ? 1U << OUTCOME_FILTER : 0) |
+				  timeline_request_kinds(&request->timeline);
 
 	if (!can_trace && !request->uses_system && trace_config_has_source(config, FTRACE_SOURCE))
 		return cli_fail(&tracefs_err);

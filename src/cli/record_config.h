@@ -3,17 +3,16 @@
 
 #include "base/string_list.h"
 #include "base/text.h"
-#include "cli/probe_target.h"
+#include "cli/record_timeline.h"
 #include "recorder/oneshot/oneshot.h"
 
 // The arguments that shape the config. The two paths are borrowed, and may be NULL.
 struct record_request {
 	const char *config_path, *tracefs_path;
 	struct strings events;
-	struct probe_requests probes;
-	struct strings plots; // EVENT.FIELD
+	struct timeline_request timeline;
 	uint32_t kernel_buffer_kb;
-	bool only_command, uses_system, with_libraries;
+	bool only_command, uses_system;
 };
 
 // Fills `config`, which starts zeroed and needs trace_config_deinit whatever the outcome. Reads the

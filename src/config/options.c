@@ -28,7 +28,8 @@ static int validate(const Pb__Options *options, struct failure *err)
 	if (options->n_self_describe > OPTIONS_MAX_PATTERNS)
 		return refuse(err, "legacy_config has more than %d self_describe patterns",
 			      OPTIONS_MAX_PATTERNS);
-	if (options->n_slice + options->n_counter + options->n_saved_probes > OPTIONS_MAX_PATTERNS)
+	if (options->n_slice + options->n_counter + options->n_saved_probes + options->n_markers >
+	    OPTIONS_MAX_PATTERNS)
 		return refuse(err, "legacy_config has more than %d slices, counters and files",
 			      OPTIONS_MAX_PATTERNS);
 	if (options->n_trigger > OPTIONS_MAX_TRIGGERS)

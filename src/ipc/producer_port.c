@@ -243,12 +243,14 @@ void producer_port_register(struct producer_port *port, const char *name, bool h
 	client_call(port->client, "RegisterDataSource", &request, on_registered);
 }
 
-void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id)
+void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id,
+			   bool is_for_it_alone)
 {
 	Pb__ActivateTriggersRequest request = PB__ACTIVATE_TRIGGERS_REQUEST__INIT;
 	request.trigger_names = (char **)&name;
 	request.n_trigger_names = 1;
 	PB_SET(&request, kernel_event_session_id, session_id);
+	request.has_is_for_that_session = request.is_for_that_session = is_for_it_alone;
 	client_call(port->client, "ActivateTriggers", &request, NULL);
 }
 

@@ -47,8 +47,10 @@ void producer_port_confirm_stop(struct producer_port *port, uint64_t id);
 // Gives the service a copy of a data source's Checkpoint. False if it keeps none, as upstream's.
 bool producer_port_report(struct producer_port *port, uint64_t id, struct span checkpoint);
 
-// Activates a trigger, for a kernel event that this session has asked us to watch.
-void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id);
+// Activates a trigger, for a kernel event that this session has asked us to watch. With
+// `is_for_it_alone`, our service leaves out the other sessions that list the name.
+void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id,
+			   bool is_for_it_alone);
 // Call this only from on_setup, when the shared memory is known to exist. The caller owns the
 // writer.
 struct trace_writer *producer_port_open_writer(struct producer_port *port,

@@ -35,7 +35,7 @@ static const char *find_delimiter(const char *at, const char *end, const char *d
 			at++;
 		else if (*at == '(' || *at == '<')
 			depth++;
-		else if (depth && (*at == ')' || *at == '>'))
+		else if (depth && (*at == ')' || (*at == '>' && at[-1] != '-')))
 			depth--;
 		else if (!depth && strchr(delimiters, *at))
 			return at;
@@ -116,14 +116,15 @@ static int parse_modifier(struct definition *definition, const char *at, const c
 	return 0;
 }
 
-static bool is_source_file(const char *name)
+// `next` is the character after the name. A slash can also be in the path of Go's package.
+static bool is_source_file(const char *name, char next)
 {
 	static const char *const endings[] = { ".c",   ".h", ".cc", ".cpp", ".cxx",
 					       ".hpp", ".C", ".rs", ".S",   ".go" };
 	FOR_EACH(ending, endings, ARRAY_SIZE(endings))
 		if (text_ends_with(name, *ending))
 			return true;
-	return strchr(name, '/') && !strstr(name, "operator");
+	return strchr(name, '/') && !strstr(name, "operator") && (next == ':' || next == ';');
 }
 
 static int parse_marker(struct definition *definition, const char *at, const char *colon,
@@ -149,7 +150,7 @@ static int parse_location(struct definition *definition, const char *at, const c
 	// The first character is skipped, since a marker may start with '%'.
 	const char *delimiter = find_delimiter(at + 1, end, MODIFIERS);
 	AUTO_FREE char *name = unescape(at, delimiter);
-	bool is_file = is_source_file(name);
+	bool is_file = is_source_file(name, *delimiter);
 	// After a colon, a number is a line, and anything else a marker.
 	if (!is_file && *delimiter == ':' && delimiter + 1 < end &&
 	    !strchr(TEXT_DIGITS "-", delimiter[1]))
@@ -297,10 +298,10 @@ void definition_deinit(struct definition *definition)
 	free(definition->pattern);
 }
 
-bool definition_needs_dwarf(const struct definition *definition)
+bool definition_has_variables(const struct definition *definition)
 {
 	FOR_EACH(argument, definition->arguments, definition->argument_count)
 		if (argument->kind != ARGUMENT_FETCH && argument->kind != ARGUMENT_RESULT)
 			return true;
-	return definition->has_line || definition->pattern || definition->source;
+	return false;
 }

@@ -55,8 +55,8 @@ struct definition {
 int definition_parse(struct definition *definition, const char *text, struct failure *err);
 void definition_deinit(struct definition *definition);
 
-// True if the definition has a line, a pattern, a source or variables.
-bool definition_needs_dwarf(const struct definition *definition);
+// True if an argument is a C expression, $params or $vars.
+bool definition_has_variables(const struct definition *definition);
 // True if the text is made only of the characters that a fetch argument can have.
 bool definition_is_fetch(const char *text);
 

@@ -5,11 +5,14 @@
 
 #include "base/cleanup.h"
 #include "base/random.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "probe/definition.h"
 #include "probe/global_offsets.h"
 #include "symbols/debug_file.h"
 #include "wire/message.h"
+
+#define SPELLING_MARK "-traceferry="
 
 enum {
 	MAX_LINE = 4094, // the longest command that the kernel takes
@@ -134,27 +137,86 @@ static bool is_same_file(int fd, const char *path)
 	return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino;
 }
 
-int probe_install(const struct tracefs *top, Pb__Probe *probe, struct failure *err)
+bool probe_events_have_sites(void)
 {
+	return system_kernel_is_at_least(5, 4);
+}
+
+// `path` is the binary's name for the kernel. After a failure, the event may have some of the
+// sites.
+static int define_sites(const struct tracefs *top, struct undo_log *log, Pb__Probe **sites,
+			size_t count, const char *event, const char *path, struct failure *err)
+{
+	FOR_EACH(site, sites, count) {
+		AUTO(buffer_deinit) struct buffer body = { 0 };
+		int result = global_offsets_adapt(top, *site, err);
+		probe_write_body(*site, path, &body);
+		if (result == 0)
+			result = define(top, site == sites ? log : NULL, *site, event,
+					buffer_text(&body), err);
+		if (result < 0 && site > sites && !log)
+			probe_remove(top, true, event, &(struct failure){ 0 });
+		if (result < 0)
+			return result;
+	}
+	return 0;
+}
+
+// The kernel lists a binary by the path that it was given, in which a blank or '#' would end the
+// command. Such a binary gets a link for the moment, whose name spells its path. Returns the link's
+// path for the caller to remove and free, or NULL.
+static char *make_spelling_link(const char *binary, int fd)
+{
+	uint32_t tag;
+	random_fill(&tag, sizeof(tag));
+	struct buffer link = { 0 };
+	buffer_printf(&link, "%s/%08" PRIx32 SPELLING_MARK, file_scratch_folder(), tag);
+	for (const char *at = binary; *at; at++)
+		buffer_printf(&link,
+			      strchr(TEXT_SPACE "\v\f#/\\", *at) || *at & 0x80 ? "\\%03o" : "%c",
+			      (unsigned char)*at);
+	AUTO_FREE char *target = xasprintf("/proc/self/fd/%d", fd);
+	if (!strpbrk(buffer_text(&link), TEXT_SPACE "#") &&
+	    symlink(target, buffer_text(&link)) == 0)
+		return buffer_text(&link);
+	buffer_deinit(&link);
+	return NULL;
+}
+
+char *probe_path_as_given(char *listed)
+{
+	char *mark = strstr(listed, SPELLING_MARK);
+	if (!mark)
+		return listed;
+	text_unescape_octal(mark);
+	return mark + strlen(SPELLING_MARK);
+}
+
+int probe_install(const struct tracefs *top, Pb__Probe **sites, size_t count, struct failure *err)
+{
+	Pb__Probe *probe = *sites;
 	AUTO(elf_close) struct elf_file elf;
 	int result = open_and_check_build(probe, &elf, err);
-	if (result == 0)
-		result = global_offsets_adapt(top, probe, err);
 	if (result < 0)
 		return result;
 	choose_free_name(top, probe);
-	// The kernel gets the binary's real path, so that it shows in listings, unless the path has
-	// a character that would end it.
-	AUTO_FREE char *path = !probe->binary || strpbrk(probe->binary, TEXT_SPACE "#")
-				       ? xasprintf("/proc/self/fd/%d", elf.fd)
-				       : xstrdup(probe->binary);
-	AUTO(buffer_deinit) struct buffer body = { 0 };
-	probe_write_body(probe, path, &body);
+	FOR_EACH(site, sites + 1, count - 1) {
+		free((*site)->event);
+		(*site)->event = xstrdup(probe->event);
+	}
+	bool is_plain = probe->binary && !strpbrk(probe->binary, TEXT_SPACE "\v\f\xa0#");
+	AUTO_FREE char *link =
+		probe->binary && !is_plain ? make_spelling_link(probe->binary, elf.fd) : NULL;
+	AUTO_FREE char *path = is_plain || link ? xstrdup(link ? link : probe->binary)
+						: xasprintf("/proc/self/fd/%d", elf.fd);
 	AUTO_FREE char *event = xasprintf("%s/%s", probe->group, probe->event);
-	result = define(top, NULL, probe, event, buffer_text(&body), err);
+	result = define_sites(top, NULL, sites, count, event, path, err);
 	// The kernel has opened the path anew. In another file than the one that was checked, the
 	// offset could be inside an instruction.
-	if (result < 0 || !probe->binary || is_same_file(elf.fd, path))
+	bool is_same = !probe->binary || is_same_file(elf.fd, path);
+	if (link)
+		unlink(link);
+	if (result < 0 || is_same)
 		return result;
 	probe_remove(top, true, event, err);
 	return refuse(err, "%s was replaced while it was being probed", probe->binary);
@@ -170,9 +232,10 @@ int probe_remove(const struct tracefs *top, bool is_user, const char *event, str
 }
 
 int probe_registry_define(struct probe_registry *registry, struct undo_log *definitions,
-			  const struct tracefs *top, const Pb__Probe *probe, bool with_stack,
-			  const char **event, struct failure *err)
+			  const struct tracefs *top, const Pb__Probes *sites, const char **event,
+			  struct failure *err)
 {
+	const Pb__Probe *probe = sites->probe[0];
 	AUTO(elf_close) struct elf_file elf;
 	struct stat status = { 0 };
 	int result = open_and_check_build(probe, &elf, err);
@@ -180,12 +243,12 @@ int probe_registry_define(struct probe_registry *registry, struct undo_log *defi
 		return result;
 	if (probe->binary)
 		fstat(elf.fd, &status);
-	const char *extra = with_stack ? " " PROBE_STACK_FIELD "=$stack" : "";
 	// The key names the binary by device and inode. The kernel holds on to a probed inode, so
 	// its number cannot come to mean another file.
 	AUTO(buffer_deinit) struct buffer key = { 0 };
-	probe_write_body(probe, "", &key);
-	buffer_printf(&key, "%s %d %ju %ju", extra, probe->on_return, (uintmax_t)status.st_dev,
+	FOR_EACH(site, sites->probe, sites->n_probe)
+		probe_write_body(*site, " ", &key);
+	buffer_printf(&key, " %d %ju %ju", probe->on_return, (uintmax_t)status.st_dev,
 		      (uintmax_t)status.st_ino);
 	FOR_EACH(item, registry->items, registry->count) {
 		if (text_equal(item->key, buffer_text(&key))) {
@@ -207,20 +270,17 @@ int probe_registry_define(struct probe_registry *registry, struct undo_log *defi
 	AUTO_FREE char *name = xasprintf("%.56s_%zu", probe->event, registry->count);
 	AUTO_FREE char *full_name = xasprintf("%s/%s", registry->group, name);
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", elf.fd);
-	AUTO_MESSAGE Pb__Probe *adapted = message_clone(probe);
-	result = global_offsets_adapt(top, adapted, err);
-	if (result < 0)
+	AUTO_MESSAGE Pb__Probes *adapted = message_clone(sites);
+	result = define_sites(top, definitions, adapted->probe, adapted->n_probe, full_name, path,
+			      err);
+	if (result < 0 && sites->n_probe == 1)
 		return result;
-	AUTO(buffer_deinit) struct buffer body = { 0 };
-	probe_write_body(adapted, path, &body);
-	buffer_printf(&body, "%s", extra);
-	result = define(top, definitions, probe, full_name, buffer_text(&body), err);
-	if (result < 0)
-		return result;
+	// An event that has got only some of its sites keeps its name, and is never used.
 	*event = name;
 	*APPEND(registry->items, registry->count) =
-		(struct registered_probe){ xstrdup(buffer_text(&key)), TAKE_PTR(name) };
-	return 0;
+		(struct registered_probe){ xstrdup(result < 0 ? "" : buffer_text(&key)),
+					   TAKE_PTR(name) };
+	return result;
 }
 
 void probe_registry_deinit(struct probe_registry *registry)

@@ -5,8 +5,8 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "probe/exits.h"
 #include "probe/placement.h"
-#include "probe/sites.h"
 #include "symbols/binary_path.h"
 #include "symbols/mappings.h"
 
@@ -91,7 +91,7 @@ static void add_exit_arguments(const struct target *target, const struct loader_
 					     8 * target->machine->word_size));
 }
 
-static int add_function(const struct target *target, const struct loader_function *function,
+static int add_function(struct target *target, const struct loader_function *function,
 			Pb__Probes *probes, struct failure *err)
 {
 	const struct symbol *symbol = symbols_find(&target->symbols, function->name);
@@ -104,20 +104,22 @@ static int add_function(const struct target *target, const struct loader_functio
 		return -EINVAL;
 	add_entry_arguments(target->machine, function, entry);
 
-	struct sites exits = { 0 };
-	sites_add_exits(target, symbol, &exits);
-	int result = 0;
-	FOR_EACH(site, exits.items, exits.count) {
-		Pb__Probe *probe = place_with_title(target, site, function->name, probes, err);
-		if (!probe) {
-			result = -EINVAL;
-			break;
-		}
+	// glibc's jumps to other code are for static programs, which have no C library to probe.
+	AUTO(exits_deinit) struct exits exits = { 0 };
+	if (exits_find(target, symbol, &exits, err) < 0)
+		return 0;
+	FOR_EACH(exit, exits.items, exits.count) {
+		if (exit->kind != EXIT_KIND(RETURN) || exit->is_shared)
+			continue;
+		const struct site site = { .address = exit->address, .symbol = symbol };
+		Pb__Probe *probe = place_with_title(target, &site, function->name, probes, err);
+		if (!probe)
+			return -EINVAL;
 		add_exit_arguments(target, function, probe);
+		if (!entry->function)
+			entry->function = xstrdup(function->name);
 	}
-	entry->function = exits.count ? xstrdup(function->name) : NULL;
-	free(exits.items);
-	return result;
+	return 0;
 }
 
 void loader_add_probes(Pb__Probes *probes, struct outcomes *problems)
@@ -135,8 +137,8 @@ void loader_add_probes(Pb__Probes *probes, struct outcomes *problems)
 	FOR_EACH(path, search.paths.items, search.paths.count) {
 		AUTO(target_close) struct target target;
 		struct failure err;
-		int result =
-			target_open(&target, (struct target_name){ .binary = *path }, false, &err);
+		int result = target_open(&target, (struct target_name){ .binary = *path },
+					 (struct target_needs){ 0 }, &err);
 		size_t before = probes->n_probe;
 		FOR_EACH(function, functions, ARRAY_SIZE(functions))
 			if (result == 0)

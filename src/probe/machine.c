@@ -2,9 +2,9 @@
 
 #include <elf.h>
 
+#include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/cleanup.h"
-#include "probe/x86.h"
 
 static const struct machine machines[] = {
 	{
@@ -12,6 +12,10 @@ static const struct machine machines[] = {
 		.word_size = 8,
 		.stack_pointer = 7,
 		.result = 0,
+		.second_result = 1,
+		.go_arguments = { 0, 3, 2, 5, 4, 8, 9, 10, 11 },
+		.go_argument_count = 9,
+		.goroutine = 14,
 		.arguments = { 5, 4, 1, 2, 8, 9 },
 		.argument_count = 6,
 		.first_on_stack = 8,
@@ -34,6 +38,10 @@ static const struct machine machines[] = {
 		.word_size = 8,
 		.stack_pointer = 31,
 		.result = 0,
+		.second_result = 1,
+		.go_arguments = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 },
+		.go_argument_count = 16,
+		.goroutine = 28,
 		.arguments = { 0, 1, 2, 3, 4, 5, 6, 7 },
 		.argument_count = 8,
 		.names = "",
@@ -118,33 +126,9 @@ char *machine_argument(const struct machine *machine, unsigned number)
 	return xasprintf("+%zu(%s)", machine->first_on_stack + slot * machine->word_size, stack);
 }
 
-size_t machine_instruction_size(const struct machine *machine, bool is_thumb, struct span code)
+char *machine_go_argument(const struct machine *machine, unsigned number)
 {
-	const uint8_t *bytes = code.data;
-	if (!machine || !code.size)
-		return 0;
-	switch (machine->elf_machine) {
-	case EM_X86_64:
-	case EM_386:
-		return x86_instruction_size(code, machine->word_size == 8);
-	case EM_ARM: // a Thumb instruction is long if its first halfword is 0xe800 or more
-		return is_thumb && code.size > 1 && bytes[1] < 0xe8 ? 2 : 4;
-	case EM_S390: // the top two bits give the length
-		if (bytes[0] < 0x40)
-			return 2;
-		return bytes[0] < 0xc0 ? 4 : 6;
-	case EM_RISCV: // an instruction is compressed unless both of its low bits are set
-		return (bytes[0] & 3) == 3 ? 4 : 2;
-	default:
-		return 4;
-	}
-}
-
-bool machine_is_return(const struct machine *machine, struct span instruction)
-{
-	if (machine->call_pushes_address) // x86: "ret" or "rep ret"
-		return span_equal(instruction, (struct span){ "\xc3", 1 }) ||
-		       span_equal(instruction, (struct span){ "\xf3\xc3", 2 });
-	return machine->elf_machine == EM_AARCH64 &&
-	       span_equal(instruction, (struct span){ "\xc0\x03\x5f\xd6", 4 });
+	if (!machine || !number || number > machine->go_argument_count)
+		return NULL;
+	return machine_register(machine, machine->go_arguments[number - 1]);
 }

@@ -1,18 +1,17 @@
-// What differs between instruction sets: the kernel's names for registers, where arguments are
-// passed, and how long instructions are.
+// What differs between architectures: the kernel's names for registers, and where arguments and
+// results are passed.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
-
-#include "base/span.h"
 
 // Registers are given by their DWARF numbers.
 struct machine {
 	uint16_t elf_machine;
 	uint8_t word_size;
 	uint8_t stack_pointer;
-	uint8_t result; // the register in which a function returns an integer
+	uint8_t result;	       // the register in which a function returns an integer
+	uint8_t second_result; // has the second word of a small structure; 0 if that is not known
 
 	// The first integer arguments are in these registers. At a function's entry, the others
 	// start `first_on_stack` bytes above the stack pointer.
@@ -20,6 +19,12 @@ struct machine {
 	uint8_t argument_count;
 	uint8_t first_on_stack;
 	bool call_pushes_address;
+
+	// Go passes words in these registers, both ways, and keeps a pointer to the goroutine in
+	// another. The count is 0 where that is not so, or not known.
+	uint8_t go_arguments[16];
+	uint8_t go_argument_count;
+	uint8_t goroutine;
 
 	// `names` has the kernel's names for the registers from 0 up, with spaces between them. A
 	// further register below `prefixed_count` is named by `prefix` and its number.
@@ -37,8 +42,5 @@ const struct machine *machine_of_this_program(void);
 char *machine_register(const struct machine *machine, unsigned dwarf_number);
 // Where a function's integer argument is at its entry. The first has the number 1.
 char *machine_argument(const struct machine *machine, unsigned number);
-
-// The size of the instruction that starts `code`, or 0 if that is unknown.
-size_t machine_instruction_size(const struct machine *machine, bool is_thumb, struct span code);
-// Recognises only the plain return instructions of x86 and arm64.
-bool machine_is_return(const struct machine *machine, struct span instruction);
+// The same for a word of Go's arguments or results.
+char *machine_go_argument(const struct machine *machine, unsigned number);

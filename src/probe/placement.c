@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "symbols/debug_file.h"
@@ -14,15 +15,17 @@ enum {
 	MAX_EVENT_NAME = 44,
 };
 
-// How many functions have that symbol's name.
-static size_t count_named(const struct symbols *symbols, const struct symbol *wanted,
-			  bool only_versions)
+// True if another function has that symbol's name. With `as_version`, it must be another version,
+// with code of its own.
+static bool has_namesake(const struct symbols *symbols, const struct symbol *wanted,
+			 bool as_version)
 {
-	size_t count = 0;
 	FOR_EACH(symbol, symbols->items, symbols->count)
-		count += symbol_is_code(symbol) && (!only_versions || symbol->version) &&
-			 text_equal(symbol->name, wanted->name);
-	return count;
+		if (symbol != wanted && symbol_is_code(symbol) &&
+		    text_equal(symbol->name, wanted->name) &&
+		    (!as_version || (symbol->version && symbol->address != wanted->address)))
+			return true;
+	return false;
 }
 
 static int place_in_kernel(const struct target *target, const struct site *site, Pb__Probe *probe,
@@ -35,7 +38,7 @@ static int place_in_kernel(const struct target *target, const struct site *site,
 	const char *module = target->module ? target->module : function->module;
 	// Given an ambiguous name, a kernel takes the first function or refuses. Such a probe is
 	// therefore placed by its distance from the start of the kernel's code.
-	if (!module && count_named(&target->symbols, function, false) > 1) {
+	if (!module && has_namesake(&target->symbols, function, false)) {
 		if (!function->address)
 			return refuse(err,
 				      "the kernel has several functions called %s, and telling "
@@ -53,9 +56,29 @@ static int place_in_kernel(const struct target *target, const struct site *site,
 	return 0;
 }
 
+// A marker is a no-op, which tells the instruction set even inside a function of the other.
+static bool is_thumb(const struct target *target, const struct site *site)
+{
+	if (target->elf.machine != EM_ARM)
+		return false;
+	if (site->symbol)
+		return site->symbol->is_thumb;
+	AUTO(buffer_deinit) struct buffer code = { 0 };
+	uint32_t word =
+		target_read(target, site->address, 4, &code) ? load_u32(code.data, false) : 0;
+	if (site->address % 4 == 0 && (word == 0xe320f000 || word == 0xe1a00000))
+		return false;
+	const struct symbol *function = symbols_function_at(&target->symbols, site->address);
+	return !function || function->is_thumb;
+}
+
 static int place_in_binary(const struct target *target, const struct site *site, Pb__Probe *probe,
 			   struct failure *err)
 {
+	if (is_thumb(target, site))
+		return refuse(err,
+			      "that is Thumb code, which the kernel's breakpoint would corrupt; "
+			      "build it with -marm");
 	probe->binary = xstrdup(target->elf.path);
 	probe->has_offset = elf_offset_of(&target->elf, site->address, &probe->offset);
 	if (!probe->has_offset)
@@ -74,10 +97,10 @@ static char *title_of(const struct target *target, const struct definition *defi
 		return xasprintf("%s:%u", or_empty(site->function), site->line);
 	if (!site->symbol)
 		return xstrdup(or_empty(site->function));
-	AUTO_FREE char *name = symbol_title(site->symbol->name);
+	AUTO_FREE char *name = symbol_short_name(site->symbol);
 	if (definition->offset)
 		return xasprintf("%s+%" PRIu64, name, definition->offset);
-	if (site->symbol->version && count_named(&target->symbols, site->symbol, true) > 1)
+	if (site->symbol->version && has_namesake(&target->symbols, site->symbol, true))
 		return xasprintf("%s@%s", name, site->symbol->version);
 	return TAKE_PTR(name);
 }
@@ -104,8 +127,12 @@ static char *default_group(const Pb__Probe *probe)
 static char *default_event(const struct target *target, const struct definition *definition,
 			   const struct site *site, const Pb__Probe *probe)
 {
-	AUTO_FREE char *plain =
-		symbol_plain_name(site->symbol ? probe->title : or_empty(site->function));
+	const char *name = site->symbol ? probe->title : or_empty(site->function);
+	const struct symbol *function =
+		site->symbol ? site->symbol : symbols_function_at(&target->symbols, site->address);
+	// Go's package is left out, as the scopes of C++ are.
+	const char *dot = function && function->is_go ? strchr(basename(name), '.') : NULL;
+	AUTO_FREE char *plain = dot ? xstrdup(dot + 1) : symbol_plain_name(name);
 	plain[strcspn(plain, "@+")] = '\0';
 	const char *version = target->is_kernel ? NULL : strchr(probe->title, '@');
 	AUTO_FREE char *wanted = NULL;
@@ -134,6 +161,14 @@ static void name_probe(const struct target *target, const struct definition *def
 	}
 }
 
+void probe_tie_to_running_kernel(const struct target *target, const struct site *site,
+				 Pb__Probe *probe)
+{
+	if (!probe->build_id && text_after(target->btf_path, BTF_FOLDER))
+		probe->build_id =
+			build_id_of_running_kernel(site->symbol ? site->symbol->module : NULL);
+}
+
 Pb__Probe *probe_place(const struct target *target, const struct definition *definition,
 		       const struct site *site, bool on_return, Pb__Probes *probes,
 		       struct failure *err)
@@ -150,10 +185,8 @@ Pb__Probe *probe_place(const struct target *target, const struct definition *def
 				       : place_in_binary(target, site, probe, err);
 	if (result < 0)
 		return NULL;
-	// An offset from a symbol of the running kernel is right only for this build of it.
-	if (!probe->build_id && probe->offset)
-		probe->build_id =
-			build_id_of_running_kernel(site->symbol ? site->symbol->module : NULL);
+	if (probe->offset)
+		probe_tie_to_running_kernel(target, site, probe);
 	name_probe(target, definition, site, probes, probe);
 	return probe;
 }

@@ -12,3 +12,7 @@
 Pb__Probe *probe_place(const struct target *target, const struct definition *definition,
 		       const struct site *site, bool on_return, Pb__Probes *probes,
 		       struct failure *err);
+// For a probe whose offsets come from the running kernel's symbols or BTF: gives it the build id of
+// that kernel or module.
+void probe_tie_to_running_kernel(const struct target *target, const struct site *site,
+				 Pb__Probe *probe);

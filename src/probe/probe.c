@@ -28,6 +28,11 @@ Pb__Probe *probes_add(Pb__Probes *probes)
 	return probe;
 }
 
+Pb__Probe *probes_add_copy(Pb__Probes *probes, const Pb__Probe *probe)
+{
+	return *APPEND(probes->probe, probes->n_probe) = message_clone(probe);
+}
+
 void probes_truncate(Pb__Probes *probes, size_t count)
 {
 	while (probes->n_probe > count)
@@ -64,10 +69,10 @@ const Pb__Probe__Argument *probe_argument_named(const Pb__Probe *probe, const ch
 
 static bool name_is_taken(const Pb__Probe *probe, const char *name)
 {
-	// The kernel's own fields, and PROBE_STACK_FIELD.
+	// The kernel's own fields.
 	static const char *const reserved[] = {
-		"common_type", "common_flags", "common_preempt_count", "common_pid", "common_tgid",
-		"__probe_ip",  "__probe_func", "__probe_ret_ip",       "tf_stack"
+		"common_type", "common_flags", "common_preempt_count", "common_pid",
+		"common_tgid", "__probe_ip",   "__probe_func",	       "__probe_ret_ip",
 	};
 	FOR_EACH(word, reserved, ARRAY_SIZE(reserved))
 		if (text_equal(*word, name))
@@ -86,7 +91,9 @@ Pb__Probe__Argument *probe_add_argument(Pb__Probe *probe, const char *name, char
 		free(argument->name);
 		argument->name = xasprintf("%s_%u", legal, i);
 	}
-	return *APPEND(probe->argument, probe->n_argument) = argument;
+	// APPEND would count on spare room, which the array of an unpacked probe lacks.
+	probe->argument = xrealloc(probe->argument, (probe->n_argument + 1) * sizeof(void *));
+	return probe->argument[probe->n_argument++] = argument;
 }
 
 static bool is_name(const char *text)
@@ -94,10 +101,11 @@ static bool is_name(const char *text)
 	return text && text_only_has(text, TEXT_IDENTIFIER) && strlen(text) < 64;
 }
 
-// "[MODULE:]NAME". The kernel would take one that starts with a digit for an address.
+// "[MODULE:]NAME". The kernel would take a name alone that starts with a digit for an address.
 static bool is_kernel_symbol(const char *text)
 {
-	return text_only_has(text, TEXT_IDENTIFIER ".:$") && !strchr(TEXT_DIGITS, *text);
+	return text_only_has(text, TEXT_IDENTIFIER ".:$") &&
+	       (strchr(text, ':') || !strchr(TEXT_DIGITS, *text));
 }
 
 int probe_check(const Pb__Probe *probe, struct failure *err)
@@ -120,6 +128,12 @@ int probe_check(const Pb__Probe *probe, struct failure *err)
 		if (!is_name((*argument)->name) || !(*argument)->fetch ||
 		    !definition_is_fetch((*argument)->fetch) || (*argument)->signed_bits > 64)
 			return refuse(err, "the probe %s has a malformed argument", probe->event);
+	if ((probe->n_exit &&
+	     (!is_uprobe || !probe->on_return || !probe->function || !probe->result)) ||
+	    probe->n_exit > PROBE_MAX_EXITS ||
+	    (probe->result && !definition_is_fetch(probe->result)) ||
+	    (probe->goroutine && !definition_is_fetch(probe->goroutine)))
+		return refuse(err, "the probe %s has malformed exits", probe->event);
 	return 0;
 }
 
@@ -161,7 +175,7 @@ int probes_load(Pb__Probes *probes, const char *path, struct failure *err)
 			failure_add_context(err, "%s", path);
 			return -EINVAL;
 		}
-		*APPEND(probes->probe, probes->n_probe) = message_clone(*probe);
+		probes_add_copy(probes, *probe);
 	}
 	return 0;
 }

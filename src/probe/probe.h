@@ -6,15 +6,22 @@
 #include "base/failure.h"
 #include "options.pb-c.h"
 
+#define SHOWN(how) PB__PROBE__ARGUMENT__SHOWN__##how
+#define EXIT_KIND(kind) PB__PROBE__EXIT__KIND__##kind
+
 enum {
 	PROBES_MAX = 512, // in one command or session
-	PROBES_FORMAT_VERSION = 1,
+	PROBE_MAX_EXITS = 512,
+	PROBE_TEXT_SIZE = 256, // the bytes that are read of a string that has no NUL
+	PROBES_FORMAT_VERSION = 2,
 };
 
 // An empty list, which owns its probes. Free it with message_free.
 Pb__Probes *probes_create(void);
 // Appends an empty probe.
 Pb__Probe *probes_add(Pb__Probes *probes);
+// Appends a copy.
+Pb__Probe *probes_add_copy(Pb__Probes *probes, const Pb__Probe *probe);
 // Frees all probes but the first `count`.
 void probes_truncate(Pb__Probes *probes, size_t count);
 

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "probe/install.h"
 #include "probe/resolve.h"
 #include "probe/sdt.h"
 
@@ -41,7 +42,8 @@ static bool write_user_location(struct resolver *resolver, const char *binary, u
 	struct failure err;
 	// Such a path meant a descriptor of the process that defined the probe, not one of ours.
 	if (text_after(binary, "/proc/self/") ||
-	    resolver_open(resolver, (struct target_name){ .binary = binary }, false, &err) < 0)
+	    resolver_open(resolver, (struct target_name){ .binary = binary },
+			  (struct target_needs){ 0 }, &err) < 0)
 		return false;
 	const struct elf_file *elf = &resolver->target.elf;
 	if (markers_visit(elf, on_marker, &(struct marker_search){ elf, offset, out }))
@@ -59,7 +61,8 @@ static void write_kernel_location(struct resolver *resolver, const char *place, 
 	const char *distance = text_after(place, "_text+");
 	const struct symbol *text = NULL;
 	struct failure err;
-	if (distance && resolver_open(resolver, (struct target_name){ 0 }, false, &err) == 0)
+	if (distance && resolver_open(resolver, (struct target_name){ 0 },
+				      (struct target_needs){ 0 }, &err) == 0)
 		text = symbols_find(&resolver->target.symbols, "_text");
 	if (!text || !text->address ||
 	    !write_function(&resolver->target, text->address + text_leading_u64(distance), out))
@@ -91,7 +94,7 @@ static void read_line(struct resolver *resolver, const char *line, bool is_user,
 	buffer_printf(&definition, "%.*s:%s=", (int)strcspn(probe.event, "/"), probe.event,
 		      slash ? slash + 1 : "");
 	if (is_user) {
-		probe.binary = place;
+		probe.binary = place = probe_path_as_given(place);
 		uint64_t offset = strtoull(colon + 1, NULL, 0);
 		if (!write_user_location(resolver, place, offset, &definition))
 			buffer_printf(&definition, "0x%" PRIx64, offset);

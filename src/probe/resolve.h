@@ -1,8 +1,7 @@
 // Turns definitions into probes. It changes nothing in the kernel, and needs neither root nor
-// tracefs.
+// tracefs. A damaged file can crash libdw, so commands and the producer use isolated.h.
 #pragma once
 
-#include "account/outcome.h"
 #include "base/string_list.h"
 #include "probe/definition.h"
 #include "probe/probe.h"
@@ -18,13 +17,13 @@ struct resolver {
 
 void resolver_deinit(struct resolver *resolver);
 // Opens resolver->target as target_open does, unless that target is open already.
-int resolver_open(struct resolver *resolver, struct target_name name, bool for_dwarf,
+int resolver_open(struct resolver *resolver, struct target_name name, struct target_needs needs,
 		  struct failure *err);
-// Appends a probe for each site of the definition, with names that are unique in the list. On
-// failure the list is unchanged.
+// Appends a probe for each site of the definition, with names that are unique in the list. A match
+// of a glob that cannot be probed gets a notice. On failure the list is unchanged.
 int resolver_add(struct resolver *resolver, struct target_name name, const char *definition,
 		 Pb__Probes *probes, struct failure *err);
-// Appends the probes of a config's definitions and saved files. Each of those that fails adds an
-// outcome to `failures`, and the others go on.
-void resolver_add_configured(struct resolver *resolver, const Pb__Options *options,
-			     Pb__Probes *probes, struct outcomes *failures);
+// Appends "SITE\tNAME\tTYPE" for each variable that can be read at a location, or for each operand
+// of a marker. Returns -ENOENT if nothing describes them.
+int resolver_list_variables(struct resolver *resolver, struct target_name name,
+			    const char *location, struct strings *out, struct failure *err);

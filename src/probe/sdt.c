@@ -5,13 +5,21 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "probe/definition.h"
+#include "probe/placement.h"
 #include "probe/probe.h"
 #include "wire/message.h"
 
 enum {
 	STAPSDT_NOTE_TYPE = 3
 };
+
+static bool is_in_code(const struct elf_file *elf, uint64_t address)
+{
+	FOR_EACH(section, elf->sections, elf->section_count)
+		if (section->flags & SHF_EXECINSTR && address - section->address < section->size)
+			return true;
+	return false;
+}
 
 // The body of a note has three words of the file's class, and three strings:
 //
@@ -46,7 +54,9 @@ int markers_visit(const struct elf_file *elf, int (*visit)(void *, const struct 
 		marker.arguments = strchr(marker.name, '\0') + 1;
 		if (marker.semaphore)
 			marker.semaphore += moved;
-		result = visit(context, &marker);
+		// The note of a function that the linker has discarded points at no code.
+		if (is_in_code(elf, marker.address))
+			result = visit(context, &marker);
 	}
 	return result;
 }
@@ -138,49 +148,96 @@ static char *fetch_of(const struct target *target, const struct marker *marker, 
 
 // `text` is "[SIZE[f]@]OPERAND". The size is in bytes and negative for a signed value, and 'f'
 // marks a floating-point one. Without a size, the value is an unsigned word.
-static void add_argument(const struct target *target, const struct marker *marker, const char *text,
-			 const char *name, Pb__Probe *probe, struct strings *notices)
+static struct marker_operand read_operand(const struct target *target, const struct marker *marker,
+					  char *text)
 {
 	const char *at = strchr(text, '@');
 	long size = target->elf.is_64 ? 8 : 4;
 	if (at)
 		size = strtol(text, NULL, 10);
 	long bytes = labs(size % 16); // the remainder keeps labs from overflowing
-	bool is_float = at && at > text && at[-1] == 'f';
-	AUTO_FREE char *operand = xstrdup(at ? at + 1 : text);
-	AUTO_FREE char *fetch = NULL;
-	if (bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8)
-		fetch = fetch_of(target, marker, operand);
-	if (!fetch || probe->n_argument == PROBE_MAX_ARGUMENTS) {
-		strings_addf(notices, "%s of %s:%s is left out: a probe cannot read %s", name,
-			     marker->provider, marker->name, text);
-		return;
-	}
-	char letter = 'u';
-	if (is_float)
-		letter = 'x';
-	else if (size < 0)
-		letter = 's';
-	Pb__Probe__Argument *argument =
-		probe_add_argument(probe, name, xasprintf("%s:%c%ld", fetch, letter, 8 * bytes));
-	if (is_float)
-		PB_SET(argument, shown,
-		       bytes == 4 ? PB__PROBE__ARGUMENT__SHOWN__FLOAT
-				  : PB__PROBE__ARGUMENT__SHOWN__DOUBLE);
+	AUTO_FREE char *place = xstrdup(at ? at + 1 : text);
+	bool is_number = bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8;
+	return (struct marker_operand){ .text = text,
+					.fetch = is_number ? fetch_of(target, marker, place) : NULL,
+					.bits = 8 * (unsigned)bytes,
+					.is_signed = size < 0,
+					.is_real = at && at > text && at[-1] == 'f' };
 }
 
-void marker_add_arguments(const struct target *target, const struct marker *marker,
-			  Pb__Probe *probe, struct strings *notices)
+struct marker_operands marker_operands_read(const struct target *target,
+					    const struct marker *marker)
 {
-	unsigned number = 0;
-	for (const char *at = marker->arguments + strspn(marker->arguments, " "); *at;
-	     at += strspn(at, " ")) {
+	struct marker_operands operands = { 0 };
+	for (const char *at = marker->arguments + strspn(marker->arguments, " ");
+	     *at && operands.count < PROBE_MAX_ARGUMENTS; at += strspn(at, " ")) {
 		size_t size = strcspn(at, " ");
 		while (at[size] && at[size - 1] == ',') // the blank in "[sp, 12]" ends no operand
 			size += 1 + strcspn(at + size + 1, " ");
-		AUTO_FREE char *text = xstrndup(at, size);
-		AUTO_FREE char *name = xasprintf("arg%u", ++number);
-		add_argument(target, marker, text, name, probe, notices);
+		*APPEND(operands.items, operands.count) =
+			read_operand(target, marker, xstrndup(at, size));
 		at += size;
 	}
+	return operands;
+}
+
+void marker_operands_deinit(struct marker_operands *operands)
+{
+	FOR_EACH(operand, operands->items, operands->count) {
+		free(operand->text);
+		free(operand->fetch);
+	}
+	free(operands->items);
+}
+
+void marker_operand_add(const struct marker_operand *operand, const char *name, Pb__Probe *probe)
+{
+	char letter = operand->is_signed ? 's' : 'u';
+	Pb__Probe__Argument *argument =
+		probe_add_argument(probe, name,
+				   xasprintf("%s:%c%u", operand->fetch,
+					     operand->is_real ? 'x' : letter, operand->bits));
+	if (operand->is_real)
+		PB_SET(argument, shown, operand->bits == 32 ? SHOWN(FLOAT) : SHOWN(DOUBLE));
+}
+
+// The kernel raises a semaphore in the first writable mapping of its page of the file. lld lets the
+// segment before the data share that page, and it is still writable while the program is loaded.
+static bool is_semaphore_shadowed(const struct elf_file *elf, uint64_t offset)
+{
+	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+	FOR_EACH(segment, elf->segments, elf->segment_count) {
+		uint64_t end = segment->offset + segment->file_size;
+		if (segment->type == PT_LOAD && segment->flags & PF_W && segment->file_size &&
+		    end <= offset && (end - 1) / page == offset / page)
+			return true;
+	}
+	return false;
+}
+
+Pb__Probe *marker_place(const struct target *target, const struct definition *definition,
+			const struct marker *marker, Pb__Probes *probes, struct strings *notices,
+			struct failure *err)
+{
+	const struct site site = { .address = marker->address, .function = marker->name };
+	Pb__Probe *probe = probe_place(target, definition, &site, false, probes, err);
+	if (!probe)
+		return NULL;
+	free(probe->title);
+	probe->title = xasprintf("%s:%s", marker->provider, marker->name);
+	if (!marker->semaphore)
+		return probe;
+	probe->has_semaphore = elf_offset_of(&target->elf, marker->semaphore, &probe->semaphore);
+	if (!probe->has_semaphore) {
+		failure_set(err, 0, "the semaphore of %s is not in the file", probe->title);
+		return NULL;
+	}
+	if (is_semaphore_shadowed(&target->elf, probe->semaphore))
+		strings_addf(
+			notices,
+			"%s stays off in a process that starts later, since the kernel raises its "
+			"semaphore in the wrong place; link %s with "
+			"-Wl,-z,separate-loadable-segments",
+			probe->title, target->elf.path);
+	return probe;
 }

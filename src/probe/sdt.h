@@ -4,6 +4,7 @@
 
 #include "base/string_list.h"
 #include "options.pb-c.h"
+#include "probe/definition.h"
 #include "probe/target.h"
 
 // The texts are valid only during the visit.
@@ -17,7 +18,27 @@ struct marker {
 // Visits each marker, until `visit` gives a result that is not 0. Returns that result, or 0.
 int markers_visit(const struct elf_file *elf,
 		  int (*visit)(void *context, const struct marker *marker), void *context);
-// Adds the marker's arguments as arg1, arg2 and so on. One that a probe cannot read is left out,
-// with a notice.
-void marker_add_arguments(const struct target *target, const struct marker *marker,
-			  Pb__Probe *probe, struct strings *notices);
+
+struct marker_operand {
+	char *text;  // as the note has it
+	char *fetch; // without a type; NULL if a probe cannot read it
+	unsigned bits;
+	bool is_signed, is_real;
+};
+
+struct marker_operands {
+	struct marker_operand *items;
+	size_t count;
+};
+
+struct marker_operands marker_operands_read(const struct target *target,
+					    const struct marker *marker);
+void marker_operands_deinit(struct marker_operands *operands);
+// Adds an operand that can be read, with its own type.
+void marker_operand_add(const struct marker_operand *operand, const char *name, Pb__Probe *probe);
+
+// Appends a probe without arguments, as probe_place does, with the marker's title and semaphore.
+// NULL on failure.
+Pb__Probe *marker_place(const struct target *target, const struct definition *definition,
+			const struct marker *marker, Pb__Probes *probes, struct strings *notices,
+			struct failure *err);

@@ -5,17 +5,9 @@
 #include "base/cleanup.h"
 #include "base/nearest.h"
 #include "base/text.h"
+#include "probe/decoder.h"
 #include "probe/probe.h"
 #include "symbols/symbol_names.h"
-
-// Leaves the buffer empty if the file does not have the function's code.
-static void read_code(const struct target *target, const struct symbol *function,
-		      struct buffer *code)
-{
-	uint64_t offset;
-	if (elf_offset_of(&target->elf, function->address, &offset))
-		elf_read(&target->elf, offset, function->size, code);
-}
 
 // Checks that an instruction starts at that offset, by decoding the function from its entry.
 static int check_offset(const struct target *target, const struct symbol *function, uint64_t offset,
@@ -24,15 +16,15 @@ static int check_offset(const struct target *target, const struct symbol *functi
 	if (function->size && offset >= function->size)
 		return refuse(err, "%s ends at +%" PRIu64, function->name, function->size - 1);
 	// The kernel checks offsets into its own code, which it patches and which thus differs from
-	// the file. It does not check offsets into a program.
-	if (target->is_kernel || !offset)
+	// the file. It does not check offsets into a program. probe_place refuses Thumb code.
+	if (target->is_kernel || !offset || function->is_thumb)
 		return 0;
 	AUTO(buffer_deinit) struct buffer code = { 0 };
-	read_code(target, function, &code);
+	target_read(target, function->address, function->size, &code);
 	uint64_t at = 0, size = 0;
 	for (; at < offset && at < code.size; at += size) {
-		size = machine_instruction_size(target->machine, function->is_thumb,
-						span_from(span_of(&code), (size_t)at));
+		struct span rest = span_from(span_of(&code), (size_t)at);
+		size = decode_instruction(target->machine, rest, 0).size;
 		if (!size)
 			break;
 	}
@@ -45,23 +37,6 @@ static int check_offset(const struct target *target, const struct symbol *functi
 			      at - size, at);
 	return refuse(err, "cannot prove that an instruction starts there, and a probe inside one "
 			   "would corrupt the program");
-}
-
-void sites_add_exits(const struct target *target, const struct symbol *function,
-		     struct sites *sites)
-{
-	AUTO(buffer_deinit) struct buffer code = { 0 };
-	read_code(target, function, &code);
-	for (size_t at = 0, size; at < code.size; at += size) {
-		struct span rest = span_from(span_of(&code), at);
-		size = machine_instruction_size(target->machine, function->is_thumb, rest);
-		if (!size || size > rest.size)
-			break;
-		if (machine_is_return(target->machine, (struct span){ rest.data, size }))
-			*APPEND(sites->items, sites->count) =
-				(struct site){ .address = function->address + at,
-					       .symbol = function };
-	}
 }
 
 // `source` is what follows '@' in a definition: a source file or a symbol version. In "f@@V2" it
@@ -93,7 +68,7 @@ static bool is_listed(const struct sites *sites, const struct symbol *symbol)
 static int add_functions(struct target *target, const struct definition *definition,
 			 struct sites *sites, struct strings *notices, struct failure *err)
 {
-	bool is_glob = strpbrk(definition->function, "*?");
+	bool is_glob = symbol_pattern_is_glob(definition->function);
 	FOR_EACH(symbol, target->symbols.items, target->symbols.count) {
 		if (!symbol_matches(symbol, definition->function) || is_listed(sites, symbol) ||
 		    !is_of_source(target, symbol, definition->source))
@@ -140,17 +115,22 @@ static int refuse_unknown(const struct target *target, const struct definition *
 			  struct failure *err)
 {
 	struct nearest nearest = { .wanted = definition->function };
-	FOR_EACH(symbol, target->symbols.items, target->symbols.count)
-		if (symbol_is_code(symbol))
-			nearest_consider(&nearest, symbol->name);
+	AUTO(strings_deinit) struct strings names = { 0 };
+	FOR_EACH(symbol, target->symbols.items, target->symbols.count) {
+		if (!symbol_is_code(symbol))
+			continue;
+		*APPEND(names.items, names.count) = symbol_short_name(symbol);
+		nearest_consider(&nearest, names.items[names.count - 1]);
+	}
 	if (nearest.best && !nearest.distance && definition->source)
 		return refuse(err, "%s has %s, but not in a file or version called %s",
 			      target_title(target), nearest.best, definition->source);
 	bool is_stripped = !target->is_kernel && !elf_section(&target->elf, ".symtab") &&
-			   !target->debug_elf.path;
-	return refuse(err, "%s has no such function%s%.100s%s", target_title(target),
+			   !target->debug_elf.path && !elf_section(&target->elf, ".gnu_debugdata");
+	return refuse(err, "%s has no such function%s%.100s%s%s%s", target_title(target),
 		      nearest.best ? "; the nearest is " : "", or_empty(nearest.best),
-		      is_stripped ? "; it is stripped" : "");
+		      is_stripped ? "; it is stripped" : "", target->why_symbols_lack ? "; " : "",
+		      or_empty(target->why_symbols_lack));
 }
 
 // Finds the functions that the definition names, and their inlined copies.
@@ -163,7 +143,7 @@ static int find_functions(struct target *target, const struct definition *defini
 		return result;
 	// As in perf, a glob that matches some symbol does not match inlined copies too. Over a
 	// whole binary it would find every inlined helper.
-	bool wants_copies = !sites->count || !strpbrk(definition->function, "*?");
+	bool wants_copies = !sites->count || !symbol_pattern_is_glob(definition->function);
 	struct sites copies = { 0 };
 	if (wants_copies && target_debug(target))
 		debug_sites_add_inlined(target->debug, query, &copies);
@@ -200,6 +180,8 @@ int sites_find(struct target *target, const struct definition *definition, struc
 		result = debug_sites_add_lines(target->debug, &query, sites, notices, err);
 	else
 		result = refuse(err, "%s", target->why_no_debug.message);
+	if (result == -EINVAL && target->debug)
+		debug_info_explain_gaps(target->debug, err);
 	if (result == -EINVAL)
 		definition_point_at(definition,
 				    by_line ? definition->modifier_position : definition->position,

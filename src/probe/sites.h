@@ -9,6 +9,3 @@
 // there are none. Whatever the outcome, the caller frees sites->items.
 int sites_find(struct target *target, const struct definition *definition, struct sites *sites,
 	       struct strings *notices, struct failure *err);
-// Appends a function's return instructions, as far as machine_is_return can recognise them.
-void sites_add_exits(const struct target *target, const struct symbol *function,
-		     struct sites *sites);

@@ -1,8 +1,12 @@
 #include "probe/target.h"
 
 #include "base/cleanup.h"
+#include "base/system.h"
+#include "base/text.h"
 #include "symbols/binary_path.h"
 #include "symbols/debug_file.h"
+#include "symbols/go_symbols.h"
+#include "symbols/mini_debug_info.h"
 
 // The kernel's name for a module that is given by name or path: "a/snd-pcm.ko" is "snd_pcm".
 static char *module_name(const char *text)
@@ -35,25 +39,52 @@ static int open_kernel_file(struct target *target, struct target_name name, bool
 	const char *path = name.vmlinux;
 	if (name.module)
 		path = strpbrk(name.module, "/.") ? name.module : NULL;
-	if (path)
-		return elf_open(&target->elf, path, path, err);
-	if (for_dwarf)
+	target->btf_path =
+		xstrdup(name.vmlinux && !name.module ? name.vmlinux : BTF_FOLDER "/vmlinux");
+	if (!path && for_dwarf)
 		debug_file_find_for_kernel(&target->elf, target->module);
+	int result = path ? elf_open(&target->elf, path, path, err) : 0;
+	if (!path || name.module || target->elf.fd < 0 ||
+	    (result == 0 && elf_section(&target->elf, ".symtab") &&
+	     elf_section(&target->elf, ".text")))
+		return result;
+	// It is no whole image, so it can only be BTF, which then gives the symbols too.
+	elf_close(&target->elf);
+	if (!target_btf(target, NULL, err))
+		return -EINVAL;
+	btf_add_symbols(target->btf, &target->symbols);
 	return 0;
 }
 
-int target_open(struct target *target, struct target_name name, bool for_dwarf, struct failure *err)
+static int add_kernel_symbols(struct target *target, const char *only_function, struct failure *err)
+{
+	// From Linux 6.6 on, the kernel itself refuses a name that several functions have.
+	struct btf *btf = only_function && system_kernel_is_at_least(6, 6)
+				  ? target_btf(target, target->module, err)
+				  : NULL;
+	if (!btf || btf_find_function(btf, only_function, &(struct type){ 0 }) != 1)
+		return symbols_add_kallsyms(&target->symbols, target->module, err);
+	struct buffer *name = APPEND(target->symbols.pools, target->symbols.pool_count);
+	buffer_printf(name, "%s", only_function);
+	*APPEND(target->symbols.items, target->symbols.count) = (struct symbol){
+		.name = buffer_text(name), .module = target->module, .type = STT_FUNC
+	};
+	return 0;
+}
+
+int target_open(struct target *target, struct target_name name, struct target_needs needs,
+		struct failure *err)
 {
 	*target = (struct target){ .is_kernel = !name.binary };
 	if (target->is_kernel && name.module)
 		target->module = module_name(name.module);
 	int result = name.binary ? open_binary(target, name.binary, err)
-				 : open_kernel_file(target, name, for_dwarf, err);
+				 : open_kernel_file(target, name, needs.types, err);
 	if (result < 0)
 		return result;
 	if (!target->elf.path) {
 		target->machine = machine_of_this_program();
-		return symbols_add_kallsyms(&target->symbols, target->module, err);
+		return target->btf ? 0 : add_kernel_symbols(target, needs.only_function, err);
 	}
 	target->machine = machine_find(target->elf.machine, target->elf.is_64);
 	target->build_id =
@@ -68,6 +99,10 @@ int target_open(struct target *target, struct target_name name, bool for_dwarf, 
 	}
 	symbols_add_elf(&target->symbols, &target->elf);
 	symbols_add_elf(&target->symbols, &target->debug_elf);
+	if (!target->debug_elf.path &&
+	    mini_debug_info_add_symbols(&target->symbols, &target->elf, err) < 0)
+		target->why_symbols_lack = xstrdup(err->message);
+	go_symbols_add(&target->symbols, &target->elf);
 	return 0;
 }
 
@@ -77,6 +112,12 @@ void target_close(struct target *target)
 	symbols_deinit(&target->symbols);
 	elf_close(&target->elf);
 	elf_close(&target->debug_elf);
+	elf_imports_deinit(&target->imports);
+	btf_close(target->module_btf);
+	btf_close(target->btf);
+	free(target->btf_path);
+	free(target->btf_module);
+	free(target->why_symbols_lack);
 	free(target->module);
 	free(target->build_id);
 	*target = (struct target){ 0 };
@@ -86,7 +127,33 @@ const char *target_title(const struct target *target)
 {
 	if (target->elf.path)
 		return target->elf.path;
+	if (!text_after(target->btf_path, BTF_FOLDER))
+		return target->btf_path;
 	return target->module ? target->module : "the kernel";
+}
+
+bool target_read(const struct target *target, uint64_t address, uint64_t size, struct buffer *out)
+{
+	uint64_t offset;
+	out->size = 0;
+	return elf_offset_of(&target->elf, address, &offset) &&
+	       elf_read(&target->elf, offset, size, out);
+}
+
+struct btf *target_btf(struct target *target, const char *module, struct failure *err)
+{
+	if (!target->btf && btf_open(&target->btf, target->btf_path, NULL, err) < 0)
+		return NULL;
+	if (!module)
+		return target->btf;
+	if (!target->module_btf || !text_equal(module, target->btf_module)) {
+		btf_close(TAKE_PTR(target->module_btf));
+		free(target->btf_module);
+		target->btf_module = xstrdup(module);
+		AUTO_FREE char *path = xasprintf(BTF_FOLDER "/%s", module);
+		btf_open(&target->module_btf, path, target->btf, err);
+	}
+	return target->module_btf;
 }
 
 struct debug_info *target_debug(struct target *target)

@@ -1,16 +1,19 @@
 // What probes are resolved against: a program or library, the running kernel, or a kernel's image
-// or module. A target holds the files, their symbols and, once it is asked for, their DWARF.
+// or module. A target holds the files, their symbols and, once they are asked for, their DWARF or
+// BTF.
 #pragma once
 
 #include "probe/machine.h"
+#include "symbols/btf.h"
 #include "symbols/debug_info.h"
+#include "symbols/elf_dynamic.h"
 #include "symbols/symbol_table.h"
 
 // If all three are NULL, the target is the running kernel.
 struct target_name {
 	const char *binary;
-	const char *vmlinux;
-	const char *module; // a name, or the path of its file
+	const char *vmlinux; // or a file of BTF
+	const char *module;  // a name, or the path of its file
 };
 
 // A zeroed struct is closed. A target must not move while it is open.
@@ -25,15 +28,33 @@ struct target {
 	struct debug_info *debug;
 	bool has_tried_debug;
 	struct failure why_no_debug;
+	char *why_symbols_lack;	    // or NULL
+	struct elf_imports imports; // probe/imports.c reads them
+
+	char *btf_path;
+	struct btf *btf;
+	struct btf *module_btf; // of the module that was asked for last
+	char *btf_module;
 };
 
-// A kernel's file that is not named is searched for only with `for_dwarf`. Whatever the outcome,
-// target_close must follow.
-int target_open(struct target *target, struct target_name name, bool for_dwarf,
+// What a caller is going to ask of a kernel. A zeroed struct stands for its symbols alone.
+struct target_needs {
+	bool types; // so a file with the kernel's DWARF is searched for
+	// If BTF has this function, no other symbol is needed. Reading them all takes the kernel
+	// several times as long as the rest. May be NULL.
+	const char *only_function;
+};
+
+// Whatever the outcome, target_close must follow.
+int target_open(struct target *target, struct target_name name, struct target_needs needs,
 		struct failure *err);
 void target_close(struct target *target);
 
 // Opens the DWARF on first use. NULL, with why_no_debug set, if there is none.
 struct debug_info *target_debug(struct target *target);
+// Opens the BTF of the kernel, or of one of its modules, on first use. NULL if there is none.
+struct btf *target_btf(struct target *target, const char *module, struct failure *err);
+// Reads the bytes at an address, as elf_read does.
+bool target_read(const struct target *target, uint64_t address, uint64_t size, struct buffer *out);
 // What messages call the target.
 const char *target_title(const struct target *target);

@@ -19,6 +19,8 @@
 //   REX.W   opcode  ModRM: mod 1, rm 4      SIB   displacement   immediate
 #include "probe/x86.h"
 
+#include "base/bytes.h"
+
 // What follows an opcode. Each value is the character that stands for it in the maps below.
 enum form {
 	NOTHING = '.',
@@ -87,6 +89,7 @@ enum {
 
 	OPERAND_SIZE_PREFIX = 0x66,
 	ADDRESS_SIZE_PREFIX = 0x67,
+	NO_TRACK_PREFIX = 0x3e,
 	REX_W = 0x08,
 	ESCAPE = 0x0f,
 	VEX2 = 0xc5, // the first byte of a prefix of 2 bytes
@@ -97,6 +100,7 @@ enum {
 
 struct prefixes {
 	bool operand_size, address_size, rex_w;
+	bool no_track; // lets an indirect jump land anywhere, and is given only to a switch's
 };
 
 static unsigned modrm_mod(uint8_t modrm)
@@ -121,6 +125,7 @@ static struct prefixes read_prefixes(const uint8_t **at, bool is_64)
 	for (; one_byte_map[**at] == PREFIX || (is_64 && is_rex(**at)); (*at)++) {
 		prefixes.operand_size |= **at == OPERAND_SIZE_PREFIX;
 		prefixes.address_size |= **at == ADDRESS_SIZE_PREFIX;
+		prefixes.no_track |= **at == NO_TRACK_PREFIX;
 		// The CPU ignores a REX prefix that is not the last.
 		prefixes.rex_w = is_rex(**at) && (**at & REX_W);
 	}
@@ -220,7 +225,60 @@ static size_t immediate_size(enum form form, struct prefixes prefixes, bool is_6
 	}
 }
 
-size_t x86_instruction_size(struct span code, bool is_64)
+// `op` is the opcode FF, whose ModRM's reg extends it.
+static void describe_group(const uint8_t *op, bool is_64, uint64_t next, struct instruction *out)
+{
+	unsigned extension = modrm_reg(op[1]);
+	if (extension == 2 || extension == 3)
+		out->flow = FLOW_CALL;
+	else if (extension == 6)
+		out->hint = HINT_GROWS_STACK;
+	else if (extension == 4 || extension == 5)
+		out->flow = FLOW_INDIRECT;
+	if (op[1] == 0x25 && is_64) { // jmp *DISTANCE(%rip)
+		out->data = next + sign_extend(load_u32(op + 2, false), 4);
+	} else if (op[1] == 0x24 && (op[2] & 7) == 5) { // jmp *TABLE(,INDEX,SCALE)
+		out->data = load_u32(op + 3, false);
+		out->hint = HINT_TABLE;
+	}
+}
+
+static enum hint hint_of(const uint8_t *op)
+{
+	bool has_immediate = *op == 0x81 || *op == 0x83;
+	if (*op == 0x90 || *op == 0xcc || (*op == ESCAPE && op[1] == 0x1f))
+		return HINT_PADDING;
+	if (*op >> 3 == 0x50 >> 3 || (has_immediate && op[1] == 0xec)) // push; sub from rsp
+		return HINT_GROWS_STACK;
+	if (*op >> 3 == 0x58 >> 3 || *op == 0xc9 || (has_immediate && op[1] == 0xc4))
+		return HINT_SHRINKS_STACK; // pop; leave; add to rsp
+	return *op == 0x01 || *op == 0x03 ? HINT_ADDS_REGISTERS : HINT_NONE;
+}
+
+// `op` is the instruction after its prefixes, and `next` the address of the one that follows.
+static void describe(const uint8_t *op, bool is_64, uint64_t next, struct instruction *out)
+{
+	out->hint = hint_of(op);
+	if (*op >> 4 == 7 || *op >> 2 == 0xe0 >> 2 || *op == 0xeb) { // jcc, loop, jmp
+		out->flow = FLOW_JUMP;
+		out->is_conditional = *op != 0xeb;
+		out->target = next + sign_extend(op[1], 1);
+	} else if (*op == 0xe9 || (*op == ESCAPE && op[1] >> 4 == 8)) {
+		out->flow = FLOW_JUMP;
+		out->is_conditional = *op == ESCAPE;
+		out->target = next + sign_extend(load_u32(op + 1 + out->is_conditional, false), 4);
+	} else if (*op == 0xe8) {
+		out->flow = FLOW_CALL;
+	} else if (*op == 0xc3 || *op == 0xc2) {
+		out->flow = FLOW_RETURN;
+	} else if (*op == 0xcc || *op == 0xf4 || (*op == ESCAPE && op[1] == 0x0b)) {
+		out->flow = FLOW_TRAP; // int3, hlt, ud2
+	} else if (*op == 0xff) {
+		describe_group(op, is_64, next, out);
+	}
+}
+
+struct instruction x86_decode(struct span code, bool is_64, uint64_t address)
 {
 	// Decoding a copy that is padded with zeros needs no check of bounds until the end.
 	uint8_t bytes[2 * MAX_SIZE] = { 0 };
@@ -230,11 +288,10 @@ size_t x86_instruction_size(struct span code, bool is_64)
 	const uint8_t *at = bytes;
 	struct prefixes prefixes = read_prefixes(&at, is_64);
 	// In 32-bit mode this prefix selects 16-bit addressing, whose ModRM is not decoded.
-	if (prefixes.address_size && !is_64)
-		return 0;
+	const uint8_t *opcode = at;
 	enum form form = read_opcode(&at, is_64);
-	if (form == UNKNOWN)
-		return 0;
+	if (form == UNKNOWN || (prefixes.address_size && !is_64))
+		return (struct instruction){ 0 };
 	// ModRM's reg extends these opcodes. 0 and 1 are TEST; NOT, NEG, MUL and DIV follow.
 	if (form == TEST_IMM_1)
 		form = modrm_reg(*at) <= 1 ? MODRM_IMM_1 : MODRM;
@@ -244,5 +301,10 @@ size_t x86_instruction_size(struct span code, bool is_64)
 	size_t size = (size_t)(at - bytes) + immediate_size(form, prefixes, is_64);
 	if (form == MODRM || form == MODRM_IMM_1 || form == MODRM_IMM_WORD)
 		size += modrm_size(at);
-	return size <= available ? size : 0;
+	struct instruction found = { .size = size <= available ? size : 0 };
+	if (found.size)
+		describe(opcode, is_64, address + size, &found);
+	if (found.flow == FLOW_INDIRECT && prefixes.no_track)
+		found.hint = HINT_SWITCH;
+	return found;
 }

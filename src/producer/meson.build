@@ -16,6 +16,7 @@ sources += files(
   'ftrace/session_account.c',
   'ftrace/session_events.c',
   'ftrace/session_instance.c',
+  'ftrace/session_probes.c',
   'ftrace/session_timeline.c',
   'ftrace/suspend.c',
   'ftrace/task_names.c',

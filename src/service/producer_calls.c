@@ -217,7 +217,9 @@ static void activate_triggers(void *state, struct span arguments,
 		wire_get_uint(arguments, ACTIVATE_TRIGGERS_REQUEST_KERNEL_EVENT_SESSION_ID);
 	FOR_EACH_NUMBERED(field, arguments, ACTIVATE_TRIGGERS_REQUEST_TRIGGER_NAMES) {
 		AUTO_FREE char *name = span_to_text(field->bytes);
-		if (triggers_activate(producer, name, session_id))
+		if (triggers_activate(producer, name, session_id,
+				      wire_get_uint(arguments,
+						    ACTIVATE_TRIGGERS_REQUEST_IS_FOR_THAT_SESSION)))
 			awaited++;
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };

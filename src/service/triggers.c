@@ -98,11 +98,12 @@ static bool may_activate(const struct session *session, const trigger_rule *rule
 }
 
 bool triggers_activate(struct producer_link *producer, const char *name,
-		       uint64_t kernel_event_session_id)
+		       uint64_t kernel_event_session_id, bool is_for_it_alone)
 {
 	bool has_daily_limit = false, is_awaited = false;
 	FOR_EACH_LINKED(session, producer->service->sessions) {
-		if (!session->config.trigger_mode)
+		if (!session->config.trigger_mode ||
+		    (is_for_it_alone && kernel_event_session_id != session->id))
 			continue;
 		bool is_own_kernel_event =
 			producer->is_trusted && kernel_event_session_id == session->id;

@@ -85,10 +85,17 @@ char *binary_find(const char *name)
 	search_folders(&search, getenv("LD_LIBRARY_PATH"), true);
 	if (!search.found)
 		mappings_visit((uint32_t)getpid(), on_own_library, &search);
-	search_folders(&search,
-		       "/usr/local/lib:/lib64:/usr/lib64:/lib:/usr/lib:/system/lib64:/system/lib",
-		       true);
+	search_folders(&search, USUAL_LIBRARY_FOLDERS, true);
 	if (!search.found)
 		mappings_visit(0, on_mapping, &search);
+	return search.found;
+}
+
+char *binary_find_command(const char *name)
+{
+	if (strchr(name, '/'))
+		return binary_find(name);
+	struct search search = { .name = name };
+	search_folders(&search, getenv("PATH"), false);
 	return search.found;
 }

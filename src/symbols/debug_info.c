@@ -2,8 +2,18 @@
 
 #include <fcntl.h>
 
+#include "base/bytes.h"
 #include "base/cleanup.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "symbols/libdw.h"
+
+enum {
+	COMPRESSED_BY_ZSTD = 2,
+	// Versions of libdw.
+	FIRST_WITH_ZSTD = 189,
+	FIRST_WITH_DWP = 191,
+};
 
 // libdw's find_debuginfo callback. It offers only the file that the caller has checked, and that
 // only once, so libdw never downloads one.
@@ -18,6 +28,29 @@ static int give_debug_file(Dwfl_Module *module, void **context, const char *name
 	return fcntl(elf->fd, F_DUPFD_CLOEXEC, 0);
 }
 
+// Such as 188 for elfutils 0.188.
+static uint64_t libdw_version(void)
+{
+	return text_leading_u64(text_after(dwfl.version(NULL), "0."));
+}
+
+static void explain_failure(const struct elf_file *elf, struct failure *err)
+{
+	// A compressed section starts with the number of its method.
+	const struct elf_section *section = elf_section(elf, ".debug_info");
+	AUTO(buffer_deinit) struct buffer method = { 0 };
+	if (section && section->flags & SHF_COMPRESSED &&
+	    elf_read(elf, section->offset, 4, &method) &&
+	    load_u32(method.data, elf->big_endian) == COMPRESSED_BY_ZSTD &&
+	    libdw_version() < FIRST_WITH_ZSTD)
+		failure_set(err, 0,
+			    "the DWARF of %s is compressed with zstd, which needs libdw 0.%d, and "
+			    "this is %s",
+			    elf->path, FIRST_WITH_ZSTD, dwfl.version(NULL));
+	else
+		failure_set(err, 0, "cannot read the DWARF of %s: %s", elf->path, dwfl.errmsg(-1));
+}
+
 int debug_info_open(struct debug_info **out, const struct elf_file *elf,
 		    const struct elf_file *debug_elf, struct failure *err)
 {
@@ -26,7 +59,9 @@ int debug_info_open(struct debug_info **out, const struct elf_file *elf,
 		return -ENOSYS;
 	callbacks.section_address = dwfl.offline_section_address;
 	struct debug_info *debug = xmalloc(sizeof(*debug));
-	*debug = (struct debug_info){ .session = dwfl.begin(&callbacks), .debug_elf = debug_elf };
+	*debug = (struct debug_info){ .session = dwfl.begin(&callbacks),
+				      .elf = elf,
+				      .debug_elf = debug_elf };
 	int fd = fcntl(elf->fd, F_DUPFD_CLOEXEC, 0);
 	// The sections of a relocatable file, such as a kernel module, have no addresses yet.
 	if (elf->type == ET_REL)
@@ -43,7 +78,7 @@ int debug_info_open(struct debug_info **out, const struct elf_file *elf,
 		close_fd(&fd); // libdw owns the descriptor only if it accepts the file
 	}
 	if (!debug->dwarf) {
-		failure_set(err, 0, "cannot read the DWARF of %s: %s", elf->path, dwfl.errmsg(-1));
+		explain_failure(debug_elf ? debug_elf : elf, err);
 		debug_info_close(debug);
 		return -EINVAL;
 	}
@@ -56,6 +91,29 @@ void debug_info_close(struct debug_info *debug)
 	if (debug)
 		dwfl.end(debug->session);
 	free(debug);
+}
+
+void debug_info_explain_gaps(struct debug_info *debug, struct failure *err)
+{
+	Dwarf_Die skeleton, unit;
+	for (Dwarf_CU *cursor = NULL; debug_next_unit(debug, &cursor, &skeleton, &unit);) {
+		Dwarf_Attribute attribute;
+		if (unit.addr != skeleton.addr || (!dw.attr(&unit, DW_AT_dwo_name, &attribute) &&
+						   !dw.attr(&unit, DW_AT_GNU_dwo_name, &attribute)))
+			continue;
+		AUTO_FREE char *package = xasprintf("%s.dwp", debug->elf->path);
+		AUTO_FREE char *before = xstrdup(err->message);
+		if (file_exists(AT_FDCWD, package) && libdw_version() < FIRST_WITH_DWP)
+			failure_set(err, 0, "%s; reading %s needs libdw 0.%d, and this is %s",
+				    before, package, FIRST_WITH_DWP, dwfl.version(NULL));
+		else
+			failure_set(
+				err, 0,
+				"%s; a part of the DWARF is in %s, which is missing or of another "
+				"build",
+				before, or_empty(dw.formstring(&attribute)));
+		return;
+	}
 }
 
 void debug_info_add_symbols(struct debug_info *debug, struct symbols *symbols)

@@ -12,7 +12,7 @@
 struct search {
 	const struct source_query *query;
 	char *name; // the query's function without its C++ scopes, or NULL
-	bool is_glob;
+	bool is_glob, has_go;
 	struct sites *sites;
 };
 
@@ -31,7 +31,11 @@ static bool is_wanted(const struct search *search, Dwarf_Die *function)
 	if (!search->name)
 		return true;
 	const char *name = dw.diename(function);
-	if (!name || !name_matches(search, name))
+	bool is_go = name && search->has_go && strchr(name, '.'); // which has its package
+	if (is_go ? !symbol_matches(
+			    &(struct symbol){ .name = name, .type = STT_FUNC, .is_go = true },
+			    query->function)
+		  : !name || !name_matches(search, name))
 		return false;
 	// Only the mangled name has the function's scopes and signature.
 	if (strstr(query->function, "::") || strchr(query->function, '(')) {
@@ -41,13 +45,16 @@ static bool is_wanted(const struct search *search, Dwarf_Die *function)
 		if (mangled && !symbol_matches(&symbol, query->function))
 			return false;
 	}
-	return !query->file || source_matches(query->file, dw.decl_file(function));
+	return !query->file || source_matches(query->file, die_file(function));
 }
 
 // The caller frees the result's name.
-static struct search begin_search(const struct source_query *query, struct sites *sites)
+static struct search begin_search(const struct debug_info *debug, const struct source_query *query,
+				  struct sites *sites)
 {
-	struct search search = { .query = query, .sites = sites };
+	struct search search = { .query = query,
+				 .has_go = elf_section(debug->elf, ".go.buildinfo"),
+				 .sites = sites };
 	if (!query->function)
 		return search;
 	search.is_glob = symbol_pattern_is_glob(query->function);
@@ -92,12 +99,20 @@ static void find_copies(struct search *search, Dwarf_Die *parent, Dwarf_Die *cal
 	}
 }
 
+// Nothing tells whether a unit of another compiler comes from link-time optimisation.
+static bool is_gccs(Dwarf_Die *unit)
+{
+	const char *producer =
+		dw.formstring(dw.attr(unit, DW_AT_producer, &(Dwarf_Attribute){ 0 }));
+	return producer && text_after(producer, "GNU ");
+}
+
 // Looks for the function's abstract instance at the top of the unit, which is much cheaper than
-// looking into every function. The instance may be in another unit if this one has imports or comes
-// from link-time optimisation, and it may be inside a namespace, so such units are always searched.
+// looking into every function. The instance may be inside a namespace, or in another unit if this
+// one has imports, is Go's or comes from link-time optimisation. Such units are always searched.
 static bool may_have_copies(struct search *search, Dwarf_Die *unit)
 {
-	if (die_is_named(unit, "<artificial>"))
+	if (search->has_go || die_is_named(unit, "<artificial>") || !is_gccs(unit))
 		return true;
 	FOR_EACH_CHILD(child, unit) {
 		int tag = dw.tag(child);
@@ -112,7 +127,7 @@ static bool may_have_copies(struct search *search, Dwarf_Die *unit)
 void debug_sites_add_inlined(struct debug_info *debug, const struct source_query *query,
 			     struct sites *sites)
 {
-	struct search search = begin_search(query, sites);
+	struct search search = begin_search(debug, query, sites);
 	Dwarf_Die skeleton, unit;
 	for (Dwarf_CU *cursor = NULL; debug_next_unit(debug, &cursor, &skeleton, &unit);)
 		if (may_have_copies(&search, &unit))
@@ -195,15 +210,23 @@ struct candidates {
 	struct source_file source;
 };
 
+// One table may give a path whole, and another from the folder of the build.
+static bool is_same_file(const char *a, const char *b)
+{
+	return source_matches(a, b) || source_matches(b, a);
+}
+
 // The innermost of the scopes whose source text can hold the row, or NULL. That need not be the
 // innermost function: the row may belong to a caller of what is inlined at its address.
 static Dwarf_Die *function_of_row(struct scopes *scopes, struct row row, int *first_line)
 {
 	for (size_t at = scopes->count; at--;) {
 		Dwarf_Die *scope = &scopes->items[at];
-		const char *file = die_is_function(scope) ? dw.decl_file(scope) : NULL;
-		if (file && text_equal(file, row.file) && dw.decl_line(scope, first_line) == 0 &&
-		    *first_line <= row.line)
+		const char *file = die_is_function(scope) ? die_file(scope) : NULL;
+		// Go gives a function neither a file nor a line, in some or all of its copies.
+		*first_line = 0;
+		if (file && is_same_file(file, row.file) &&
+		    (dw.decl_line(scope, first_line) != 0 || *first_line <= row.line))
 			return scope;
 	}
 	return NULL;
@@ -260,7 +283,7 @@ static bool may_have_function(struct search *search, Dwarf_Die *unit)
 int debug_sites_add_lines(struct debug_info *debug, const struct source_query *query,
 			  struct sites *sites, struct strings *notices, struct failure *err)
 {
-	struct search search = begin_search(query, sites);
+	struct search search = begin_search(debug, query, sites);
 	struct candidates candidates = { 0 };
 	struct scopes scopes;
 	for (Dwarf_CU *cursor = NULL;
@@ -300,7 +323,7 @@ int debug_sites_add_lines(struct debug_info *debug, const struct source_query *q
 const char *debug_sites_file_at(struct debug_info *debug, uint64_t address)
 {
 	struct scopes scopes;
-	return scopes_find(debug, address, &scopes) ? dw.decl_file(&scopes.items[0]) : NULL;
+	return scopes_find(debug, address, &scopes) ? die_file(&scopes.items[0]) : NULL;
 }
 
 // Optimised code describes a parameter by a location list that is valid from the entry on.

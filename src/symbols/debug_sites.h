@@ -13,6 +13,7 @@ struct site {
 	const char *file;
 	unsigned line;
 	bool is_inlined_entry;
+	bool is_after_stack_check; // of Go's function, which has changed no register yet
 };
 
 // A zeroed struct is empty. The owner frees `items`.
@@ -23,7 +24,8 @@ struct sites {
 
 static inline bool site_is_function_entry(const struct site *site)
 {
-	return site->symbol && site->address == site->symbol->address;
+	return site->symbol &&
+	       (site->address == site->symbol->address || site->is_after_stack_check);
 }
 
 // What to look for. It needs a function or a file; the texts that are not wanted are NULL.

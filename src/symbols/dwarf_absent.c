@@ -17,6 +17,10 @@ void debug_info_close(struct debug_info *debug)
 {
 }
 
+void debug_info_explain_gaps(struct debug_info *debug, struct failure *err)
+{
+}
+
 void debug_info_add_symbols(struct debug_info *debug, struct symbols *symbols)
 {
 }

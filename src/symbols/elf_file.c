@@ -68,6 +68,7 @@ static void read_sections(struct elf_file *elf, const uint8_t *header)
 			(uint32_t)ELF_GET(entry, Shdr, sh_name),
 			(uint32_t)ELF_GET(entry, Shdr, sh_type),
 			(uint32_t)ELF_GET(entry, Shdr, sh_link),
+			ELF_GET(entry, Shdr, sh_flags),
 			ELF_GET(entry, Shdr, sh_addr),
 			ELF_GET(entry, Shdr, sh_offset),
 			ELF_GET(entry, Shdr, sh_size),
@@ -98,6 +99,7 @@ int elf_open(struct elf_file *elf, const char *where, const char *path, struct f
 	elf->big_endian = header.data[EI_DATA] == ELFDATA2MSB;
 	elf->type = (uint16_t)ELF_GET(header.data, Ehdr, e_type);
 	elf->machine = (uint16_t)ELF_GET(header.data, Ehdr, e_machine);
+	elf->entry = ELF_GET(header.data, Ehdr, e_entry);
 	read_segments(elf, header.data);
 	read_sections(elf, header.data);
 	return 0;

@@ -12,7 +12,7 @@
 struct elf_section {
 	uint32_t name; // an offset into the file's section_names
 	uint32_t type, link;
-	uint64_t address, offset, size;
+	uint64_t flags, address, offset, size;
 };
 
 struct elf_segment {
@@ -26,6 +26,7 @@ struct elf_file {
 	uint64_t size;
 	bool is_64, big_endian;
 	uint16_t type, machine;
+	uint64_t entry;
 	struct elf_section *sections;
 	struct elf_segment *segments;
 	size_t section_count, segment_count;

@@ -28,6 +28,33 @@ bool die_number(Dwarf_Die *die, unsigned attribute, Dwarf_Word *out)
 	return dw.formudata(dw.attr_integrate(die, attribute, &(Dwarf_Attribute){ 0 }), out) == 0;
 }
 
+bool die_constant(Dwarf_Die *die, int64_t *value)
+{
+	Dwarf_Attribute attribute;
+	if (!dw.attr_integrate(die, DW_AT_const_value, &attribute))
+		return false;
+	// GCC writes a negative constant as DW_FORM_sdata, and any other in the fewest bytes. The
+	// top bit of those is therefore no sign.
+	if (attribute.form == DW_FORM_sdata || attribute.form == DW_FORM_implicit_const)
+		return dw.formsdata(&attribute, value) == 0;
+	return dw.formudata(&attribute, (Dwarf_Word *)value) == 0;
+}
+
+// Before elfutils 0.189, dwarf_decl_file does not know DWARF 5's file 0, and aborts on split DWARF.
+const char *die_file(Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word index;
+	Dwarf_Half version;
+	Dwarf_Die unit;
+	Dwarf_Files *files;
+	if (dw.formudata(dw.attr_integrate(die, DW_AT_decl_file, &attribute), &index) != 0 ||
+	    !dw.cu_die(attribute.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
+	    (!index && version < 5) || dw.getsrcfiles(&unit, &files, NULL) != 0)
+		return NULL;
+	return dw.filesrc(files, index, NULL, NULL);
+}
+
 bool die_is_named(Dwarf_Die *die, const char *name)
 {
 	const char *own = dw.diename(die);
@@ -53,8 +80,10 @@ bool debug_next_unit(struct debug_info *debug, Dwarf_CU **cursor, Dwarf_Die *ske
 }
 
 // Appends the scopes below `parent` that hold the address. False if there are none. A namespace or
-// module has no addresses of its own, so each one is searched.
-static bool descend(Dwarf_Die *parent, uint64_t address, struct scopes *scopes, int depth)
+// module has no addresses of its own, so each one is searched. With `everywhere`, so are types and
+// other functions, in which some compilers put methods and lambdas.
+static bool descend(Dwarf_Die *parent, uint64_t address, struct scopes *scopes, int depth,
+		    bool everywhere)
 {
 	FOR_EACH_CHILD(child, parent) {
 		int tag = dw.tag(child);
@@ -63,11 +92,11 @@ static bool descend(Dwarf_Die *parent, uint64_t address, struct scopes *scopes, 
 		if ((die_is_function(child) || tag == DW_TAG_lexical_block) &&
 		    dw.haspc(child, address) > 0) {
 			scopes->items[scopes->count++] = *child;
-			descend(child, address, scopes, depth + 1);
+			descend(child, address, scopes, depth + 1, false);
 			return true;
 		}
-		if ((tag == DW_TAG_namespace || tag == DW_TAG_module) &&
-		    descend(child, address, scopes, depth + 1))
+		if ((everywhere || tag == DW_TAG_namespace || tag == DW_TAG_module) &&
+		    descend(child, address, scopes, depth + 1, everywhere))
 			return true;
 	}
 	return false;
@@ -76,7 +105,8 @@ static bool descend(Dwarf_Die *parent, uint64_t address, struct scopes *scopes, 
 bool scopes_find_in_unit(uint64_t address, struct scopes *scopes)
 {
 	scopes->count = 0;
-	return descend(&scopes->unit, address, scopes, 0);
+	return descend(&scopes->unit, address, scopes, 0, false) ||
+	       descend(&scopes->unit, address, scopes, 0, true);
 }
 
 // Clang writes no .debug_aranges, so each unit is asked whether it holds the address.

@@ -9,18 +9,19 @@
 #include <elfutils/libdwfl.h>
 
 #include "symbols/elf_file.h"
+#include "symbols/type.h"
 
 // clang-format off
 #define DWARF_FUNCTIONS(X) \
-	X(aggregate_size) X(attr) X(attr_integrate) X(cfi_addrframe) X(child) X(decl_file) X(decl_line) \
-	X(diename) X(dieoffset) X(entrypc) X(formref_die) X(formsdata) X(formstring) X(formudata) \
+	X(attr) X(attr_integrate) X(cfi_addrframe) X(child) X(cu_die) X(decl_line) X(filesrc) X(getsrcfiles) \
+	X(diename) X(dieoffset) X(entrypc) X(formflag) X(formref_die) X(formsdata) X(formstring) X(formudata) \
 	X(frame_cfa) X(get_units) X(getlocation) X(getlocation_addr) X(getlocation_attr) X(getsrclines) \
 	X(hasattr) X(haspc) X(lineaddr) X(linebeginstatement) X(lineendsequence) X(lineno) \
 	X(lineprologueend) X(linesrc) X(onesrcline) X(ranges) X(siblingof) X(tag)
 #define DWFL_FUNCTIONS(X) \
 	X(begin) X(end) X(errmsg) X(module_dwarf_cfi) X(module_eh_cfi) X(module_getdwarf) \
 	X(module_getsym_info) X(module_getsymtab) X(module_info) X(offline_section_address) \
-	X(report_elf) X(report_end) X(report_offline)
+	X(report_elf) X(report_end) X(report_offline) X(version)
 // clang-format on
 
 // NOLINTBEGIN(bugprone-macro-parentheses): names being declared
@@ -41,13 +42,8 @@ struct debug_info {
 	Dwfl *session;
 	Dwfl_Module *module;
 	Dwarf *dwarf;
+	const struct elf_file *elf;
 	const struct elf_file *debug_elf; // NULL once libdw has asked for it
-};
-
-enum {
-	// Bounds the nesting of scopes, types and expressions, which a damaged file can make
-	// endless.
-	MAX_DEPTH = 64
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `child` is a name being declared
@@ -65,6 +61,10 @@ static inline Dwarf_Die *die_first_child(Dwarf_Die *parent, Dwarf_Die *out)
 // is no such attribute.
 bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *out);
 bool die_number(Dwarf_Die *die, unsigned attribute, Dwarf_Word *out);
+// False if the DIE has no value that is an integer constant.
+bool die_constant(Dwarf_Die *die, int64_t *value);
+// The source file that declares it, or NULL.
+const char *die_file(Dwarf_Die *die);
 
 bool die_is_named(Dwarf_Die *die, const char *name);
 bool die_is_function(Dwarf_Die *die); // true for an inlined copy too

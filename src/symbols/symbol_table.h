@@ -11,7 +11,12 @@ struct symbol {
 	uint64_t address, size; // each is 0 if the kernel hides it, or if it is unknown
 	uint8_t type;		// STT_FUNC, STT_GNU_IFUNC, STT_OBJECT or STT_TLS
 	bool is_thumb;
+	bool is_go; // a function that Go's compiler or assembler has made
 };
+
+// Ends the name of a function of Go that takes its arguments on the stack, in a program whose other
+// functions take them in registers.
+#define GO_ASSEMBLY_SUFFIX ".abi0"
 
 // A zeroed struct is empty. The symbols are in no order, and one may be there more than once.
 struct symbols {

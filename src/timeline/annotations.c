@@ -3,13 +3,13 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "probe/probe.h"
-#include "trace_numbers.h"
 #include "wire/writer.h"
 
 enum {
 	// Room for an annotation's tag and length, for a plain value, and for what put_label
 	// overshoots.
-	FRAMING = 32
+	FRAMING = 32,
+	MAX_ENUMERATOR_NAME = 256,
 };
 
 static uint32_t kind_of(const struct annotation *annotation, const Pb__Probe__Argument *argument)
@@ -68,7 +68,12 @@ static void add_annotation(struct annotations *all, struct annotation annotation
 	wire_varint(&annotation.label, WIRE_TAG(annotation.kind, wire_type_of(annotation.kind)));
 	buffer_reserve(&annotation.label, LABEL_SLACK);
 	all->bound += annotation.label.size + FRAMING;
-	if (!annotation.is_plain)
+	annotation.is_integer = annotation.is_plain && !annotation.signed_bits &&
+				annotation.kind != DEBUG_ANNOTATION_DOUBLE_VALUE &&
+				!annotation.argument;
+	if (annotation.argument)
+		all->bound += annotation.access.size + MAX_ENUMERATOR_NAME;
+	else if (!annotation.is_plain)
 		all->bound += (size_t)field_output_bound(&annotation.access, layout);
 	*APPEND(all->items, all->count) = annotation;
 }
@@ -88,16 +93,27 @@ static void add_explanation(struct annotations *all, const struct event_format *
 }
 
 void annotations_init(struct annotations *all, const struct event_format *format,
-		      const struct page_layout *layout, const Pb__Probe *probe, const char *hidden)
+		      const struct page_layout *layout, const Pb__Probe *probe)
 {
 	*all = (struct annotations){ 0 };
 	FOR_EACH(field, format->fields, format->field_count) {
+		const Pb__Probe__Argument *argument = probe_argument_named(probe, field->name);
 		if (field->is_common || text_after(field->name, "__probe_") ||
-		    text_equal(field->name, hidden))
+		    (argument && argument->shown == SHOWN(HIDDEN)))
 			continue;
-		struct annotation annotation = annotation_of(
-			format, field, layout, probe_argument_named(probe, field->name));
+		struct annotation annotation = annotation_of(format, field, layout, argument);
+		bool is_text = argument && (argument->shown == SHOWN(TEXT) ||
+					    argument->shown == SHOWN(LIBCXX_STRING));
+		if (is_text && field + 1 < format->fields + format->field_count) {
+			annotation.argument = argument;
+			annotation.length_offset = field[1].offset;
+			annotation.length_size = field[1].size;
+		} else if (argument && argument->n_enumerator && annotation.is_plain) {
+			annotation.argument = argument;
+		}
 		add_annotation(all, annotation, field->name, layout);
+		if (annotation.argument)
+			continue;
 		const struct field_access *access = &annotation.access;
 		if (access->is_code && !(probe && probe->binary))
 			add_explanation(all, format, layout, field, field_symbol_type(access),
@@ -115,8 +131,8 @@ void annotations_deinit(struct annotations *all)
 }
 
 // Writes the value of a field that is not plain. Returns its end, or NULL if it is malformed.
-static NO_INLINE uint8_t *put_encoded(const struct annotation *annotation, uint8_t *out,
-				      struct page_record record, struct field_context *context)
+static uint8_t *put_encoded(const struct annotation *annotation, uint8_t *out,
+			    struct page_record record, struct field_context *context)
 {
 	const struct field_input input = { &annotation->access, record, context };
 	if (annotation->access.type == FIELD_SYMBOL) {
@@ -135,26 +151,66 @@ static NO_INLINE uint8_t *put_encoded(const struct annotation *annotation, uint8
 	return end ? varint_close(text, end) : NULL;
 }
 
-// Each annotation is written like this, and varint_close fills in the length:
-//
-//   | tag | length | label: the name's field, and the value's tag | value |
-//   out            out + 2
-uint8_t *annotations_put(const struct annotations *all, uint8_t *out, struct page_record record,
-			 struct field_context *context)
+// Writes a string's value. The label ends with the tag of another type, which is replaced.
+static uint8_t *put_as_string(uint8_t *out, struct span text, const char *suffix)
 {
-	FOR_EACH(annotation, all->items, all->count) {
-		*out = WIRE_TAG(TRACK_EVENT_DEBUG_ANNOTATIONS, WIRE_DELIMITED);
-		uint8_t *end = put_label(out + 2, &annotation->label);
-		if (!annotation->is_plain) {
-			end = put_encoded(annotation, end, record, context);
-		} else if (annotation->kind != DEBUG_ANNOTATION_DOUBLE_VALUE) {
-			end = varint_put(end, annotation_value(annotation, record.data));
-		} else {
-			store_le64(end, annotation_value(annotation, record.data));
-			end += 8;
-		}
-		if (end)
-			out = varint_close(out + 2, end);
+	out[-1] = WIRE_TAG(DEBUG_ANNOTATION_STRING_VALUE, WIRE_DELIMITED);
+	out = varint_put(out, text.size + strlen(suffix));
+	return mempcpy(mempcpy(out, text.data, text.size), suffix, strlen(suffix));
+}
+
+// A value that has no name stays a number.
+static uint8_t *put_enum(const struct annotation *annotation, uint8_t *out, uint64_t value)
+{
+	// The debug information may give a negative value with or without its upper bits.
+	uint64_t mask = UINT64_MAX >> (64 - 8 * MIN(annotation->access.size, 8)) % 64;
+	FOR_EACH(entry, annotation->argument->enumerator, annotation->argument->n_enumerator) {
+		const char *name = or_empty((*entry)->name);
+		if (!(((*entry)->value ^ value) & mask))
+			return put_as_string(
+				out, (struct span){ name, strnlen(name, MAX_ENUMERATOR_NAME) }, "");
 	}
-	return out;
+	return varint_put(out, value);
+}
+
+// A string of libc++ is three words. If the first byte is even, it is twice the length, and the
+// text follows it. Otherwise the second word is the length.
+static uint8_t *put_text(const struct annotation *annotation, uint8_t *out, const uint8_t *record)
+{
+	const uint8_t *text = record + annotation->access.offset;
+	const uint8_t *length_at = record + annotation->length_offset;
+	size_t size = annotation->access.size, word = annotation->length_size;
+	if (annotation->argument->shown == SHOWN(LIBCXX_STRING) && word >= 12) {
+		if (*length_at % 2 == 0)
+			return put_as_string(
+				out, (struct span){ length_at + 1, MIN(*length_at / 2U, word - 1) },
+				"");
+		word /= 3;
+		length_at += word;
+	}
+	if (word != 4 && word != 8)
+		return NULL;
+	uint64_t length = load_uint(length_at, word, annotation->access.big_endian);
+	if (length <= size)
+		return put_as_string(out, (struct span){ text, (size_t)length }, "");
+	// The cut goes before the last character that begins, which may not be whole.
+	while (size && text[--size] >> 6 == 2)
+		continue;
+	return put_as_string(out, (struct span){ text, size }, ANNOTATION_CUT_MARK);
+}
+
+uint8_t *annotation_put_value(const struct annotation *annotation, uint8_t *out,
+			      struct page_record record, struct field_context *context)
+{
+	if (annotation->length_size)
+		return put_text(annotation, out, record.data);
+	if (!annotation->is_plain)
+		return put_encoded(annotation, out, record, context);
+	uint64_t value = annotation_value(annotation, record.data);
+	if (annotation->argument)
+		return put_enum(annotation, out, value);
+	if (annotation->kind != DEBUG_ANNOTATION_DOUBLE_VALUE)
+		return varint_put(out, value);
+	store_le64(out, value);
+	return out + 8;
 }

@@ -312,7 +312,7 @@ void libraries_listen_to_probe(struct libraries *libraries, const Pb__Probe *pro
 			  is_exit ? on_return : on_entry);
 	subscription->function = probe->title;
 	subscription->has_exit = probe->function;
-	annotations_init(&subscription->annotations, format, &libraries->options.layout, probe, "");
+	annotations_init(&subscription->annotations, format, &libraries->options.layout, probe);
 }
 
 static bool on_existing_mapping(void *context, const struct mapping *mapping)

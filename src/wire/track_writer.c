@@ -20,6 +20,7 @@ void tracks_deinit(struct tracks *tracks)
 	map_deinit(&tracks->processes);
 	map_deinit(&tracks->starts);
 	map_deinit(&tracks->thread_uuids);
+	map_deinit(&tracks->process_uuids);
 	ftrace_metadata_deinit(&tracks->threads);
 }
 
@@ -66,6 +67,7 @@ void tracks_learn_starts(struct tracks *tracks)
 
 void tracks_set_start(struct tracks *tracks, uint32_t pid, uint64_t time)
 {
+	map_remove(&tracks->process_uuids, pid);
 	remember(&tracks->starts, pid,
 		 (time + clock_namespace_offset(CLOCK_BOOTTIME)) / procfs_tick_ns() + 1);
 }
@@ -87,7 +89,8 @@ static uint64_t add_fnv1a(uint64_t hash, const void *bytes, size_t size)
 
 // Perfetto's importer takes a second uuid for a thread to mean that its id was reused. The thread
 // may also write its own events through Perfetto's SDK, so this is the uuid that the SDK gives it:
-// the FNV-1a hash of its process's start and id, with its own id mixed in.
+// the FNV-1a hash of its process's start and id, with its own id mixed in. With a tid of 0, it is
+// the process's uuid.
 static uint64_t make_thread_uuid(struct tracks *tracks, uint32_t pid, uint32_t tid)
 {
 	// The event that tells of a start comes just after it, and so may fall in the next tick.
@@ -96,10 +99,11 @@ static uint64_t make_thread_uuid(struct tracks *tracks, uint32_t pid, uint32_t t
 		start = now;
 	if (start)
 		remember(&tracks->starts, pid, start--);
-	AUTO_FREE char *status = now == start + 1 ? procfs_text(tid, "status") : NULL;
+	AUTO_FREE char *status = now == start + 1 ? procfs_text(tid ? tid : pid, "status") : NULL;
 	uint32_t inner_pid = inner_id(status, "NStgid", pid);
 	uint64_t hash = add_fnv1a(UINT64_C(0xcbf29ce484222325), &start, sizeof(start));
-	return add_fnv1a(hash, &inner_pid, sizeof(inner_pid)) ^ inner_id(status, "NSpid", tid);
+	return add_fnv1a(hash, &inner_pid, sizeof(inner_pid)) ^
+	       (tid ? inner_id(status, "NSpid", tid) : 0);
 }
 
 uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid)
@@ -194,6 +198,25 @@ uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu
 	return tracks->last_uuid = uuid;
 }
 
+uint64_t tracks_of_process(struct tracks *tracks, uint32_t tid)
+{
+	uint32_t pid = tracks_process_of(tracks, tid);
+	uint64_t uuid = map_get(&tracks->process_uuids, pid);
+	if (!uuid) {
+		uuid = make_thread_uuid(tracks, pid, 0);
+		remember(&tracks->process_uuids, pid, uuid);
+	}
+	if (map_get(&tracks->described, uuid))
+		return uuid;
+	size_t begun = begin_description(tracks, uuid),
+	       process = wire_begin(&tracks->packet, TRACK_DESCRIPTOR_PROCESS);
+	wire_uint(&tracks->packet, PROCESS_DESCRIPTOR_PID, pid);
+	wire_end(&tracks->packet, process);
+	end_description(tracks, uuid, begun);
+	ftrace_metadata_add_task(&tracks->threads, tid);
+	return uuid;
+}
+
 void tracks_encode_prefix(struct tracks *tracks, uint64_t time, uint64_t uuid)
 {
 	struct track_event_prefix *prefix = &tracks->prefix;
@@ -211,12 +234,30 @@ void tracks_encode_prefix(struct tracks *tracks, uint64_t time, uint64_t uuid)
 void tracks_write(struct tracks *tracks, uint64_t time, uint64_t uuid, int type, const char *name,
 		  struct span fields)
 {
-	AUTO(buffer_deinit) struct buffer all = { 0 };
-	if (name)
-		wire_string(&all, TRACK_EVENT_NAME, name);
-	buffer_append(&all, fields.data, fields.size);
-	uint8_t *out = tracks_open(tracks, time, uuid, type, all.size);
-	tracks_close(tracks, all.size ? mempcpy(out, all.data, all.size) : out);
+	size_t size = name ? strlen(name) : 0;
+	uint8_t *out =
+		tracks_open(tracks, time, uuid, type, 2 * VARINT_MAX_SIZE + size + fields.size);
+	if (name) {
+		out = varint_put(varint_put(out, WIRE_TAG(TRACK_EVENT_NAME, WIRE_DELIMITED)), size);
+		out = mempcpy(out, name, size);
+	}
+	tracks_close(tracks, fields.size ? mempcpy(out, fields.data, fields.size) : out);
+}
+
+void tracks_write_counter(struct tracks *tracks, uint64_t time, uint64_t uuid, uint64_t value,
+			  bool is_real)
+{
+	uint8_t *out =
+		tracks_open(tracks, time, uuid, TRACK_EVENT_TYPE_COUNTER, 2 * VARINT_MAX_SIZE);
+	if (is_real) {
+		out = varint_put(out, WIRE_TAG(TRACK_EVENT_DOUBLE_COUNTER_VALUE, WIRE_FIXED64));
+		store_le64(out, value);
+		out += 8;
+	} else {
+		out = varint_put(out, WIRE_TAG(TRACK_EVENT_COUNTER_VALUE, WIRE_VARINT));
+		out = varint_put(out, value);
+	}
+	tracks_close(tracks, out);
 }
 
 void annotate_number(struct buffer *fields, const char *name, uint32_t kind, uint64_t value)

@@ -35,6 +35,7 @@ struct tracks {
 	struct map processes;		 // from a tid to its pid
 	struct map starts;		 // from a pid to its start in clock ticks, plus 1
 	struct map thread_uuids;	 // by tid
+	struct map process_uuids;	 // by pid
 	uint64_t last_thread, last_uuid; // caches tracks_of_thread; empty if last_uuid is 0
 	struct track_event_prefix prefix;
 	uint8_t *start, *event; // of the open packet, and of its TrackEvent
@@ -66,6 +67,9 @@ static ALWAYS_INLINE uint64_t tracks_of_thread(struct tracks *tracks, uint32_t t
 		return tracks->last_uuid;
 	return tracks_look_up_thread(tracks, tid, cpu);
 }
+
+// The uuid of the track of a thread's process, which is described first if need be.
+uint64_t tracks_of_process(struct tracks *tracks, uint32_t tid);
 
 // Describes a thread's track, for a caller that chooses the uuids itself. `name` may be NULL.
 void tracks_describe_thread(struct tracks *tracks, uint64_t uuid, uint32_t pid, uint32_t tid,
@@ -119,6 +123,9 @@ static inline void tracks_close(struct tracks *tracks, uint8_t *end)
 // Writes a whole event, with fields that are already encoded. `name` may be NULL.
 void tracks_write(struct tracks *tracks, uint64_t time, uint64_t uuid, int type, const char *name,
 		  struct span fields);
+// With `is_real`, `value` has the bits of a double.
+void tracks_write_counter(struct tracks *tracks, uint64_t time, uint64_t uuid, uint64_t value,
+			  bool is_real);
 
 // Each appends a debug annotation to such fields. `kind` is a DEBUG_ANNOTATION_*_VALUE.
 void annotate_number(struct buffer *fields, const char *name, uint32_t kind, uint64_t value);

@@ -12,11 +12,11 @@ static const struct target_name program = { .binary = "programs/app" };
 // The linker's --wrap sends the calls of target_open here.
 __typeof__(target_open) __wrap_target_open, __real_target_open;
 
-int __wrap_target_open(struct target *target, struct target_name name, bool for_dwarf,
+int __wrap_target_open(struct target *target, struct target_name name, struct target_needs needs,
 		       struct failure *err)
 {
 	(void)name;
-	REQUIRE(__real_target_open(target, program, for_dwarf, err) == 0);
+	REQUIRE(__real_target_open(target, program, needs, err) == 0);
 	return 0;
 }
 

@@ -1,10 +1,12 @@
-// An ELF file: its headers, notes, symbols and SDT markers, and the lengths of its instructions.
-// The debug file that it names is not looked for.
+// An ELF file: its headers, notes, symbols and SDT markers, and the exits of its functions. The
+// debug file that it names is not looked for. Any other input is tried as code, as a name and as
+// BTF.
 #include "base/cleanup.h"
-#include "probe/probe.h"
+#include "probe/exits.h"
 #include "probe/sdt.h"
 #include "probe/x86.h"
 #include "support/fuzz.h"
+#include "symbols/go_symbols.h"
 #include "symbols/symbol_names.h"
 #include "wire/message.h"
 
@@ -17,9 +19,12 @@ enum {
 static int on_marker(void *context, const struct marker *marker)
 {
 	AUTO_MESSAGE Pb__Probes *probes = probes_create();
-	AUTO(strings_deinit) struct strings notices = { 0 };
 	Pb__Probe *probe = probes_add(probes);
-	marker_add_arguments(context, marker, probe, &notices);
+	AUTO(marker_operands_deinit)
+	struct marker_operands operands = marker_operands_read(context, marker);
+	FOR_EACH(operand, operands.items, operands.count)
+		if (operand->fetch)
+			marker_operand_add(operand, "arg", probe);
 
 	struct failure err;
 	probe->group = xstrdup("group");
@@ -34,20 +39,48 @@ static int on_marker(void *context, const struct marker *marker)
 static void decode_x86(struct span code, bool is_64)
 {
 	for (size_t size; code.size; code = span_from(code, MAX(size, 1))) {
-		size = x86_instruction_size(code, is_64);
+		size = x86_decode(code, is_64, 0).size;
 		REQUIRE(size <= MIN(code.size, X86_LONGEST));
 		REQUIRE(!size ||
-			x86_instruction_size((struct span){ code.data, size }, is_64) == size);
+			x86_decode((struct span){ code.data, size }, is_64, 0).size == size);
 	}
 }
 
-static void look_into(const struct target *target, const struct symbol *symbol)
+static void read_as_btf(struct span input)
+{
+	struct btf *btf;
+	if (btf_open(&btf, fuzz_file(input), NULL, &(struct failure){ 0 }) < 0)
+		return;
+	AUTO(symbols_deinit) struct symbols symbols = { 0 };
+	btf_add_symbols(btf, &symbols);
+	FOR_EACH(symbol, symbols.items, MIN(symbols.count, MAX_SYMBOLS)) {
+		struct type function;
+		REQUIRE(btf_find_function(btf, symbol->name, &function));
+		AUTO(type_members_deinit) struct type_members parameters = type_members(&function);
+		AUTO(buffer_deinit) struct buffer text = { 0 };
+		FOR_EACH(parameter, parameters.items, parameters.count) {
+			struct type inner = type_bare(type_inner(&parameter->type));
+			free(type_members(&inner).items);
+			type_size(parameter->type);
+			type_spell(parameter->type, &text);
+		}
+	}
+	btf_close(btf);
+}
+
+static void look_at_name(const struct symbol *symbol)
 {
 	AUTO_FREE char *title = symbol_title(symbol->name);
 	AUTO_FREE char *plain = symbol_plain_name(title);
 	REQUIRE(symbol_matches(symbol, symbol->name) == symbol_is_code(symbol));
+	free(symbol_short_name(symbol));
 	symbol_matches(symbol, plain);
 	symbol_matches(symbol, "w*");
+}
+
+static void look_into(struct target *target, const struct symbol *symbol)
+{
+	look_at_name(symbol);
 	REQUIRE(!symbol_is_code(symbol) || symbols_function_at(&target->symbols, symbol->address));
 
 	uint64_t offset;
@@ -55,7 +88,9 @@ static void look_into(const struct target *target, const struct symbol *symbol)
 	if (!elf_offset_of(&target->elf, symbol->address, &offset) ||
 	    !elf_read(&target->elf, offset, MIN(symbol->size, MAX_CODE), &code))
 		return;
-	machine_instruction_size(target->machine, symbol->is_thumb, span_of(&code));
+	AUTO(exits_deinit) struct exits exits = { 0 };
+	if (exits_find(target, symbol, &exits, &(struct failure){ 0 }) == 0)
+		exits_add_catch(target, symbol, &exits);
 	decode_x86(span_of(&code), target->elf.is_64);
 }
 
@@ -64,16 +99,21 @@ bool fuzz_one(struct span input)
 	struct failure err;
 	AUTO(target_close) struct target target = { 0 };
 	if (elf_open(&target.elf, fuzz_file(input), "input", &err) < 0) {
-		// Short inputs go to the decoder, which in a whole file few mutations would reach.
+		// Short inputs go to the decoders, which in a whole file few mutations would reach.
 		struct span code = { input.data, MIN(input.size, MAX_CODE) };
 		decode_x86(code, true);
 		decode_x86(code, false);
+		AUTO_FREE char *name = span_to_text(code);
+		look_at_name(
+			&(struct symbol){ .name = name, .type = STT_FUNC, .is_go = *name != '_' });
+		read_as_btf(input);
 		return false;
 	}
 	target.machine = machine_find(target.elf.machine, target.elf.is_64);
 	target.build_id = elf_build_id(&target.elf);
 	free(elf_debug_link(&target.elf, &(uint32_t){ 0 }));
 	symbols_add_elf(&target.symbols, &target.elf);
+	go_symbols_add(&target.symbols, &target.elf);
 	FOR_EACH(symbol, target.symbols.items, MIN(target.symbols.count, MAX_SYMBOLS))
 		look_into(&target, symbol);
 	markers_visit(&target.elf, on_marker, &target);

@@ -129,12 +129,10 @@ def test_recursion_nests_and_missed_returns_leave_other_slices_intact(alone, pro
     )
     shapes = [(found.args["n"], found.depth, found.args.get("retval")) for found in slices]
     assert shapes[:5] == [(2, 0, 2), (1, 1, 1), (0, 2, 0), (1, 0, None), (0, 1, None)]
-    # The kernel follows returns 64 deep.
-    assert shapes[5:] == [
-        (70 - depth, depth, 70 - depth if depth < 64 else None) for depth in range(71)
-    ]
+    # The kernel's own return probes would go only 64 deep.
+    assert shapes[5:] == [(70 - depth, depth, 70 - depth) for depth in range(71)]
     assert all(("retval" in found.args) != ("missed_end" in found.args) for found in slices)
-    assert "9 slices had only a beginning or an end" in alone.output
+    assert "2 slices had only a beginning or an end" in alone.output
 
 
 def test_values_in_parts_of_registers_and_in_a_marker(alone, programs):

@@ -10,7 +10,7 @@ int main(void)
 		char *at = line;
 		for (size_t i = 0; i < sizeof(code) && *at != '\n'; i++)
 			code[i] = (uint8_t)strtoul(at, &at, 16);
-		printf("%zu\n", x86_instruction_size((struct span){ code, sizeof(code) }, true));
+		printf("%zu\n", x86_decode((struct span){ code, sizeof(code) }, true, 0).size);
 	}
 	return 0;
 }

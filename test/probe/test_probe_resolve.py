@@ -21,6 +21,7 @@ from support.compiled import (
     tool,
 )
 from support.product import SANITIZED, run
+from support.resolved import Resolved
 
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="it expects x86-64's registers"
@@ -63,20 +64,6 @@ def classes(folder):
     return build(folder / "classes", sources=[SOURCES / "classes.cc"], compiler="g++")
 
 
-class Resolved:
-    def __init__(self, binary, *definitions, option="-x", **settings):
-        result = run("probe", option, binary, "--dry-run", "--json", *definitions, **settings)
-        assert result.returncode == 0, result.stderr
-        self.probes, self.notices = json.loads(result.stdout), result.stderr
-        self.lines = [probe["line"] for probe in self.probes]
-        self.events = [probe["event"].split("/")[1] for probe in self.probes]
-        self.titles = [probe["title"] for probe in self.probes]
-        self.offsets = [
-            int(found, 16) for line in self.lines for found in re.findall(r":(0x\w+)", line)
-        ]
-        self.arguments = " ".join(self.lines[0].split()[2:])
-
-
 def perf(binary, definition, folder):
     """Without tracefs, so that it neither reads nor changes the kernel's state."""
     versions.note_program("perf")
@@ -94,7 +81,6 @@ def perf(binary, definition, folder):
         ("gz", "work n"),
         ("plain", "work"),
         ("pie", "grp:ev=work"),
-        ("plain", "work%return"),
         ("pie", "helper"),
         ("pie", "hel*"),
         ("pie", "helper@b.c"),
@@ -143,25 +129,29 @@ def test_every_instruction_of_the_c_library_has_objdumps_length():
 
 
 @pytest.mark.parametrize(
-    "target, flags, register, instruction",
-    [("aarch64", [], "%x1", 4), ("thumbv7", ["-mthumb"], "%r1", 2)],
+    "target, register", [("aarch64", "%x1"), ("armv7", "%r1"), ("thumbv7", None)]
 )
-def test_other_architectures(folder, target, flags, register, instruction):
+def test_other_architectures(folder, target, register):
     (folder / "cross.c").write_text("int _start(int a, int n) { return a + n; }")
     path = build(
         folder / target,
         f"--target={target}-linux-gnueabihf" if "v7" in target else "--target=aarch64-linux-gnu",
-        *flags,
+        "-marm" if register else "-mthumb",
+        "-w",
         "-nostdlib",
         "-static",
         "-fuse-ld=lld",
         sources=[folder / "cross.c"],
         compiler="clang",
     )
+    if not register:
+        assert "Thumb code" in run("probe", "-x", path, "--dry-run", "_start").stderr
+        return
+    instruction = 4
     entry = int(re.findall(r"Entry point address: +(\w+)", tool("readelf", "-h", path))[0], 16)
     resolved = Resolved(path, "_start n $arg2", f"_start+{instruction}")
     assert resolved.arguments == f"n={register}:s32 arg2={register}"
-    assert resolved.offsets == [file_offset(path, entry & ~1) + step for step in (0, instruction)]
+    assert resolved.offsets == [file_offset(path, entry) + step for step in (0, instruction)]
     assert run("probe", "-x", path, "--dry-run", f"_start+{instruction // 2}").returncode == 2
 
 
@@ -245,7 +235,7 @@ def test_every_version_of_a_function(library, tmp_path, stripped):
 def test_cxx_names(classes, definition, symbol):
     resolved = Resolved(classes, definition)
     assert sorted(resolved.offsets) == offsets(classes, symbol) != []
-    assert all(re.fullmatch(symbol, title) for title in resolved.titles)
+    assert set(resolved.titles) == {"tw" if "tw" in symbol else "ns::W::run"}
     assert all(re.fullmatch(r"(run|tw)(_1)?", event) for event in resolved.events)
 
 
@@ -263,8 +253,6 @@ def test_an_inherited_member(classes):
         ("pie", "work a->b.c a->p->c", "c=+8(%di):s32 c_1=+0(+24(%di)):s32"),
         ("plain", "work $arg1 $arg7 s=$arg3:string", "arg1=%di arg7=+8(%sp) s=+0(%dx):string"),
         ("pie", "work *s", "s=+0(%dx):s8"),
-        ("pie", "work%return $retval", "retval=$retval:s32"),
-        ("plain", "work%return $retval", "retval=$retval"),
         ("pie", "mixed p.y", "y=%si:b32@32/64"),
         ("clang", "work n a->b5", "n=%si:s32 b5=+56(%di):b5@3/32"),
         ("split", "work n", "n=%si:s32"),
@@ -285,9 +273,10 @@ def test_a_global_counts_from_the_start_of_the_codes_mapping(app, kind):
 
 def test_parameters_on_a_return_make_a_probe_of_the_entry(app):
     resolved = Resolved(app(), "work%return $params $retval")
-    assert [line[0] for line in resolved.lines] == ["p", "r"]
+    assert resolved.events == ["work", "work__return"]
     assert resolved.arguments == "a=%di:u64 n=%si:s32 s=%dx:u64"
-    assert resolved.lines[1].endswith(" retval=$retval:s32")
+    assert resolved.lines[1].endswith(" retval=%ax:s32")
+    assert Resolved(app("plain"), "work%return $retval").arguments == "retval=%ax"
 
 
 def test_a_parameter_that_cannot_be_read_costs_only_itself(app):
@@ -298,7 +287,7 @@ def test_a_parameter_that_cannot_be_read_costs_only_itself(app):
 
 @pytest.mark.parametrize("kind", ["pie", "plain"])
 def test_a_clone_is_found_by_its_functions_name(app, kind):
-    assert Resolved(app(kind), "cp%return").offsets == offsets(app(kind), r"cp\.constprop.*") != []
+    assert Resolved(app(kind), "cp").offsets == offsets(app(kind), r"cp\.constprop.*") != []
 
 
 def test_a_clones_lost_parameters_are_reported(app):
@@ -358,7 +347,7 @@ def test_a_refusal_says_why_and_where(app, definition, column, message):
 
 def test_a_library_by_name_and_in_a_running_process(library, folder):
     assert "IFUNC" in run("probe", "-x", "libc", "--dry-run", "strlen").stderr
-    assert "RUNPATH" in Resolved("c", "dlopen%return").notices
+    assert {line[0] for line in Resolved("c", "dlopen%return").lines} == {"p"}
     unique = shutil.copy(library, folder / f"libonly{os.getpid()}.so.1")
     with subprocess.Popen(["cat"], stdin=-1, stdout=-1, env={"LD_PRELOAD": str(unique)}) as holder:
         holder.stdin.write(b"\n"), holder.stdin.flush(), holder.stdout.readline()
@@ -385,10 +374,10 @@ def test_a_kernel_image_and_a_module(folder):
 
 
 def test_the_running_kernel_needs_no_root_or_tracefs():
-    result = run("probe", "--dry-run", "vfs_read%return size=$arg3:u64 $retval")
+    result = run("probe", "--dry-run", "vfs_read%return size=$arg3:u64 $retval:s32")
     assert result.stdout.splitlines() == [
         "p:probe/vfs_read vfs_read+0 size=$arg3:u64",
-        "r:probe/vfs_read__return vfs_read+0 retval=$retval",
+        "r:probe/vfs_read__return vfs_read+0 retval=$retval:s32",
     ]
 
 
@@ -431,7 +420,7 @@ def test_saved_probes(app, tmp_path):
         return run("probe", "--dry-run", "--load", "-", input=text)
 
     assert load(SAVED_BY_VERSION_1).stdout == "r:g/e /bin/x:0x10(0x20) a=+0(%di):b4@8/32\n"
-    assert "later version" in load(SAVED_BY_VERSION_1.replace("version: 1", "version: 2")).stderr
+    assert "later version" in load(SAVED_BY_VERSION_1.replace("version: 1", "version: 3")).stderr
     assert "malformed" in load(SAVED_BY_VERSION_1.replace("/32", "/32\\n-:victim")).stderr
 
 

@@ -1,5 +1,6 @@
 """Builds the programs that the probe tests look into, and asks binutils about them."""
 import re
+import shutil
 import subprocess
 
 from support import ROOT
@@ -17,6 +18,31 @@ def build(path, *flags, sources=APP, compiler="gcc"):
         path.parent.mkdir(parents=True, exist_ok=True)
         tool(compiler, "-O2", "-g", "-o", path, *sources, *flags, cwd=path.parent)
     return path
+
+
+def build_marked(folder, compiler="gcc", *flags, include=ROOT / "include"):
+    """marked.c as a program and its library, which may be moved together. Returns both."""
+    flags = [f"-I{include}", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror", *flags]
+    sources = ["-x", "c++" if "++" in compiler else "c", SOURCES / "marked.c", "-x", "none"]
+    own = {"libmarked.so": ["-DLIBRARY", "-shared", "-fPIC"]}
+    own["marked"] = ["-L.", "-lmarked", "-Wl,-rpath,$ORIGIN"]
+    return [
+        build(folder / name, *flags, *more, sources=sources, compiler=compiler)
+        for name, more in own.items()
+    ][::-1]
+
+
+def install(system, *programs, folder="/tmp"):
+    """Copies programs to a guest's folder, and the libraries that they need and it lacks beside."""
+    staged = system.guest.share / "installed"
+    staged.mkdir()
+    for program in programs:
+        shutil.copy(program, staged)
+        listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+        for library in re.findall(r"(/\S+/libstdc\S+|/\S+/libgcc\S+|/\S+/libm\.\S+) ", listing):
+            shutil.copy(library, staged)
+    system.run(f"mkdir -p {folder}; cp /share/installed/* {folder}")
+    shutil.rmtree(staged)
 
 
 def addresses(path, name):

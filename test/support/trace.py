@@ -216,7 +216,7 @@ class Slice:
     start: int
     duration: Optional[int]
     depth: int
-    thread: Message  # pid and tid; empty for a track that belongs to none
+    thread: Message  # pid and tid, as far as its track belongs to a process and a thread
     args: Message
 
 
@@ -245,7 +245,8 @@ def timeline(trace: Trace) -> tuple[list[Slice], dict[str, list[float]]]:
             ended.duration = time - ended.start
             ended.args |= _arguments(event)
         else:
-            thread = tracks.get(track.get("parent_uuid"), track).get("thread", {})
+            owner = tracks.get(track.get("parent_uuid"), track)
+            thread = owner.get("thread", owner.get("process", {}))
             slices.append(Slice(event["name"], time, None, len(stack), thread, _arguments(event)))
             stack += slices[-1:] * (event["type"] == 1)
     return slices, counters

@@ -264,6 +264,7 @@ static void stop(struct source *source)
 	session->main.is_leaving = session->markers.is_leaving = true;
 	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
 		kernel_trigger_stop(*trigger, session->main.started);
+	kernel_trigger_stop(session->marker_trigger, session->main.started);
 	if (!session->main.started)
 		return;
 	stop_subscribers(session);
@@ -286,6 +287,7 @@ static void release(struct source *source)
 	job_lock_take(&controller->lock);
 	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
 		kernel_trigger_destroy(*trigger);
+	kernel_trigger_destroy(session->marker_trigger);
 	ftrace_session_leave(session);
 	job_lock_release(&controller->lock);
 

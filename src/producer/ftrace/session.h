@@ -1,6 +1,6 @@
 // The state of linux.ftrace in one session. ftrace_source.c owns it and drives it, with
-// session_instance.c, session_events.c, session_timeline.c and session_account.c each doing one
-// part.
+// session_instance.c, session_events.c, session_timeline.c, session_probes.c and
+// session_account.c each doing one part.
 //
 //   ftrace_controller        one for the producer
 //     +- ftrace_instance     one for each tracefs instance in use; reads the pages
@@ -41,6 +41,7 @@ struct ftrace_session {
 	struct session_timeline *timeline; // NULL if the session has none
 	struct task_names *task_names;	   // NULL unless the session has linux.process_stats
 	struct kernel_trigger *triggers[OPTIONS_MAX_TRIGGERS];
+	struct kernel_trigger *marker_trigger; // or NULL
 
 	// The filters that we apply ourselves. The translator borrows them.
 	struct print_rule *print_rules;

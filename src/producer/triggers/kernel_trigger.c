@@ -9,6 +9,7 @@
 #include "ftrace/control/selection.h"
 #include "ftrace/control/tracefs_instances.h"
 #include "ipc/producer_port.h"
+#include "probe/header_markers.h"
 
 enum {
 	// The watch pauses after an activation, so that a storm of events is one trigger a second.
@@ -16,12 +17,14 @@ enum {
 	// It also pauses after a wake-up that found nothing, so that such wake-ups cannot spin.
 	EMPTY_PAUSE_MS = 100,
 	MAX_READS = 1024, // of one wake-up, since events can arrive faster than they are read
+	MAX_NAMES = 64,	  // of one wake-up
+	READ_SIZE = 16 << 10,
 };
 
 struct kernel_trigger {
 	const struct source *source;
 	const struct tracefs *top;
-	const char *name;
+	const char *name; // NULL if each event has one
 	char *instance_name;
 	struct control control;
 	struct guard *guard;
@@ -36,19 +39,42 @@ static void on_pause_over(void *context)
 	watch_set(trigger->watch, UV_READABLE);
 }
 
+// The kernel ends the line of a marker's event with name="NAME".
+static void add_names(char *text, struct strings *names)
+{
+	static const char start[] = " " HEADER_NAME "=\"";
+	for (char *line; (line = text_next_line(&text));) {
+		char *name = strstr(line, start), *end = strrchr(line, '"');
+		if (!name || end < (name += strlen(start)))
+			continue;
+		*end = '\0';
+		if (names->count < MAX_NAMES && !strings_contain(names, name))
+			strings_add(names, name);
+	}
+}
+
 // Empties the instance, and activates the trigger if there was an event. True if there was.
 static bool activate_if_occurred(const struct kernel_trigger *trigger)
 {
 	const struct source *source = trigger->source;
-	char text[4096];
-	int reads = 0;
-	while (reads < MAX_READS && read(trigger->fd, text, sizeof(text)) > 0)
-		reads++;
-	if (reads == 0)
-		return false;
-	producer_port_trigger(source->host->port, trigger->name,
-			      source->config->tracing_session_id);
-	return true;
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	AUTO(strings_deinit) struct strings names = { 0 };
+	for (int reads = 0; reads < MAX_READS; reads++) {
+		// A read gives whole lines, if there is room for all that the kernel has made.
+		text.size = 0;
+		ssize_t size = read(trigger->fd, buffer_reserve(&text, READ_SIZE), READ_SIZE);
+		if (size <= 0)
+			break;
+		text.size = (size_t)size;
+		if (!trigger->name)
+			add_names(buffer_text(&text), &names);
+		else if (!names.count)
+			strings_add(&names, trigger->name);
+	}
+	FOR_EACH(name, names.items, names.count)
+		producer_port_trigger(source->host->port, *name, source->config->tracing_session_id,
+				      !trigger->name);
+	return names.count;
 }
 
 static void on_event(void *context, int events)
@@ -72,7 +98,7 @@ static void on_disturbed(void *context, int events)
 	guard_ignore(trigger->guard, "tracing_on");
 	log_peer_warning("another program has disturbed the trigger \"%s\", which may have missed "
 			 "an event; it works again",
-			 trigger->name);
+			 trigger->name ? trigger->name : "of markers");
 }
 
 void kernel_trigger_stop(struct kernel_trigger *trigger, bool takes_late_event)
@@ -158,14 +184,10 @@ static int watch_instance(struct kernel_trigger *trigger, const struct strings *
 	return 0;
 }
 
-int kernel_trigger_create(struct kernel_trigger **out, const struct source *source,
-			  const struct tracefs *top, const Pb__Options__Trigger *rule,
-			  struct failure *err)
+static int create(struct kernel_trigger **out, const struct source *source,
+		  const struct tracefs *top, const char *name, const struct strings *events,
+		  const char *filter, struct failure *err)
 {
-	const char *filter;
-	AUTO(strings_deinit) struct strings events = { 0 };
-	if (list_events(top, rule->event, &events, &filter, err) < 0)
-		return -ENODATA;
 	AUTO_FREE char *instance_name = tracefs_new_instance_name();
 	int result = tracefs_make_instance(top, instance_name, err);
 	if (result < 0)
@@ -174,17 +196,35 @@ int kernel_trigger_create(struct kernel_trigger **out, const struct source *sour
 	*trigger = (struct kernel_trigger){
 		.source = source,
 		.top = top,
-		.name = rule->name,
+		.name = name,
 		.instance_name = TAKE_PTR(instance_name),
 		.fd = -1,
 		.timer = loop_timer_create(source->host->loop, on_pause_over, trigger),
 	};
-	result = watch_instance(trigger, &events, filter, err);
+	result = watch_instance(trigger, events, filter, err);
 	if (result < 0)
 		kernel_trigger_destroy(trigger);
 	else
 		*out = trigger;
 	return result;
+}
+
+int kernel_trigger_create(struct kernel_trigger **out, const struct source *source,
+			  const struct tracefs *top, const Pb__Options__Trigger *rule,
+			  struct failure *err)
+{
+	const char *filter;
+	AUTO(strings_deinit) struct strings events = { 0 };
+	if (list_events(top, rule->event, &events, &filter, err) < 0)
+		return -ENODATA;
+	return create(out, source, top, rule->name, &events, filter, err);
+}
+
+int kernel_trigger_create_for_markers(struct kernel_trigger **out, const struct source *source,
+				      const struct tracefs *top, const struct strings *events,
+				      struct failure *err)
+{
+	return create(out, source, top, NULL, events, NULL, err);
 }
 
 void kernel_trigger_destroy(struct kernel_trigger *trigger)

@@ -15,6 +15,11 @@ struct kernel_trigger;
 int kernel_trigger_create(struct kernel_trigger **out, const struct source *source,
 			  const struct tracefs *top, const Pb__Options__Trigger *rule,
 			  struct failure *err);
+// The same for the events of TRACEFERRY_TRIGGER, each of which has a trigger's name. Those activate
+// only the source's own session.
+int kernel_trigger_create_for_markers(struct kernel_trigger **out, const struct source *source,
+				      const struct tracefs *top, const struct strings *events,
+				      struct failure *err);
 void kernel_trigger_destroy(struct kernel_trigger *trigger); // accepts NULL
 
 // Finds out whether kernel_trigger_create would fail for the rule's event or filter.

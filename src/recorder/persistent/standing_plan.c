@@ -202,6 +202,8 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 	wire_string(&base, TRACE_CONFIG_UNIQUE_SESSION_NAME, session->name);
 	if (session->flight_recorder)
 		add_flight_recorder(session, &base, options);
+	FOR_EACH(binary, session->markers, session->n_markers)
+		*APPEND(options->markers, options->n_markers) = xstrdup(*binary);
 
 	AUTO(strings_deinit) struct strings events = { 0 };
 	if (session->from_boot && fs)
@@ -212,7 +214,7 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		strings_add(&events, *event);
 	// With a source of its own, the session does not get the default ones.
 	if (session->continuous && session->n_counters && !events.count && !session->from_boot &&
-	    !wire_get_bytes(span_of(&base), TRACE_CONFIG_DATA_SOURCES).data)
+	    !session->n_markers && !wire_get_bytes(span_of(&base), TRACE_CONFIG_DATA_SOURCES).data)
 		config_builder_add_source(&base, "linux.system_info", 0, 0, NO_BYTES);
 
 	const struct config_builder builder = {

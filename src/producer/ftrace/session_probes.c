@@ -1,0 +1,236 @@
+#include "producer/ftrace/session_probes.h"
+
+#include <fnmatch.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "ftrace/control/selection.h"
+#include "probe/install.h"
+#include "probe/isolated.h"
+#include "wire/message.h"
+
+int session_enable_event(struct ftrace_session *session, const char *group, const char *name,
+			 struct event_format *format, struct failure *err)
+{
+	struct control *control = &session->main.instance->control;
+	int result = tracefs_load_format(&control->fs, &control->layout, group, name, format, err);
+	if (result < 0)
+		return result;
+	return control_enable_event(control, group, name, &session->holds, err);
+}
+
+int session_enable_probe(struct ftrace_session *session, const Pb__Probes *sites,
+			 struct event_format *format, struct failure *err)
+{
+	struct ftrace_instance *instance = session->main.instance;
+	job_lock_yield(&session->controller->lock);
+	if (worker_is_cancelled())
+		return fail(err, ECANCELED, "the session has ended");
+	const char *event;
+	int result = probe_registry_define(&instance->probes, &instance->definitions,
+					   &session->controller->top, sites, &event, err);
+	if (result < 0)
+		return result;
+	if (!sites->probe[0]->binary)
+		strings_add(&session->kprobes, event);
+	return session_enable_event(session, instance->probes.group, event, format, err);
+}
+
+void session_begin_resolving(const struct ftrace_session *session)
+{
+	job_lock_release(&session->controller->lock);
+	worker_begin_wait();
+}
+
+void session_end_resolving(const struct ftrace_session *session)
+{
+	worker_end_wait();
+	job_lock_take(&session->controller->lock);
+}
+
+static bool defines_probes(const Pb__Options *options)
+{
+	return options->n_probe || options->n_resolved_probe || options->n_saved_probes;
+}
+
+bool session_probes_are_wanted(const Pb__Options *options)
+{
+	return defines_probes(options) || options->n_markers;
+}
+
+// The probes that the consumer has already resolved.
+static void add_resolved(struct ftrace_session *session, Pb__Probes *probes)
+{
+	const Pb__Options *options = session->options;
+	struct failure err;
+	FOR_EACH(probe, options->resolved_probe, options->n_resolved_probe) {
+		int result = probes->n_probe == PROBES_MAX
+				     ? refuse(&err, "there are more than %d", PROBES_MAX)
+				     : probe_check(*probe, &err);
+		if (result < 0)
+			ftrace_session_fail(session, OUTCOME_PROBE, or_empty((*probe)->title),
+					    &err);
+		else
+			probes_add_copy(probes, *probe);
+	}
+}
+
+// Markers need no permission: they read only what a program's own file offers.
+static void resolve(struct session_probes *probes, struct ftrace_session *session)
+{
+	const Pb__Options *options = session->options;
+	struct outcomes *outcomes = &session->source->outcomes;
+	bool is_allowed = session->source->host->settings.allows_probes;
+	if (is_allowed)
+		add_resolved(session, probes->defined);
+	else if (defines_probes(options))
+		outcomes_add(outcomes, OUTCOME_PROBE, OUTCOME_FAILED, "definitions",
+			     "they read other processes' memory, so the producer takes them only "
+			     "with --allow-probes");
+	AUTO(strings_deinit) struct strings notices = { 0 };
+	AUTO(strings_deinit) struct strings failures = { 0 };
+	AUTO(strings_deinit) struct strings marker_failures = { 0 };
+	session_begin_resolving(session);
+	if (is_allowed)
+		isolated_resolve_options(options,
+					 (struct resolved){ probes->defined, &notices, &failures });
+	isolated_find_markers(options->markers, options->n_markers,
+			      (struct resolved){ probes->markers, &notices, &marker_failures });
+	session_end_resolving(session);
+	FOR_EACH(failure, failures.items, failures.count)
+		outcomes_add(outcomes, OUTCOME_PROBE, OUTCOME_FAILED, "definition", "%s", *failure);
+	FOR_EACH(failure, marker_failures.items, marker_failures.count)
+		outcomes_add(outcomes, OUTCOME_PROBE, OUTCOME_FAILED, "markers", "%s", *failure);
+	FOR_EACH(notice, notices.items, notices.count)
+		ftrace_session_ignore(session, "a part of a probe", *notice);
+}
+
+// A title stands for all sites of a function or marker, so it means only those that have the field.
+static bool is_named_by(const struct probe_event *event, const char *pattern, const char *field)
+{
+	const Pb__Probe *origin = event->origin, *site = event->sites->probe[0];
+	bool is_return =
+		event->request.kind == MAP_TO_RETURN || event->request.kind == MAP_TO_INSTANT;
+	if (origin->on_return && (!is_return || site->n_argument < origin->n_argument))
+		return false;
+	if (selection_matches(pattern, origin->group, origin->event))
+		return true;
+	if (!text_equal(pattern, origin->title) && fnmatch(pattern, origin->title, 0) != 0)
+		return false;
+	return field ? probe_argument_named(origin, field) != NULL : !origin->on_return;
+}
+
+static bool is_end_of_slice(const Pb__Options *options, const struct probe_event *event)
+{
+	FOR_EACH(slice, options->slice, options->n_slice)
+		if (is_named_by(event, or_empty((*slice)->begin), (*slice)->key) ||
+		    is_named_by(event, or_empty((*slice)->end), (*slice)->key))
+			return true;
+	return false;
+}
+
+static int map_event(struct ftrace_session *session, struct track_mapper *mapper,
+		     const struct probe_event *event, const struct track_mapping_request *request,
+		     struct failure *err)
+{
+	AUTO(format_deinit) struct event_format format = { 0 };
+	int result = session_enable_probe(session, event->sites, &format, err);
+	return result < 0 ? result : track_mapper_add(mapper, &format, request, err);
+}
+
+// The matches of globs that the kernel refuses are left out, as long as it takes any.
+static void enable_defined(struct session_probes *probes, struct ftrace_session *session,
+			   struct track_mapper *mapper)
+{
+	struct failure err = { "" };
+	size_t optional_count = 0;
+	AUTO(outcomes_deinit) struct outcomes left_out = { 0 };
+	FOR_EACH(event, probes->events.items, probes->events.count) {
+		if (event->request.kind == MAP_TO_INSTANT &&
+		    is_end_of_slice(session->options, event))
+			continue;
+		bool is_optional = event->origin->is_optional;
+		if (map_event(session, mapper, event, &event->request, &err) == 0)
+			optional_count += is_optional;
+		else if (is_optional)
+			outcomes_add(&left_out, OUTCOME_PROBE, OUTCOME_IGNORED, event->name, "%s",
+				     err.message);
+		else
+			ftrace_session_fail(session, OUTCOME_PROBE, event->name, &err);
+	}
+	FOR_EACH(outcome, left_out.items, optional_count ? 0 : left_out.count)
+		outcome->result = OUTCOME_FAILED;
+	outcomes_add_all(&session->source->outcomes, &left_out);
+}
+
+static void enable_markers(struct session_probes *probes, struct ftrace_session *session)
+{
+	AUTO(strings_deinit) struct strings triggers = { 0 };
+	struct failure err;
+	FOR_EACH(event, probes->marker_events.items, probes->marker_events.count) {
+		AUTO(format_deinit) struct event_format format = { 0 };
+		if (session_enable_probe(session, event->sites, &format, &err) < 0 ||
+		    header_slices_add(&probes->header_slices, &format, event->origin, &err) < 0)
+			ftrace_session_fail(session, OUTCOME_PROBE, event->origin->binary, &err);
+		else if (text_equal(event->name, "trigger"))
+			strings_addf(&triggers, "%s/%s", format.group, format.name);
+	}
+	if (triggers.count &&
+	    kernel_trigger_create_for_markers(&session->marker_trigger, session->source,
+					      &session->controller->top, &triggers, &err) < 0)
+		ftrace_session_fail(session, OUTCOME_TRIGGER, "of markers", &err);
+}
+
+void session_probes_setup(struct session_probes *probes, struct ftrace_session *session,
+			  struct track_mapper *mapper)
+{
+	probes->defined = probes_create();
+	probes->markers = probes_create();
+	probes->header_slices.mapper = mapper;
+	resolve(probes, session);
+	probe_events_plan(&probes->events, probes->defined);
+	probe_events_group(&probes->marker_events, probes->markers);
+	if (session->controller->is_trial)
+		return;
+	enable_defined(probes, session, mapper);
+	enable_markers(probes, session);
+}
+
+int session_probes_map(struct session_probes *probes, struct ftrace_session *session,
+		       struct track_mapper *mapper, const char *pattern,
+		       struct track_mapping_request request, struct failure *err)
+{
+	int count = 0;
+	FOR_EACH(event, probes->events.items, probes->events.count) {
+		bool is_shared = event->request.call.is_shared;
+		if (!is_named_by(event, pattern, request.field) ||
+		    (is_shared && request.kind != MAP_TO_COUNTER))
+			continue;
+		count++;
+		request.probe = event->request.probe;
+		request.call.is_shared = is_shared;
+		if (request.kind == MAP_TO_COUNTER)
+			request.pair = event->request.pair;
+		if (request.field && !probe_argument_named(event->origin, request.field))
+			return refuse(err, "%s has no argument \"%.100s\"", event->origin->title,
+				      request.field);
+		if (!session->controller->is_trial &&
+		    map_event(session, mapper, event, &request, err) < 0)
+			return -EINVAL;
+	}
+	// A title that is right tells more than that no tracepoint has this name.
+	FOR_EACH(event, probes->events.items, count ? 0 : probes->events.count)
+		if (request.field && is_named_by(event, pattern, NULL))
+			return refuse(err, "%s has no argument \"%.100s\"", event->origin->title,
+				      request.field);
+	return count;
+}
+
+void session_probes_deinit(struct session_probes *probes)
+{
+	header_slices_deinit(&probes->header_slices);
+	probe_events_deinit(&probes->events);
+	probe_events_deinit(&probes->marker_events);
+	message_free(probes->defined);
+	message_free(probes->markers);
+}

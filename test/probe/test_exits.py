@@ -1,0 +1,108 @@
+"""Where %return goes, judged by objdump on whole libraries of each architecture."""
+import collections
+import json
+import pathlib
+import re
+
+import pytest
+
+from support.compiled import build, tool
+from support.marks import long, slow
+from support.product import SANITIZED, missing, run
+
+# The prefix of binutils, the library, and objdump's text for a return and for any other jump.
+LIBRARIES = {
+    "x86-64": ("", "/usr/lib/x86_64-linux-gnu/libc.so.6", r"(repz )?ret", r"(bnd |notrack )?jmp"),
+    "x86-64 C++": ("", "/usr/lib/x86_64-linux-gnu/libstdc++.so.6", "ret", r"(bnd |notrack )?jmp"),
+    "arm64": ("aarch64-linux-gnu-", "/usr/aarch64-linux-gnu/lib/libc.so.6", "ret", r"br?\s"),
+    "s390x": (
+        "s390x-linux-gnu-",
+        "/usr/s390x-linux-gnu/lib/libc.so.6",
+        r"br\s+%r14",
+        r"(jg?|br)\s",
+    ),
+}
+
+
+def disassemble(prefix, path):
+    listing = tool(f"{prefix}objdump", "-d", "--no-show-raw-insn", path)
+    return {int(at, 16): text for at, text in re.findall(r"^ +(\w+):\t(.*)", listing, re.M)}
+
+
+def check(instructions, path, returns, jumps):
+    """Returns how many functions got exits, and the reasons for the others."""
+    accepted, refused = 0, collections.Counter()
+    for row in map(json.loads, tool(SANITIZED.parent / "test/exits", path).splitlines()):
+        if "refused" in row or not row["exits"]:
+            refused[re.sub(r"0x\w+", "", row.get("refused", "the kernel's"))] += 1
+            continue
+        accepted += 1
+        for address, kind, is_shared in row["exits"]:
+            # A shared jump can be the stub that a conditional one leads to.
+            pattern = {"return": returns, "jump": "" if is_shared else jumps}[kind]
+            assert re.match(pattern, instructions[address]), (row, instructions[address])
+        own = range(row["start"], row["start"] + row["size"])
+        theirs = {at for at in own if re.match(returns, instructions.get(at, ""))}
+        assert theirs <= {exit[0] for exit in row["exits"]}, row
+    return accepted, refused
+
+
+@slow
+@pytest.mark.parametrize(
+    "name",
+    ["x86-64", "arm64", *(pytest.param(name, marks=long) for name in ("x86-64 C++", "s390x"))],
+)
+def test_every_function_of_a_library(name):
+    prefix, path, returns, jumps = LIBRARIES[name]
+    if not pathlib.Path(path).exists():
+        missing(f"there is no {path}")
+    accepted, refused = check(disassemble(prefix, path), path, returns, jumps)
+    assert accepted > 1500 and accepted > 10 * refused.total(), refused
+
+
+@pytest.mark.parametrize(
+    "target, returns, jumps",
+    [
+        ("armv7-linux-gnueabihf", r"bx\w*\s+lr|pop\w*\s+\{.*pc", r"bx?\w*\s"),
+        ("riscv64-linux-gnu", "ret", r"jr?\s"),
+        ("i386-linux-gnu", "ret", "jmp"),
+    ],
+)
+def test_other_architectures(tmp_path, target, returns, jumps):
+    (tmp_path / "cross.c").write_text(
+        """volatile int sink;
+        __attribute__((noinline)) int leaf(int n) { if (n < 3) return 0x12fff1e; return sink + n; }
+        int tail(int n, int (*next)(int)) { return n ? leaf(n + 0x08bd8000) : next(sink); }
+        int _start(int n) {
+            switch (leaf(n)) { case 0: return sink; case 1: sink = 3; case 2: return leaf(7) + 1;
+                case 3: sink++; break; case 4: return 9; case 5: sink ^= 5; }
+            for (int i = 0; i < n; i++) sink += leaf(i);
+            return 1;
+        }"""
+    )
+    flags = [f"--target={target}", "-nostdlib", "-static", "-fuse-ld=lld", "-mno-relax", "-w"]
+    path = build(tmp_path / "cross", *flags, sources=[tmp_path / "cross.c"], compiler="clang")
+    listing = tool("llvm-objdump", "-d", "--no-show-raw-insn", path)
+    found = {int(at, 16): text for at, text in re.findall(r"^ *(\w+): +\t(.*)", listing, re.M)}
+    assert check(found, path, returns, jumps) == (3, {})
+
+
+@pytest.mark.parametrize(
+    "code, outcome",
+    [
+        ("jmp 1f; .byte 0xc3, 0x06; 1: ret", [4]),
+        ("jz 1f + 1; 1: mov $0xc3c3c3c3, %eax; ret", "no instruction that is known"),
+        (".byte 0x0f, 0x04; ret", "no instruction that is known"),
+        ("1: jmp 1b", "never returns"),
+    ],
+    ids=["data", "overlap", "unknown", "endless"],
+)
+def test_a_byte_that_only_looks_like_a_return(tmp_path, code, outcome):
+    (tmp_path / "odd.s").write_text(f".type f, @function; f: {code}; .size f, . - f\n")
+    path = build(tmp_path / "odd", "-nostdlib", "-shared", "-g0", sources=[tmp_path / "odd.s"])
+    result = run("probe", "-x", path, "--dry-run", "f", "f%return")
+    if isinstance(outcome, str):
+        assert result.returncode == 2 and outcome in result.stderr
+    else:
+        entry, *exits = (int(line.rpartition(":")[2], 16) for line in result.stdout.splitlines())
+        assert [exit - entry for exit in exits] == outcome
