@@ -116,9 +116,24 @@ static void add_foreign_call(struct walk *walk, const char *name, uint64_t addre
 		 is_harmless ? EXIT_KIND(HARMLESS_CALL) : EXIT_KIND(TAIL_CALL), is_shared);
 }
 
+// To avoid a fault of the Cortex-A53, the linker moves an instruction away, and jumps there and
+// back.
+static bool is_detour(const struct walk *walk, uint64_t address, uint64_t target)
+{
+	AUTO(buffer_deinit) struct buffer code = { 0 };
+	if (walk->target->elf.machine != EM_AARCH64 ||
+	    !target_read(walk->target, target + 4, 4, &code))
+		return false;
+	struct instruction back =
+		decode_instruction(walk->target->machine, span_of(&code), target + 4);
+	return back.flow == FLOW_JUMP && !back.is_conditional && back.target == address + 4;
+}
+
 static int take_jump(struct walk *walk, struct branch at, struct instruction jump)
 {
 	uint64_t address = at.region->start + at.offset;
+	if (!holds(at.region, jump.target) && is_detour(walk, address, jump.target))
+		jump.target = address + 4;
 	const char *name;
 	if (!holds(at.region, jump.target) && import_of_stub(walk->target, jump.target, &name)) {
 		// A probe on a conditional jump fires even if it is not taken.

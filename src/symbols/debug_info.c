@@ -34,28 +34,26 @@ static uint64_t libdw_version(void)
 	return text_leading_u64(text_after(dwfl.version(NULL), "0."));
 }
 
-static void explain_failure(const struct elf_file *elf, struct failure *err)
+// An older libdw skips what it cannot decompress. A compressed section starts with its method.
+static int check_compression(const struct elf_file *elf, struct failure *err)
 {
-	// A compressed section starts with the number of its method.
-	const struct elf_section *section = elf_section(elf, ".debug_info");
 	AUTO(buffer_deinit) struct buffer method = { 0 };
-	if (section && section->flags & SHF_COMPRESSED &&
-	    elf_read(elf, section->offset, 4, &method) &&
-	    load_u32(method.data, elf->big_endian) == COMPRESSED_BY_ZSTD &&
-	    libdw_version() < FIRST_WITH_ZSTD)
-		failure_set(err, 0,
-			    "the DWARF of %s is compressed with zstd, which needs libdw 0.%d, and "
-			    "this is %s",
-			    elf->path, FIRST_WITH_ZSTD, dwfl.version(NULL));
-	else
-		failure_set(err, 0, "cannot read the DWARF of %s: %s", elf->path, dwfl.errmsg(-1));
+	FOR_EACH(section, elf->sections, libdw_version() < FIRST_WITH_ZSTD ? elf->section_count : 0)
+		if (section->flags & SHF_COMPRESSED && elf_read(elf, section->offset, 4, &method) &&
+		    load_u32(method.data, elf->big_endian) == COMPRESSED_BY_ZSTD)
+			return refuse(
+				err,
+				"the DWARF of %s is compressed with zstd, which needs libdw 0.%d, "
+				"and this is %s",
+				elf->path, FIRST_WITH_ZSTD, dwfl.version(NULL));
+	return 0;
 }
 
 int debug_info_open(struct debug_info **out, const struct elf_file *elf,
 		    const struct elf_file *debug_elf, struct failure *err)
 {
 	static Dwfl_Callbacks callbacks = { .find_debuginfo = give_debug_file };
-	if (libdw_load(err) < 0)
+	if (libdw_load(err) < 0 || check_compression(debug_elf ? debug_elf : elf, err) < 0)
 		return -ENOSYS;
 	callbacks.section_address = dwfl.offline_section_address;
 	struct debug_info *debug = xmalloc(sizeof(*debug));
@@ -78,7 +76,7 @@ int debug_info_open(struct debug_info **out, const struct elf_file *elf,
 		close_fd(&fd); // libdw owns the descriptor only if it accepts the file
 	}
 	if (!debug->dwarf) {
-		explain_failure(debug_elf ? debug_elf : elf, err);
+		failure_set(err, 0, "cannot read the DWARF of %s: %s", elf->path, dwfl.errmsg(-1));
 		debug_info_close(debug);
 		return -EINVAL;
 	}

@@ -17,6 +17,7 @@ def install_built(system, folder, source, *flags):
 
 
 @sanitized
+@pytest.mark.kernel("bookworm")
 @pytest.mark.parametrize(
     "toolchain",
     [
@@ -36,6 +37,7 @@ def test_a_command_and_its_library_need_no_option(alone, tmp_path, toolchain):
     check_marked(alone.trace("/tmp/out"))
 
 
+@pytest.mark.kernel("forky")
 def test_markers_beside_probes_and_across_threads(alone, tmp_path):
     install_built(alone, tmp_path, PIPELINE, "-O0")
     alone.record_once("--only-command -x /tmp/app -p 'decode%return $retval' -- /tmp/app")
@@ -54,6 +56,7 @@ def test_markers_beside_probes_and_across_threads(alone, tmp_path):
     assert counters == {"submitted": [1, 2, 3]}
 
 
+@pytest.mark.kernel("forky")
 def test_a_running_program_its_plug_in_and_two_recordings_at_once(alone, tmp_path):
     (tmp_path / "host.c").write_text(
         """#include <dlfcn.h>
@@ -83,6 +86,7 @@ def test_a_running_program_its_plug_in_and_two_recordings_at_once(alone, tmp_pat
 
 @sanitized
 @threads
+@pytest.mark.kernel("bookworm")
 def test_a_programs_trigger_saves_one_snapshot_of_each_session_that_lists_it(
     alone, daemon, tmp_path
 ):

@@ -6,7 +6,7 @@ import pytest
 
 from support import matrix
 from support.compiled import SOURCES, build, install
-from support.marks import sanitized
+from support.marks import long, sanitized
 from support.messages import NOTHING_LOST
 from support.other_tracers import succeed
 from support.trace import timeline
@@ -29,6 +29,8 @@ def results(slices, name):
     return [found.args.get("retval", found.args) for found in slices if found.name == name]
 
 
+@sanitized
+@pytest.mark.kernel("bookworm")
 @pytest.mark.parametrize("builds", matrix.GROUPS)
 def test_the_matrix_records_what_each_program_passes(alone, tmp_path_factory, tmp_path, builds):
     folder = tmp_path_factory.getbasetemp() / "matrix"
@@ -57,7 +59,7 @@ def test_the_matrix_records_what_each_program_passes(alone, tmp_path_factory, tm
     assert got == want
 
 
-@sanitized
+@pytest.mark.kernel("forky")
 def test_an_exception_passes_a_probed_function(alone, tmp_path):
     install(alone, build(tmp_path / "throw", "-O0", sources=[SOURCES / "throw.cc"], compiler="g++"))
     slices, lines = record(alone, "-x /tmp/throw -p 'parse%return'", "/tmp/throw")
@@ -70,7 +72,9 @@ def test_an_exception_passes_a_probed_function(alone, tmp_path):
 
 
 @sanitized
-@pytest.mark.parametrize("flags", [[], ["-fno-pie", "-no-pie"]], ids=["pie", "fixed"])
+@pytest.mark.parametrize(
+    "flags", [[], pytest.param(["-fno-pie", "-no-pie"], marks=long)], ids=["pie", "fixed"]
+)
 def test_switched_stacks_return_addresses_and_tail_calls(alone, tmp_path, flags):
     install(alone, build(tmp_path / "stacks", *flags, sources=[SOURCES / "stacks.c"]))
     names = "yield is_called_from_here count_frames shared ends_with_* choose run_bytecode"
@@ -98,6 +102,7 @@ def test_switched_stacks_return_addresses_and_tail_calls(alone, tmp_path, flags)
     assert sorted(returned) == [10, 10, 11]
 
 
+@pytest.mark.kernel("forky")
 def test_a_jump_into_the_c_library_keeps_its_result_and_its_caller(alone, tmp_path):
     library = build(tmp_path / "libown.so", "-shared", "-fPIC", sources=[SOURCES / "ship.c"])
     install(alone, library, folder="/tmp/private")
@@ -148,6 +153,7 @@ def test_gos_registers_and_names(alone, tmp_path, flags):
     [("bfd", 3), ("lld -Wl,-z,separate-loadable-segments", 3), ("lld", 0)],
     ids=["bfd", "lld with the flag", "lld"],
 )
+@pytest.mark.kernel("bookworm")
 def test_a_semaphore_is_raised_or_the_linkers_flag_is_named(alone, tmp_path, flags, hits):
     install(
         alone, build(tmp_path / "a", *f"-fuse-ld={flags}".split(), sources=[SOURCES / "marker.c"])
@@ -159,6 +165,7 @@ def test_a_semaphore_is_raised_or_the_linkers_flag_is_named(alone, tmp_path, fla
 
 
 @sanitized
+@pytest.mark.kernel("bookworm")
 def test_two_markers_are_a_slice_on_a_thread_or_by_a_key(alone, tmp_path):
     (tmp_path / "till.c").write_text(
         """#include <sys/sdt.h>
@@ -236,6 +243,7 @@ def test_a_glob_records_what_the_kernel_takes_and_lists_the_rest(alone):
     assert "do_int3 is left out" in added and "probe/do_sys_openat2" in added
 
 
+@pytest.mark.kernel("bookworm")
 def test_an_added_return_is_one_event_and_lists_its_binarys_path(alone, tmp_path):
     program = build(tmp_path / "stacks", sources=[SOURCES / "stacks.c"])
     install(alone, program, folder="'/tmp/my #1 app'")

@@ -29,6 +29,20 @@ def disassemble(prefix, path):
     return {int(at, 16): text for at, text in re.findall(r"^ +(\w+):\t(.*)", listing, re.M)}
 
 
+def without_dead_code(function, returns, jumps):
+    """Where nothing is called and every jump has a fixed target, code that follows a return or a
+    jump runs only from a target on."""
+    text = "\n".join(function.values())
+    if re.search(r"\*|call|\bbl?r?\s+x|\bbl\s|bras|%r1\b", text):
+        return list(function)
+    live, is_live = [], True
+    for at, instruction in function.items():
+        is_live = is_live or f"{at:x} <" in text
+        live += [at] * is_live
+        is_live = is_live and not re.match(f"{returns}|{jumps}", instruction)
+    return live
+
+
 def check(instructions, path, returns, jumps):
     """Returns how many functions got exits, and the reasons for the others."""
     accepted, refused = 0, collections.Counter()
@@ -41,8 +55,9 @@ def check(instructions, path, returns, jumps):
             # A shared jump can be the stub that a conditional one leads to.
             pattern = {"return": returns, "jump": "" if is_shared else jumps}[kind]
             assert re.match(pattern, instructions[address]), (row, instructions[address])
-        own = range(row["start"], row["start"] + row["size"])
-        theirs = {at for at in own if re.match(returns, instructions.get(at, ""))}
+        own = [at for at in range(row["start"], row["start"] + row["size"]) if at in instructions]
+        live = without_dead_code({at: instructions[at] for at in own}, returns, jumps)
+        theirs = {at for at in live if re.match(returns, instructions[at])}
         assert theirs <= {exit[0] for exit in row["exits"]}, row
     return accepted, refused
 

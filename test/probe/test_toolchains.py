@@ -46,7 +46,7 @@ def test_the_matrix_has_gdbs_lines_and_nms_functions(tmp_path_factory, each):
     assert Resolved(path, line).offsets[:1] == by_gdb(path, line)
 
     symbols = f"{path}.debug" if "debug_link" in each.after else path
-    (address,) = addresses(symbols, r"(?!.*\.cold)(?:.*\W)?[wW]eigh\b.*")
+    (address,) = addresses(symbols, r"(?:.*::)?(?:weigh|main.*Weigh)(?:\(.*\)|\.(?!cold).*)?")
     (offset,) = Resolved(path, function).offsets
     if each.language == "go":  # after the check of the stack
         listing = tool(
@@ -90,9 +90,13 @@ def test_rusts_names_are_nms(tmp_path, flags):
     def plain(name):
         """Without generic arguments, and with closures spelt in one way."""
         name = re.sub(r"\{+(closure|shim)[^}]*\}+", "{}", name.replace("->", ""))
-        while (shorter := re.sub(r"(?<=[\w}])(::)?<(?!impl )[^<>]*>", "", name)) != name:
-            name = shorter
-        return re.sub(r"\W|mut |const |; \d+|\.llvm.*", "", name)
+        kept, depth = "", 0
+        for at, letter in enumerate(name):
+            opens = re.search(r"[\w}](::)?$", name[:at]) and not name.startswith("<impl ", at)
+            depth += letter == "<" and bool(depth or opens)
+            kept += "" if depth else letter
+            depth -= letter == ">" and depth > 0
+        return re.sub(r"\W|mut |const |; \d+|\.llvm.*", "", kept)
 
     rows = [line.split(" ", 2) for line in tool("nm", "-p", "--defined-only", path).splitlines()]
     theirs = [
@@ -265,7 +269,8 @@ def test_damaged_dwarf_is_an_error_at_worst(tmp_path):
 KERNEL = """
 enum mode { OFF = -1, ON };
 struct pair { long a, b; };
-struct file { long pad; union { unsigned flags; }; int low : 3, high : 5; char name[8]; struct file *next; };
+struct file { long pad; union { unsigned flags; }; int low : 3, high : 5;
+              char name[8]; struct file *next; };
 long opened(struct file *f, enum mode m, struct pair p, _Bool last) { return 0; }
 struct big { long words[3]; };
 void large(int before, struct big b, int after) {}

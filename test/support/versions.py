@@ -16,6 +16,7 @@ FILE = ROOT / "test/versions.json"
 COMMANDS = {
     "babeltrace2": ["babeltrace2", "--version"],
     "chromium": ["chromium", "--version"],
+    "gdb": ["gdb", "--version"],
     "libtraceevent": ["pkg-config", "--modversion", "libtraceevent"],
     "perf": ["perf", "--version"],
     "trace-cmd": ["trace-cmd", "--version"],

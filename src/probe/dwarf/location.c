@@ -44,6 +44,17 @@ static struct place in_global(const struct frame *frame, uint64_t address)
 	return nowhere("it has no symbol");
 }
 
+// Go stores an expression as a plain block, which some versions of libdw refuse. A short block has
+// the same bytes as the form that they expect.
+static Dwarf_Attribute *find_location(Dwarf_Die *die, unsigned name, Dwarf_Attribute *out)
+{
+	if (!dw.attr_integrate(die, name, out))
+		return NULL;
+	if (out->form == DW_FORM_block1 && *out->valp < 0x80)
+		out->form = DW_FORM_exprloc;
+	return out;
+}
+
 static struct place evaluate(struct frame *frame, Dwarf_Attribute *attribute, Dwarf_Op *ops,
 			     size_t count, int depth);
 
@@ -70,8 +81,9 @@ static struct place find_in_frame(struct frame *frame, uint64_t offset, int dept
 	Dwarf_Attribute attribute;
 	Dwarf_Op *ops;
 	size_t count;
-	if (dw.getlocation_addr(dw.attr(&frame->scopes.items[0], DW_AT_frame_base, &attribute),
-				frame->address, &ops, &count, 1) <= 0)
+	if (dw.getlocation_addr(
+		    find_location(&frame->scopes.items[0], DW_AT_frame_base, &attribute),
+		    frame->address, &ops, &count, 1) <= 0)
 		return nowhere(OPTIMISED_AWAY);
 	struct place place = evaluate(frame, &attribute, ops, count, depth + 1);
 	if (place.kind == IN_VALUE) // a register here holds the address
@@ -186,7 +198,7 @@ struct place location_of_variable(struct frame *frame, Dwarf_Die *variable)
 	Dwarf_Attribute attribute;
 	Dwarf_Op *ops;
 	size_t count;
-	Dwarf_Attribute *location = dw.attr_integrate(variable, DW_AT_location, &attribute);
+	Dwarf_Attribute *location = find_location(variable, DW_AT_location, &attribute);
 	if (dw.getlocation_addr(location, frame->address, &ops, &count, 1) > 0 ||
 	    (is_at_branch_target_mark(frame) &&
 	     dw.getlocation_addr(location, frame->address + 4, &ops, &count, 1) > 0))
