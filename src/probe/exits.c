@@ -33,7 +33,7 @@ struct region {
 	struct buffer code;
 	uint8_t *marks;
 	bool is_shared, has_calls;
-	bool has_switch, has_frame_at_switch;
+	bool has_switch, has_frame_at_switch, has_computed_goto;
 };
 
 // A place from which code is yet to be followed.
@@ -178,7 +178,7 @@ static void take_indirect(struct walk *walk, struct branch at, struct instructio
 {
 	uint64_t address = at.region->start + at.offset;
 	if (at.has_frame || before == HINT_ADDS_REGISTERS || jump.hint == HINT_SWITCH ||
-	    walk->function->is_go ||
+	    walk->function->is_go || at.region->has_computed_goto ||
 	    (jump.hint == HINT_TABLE && is_own_table(walk, at.region, jump.data))) {
 		at.region->has_switch = true;
 		at.region->has_frame_at_switch |= at.has_frame;
@@ -300,7 +300,7 @@ static void open_gap(struct walk *walk, struct region *region, size_t *from)
 		region->has_calls &&
 		(walk->function->is_go || elf_section(&walk->target->elf, ".gcc_except_table"));
 	if (!region->has_switch && !has_handlers && !region->has_calls)
-		region->has_switch = take_back_tail_calls(walk, region);
+		region->has_switch = region->has_computed_goto = take_back_tail_calls(walk, region);
 	if (region->has_switch || has_handlers)
 		add_branch(walk, region, region->start + *from,
 			   !region->has_switch || region->has_frame_at_switch);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "probe/header_markers.h"
 #include "probe/resolve.h"
+#include "probe/returns.h"
 #include "symbols/binary_path.h"
 #include "symbols/dependencies.h"
 #include "wire/message.h"
@@ -22,6 +23,7 @@ struct task {
 	const struct probe_request *requests;
 	size_t count;
 	Pb__Probes *probes; // the child adds to its own copy, whose names the new ones must avoid
+	bool replaces_all;  // it replies with all probes, and not only with new ones
 };
 
 static void write_reply(const Pb__Probes *probes, size_t first, const struct strings *notices,
@@ -54,8 +56,11 @@ static void run(void (*function)(void *, struct buffer *), const struct task *ta
 	struct failure err;
 	if (program_call(title, function, (void *)task, &reply, &err) < 0) {
 		strings_addf(out.failures, "%s; the file may be damaged", err.message);
+		probes_truncate(out.probes, task->replaces_all ? 0 : SIZE_MAX);
 		return;
 	}
+	if (task->replaces_all)
+		probes_truncate(out.probes, 0);
 	FOR_EACH_FIELD(field, span_of(&reply)) {
 		AUTO_FREE char *text = span_to_text(field->bytes);
 		Pb__Probe *probe =
@@ -68,6 +73,37 @@ static void run(void (*function)(void *, struct buffer *), const struct task *ta
 			strings_add(field->number == REPLY_NOTICE ? out.notices : out.failures,
 				    text);
 	}
+}
+
+static bool lacks_exits(const Pb__Probe *probe)
+{
+	return probe->binary && probe->on_return && !probe->n_exit;
+}
+
+static void upgrade_in_child(void *context, struct buffer *reply)
+{
+	const struct task *task = context;
+	AUTO_MESSAGE Pb__Probes *kept = probes_create();
+	AUTO(strings_deinit) struct strings notices = { 0 };
+	struct failure err;
+	FOR_EACH(probe, task->probes->probe, task->probes->n_probe) {
+		if (lacks_exits(*probe) && returns_upgrade(*probe, &notices, &err) < 0)
+			wire_string(reply, REPLY_FAILURE, err.message);
+		else
+			probes_add_copy(kept, *probe);
+	}
+	write_reply(kept, 0, &notices, reply);
+}
+
+static void upgrade(struct resolved out)
+{
+	const char *binary = NULL;
+	FOR_EACH(probe, out.probes->probe, out.probes->n_probe)
+		if (lacks_exits(*probe))
+			binary = (*probe)->binary;
+	if (binary)
+		run(upgrade_in_child, &(struct task){ .probes = out.probes, .replaces_all = true },
+		    binary, out);
 }
 
 static int load_saved(const struct probe_request *request, Pb__Probes *probes, struct failure *err)
@@ -113,9 +149,10 @@ void isolated_resolve(const struct probe_request *requests, size_t count, struct
 		while (end < count && !requests[end].is_file &&
 		       text_equal(file_of(&requests[end]), file_of(first)))
 			end++;
-		run(resolve_in_child, &(struct task){ first, end - at, out.probes }, file_of(first),
-		    out);
+		run(resolve_in_child, &(struct task){ first, end - at, out.probes, false },
+		    file_of(first), out);
 	}
+	upgrade(out);
 }
 
 void isolated_resolve_options(const Pb__Options *options, struct resolved out)
@@ -180,6 +217,7 @@ void isolated_find_markers(char *const *binaries, size_t count, struct resolved 
 {
 	FOR_EACH(binary, binaries, count)
 		run(find_markers_in_child,
-		    &(struct task){ &(struct probe_request){ .text = *binary }, 1, out.probes },
+		    &(struct task){ &(struct probe_request){ .text = *binary }, 1, out.probes,
+				    false },
 		    *binary, out);
 }

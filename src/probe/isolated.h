@@ -21,6 +21,7 @@ struct probe_request {
 };
 
 // If saved probes have a binary as their target, it replaces the one that they were saved with.
+// Any return in the list that was saved without its exits gets them.
 void isolated_resolve(const struct probe_request *requests, size_t count, struct resolved out);
 // The same for a config's definitions and saved files.
 void isolated_resolve_options(const Pb__Options *options, struct resolved out);

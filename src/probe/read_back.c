@@ -48,11 +48,9 @@ static bool write_user_location(struct resolver *resolver, const char *binary, u
 	const struct elf_file *elf = &resolver->target.elf;
 	if (markers_visit(elf, on_marker, &(struct marker_search){ elf, offset, out }))
 		return true;
-	FOR_EACH(segment, elf->segments, elf->segment_count)
-		if (segment->type == PT_LOAD && offset - segment->offset < segment->file_size)
-			return write_function(&resolver->target,
-					      offset - segment->offset + segment->address, out);
-	return false;
+	uint64_t address;
+	return elf_address_of(elf, offset, &address) &&
+	       write_function(&resolver->target, address, out);
 }
 
 // The kernel's "SYMBOL+OFFSET" is kept, except that a distance from _text becomes a function.

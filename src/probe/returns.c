@@ -48,6 +48,27 @@ int returns_set_exits(struct target *target, const struct symbol *function, Pb__
 	return 0;
 }
 
+int returns_upgrade(Pb__Probe *probe, struct strings *notices, struct failure *err)
+{
+	AUTO(target_close) struct target target;
+	struct symbol unnamed = { .name = probe->title, .type = STT_FUNC };
+	if (target_open(&target, (struct target_name){ .binary = probe->binary },
+			(struct target_needs){ 0 }, err) < 0 ||
+	    !text_equal(target.build_id, probe->build_id) ||
+	    !elf_address_of(&target.elf, probe->offset, &unnamed.address))
+		return 0;
+	const struct symbol *function = symbols_function_at(&target.symbols, unnamed.address);
+	if (function && function->is_go)
+		return refuse(
+			err,
+			"the return of %s was saved in a form that would crash Go; save it again",
+			probe->title);
+	if (!probe->function)
+		probe->function = xstrdup(probe->title);
+	free(TAKE_PTR(probe->result));
+	return returns_set_exits(&target, function ? function : &unnamed, probe, notices, err);
+}
+
 static char *replace(const char *text, const char *old, const char *new)
 {
 	const char *at = strstr(text, old);

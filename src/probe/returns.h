@@ -10,6 +10,10 @@
 int returns_set_exits(struct target *target, const struct symbol *function, Pb__Probe *probe,
 		      struct strings *notices, struct failure *err);
 
+// Version 1 of saved probes has no exits. This sets them, if the binary is there and is of the
+// probe's build. If it is not, the probe cannot be installed either.
+int returns_upgrade(Pb__Probe *probe, struct strings *notices, struct failure *err);
+
 // Appends the probe for one exit. It has the arguments only where the result is there to be read.
 Pb__Probe *returns_add_exit(Pb__Probes *probes, const Pb__Probe *probe,
 			    const Pb__Probe__Exit *exit);

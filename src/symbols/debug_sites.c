@@ -327,17 +327,23 @@ const char *debug_sites_file_at(struct debug_info *debug, uint64_t address)
 }
 
 // Optimised code describes a parameter by a location list that is valid from the entry on.
-// Unoptimised code gives a single place on the stack, where the prologue has yet to store it.
+// Unoptimised code gives a single place on the stack, where the prologue has yet to store it. And
+// a place that counts from a register holds only once the prologue has set that.
 static bool spills_parameters(Dwarf_Die *function)
 {
+	Dwarf_Op *ops;
+	size_t count;
+	bool counts_from_caller =
+		dw.getlocation(dw.attr(function, DW_AT_frame_base, &(Dwarf_Attribute){ 0 }), &ops,
+			       &count) == 0 &&
+		count && ops->atom == DW_OP_call_frame_cfa;
 	FOR_EACH_CHILD(child, function) {
-		Dwarf_Op *ops;
-		size_t count;
 		if (dw.tag(child) == DW_TAG_formal_parameter &&
 		    dw.getlocation(dw.attr(child, DW_AT_location, &(Dwarf_Attribute){ 0 }), &ops,
 				   &count) == 0 &&
 		    count &&
-		    ((ops->atom == DW_OP_fbreg && (int64_t)ops->number < 0) ||
+		    ((ops->atom == DW_OP_fbreg &&
+		      (!counts_from_caller || (int64_t)ops->number < 0)) ||
 		     (ops->atom >= DW_OP_breg0 && ops->atom <= DW_OP_breg31)))
 			return true;
 	}

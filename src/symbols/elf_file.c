@@ -136,6 +136,17 @@ bool elf_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *offse
 	return false;
 }
 
+bool elf_address_of(const struct elf_file *elf, uint64_t offset, uint64_t *address)
+{
+	FOR_EACH(segment, elf->segments, elf->segment_count) {
+		if (segment->type == PT_LOAD && offset - segment->offset < segment->file_size) {
+			*address = offset - segment->offset + segment->address;
+			return true;
+		}
+	}
+	return false;
+}
+
 bool elf_take_note(struct span *rest, bool big_endian, uint32_t *type, struct span *owner,
 		   struct span *body)
 {

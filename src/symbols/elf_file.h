@@ -46,6 +46,7 @@ bool elf_read_section(const struct elf_file *elf, const struct elf_section *sect
 const struct elf_section *elf_section(const struct elf_file *elf, const char *name); // or NULL
 // Converts a virtual address to a file offset. False if no loaded segment has it in the file.
 bool elf_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *offset);
+bool elf_address_of(const struct elf_file *elf, uint64_t offset, uint64_t *address); // the reverse
 
 // Takes a note off the front of `rest`. False at the end, or if the note is cut short. `owner`
 // includes its NUL.

@@ -56,7 +56,7 @@ def test_the_matrix_records_what_each_program_passes(alone, tmp_path_factory, tm
         assert status == "3"
         want[str(each)] = [(matrix.PROBES[each.language][2], json.loads(call)) for call in calls]
         got[str(each)] = [(found.name, found.args) for found in slices[3 * number :][:3]]
-    assert got == want
+    assert {name: (got[name], want[name]) for name in want if got[name] != want[name]} == {}
 
 
 @pytest.mark.kernel("forky")

@@ -424,6 +424,21 @@ def test_saved_probes(app, tmp_path):
     assert "malformed" in load(SAVED_BY_VERSION_1.replace("/32", "/32\\n-:victim")).stderr
 
 
+def test_a_return_saved_by_version_1_moves_to_its_exits_even_if_stripped(app, tmp_path):
+    tool("strip", "-o", tmp_path / "app", app())
+    (tmp_path / "saved").write_text(
+        f"""probe {{ group: "g" event: "work__return" title: "work" binary: "/opt/app"
+        offset: {offsets(app(), "work")[0]} build_id: "{build_id(app())}" on_return: true
+        function: "work@1" argument {{ name: "retval" fetch: "$retval:s32" }} }}"""
+    )
+    resolved = Resolved(tmp_path / "app", "--load", tmp_path / "saved")
+    listing = tool("objdump", "--disassemble=work", app())
+    assert resolved.offsets == [int(at, 16) for at in re.findall(r"(\w+):.*\tret", listing)]
+    assert (
+        resolved.lines[0].startswith("p:g/work__return") and resolved.arguments == "retval=%ax:s32"
+    )
+
+
 def test_a_damaged_binary_is_an_error_at_worst(app, tmp_path):
     whole, dice = app("plain").read_bytes(), random.Random(1)
     for _ in range(40):

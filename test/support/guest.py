@@ -21,6 +21,13 @@ FOREIGN = {
 }
 TIMEOUT_S = 180
 DISK_BYTES = 64 << 20
+START_LTTNG = """
+export HOME=/tmp LTTNG_CONSUMERD64_BIN=/bin/lttng-consumerd
+mkdir -p /dev/shm /var/run /etc
+echo root:x:0:0::/tmp:/bin/sh >/etc/passwd
+ip link set lo up
+lttng-sessiond --daemonize --no-kernel
+"""
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/bin:/perfetto/bin
@@ -74,6 +81,15 @@ def add_program(root: pathlib.Path, program: pathlib.Path, is_library: bool = Fa
     listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
     for library in re.findall(r"(/\S+) \(0x", listing):
         _copy(pathlib.Path(library), root / library[1:])
+
+
+def add_lttng(root: pathlib.Path) -> None:
+    """This system's LTTng, which START_LTTNG starts."""
+    shutil.copytree("/usr/share/xml/lttng", root / "usr/share/xml/lttng")
+    consumer = next(pathlib.Path("/usr/lib").glob("*/lttng/libexec/lttng-consumerd"))
+    for program in (str(consumer), "/usr/bin/lttng", "/usr/bin/lttng-sessiond"):
+        add_program(root, pathlib.Path(program))
+    add_program(root, next(pathlib.Path("/lib").glob("*/libgcc_s.so.1")), is_library=True)
 
 
 def add_perfetto(root: pathlib.Path, perfetto: pathlib.Path) -> None:

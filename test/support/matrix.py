@@ -111,7 +111,12 @@ def _all_builds():
             yield Build(language, compiler, f"{dwarf} -O2", "debug_link")
         for after in ("dwz", "dwz_and_debug_link"):
             yield Build(language, compilers[0], "-O2", after)
-        for flags in ("-O2 -static", "-O2 -fcf-protection -fno-plt", "-Os"):
+        for flags in (
+            "-O2 -static",
+            "-O2 -fcf-protection -fno-plt",
+            "-Os",
+            "-O0 -fomit-frame-pointer",
+        ):
             yield from (Build(language, compiler, flags) for compiler in compilers)
         yield Build(language, compilers[1], "-O2 -flto=thin -fuse-ld=lld")
     for level in ("-O0", "-O2"):

@@ -12,7 +12,7 @@ from support import peers, replay
 from .measure import OURS, SERVICE_BUFFER_KB, Measurements, cpu_ns, medians, private_peers
 
 PAGES, PER_PAGE = 20000, 100
-PROBE = "probe { binary: 'libc' definition: 'malloc%return size=$arg1:u64 result=$retval:u64' }"
+PROBE = "probe { binary: 'libc' definition: 'getpid%return size=$arg1:u64 result=$retval:u64' }"
 NEVER_STARTS = """trigger_config { trigger_mode: START_TRACING trigger_timeout_ms: 600000
     triggers { name: "never" } }"""
 FORMAT = """name: {name}
@@ -39,8 +39,8 @@ def _resolve_ms(command: list[peers.Argument]) -> float:
     return 1000 * took
 
 
-def _write_calls(path: pathlib.Path, pages: int) -> None:
-    """Entries and returns of malloc by turns, a microsecond apart, as uprobes record them."""
+def _write_calls(path: pathlib.Path, pages: int, popped: int) -> None:
+    """Entries and returns by turns, a microsecond apart, as uprobes record them."""
     records = b"".join(
         struct.pack(
             "<IHxxiQQQ",
@@ -49,7 +49,7 @@ def _write_calls(path: pathlib.Path, pages: int) -> None:
             os.getpid(),
             0x7F1234598930,
             0x55D0C0DE0000 + 64 * i if i % 2 else 24 * i,
-            STACK + 8 * (i % 2),
+            STACK + popped * (i % 2),
         )
         for i in range(PER_PAGE)
     )
@@ -60,14 +60,18 @@ def _write_calls(path: pathlib.Path, pages: int) -> None:
 
 
 def _defined(tracefs: pathlib.Path) -> list[str]:
-    return re.findall(r"^[pr]:(\S+)", (tracefs / "uprobe_events").read_text(), re.M)
+    """The entry's event and then the return's."""
+    events = re.findall(r"^[pr]:(\S+)", (tracefs / "uprobe_events").read_text(), re.M)
+    return sorted(events, key=lambda event: "return" in event)
 
 
 def _session_ns(ours: pathlib.Path, capture: pathlib.Path, as_probes: bool, pages: int) -> int:
     with private_peers() as running:
         tracefs = replay.stage(capture, running.work / "tracefs", 0)
         (tracefs / "uprobe_events").touch()
-        _write_calls(tracefs / "per_cpu/cpu0/trace_pipe_raw", pages)
+        # The kernel's own return probe fires after the return address has been popped.
+        planned = subprocess.check_output([ours, "probe", "-x", "c", "--dry-run", "getpid%return"])
+        _write_calls(tracefs / "per_cpu/cpu0/trace_pipe_raw", pages, 8 * planned.startswith(b"r"))
         running.start_service()
         pid = running.start_producer(ours, "producer", "--allow-probes", "--tracefs", tracefs).pid
         # A first session has the probes defined, so that we can add their formats as a kernel does.
@@ -89,7 +93,7 @@ def _session_ns(ours: pathlib.Path, capture: pathlib.Path, as_probes: bool, page
         time.sleep(0.3)
         took = cpu_ns(pid) - before
         slices = session.stop().read_bytes()
-        if as_probes and slices.count(b"malloc") < pages * PER_PAGE * 0.49:  # chunks cut some
+        if as_probes and slices.count(b"getpid") < pages * PER_PAGE * 0.49:  # chunks cut some
             raise RuntimeError(f"slices are missing:\n{running.log('producer')}")
         return took
 
@@ -100,6 +104,18 @@ def _record_ns(ours: pathlib.Path, as_probes: bool) -> float:
         capture = replay.unpack("x86_64-6.1-overrun", pathlib.Path(folder))
         full, empty = (_session_ns(ours, capture, as_probes, pages) for pages in (PAGES, 0))
     return (full - empty) / (PAGES * PER_PAGE)
+
+
+def _btf_cost(command: list[peers.Argument], wanted: str) -> list[float]:
+    """Milliseconds and peak MiB. In a user namespace, neither tool can change the kernel."""
+    start = time.perf_counter()
+    prefix: list[peers.Argument] = ["unshare", "--map-root-user", "time", "-f", "%M"]
+    env = os.environ | {"BPFTRACE_BTF": "/sys/kernel/btf/vmlinux"}
+    result = subprocess.run(prefix + command, check=True, capture_output=True, text=True, env=env)
+    took = time.perf_counter() - start
+    if wanted not in result.stdout:
+        raise RuntimeError(f"{command[0]} resolved nothing: {result.stderr}")
+    return [1000 * took, int(result.stderr.split()[-1]) / 1024]
 
 
 def _libc() -> str:
@@ -122,9 +138,16 @@ def run(runs: int) -> None:
     perf: list[peers.Argument] = ["perf", "probe", "-x", _libc(), "-D", "malloc"]
     times = [[_resolve_ms(perf), _our_resolve_ms(OURS)] for _ in range(runs)]
     costs = [[_record_ns(OURS, as_probes) for as_probes in (False, True)] for _ in range(runs)]
+    ours_by_btf: list[peers.Argument] = [OURS, "probe", "--dry-run", "vfs_read count file->f_flags"]
+    btf = [
+        _btf_cost(["bpftrace", "-lv", "struct file"], "f_flags") + _btf_cost(ours_by_btf, "f_flags")
+        for _ in range(runs)
+    ]
     print("\n| Probes | Beside | That | Ours | Ours over that |\n|---|---|---|---|---|")
     for title, pairs in (
         ("Resolving `malloc` in libc, ms | `perf probe -D`", times),
+        ("A kernel's argument and a member by BTF, ms | `bpftrace -lv`", [row[::2] for row in btf]),
+        ("The same, peak MiB | `bpftrace -lv`", [row[1::2] for row in btf]),
         ("An end of a slice, ns | The same record as a plain event", costs),
     ):
         that, ours = medians(pairs)

@@ -1,6 +1,7 @@
 #include "recorder/persistent/standing_plan.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -309,6 +310,12 @@ static void describe_recording(struct standing_plan *plan, const struct plan_con
 	buffer_printf(&plan->recorded, "%" PRIu64 " %" PRIu32 " %s", plan->config.buffer_bytes,
 		      has_default_size ? default_kernel_buffer_kb(context) : 0,
 		      session.continuous ? plan->directory : "");
+	// Probes stay with their file, so a program that has been replaced needs a new recording.
+	FOR_EACH(binary, session.markers, session.n_markers) {
+		struct stat status = { 0 };
+		stat(*binary, &status);
+		buffer_printf(&plan->recorded, " %ju", (uintmax_t)status.st_ino);
+	}
 }
 
 int standing_plan_create(struct standing_plan **out, const Pb__StandingSession *session,

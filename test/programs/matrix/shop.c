@@ -25,7 +25,7 @@ __attribute__((noinline, used)) long weigh(long grams, int copies, const char *t
 					   struct item *item)
 {
 	long weight = grams * copies; // LINE
-	sold += tag[0] + (int)kind + item->id;
+	sold += tag[0] + (int)kind + item->shelf + item->owner[0];
 	return weight + tax(grams);
 }
 
