@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 
-from support import peers, replay
+from support import guest, peers, replay
 
 from .measure import OURS, SERVICE_BUFFER_KB, Measurements, cpu_ns, medians, private_peers
 
@@ -106,16 +106,33 @@ def _record_ns(ours: pathlib.Path, as_probes: bool) -> float:
     return (full - empty) / (PAGES * PER_PAGE)
 
 
-def _btf_cost(command: list[peers.Argument], wanted: str) -> list[float]:
+def _btf_cost(command: list[peers.Argument]) -> list[float]:
     """Milliseconds and peak MiB. In a user namespace, neither tool can change the kernel."""
     start = time.perf_counter()
     prefix: list[peers.Argument] = ["unshare", "--map-root-user", "time", "-f", "%M"]
-    env = os.environ | {"BPFTRACE_BTF": "/sys/kernel/btf/vmlinux"}
-    result = subprocess.run(prefix + command, check=True, capture_output=True, text=True, env=env)
+    result = subprocess.run(prefix + command, check=True, capture_output=True, text=True)
     took = time.perf_counter() - start
-    if wanted not in result.stdout:
-        raise RuntimeError(f"{command[0]} resolved nothing: {result.stderr}")
+    if "f_flags" not in result.stdout:
+        raise RuntimeError(f"{command} resolved nothing: {result.stderr}")
     return [1000 * took, int(result.stderr.split()[-1]) / 1024]
+
+
+def _compare_btf(runs: int) -> None:
+    """Debian 12's bpftrace cannot read the BTF of every kernel, so both get that of Debian 12's."""
+    ours: list[peers.Argument] = [OURS, "probe", "--dry-run", "vfs_read count file->f_flags"]
+    with tempfile.TemporaryDirectory() as folder:
+        btf = pathlib.Path(folder, "btf")
+        with guest.boot(peers.fetch("kernel", "bookworm"), btf.parent) as machine:
+            btf.write_bytes(machine.fetch("/sys/kernel/btf/vmlinux"))
+        commands: dict[str, list[peers.Argument]] = {
+            "`bpftrace -lv`": ["env", f"BPFTRACE_BTF={btf}", "bpftrace", "-lv", "struct file"],
+            "Ours, from the same file": [*ours, "-k", btf],
+            "Ours, from the running kernel": ours,
+        }
+        print("\n| Resolving by BTF | ms | Peak MiB |\n|---|---|---|")
+        for title, command in commands.items():
+            ms, peak = medians(_btf_cost(command) for _ in range(runs))
+            print(f"| {title} | {ms:.0f} | {peak:.1f} |")
 
 
 def _libc() -> str:
@@ -138,17 +155,11 @@ def run(runs: int) -> None:
     perf: list[peers.Argument] = ["perf", "probe", "-x", _libc(), "-D", "malloc"]
     times = [[_resolve_ms(perf), _our_resolve_ms(OURS)] for _ in range(runs)]
     costs = [[_record_ns(OURS, as_probes) for as_probes in (False, True)] for _ in range(runs)]
-    ours_by_btf: list[peers.Argument] = [OURS, "probe", "--dry-run", "vfs_read count file->f_flags"]
-    btf = [
-        _btf_cost(["bpftrace", "-lv", "struct file"], "f_flags") + _btf_cost(ours_by_btf, "f_flags")
-        for _ in range(runs)
-    ]
     print("\n| Probes | Beside | That | Ours | Ours over that |\n|---|---|---|---|---|")
     for title, pairs in (
         ("Resolving `malloc` in libc, ms | `perf probe -D`", times),
-        ("A kernel's argument and a member by BTF, ms | `bpftrace -lv`", [row[::2] for row in btf]),
-        ("The same, peak MiB | `bpftrace -lv`", [row[1::2] for row in btf]),
         ("An end of a slice, ns | The same record as a plain event", costs),
     ):
         that, ours = medians(pairs)
         print(f"| {title} | {that:.0f} | {ours:.0f} | {ours / that:.2f} |")
+    _compare_btf(runs)
