@@ -34,6 +34,7 @@ install_subdir(
   strip_directory: true,
   install_dir: get_option('datadir') / 'doc/traceferry/examples',
 )
+install_data('../examples/pipeline.c', install_dir: get_option('datadir') / 'doc/traceferry/examples')
 meson.add_install_script(
   'keep-config',
   files('configs/traceferry.cfg'),
@@ -47,6 +48,7 @@ pages = {
   'traceferry.1': ['commands'],
   'traceferry-record.1': ['record'],
   'traceferry-probe.1': ['probes'],
+  'traceferry.h.3': ['header'],
   'traceferry-service.1': ['service'],
   'traceferry-producer.1': ['producer'],
   'traceferry-convert.1': ['convert'],
@@ -67,7 +69,7 @@ foreach page, names : pages
   links += names[0] + '.md=' + page
 endforeach
 foreach page, names : pages
-  section = 'man' + page.split('.')[1]
+  section = 'man' + page.split('.')[-1]
   custom_target(
     input: '../docs' / names[0] + '.md',
     output: page,

@@ -6,13 +6,14 @@ import shutil
 import pytest
 
 from support import ROOT, guest as qemu, versions
-from support.compiled import tool
+from support.compiled import SOURCES, build, tool
 from support.manual import block
+from support.marked import check_marked
 from support.marks import long
 from support.messages import NOTHING_LOST, complaints
 from support.product import OPTIMISED, check_importable, missing
 from support.standing import flight, session
-from support.trace import Trace
+from support.trace import Trace, timeline
 
 COMPILERS = {
     "arm64": "aarch64-linux-gnu",
@@ -29,6 +30,30 @@ def build_device(*arguments):
     return pathlib.Path(tool(ROOT / "tools/build-device", *arguments).strip())
 
 
+def add_probed_programs(folder, architecture):
+    compiler, marked = f"{COMPILERS[architecture]}-gcc", SOURCES / "marked.c"
+    flags = ["-static", "-g0", f"-I{ROOT}/include"]
+    library = build(
+        folder.parent.parent / "o", *flags, "-c", "-DLIBRARY", sources=[marked], compiler=compiler
+    )
+    build(folder / "marked", *flags, sources=[marked, library], compiler=compiler)
+    flags += ["-marm"] * (architecture == "armhf")
+    build(folder / "ship", *flags, sources=[SOURCES / "ship.c"], compiler=compiler)
+
+
+def check_probes(guest, architecture):
+    """Markers, a return, and the kernel's BTF, which Debian's kernel for armhf lacks."""
+    record = "traceferry record -o /tmp/out -e task_rename"
+    assert NOTHING_LOST in guest.run(f"{record} -- marked")
+    check_marked(Trace(guest.fetch("/tmp/out")))
+    by_btf = "-p 'vfs_write count'" * (architecture != "armhf")
+    ship = "-x /bin/ship -p 'ship%return $arg1:s32 $retval:s32'"
+    guest.run(f"{record} --only-command {by_btf} {ship} -- sh -c 'ship; echo 1234 >/dev/null'")
+    assert [found.args for found in timeline(Trace(guest.fetch("/tmp/out")))[0]] == [
+        {"arg1": 251, "retval": 257}
+    ] + [{"count": 5}] * bool(by_btf)
+
+
 @pytest.mark.parametrize(
     "architecture, kernel, page_size",
     [
@@ -43,7 +68,9 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
     assert program.stat().st_size <= 1_900_000
     (tmp_path / "root/bin").mkdir(parents=True)
     shutil.copy(program, tmp_path / "root/bin")
+    add_probed_programs(tmp_path / "root/bin", architecture)
     with qemu.boot(fetch("kernel", *kernel), tmp_path, architecture=architecture) as guest:
+        check_probes(guest, architecture)
         output = guest.run(
             "traceferry record -z -o /tmp/out -e ftrace/print -e sched_switch -e hrtimer_start "
             f"-e kmalloc -- sh -c '{MARK}'"

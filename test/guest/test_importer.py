@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from support import device as devices
-from support.compiled import SOURCES, build
+from support import device as devices, matrix
+from support.compiled import SOURCES, build, build_installed_example, install, tool
 from support.machine import REUSES_A_PID
 from support.peers import ftrace, source
+from support.product import OPTIMISED
 from support.standing import flight, session
 from support.trace_processor import (
     COUNTERS,
@@ -74,6 +75,39 @@ def test_probes_are_slices_with_arguments_instants_and_counters(alone, load):
     assert trace.rows(f"dur, {argument('debug.arg3')}", inside) == [(0, -i) for i in range(50)]
     assert trace.column("value", f"{COUNTERS} WHERE name = 'work.n' ORDER BY ts") == [*range(50)]
     assert trace.problems() == trace.notices_about_threads("--only-command")
+
+
+def test_a_program_built_against_the_installed_header_needs_no_option(alone, load, tmp_path):
+    tool("meson", "install", "-C", OPTIMISED.parent, "--no-rebuild", "--destdir", tmp_path / "root")
+    prefix = next(tmp_path.rglob("bin/traceferry")).parent.parent
+    install(alone, build_installed_example(prefix, tmp_path))
+    trace = record(alone, load, "-- /tmp/pipeline")
+    decodes = f"{THREAD_SLICES} WHERE s.name = 'decode' AND dur > 2e6 ORDER BY ts"
+    assert trace.rows(f"t.name, {argument('debug.job')}, {argument('debug.path')}", decodes) == [
+        ("pipeline", job, f"/media/{job}.png") for job in (1, 2, 3)
+    ]
+    slept = f"""{THREAD_SLICES} JOIN thread_state w USING (utid)
+        WHERE s.name = 'decode' AND w.state = 'S' AND w.ts BETWEEN s.ts AND s.ts + s.dur"""
+    assert trace.column("count(DISTINCT s.id)", slept) == [3]
+    owner = "JOIN process p USING (upid) WHERE p.pid = (SELECT tid " + THREAD_SLICES
+    owner += " WHERE s.name = 'submit')"
+    jobs = f"FROM slice s JOIN process_track k ON track_id = k.id {owner} AND dur > 0 ORDER BY ts"
+    assert trace.rows(f"s.name, {argument('debug.result')}", jobs) == [
+        ("job", n) for n in (0, -1, 0)
+    ]
+    counts = f"FROM counter JOIN process_counter_track k ON track_id = k.id {owner} ORDER BY ts"
+    assert trace.rows("k.name, value", counts) == [("submitted", n) for n in (1, 2, 3)]
+    assert trace.problems() == {}
+
+
+def test_a_goroutines_calls_are_slices_of_its_process(alone, load, tmp_path):
+    install(alone, matrix.Build("go", "go", "").make(tmp_path))
+    trace = record(alone, load, "-x /tmp/shop -p 'main.Scale.Weigh%return $params' -- /tmp/shop")
+    calls = "FROM slice s JOIN process_track k ON track_id = k.id WHERE dur > 0 ORDER BY ts"
+    assert trace.rows(f"k.name, {argument('debug.grams')}", calls) == [
+        ("goroutine", -250 - n) for n in range(3)
+    ]
+    assert trace.problems() == {}
 
 
 def test_a_library_load_is_inside_its_dlopen(alone, load):

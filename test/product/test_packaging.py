@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support import ROOT
-from support.compiled import tool
+from support.compiled import build_installed_example, build_marked, tool
 from support.marks import optimised
 from support.product import OPTIMISED, run
 from support.trace import Trace
@@ -56,6 +56,47 @@ def test_installing_again_keeps_an_edited_config(prefix):
 
 def test_the_installed_schema_compiles(prefix):
     tool("protoc", "-o/dev/null", "traceferry.proto", cwd=prefix / "share/traceferry")
+
+
+def test_the_installed_header_builds_the_installed_example_for_perf_and_gdb(prefix, tmp_path):
+    program = build_installed_example(prefix, tmp_path)
+    assert "libtraceferry" not in tool("readelf", "-d", program) and tool(program) == ""
+    probes = tool("gdb", "-nx", "-batch", "-ex=info probes", program)
+    assert {"scope_begin", "counter", "trigger"} <= set(re.findall(r"traceferry +(\w+)", probes))
+    env = os.environ | {"HOME": str(tmp_path), "DEBUGINFOD_URLS": ""}
+    perf = [
+        "perf",
+        "--debugfs-dir",
+        tmp_path,
+        "probe",
+        "-x",
+        program,
+        "-D",
+        "%sdt_traceferry:counter",
+    ]
+    ours = run("probe", "-x", program, "--dry-run", "traceferry:counter").stdout
+    assert tool(*perf, env=env).split()[1:4] == ours.split()[1:4]
+    page = tool("man", "--warnings", "-M", prefix / "share/man", "traceferry.h")
+    assert "TRACEFERRY_SCOPE" in page
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang++"])
+def test_the_headers_markers_can_be_compiled_out_and_refuse_a_lone_key(tmp_path, compiler):
+    program, _ = build_marked(tmp_path, compiler, "-DTRACEFERRY_DISABLE")
+    assert tool(program) == "0 0\n" and "stapsdt" not in tool("readelf", "-S", program)
+    result = subprocess.run(
+        [
+            compiler,
+            f"-I{ROOT}/include",
+            "-fsyntax-only",
+            "-xc++" if "+" in compiler else "-xc",
+            "-",
+        ],
+        input='#include <traceferry.h>\nvoid f(void) { TRACEFERRY_INSTANT("a", "key"); }',
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode and "NEEDS_PAIRS_OF_KEY_AND_VALUE" in result.stderr
 
 
 def test_the_sample_configs_are_valid(prefix, tmp_path):

@@ -1,4 +1,5 @@
 """Builds the programs that the probe tests look into, and asks binutils about them."""
+import os
 import re
 import shutil
 import subprocess
@@ -30,6 +31,16 @@ def build_marked(folder, compiler="gcc", *flags, include=ROOT / "include"):
         build(folder / name, *flags, *more, sources=sources, compiler=compiler)
         for name, more in own.items()
     ][::-1]
+
+
+def build_installed_example(prefix, folder):
+    """With the manual's command, from what `meson install` has put under the prefix."""
+    shutil.copy(prefix / "share/doc/traceferry/examples/pipeline.c", folder)
+    (command,) = re.findall(r"^cc .*", (ROOT / "docs/header.md").read_text(), re.M)
+    command = command.replace("pkg-config", f"pkg-config --define-variable=prefix={prefix}")
+    env = os.environ | {"PKG_CONFIG_PATH": str(prefix / "share/pkgconfig")}
+    tool("sh", "-c", command, cwd=folder, env=env)
+    return folder / "pipeline"
 
 
 def install(system, *programs, folder="/tmp"):

@@ -24,7 +24,7 @@ class Page:
         self.links = links
 
     def link(self, match: "re.Match[str]") -> str:
-        name, _, section = self.links.get(match[2].partition("#")[0], "").partition(".")
+        name, _, section = self.links.get(match[2].partition("#")[0], "").rpartition(".")
         return f"{match[1]} (see `{name}`({section}))" if name else match[1]
 
     def inline(self, text: str) -> str:
