@@ -17,6 +17,7 @@
 enum {
 	MAX_REGIONS = 32,
 	TABLE_ENTRIES = 4, // that are read to see whose table it is
+	MAX_CATCH_CALLS = 16,
 };
 
 // What each byte of a region is known to be.
@@ -375,6 +376,37 @@ int exits_find(struct target *target, const struct symbol *function, struct exit
 	return find(target, function, false, exits, err);
 }
 
+static bool starts_instruction(const struct target *target, uint64_t address)
+{
+	uint64_t start, size;
+	AUTO(buffer_deinit) struct buffer code = { 0 };
+	if (!frame_table_find(&target->elf, address, &start, &size) ||
+	    !target_read(target, start, address - start, &code))
+		return false;
+	struct span rest = span_of(&code);
+	for (size_t step = 1; rest.size && step; rest = span_from(rest, step))
+		step = decode_instruction(target->machine, rest, 0).size;
+	return !rest.size;
+}
+
+// Code built with -fno-plt has no stub that all its handlers pass. Each call takes a probe, so a
+// program with many gets those that are nearest to the function.
+static void add_catch_calls(struct target *target, const char *name, uint64_t near,
+			    struct exits *exits)
+{
+	size_t first = 0, end;
+	const uint64_t *calls = import_calls_of(target, name, &end);
+	while (end - first > MAX_CATCH_CALLS) {
+		if (calls[first] / 2 + calls[end - 1] / 2 < near)
+			first++;
+		else
+			end--;
+	}
+	for (size_t i = first; i < end; i++)
+		if (starts_instruction(target, calls[i]))
+			add_exit(exits, calls[i], EXIT_KIND(CATCH), true);
+}
+
 // Each of these is called by the function that catches, so its stack pointer is where that of the
 // outermost call that was left has been.
 void exits_add_catch(struct target *target, const struct symbol *function, struct exits *exits)
@@ -385,6 +417,8 @@ void exits_add_catch(struct target *target, const struct symbol *function, struc
 	uint64_t stub = import_stub_of(target, name);
 	if (stub)
 		add_exit(exits, stub, EXIT_KIND(CATCH), true);
+	else if (!function->is_go)
+		add_catch_calls(target, name, function->address, exits);
 	FOR_EACH(symbol, target->symbols.items, target->symbols.count)
 		if (!symbol->is_thumb && (text_equal(symbol->name, name) ||
 					  (strstr(symbol->name, "7cleanup") &&

@@ -70,6 +70,27 @@ uint64_t import_stub_of(struct target *target, const char *name)
 	return 0;
 }
 
+const uint64_t *import_calls_of(struct target *target, const char *name, size_t *count)
+{
+	const struct elf_import *import = elf_import_named(imports_of(target), name);
+	const struct elf_section *text = elf_section(&target->elf, ".text");
+	struct import_calls *calls = &target->import_calls;
+	if (import && text && import != calls->import && target->elf.machine == EM_X86_64) {
+		AUTO(buffer_deinit) struct buffer code = { 0 };
+		elf_read_section(&target->elf, text, &code);
+		free(calls->addresses);
+		*calls = (struct import_calls){ .import = import };
+		for (size_t at = 0; at + 1 < code.size; at++)
+			if (code.data[at] == 0xff && code.data[at + 1] == 0x15 &&
+			    decode_instruction(target->machine, span_from(span_of(&code), at),
+					       text->address + at)
+					    .data == import->slot)
+				*APPEND(calls->addresses, calls->count) = text->address + at;
+	}
+	*count = import == calls->import ? calls->count : 0;
+	return calls->addresses;
+}
+
 static bool uses(struct target *target, const char *name)
 {
 	return elf_import_named(imports_of(target), name);

@@ -10,6 +10,9 @@ bool import_of_stub(struct target *target, uint64_t address, const char **name);
 const char *import_of_slot(struct target *target, uint64_t slot);
 // The address of a function's stub, or 0.
 uint64_t import_stub_of(struct target *target, const char *name);
+// The addresses, in order, whose bytes are an x86-64 call of the function without a stub. The
+// target keeps the answer for one function.
+const uint64_t *import_calls_of(struct target *target, const char *name, size_t *count);
 
 // True if nothing looks at the return address of this function of the C library while it runs.
 bool import_is_harmless(struct target *target, const char *name);

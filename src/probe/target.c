@@ -113,6 +113,7 @@ void target_close(struct target *target)
 	elf_close(&target->elf);
 	elf_close(&target->debug_elf);
 	elf_imports_deinit(&target->imports);
+	free(target->import_calls.addresses);
 	btf_close(target->module_btf);
 	btf_close(target->btf);
 	free(target->btf_path);

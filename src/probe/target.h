@@ -16,6 +16,12 @@ struct target_name {
 	const char *module;  // a name, or the path of its file
 };
 
+struct import_calls {
+	const struct elf_import *import;
+	uint64_t *addresses;
+	size_t count;
+};
+
 // A zeroed struct is closed. A target must not move while it is open.
 struct target {
 	bool is_kernel;
@@ -28,8 +34,10 @@ struct target {
 	struct debug_info *debug;
 	bool has_tried_debug;
 	struct failure why_no_debug;
-	char *why_symbols_lack;	    // or NULL
-	struct elf_imports imports; // probe/imports.c reads them
+	char *why_symbols_lack; // or NULL
+	// probe/imports.c fills these.
+	struct elf_imports imports;
+	struct import_calls import_calls;
 
 	char *btf_path;
 	struct btf *btf;

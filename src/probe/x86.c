@@ -235,7 +235,7 @@ static void describe_group(const uint8_t *op, bool is_64, uint64_t next, struct 
 		out->hint = HINT_GROWS_STACK;
 	else if (extension == 4 || extension == 5)
 		out->flow = FLOW_INDIRECT;
-	if (op[1] == 0x25 && is_64) { // jmp *DISTANCE(%rip)
+	if ((op[1] == 0x25 || op[1] == 0x15) && is_64) { // jmp or call *DISTANCE(%rip)
 		out->data = next + sign_extend(load_u32(op + 2, false), 4);
 	} else if (op[1] == 0x24 && (op[2] & 7) == 5) { // jmp *TABLE(,INDEX,SCALE)
 		out->data = load_u32(op + 3, false);

@@ -49,14 +49,15 @@ def test_the_matrix_records_what_each_program_passes(alone, tmp_path_factory, tm
     command = f"sh -c 'for n in $(seq 0 {len(builds) - 1}); do /tmp/$n; echo $?; done'"
     slices, lines = record(alone, probes, command)
 
+    assert lines[3::4] == ["3"] * len(builds), "\n".join(lines)
     assert len(slices) == 3 * len(builds) and all(found.duration for found in slices)
     got, want = {}, {}
     for number, each in enumerate(builds):
-        *calls, status = lines[4 * number :][:4]
-        assert status == "3"
+        calls = lines[4 * number :][:3]
         want[str(each)] = [(matrix.PROBES[each.language][2], json.loads(call)) for call in calls]
         got[str(each)] = [(found.name, found.args) for found in slices[3 * number :][:3]]
-    assert {name: (got[name], want[name]) for name in want if got[name] != want[name]} == {}
+    wrong = [f"{name}: {got[name]}, not {want[name]}" for name in want if got[name] != want[name]]
+    assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.kernel("forky")

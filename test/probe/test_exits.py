@@ -33,14 +33,13 @@ def without_dead_code(function, returns, jumps):
     """Where nothing is called and every jump has a fixed target, code that follows a return or a
     jump runs only from a target on."""
     text = "\n".join(function.values())
-    if re.search(r"\*|call|\bbl?r?\s+x|\bbl\s|bras|%r1\b", text):
-        return list(function)
     live, is_live = [], True
     for at, instruction in function.items():
         is_live = is_live or f"{at:x} <" in text
         live += [at] * is_live
         is_live = is_live and not re.match(f"{returns}|{jumps}", instruction)
-    return live
+    leads_anywhere = r"\*|call|\bbl?r?\s+x|\bbl\s|bras|\bbr?\s.*%r(?!14)"
+    return list(function) if any(re.search(leads_anywhere, function[at]) for at in live) else live
 
 
 def check(instructions, path, returns, jumps):

@@ -135,6 +135,7 @@ REPRESENTATIVE = [
     Build("c", "clang", "-gdwarf-5 -O2 -gsplit-dwarf"),
     Build("c", "clang", "-gdwarf-5 -O0 -fuse-ld=lld -no-pie"),
     Build("cc", "g++", "-O2", "dwz_and_debug_link"),
+    Build("cc", "g++", "-O2 -fcf-protection -fno-plt"),
     Build("cc", "clang++", "-gdwarf-5 -O2 -flto -fuse-ld=lld -pie"),
     Build("cc", "clang++", "-O0 -stdlib=libc++ -static"),
     Build("rs", "rustc", "-O"),
