@@ -160,7 +160,10 @@ def test_the_folders_quota_counts_the_files_of_sessions_that_are_gone(daemon):
         daemon.sessions()
     daemon.stop()
     left = daemon.files("old")
-    assert 900 * KIB < size_of(daemon) <= 1024 * KIB and left == old[-len(left) :] != old
+    # Room is kept for the next file, and is made by removing whole files.
+    largest = max(path.stat().st_size for path in daemon.folder.iterdir())
+    assert 1024 * KIB - 2 * largest < size_of(daemon) <= 1024 * KIB
+    assert left == old[-len(left) :] != old
     assert snapshot.exists() and (daemon.folder / "notes").exists()
 
 

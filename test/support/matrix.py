@@ -9,6 +9,7 @@ import shutil
 import pytest
 
 from support.compiled import SOURCES, tool
+from support.peers import fetch
 
 # The function as its programmers call it, the arguments to read, and the name of its slices.
 PROBES = {
@@ -51,6 +52,7 @@ class Build:
             go(folder, "build", *(flag.replace(",", " ") for flag in flags), *output)
             return path
         flags += ["-g", *{"cc": ["-std=c++17"], "rs": ["--edition=2021"]}.get(self.language, [])]
+        flags += libcxx_flags() if "-stdlib=libc++" in flags else []
         tool(compiler_path(self.compiler), *flags, *output, cwd=path.parent)
         if self.after:
             globals()[self.after](path)
@@ -60,6 +62,14 @@ class Build:
 def compiler_path(name):
     """The system's, or that under $TOOLCHAINS/bin, such as newer ones from conda-forge."""
     return shutil.which(name, path=f"{os.environ.get('TOOLCHAINS', '/usr')}/bin:/usr/bin") or name
+
+
+def libcxx_flags():
+    """Its packages cannot be installed beside those of libunwind, so they are only unpacked."""
+    architecture = tool("dpkg", "--print-architecture").strip()
+    packages = "libc++-14-dev", "libc++abi-14-dev", "libunwind-14-dev"
+    llvm = fetch("packages", "bookworm", architecture, *packages) / "root/usr/lib/llvm-14"
+    return ["-nostdinc++", f"-isystem{llvm}/include/c++/v1", f"-L{llvm}/lib"]
 
 
 def go(folder, *arguments):
