@@ -421,6 +421,7 @@ void exits_add_catch(struct target *target, const struct symbol *function, struc
 		add_catch_calls(target, name, function->address, exits);
 	FOR_EACH(symbol, target->symbols.items, target->symbols.count)
 		if (!symbol->is_thumb && (text_equal(symbol->name, name) ||
+					  text_ends_with(symbol->name, "__rust_panic_cleanup") ||
 					  (strstr(symbol->name, "7cleanup") &&
 					   symbol_matches(symbol, "std::panicking::*::cleanup"))))
 			add_exit(exits, symbol->address, EXIT_KIND(CATCH), true);
