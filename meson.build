@@ -38,6 +38,21 @@ protobuf_c = dependency('libprotobuf-c')
 
 zlib = dependency('zlib', required: get_option('zlib'))
 libdw = dependency('libdw', required: get_option('dwarf'))
+has_stacks = not get_option('stacks').disabled()
+libunwind = dependency(
+  'libunwind-generic',
+  required: get_option('libunwind').require(
+    has_stacks and host_machine.cpu_family() in ['x86_64', 'aarch64', 'arm'],
+  ),
+  include_type: 'system',
+)
+# A static program cannot load it on first use.
+links_libunwind = libunwind.found() and get_option('prefer_static')
+add_project_arguments(
+  has_stacks ? '-DHAS_STACKS' : [],
+  links_libunwind ? '-DLIBUNWIND_IS_LINKED' : [],
+  language: 'c',
+)
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 

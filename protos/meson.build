@@ -31,6 +31,7 @@ foreach name, inputs : {
     'recorder_port.proto',
     'relay_port.proto',
     'service_packets.proto',
+    'stacks.proto',
     'trace.proto',
     'trace_config.proto',
   ],
@@ -61,7 +62,13 @@ foreach output, job : {
 endforeach
 
 # What other programs decode our traces with.
-consumer_parts = files('trace.proto', 'identity.proto', 'account.proto', 'service_packets.proto')
+consumer_parts = files(
+  'trace.proto',
+  'identity.proto',
+  'account.proto',
+  'service_packets.proto',
+  'stacks.proto',
+)
 custom_target(
   input: [descriptors['in_text'], 'config_fields.tsv', 'ftrace_events.tsv', consumer_parts],
   output: 'traceferry.proto',

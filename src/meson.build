@@ -1,7 +1,7 @@
 has_convert = not get_option('convert').disabled()
 
 # These are loaded at run time, so only their headers are needed.
-loaded_libraries = [libdw]
+loaded_libraries = [libdw, libunwind]
 if has_convert
   zstd = dependency('libzstd', version: '>=1.4', required: get_option('zstd'))
   babeltrace = dependency('babeltrace2', required: get_option('ctf'), include_type: 'system')
@@ -14,7 +14,7 @@ endforeach
 
 common = declare_dependency(
   include_directories: '.',
-  dependencies: [protos, libuv, zlib, threads, dl, headers_only],
+  dependencies: [protos, libuv, zlib, threads, dl, headers_only, links_libunwind ? libunwind : []],
 )
 
 # Each folder adds its files, in the order of docs/architecture.md.
@@ -29,6 +29,9 @@ subdir('ftrace')
 subdir('ipc')
 subdir('probe')
 subdir('perf')
+if has_stacks
+  subdir('stacks')
+endif
 subdir('timeline')
 subdir('producer')
 subdir('service')

@@ -304,9 +304,9 @@ bool account_has_heard_of_ftrace(const struct account *account)
 
 static struct items items_of(const struct packet_contents *contents)
 {
-	return (struct items){
-		contents->kernel_events + contents->track_events + contents->repeated_events, 1
-	};
+	return (struct items){ contents->kernel_events + contents->track_events +
+				       contents->samples + contents->repeated_events,
+			       1 };
 }
 
 // Takes a packet of a data source. Returns its stream, or NULL if there are too many.
@@ -344,7 +344,7 @@ static bool add_unless_data(struct account *account, const struct packet_content
 		return false;
 	}
 	// Tools that write traces by hand put their events on the service's sequence, or on none.
-	bool has_events = contents->has_bundle || contents->track_events;
+	bool has_events = contents->has_bundle || contents->track_events || contents->samples;
 	if (contents->sequence <= SERVICE_SEQUENCE_ID && !has_events &&
 	    !contents->ftrace_stats.data) {
 		add_service_packet(account, contents);
@@ -361,7 +361,9 @@ void account_add(struct account *account, struct span packet)
 	add_data(account, &contents);
 	account->kernel_events += contents.kernel_events;
 	account->track_events += contents.track_events;
-	if (!contents.has_bundle && !contents.track_events && !contents.ftrace_stats.data)
+	account->samples += contents.samples;
+	if (!contents.has_bundle && !contents.track_events && !contents.samples &&
+	    !contents.ftrace_stats.data)
 		account->other_packets++;
 }
 

@@ -22,7 +22,7 @@
 
 // A zeroed struct is empty. The owner may read the first group of members.
 struct account {
-	uint64_t kernel_events, track_events, other_packets;
+	uint64_t kernel_events, track_events, samples, other_packets;
 	struct service_counters service; // the latest
 
 	// Set by positions.c: this is the account of all the files that a session is cut into.
@@ -66,3 +66,8 @@ struct verdict account_judge_so_far(const struct account *account);
 // Adds a doubt for each source that the TraceConfig lists more often than `sources` does.
 void account_doubt_missing_sources(struct span config, const struct strings *sources,
 				   struct verdict *verdict);
+
+static inline uint64_t account_events(const struct account *account)
+{
+	return account->kernel_events + account->track_events + account->samples;
+}

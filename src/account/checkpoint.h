@@ -11,7 +11,7 @@
 
 enum {
 	CHECKPOINT_FORMAT_VERSION = 1,
-	LOSS_CAUSES = LOSS_BUDGET + 1,
+	LOSS_CAUSES = LOSS_SAMPLER + 1,
 };
 
 // An amount of a stream. The packets include those that hold the events.

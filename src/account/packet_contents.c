@@ -85,6 +85,14 @@ struct packet_contents packet_contents_of(struct span packet)
 		case TRACE_PACKET_TRACK_EVENT:
 			contents.track_events = 1;
 			break;
+		case TRACE_PACKET_PERF_SAMPLE:
+			contents.samples =
+				!wire_get_uint(field->bytes, SAMPLE_KERNEL_RECORDS_LOST) &&
+				!wire_get_bytes(field->bytes, SAMPLE_PRODUCER_EVENT).data;
+			break;
+		case TRACE_PACKET_STACK_SAMPLE:
+			contents.samples = 1;
+			break;
 		case TRACE_PACKET_LOST_EVENT_COUNT:
 			contents.marks_loss = true;
 			contents.marked_events = field->value;

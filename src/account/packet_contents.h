@@ -8,7 +8,7 @@
 
 struct packet_contents {
 	uint64_t sequence;
-	uint64_t kernel_events, track_events;
+	uint64_t kernel_events, track_events, samples;
 	uint64_t repeated_events; // that a merge has taken out, since an earlier packet has them
 	// The data of a span is NULL if the packet lacks that message.
 	struct span checkpoint, ftrace_stats, trace_stats, trace_config;

@@ -26,8 +26,10 @@ static const struct cause {
 			     "debug_ftrace_abi in a config keeps such pages" },
 	[LOSS_MISSED_PROBE] = { "missed_probe", "in probes that the kernel had to skip",
 				"probe a function that nests less deeply" },
-	[LOSS_PERF_RING] = { "perf_ring", "in the perf ring of library loads, which overflowed",
-			     "record fewer processes, as with --only-command" },
+	[LOSS_PERF_RING] = { "perf_ring",
+			     "in a perf ring of samples or library loads, which overflowed",
+			     "record fewer processes, as with --only-command, or sample less "
+			     "often" },
 	[LOSS_SHARED_MEMORY] = { "shared_memory",
 				 "in shared memory, which the service did not empty in time",
 				 "give it more CPU, or raise shm_size_kb in a config" },
@@ -55,6 +57,12 @@ static const struct cause {
 			       NULL },
 	[LOSS_BUDGET] = { "budget", "because the day's budget for writing was spent",
 			  "raise write_kb_per_day, or record less" },
+	[LOSS_RATE_LIMIT] = { "rate_limit", "to a limit on the rate of samples",
+			      "sample fewer processes, or less often" },
+	[LOSS_CUT_STACK] = { "cut_stack", "that could not be unwound to the end",
+			     "raise --stack-kb for deep stacks, or build with unwind tables" },
+	[LOSS_SAMPLER] = { "sampler", "while a CPU came online, or the sampler was not running",
+			   NULL },
 };
 
 void verdict_deinit(struct verdict *verdict)
@@ -99,10 +107,11 @@ void verdict_add_doubt(struct verdict *verdict, const char *format, ...)
 }
 
 // Such as "12 events, and 1 gap of unknown size". Packets are named only if no event went with
-// them.
-static char *describe_amount(struct loss_count count)
+// them. `cut_stacks` are among the gaps.
+static char *describe_amount(struct loss_count count, uint64_t cut_stacks)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
+	count.gaps -= cut_stacks;
 	if (count.items.events)
 		buffer_printf(&text, "%s", units_of(count.items.events, "event").text);
 	else if (count.items.packets)
@@ -111,7 +120,21 @@ static char *describe_amount(struct loss_count count)
 	if (count.gaps)
 		buffer_printf(&text, "%s%s of unknown size", text.size ? ", and " : "",
 			      units_of(count.gaps, "gap").text);
+	if (cut_stacks)
+		buffer_printf(&text, "%sthe outer frames of %s", text.size ? ", and " : "",
+			      units_of(cut_stacks, "stack").text);
 	return xstrdup(buffer_text(&text));
+}
+
+static char *describe_cause(const struct losses *losses, int cause)
+{
+	return describe_amount(losses->by[cause],
+			       cause == LOSS_CUT_STACK ? losses->by[cause].gaps : 0);
+}
+
+static char *describe_total(const struct losses *losses)
+{
+	return describe_amount(losses_total(losses), losses->by[LOSS_CUT_STACK].gaps);
 }
 
 static const char unverified[] = "unverified: no loss was reported";
@@ -121,7 +144,7 @@ char *verdict_headline(const struct verdict *verdict)
 	enum verdict_kind kind = verdict_kind(verdict);
 	if (kind != VERDICT_LOST)
 		return xstrdup(kind == VERDICT_WHOLE ? "nothing was lost" : unverified);
-	AUTO_FREE char *amount = describe_amount(losses_total(&verdict->losses));
+	AUTO_FREE char *amount = describe_total(&verdict->losses);
 	return xasprintf("lost %s", amount);
 }
 
@@ -131,7 +154,7 @@ void losses_log(const struct losses *losses, const char *subject)
 		if (!is_any(losses->by[at]))
 			continue;
 		const struct cause *cause = &causes[at];
-		AUTO_FREE char *amount = describe_amount(losses->by[at]);
+		AUTO_FREE char *amount = describe_cause(losses, at);
 		log_warning("%s%slost %s %s%s%s", or_empty(subject), subject ? " has " : "", amount,
 			    cause->how, cause->remedy ? "; " : "", or_empty(cause->remedy));
 	}
@@ -148,14 +171,14 @@ void verdict_log(const struct verdict *verdict, const char *subject)
 void verdict_write_text(const struct verdict *verdict, const char *indent, struct buffer *out)
 {
 	enum verdict_kind kind = verdict_kind(verdict);
-	AUTO_FREE char *total = describe_amount(losses_total(&verdict->losses));
+	AUTO_FREE char *total = describe_total(&verdict->losses);
 	if (kind == VERDICT_LOST)
 		text_append_line(out, "%s", total);
 	else
 		text_append_line(out, "%s", kind == VERDICT_WHOLE ? "nothing (whole)" : unverified);
 
 	for (int at = 0; at < LOSS_CAUSES; at++) {
-		AUTO_FREE char *amount = describe_amount(verdict->losses.by[at]);
+		AUTO_FREE char *amount = describe_cause(&verdict->losses, at);
 		if (*amount)
 			text_append_line(out, "%s%s %s", indent, amount, causes[at].how);
 	}

@@ -4,6 +4,7 @@ sources += files(
   'histogram.c',
   'kernel_slices.c',
   'process_table.c',
+  'profiles.c',
   'schedule.c',
   'summary.c',
   'visibility.c',

@@ -80,6 +80,8 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 	}
 	if (event->kind != EVENT_LOSS)
 		count_event(s, event);
+	if (UNLIKELY(event->stack))
+		profiles_add(&s->profiles, event);
 	if (event->type ? event->type->role == ROLE_PRINT : event->kind == EVENT_COUNTER)
 		counter_rows_add(&s->counters, event);
 
@@ -130,6 +132,7 @@ static void machine_summary_destroy(struct machine_summary *s)
 	free_rows(&s->slices);
 	counter_rows_deinit(&s->counters);
 	process_table_deinit(&s->process_table);
+	profiles_deinit(&s->profiles);
 	free(s->threads.items);
 	free(s->processes.items);
 	schedule_deinit(&s->schedule);
@@ -268,6 +271,7 @@ void summary_finish(struct summary *s, bool is_damaged)
 			continue;
 		}
 		finish_machine(*machine);
+		profiles_finish(&(*machine)->profiles, s->keeps_recursion);
 		s->events += (*machine)->events;
 		s->machines[kept++] = *machine;
 	}

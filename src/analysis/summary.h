@@ -1,11 +1,12 @@
 // What `traceferry report` shows, gathered in one pass over a trace's events: loss, counts by type,
-// CPU time, load, wake-up latencies, slices and counters. Give `consumer` to an event reader, then
-// call summary_finish.
+// CPU time, load, wake-up latencies, slices, counters and profiles. Give `consumer` to an event
+// reader, then call summary_finish.
 #pragma once
 
 #include "analysis/counters.h"
 #include "analysis/kernel_slices.h"
 #include "analysis/process_table.h"
+#include "analysis/profiles.h"
 #include "analysis/schedule.h"
 #include "base/string_table.h"
 #include "reader/reader.h"
@@ -51,6 +52,7 @@ struct machine_summary {
 	uint64_t samples;	       // the values of polled counters
 	struct counter_rows counters;
 	struct process_table process_table;
+	struct profiles profiles;
 	struct named_rows types, slices;
 	struct time_rows threads, processes;
 	struct schedule schedule;
@@ -71,6 +73,7 @@ struct summary {
 	size_t machine_count;
 
 	size_t worst_wakeups;
+	bool keeps_recursion; // see profiles_finish
 	struct account account;
 };
 

@@ -127,13 +127,25 @@ int program_run(const char *path, const struct strings *arguments, int captured_
 
 // Closes what an exec would, so that the child holds none of its parent's locks, sockets or
 // buffers.
-static void close_private_descriptors(int kept_fd)
+static void close_private_descriptors(const int *kept_fds, size_t count)
 {
 	AUTO(numbers_deinit) struct numbers fds = file_list_numbered(AT_FDCWD, "/proc/self/fd", "");
-	FOR_EACH(fd, fds.items, fds.count)
-		if ((int)*fd != kept_fd && (int)*fd > STDERR_FILENO &&
-		    fcntl((int)*fd, F_GETFD) == FD_CLOEXEC)
+	FOR_EACH(fd, fds.items, fds.count) {
+		bool is_kept = (int)*fd <= STDERR_FILENO;
+		FOR_EACH(kept, kept_fds, count)
+			is_kept |= *kept == (int)*fd;
+		if (!is_kept && fcntl((int)*fd, F_GETFD) == FD_CLOEXEC)
 			close((int)*fd);
+	}
+}
+
+void program_set_up_child(const int *kept_fds, size_t count)
+{
+	worker_disown();
+	reset_signals();
+	close_private_descriptors(kept_fds, count);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+	file_write(AT_FDCWD, "/proc/self/oom_score_adj", O_TRUNC, "1000");
 }
 
 int program_call(const char *title, void (*function)(void *context, struct buffer *reply),
@@ -147,11 +159,7 @@ int program_call(const char *title, void (*function)(void *context, struct buffe
 		return result < 0 ? result : finish(&child, reply, err);
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	reset_signals();
-	close_private_descriptors(child.fd);
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-	// If memory runs out, this is the process to end.
-	file_write(AT_FDCWD, "/proc/self/oom_score_adj", O_TRUNC, "1000");
+	program_set_up_child(&child.fd, 1);
 	struct buffer own = { 0 };
 	function(context, &own);
 	_exit(fd_write_all(child.fd, own.data, own.size) < 0);

@@ -22,3 +22,6 @@ int program_run(const char *path, const struct strings *arguments, int captured_
 // unless it returns. `title` is the subject of the message.
 int program_call(const char *title, void (*function)(void *context, struct buffer *reply),
 		 void *context, struct buffer *reply, struct failure *err);
+// For a child of fork that does such work. It gets default signals, loses its parent's other
+// descriptors, leaves no core file, and is the process to end if memory runs out.
+void program_set_up_child(const int *kept_fds, size_t count);

@@ -13,12 +13,12 @@ void string_table_deinit(struct string_table *table)
 	*table = (struct string_table){ 0 };
 }
 
-static bool has_string(const struct string_table *table, size_t number, struct span string)
+struct span string_table_get(const struct string_table *table, size_t number)
 {
 	size_t start = number > 1 ? table->ends[number - 2] : 0;
 	struct span stored = span_from(span_of(&table->bytes), start);
 	stored.size = table->ends[number - 1] - start;
-	return span_equal(stored, string);
+	return stored;
 }
 
 // Returns the string's number and its key, or 0 and the key that it would get.
@@ -26,7 +26,7 @@ static size_t look_up(const struct string_table *table, struct span string, uint
 {
 	for (*key = hash_bytes(0, string);; ++*key) {
 		size_t number = (size_t)map_get(&table->numbers, *key);
-		if (!number || has_string(table, number, string))
+		if (!number || span_equal(string_table_get(table, number), string))
 			return number;
 	}
 }

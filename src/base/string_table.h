@@ -20,6 +20,8 @@ struct string_table {
 
 void string_table_deinit(struct string_table *table);
 
+// Valid until the table changes.
+struct span string_table_get(const struct string_table *table, size_t number);
 // The string's number, or 0 if it is not in the table.
 size_t string_table_find(const struct string_table *table, struct span string);
 // The string's number. If the string is new, the table copies it, and its number is the new

@@ -226,6 +226,11 @@ bool worker_is_cancelled(void)
 	return current && current->is_cancelled;
 }
 
+void worker_disown(void)
+{
+	current = NULL;
+}
+
 void worker_begin_wait(void)
 {
 	struct worker *worker = current;

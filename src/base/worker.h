@@ -52,6 +52,9 @@ void worker_end_wait(void);
 
 bool worker_is_cancelled(void); // also works inside a wait
 
+// For the child of a job that has forked. It is outside any job from then on.
+void worker_disown(void);
+
 // Keeps other jobs out of a stretch of code that has waits in it. Jobs get the lock in the order in
 // which they ask.
 struct job_lock {

@@ -10,6 +10,8 @@
 #include "cli/check_config.h"
 #include "cli/cli.h"
 #include "ftrace/control/selection.h"
+#include "perf/permission.h"
+#include "stacks/library_rules.h"
 #include "trace_numbers.h"
 #include "wire/deflate_sink.h"
 #include "wire/reader.h"
@@ -76,6 +78,24 @@ static void print_service(struct buffer *json)
 	add_row(json, "Running service", answer);
 }
 
+static void print_sampling(struct buffer *json)
+{
+	struct failure err = { "it needs a build with -Dstacks=enabled" }, unwinding = err;
+	const char *extent = "no";
+#ifdef HAS_STACKS
+	if (perf_check_sampling(true, &err) == 0)
+		extent = "yes";
+	else if (perf_check_sampling(false, &(struct failure){ 0 }) == 0)
+		extent = "only of a command";
+	if (library_rules_load(&unwinding) == 0)
+		*unwinding.message = '\0';
+#endif
+	AUTO_FREE char *lack = xasprintf("%s; %s", extent, err.message);
+	add_row(json, "Samples", text_equal(extent, "yes") ? extent : lack);
+	AUTO_FREE char *rules = xasprintf("only by frame pointers; %s", unwinding.message);
+	add_row(json, "Unwinding", *unwinding.message ? rules : "yes");
+}
+
 static int list_system(const char *tracefs_path, struct buffer *json)
 {
 	struct utsname system;
@@ -86,6 +106,7 @@ static int list_system(const char *tracefs_path, struct buffer *json)
 	add_row(json, "Compression",
 		deflate_is_built_in ? "yes" : "no; it needs a build with zlib");
 	print_service(json);
+	print_sampling(json);
 
 	AUTO(tracefs_close) struct tracefs fs;
 	struct failure err;

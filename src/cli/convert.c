@@ -8,6 +8,7 @@
 #include "cli/inspect.h"
 #include "convert/ctf/export.h"
 #include "convert/inputs.h"
+#include "convert/symbolize.h"
 #include "inspect/csv.h"
 #include "output/output.h"
 
@@ -50,6 +51,10 @@ static int to_perfetto(struct conversion *conversion, int argc, char **argv, con
 	conversion->consumer.sink = conversion->checker = NULL;
 	if (status == 0)
 		status = check_merge(checker, err);
+	const struct strings *folders = &conversion->options->symbol_folders;
+	if (status == 0 && folders->count)
+		status = symbolize(&event_reader_facts(checker)->stacks, folders,
+				   &output.chain.sink, err);
 	if (status < 0)
 		return status;
 	status = output_flush_trace(&output, err);
@@ -178,6 +183,7 @@ static int run(int argc, char **argv)
 		SELF_DESCRIBE = INSPECT_FIRST_OWN,
 		NO_COMPACT,
 		OLD_GENERIC,
+		SYMBOLS,
 		TO
 	};
 	static const struct option table[] = {
@@ -187,9 +193,11 @@ static int run(int argc, char **argv)
 		{ "self-describe", required_argument, NULL, SELF_DESCRIBE },
 		{ "no-compact-sched", no_argument, NULL, NO_COMPACT },
 		{ "old-generic", no_argument, NULL, OLD_GENERIC },
+		{ "symbols", required_argument, NULL, SYMBOLS },
 		{ 0 },
 	};
 	AUTO(strings_deinit) struct strings self_describe = { 0 };
+	AUTO(strings_deinit) struct strings symbol_folders = { 0 };
 	struct convert_options options = { .compact_sched = true,
 					   .needs_times = true,
 					   .shows_progress = isatty(STDERR_FILENO) };
@@ -208,8 +216,11 @@ static int run(int argc, char **argv)
 			options.compact_sched = false;
 		else if (option == OLD_GENERIC)
 			options.old_generic = true;
+		else if (option == SYMBOLS)
+			strings_add(&symbol_folders, optarg);
 	}
 	options.self_describe = self_describe;
+	options.symbol_folders = symbol_folders;
 	if (optind == argc)
 		return cli_usage_error(&convert_command, "name an input");
 	if (!path || !*path)
@@ -220,6 +231,10 @@ static int run(int argc, char **argv)
 	if (format->folder && text_equal(path, "-"))
 		return cli_usage_error(&convert_command, "%s is a folder, and needs a name",
 				       format->folder);
+	if (format->purpose != FOR_PERFETTO && symbol_folders.count)
+		return cli_usage_error(&convert_command,
+				       "--symbols writes a Perfetto trace; convert that one to %s",
+				       format->name);
 	if (format->purpose != FOR_PERFETTO &&
 	    (options.old_generic || !options.compact_sched || self_describe.count))
 		return cli_usage_error(&convert_command,
@@ -247,6 +262,9 @@ const struct command convert_command = {
 		"  --to perfetto|ctf|csv    what to write; perfetto by default; csv has the "
 		"counters\n"
 		"  --tick-rate HZ           of a trace clock whose input does not give its rate\n"
+		"  --symbols DIR            add names, inlined functions and lines to the stacks,\n"
+		"                           from the files there with the same build ids; may "
+		"repeat\n"
 		"  --self-describe PATTERN  show all fields of these events in the UI, in place "
 		"of\n"
 		"                           Perfetto's tracks; GROUP/NAME with globs; may repeat\n"

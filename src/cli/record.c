@@ -13,6 +13,10 @@
 #include "recorder/unread_events.h"
 #include "wire/deflate_sink.h"
 
+enum {
+	DEFAULT_PROFILE_HZ = 499 // which no periodic work is likely to keep in step with
+};
+
 static void on_end(void *context)
 {
 	oneshot_interrupt(context);
@@ -123,6 +127,7 @@ static int record(const struct record_request *request, struct oneshot_options o
 static void request_deinit(struct record_request *request)
 {
 	strings_deinit(&request->events);
+	strings_deinit(&request->stack_events);
 	timeline_request_deinit(&request->timeline);
 }
 
@@ -135,6 +140,10 @@ static int run(int argc, char **argv)
 		PLOT,
 		SLICE,
 		LOAD,
+		PROFILE,
+		STACKS,
+		OFF_CPU,
+		STACK_KB,
 		JSON,
 		TRACEFS
 	};
@@ -149,6 +158,10 @@ static int run(int argc, char **argv)
 		{ "plot", required_argument, NULL, PLOT },
 		{ "slice", required_argument, NULL, SLICE },
 		{ "libraries", no_argument, NULL, LIBRARIES },
+		{ "profile", optional_argument, NULL, PROFILE },
+		{ "stacks", required_argument, NULL, STACKS },
+		{ "off-cpu", no_argument, NULL, OFF_CPU },
+		{ "stack-kb", required_argument, NULL, STACK_KB },
 		{ "config", required_argument, NULL, 'c' },
 		{ "kernel-buffer-kb", required_argument, NULL, 'b' },
 		{ "compress", no_argument, NULL, 'z' },
@@ -188,6 +201,19 @@ static int run(int argc, char **argv)
 		case LIBRARIES:
 			request.timeline.with_libraries = true;
 			break;
+		case PROFILE:
+			request.profile_hz = optarg ? cli_number(&record_command, "--profile")
+						    : DEFAULT_PROFILE_HZ;
+			break;
+		case STACKS:
+			strings_add(&request.stack_events, optarg);
+			break;
+		case OFF_CPU:
+			request.off_cpu = true;
+			break;
+		case STACK_KB:
+			request.stack_kb = cli_number(&record_command, "--stack-kb");
+			break;
 		case 'c':
 			if (request.config_path)
 				return cli_usage_error(&record_command,
@@ -221,6 +247,11 @@ static int run(int argc, char **argv)
 		}
 	}
 	probe_requests_finish(&request.timeline.probes);
+	if (optind < argc && text_equal(argv[optind - 1], "--profile"))
+		return cli_usage_error(&record_command,
+				       "unexpected \"%s\"; a rate is written as --profile=HZ, and "
+				       "a command goes after --",
+				       argv[optind]);
 	// An unquoted glob, or a second event without its -e, must not be run as a command.
 	if (optind < argc && !text_equal(argv[optind - 1], "--"))
 		return cli_usage_error(
@@ -231,6 +262,9 @@ static int run(int argc, char **argv)
 		return cli_usage_error(&record_command, "name the output with -o FILE");
 	if (request.only_command && optind == argc)
 		return cli_usage_error(&record_command, "--only-command needs a command after --");
+	if (request.stack_kb && !record_request_has_stacks(&request))
+		return cli_usage_error(&record_command,
+				       "--stack-kb needs --profile, --stacks or --off-cpu");
 	if (options.compress && !deflate_is_built_in)
 		return cli_usage_error(
 			&record_command,
@@ -264,6 +298,12 @@ const struct command record_command = {
 		"field\n"
 		"  --slice BEGIN,END[,KEY]   slices from one marker or event to another\n"
 		"  --libraries               library loads, and the calls that cause them\n"
+		"  --profile[=HZ]            sample each CPU's stack, by default 499 times a "
+		"second\n"
+		"  --stacks EVENT            a stack at each such event or probe; may repeat, and\n"
+		"                            have a filter. page-faults is an event too\n"
+		"  --off-cpu                 the stacks at which threads block, with their waits\n"
+		"  --stack-kb N              how much of a stack is unwound; 32 by default\n"
 		"  -c, --config FILE         a Perfetto config, text or binary; - is standard "
 		"input\n"
 		"  --only-command            record only the command and its children\n"

@@ -13,6 +13,7 @@
 #include "producer/source_types.h"
 #include "recorder/config_builder.h"
 #include "recorder/offered_sources.h"
+#include "recorder/stack_sources.h"
 #include "trace_numbers.h"
 #include "wire/deflate_sink.h"
 #include "wire/message.h"
@@ -78,6 +79,20 @@ static int make_base(const struct record_request *request, struct oneshot_option
 static int check_sources(const struct record_request *request, const struct trace_config *config,
 			 const struct strings *registered)
 {
+	if (record_request_has_stacks(request) && !strings_contain(registered, PERF_SOURCE)) {
+		log_error("%s", request->uses_system
+					? "the service has no producer of stacks; run `traceferry "
+					  "producer --background`"
+					: "stacks are not in this build: configure it with "
+					  "-Dstacks=enabled");
+		return STATUS_FAILED;
+	}
+	// Upstream's would sample every process.
+	if (record_request_has_stacks(request) &&
+	    !strings_contain(registered, "traceferry.libraries")) {
+		log_error("these options for stacks need traceferry's producer");
+		return STATUS_FAILED;
+	}
 	AUTO(strings_deinit) struct strings findings = { 0 };
 	size_t found = offered_sources_check(config, registered, &findings);
 	FOR_EACH(finding, findings.items, findings.count)
@@ -143,6 +158,12 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 	if (timeline_request_fill(&request->timeline, options->has_own_producer, timeline, err) < 0)
 		return -EINVAL;
 
+	Pb__StandingSession__Stacks stacks = PB__STANDING_SESSION__STACKS__INIT;
+	stacks.profile_hz = request->profile_hz;
+	stacks.event = request->stack_events.items;
+	stacks.n_event = request->stack_events.count;
+	stacks.off_cpu = request->off_cpu;
+	stacks.has_stack_kb = (stacks.stack_kb = request->stack_kb) != 0;
 	const struct config_builder builder = {
 		.base = span_of(&base),
 		.fs = fs,
@@ -152,6 +173,7 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 		.options = timeline,
 		.kernel_buffer_kb = request->kernel_buffer_kb,
 		.only_pid = request->only_command ? options->workload->pid : 0,
+		.stacks = record_request_has_stacks(request) ? &stacks : NULL,
 	};
 	int result = build_and_validate(&builder, request->uses_system, config, err);
 	if (result < 0 && request->config_path)

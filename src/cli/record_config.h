@@ -11,9 +11,17 @@ struct record_request {
 	const char *config_path, *tracefs_path;
 	struct strings events;
 	struct timeline_request timeline;
+	struct strings stack_events;
+	uint32_t profile_hz, stack_kb; // 0 unless given
+	bool off_cpu;
 	uint32_t kernel_buffer_kb;
 	bool only_command, uses_system;
 };
+
+static inline bool record_request_has_stacks(const struct record_request *request)
+{
+	return request->profile_hz || request->stack_events.count || request->off_cpu;
+}
 
 // Fills `config`, which starts zeroed and needs trace_config_deinit whatever the outcome. Reads the
 // workload and the duration from `options`, and sets the members that a config decides: streaming,

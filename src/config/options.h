@@ -31,6 +31,12 @@ Pb__Options *options_create(void);
 // True if no field is set. Accepts NULL.
 bool options_are_empty(const Pb__Options *options);
 
+// True if they have probes other than markers.
+static inline bool options_define_probes(const Pb__Options *options)
+{
+	return options->n_probe || options->n_resolved_probe || options->n_saved_probes;
+}
+
 // Replaces *options with their protobuf merge with `additions`: lists are joined, and a single
 // value in `additions` wins. The limits are left to whoever parses the printed result. After a
 // failure, *options is NULL.

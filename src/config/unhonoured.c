@@ -21,6 +21,8 @@ static const char *const harmless[] = {
 	// Labels, which stay in the trace's copy of the config.
 	"statsd_metadata",
 	"trace_attributes",
+	// The producer opens the files of a sampled process itself, and waits for nobody.
+	"remote_descriptor_timeout_ms",
 	// Perfetto no longer acts on these either.
 	"allow_user_build_tracing",
 	"max_upload_per_day_bytes",
@@ -32,13 +34,14 @@ static const char *const harmless[] = {
 };
 
 // Our data sources, each with the field of DataSourceConfig that holds its settings. Those that
-// take an ftrace_config also take a legacy_config.
+// take an ftrace_config or a perf_event_config also take a legacy_config.
 static const struct own_source {
 	const char *name;
 	uint32_t settings;
 } own_sources[] = {
 	{ "linux.ftrace", DATA_SOURCE_CONFIG_FTRACE_CONFIG },
 	{ "linux.inode_file_map", DATA_SOURCE_CONFIG_INODE_FILE_CONFIG },
+	{ "linux.perf", DATA_SOURCE_CONFIG_PERF_EVENT_CONFIG },
 	{ "linux.process_stats", DATA_SOURCE_CONFIG_PROCESS_STATS_CONFIG },
 	{ "linux.sys_stats", DATA_SOURCE_CONFIG_SYS_STATS_CONFIG },
 	{ "linux.system_info", DATA_SOURCE_CONFIG_SYSTEM_INFO_CONFIG },
@@ -122,7 +125,8 @@ static bool is_for_service(uint32_t number, const struct schema_member *member)
 static bool is_for_other_source(uint32_t number, const struct own_source *own)
 {
 	if (number == DATA_SOURCE_CONFIG_LEGACY_CONFIG)
-		return own->settings != DATA_SOURCE_CONFIG_FTRACE_CONFIG;
+		return own->settings != DATA_SOURCE_CONFIG_FTRACE_CONFIG &&
+		       own->settings != DATA_SOURCE_CONFIG_PERF_EVENT_CONFIG;
 	FOR_EACH(other, own_sources, ARRAY_SIZE(own_sources))
 		if (other->settings == number)
 			return number != own->settings;

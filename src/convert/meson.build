@@ -2,6 +2,7 @@ sources += files(
   'capture.c',
   'inputs.c',
   'kernel_buffer.c',
+  'symbolize.c',
   'ctf/boots.c',
   'ctf/encoding.c',
   'ctf/export.c',

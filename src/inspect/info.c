@@ -193,7 +193,7 @@ static void write_identity_text(struct span identity, struct buffer *out)
 
 static uint64_t count_events(const struct trace_info *info)
 {
-	return info->account.kernel_events + info->account.track_events;
+	return account_events(&info->account);
 }
 
 void trace_info_write_text(const struct trace_info *info, const char *path,

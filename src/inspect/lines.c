@@ -4,10 +4,12 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "ftrace/translate/field_encoders.h"
+#include "reader/stack_table.h"
 #include "reader/threads.h"
 
 enum {
@@ -224,6 +226,36 @@ static void add_task(struct buffer *out, const struct event *event)
 	add_spaces(out, ID_WIDTH, out->size - start);
 }
 
+// A line for each frame, the innermost first, as in "=> parse (app+0x11d3) parse.c:12".
+static NO_INLINE void add_stack_lines(struct buffer *out, const struct sampled_stack *stack)
+{
+	const struct stack_table *table = stack->table;
+	for (uint32_t at = stack->number; at; at = stack_table_node(table, at).caller) {
+		struct frame frame = stack_table_frame(table, stack_table_node(table, at).frame);
+		add(out, "\t=> ");
+		add_text(out,
+			 frame.function ? stack_table_text(table, frame.function)
+					: span_of_text("?"),
+			 BARE);
+		if (frame.file) {
+			add(out, frame.is_inlined ? " (inlined, " : " (");
+			add_text(out, stack_table_file_name(table, frame), BARE);
+			if (!stack_table_is_in_kernel(table, frame)) {
+				add(out, "+");
+				commit(out, put_hex(reserve(out, 0), frame.address));
+			}
+			add(out, ")");
+		}
+		if (frame.source) {
+			add(out, " ");
+			add_text(out, stack_table_text(table, frame.source), BARE);
+			add(out, ":");
+			add_number(out, frame.line, false);
+		}
+		add(out, "\n");
+	}
+}
+
 void line_of_text(struct buffer *out, const struct event *event)
 {
 	if (UNLIKELY(event->machine)) {
@@ -264,6 +296,8 @@ void line_of_text(struct buffer *out, const struct event *event)
 	add(out, ":");
 	add_members(out, event, event->values, event->field_count, true, BARE);
 	add(out, "\n");
+	if (UNLIKELY(event->stack))
+		add_stack_lines(out, event->stack);
 }
 
 static ALWAYS_INLINE void add_json_number(struct buffer *out, const char *key, uint64_t number)
@@ -279,6 +313,35 @@ static ALWAYS_INLINE void add_json_text(struct buffer *out, const char *key, con
 		return;
 	add(out, key);
 	add_text(out, span_of_text(text), JSON);
+}
+
+static void add_frame_text(struct buffer *out, const char *key, struct span text)
+{
+	if (!text.size)
+		return;
+	add(out, key);
+	add_text(out, text, JSON);
+}
+
+static NO_INLINE void add_json_stack(struct buffer *out, const struct sampled_stack *stack)
+{
+	const struct stack_table *table = stack->table;
+	add(out, ",\"stack\":[");
+	for (uint32_t at = stack->number; at; at = stack_table_node(table, at).caller) {
+		struct frame frame = stack_table_frame(table, stack_table_node(table, at).frame);
+		struct span build_id = stack_table_text(table, frame.build_id);
+		AUTO_FREE char *hex = text_of_hex(build_id.data, build_id.size);
+		add_json_number(out, at == stack->number ? "{\"address\":" : ",{\"address\":",
+				frame.address);
+		add_frame_text(out, ",\"function\":", stack_table_text(table, frame.function));
+		add_frame_text(out, ",\"file\":", stack_table_text(table, frame.file));
+		add_json_text(out, ",\"build_id\":", hex);
+		add_frame_text(out, ",\"source\":", stack_table_text(table, frame.source));
+		if (frame.source)
+			add_json_number(out, ",\"line\":", frame.line);
+		add(out, frame.is_inlined ? ",\"inlined\":true}" : "}");
+	}
+	add(out, "]");
 }
 
 void line_of_json(struct buffer *out, const struct event *event)
@@ -313,6 +376,8 @@ void line_of_json(struct buffer *out, const struct event *event)
 	add_text(out, event->name, JSON);
 	if (event->has_duration)
 		add_json_number(out, ",\"duration\":", event->duration);
+	if (UNLIKELY(event->stack))
+		add_json_stack(out, event->stack);
 	add(out, ",\"fields\":{");
 	add_members(out, event, event->values, event->field_count, true, JSON);
 	add(out, "}}\n");

@@ -142,6 +142,32 @@ static void write_process_table(const struct process_table *table, size_t top, s
 	json_close(out, ']');
 }
 
+static void write_profiles(const struct profiles *profiles, size_t top, struct buffer *out)
+{
+	json_open(out, "profiles", '[');
+	FOR_EACH(profile, profiles->items, profiles->count) {
+		json_open(out, NULL, '{');
+		json_string(out, "name", profile->name);
+		json_string(out, "unit", profile->is_time ? "ns" : "samples");
+		json_uint(out, "samples", profile->samples);
+		json_uint(out, "cut", profile->cut_samples);
+		json_uint(out, "total", profile->total);
+		json_uint(out, "idle", profile->idle);
+		json_open(out, "functions", '[');
+		FOR_EACH(function, profile->functions, MIN(profile->function_count, top)) {
+			json_open(out, NULL, '{');
+			json_string(out, "name", function->name);
+			json_string(out, "file", function->file);
+			json_uint(out, "own", function->own);
+			json_uint(out, "total", function->total);
+			json_close(out, '}');
+		}
+		json_close(out, ']');
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
 static void write_machine(const struct machine_summary *s, size_t top, struct buffer *out)
 {
 	if (s->machine && s->machine->counts_ticks)
@@ -160,6 +186,7 @@ static void write_machine(const struct machine_summary *s, size_t top, struct bu
 	write_wakeups(s->has_wakeups ? &s->schedule : &(struct schedule){ 0 }, out);
 	write_named(&s->slices, true, top, out);
 	write_counters(&s->counters, top, out);
+	write_profiles(&s->profiles, top, out);
 	write_process_table(&s->process_table, top, out);
 }
 

@@ -4,49 +4,23 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "inspect/figures.h"
+#include "inspect/profile_text.h"
 
 static bool counts_ticks(const struct machine_summary *s)
 {
 	return s->machine && s->machine->counts_ticks;
 }
 
-// With three significant digits. The limits are those at which rounding would add a digit.
 static struct phrase duration_of(const struct machine_summary *s, uint64_t ns)
 {
-	static const char *const units[] = { "ns", "us", "ms", "s" };
-	static const char *const tick_units[] = { "t", "kt", "Mt", "Gt" };
-	double value = (double)ns;
-	size_t unit = 0;
-	for (; value >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
-		value /= 1000;
-	struct phrase phrase;
-	int decimals = 2;
-	if (!unit || value >= 99.95)
-		decimals = 0;
-	else if (value >= 9.995)
-		decimals = 1;
-	snprintf(phrase.text, sizeof(phrase.text), "%.*f %s", decimals, value,
-		 (counts_ticks(s) ? tick_units : units)[unit]);
-	return phrase;
+	return figure_duration(ns, counts_ticks(s));
 }
 
 static struct phrase timestamp_of(const struct machine_summary *s, uint64_t ns)
 {
-	struct phrase phrase;
-	if (counts_ticks(s))
-		snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64, ns);
-	else
-		snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
-			 ns % NS_PER_S);
-	return phrase;
-}
-
-static double percent(uint64_t part, uint64_t whole)
-{
-	return whole ? 100 * (double)part / (double)whole : 0;
+	return figure_timestamp(ns, counts_ticks(s));
 }
 
 static void write_heading(struct buffer *out, const char *title, const char *columns)
@@ -92,7 +66,7 @@ static void write_types(const struct machine_summary *s, size_t top, struct buff
 	write_heading(out, "Events by type", "        count   share  event");
 	FOR_EACH(row, s->types.items, MIN(s->types.count, top))
 		text_append_line(out, "%13s %6.1f%%  %s%s%s", units_count(row->values.count).text,
-				 percent(row->values.count, s->events), row->source,
+				 figure_percent(row->values.count, s->events), row->source,
 				 *row->source ? "/" : "", row->name);
 	write_rest(out, s->types.count, top);
 }
@@ -102,10 +76,10 @@ static void write_times(const struct machine_summary *s, const char *title,
 {
 	write_heading(out, title, "         time  of a CPU       id  name");
 	FOR_EACH(row, rows->items, MIN(rows->count, top))
-		text_append_line(out, "%13s %8.1f%% %8" PRIu32 "  %s",
-				 duration_of(s, row->time).text,
-				 percent(row->time, s->end - s->start - s->schedule.suspended),
-				 row->id, row->name);
+		text_append_line(
+			out, "%13s %8.1f%% %8" PRIu32 "  %s", duration_of(s, row->time).text,
+			figure_percent(row->time, s->end - s->start - s->schedule.suspended),
+			row->id, row->name);
 	write_rest(out, rows->count, top);
 }
 
@@ -127,7 +101,7 @@ static void write_chart(const struct machine_summary *s, struct buffer *out)
 				chart[column] = "_123456789#"[(load + 5) / 10];
 		}
 		buffer_printf(out, "%6zu %6.1f%%  |%s|\n", i,
-			      percent(cpu->total.busy, cpu->total.known), chart);
+			      figure_percent(cpu->total.busy, cpu->total.known), chart);
 	}
 }
 
@@ -228,13 +202,15 @@ static void write_lists(const struct machine_summary *s, size_t top, struct buff
 		write_times(s, "CPU time by process", &s->processes, top, out);
 		if (s->has_load)
 			write_chart(s, out);
-	} else if (!s->schedule.switches && !s->samples) {
+	} else if (!s->schedule.switches && !s->samples && !s->profiles.count) {
 		buffer_printf(out, "\nNo CPU times: they need sched_switch events.\n");
 	}
 	if (s->has_wakeups && s->schedule.worst_count)
 		write_wakeups(s, out);
 	if (s->slices.count)
 		write_slices(s, top, out);
+	FOR_EACH(profile, s->profiles.items, s->profiles.count)
+		profile_write_text(profile, top, out);
 	if (s->counters.count)
 		write_counters(&s->counters, top, out);
 	// Beside events, a table without sizes would tell little.

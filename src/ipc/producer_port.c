@@ -94,15 +94,13 @@ static void start(struct producer_port *port, uint64_t id, ProtobufCBinaryData c
 	port->handler.on_start(port->handler.context, id);
 }
 
-static void flush(struct producer_port *port, const Pb__GetAsyncCommandResponse__Flush *command)
+void producer_port_confirm_flush(struct producer_port *port, uint64_t request_id)
 {
-	port->handler.on_flush(port->handler.context, command->data_source_ids,
-			       command->n_data_source_ids);
 	if (port->writers.pool)
 		chunk_pool_commit(port->writers.pool);
 	// A flush is acknowledged by a commit that carries its id.
 	Pb__CommitDataRequest request = PB__COMMIT_DATA_REQUEST__INIT;
-	PB_SET(&request, flush_request_id, command->request_id);
+	PB_SET(&request, flush_request_id, request_id);
 	client_call(port->client, "CommitData", &request, NULL);
 }
 
@@ -123,7 +121,9 @@ static void run_command(struct producer_port *port, const Pb__GetAsyncCommandRes
 		port->handler.on_stop(port->handler.context,
 				      command->stop_data_source->instance_id);
 	else if (command->flush)
-		flush(port, command->flush);
+		port->handler.on_flush(port->handler.context, command->flush->request_id,
+				       command->flush->data_source_ids,
+				       command->flush->n_data_source_ids);
 	else if (clear)
 		FOR_EACH(id, clear->data_source_ids, clear->n_data_source_ids)
 			port->handler.on_clear(port->handler.context, *id);

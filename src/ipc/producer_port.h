@@ -11,8 +11,8 @@
 
 struct producer_port;
 
-// The port acknowledges a flush when its callback returns. A start and a stop are for the handler
-// to confirm, then or later. Configs are borrowed.
+// A start, a flush and a stop are for the handler to confirm, at once or later. Configs are
+// borrowed.
 struct producer_handler {
 	void (*on_connected)(void *context); // register the data sources here
 	void (*on_ready)(void *context);     // the service has handled those registrations
@@ -21,7 +21,7 @@ struct producer_handler {
 	void (*on_setup)(void *context, uint64_t id, const Pb__DataSourceConfig *config);
 	void (*on_start)(void *context, uint64_t id);
 	void (*on_stop)(void *context, uint64_t id);
-	void (*on_flush)(void *context, const uint64_t *ids, size_t count);
+	void (*on_flush)(void *context, uint64_t request_id, const uint64_t *ids, size_t count);
 	void (*on_clear)(void *context, uint64_t id);
 	// The last call. It may destroy the port; no other callback may.
 	void (*on_closed)(void *context, const char *reason);
@@ -44,6 +44,7 @@ void producer_port_register(struct producer_port *port, const char *name, bool h
 // A start that has failed is confirmed too, since silence would only make the session wait.
 void producer_port_confirm_start(struct producer_port *port, uint64_t id);
 void producer_port_confirm_stop(struct producer_port *port, uint64_t id);
+void producer_port_confirm_flush(struct producer_port *port, uint64_t request_id);
 // Gives the service a copy of a data source's Checkpoint. False if it keeps none, as upstream's.
 bool producer_port_report(struct producer_port *port, uint64_t id, struct span checkpoint);
 

@@ -493,7 +493,7 @@ void rotation_complete_cuts(struct rotation *rotation, uint64_t cut_count)
 static void sync_if_due(struct rotation *rotation)
 {
 	const struct account *account = &rotation->positions.account;
-	uint64_t items = account->kernel_events + account->track_events + account->other_packets;
+	uint64_t items = account_events(account) + account->other_packets;
 	uint64_t now_ns = clock_boot_ns();
 	if (items == rotation->synced_items || now_ns < rotation->next_sync_ns)
 		return;

@@ -1,3 +1,5 @@
 sources += files(
+  'permission.c',
   'process_events.c',
+  'ring.c',
 )

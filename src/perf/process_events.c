@@ -1,21 +1,15 @@
 #include "perf/process_events.h"
 
-#include <linux/perf_event.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/system.h"
+#include "perf/ring.h"
 
 enum {
-	SMALL_RECORD_BYTES = 512, // a mapping's, with a path of usual length
 	MAX_TIDS = 64,
 	CHECK_MS_FOR_EACH_CPU = 20, // between two checks for hotplug
 };
@@ -27,71 +21,36 @@ static const size_t ring_sizes[] = {
 };
 
 // One perf event. With several threads to follow, those of one CPU share the first one's ring.
-//
-//   control                    control + page_size
-//   | perf_event_mmap_page ... | ring_size bytes of records                      |
-//                                      ^ data_tail (ours)   ^ data_head (the kernel's)
-//
-// Both positions only grow, and are taken modulo ring_size. A record can wrap around the end. Each
-// starts with a perf_event_header and, because of sample_id_all, ends with its time.
 struct ring {
-	int fd; // -1 while the CPU is offline
+	int fd; // negative while the CPU is offline
 	uint32_t cpu;
-	uint64_t cpu_generation;	      // when it was opened
-	struct perf_event_mmap_page *control; // NULL for an event that writes into another's ring
+	uint64_t cpu_generation;  // when it was opened
+	struct perf_ring records; // not mapped for an event that writes into another's ring
 	struct watch *watch;
-	bool was_full; // when it last had records
 };
 
 struct process_events {
 	struct process_events_options options;
-	size_t page_size, ring_size;
 	uint64_t checked_ns, gaps;
 	struct ring *rings;
 	size_t ring_count;
-	struct buffer record; // the one being read, in one piece
 };
-
-static void copy_record(struct process_events *events, const struct ring *ring, uint64_t at,
-			size_t size)
-{
-	const uint8_t *data = (const uint8_t *)ring->control + events->page_size;
-	size_t start = (size_t)(at % events->ring_size),
-	       first = MIN(size, events->ring_size - start);
-	events->record.size = 0;
-	buffer_append(&events->record, data + start, first);
-	buffer_append(&events->record, data, size - first);
-}
 
 static void drain_ring(struct process_events *events, struct ring *ring)
 {
-	// The acquire pairs with the kernel's publishing of records. The release below lets the
-	// kernel overwrite them only after they have been copied.
-	uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->control->data_head,
-					     memory_order_acquire);
-	uint64_t used = head - ring->control->data_tail;
-	if (used)
-		ring->was_full = used + SMALL_RECORD_BYTES > events->ring_size;
-	struct perf_event_header header;
-	for (uint64_t at = ring->control->data_tail; at < head; at += header.size) {
-		copy_record(events, ring, at, sizeof(header));
-		memcpy(&header, events->record.data, sizeof(header));
-		if (header.size < sizeof(header) + sizeof(uint64_t))
-			break;
-		copy_record(events, ring, at, header.size);
-		uint64_t time = load_u64(events->record.data + header.size - sizeof(time),
-					 HOST_IS_BIG_ENDIAN);
-		events->options.on_record(events->options.context, ring->cpu, time,
-					  span_of(&events->record));
-	}
-	atomic_store_explicit((_Atomic uint64_t *)&ring->control->data_tail, head,
-			      memory_order_release);
+	struct perf_ring *records = &ring->records;
+	perf_ring_refresh(records, PROCESS_EVENT_USUAL_SIZE);
+	for (struct span record; (record = perf_ring_peek(records)).size;
+	     records->next += record.size)
+		events->options.on_record(events->options.context, ring->cpu,
+					  process_event_time(record), record);
+	perf_ring_release(records);
 }
 
 uint64_t process_events_gaps(const struct process_events *events)
 {
 	FOR_EACH(ring, events->rings, events->ring_count)
-		if (ring->was_full)
+		if (ring->records.was_full)
 			return events->gaps + 1;
 	return events->gaps;
 }
@@ -105,16 +64,6 @@ static void on_half_full(void *context, int ready)
 	if (ready & UV_WRITABLE)
 		FOR_EACH(ring, events->rings, events->ring_count)
 			watch_destroy(TAKE_PTR(ring->watch));
-}
-
-// Changes whenever the CPU goes offline or comes online, which ends or allows its events. sysfs
-// makes this folder anew each time, and asking it wakes no other CPU, as asking the event would.
-static uint64_t cpu_generation(uint32_t cpu)
-{
-	char path[64];
-	struct stat status;
-	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", (unsigned)cpu);
-	return stat(path, &status) < 0 ? 0 : status.st_ino;
 }
 
 // Opens an event for one thread, or if `pid` is -1 for all. It writes into the ring of `shared_fd`,
@@ -139,19 +88,16 @@ static int open_ring(struct process_events *events, struct ring *ring, int pid, 
 		.use_clockid = true,
 		.clockid = CLOCK_BOOTTIME,
 	};
-	ring->cpu_generation = cpu_generation(ring->cpu);
-	ring->fd = (int)syscall(SYS_perf_event_open, &attributes, pid, (int)ring->cpu, -1,
-				PERF_FLAG_FD_CLOEXEC);
+	ring->cpu_generation = perf_cpu_generation(ring->cpu);
+	ring->fd = perf_event_open(&attributes, pid, ring->cpu, -1);
 	if (ring->fd < 0)
-		return -errno;
+		return ring->fd;
 	if (shared_fd >= 0)
 		return ioctl(ring->fd, PERF_EVENT_IOC_SET_OUTPUT, shared_fd) < 0 ? -errno
 										 : shared_fd;
-	void *memory = mmap(NULL, events->page_size + events->ring_size, PROT_READ | PROT_WRITE,
-			    MAP_SHARED, ring->fd, 0);
-	if (memory == MAP_FAILED)
-		return -errno;
-	ring->control = memory;
+	int result = perf_ring_map(&ring->records, ring->fd, ring_sizes[topic]);
+	if (result < 0)
+		return result;
 	// One thread's event hangs up when that thread exits, although its children go on writing.
 	// So only an event for all threads is watched.
 	if (pid < 0 && events->options.loop)
@@ -161,22 +107,21 @@ static int open_ring(struct process_events *events, struct ring *ring, int pid, 
 	return ring->fd;
 }
 
-static void close_ring(const struct process_events *events, struct ring *ring)
+static void close_ring(struct ring *ring)
 {
 	watch_destroy(TAKE_PTR(ring->watch));
-	if (ring->control)
-		munmap(TAKE_PTR(ring->control), events->page_size + events->ring_size);
+	perf_ring_unmap(&ring->records);
 	close_fd(&ring->fd);
 }
 
 // The event of a thread outlasts hotplug, but that of a whole CPU does not.
 static void follow_hotplug(struct process_events *events, struct ring *ring)
 {
-	uint64_t generation = cpu_generation(ring->cpu);
+	uint64_t generation = perf_cpu_generation(ring->cpu);
 	if (!generation || generation == ring->cpu_generation)
 		return;
 	events->gaps++;
-	close_ring(events, ring);
+	close_ring(ring);
 	if (open_ring(events, ring, -1, -1) < 0)
 		ring->cpu_generation = 0; // the CPU is not ready, so try again
 }
@@ -190,8 +135,7 @@ void process_events_drain(struct process_events *events)
 	if (checks)
 		events->checked_ns = now;
 	FOR_EACH(ring, events->rings, events->ring_count) {
-		if (ring->control)
-			drain_ring(events, ring);
+		drain_ring(events, ring);
 		if (checks)
 			follow_hotplug(events, ring);
 	}
@@ -219,11 +163,7 @@ int process_events_create(struct process_events **out, const struct process_even
 	if (options->tid_count > MAX_TIDS)
 		return refuse(err, "it can follow %d of tids_to_trace at most", MAX_TIDS);
 	struct process_events *events = xmalloc(sizeof(*events));
-	size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
-	*events =
-		(struct process_events){ .options = *options,
-					 .page_size = page_size,
-					 .ring_size = MAX(ring_sizes[options->topic], page_size) };
+	*events = (struct process_events){ .options = *options };
 	int result = 0;
 	bool has_any = false, has_failed = false;
 	uint32_t cpu_count = system_cpu_count();
@@ -245,8 +185,7 @@ void process_events_destroy(struct process_events *events)
 	if (!events)
 		return;
 	FOR_EACH(ring, events->rings, events->ring_count)
-		close_ring(events, ring);
-	buffer_deinit(&events->record);
+		close_ring(ring);
 	free(events->rings);
 	free(events);
 }
@@ -278,15 +217,17 @@ union record {
 	} lost;
 };
 
+uint64_t process_event_time(struct span record)
+{
+	return load_u64(span_from(record, record.size - sizeof(uint64_t)).data, HOST_IS_BIG_ENDIAN);
+}
+
 enum process_event_kind process_event_decode(const void *bytes, struct process_event *out)
 {
 	const union record *record = bytes;
 	switch (record->header.type) {
 	case PERF_RECORD_MMAP2: {
 		const char *path = (const char *)bytes + sizeof(record->mmap2);
-		// Memory without a file has a name such as "[vdso]" or "//anon".
-		if (path[0] != '/' || path[1] == '/')
-			return PROCESS_EVENT_OTHER;
 		out->pid = record->mmap2.pid;
 		out->tid = record->mmap2.tid;
 		out->mapping = (struct mapping){ .pid = record->mmap2.pid,
@@ -295,7 +236,8 @@ enum process_event_kind process_event_decode(const void *bytes, struct process_e
 						 .offset = record->mmap2.offset,
 						 .inode = record->mmap2.inode,
 						 .path = path };
-		return PROCESS_EVENT_MAP;
+		return mapping_has_file(&out->mapping) ? PROCESS_EVENT_MAP
+						       : PROCESS_EVENT_MAP_MEMORY;
 	}
 	case PERF_RECORD_COMM:
 		out->pid = record->comm.pid;

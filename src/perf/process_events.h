@@ -39,10 +39,11 @@ void process_events_drain(struct process_events *events);
 
 enum process_event_kind {
 	PROCESS_EVENT_OTHER,
-	PROCESS_EVENT_MAP,    // thread `tid` has mapped code from a file
-	PROCESS_EVENT_EXEC,   // the process runs another program, and has its name
-	PROCESS_EVENT_RENAME, // of thread `tid`
-	PROCESS_EVENT_FORK,   // a new process
+	PROCESS_EVENT_MAP,	  // thread `tid` has mapped code from a file
+	PROCESS_EVENT_MAP_MEMORY, // or code without a file
+	PROCESS_EVENT_EXEC,	  // the process runs another program, and has its name
+	PROCESS_EVENT_RENAME,	  // of thread `tid`
+	PROCESS_EVENT_FORK,	  // a new process
 	PROCESS_EVENT_NEW_THREAD,
 	PROCESS_EVENT_EXIT, // of thread `tid`
 	PROCESS_EVENT_LOST, // a ring was full
@@ -57,6 +58,12 @@ struct process_event {
 	uint64_t lost_count;		 // of records
 };
 
+enum {
+	PROCESS_EVENT_USUAL_SIZE = 512 // a mapping's, with a path of usual length
+};
+
+// Any record but a sample ends with its time, if its event has sample_id_all.
+uint64_t process_event_time(struct span record);
 // Decodes what on_record was given, or a copy of it that is aligned to 8 bytes.
 enum process_event_kind process_event_decode(const void *record, struct process_event *out);
 // How often records may have been missed without a PROCESS_EVENT_LOST: while a CPU was online

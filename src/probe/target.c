@@ -4,9 +4,8 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "symbols/binary_path.h"
+#include "symbols/binary_symbols.h"
 #include "symbols/debug_file.h"
-#include "symbols/go_symbols.h"
-#include "symbols/mini_debug_info.h"
 
 // The kernel's name for a module that is given by name or path: "a/snd-pcm.ko" is "snd_pcm".
 static char *module_name(const char *text)
@@ -97,12 +96,8 @@ int target_open(struct target *target, struct target_name name, struct target_ne
 		debug_info_add_symbols(target->debug, &target->symbols);
 		return 0;
 	}
-	symbols_add_elf(&target->symbols, &target->elf);
-	symbols_add_elf(&target->symbols, &target->debug_elf);
-	if (!target->debug_elf.path &&
-	    mini_debug_info_add_symbols(&target->symbols, &target->elf, err) < 0)
+	if (binary_symbols_add(&target->symbols, &target->elf, &target->debug_elf, err) < 0)
 		target->why_symbols_lack = xstrdup(err->message);
-	go_symbols_add(&target->symbols, &target->elf);
 	return 0;
 }
 

@@ -32,3 +32,14 @@ sources += files(
   'proc/thermal.c',
   'triggers/kernel_trigger.c',
 )
+
+if has_stacks
+  sources += files(
+    'perf/cpus.c',
+    'perf/perf_source.c',
+    'perf/plan.c',
+    'perf/records.c',
+    'perf/sampler.c',
+    'perf/scope.c',
+  )
+endif

@@ -17,6 +17,26 @@ static bool in_same_session(const struct source *a, const struct source *b)
 	return a->config->tracing_session_id == b->config->tracing_session_id;
 }
 
+void source_end_drain(struct source *source)
+{
+	source->is_draining = false;
+	source->host->advance(source->host);
+}
+
+bool source_find_probes(const struct source *source, const char *pattern, struct strings *events)
+{
+	bool is_complete = source->wants_start;
+	FOR_EACH_LINKED(other, source->host->first) {
+		if (!other->type->find_probes || !in_same_session(other, source) ||
+		    other->wants_stop)
+			continue;
+		is_complete &= !other->worker;
+		if (!other->worker)
+			other->type->find_probes(other, pattern, events);
+	}
+	return is_complete || events->count;
+}
+
 bool source_session_has_foreign_pids(const struct source *source)
 {
 	FOR_EACH_LINKED(other, source->host->first)

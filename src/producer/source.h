@@ -20,6 +20,7 @@
 #include "account/outcome.h"
 #include "base/ftrace_metadata.h"
 #include "base/map.h"
+#include "base/string_list.h"
 #include "data_source.pb-c.h"
 #include "ipc/trace_writer.h"
 #include "producer/activity.h"
@@ -49,12 +50,18 @@ struct source_type {
 	// Prepares to record, but records nothing yet.
 	void (*setup)(struct source *source);
 	void (*start)(struct source *source);
+	// For a source whose data is made elsewhere. It comes before each flush, and with `is_last`
+	// before the stop. Those wait until the source calls source_end_drain, in a later turn of
+	// the loop.
+	void (*drain)(struct source *source, bool is_last);
 	// Writes everything that has happened so far.
 	void (*flush)(struct source *source);
 	// Clears the incremental state: what earlier packets have described must be written again.
 	void (*clear)(struct source *source);
 	// Receives the threads, inodes and descriptors that the same session's events mention.
 	void (*observe)(struct source *source, const struct ftrace_metadata *metadata);
+	// Adds the GROUP/NAME of the events of its probes that the pattern names.
+	void (*find_probes)(struct source *source, const char *pattern, struct strings *events);
 	// Writes the last packets. Unless there is a `release`, also frees what source->state
 	// points to.
 	void (*stop)(struct source *source);
@@ -77,6 +84,9 @@ struct source_host {
 	size_t shared_state_count;
 	// The ids of the sessions that were running when the link to another machine last broke.
 	struct map interrupted_sessions;
+	struct pending_flush *flushes; // oldest first
+	size_t flush_count;
+	void (*advance)(struct source_host *host);
 	// While all sources are being stopped: what to call when none is left.
 	void (*on_all_stopped)(void *context);
 	void *context;
@@ -96,11 +106,15 @@ struct source {
 	bool started;
 	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
 	bool has_foreign_pids;
+	// Set by a source that holds events of another, which cannot be removed until it is
+	// released.
+	bool uses_probes;
 
 	uint64_t id; // assigned by the service
 	struct trace_writer *writer;
 	struct worker *worker; // only during a job
 	bool wants_start, wants_stop, has_stopped;
+	bool is_draining, has_last_drain;
 	bool ends_early;      // the producer stops it, and its session goes on
 	bool was_interrupted; // its session was running when the link to the service's machine
 			      // broke
@@ -116,6 +130,11 @@ struct source {
 
 // Adds a timestamp on the boot clock to source->packet, and writes it. False if it was lost.
 bool source_send(struct source *source, uint64_t time);
+
+void source_end_drain(struct source *source);
+
+// Calls `find_probes` of the session's sources. False if those may not all be set up yet.
+bool source_find_probes(const struct source *source, const char *pattern, struct strings *events);
 
 // True if any source of the same session has set has_foreign_pids.
 bool source_session_has_foreign_pids(const struct source *source);

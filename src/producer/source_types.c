@@ -1,6 +1,7 @@
 #include "producer/source_types.h"
 
 #include "producer/ftrace/ftrace_source.h"
+#include "producer/perf/perf_source.h"
 #include "producer/proc/inode_map.h"
 #include "producer/proc/process_stats.h"
 #include "producer/proc/sys_stats.h"
@@ -13,6 +14,9 @@ const struct source_type *const builtin_source_types[] = {
 	&system_info_source,   // linux.system_info
 	&inode_map_source,     // linux.inode_file_map
 	&libraries_source,     // traceferry.libraries
+#ifdef HAS_STACKS
+	&perf_source, // linux.perf
+#endif
 	NULL,
 };
 

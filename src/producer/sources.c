@@ -20,6 +20,15 @@ struct shared_state {
 	void *state;
 };
 
+struct pending_flush {
+	uint64_t request_id;
+	uint64_t *ids;
+	size_t count;
+	bool has_begun;
+};
+
+static void advance(struct source_host *host);
+
 static void *find_shared_state(const struct source_host *host, const struct shared_state_type *type)
 {
 	FOR_EACH(shared, host->shared_states, host->shared_state_count)
@@ -31,7 +40,9 @@ static void *find_shared_state(const struct source_host *host, const struct shar
 void sources_init(struct source_host *host, uv_loop_t *loop, const struct source_type *const *types,
 		  const struct source_settings *settings)
 {
-	*host = (struct source_host){ .loop = loop, .settings = *settings, .types = types };
+	*host = (struct source_host){
+		.loop = loop, .settings = *settings, .types = types, .advance = advance
+	};
 	for (size_t i = 0; types[i]; i++) {
 		const struct shared_state_type *type = types[i]->shared_state_type;
 		if (!type || find_shared_state(host, type))
@@ -46,6 +57,7 @@ void sources_deinit(struct source_host *host)
 	FOR_EACH(shared, host->shared_states, host->shared_state_count)
 		shared->type->destroy(shared->state);
 	free(host->shared_states);
+	free(host->flushes);
 	map_deinit(&host->interrupted_sessions);
 }
 
@@ -115,8 +127,6 @@ static void run_release(void *context)
 		source->type->release(source);
 }
 
-static void advance(struct source_host *host);
-
 static void on_job_done(void *context)
 {
 	struct source *source = context;
@@ -180,25 +190,105 @@ static void remove_source(struct source *source)
 		memory_release(); // an idle producer should be small
 }
 
-// Takes each source as far towards what the service wants as is possible now.
-static void advance(struct source_host *host)
+static struct source *find_running(const struct source_host *host, uint64_t id)
+{
+	struct source *source = find_source(host, id);
+	return source && source->started && !source->has_stopped ? source : NULL;
+}
+
+static void begin_drain(struct source *source, bool is_last)
+{
+	if (!source->type->drain || source->is_draining || source->has_last_drain)
+		return;
+	source->is_draining = true;
+	source->has_last_drain = is_last;
+	source->type->drain(source, is_last);
+}
+
+// False while a source is draining.
+static bool try_flush(struct source_host *host, struct pending_flush *flush)
+{
+	bool is_ready = true;
+	FOR_EACH(id, flush->ids, flush->count) {
+		struct source *source = find_running(host, *id);
+		if (source && !flush->has_begun)
+			begin_drain(source, false);
+		is_ready &= !source || !source->is_draining;
+	}
+	flush->has_begun = true;
+	if (!is_ready)
+		return false;
+	FOR_EACH(id, flush->ids, flush->count) {
+		struct source *source = find_running(host, *id);
+		if (source && source->type->flush)
+			source->type->flush(source);
+	}
+	// The writers come second, since flushing one source can make its observers write packets.
+	FOR_EACH(id, flush->ids, flush->count) {
+		struct source *source = find_running(host, *id);
+		if (source) {
+			source_account_report(source, false);
+			trace_writer_flush(source->writer);
+		}
+	}
+	producer_port_confirm_flush(host->port, flush->request_id);
+	return true;
+}
+
+// To the service, confirming a flush also confirms all earlier ones. So they end in order.
+static void advance_flushes(struct source_host *host)
+{
+	while (host->flush_count && try_flush(host, host->flushes)) {
+		free(host->flushes->ids);
+		memmove(host->flushes, host->flushes + 1,
+			--host->flush_count * sizeof(*host->flushes));
+	}
+}
+
+static bool may_stop(const struct source *source)
+{
+	if (!source->wants_stop || source->has_stopped || source->worker || source->is_draining)
+		return false;
+	FOR_EACH_LINKED(other, source->uses_probes ? NULL : source->host->first)
+		if (other->uses_probes &&
+		    other->config->tracing_session_id == source->config->tracing_session_id)
+			return false;
+	return true;
+}
+
+// True if it has removed a source, which others may have been waiting for.
+static bool advance_sources(struct source_host *host)
 {
 	// Observers stop last, so that they get the metadata of the other sources' final events.
-	FOR_EACH_LINKED(source, host->first)
-		if (source->wants_stop && !source->has_stopped && !source->worker &&
-		    !source->type->observe)
+	FOR_EACH_LINKED(source, host->first) {
+		if (source->wants_stop && source->started)
+			begin_drain(source, true);
+		if (may_stop(source) && !source->type->observe)
 			stop(source);
+	}
+	bool has_removed = false;
 	FOR_EACH_LINKED(source, host->first) {
 		if (source->worker)
 			continue;
-		if (source->wants_stop && !source->has_stopped)
+		if (may_stop(source))
 			stop(source);
 		else if (source->wants_start && !source->started && !source->wants_stop &&
 			 session_is_set_up(source))
 			start(source);
-		if (source->has_stopped && !source->worker)
+		if (source->has_stopped && !source->worker) {
 			remove_source(source);
+			has_removed = true;
+		}
 	}
+	return has_removed;
+}
+
+// Takes each source as far towards what the service wants as is possible now.
+static void advance(struct source_host *host)
+{
+	do
+		advance_flushes(host);
+	while (advance_sources(host));
 	if (!host->first && host->on_all_stopped) {
 		void (*on_all_stopped)(void *context) = host->on_all_stopped;
 		host->on_all_stopped = NULL;
@@ -263,27 +353,13 @@ void sources_start(struct source_host *host, uint64_t id)
 	advance(host);
 }
 
-static struct source *find_running(const struct source_host *host, uint64_t id)
+void sources_flush(struct source_host *host, uint64_t request_id, const uint64_t *ids, size_t count)
 {
-	struct source *source = find_source(host, id);
-	return source && source->started && !source->has_stopped ? source : NULL;
-}
-
-void sources_flush(struct source_host *host, const uint64_t *ids, size_t count)
-{
-	FOR_EACH(id, ids, count) {
-		struct source *source = find_running(host, *id);
-		if (source && source->type->flush)
-			source->type->flush(source);
-	}
-	// The writers come second, since flushing one source can make its observers write packets.
-	FOR_EACH(id, ids, count) {
-		struct source *source = find_running(host, *id);
-		if (source) {
-			source_account_report(source, false);
-			trace_writer_flush(source->writer);
-		}
-	}
+	struct pending_flush *flush = APPEND(host->flushes, host->flush_count);
+	flush->request_id = request_id;
+	FOR_EACH(id, ids, count)
+		*APPEND(flush->ids, flush->count) = *id;
+	advance(host);
 }
 
 void sources_clear(struct source_host *host, uint64_t id)

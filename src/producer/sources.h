@@ -21,10 +21,11 @@ void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceCo
 void sources_try(struct source_host *host, const Pb__DataSourceConfig *config,
 		 struct outcomes *outcomes);
 
-// A start and a stop are confirmed to the service once they are done, which may be later. For an id
-// that is not set up, that is at once.
+// A start, a flush and a stop are confirmed to the service once they are done, which may be later.
+// For an id that is not set up, that is at once.
 void sources_start(struct source_host *host, uint64_t id);
-void sources_flush(struct source_host *host, const uint64_t *ids, size_t count);
+void sources_flush(struct source_host *host, uint64_t request_id, const uint64_t *ids,
+		   size_t count);
 void sources_clear(struct source_host *host, uint64_t id);
 void sources_stop(struct source_host *host, uint64_t id); // also destroys the source
 // Calls back when no source is left, which may be at once. Until then none is set up.

@@ -30,7 +30,8 @@ void conversion_deinit(struct conversion *c)
 bool conversion_write(struct conversion *c, const struct span *pieces, size_t count)
 {
 	struct span packet;
-	if (UNLIKELY(c->has_several_parts && c->options->purpose == FOR_PERFETTO)) {
+	if (UNLIKELY((c->has_several_parts || c->options->symbol_folders.count) &&
+		     c->options->purpose == FOR_PERFETTO)) {
 		c->joined.size = 0;
 		buffer_append_spans(&c->joined, pieces, count);
 		packet = span_of(&c->joined);

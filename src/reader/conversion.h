@@ -22,6 +22,7 @@ enum convert_purpose {
 struct convert_options {
 	enum convert_purpose purpose;
 	struct strings self_describe; // patterns of the events to write in self-described form
+	struct strings symbol_folders;
 	bool compact_sched, old_generic;
 	bool shows_progress;
 	bool needs_times;	   // the output cannot hold ticks
@@ -42,8 +43,8 @@ struct packet_consumer {
 struct conversion {
 	const struct convert_options *options;
 	struct packet_consumer consumer;
-	// Also gets the packets of a Perfetto trace that is being written, as our reader would. May
-	// be NULL.
+	// Also gets the packets of a Perfetto trace that is being written, as our reader would, if
+	// it has several parts or is to get symbols. May be NULL.
 	struct packet_sink *checker;
 	bool counts_from_boot; // leave out offsets to the date, for the sake of other inputs
 	// The parts from here on have one clock even if they are of several machines: the date, or

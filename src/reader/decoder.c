@@ -2,6 +2,7 @@
 
 #include "reader/bundles.h"
 #include "reader/samples.h"
+#include "reader/stack_samples.h"
 #include "reader/task_states.h"
 #include "reader/track_events.h"
 #include "trace_numbers.h"
@@ -182,11 +183,11 @@ static void add_fact(struct decoder *d, const struct wire_field *field, uint64_t
 			decoder_add_interned(d, bytes);
 		break;
 	case TRACE_PACKET_TRACE_PACKET_DEFAULTS:
-		d->sequence->default_clock =
-			(uint32_t)wire_get_uint(bytes, TRACE_PACKET_DEFAULTS_TIMESTAMP_CLOCK_ID);
-		d->sequence->default_track = wire_get_uint(
-			wire_get_bytes(bytes, TRACE_PACKET_DEFAULTS_TRACK_EVENT_DEFAULTS),
-			TRACK_EVENT_DEFAULTS_TRACK_UUID);
+		decoder_set_defaults(d, bytes);
+		break;
+	case TRACE_PACKET_MODULE_SYMBOLS: // which follow their samples
+		if (d->is_prescan)
+			stack_table_add_symbols(&d->facts->stacks, bytes);
 		break;
 	case TRACE_PACKET_CLOCK_SNAPSHOT:
 		decoder_add_clock_snapshot(d, bytes);
@@ -277,6 +278,8 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 			// fall through
 		case TRACE_PACKET_SYS_STATS:
 		case TRACE_PACKET_PROCESS_STATS:
+		case TRACE_PACKET_PERF_SAMPLE:
+		case TRACE_PACKET_STACK_SAMPLE:
 			e.samples = field.bytes;
 			e.samples_number = field.number;
 			break;
@@ -371,7 +374,11 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 			decode_track_event(d, e.track_event, record);
 	} else if (e.samples.data) {
 		d->earliest = record.time;
-		if (d->sorter)
+		bool has_stack = e.samples_number == TRACE_PACKET_PERF_SAMPLE ||
+				 e.samples_number == TRACE_PACKET_STACK_SAMPLE;
+		if (d->sorter && has_stack)
+			decode_stack_sample(d, e.samples_number, e.samples, record);
+		else if (d->sorter)
 			decode_samples(d, e.samples_number, e.samples, record);
 	}
 	return d->earliest;

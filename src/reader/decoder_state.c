@@ -10,6 +10,7 @@ enum {
 	// The limit on all that is kept for sequences: interned texts, clocks and CPUs.
 	MAX_STATE_BYTES = 256 << 20,
 	ENTRY_BYTES = 64, // charged for each entry, besides its contents
+	MAX_SAMPLE_DEFAULTS_BYTES = 4 << 10,
 	// Perfetto's clock ids in this range mean something only within one sequence.
 	FIRST_SEQUENCE_CLOCK = 64,
 	LAST_SEQUENCE_CLOCK = 127,
@@ -34,6 +35,8 @@ void decoder_deinit(struct decoder *d)
 		struct sequence_state *sequence = map_get_pointer(&d->sequences, slot->key);
 		map_deinit(&sequence->interned);
 		buffer_deinit(&sequence->texts);
+		map_deinit(&sequence->stacks);
+		buffer_deinit(&sequence->sample_defaults);
 		free(sequence->clocks);
 		map_free_pointers(&sequence->cpus);
 		map_deinit(&sequence->types);
@@ -98,6 +101,13 @@ void decoder_set_type(struct decoder *d, uint64_t number, const struct event_typ
 }
 
 // The field numbers of the tables that are kept are all below 32.
+#define TABLE(name) (UINT32_C(1) << INTERNED_DATA_##name)
+#define TEXT_TABLES                                                                         \
+	(TABLE(EVENT_NAMES) | TABLE(DEBUG_ANNOTATION_NAMES) | TABLE(KERNEL_SYMBOLS) |       \
+	 TABLE(DEBUG_ANNOTATION_STRING_VALUES) | TABLE(FUNCTION_NAMES) | TABLE(BUILD_IDS) | \
+	 TABLE(MAPPING_PATHS))
+#define MESSAGE_TABLES (TABLE(FRAMES) | TABLE(CALLSTACKS) | TABLE(MAPPINGS))
+
 static uint64_t interned_key(uint32_t table, uint64_t id)
 {
 	return id * 32 + table;
@@ -116,12 +126,12 @@ void decoder_add_interned(struct decoder *d, struct span data)
 {
 	struct sequence_state *sequence = d->sequence;
 	FOR_EACH_FIELD(entry, data) {
-		if (entry->number != INTERNED_DATA_EVENT_NAMES &&
-		    entry->number != INTERNED_DATA_DEBUG_ANNOTATION_NAMES &&
-		    entry->number != INTERNED_DATA_KERNEL_SYMBOLS &&
-		    entry->number != INTERNED_DATA_DEBUG_ANNOTATION_STRING_VALUES)
+		uint32_t table = entry->number < 32 ? UINT32_C(1) << entry->number : 0;
+		if (!(table & (TEXT_TABLES | MESSAGE_TABLES)))
 			continue;
-		struct span text = wire_get_bytes(entry->bytes, INTERNED_STRING_STR);
+		struct span text = table & TEXT_TABLES
+					   ? wire_get_bytes(entry->bytes, INTERNED_STRING_STR)
+					   : entry->bytes;
 		size_t start = sequence->texts.size;
 		uint64_t offset = entry->number == INTERNED_DATA_KERNEL_SYMBOLS
 					  ? wire_get_uint(entry->bytes, INTERNED_STRING_OFFSET)
@@ -141,13 +151,30 @@ void decoder_add_interned(struct decoder *d, struct span data)
 	}
 }
 
+void decoder_set_defaults(struct decoder *d, struct span defaults)
+{
+	struct sequence_state *sequence = d->sequence;
+	sequence->default_clock =
+		(uint32_t)wire_get_uint(defaults, TRACE_PACKET_DEFAULTS_TIMESTAMP_CLOCK_ID);
+	sequence->default_track =
+		wire_get_uint(wire_get_bytes(defaults, TRACE_PACKET_DEFAULTS_TRACK_EVENT_DEFAULTS),
+			      TRACK_EVENT_DEFAULTS_TRACK_UUID);
+	struct span samples = wire_get_bytes(defaults, TRACE_PACKET_DEFAULTS_PERF_SAMPLE_DEFAULTS);
+	if (!samples.size)
+		samples = wire_get_bytes(defaults, TRACE_PACKET_DEFAULTS_STACK_SAMPLE_DEFAULTS);
+	sequence->sample_defaults.size = 0;
+	buffer_append(&sequence->sample_defaults, samples.data,
+		      MIN(samples.size, MAX_SAMPLE_DEFAULTS_BYTES));
+}
+
 void decoder_clear_incremental_state(struct decoder *d)
 {
 	struct sequence_state *sequence = d->sequence;
 	d->state_bytes -= sequence->texts.size + sequence->interned.count * ENTRY_BYTES;
 	map_deinit(&sequence->interned);
 	buffer_deinit(&sequence->texts);
-	sequence->default_track = sequence->default_clock = 0;
+	map_deinit(&sequence->stacks);
+	decoder_set_defaults(d, NO_BYTES);
 }
 
 static struct trace_clock *find_clock(struct decoder *d, uint64_t id, bool adds)

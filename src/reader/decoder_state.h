@@ -1,5 +1,6 @@
 // What the decoder remembers from one packet to the next, and the records that it makes. This is
-// shared by the decoder's parts: decoder.c, bundles.c, track_events.c and samples.c.
+// shared by the decoder's parts: decoder.c, bundles.c, track_events.c, samples.c and
+// stack_samples.c.
 #pragma once
 
 #include "reader/facts.h"
@@ -14,6 +15,7 @@ enum {
 	RECORD_GAP = EVENT_LOSS + 1,
 	RECORD_POLLED_COUNTER,
 	RECORD_POLLED_ENTRY,
+	RECORD_STACK_SAMPLE,
 	RECORD_FIRST_KERNEL
 };
 
@@ -49,6 +51,8 @@ struct sequence_state {
 	// Where each interned text is in `texts`, as (offset + 1) << 32 | size.
 	struct map interned;
 	struct buffer texts;
+	struct map stacks;	       // from a callstack's iid to its number in the facts
+	struct buffer sample_defaults; // a PerfSampleDefaults or a StackSampleDefaults
 	uint64_t default_track;
 	uint32_t default_clock;
 	struct trace_clock *clocks; // those that only this sequence knows
@@ -94,8 +98,11 @@ void decoder_set_type(struct decoder *decoder, uint64_t number, const struct eve
 
 // Takes an InternedData message.
 void decoder_add_interned(struct decoder *decoder, struct span data);
-// `table` is a field number of InternedData. The data of the result is NULL if the id is unknown.
+// `table` is a field number of InternedData. The result is a text, or for a table of frames,
+// mappings or callstacks the whole entry. Its data is NULL if the id is unknown.
 struct span decoder_interned(const struct decoder *decoder, uint32_t table, uint64_t id);
+// Takes a TracePacketDefaults message.
+void decoder_set_defaults(struct decoder *decoder, struct span defaults);
 // Forgets the sequence's interned texts and defaults.
 void decoder_clear_incremental_state(struct decoder *decoder);
 

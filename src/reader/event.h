@@ -117,6 +117,16 @@ enum event_kind {
 };
 
 struct thread;
+struct stack_table;
+
+// What a profiler's sample has besides its fields.
+struct sampled_stack {
+	const struct stack_table *table;
+	uint32_t number; // in the table; 0 if it has no frames
+	bool is_time;	 // the weight is in nanoseconds; else it is 1
+	bool is_wait;	 // and the thread was blocked for that long
+	uint64_t weight;
+};
 
 // What an event points at lasts only until the next event, except the type, the thread and the
 // instance. The consumer may change the values.
@@ -135,9 +145,10 @@ struct event {
 	// Of a switch, the threads that it stops and starts; of a waking or a new task, `next` is
 	// the thread that it is about. Each is NULL if it is not known.
 	struct thread *previous, *next;
-	const char *track;	  // of a track event; NULL if the track has no name
-	bool has_duration;	  // true for an end whose beginning was seen
-	uint16_t instance_number; // counts the instances from 1; 0 for the top level
+	const struct sampled_stack *stack; // of an instant that is a sample; else NULL
+	const char *track;		   // of a track event; NULL if the track has no name
+	bool has_duration;		   // true for an end whose beginning was seen
+	uint16_t instance_number;	   // counts the instances from 1; 0 for the top level
 	uint64_t duration;
 	uint64_t lost;	    // how many events a loss stands for; 0 if that is not known
 	bool counts_ticks;  // `time` is in ticks of an unknown length

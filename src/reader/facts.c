@@ -42,6 +42,7 @@ void trace_facts_deinit(struct trace_facts *facts)
 	map_deinit(&facts->live_parts);
 	map_deinit(&facts->stream_ends);
 	event_types_deinit(&facts->types);
+	stack_table_deinit(&facts->stacks);
 }
 
 struct machine *facts_machine(struct trace_facts *facts, uint32_t id, struct machine *host)

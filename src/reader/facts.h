@@ -6,6 +6,7 @@
 #include "reader/descriptions.h"
 #include "reader/scope.h"
 #include "reader/sorter.h"
+#include "reader/stack_table.h"
 #include "reader/types.h"
 
 enum {
@@ -79,6 +80,7 @@ struct trace_facts {
 	struct map live_parts;	// the numbers of those that a prescan has read
 	struct map stream_ends; // the stream_end_key wherever a CPU's run of bundles ends
 	struct event_types types;
+	struct stack_table stacks;
 	uint64_t unreadable; // events and packets that made no sense, or were past a limit
 };
 

@@ -16,6 +16,8 @@ sources += files(
   'scope.c',
   'slices.c',
   'sorter.c',
+  'stack_samples.c',
+  'stack_table.c',
   'task_states.c',
   'threads.c',
   'track_events.c',

@@ -6,7 +6,9 @@
 #include "reader/decoder.h"
 #include "reader/duplicates.h"
 #include "reader/slices.h"
+#include "reader/stack_samples.h"
 #include "reader/values.h"
+#include "wire/writer.h"
 
 enum {
 	MAX_TRACK_DEPTH = 16
@@ -23,9 +25,11 @@ struct event_reader {
 	struct values values;
 	struct event blank_event;
 	struct open_slices slices;
-	struct buffer packet; // for joining one that comes in pieces
-	uint64_t count;	      // of the events handed out
-	uint64_t latest;      // the time of the last of them
+	struct sampled_stack stack;
+	struct buffer arguments; // of a sample, with its stack as text
+	struct buffer packet;	 // for joining one that comes in pieces
+	uint64_t count;		 // of the events handed out
+	uint64_t latest;	 // the time of the last of them
 	bool is_stopped;
 };
 
@@ -53,6 +57,45 @@ static void read_track_event(struct event_reader *r, const struct machine *machi
 						      &event->duration);
 	else if (!event->name.size && event->track)
 		event->name = span_of_text(event->track);
+}
+
+static struct span add_stack_argument(struct event_reader *r, struct span arguments, uint32_t stack)
+{
+	const struct stack_table *table = &r->facts.stacks;
+	struct buffer *out = &r->arguments;
+	out->size = 0;
+	buffer_append(out, arguments.data, arguments.size);
+	size_t argument = wire_begin(out, TRACK_EVENT_DEBUG_ANNOTATIONS);
+	wire_string(out, DEBUG_ANNOTATION_NAME, "stack");
+	size_t text = wire_begin(out, DEBUG_ANNOTATION_STRING_VALUE);
+	for (uint32_t at = stack; at; at = stack_table_node(table, at).caller) {
+		buffer_append(out, ";", at != stack);
+		stack_table_append_label(
+			table, stack_table_frame(table, stack_table_node(table, at).frame), out);
+	}
+	wire_end(out, text);
+	wire_end(out, argument);
+	return span_of(out);
+}
+
+static NO_INLINE void read_stack_sample(struct event_reader *r, struct span body,
+					struct event *event)
+{
+	const struct track_start *start = body.data;
+	body = span_from(body, sizeof(*start));
+	event->kind = EVENT_INSTANT;
+	event->name = (struct span){ body.data, (size_t)start->name_size };
+	body = span_from(body, event->name.size);
+	if (r->consumer->takes_stacks_as_text)
+		body = add_stack_argument(r, body, (uint32_t)start->uuid);
+	event->field_count = values_read_arguments(&r->values, body);
+	bool is_time = start->uuid & (SAMPLE_IS_OF_TIME | SAMPLE_IS_OF_WAIT) && event->field_count;
+	r->stack = (struct sampled_stack){ .table = &r->facts.stacks,
+					   .number = (uint32_t)start->uuid,
+					   .is_time = is_time,
+					   .is_wait = start->uuid & SAMPLE_IS_OF_WAIT,
+					   .weight = is_time ? r->values.items->number : 1 };
+	event->stack = start->uuid & SAMPLE_HAS_STACK ? &r->stack : NULL;
 }
 
 // True if another part has the machine's events at that time, and its switches if they matter.
@@ -163,6 +206,8 @@ static void emit(struct event_reader *r, const struct record *record)
 		event.lost = loss->count;
 		event.is_track_loss = loss->is_of_track;
 		event.time = MAX(event.time, r->latest); // a loss may have no time of its own
+	} else if (UNLIKELY(record->type == RECORD_STACK_SAMPLE)) {
+		read_stack_sample(r, body, &event);
 	} else {
 		read_track_event(r, machine, body, &event);
 	}
@@ -241,6 +286,7 @@ void event_reader_destroy(struct event_reader *r)
 	values_deinit(&r->values);
 	open_slices_deinit(&r->slices);
 	buffer_deinit(&r->packet);
+	buffer_deinit(&r->arguments);
 	trace_facts_deinit(&r->facts);
 	free(r);
 }

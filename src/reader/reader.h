@@ -26,6 +26,7 @@ struct event_consumer {
 			 const struct gap *gap); // may be NULL
 	struct account *account;		 // is given every packet; may be NULL
 	bool takes_process_table;
+	bool takes_stacks_as_text; // in a further field: the functions, the innermost first
 };
 
 struct event_reader;

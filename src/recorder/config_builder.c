@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
+#include "recorder/stack_sources.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"
@@ -227,9 +228,10 @@ static void choose_instance(struct span ftrace, Pb__Options *options)
 		PB_SET(options, own_instance, true);
 }
 
-// Appends an ftrace source's entry of data_sources, with the builder's settings worked in.
+// Appends an ftrace source's entry of data_sources, with the builder's settings worked in. Sets
+// *has_probes if it has any.
 static int add_ftrace_entry(const struct config_builder *builder, bool is_first, struct span entry,
-			    struct buffer *out, struct failure *err)
+			    bool *has_probes, struct buffer *out, struct failure *err)
 {
 	struct span source = wire_get_bytes(entry, TRACE_CONFIG_DATA_SOURCE_CONFIG);
 	AUTO_MESSAGE Pb__Options *options = NULL;
@@ -239,6 +241,8 @@ static int add_ftrace_entry(const struct config_builder *builder, bool is_first,
 		if (options_merge(&options, builder->options, err) < 0)
 			return -EINVAL;
 	}
+
+	*has_probes |= options_define_probes(options);
 
 	// A binary config may give ftrace_config in several parts, which protobuf merges.
 	AUTO(buffer_deinit) struct buffer ftrace = { 0 };
@@ -277,15 +281,17 @@ int config_builder_build(const struct config_builder *builder, struct buffer *ou
 	wire_copy_except(&draft, builder->base, handled_by_recorder);
 	add_missing(builder, &draft);
 
-	bool is_first = true;
+	bool is_first = true, has_probes = false;
 	FOR_EACH_FIELD(field, span_of(&draft)) {
 		if (field->number != TRACE_CONFIG_DATA_SOURCES || !is_ftrace(field->bytes)) {
 			buffer_append(out, field->whole.data, field->whole.size);
 			continue;
 		}
-		if (add_ftrace_entry(builder, is_first, field->bytes, out, err) < 0)
+		if (add_ftrace_entry(builder, is_first, field->bytes, &has_probes, out, err) < 0)
 			return -EINVAL;
 		is_first = false;
 	}
-	return 0;
+	return builder->stacks
+		       ? stack_sources_add(builder->stacks, builder->only_pid, has_probes, out, err)
+		       : 0;
 }

@@ -9,6 +9,7 @@
 #include "base/string_list.h"
 #include "config/options.h"
 #include "ftrace/control/tracefs.h"
+#include "standing.pb-c.h"
 
 #define FTRACE_SOURCE "linux.ftrace"
 
@@ -36,13 +37,15 @@ struct config_builder {
 	uint32_t kernel_buffer_kb;
 	uint32_t default_kernel_buffer_kb; // only where the source sets no size
 	pid_t only_pid;			   // record only this process and its children
+
+	const Pb__StandingSession__Stacks *stacks; // adds data sources; may be NULL
 };
 
 // Appends the encoded config to `out`. It leaves out the fields that the recorder acts on in place
 // of the service: those on files, on compression and on a deferred start. Each ftrace source asks
 // for an ftrace instance of its own.
 //
-// Fails if the legacy_config of an ftrace source is invalid.
+// Fails if the legacy_config of an ftrace source is invalid, or the stacks are.
 int config_builder_build(const struct config_builder *builder, struct buffer *out,
 			 struct failure *err);
 

@@ -3,6 +3,7 @@ sources += files(
   'kernel_memory.c',
   'offered_sources.c',
   'recording.c',
+  'stack_sources.c',
   'unread_events.c',
   'oneshot/oneshot.c',
   'oneshot/summary.c',

@@ -2,6 +2,7 @@
 // fails, no other function but debug_info_close is ever called.
 #include "symbols/debug_info.h"
 #include "symbols/debug_sites.h"
+#include "symbols/source_lines.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
@@ -47,3 +48,10 @@ uint64_t debug_sites_after_prologue(struct debug_info *debug, const struct symbo
 }
 
 // NOLINTEND(misc-unused-parameters)
+
+size_t source_lines_at(struct debug_info *debug, uint64_t address, struct source_line *lines,
+		       size_t capacity)
+{
+	(void)debug, (void)address, (void)lines, (void)capacity;
+	return 0;
+}

@@ -4,5 +4,5 @@
 #include "symbols/symbol_table.h"
 
 // Call it after the binary's symbols have been added. If it has none of Go's, they are taken from
-// the table that Go's runtime keeps for stack traces, as Go 1.18 and later write it.
+// the runtime's table.
 void go_symbols_add(struct symbols *symbols, const struct elf_file *elf);

@@ -15,7 +15,7 @@
 #define DWARF_FUNCTIONS(X) \
 	X(attr) X(attr_integrate) X(cfi_addrframe) X(child) X(cu_die) X(decl_line) X(filesrc) X(getsrcfiles) \
 	X(diename) X(dieoffset) X(entrypc) X(formflag) X(formref_die) X(formsdata) X(formstring) X(formudata) \
-	X(frame_cfa) X(get_units) X(getlocation) X(getlocation_addr) X(getlocation_attr) X(getsrclines) \
+	X(frame_cfa) X(get_units) X(getlocation) X(getlocation_addr) X(getlocation_attr) X(getsrclines) X(getsrc_die) \
 	X(hasattr) X(haspc) X(lineaddr) X(linebeginstatement) X(lineendsequence) X(lineno) \
 	X(lineprologueend) X(linesrc) X(onesrcline) X(ranges) X(siblingof) X(tag)
 #define DWFL_FUNCTIONS(X) \

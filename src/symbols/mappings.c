@@ -12,8 +12,8 @@
 //
 //   7f3a1c028000-7f3a1c17d000 r-xp 00026000 fe:01 1835023    /usr/lib/libc.so.6
 //   start        end          mode offset   device inode
-static bool visit_process(uint32_t pid, bool (*visit)(void *, const struct mapping *),
-			  void *context)
+static bool visit_process(uint32_t pid, bool needs_file,
+			  bool (*visit)(void *, const struct mapping *), void *context)
 {
 	AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/%" PRIu32 "/maps", pid);
 	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
@@ -21,7 +21,7 @@ static bool visit_process(uint32_t pid, bool (*visit)(void *, const struct mappi
 		FOR_EACH(word, words, ARRAY_SIZE(words))
 			*word = text_next_word(&line);
 		line += strspn(line, " ");
-		if (!words[4] || *line != '/' || !strchr(words[1], 'x'))
+		if (!words[4] || (needs_file && *line != '/') || !strchr(words[1], 'x'))
 			continue;
 		struct mapping mapping = { .pid = pid,
 					   .start = strtoull(words[0], &end, 16),
@@ -38,13 +38,18 @@ static bool visit_process(uint32_t pid, bool (*visit)(void *, const struct mappi
 void mappings_visit(uint32_t pid, bool (*visit)(void *, const struct mapping *), void *context)
 {
 	if (pid) {
-		visit_process(pid, visit, context);
+		visit_process(pid, true, visit, context);
 		return;
 	}
 	AUTO(numbers_deinit) struct numbers pids = file_list_numbered(AT_FDCWD, "/proc", "");
 	FOR_EACH(other, pids.items, pids.count)
-		if (!visit_process(*other, visit, context))
+		if (!visit_process(*other, true, visit, context))
 			return;
+}
+
+void mappings_visit_code(uint32_t pid, bool (*visit)(void *, const struct mapping *), void *context)
+{
+	visit_process(pid, false, visit, context);
 }
 
 char *mapping_locate(const struct mapping *mapping)

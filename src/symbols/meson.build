@@ -1,5 +1,6 @@
 sources += files(
   'binary_path.c',
+  'binary_symbols.c',
   'btf.c',
   'debug_file.c',
   'dependencies.c',
@@ -7,6 +8,7 @@ sources += files(
   'elf_file.c',
   'frame_table.c',
   'go_symbols.c',
+  'go_table.c',
   'kallsyms.c',
   'loaded_objects.c',
   'mappings.c',
@@ -23,6 +25,7 @@ if libdw.found()
     'debug_sites.c',
     'dwarf_types.c',
     'libdw.c',
+    'source_lines.c',
   )
 else
   sources += files('dwarf_absent.c')

@@ -196,6 +196,7 @@ static void on_perf_record(void *context, const struct timeline_event *event)
 		break;
 	case PROCESS_EVENT_RENAME:
 	case PROCESS_EVENT_NEW_THREAD:
+	case PROCESS_EVENT_MAP_MEMORY:
 	case PROCESS_EVENT_OTHER:
 		break;
 	}

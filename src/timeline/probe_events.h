@@ -8,7 +8,8 @@ struct probe_event {
 	const Pb__Probe *origin; // borrowed
 	Pb__Probes *sites;	 // with the hidden arguments that pair calls
 	char *name;
-	struct track_mapping_request request; // it points into the two above
+	char *kernel_name;		      // GROUP/NAME, once the event has been defined
+	struct track_mapping_request request; // it points into `sites` and `name`
 };
 
 // In the order in which they must be enabled. A zeroed struct is empty.

@@ -1,12 +1,17 @@
 // An ELF file: its headers, notes, symbols and SDT markers, and the exits of its functions. The
-// debug file that it names is not looked for. Any other input is tried as code, as a name and as
-// BTF.
+// debug file that it names is not looked for. Its unwinding rules are indexed, but libunwind does
+// not run. Any other input is tried as code, as a name, as BTF and as a JIT's map.
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "probe/exits.h"
 #include "probe/sdt.h"
 #include "probe/x86.h"
+#include "stacks/jit_names.h"
 #include "support/fuzz.h"
+#include "symbols/binary_symbols.h"
+#include "symbols/frame_table.h"
 #include "symbols/go_symbols.h"
+#include "symbols/go_table.h"
 #include "symbols/symbol_names.h"
 #include "wire/message.h"
 
@@ -94,6 +99,33 @@ static void look_into(struct target *target, const struct symbol *symbol)
 	decode_x86(span_of(&code), target->elf.is_64);
 }
 
+static void read_as_map(struct span input)
+{
+	struct jit_names *names = jit_names_create(open(fuzz_file(input), O_RDONLY | O_CLOEXEC));
+	jit_names_update(names);
+	for (uint64_t address = 0; address < MAX_CODE; address++) {
+		const char *name = jit_names_at(names, address);
+		REQUIRE(!name || strlen(name) <= JIT_MAX_NAME);
+	}
+	jit_names_destroy(names);
+}
+
+static void read_for_stacks(const struct target *target)
+{
+	AUTO(function_names_deinit) struct function_names names = { 0 };
+	AUTO(frame_table_deinit) struct frame_table frames = { 0 };
+	AUTO(go_table_deinit) struct go_table go = { 0 };
+	function_names_load(&names, &target->elf, &target->debug_elf);
+	frame_table_read(&frames, &target->elf);
+	go_table_read(&go, &target->elf);
+	FOR_EACH(symbol, target->symbols.items, MIN(target->symbols.count, MAX_SYMBOLS)) {
+		REQUIRE(function_names_at(&names, symbol->address) || !symbol_is_code(symbol) ||
+			!symbol->size);
+		frame_table_search(&frames, symbol->address, &(struct frame_row){ 0 });
+		go_table_frame(&go, symbol->address + 1, &(struct go_frame){ 0 });
+	}
+}
+
 bool fuzz_one(struct span input)
 {
 	struct failure err;
@@ -107,6 +139,7 @@ bool fuzz_one(struct span input)
 		look_at_name(
 			&(struct symbol){ .name = name, .type = STT_FUNC, .is_go = *name != '_' });
 		read_as_btf(input);
+		read_as_map(input);
 		return false;
 	}
 	target.machine = machine_find(target.elf.machine, target.elf.is_64);
@@ -116,6 +149,7 @@ bool fuzz_one(struct span input)
 	go_symbols_add(&target.symbols, &target.elf);
 	FOR_EACH(symbol, target.symbols.items, MIN(target.symbols.count, MAX_SYMBOLS))
 		look_into(&target, symbol);
+	read_for_stacks(&target);
 	markers_visit(&target.elf, on_marker, &target);
 	return target.symbols.count;
 }

@@ -10,6 +10,13 @@ __asm__(".pushsection .note.stapsdt,\"\",\"note\"\n.balign 4\n.4byte 8, 2f - 1f,
         ".asciz \"stapsdt\"\n1: .dc.a 0x200, 0, 0\n.asciz \"app\", \"point\", \"%s\"\n"
         "2: .balign 4\n.popsection");
 """
+# Go's table of functions, with one that has a frame of 8 bytes.
+GO_TABLE = r"""
+__asm__(".pushsection .go.buildinfo,\"a\"\n.byte 0\n.popsection\n.pushsection .gopclntab,\"a\"\n"
+        "0: .4byte 0xfffffff1, 0x08010000\n.8byte 1, 0, 0x100, 1f - 0b, 0, 0, 2f - 0b, 3f - 0b\n"
+        "1: .asciz \"main.f\"\n2: .byte 0, 2, 1, 16, 64, 0\n"
+        "3: .4byte 0, 12, 0x4000, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0\n.popsection");
+"""
 MACHINES = {
     "x86_64-linux-gnu": "8@4+old_body+8(%rip) 1@%r9b 8f@-8(%rbp)",
     "i386-linux-gnu": "-4@%eax 1@%cl 4@8(%esp) 4@$-3",
@@ -30,4 +37,10 @@ def seeds():
             header.write(MARKER % arguments)
         command = ["clang", f"--target={machine}", "-include", "marker.h", *versioned]
         yield program(f"{machine}.so", *command).read_bytes()
+    with open("go.h", "w") as header:
+        header.write(GO_TABLE)
+    with_tables = [*SMALL, "-fasynchronous-unwind-tables", "-include", "go.h", PROGRAMS / "a.c"]
+    yield program("indexed.so", "gcc", *with_tables).read_bytes()
+    yield program("unindexed.so", "gcc", *with_tables, "-Wl,--no-eh-frame-hdr").read_bytes()
+    yield b"10 20 first\n0x18 4 second with blanks\n"
     yield bytes.fromhex("f30f1efa 4889e5 48b80102030405060708 c5f877 0f1f440000 f6c301 c3")

@@ -63,9 +63,9 @@ static void on_setup(void *context, uint64_t id, const Pb__DataSourceConfig *con
 	on_text(context, config->name);
 }
 
-static void on_flush(void *context, const uint64_t *ids, size_t count)
+static void on_flush(void *context, uint64_t request_id, const uint64_t *ids, size_t count)
 {
-	(void)context;
+	producer_port_confirm_flush(((struct clients *)context)->producer, request_id);
 	read_all((struct span){ ids, count * sizeof(*ids) });
 }
 

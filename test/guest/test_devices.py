@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import ROOT, guest as qemu, versions
+from support import ROOT, guest as qemu, stacks, versions
 from support.compiled import SOURCES, build, tool
 from support.manual import block
 from support.marked import check_marked
@@ -54,6 +54,30 @@ def check_probes(guest, architecture):
     ] + [{"count": 5}] * bool(by_btf)
 
 
+def add_sampled_programs(fetch, root, architecture):
+    """With Debian's C library. Compilers for 32-bit Arm write unwinding rules only if asked."""
+    compiler, flags = f"{COMPILERS[architecture]}-gcc", ["-funwind-tables"]
+    libraries = fetch("packages", "bookworm", architecture, "libc6") / "root/lib"
+    shutil.copytree(libraries, root / "lib", symlinks=True)
+    stacks.build_cases(root / "bin", *flags, compiler=compiler)
+    flags += stacks.NO_FRAME_POINTERS
+    build(root / "bin/burn", *flags, sources=[stacks.PROGRAMS / "burn.c"], compiler=compiler)
+
+
+def check_stacks(guest):
+    guest.run("traceferry record --profile=100 -o /tmp/out -- sh -c 'burn 30; cases signal'")
+    found = stacks.samples(Trace(guest.fetch("/tmp/out")))
+    for function, callers in {
+        "heavy": ["main", "qsort_r"],
+        "light": ["helper"],
+        "spin": ["main", "interrupted", "handler"],
+    }.items():
+        running = stacks.running_in(found, function)
+        whole = [each for each in running if each.has(*callers) and not each.is_cut]
+        # Arm's rules do not hold in the few instructions that build and remove a frame.
+        assert len(whole) >= 0.9 * len(running), [each.names for each in running]
+
+
 @pytest.mark.parametrize(
     "architecture, kernel, page_size",
     [
@@ -65,12 +89,17 @@ def check_probes(guest, architecture):
 )
 def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page_size):
     program = build_device("--static", architecture)
-    assert program.stat().st_size <= 1_900_000
+    assert program.stat().st_size <= 2_400_000
     (tmp_path / "root/bin").mkdir(parents=True)
     shutil.copy(program, tmp_path / "root/bin")
     add_probed_programs(tmp_path / "root/bin", architecture)
+    has_unwinder = architecture != "s390x"
+    if has_unwinder:
+        add_sampled_programs(fetch, tmp_path / "root", architecture)
     with qemu.boot(fetch("kernel", *kernel), tmp_path, architecture=architecture) as guest:
         check_probes(guest, architecture)
+        if has_unwinder:
+            check_stacks(guest)
         output = guest.run(
             "traceferry record -z -o /tmp/out -e ftrace/print -e sched_switch -e hrtimer_start "
             f"-e kmalloc -- sh -c '{MARK}'"

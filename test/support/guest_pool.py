@@ -105,7 +105,10 @@ class GuestPool:
         qemu.add_program(root, OPTIMISED)
         for name in ("confined", "load"):
             qemu.add_program(root, build(work / name, sources=[SOURCES / f"{name}.c"]))
-        qemu.add_program(root, next(pathlib.Path("/usr/lib").glob("*/libdw.so.1")), is_library=True)
+        for name in ("libdw.so.1", "libunwind-x86_64.so.8"):
+            qemu.add_program(
+                root, next(pathlib.Path("/usr/lib").glob(f"*/{name}")), is_library=True
+            )
         qemu.add_perfetto(root, fetch("perfetto"))
         booting = qemu.boot(fetch("kernel", kernel), work, KERNELS[kernel])
         guest = self._resources.enter_context(booting)

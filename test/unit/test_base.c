@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/map.h"
+#include "base/range_map.h"
 #include "base/string_table.h"
 #include "base/text.h"
 #include "ftrace/control/tracefs.h"
@@ -20,6 +21,32 @@ TEST(a_map_keeps_its_other_keys_through_removals)
 	for (uint64_t key = 0; key < 5000; key++)
 		assert_int_equal(map_get(&map, key * key), key % 3 ? key + 1 : 0);
 	assert_int_equal(map.count, 3333);
+}
+
+static int range_uses;
+
+static void count_range_use(uintptr_t value, int change)
+{
+	(void)value;
+	range_uses += change;
+}
+
+TEST(a_range_map_is_like_an_array_with_a_value_for_each_address)
+{
+	AUTO(range_map_clear) struct range_map map = { .count_use = count_range_use };
+	uintptr_t values[256] = { 0 };
+	for (uintptr_t value = 1; value < 2000; value++) {
+		uint64_t start = hash_mix(0, value) % 200,
+			 end = start + hash_mix(1, value) % (value % 7 ? 8 : 56);
+		range_map_set(&map, (struct range){ start, end, value });
+		for (uint64_t at = start; at < end; at++)
+			values[at] = value;
+		for (uint64_t at = 0; at < ARRAY_SIZE(values); at++) {
+			const struct range *found = range_map_find(&map, at);
+			assert_int_equal(found ? found->value : 0, values[at]);
+		}
+		assert_int_equal(range_uses, map.count);
+	}
 }
 
 TEST(a_string_table_numbers_strings_in_the_order_of_their_adding)

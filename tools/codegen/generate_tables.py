@@ -77,6 +77,7 @@ def table(declaration: str, entries: Iterable[tuple[object, ...]]) -> list[str]:
 
 
 def constant(name: str) -> str:
+    name = name.replace("PerfSample", "Sample")  # <linux/perf_event.h> has the names PERF_SAMPLE_*
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|\.", "_", name).upper()
 
 

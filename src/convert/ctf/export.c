@@ -340,6 +340,7 @@ int ctf_export_create(struct ctf_export **out, const char *path, struct failure 
 {
 	struct ctf_export *e = xcalloc(1, sizeof(*e));
 	e->consumer.take = take_event;
+	e->consumer.takes_stacks_as_text = true;
 	int result = ctf_folder_open(&e->folder, path, err);
 	if (result < 0)
 		ctf_export_destroy(e);

@@ -32,6 +32,11 @@ static struct {
 	bool has_warned;
 } journal = { .folder_fd = -1, .fd = -1 };
 
+void journal_disown(void)
+{
+	journal = (__typeof__(journal)){ .folder_fd = -1, .fd = -1 };
+}
+
 // Prefers a folder that a reboot empties, since a reboot also resets tracefs.
 static char *folder_path(void)
 {

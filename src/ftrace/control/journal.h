@@ -44,3 +44,6 @@ int journal_open_folder(bool may_create, struct failure *err);
 
 // Appends the fields that start a journal of this tracefs.
 void journal_write_header(const struct tracefs *top, struct buffer *out);
+
+// For a child of fork that has closed its parent's descriptors. It gets a journal of its own.
+void journal_disown(void);

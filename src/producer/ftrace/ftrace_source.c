@@ -322,6 +322,7 @@ const struct source_type ftrace_source = {
 	.state_size = sizeof(struct ftrace_session),
 	.shared_state_type = &controller_type,
 	.describe = atrace_describe,
+	.find_probes = ftrace_timeline_find_probes,
 	.setup = setup,
 	.start = start,
 	.flush = flush,

@@ -48,14 +48,9 @@ void session_end_resolving(const struct ftrace_session *session)
 	job_lock_take(&session->controller->lock);
 }
 
-static bool defines_probes(const Pb__Options *options)
-{
-	return options->n_probe || options->n_resolved_probe || options->n_saved_probes;
-}
-
 bool session_probes_are_wanted(const Pb__Options *options)
 {
-	return defines_probes(options) || options->n_markers;
+	return options_define_probes(options) || options->n_markers;
 }
 
 // The probes that the consumer has already resolved.
@@ -83,7 +78,7 @@ static void resolve(struct session_probes *probes, struct ftrace_session *sessio
 	bool is_allowed = session->source->host->settings.allows_probes;
 	if (is_allowed)
 		add_resolved(session, probes->defined);
-	else if (defines_probes(options))
+	else if (options_define_probes(options))
 		outcomes_add(outcomes, OUTCOME_PROBE, OUTCOME_FAILED, "definitions",
 			     "they read other processes' memory, so the producer takes them only "
 			     "with --allow-probes");
@@ -130,12 +125,16 @@ static bool is_end_of_slice(const Pb__Options *options, const struct probe_event
 }
 
 static int map_event(struct ftrace_session *session, struct track_mapper *mapper,
-		     const struct probe_event *event, const struct track_mapping_request *request,
+		     struct probe_event *event, const struct track_mapping_request *request,
 		     struct failure *err)
 {
 	AUTO(format_deinit) struct event_format format = { 0 };
 	int result = session_enable_probe(session, event->sites, &format, err);
-	return result < 0 ? result : track_mapper_add(mapper, &format, request, err);
+	if (result < 0)
+		return result;
+	if (!event->kernel_name)
+		event->kernel_name = xasprintf("%s/%s", format.group, format.name);
+	return track_mapper_add(mapper, &format, request, err);
 }
 
 // The matches of globs that the kernel refuses are left out, as long as it takes any.
@@ -224,6 +223,19 @@ int session_probes_map(struct session_probes *probes, struct ftrace_session *ses
 			return refuse(err, "%s has no argument \"%.100s\"", event->origin->title,
 				      request.field);
 	return count;
+}
+
+void session_probes_find(const struct session_probes *probes, const char *pattern,
+			 struct strings *events)
+{
+	FOR_EACH(event, probes->events.items, probes->events.count) {
+		// A return can bring an entry with it.
+		bool is_entry = event->request.kind == MAP_TO_CALL &&
+				text_equal(pattern, event->origin->title);
+		if (event->kernel_name && (is_entry || is_named_by(event, pattern, NULL)) &&
+		    !strings_contain(events, event->kernel_name))
+			strings_add(events, event->kernel_name);
+	}
 }
 
 void session_probes_deinit(struct session_probes *probes)

@@ -25,6 +25,10 @@ int session_probes_map(struct session_probes *probes, struct ftrace_session *ses
 		       struct track_mapper *mapper, const char *pattern,
 		       struct track_mapping_request request, struct failure *err);
 
+// Adds the GROUP/NAME of those events.
+void session_probes_find(const struct session_probes *probes, const char *pattern,
+			 struct strings *events);
+
 // Both load the event's format into *format, which the caller frees.
 int session_enable_event(struct ftrace_session *session, const char *group, const char *name,
 			 struct event_format *format, struct failure *err);

@@ -266,6 +266,13 @@ void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftra
 	stats->cpus[0].dropped_events += state->tracks.dropped;
 }
 
+void ftrace_timeline_find_probes(struct source *source, const char *pattern, struct strings *events)
+{
+	const struct ftrace_session *session = source->state;
+	if (session->timeline)
+		session_probes_find(&session->timeline->probes, pattern, events);
+}
+
 void ftrace_timeline_count(const struct ftrace_session *session, struct checkpoint *checkpoint)
 {
 	const struct session_timeline *state = session->timeline;

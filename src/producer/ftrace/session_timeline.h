@@ -25,6 +25,10 @@ void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last);
 // Writes the last events.
 void ftrace_timeline_stop(struct ftrace_session *session);
 
+// As a source_type's find_probes.
+void ftrace_timeline_find_probes(struct source *source, const char *pattern,
+				 struct strings *events);
+
 // Adds the timeline's events and losses.
 void ftrace_timeline_count(const struct ftrace_session *session, struct checkpoint *checkpoint);
 // Adds the timeline's losses to the first CPU's.

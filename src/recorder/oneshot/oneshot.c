@@ -221,7 +221,7 @@ static void report_trace(const struct oneshot *oneshot, const struct verdict *ve
 {
 	const struct output *output = oneshot->options.output;
 	struct summary_figures figures = figures_of(oneshot);
-	if (!figures.account->kernel_events && !figures.account->track_events &&
+	if (!account_events(figures.account) &&
 	    trace_config_has_source(oneshot->options.config, FTRACE_SOURCE) &&
 	    verdict_kind(verdict) != VERDICT_LOST)
 		log_warning("the trace has no kernel event: none that was asked for occurred, or "
@@ -240,7 +240,7 @@ static void report_trace(const struct oneshot *oneshot, const struct verdict *ve
 static bool has_data(const struct oneshot *oneshot)
 {
 	const struct account *account = &oneshot->writing.positions.account;
-	return account->kernel_events || account->track_events || account->other_packets;
+	return account_events(account) || account->other_packets;
 }
 
 // A trace with any data is kept, even after an error.

@@ -29,10 +29,8 @@ void summary_show_progress(const struct summary_figures *figures, struct span st
 			      units_bytes(service.buffer_bytes).text);
 	} else {
 		verdict = account_judge_so_far(account);
-		buffer_printf(
-			&line, "%s  %s",
-			units_of(account->kernel_events + account->track_events, "event").text,
-			units_bytes(figures->file_bytes).text);
+		buffer_printf(&line, "%s  %s", units_of(account_events(account), "event").text,
+			      units_bytes(figures->file_bytes).text);
 	}
 
 	struct loss_count lost = losses_total(&verdict.losses);
@@ -75,6 +73,8 @@ void summary_log(const struct summary_figures *figures, const struct verdict *ve
 	if (account->track_events)
 		buffer_printf(&events, ", %s",
 			      units_of(account->track_events, "timeline event").text);
+	if (account->samples)
+		buffer_printf(&events, ", %s", units_of(account->samples, "sample").text);
 	AUTO_FREE char *headline = verdict_headline(verdict);
 	log_info("recorded %s and %s in %s; %s", buffer_text(&events),
 		 units_of(account->other_packets, "other packet").text,
@@ -91,7 +91,7 @@ void summary_append_json(const struct summary_figures *figures, const struct ver
 	json_string(out, "path", path);
 	json_uint(out, "bytes", figures->file_bytes);
 	json_uint(out, "elapsed_ms", figures->elapsed_ms);
-	json_uint(out, "events", figures->account->kernel_events + figures->account->track_events);
+	json_uint(out, "events", account_events(figures->account));
 	json_open(out, "loss", '{');
 	verdict_write_json(verdict, out);
 	json_close(out, '}');

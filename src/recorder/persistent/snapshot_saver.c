@@ -247,8 +247,7 @@ static void end(struct snapshot_saver *saver)
 					  saver->is_withheld };
 	const struct account *whole = &saver->whole;
 	if (saver->is_withheld)
-		result.withheld = (struct items){ whole->kernel_events + whole->track_events,
-						  count_packets(whole) };
+		result.withheld = (struct items){ account_events(whole), count_packets(whole) };
 	saver->options.on_done(saver->options.context, &result);
 }
 

@@ -215,7 +215,8 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		strings_add(&events, *event);
 	// With a source of its own, the session does not get the default ones.
 	if (session->continuous && session->n_counters && !events.count && !session->from_boot &&
-	    !session->n_markers && !wire_get_bytes(span_of(&base), TRACE_CONFIG_DATA_SOURCES).data)
+	    !session->n_markers && !session->stacks &&
+	    !wire_get_bytes(span_of(&base), TRACE_CONFIG_DATA_SOURCES).data)
 		config_builder_add_source(&base, "linux.system_info", 0, 0, NO_BYTES);
 
 	const struct config_builder builder = {
@@ -230,6 +231,7 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		.preserve = session->from_boot,
 		.kernel_buffer_kb = session->kernel_buffer_kb,
 		.default_kernel_buffer_kb = default_kernel_buffer_kb(context),
+		.stacks = session->stacks,
 	};
 	AUTO(buffer_deinit) struct buffer config = { 0 };
 	if (config_builder_build(&builder, &config, err) < 0)

@@ -1,0 +1,88 @@
+#include "perf/ring.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int perf_event_open(const struct perf_event_attr *attributes, int pid, uint32_t cpu, int leader_fd)
+{
+	long fd = syscall(SYS_perf_event_open, attributes, pid, (int)cpu, leader_fd,
+			  PERF_FLAG_FD_CLOEXEC);
+	return fd < 0 ? -errno : (int)fd;
+}
+
+// sysfs makes this folder anew each time, and asking it wakes no other CPU, as asking an event
+// would.
+uint64_t perf_cpu_generation(uint32_t cpu)
+{
+	char path[64];
+	struct stat status;
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", (unsigned)cpu);
+	return stat(path, &status) < 0 ? 0 : status.st_ino;
+}
+
+int perf_ring_map(struct perf_ring *ring, int fd, size_t size)
+{
+	size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
+	size = MAX(size, page_size);
+	struct perf_event_mmap_page *control =
+		mmap(NULL, page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (control == MAP_FAILED)
+		return -errno;
+	*ring = (struct perf_ring){ .control = control,
+				    .data = (const uint8_t *)control + page_size,
+				    .size = size,
+				    .next = control->data_tail,
+				    .head = control->data_tail };
+	return 0;
+}
+
+void perf_ring_unmap(struct perf_ring *ring)
+{
+	if (ring->control)
+		munmap(ring->control, (size_t)sysconf(_SC_PAGESIZE) + ring->size);
+	buffer_deinit(&ring->joined);
+	*ring = (struct perf_ring){ 0 };
+}
+
+// The acquire pairs with the kernel's publishing of records.
+void perf_ring_refresh(struct perf_ring *ring, size_t record_size)
+{
+	if (!ring->control)
+		return;
+	uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->control->data_head,
+					     memory_order_acquire);
+	if (head != ring->head)
+		ring->was_full = head - ring->control->data_tail + record_size > ring->size;
+	ring->head = head;
+}
+
+struct span perf_ring_peek(struct perf_ring *ring)
+{
+	if (ring->next >= ring->head)
+		return NO_BYTES;
+	// Records are aligned to 8 bytes, so a header never wraps.
+	size_t start = (size_t)ring->next & (ring->size - 1), room = ring->size - start;
+	size_t size = ((const struct perf_event_header *)(ring->data + start))->size;
+	if (size < 2 * sizeof(uint64_t)) {
+		ring->next = ring->head;
+		return NO_BYTES;
+	}
+	if (size <= room)
+		return (struct span){ ring->data + start, size };
+	ring->joined.size = 0;
+	buffer_append(&ring->joined, ring->data + start, room);
+	buffer_append(&ring->joined, ring->data, size - room);
+	return span_of(&ring->joined);
+}
+
+void perf_ring_release(const struct perf_ring *ring)
+{
+	if (ring->control)
+		atomic_store_explicit((_Atomic uint64_t *)&ring->control->data_tail, ring->next,
+				      memory_order_release);
+}
