@@ -48,6 +48,7 @@ pages = {
   'traceferry.1': ['commands'],
   'traceferry-record.1': ['record'],
   'traceferry-probe.1': ['probes'],
+  'traceferry-stacks.7': ['stacks'],
   'traceferry.h.3': ['header'],
   'traceferry-service.1': ['service'],
   'traceferry-producer.1': ['producer'],

@@ -60,7 +60,8 @@ struct source_type {
 	void (*clear)(struct source *source);
 	// Receives the threads, inodes and descriptors that the same session's events mention.
 	void (*observe)(struct source *source, const struct ftrace_metadata *metadata);
-	// Adds the GROUP/NAME of the events of its probes that the pattern names.
+	// Adds the GROUP/NAME of events for perf, for its probes that the pattern names. It runs in
+	// the job of a source that has set `uses_probes`.
 	void (*find_probes)(struct source *source, const char *pattern, struct strings *events);
 	// Writes the last packets. Unless there is a `release`, also frees what source->state
 	// points to.

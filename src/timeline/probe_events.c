@@ -16,7 +16,6 @@ void probe_events_deinit(struct probe_events *events)
 	FOR_EACH(event, events->items, events->count) {
 		message_free(event->sites);
 		free(event->name);
-		free(event->kernel_name);
 	}
 	free(events->items);
 }

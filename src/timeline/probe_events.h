@@ -8,7 +8,7 @@ struct probe_event {
 	const Pb__Probe *origin; // borrowed
 	Pb__Probes *sites;	 // with the hidden arguments that pair calls
 	char *name;
-	char *kernel_name;		      // GROUP/NAME, once the event has been defined
+	bool is_enabled;
 	struct track_mapping_request request; // it points into `sites` and `name`
 };
 

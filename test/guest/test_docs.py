@@ -27,7 +27,9 @@ def test_the_tutorial_gives_the_output_that_it_shows(alone, tmp_path):
     page = "docs/tutorial.md"
     (tmp_path / "server.c").write_text(block(page, "int handle"))
     tool("cc", "-g", "-o", alone.guest.share / "server", tmp_path / "server.c")
-    alone.run("cp /share/server /tmp")
+    (tmp_path / "burner.c").write_text(block(page, "unsigned checksum"))
+    tool("cc", "-O2", "-o", alone.guest.share / "burner", tmp_path / "burner.c")
+    alone.run("cp /share/server /share/burner /tmp")
     alone.write("/tmp/crash.cfg", block(page, "flight_recorder {"))
     steps = dialogue(page)
     assert len(steps) > 10

@@ -10,6 +10,7 @@ from support import matrix
 from support.compiled import build, tool
 from support.marks import slow
 from support.other_tracers import succeed
+from support.product import run
 from support.stacks import (
     NO_FRAME_POINTERS,
     PROGRAMS,
@@ -155,7 +156,7 @@ def test_a_program_that_is_replaced_keeps_its_own_names_or_none(profile, cases, 
     shutil.copy(other, tmp_path / "renamed")
     found = profile(f"{program} replace {tmp_path}/renamed")
     assert not any(sample.has("other") for sample in found)
-    if json.loads(succeed("check", "--json").stdout)["system"]["Samples"] == "yes":
+    if json.loads(run("check", "--json").stdout)["system"]["Samples"] == "yes":
         all_have(running_in(found, "spin"), "main", "spin")
 
     # Written over in place, just after each run.
@@ -187,8 +188,8 @@ def test_a_file_that_ends_the_sampler_is_not_read_again(profile, cases, tmp_path
     library = build_slow_library(tmp_path, f"-Dspin={name}")
     found = profile(f"sh -c '{cases} dlopen {library}; {cases} spin 13000'", "--profile=20")
     all_have(running_in(found, "spin"), "main", "spin")
-    named = [frame for sample in found for frame in sample.frames if frame.file == str(library)]
-    assert named and not any(frame.name for frame in named)
+    assert not any(frame.name for s in found for frame in s.frames if frame.file == str(library))
+    assert sum(sample.is_cut for sample in found) > 1
     assert "the sampler was not running" in profile.output
 
 

@@ -369,6 +369,7 @@ void ftrace_instance_destroy(struct ftrace_instance *instance, struct job_lock *
 	// Removing a probe can wipe the buffer, so the claim is kept until that is done.
 	undo_all(&instance->definitions, lock);
 	probe_registry_deinit(&instance->probes);
+	probe_registry_deinit(&instance->sampled_probes);
 	control_deinit(&instance->control);
 	free(instance->name);
 	free(instance);

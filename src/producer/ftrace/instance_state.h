@@ -54,7 +54,8 @@ struct ftrace_instance {
 	unsigned change_count; // of the sessions that are changing its events now
 	// The probes that have been defined for it. They go when it does.
 	struct undo_log definitions;
-	struct probe_registry probes;
+	// The kernel lets either ftrace or perf use a uprobe, so those for stacks are a second set.
+	struct probe_registry probes, sampled_probes;
 	uint32_t tag; // makes the names of its kprobes unique
 	struct subscriber *subscribers;
 	struct ftrace_instance *next;

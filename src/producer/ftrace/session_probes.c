@@ -132,8 +132,7 @@ static int map_event(struct ftrace_session *session, struct track_mapper *mapper
 	int result = session_enable_probe(session, event->sites, &format, err);
 	if (result < 0)
 		return result;
-	if (!event->kernel_name)
-		event->kernel_name = xasprintf("%s/%s", format.group, format.name);
+	event->is_enabled = true;
 	return track_mapper_add(mapper, &format, request, err);
 }
 
@@ -225,17 +224,24 @@ int session_probes_map(struct session_probes *probes, struct ftrace_session *ses
 	return count;
 }
 
-void session_probes_find(const struct session_probes *probes, const char *pattern,
-			 struct strings *events)
+int session_probes_find(const struct session_probes *probes, struct ftrace_session *session,
+			struct probe_registry *registry, const char *pattern,
+			struct strings *events, struct failure *err)
 {
 	FOR_EACH(event, probes->events.items, probes->events.count) {
 		// A return can bring an entry with it.
 		bool is_entry = event->request.kind == MAP_TO_CALL &&
 				text_equal(pattern, event->origin->title);
-		if (event->kernel_name && (is_entry || is_named_by(event, pattern, NULL)) &&
-		    !strings_contain(events, event->kernel_name))
-			strings_add(events, event->kernel_name);
+		if (!event->is_enabled || (!is_entry && !is_named_by(event, pattern, NULL)))
+			continue;
+		const char *name;
+		if (probe_registry_define(registry, &session->main.instance->definitions,
+					  &session->controller->top, event->sites, &name, err) < 0)
+			return -EINVAL;
+		strings_addf(events, "%s/%s", registry->group, name);
 	}
+	strings_sort(events);
+	return 0;
 }
 
 void session_probes_deinit(struct session_probes *probes)

@@ -25,9 +25,10 @@ int session_probes_map(struct session_probes *probes, struct ftrace_session *ses
 		       struct track_mapper *mapper, const char *pattern,
 		       struct track_mapping_request request, struct failure *err);
 
-// Adds the GROUP/NAME of those events.
-void session_probes_find(const struct session_probes *probes, const char *pattern,
-			 struct strings *events);
+// Adds the GROUP/NAME of those events, as the registry has them. It defines those that it lacks.
+int session_probes_find(const struct session_probes *probes, struct ftrace_session *session,
+			struct probe_registry *registry, const char *pattern,
+			struct strings *events, struct failure *err);
 
 // Both load the event's format into *format, which the caller frees.
 int session_enable_event(struct ftrace_session *session, const char *group, const char *name,

@@ -268,9 +268,15 @@ void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftra
 
 void ftrace_timeline_find_probes(struct source *source, const char *pattern, struct strings *events)
 {
-	const struct ftrace_session *session = source->state;
-	if (session->timeline)
-		session_probes_find(&session->timeline->probes, pattern, events);
+	struct ftrace_session *session = source->state;
+	if (!session->timeline)
+		return;
+	struct failure err;
+	job_lock_take(&session->controller->lock);
+	if (session_probes_find(&session->timeline->probes, session,
+				&session->main.instance->sampled_probes, pattern, events, &err) < 0)
+		ftrace_session_fail(session, OUTCOME_PROBE, pattern, &err);
+	job_lock_release(&session->controller->lock);
 }
 
 void ftrace_timeline_count(const struct ftrace_session *session, struct checkpoint *checkpoint)

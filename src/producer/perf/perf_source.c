@@ -216,6 +216,7 @@ static void on_readable(void *context, int events)
 // The session's probes exist once its other sources are set up. That is known only when it starts.
 static void find_probes(struct source *source, const char *pattern, struct strings *events)
 {
+	source->uses_probes = true;
 	while (!source_find_probes(source, pattern, events) && !worker_is_cancelled())
 		WAIT_FOR(poll(NULL, 0, POLL_MS));
 	source->uses_probes = events->count;

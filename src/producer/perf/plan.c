@@ -207,8 +207,8 @@ static int choose_stacks(struct sampling_plan *plan, const Pb__DataSourceConfig 
 		       : 0;
 }
 
-// The boot clock is not safe to read in the interrupt of a hardware counter. Returns the clock's
-// number in a trace.
+// The kernel allows the boot clock only for software counters, since the others can fire in an NMI.
+// Returns the clock's number in a trace.
 static int choose_clock(struct sampling_plan *plan, const Pb__PerfEvents__Timebase *timebase)
 {
 	static const struct {
@@ -224,8 +224,7 @@ static int choose_clock(struct sampling_plan *plan, const Pb__PerfEvents__Timeba
 	if (index >= ARRAY_SIZE(clocks)) {
 		index = PB__PERF_EVENTS__PERF_CLOCK__PERF_CLOCK_BOOTTIME - 1;
 		FOR_EACH(event, plan->events, plan->event_count)
-			if (event->attributes.type != PERF_TYPE_SOFTWARE &&
-			    event->attributes.type != PERF_TYPE_TRACEPOINT)
+			if (event->attributes.type != PERF_TYPE_SOFTWARE)
 				index = PB__PERF_EVENTS__PERF_CLOCK__PERF_CLOCK_MONOTONIC - 1;
 	}
 	plan->clock = clocks[index].id;

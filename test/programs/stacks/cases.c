@@ -132,6 +132,7 @@ KEPT static void touch(long pages)
 {
 	volatile char *memory =
 		mmap(NULL, (size_t)pages * 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	madvise((void *)memory, (size_t)pages * 4096, MADV_NOHUGEPAGE);
 	for (long i = 0; i < pages; i++)
 		memory[i * 4096] = 1;
 }
