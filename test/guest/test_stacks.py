@@ -255,8 +255,7 @@ def test_blocks_beyond_the_rate_are_counted(alone):
         "-c /tmp/cfg -e 'sched_switch if prev_state & 3' -- /tmp/cases block 2000"
     )
     skipped = report(alone)["loss"]["causes"]["rate_limit"]["events"]
-    blocks = [e for e in trace.named("sched_switch") if e.fields["prev_comm"] == "cases"]
-    assert 1000 < len(blocks) <= skipped + len(waits(trace)) and skipped > 500
+    assert 2000 <= skipped + len(waits(trace)) and skipped > 500
     assert skipped <= len(trace.named("sched_switch"))
 
 

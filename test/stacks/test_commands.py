@@ -137,6 +137,7 @@ def test_wrong_options_are_refused_before_the_command_runs(profile, host, option
 def test_folded_names_the_profiles_that_there_are(profile, cases):
     profile(f"{cases} spin 50", "--profile --stacks page-faults")
     assert "those of page-faults" in run("report", "--folded", profile.path).stderr
-    assert ";main;spin " not in run("report", "--folded=page-faults", profile.path).stdout
+    faults = run("report", "--folded=page-faults", profile.path).stdout.splitlines()
+    assert faults and not any(line.split()[0].endswith(";main;spin") for line in faults)
     result = run("report", "--folded=off-cpu", profile.path)
     assert result.returncode == 1 and "only of cpu-clock, page-faults" in result.stderr

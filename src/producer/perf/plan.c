@@ -26,7 +26,7 @@ enum {
 	MAX_RING_BYTES = 8 << 20,    // of each CPU, by default
 	MAX_RINGS_BYTES = 128 << 20, // of all CPUs, by default
 	RINGS_IN_MEMORY = 32,	     // by default they take at most this part of it
-	RING_HOLDS_MS = 200,
+	RING_HOLDS_MS = 1000, // the first reading of a large file can take a slow board that long
 };
 
 static const Pb__PerfEventConfig empty_config = PB__PERF_EVENT_CONFIG__INIT;
