@@ -8,10 +8,10 @@ foreach unit : ['traceferry', 'traceferry-service', 'traceferry-producer']
     configuration: {
       'bindir': prefix / get_option('bindir'),
       'sysconfdir': prefix / get_option('sysconfdir'),
-      # The producer gives up the last of these where the kernel lets it do without.
+      # The producer gives up the last two of these where the kernel lets it do without.
       'producer_capabilities': ' '.join(
         'CAP_DAC_READ_SEARCH CAP_SYS_PTRACE CAP_SYSLOG CAP_PERFMON CAP_IPC_LOCK',
-        'CAP_CHECKPOINT_RESTORE CAP_SETPCAP CAP_SYS_ADMIN',
+        'CAP_CHECKPOINT_RESTORE CAP_SETPCAP CAP_SYS_RESOURCE CAP_SYS_ADMIN',
       ),
       'common': fs.read('systemd/common.conf').strip(),
     },

@@ -467,6 +467,8 @@ struct verdict account_judge(const struct account *account)
 	FOR_EACH_LINKED(stream, account->streams)
 		are_all_counted &= judge_part(account, stream, &verdict, &sources);
 	add_missing_files(account, &verdict);
+	if (account->config_count == 1)
+		verdict.history = account->service.history;
 
 	// Of a trace with no account at all, it is enough to say that no loss was reported.
 	if (!sources.count)

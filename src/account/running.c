@@ -18,8 +18,16 @@ static void add_source(struct span state, struct verdict *verdict, struct string
 	strings_add(sources, name);
 	losses_add(&verdict->losses, &checkpoint.losses);
 	outcomes_decode(&verdict->outcomes, message, CHECKPOINT_OUTCOME);
-	verdict->kernel_events +=
-		checkpoint.passed_on.events + losses_total(&checkpoint.losses).items.events;
+	struct span activity = wire_get_bytes(message, CHECKPOINT_ACTIVITY);
+	verdict->kernel_events += checkpoint.passed_on.events +
+				  losses_total(&checkpoint.losses).items.events +
+				  wire_get_uint(activity, ACTIVITY_UNREAD_EVENTS);
+	struct history *history = &verdict->history;
+	uint64_t since = wire_get_uint(activity, ACTIVITY_COMPLETE_SINCE);
+	if (history->since && since > history->since) {
+		history->length -= MIN(history->length, since - history->since);
+		history->since = since;
+	}
 	bool is_late = wire_get_uint(state, SOURCE_STATE_IS_LATE);
 	verdict->is_stalled |= is_late;
 	if (is_late)
@@ -48,13 +56,13 @@ static void add_written(const struct account *written, const struct service_coun
 
 struct verdict running_judge(const struct running_session *session)
 {
-	struct verdict verdict = { 0 };
+	struct service_counters service = service_counters_read(session->stats);
+	struct verdict verdict = { .history = service.history };
 	AUTO(strings_deinit) struct strings sources = { 0 };
 	FOR_EACH_NUMBERED(state, session->stats, TRACE_STATS_SOURCE)
 		add_source(state->bytes, &verdict, &sources);
 	account_doubt_missing_sources(session->config, &sources, &verdict);
 
-	struct service_counters service = service_counters_read(session->stats);
 	if (session->written) {
 		add_written(session->written, &service, &verdict);
 	} else {

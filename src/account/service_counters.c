@@ -6,6 +6,9 @@
 struct service_counters service_counters_read(struct span stats)
 {
 	struct service_counters counters = {
+		.history = { wire_get_uint(stats, TRACE_STATS_COMPLETE_SINCE),
+			     wire_get_uint(stats, TRACE_STATS_HISTORY),
+			     wire_get_uint(stats, TRACE_STATS_WANTED_HISTORY) },
 		.malformed = wire_get_uint(stats, TRACE_STATS_INVALID_PACKETS),
 	};
 	FOR_EACH_NUMBERED(buffer, stats, TRACE_STATS_BUFFER_STATS) {

@@ -7,7 +7,15 @@
 #include "account/checkpoint.h"
 #include "base/span.h"
 
+// How far back a flight recorder has every event, in nanoseconds. All are 0 for any other session.
+struct history {
+	uint64_t since; // on the boot clock
+	uint64_t length;
+	uint64_t wanted; // the length that a snapshot was to have, or 0
+};
+
 struct service_counters {
+	struct history history;
 	uint64_t buffer_bytes, written_bytes;
 	uint64_t overwritten_bytes, overwritten_chunks;
 	uint64_t discarded_chunks; // which found their buffer full

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -160,6 +161,29 @@ void losses_log(const struct losses *losses, const char *subject)
 	}
 }
 
+// Both ends of a history are rounded to milliseconds.
+static bool is_short(const struct history *history)
+{
+	return history->length + 2 * NS_PER_MS < history->wanted;
+}
+
+static char *describe_history(const struct history *history)
+{
+	struct phrase length = units_time(history->length / NS_PER_MS);
+	if (!is_short(history))
+		return xstrdup(length.text);
+	return xasprintf("only %s of the %s that were asked for", length.text,
+			 units_time(history->wanted / NS_PER_MS).text);
+}
+
+void verdict_log_history(const struct verdict *verdict, const char *subject)
+{
+	AUTO_FREE char *text = describe_history(&verdict->history);
+	if (is_short(&verdict->history))
+		log_info("%s reaches back %s: the session is younger, or its buffer too small",
+			 subject, text);
+}
+
 void verdict_log(const struct verdict *verdict, const char *subject)
 {
 	outcomes_log(&verdict->outcomes, subject);
@@ -182,6 +206,9 @@ void verdict_write_text(const struct verdict *verdict, const char *indent, struc
 		if (*amount)
 			text_append_line(out, "%s%s %s", indent, amount, causes[at].how);
 	}
+	AUTO_FREE char *history = describe_history(&verdict->history);
+	if (verdict->history.since)
+		text_append_line(out, "%sthe buffer reaches back %s", indent, history);
 	FOR_EACH(doubt, verdict->doubts.items, verdict->doubts.count)
 		text_append_line(out, "%snot verified: %s", indent, *doubt);
 	FOR_EACH(outcome, verdict->outcomes.items, verdict->outcomes.count) {
@@ -219,6 +246,11 @@ void verdict_write_json(const struct verdict *verdict, struct buffer *out)
 	}
 	json_close(out, '}');
 
+	if (verdict->history.since) {
+		json_uint(out, "complete_since", verdict->history.since);
+		json_uint(out, "history_ms", verdict->history.length / NS_PER_MS);
+		json_bool(out, "is_history_short", is_short(&verdict->history));
+	}
 	json_strings(out, "doubts", &verdict->doubts);
 	outcomes_write_json(&verdict->outcomes, out);
 }
@@ -234,6 +266,9 @@ void verdict_encode(const struct verdict *verdict, uint32_t number, struct buffe
 	wire_uint(out, VERDICT_KERNEL_EVENTS, verdict->kernel_events);
 	wire_uint(out, VERDICT_IS_STALLED, verdict->is_stalled);
 	wire_uint(out, VERDICT_MARKS, verdict->marks);
+	wire_uint(out, VERDICT_COMPLETE_SINCE, verdict->history.since);
+	wire_uint(out, VERDICT_HISTORY, verdict->history.length);
+	wire_uint(out, VERDICT_WANTED_HISTORY, verdict->history.wanted);
 	wire_end(out, begun);
 }
 
@@ -246,6 +281,9 @@ struct verdict verdict_decode(struct span message, uint32_t number)
 		.losses = losses_decode(fields, VERDICT_LOSS),
 		.kernel_events = wire_get_uint(fields, VERDICT_KERNEL_EVENTS),
 		.marks = wire_get_uint(fields, VERDICT_MARKS),
+		.history = { wire_get_uint(fields, VERDICT_COMPLETE_SINCE),
+			     wire_get_uint(fields, VERDICT_HISTORY),
+			     wire_get_uint(fields, VERDICT_WANTED_HISTORY) },
 	};
 	FOR_EACH_NUMBERED(doubt, fields, VERDICT_DOUBT) {
 		AUTO_FREE char *text = span_to_text(doubt->bytes);

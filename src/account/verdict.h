@@ -6,6 +6,7 @@
 
 #include "account/checkpoint.h"
 #include "account/outcome.h"
+#include "account/service_counters.h"
 #include "base/buffer.h"
 #include "base/span.h"
 #include "base/string_list.h"
@@ -27,6 +28,7 @@ struct verdict {
 	bool is_proved;	 // every source has been accounted for; only this folder sets it
 	bool is_stalled; // a source has not answered the latest flush
 	struct losses losses;
+	struct history history;
 	struct strings doubts; // each says why more may be missing than `losses` has
 	struct outcomes outcomes;
 	uint64_t kernel_events; // in the trace; or, for a running session, made so far
@@ -42,6 +44,8 @@ char *verdict_headline(const struct verdict *verdict);
 // Warns of each outcome, of each cause of loss with its remedy, and of each doubt. The lines start
 // with `subject` unless that is NULL.
 void verdict_log(const struct verdict *verdict, const char *subject);
+// Says so if a snapshot reaches back less far than it was to.
+void verdict_log_history(const struct verdict *verdict, const char *subject);
 // The same for the causes of loss alone.
 void losses_log(const struct losses *losses, const char *subject);
 // Appends the verdict, to follow a heading such as "Lost", and then a line that starts with

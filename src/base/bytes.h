@@ -69,3 +69,11 @@ static inline void store_le64(void *to, uint64_t value)
 	value = htole64(value);
 	memcpy(to, &value, sizeof(value));
 }
+
+// Returns the end of what it has stored.
+static inline uint8_t *store_uint(uint8_t *to, uint64_t value, size_t size, bool big_endian)
+{
+	for (size_t i = 0; i < size; i++)
+		to[big_endian ? size - 1 - i : i] = (uint8_t)(value >> 8 * i);
+	return to + size;
+}

@@ -26,9 +26,9 @@ void timer_stop(struct timer *timer);
 
 struct watch;
 
-// `events` are UV_READABLE and UV_WRITABLE; an error on the descriptor counts as both.
-// Returns NULL if the descriptor cannot be polled. The watch starts paused, and must be destroyed
-// before the descriptor is closed.
+// `events` are UV_READABLE, UV_WRITABLE and UV_PRIORITIZED; an error on the descriptor counts as
+// the first two. Returns NULL if the descriptor cannot be polled. The watch starts paused, and must
+// be destroyed before the descriptor is closed.
 struct watch *watch_create(uv_loop_t *loop, int fd, void (*ready)(void *context, int events),
 			   void *context);
 void watch_destroy(struct watch *watch); // accepts NULL

@@ -2,7 +2,7 @@
 //
 // Without -o, the flight recorders are asked over the recorder port to save their own snapshots.
 // With -o, this process clones the session as a consumer of the service, and writes the file.
-#include "recorder/persistent/snapshot.h"
+#include "recorder/snapshot.h"
 
 #include "base/cleanup.h"
 #include "base/json.h"
@@ -36,6 +36,7 @@ static int report(const struct snapshot_request *request, const char *path,
 		  const struct verdict *verdict)
 {
 	verdict_log(verdict, NULL);
+	verdict_log_history(verdict, path);
 	AUTO_FREE char *headline = verdict_headline(verdict);
 	log_info("%s: %s", path, headline);
 	if (request->as_json) {

@@ -3,5 +3,6 @@ sources += files(
   'name_pattern.c',
   'options.c',
   'trace_config.c',
+  'trigger_rule.c',
   'unhonoured.c',
 )

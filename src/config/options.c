@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "config/trigger_rule.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"
@@ -32,12 +33,7 @@ static int validate(const Pb__Options *options, struct failure *err)
 	    OPTIONS_MAX_PATTERNS)
 		return refuse(err, "legacy_config has more than %d slices, counters and files",
 			      OPTIONS_MAX_PATTERNS);
-	if (options->n_trigger > OPTIONS_MAX_TRIGGERS)
-		return refuse(err, "legacy_config has more than %d triggers", OPTIONS_MAX_TRIGGERS);
-	FOR_EACH(trigger, options->trigger, options->n_trigger)
-		if (!(*trigger)->name || !(*trigger)->event)
-			return refuse(err, "a trigger in legacy_config needs a name and an event");
-	return 0;
+	return trigger_rules_check(options, err);
 }
 
 int options_parse(const char *text, Pb__Options **out, struct failure *err)

@@ -14,7 +14,6 @@
 enum {
 	OPTIONS_FORMAT_VERSION = 1,
 	OPTIONS_MAX_PATTERNS = 256,
-	OPTIONS_MAX_TRIGGERS = 16,
 };
 
 // Parses a legacy_config, which may be NULL, and checks it against the limits above. The message of

@@ -253,3 +253,17 @@ uint64_t default_buffer_limit(void)
 {
 	return system_memory_bytes() / 2;
 }
+
+bool trace_config_source_has_only_names(const char *source)
+{
+	return text_equal(source, "linux.process_stats") || text_equal(source, "linux.system_info");
+}
+
+bool trace_config_buffer_has_events(const struct trace_config *config, size_t index)
+{
+	FOR_EACH(source, config->sources, config->source_count) {
+		if (source->buffer == index && !trace_config_source_has_only_names(source->name))
+			return true;
+	}
+	return false;
+}

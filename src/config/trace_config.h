@@ -49,6 +49,10 @@ bool trace_config_asks_for_deflate(struct span bytes);
 // The config's builtin_data_sources, or the defaults if it has none. Never NULL.
 const Pb__TraceConfig__BuiltinDataSource *trace_config_builtins(const struct trace_config *config);
 bool trace_config_has_source(const struct trace_config *config, const char *name);
+// True for the sources of process names and of system information.
+bool trace_config_source_has_only_names(const char *source);
+// False for a buffer that has only those.
+bool trace_config_buffer_has_events(const struct trace_config *config, size_t index);
 // True if the entry's filter on machine names lets in the machine that the service runs on.
 bool source_entry_wants_this_machine(const struct source_entry *source);
 // True if the entry's filters on machine and producer names let that producer in.

@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "base/users.h"
 #include "ftrace/control/tracefs.h"
@@ -89,6 +90,8 @@ void capabilities_keep_for_producer(const char *tracefs_path)
 	file_number(AT_FDCWD, &kptr_restrict, KPTR_RESTRICT);
 	if (kptr_restrict == 2 || perf_needs_more_than(kept))
 		kept |= BIT(CAP_SYS_ADMIN);
+	if (!system_kernel_is_at_least(6, 5))
+		kept |= BIT(CAP_SYS_RESOURCE); // thresholds in /proc/pressure
 	if (tracefs_belongs_to_another_user(tracefs_path))
 		kept |= BIT(CAP_DAC_OVERRIDE);
 	keep_only(kept);

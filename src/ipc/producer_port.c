@@ -26,6 +26,7 @@ struct producer_port {
 	struct client *client;
 	struct trace_writers writers;
 	bool emulates_shmem, keeps_checkpoints;
+	unsigned unanswered_flushes;
 	struct failure cause; // holds the reason for an abort, which the channel borrows
 };
 
@@ -94,6 +95,18 @@ static void start(struct producer_port *port, uint64_t id, ProtobufCBinaryData c
 	port->handler.on_start(port->handler.context, id);
 }
 
+static void on_flush_answered(void *context, const struct reply *reply)
+{
+	(void)reply;
+	struct producer_port *port = context;
+	port->unanswered_flushes--;
+}
+
+bool producer_port_awaits_clone(const struct producer_port *port)
+{
+	return port && port->unanswered_flushes;
+}
+
 void producer_port_confirm_flush(struct producer_port *port, uint64_t request_id)
 {
 	if (port->writers.pool)
@@ -101,7 +114,8 @@ void producer_port_confirm_flush(struct producer_port *port, uint64_t request_id
 	// A flush is acknowledged by a commit that carries its id.
 	Pb__CommitDataRequest request = PB__COMMIT_DATA_REQUEST__INIT;
 	PB_SET(&request, flush_request_id, request_id);
-	client_call(port->client, "CommitData", &request, NULL);
+	port->unanswered_flushes +=
+		client_call(port->client, "CommitData", &request, on_flush_answered);
 }
 
 static void run_command(struct producer_port *port, const Pb__GetAsyncCommandResponse *command)
@@ -121,9 +135,7 @@ static void run_command(struct producer_port *port, const Pb__GetAsyncCommandRes
 		port->handler.on_stop(port->handler.context,
 				      command->stop_data_source->instance_id);
 	else if (command->flush)
-		port->handler.on_flush(port->handler.context, command->flush->request_id,
-				       command->flush->data_source_ids,
-				       command->flush->n_data_source_ids);
+		port->handler.on_flush(port->handler.context, command->flush);
 	else if (clear)
 		FOR_EACH(id, clear->data_source_ids, clear->n_data_source_ids)
 			port->handler.on_clear(port->handler.context, *id);
@@ -244,12 +256,13 @@ void producer_port_register(struct producer_port *port, const char *name, bool h
 }
 
 void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id,
-			   bool is_for_it_alone)
+			   bool is_for_it_alone, struct span cause)
 {
 	Pb__ActivateTriggersRequest request = PB__ACTIVATE_TRIGGERS_REQUEST__INIT;
 	request.trigger_names = (char **)&name;
 	request.n_trigger_names = 1;
 	PB_SET(&request, kernel_event_session_id, session_id);
+	PB_SET(&request, cause, message_bytes(cause));
 	request.has_is_for_that_session = request.is_for_that_session = is_for_it_alone;
 	client_call(port->client, "ActivateTriggers", &request, NULL);
 }

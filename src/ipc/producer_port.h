@@ -21,7 +21,7 @@ struct producer_handler {
 	void (*on_setup)(void *context, uint64_t id, const Pb__DataSourceConfig *config);
 	void (*on_start)(void *context, uint64_t id);
 	void (*on_stop)(void *context, uint64_t id);
-	void (*on_flush)(void *context, uint64_t request_id, const uint64_t *ids, size_t count);
+	void (*on_flush)(void *context, const Pb__GetAsyncCommandResponse__Flush *command);
 	void (*on_clear)(void *context, uint64_t id);
 	// The last call. It may destroy the port; no other callback may.
 	void (*on_closed)(void *context, const char *reason);
@@ -45,13 +45,17 @@ void producer_port_register(struct producer_port *port, const char *name, bool h
 void producer_port_confirm_start(struct producer_port *port, uint64_t id);
 void producer_port_confirm_stop(struct producer_port *port, uint64_t id);
 void producer_port_confirm_flush(struct producer_port *port, uint64_t request_id);
+// True until the service has answered each such confirmation. By then it has made the clones that
+// waited for them.
+bool producer_port_awaits_clone(const struct producer_port *port);
 // Gives the service a copy of a data source's Checkpoint. False if it keeps none, as upstream's.
 bool producer_port_report(struct producer_port *port, uint64_t id, struct span checkpoint);
 
 // Activates a trigger, for a kernel event that this session has asked us to watch. With
-// `is_for_it_alone`, our service leaves out the other sessions that list the name.
+// `is_for_it_alone`, our service leaves out the other sessions that list the name. `cause` is a
+// TriggerCause.
 void producer_port_trigger(struct producer_port *port, const char *name, uint64_t session_id,
-			   bool is_for_it_alone);
+			   bool is_for_it_alone, struct span cause);
 // Call this only from on_setup, when the shared memory is known to exist. The caller owns the
 // writer.
 struct trace_writer *producer_port_open_writer(struct producer_port *port,

@@ -239,3 +239,35 @@ struct writer_counts trace_writer_counts(const struct trace_writer *writer)
 	return (struct writer_counts){ count_fragments(writer) - writer->surplus_fragments,
 				       writer->dropped_packets, writer->written_bytes };
 }
+
+static void send_dates(struct trace_writer *writer, Pb__ChunkDates dates)
+{
+	trace_writer_flush(writer);
+	chunk_pool_commit(writer->group->pool);
+	PB_SET(&dates, writer_id, writer->header.writer_id);
+	PB_SET(&dates, target_buffer, writer->target_buffer);
+	Pb__CommitDataRequest request = PB__COMMIT_DATA_REQUEST__INIT;
+	request.chunk_dates = &dates;
+	client_call(writer->group->client, "CommitData", &request, NULL);
+}
+
+uint32_t trace_writer_begin_old_data(struct trace_writer *writer)
+{
+	trace_writer_flush(writer);
+	return writer->header.chunk_id;
+}
+
+void trace_writer_end_old_data(struct trace_writer *writer, uint32_t beginning, uint64_t time)
+{
+	Pb__ChunkDates dates = PB__CHUNK_DATES__INIT;
+	PB_SET(&dates, first_chunk_id, beginning);
+	PB_SET(&dates, time, time);
+	send_dates(writer, dates);
+}
+
+void trace_writer_tell_overwritten(struct trace_writer *writer, uint64_t until)
+{
+	Pb__ChunkDates dates = PB__CHUNK_DATES__INIT;
+	PB_SET(&dates, overwritten_until, until);
+	send_dates(writer, dates);
+}

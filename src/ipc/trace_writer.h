@@ -33,6 +33,13 @@ void trace_writer_publish(const struct trace_writer *writer);
 // Submits the chunk being filled.
 void trace_writer_flush(struct trace_writer *writer);
 
+// For data that has waited in the kernel. The first function returns where the next packets begin,
+// and the second tells our service that those hold nothing from after `time`, on the boot clock.
+uint32_t trace_writer_begin_old_data(struct trace_writer *writer);
+void trace_writer_end_old_data(struct trace_writer *writer, uint32_t beginning, uint64_t time);
+// Has our service drop what the writer has written before that time.
+void trace_writer_tell_overwritten(struct trace_writer *writer, uint64_t until);
+
 // Of packets.
 struct writer_counts {
 	uint64_t written, dropped;

@@ -3,3 +3,7 @@ sources += files(
   'process_events.c',
   'ring.c',
 )
+
+if has_stacks
+  sources += files('fault_addresses.c')
+endif

@@ -25,12 +25,12 @@ uint64_t perf_cpu_generation(uint32_t cpu)
 	return stat(path, &status) < 0 ? 0 : status.st_ino;
 }
 
-int perf_ring_map(struct perf_ring *ring, int fd, size_t size)
+static int map(struct perf_ring *ring, int fd, size_t size, int protection)
 {
 	size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
 	size = MAX(size, page_size);
 	struct perf_event_mmap_page *control =
-		mmap(NULL, page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		mmap(NULL, page_size + size, protection, MAP_SHARED, fd, 0);
 	if (control == MAP_FAILED)
 		return -errno;
 	*ring = (struct perf_ring){ .control = control,
@@ -39,6 +39,16 @@ int perf_ring_map(struct perf_ring *ring, int fd, size_t size)
 				    .next = control->data_tail,
 				    .head = control->data_tail };
 	return 0;
+}
+
+int perf_ring_map(struct perf_ring *ring, int fd, size_t size)
+{
+	return map(ring, fd, size, PROT_READ | PROT_WRITE);
+}
+
+int perf_ring_map_overwriting(struct perf_ring *ring, int fd, size_t size)
+{
+	return map(ring, fd, size, PROT_READ);
 }
 
 void perf_ring_unmap(struct perf_ring *ring)
@@ -50,12 +60,24 @@ void perf_ring_unmap(struct perf_ring *ring)
 }
 
 // The acquire pairs with the kernel's publishing of records.
+static uint64_t load_head(const struct perf_ring *ring)
+{
+	uint64_t head;
+	// A 32-bit machine may load 64 bits atomically only by writing, which the mapping can
+	// forbid.
+	do {
+		head = *(const volatile __u64 *)&ring->control->data_head;
+		atomic_thread_fence(memory_order_acquire);
+	} while (sizeof(long) == 4 &&
+		 head != *(const volatile __u64 *)&ring->control->data_head);
+	return head;
+}
+
 void perf_ring_refresh(struct perf_ring *ring, size_t record_size)
 {
 	if (!ring->control)
 		return;
-	uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->control->data_head,
-					     memory_order_acquire);
+	uint64_t head = load_head(ring);
 	if (head != ring->head)
 		ring->was_full = head - ring->control->data_tail + record_size > ring->size;
 	ring->head = head;
@@ -85,4 +107,28 @@ void perf_ring_release(const struct perf_ring *ring)
 	if (ring->control)
 		atomic_store_explicit((_Atomic uint64_t *)&ring->control->data_tail, ring->next,
 				      memory_order_release);
+}
+
+// Here data_head counts down from 0, and is where the newest record begins.
+bool perf_ring_take_newest(struct perf_ring *ring, struct buffer *records)
+{
+	if (!ring->control)
+		return true;
+	uint64_t head = load_head(ring), written = ring->head - head;
+	size_t start = (size_t)head & (ring->size - 1), size = (size_t)MIN(written, ring->size);
+	size_t first = MIN(size, ring->size - start), at = records->size;
+	buffer_append(records, ring->data + start, first);
+	buffer_append(records, ring->data, size - first);
+	ring->head = head;
+	// What the kernel has written meanwhile, or is writing now, has replaced the copy's end.
+	uint64_t unsafe = head - load_head(ring) + (written > ring->size / 2 ? ring->size / 16 : 0);
+	size_t end = at + MIN(size, ring->size - (size_t)MIN(unsafe, ring->size)), begin = at;
+	while (at + sizeof(struct perf_event_header) <= end) {
+		size_t length = ((const struct perf_event_header *)(records->data + at))->size;
+		if (length < 2 * sizeof(uint64_t) || at + length > end)
+			break;
+		at += length;
+	}
+	records->size = at;
+	return at - begin == written;
 }

@@ -31,6 +31,9 @@ uint64_t perf_cpu_generation(uint32_t cpu);
 
 // Returns 0 or a negative errno. A child of fork must map a ring anew, and goes on at its tail.
 int perf_ring_map(struct perf_ring *ring, int fd, size_t size);
+// For an event with write_backward. The kernel then overwrites the oldest records, and
+// perf_ring_take_newest is the only way to read them.
+int perf_ring_map_overwriting(struct perf_ring *ring, int fd, size_t size);
 void perf_ring_unmap(struct perf_ring *ring);
 
 // Looks for new records. The ring is full if it has no room for one of `record_size`.
@@ -39,3 +42,5 @@ void perf_ring_refresh(struct perf_ring *ring, size_t record_size);
 struct span perf_ring_peek(struct perf_ring *ring);
 // Lets the kernel overwrite what is before `next`.
 void perf_ring_release(const struct perf_ring *ring);
+// Appends the records since the last call, the newest first. False if older ones were overwritten.
+bool perf_ring_take_newest(struct perf_ring *ring, struct buffer *records);

@@ -8,6 +8,7 @@
 
 void activity_note(struct activity *activity, uint64_t events, uint64_t bytes, bool has_data)
 {
+	events += activity->unread_events;
 	const struct activity_mark now = { clock_boot_ns(), events, bytes };
 	if (has_data || events > activity->latest.events)
 		activity->last_data_ns = now.time_ns;
@@ -29,5 +30,8 @@ void activity_encode(const struct activity *activity, uint32_t number, struct bu
 	wire_uint(out, ACTIVITY_EVENTS_PER_SECOND,
 		  (to->events - MIN(to->events, from->events)) * 1000 / span_ms);
 	wire_uint(out, ACTIVITY_BYTES_PER_SECOND, (to->bytes - from->bytes) * 1000 / span_ms);
+	wire_uint(out, ACTIVITY_UNREAD_EVENTS, activity->unread_events);
+	wire_uint(out, ACTIVITY_COMPLETE_SINCE, activity->complete_since);
+	wire_uint(out, ACTIVITY_IS_IN_KERNEL, activity->is_in_kernel);
 	wire_end(out, begun);
 }

@@ -15,6 +15,9 @@ struct activity_mark {
 struct activity {
 	struct activity_mark older, newer, latest;
 	uint64_t last_data_ns; // 0 before the first
+	// For a source whose events stay in the kernel; see account.proto.
+	uint64_t unread_events, complete_since;
+	bool is_in_kernel;
 };
 
 // The source has new data if `events` has grown, or by `has_data` if it counts none.

@@ -1,17 +1,13 @@
 sources += files(
   'activity.c',
-  'producer.c',
-  'source.c',
-  'source_account.c',
-  'source_types.c',
-  'sources.c',
-  'trial.c',
   'ftrace/atrace.c',
+  'ftrace/backlog.c',
   'ftrace/controller.c',
   'ftrace/ftrace_source.c',
   'ftrace/instance.c',
   'ftrace/instance_check.c',
   'ftrace/live_symbols.c',
+  'ftrace/on_demand.c',
   'ftrace/pass.c',
   'ftrace/session_account.c',
   'ftrace/session_events.c',
@@ -30,7 +26,23 @@ sources += files(
   'proc/sys_stats.c',
   'proc/system_info.c',
   'proc/thermal.c',
-  'triggers/kernel_trigger.c',
+  'producer.c',
+  'source.c',
+  'source_account.c',
+  'source_types.c',
+  'sources.c',
+  'trial.c',
+  'triggers/crash_trigger.c',
+  'triggers/event_trigger.c',
+  'triggers/pressure_trigger.c',
+  'triggers/slow_call_trigger.c',
+  'triggers/slow_marker_trigger.c',
+  'triggers/slow_wakeup_trigger.c',
+  'triggers/stopwatch.c',
+  'triggers/timed_events.c',
+  'triggers/trigger.c',
+  'triggers/trigger_instance.c',
+  'triggers/triggers.c',
 )
 
 if has_stacks
@@ -41,5 +53,8 @@ if has_stacks
     'perf/records.c',
     'perf/sampler.c',
     'perf/scope.c',
+    'triggers/crash_stacks.c',
   )
+else
+  sources += files('triggers/crash_stacks_absent.c')
 endif

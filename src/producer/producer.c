@@ -172,10 +172,10 @@ static void on_stop(void *context, uint64_t id)
 	sources_stop(&producer->host, id);
 }
 
-static void on_flush(void *context, uint64_t request_id, const uint64_t *ids, size_t count)
+static void on_flush(void *context, const Pb__GetAsyncCommandResponse__Flush *command)
 {
 	struct producer *producer = context;
-	sources_flush(&producer->host, request_id, ids, count);
+	sources_flush(&producer->host, command);
 }
 
 static void on_clear(void *context, uint64_t id)

@@ -67,6 +67,13 @@ bool source_has_observers(const struct source *source)
 	return false;
 }
 
+void source_clear_observers(const struct source *source)
+{
+	FOR_EACH_LINKED(other, source->host->first)
+		if (observes(other, source) && other->type->clear)
+			other->type->clear(other);
+}
+
 void source_share_metadata(const struct source *source, const struct ftrace_metadata *metadata)
 {
 	FOR_EACH_LINKED(other, source->host->first)

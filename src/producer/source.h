@@ -51,9 +51,9 @@ struct source_type {
 	void (*setup)(struct source *source);
 	void (*start)(struct source *source);
 	// For a source whose data is made elsewhere. It comes before each flush, and with `is_last`
-	// before the stop. Those wait until the source calls source_end_drain, in a later turn of
-	// the loop.
-	void (*drain)(struct source *source, bool is_last);
+	// before the stop. If it returns true, those wait until the source calls source_end_drain,
+	// in a later turn of the loop.
+	bool (*drain)(struct source *source, bool is_last);
 	// Writes everything that has happened so far.
 	void (*flush)(struct source *source);
 	// Clears the incremental state: what earlier packets have described must be written again.
@@ -105,6 +105,10 @@ struct source {
 	struct outcomes outcomes;		 // what did not simply start; the source adds to it
 	uint64_t written_events, dropped_events; // set by a source that has events but no `count`
 	bool started;
+	bool is_flushed_for_clone; // during a drain and a flush
+	// Set by a source that has written nothing for this flush, and whose next data will be
+	// older.
+	bool skips_checkpoint;
 	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
 	bool has_foreign_pids;
 	// Set by a source that holds events of another, which cannot be removed until it is
@@ -147,5 +151,7 @@ bool source_session_has(const struct source *source, const char *name);
 // metadata is worth its cost.
 bool source_has_observers(const struct source *source);
 
+// Calls `clear` of each of those sources.
+void source_clear_observers(const struct source *source);
 // Calls `observe` of each of those sources.
 void source_share_metadata(const struct source *source, const struct ftrace_metadata *metadata);

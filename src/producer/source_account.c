@@ -83,8 +83,9 @@ void source_account_report(struct source *source, bool is_last)
 	bool is_kept = producer_port_report(source->host->port, source->id, span_of(&copy));
 	bool is_repeat =
 		!source->type->count && span_equal(timeless, span_of(&source->last_checkpoint));
-	if (!is_kept || !is_repeat)
+	if (!is_kept || !(is_repeat || source->skips_checkpoint))
 		write_checkpoint(source, span_of(&checkpoint), timeless);
+	source->skips_checkpoint = false;
 }
 
 void source_account_update(struct source *source)
@@ -98,6 +99,12 @@ void source_account_update(struct source *source)
 		last.size = checkpoint.size;
 	if (!span_equal(last, span_of(&checkpoint)))
 		write_checkpoint(source, span_of(&checkpoint), span_of(&checkpoint));
+}
+
+void source_account_repeat(struct source *source)
+{
+	source->last_checkpoint.size = 0;
+	source_account_update(source);
 }
 
 void source_account_log(const struct source *source)

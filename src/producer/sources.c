@@ -12,7 +12,10 @@
 #include "wire/message.h"
 
 enum {
-	MAX_SOURCES = 256
+	MAX_SOURCES = 256,
+	// Of Perfetto's FlushFlags.
+	FLUSH_REASON_MASK = 0xf,
+	FLUSH_REASON_CLONE = 3,
 };
 
 struct shared_state {
@@ -24,7 +27,7 @@ struct pending_flush {
 	uint64_t request_id;
 	uint64_t *ids;
 	size_t count;
-	bool has_begun;
+	bool has_begun, is_for_clone;
 };
 
 static void advance(struct source_host *host);
@@ -200,9 +203,8 @@ static void begin_drain(struct source *source, bool is_last)
 {
 	if (!source->type->drain || source->is_draining || source->has_last_drain)
 		return;
-	source->is_draining = true;
 	source->has_last_drain = is_last;
-	source->type->drain(source, is_last);
+	source->is_draining = source->type->drain(source, is_last);
 }
 
 // False while a source is draining.
@@ -211,8 +213,10 @@ static bool try_flush(struct source_host *host, struct pending_flush *flush)
 	bool is_ready = true;
 	FOR_EACH(id, flush->ids, flush->count) {
 		struct source *source = find_running(host, *id);
-		if (source && !flush->has_begun)
+		if (source && !flush->has_begun) {
+			source->is_flushed_for_clone = flush->is_for_clone;
 			begin_drain(source, false);
+		}
 		is_ready &= !source || !source->is_draining;
 	}
 	flush->has_begun = true;
@@ -353,11 +357,12 @@ void sources_start(struct source_host *host, uint64_t id)
 	advance(host);
 }
 
-void sources_flush(struct source_host *host, uint64_t request_id, const uint64_t *ids, size_t count)
+void sources_flush(struct source_host *host, const Pb__GetAsyncCommandResponse__Flush *command)
 {
 	struct pending_flush *flush = APPEND(host->flushes, host->flush_count);
-	flush->request_id = request_id;
-	FOR_EACH(id, ids, count)
+	flush->request_id = command->request_id;
+	flush->is_for_clone = (command->flags & FLUSH_REASON_MASK) == FLUSH_REASON_CLONE;
+	FOR_EACH(id, command->data_source_ids, command->n_data_source_ids)
 		*APPEND(flush->ids, flush->count) = *id;
 	advance(host);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "producer/source.h"
+#include "producer_port.pb-c.h"
 
 // Creates the shared state of each type. `types` ends with NULL, and is borrowed. The host must not
 // move afterwards.
@@ -24,8 +25,7 @@ void sources_try(struct source_host *host, const Pb__DataSourceConfig *config,
 // A start, a flush and a stop are confirmed to the service once they are done, which may be later.
 // For an id that is not set up, that is at once.
 void sources_start(struct source_host *host, uint64_t id);
-void sources_flush(struct source_host *host, uint64_t request_id, const uint64_t *ids,
-		   size_t count);
+void sources_flush(struct source_host *host, const Pb__GetAsyncCommandResponse__Flush *command);
 void sources_clear(struct source_host *host, uint64_t id);
 void sources_stop(struct source_host *host, uint64_t id); // also destroys the source
 // Calls back when no source is left, which may be at once. Until then none is set up.

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
+#include "recorder/kernel_memory.h"
 #include "recorder/stack_sources.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
@@ -15,6 +16,7 @@ enum {
 	DEFAULT_BUFFER_KB = 32 << 10,
 	BUFFER_STEP_KB = 4,
 	MIN_RING_KB = 256,
+	MIN_KERNEL_RING_KB = 1024, // of each CPU, unless that is more than all would have had
 	// What can arrive between two reads of a stream: the kernel's default buffers of two CPUs.
 	BURST_KB = 4 << 10,
 	PROCESSES_KB = 4 << 10, // our own, with their shared memory
@@ -110,7 +112,8 @@ static void add_default_sources(const struct config_builder *builder, bool has_s
 
 	// Frequencies are also polled: power/cpu_frequency reports only changes, and some drivers
 	// never send it.
-	if (uses_default_events && file_exists(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq")) {
+	if (uses_default_events && !builder->is_in_kernel &&
+	    file_exists(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq")) {
 		settings.size = 0;
 		wire_uint(&settings, SYS_STATS_CONFIG_CPUFREQ_PERIOD_MS, CPUFREQ_PERIOD_MS);
 		config_builder_add_source(config, "linux.sys_stats", MAIN_BUFFER,
@@ -129,10 +132,8 @@ static uint64_t room_for_ring_kb(void)
 	return (memory_kb - MIN(memory_kb, other_kb)) / 2;
 }
 
-static uint64_t main_buffer_kb(const struct config_builder *builder)
+static uint64_t default_buffer_kb(const struct config_builder *builder)
 {
-	if (builder->buffer_kb)
-		return builder->buffer_kb;
 	// On a small board the default shrinks to an eighth of what the service allows.
 	uint64_t limit_kb = default_buffer_limit() / 1024;
 	if (builder->memory_kb)
@@ -144,6 +145,28 @@ static uint64_t main_buffer_kb(const struct config_builder *builder)
 		size_kb = MAX(size_kb, MIN(limit_kb / 3, BURST_KB));
 	}
 	return MIN(DEFAULT_BUFFER_KB, size_kb / BUFFER_STEP_KB * BUFFER_STEP_KB);
+}
+
+// Where the ring is the kernel's, that and the service's buffer each get half of the default.
+static uint64_t main_buffer_kb(const struct config_builder *builder)
+{
+	if (builder->buffer_kb)
+		return builder->buffer_kb;
+	uint64_t size_kb = default_buffer_kb(builder);
+	if (builder->is_in_kernel && !builder->kernel_buffer_kb && !builder->is_persistent)
+		size_kb = size_kb / 2 / BUFFER_STEP_KB * BUFFER_STEP_KB;
+	return size_kb;
+}
+
+// For each CPU. 0 leaves it to the producer.
+static uint64_t default_kernel_buffer_kb(const struct config_builder *builder)
+{
+	if (!builder->is_in_kernel)
+		return builder->default_kernel_buffer_kb;
+	uint64_t total_kb = default_buffer_kb(builder) / 2;
+	uint64_t least_kb = builder->memory_kb ? builder->default_kernel_buffer_kb : 0;
+	return MAX(total_kb / kernel_memory_cpus(builder->fs),
+		   least_kb ? least_kb : MIN(total_kb, MIN_KERNEL_RING_KB));
 }
 
 // `entry` is one of a TraceConfig's data_sources.
@@ -193,6 +216,8 @@ static void add_first_source_settings(const struct config_builder *builder, stru
 {
 	FOR_EACH(event, builder->events.items, builder->events.count)
 		wire_string(ftrace, FTRACE_CONFIG_FTRACE_EVENTS, *event);
+	if (builder->needs_markers)
+		wire_string(ftrace, FTRACE_CONFIG_FTRACE_EVENTS, "ftrace/print");
 	if (builder->instance)
 		wire_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME, builder->instance);
 	if (builder->preserve)
@@ -204,9 +229,9 @@ static void add_common_settings(const struct config_builder *builder, struct buf
 {
 	if (builder->kernel_buffer_kb)
 		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, builder->kernel_buffer_kb);
-	else if (builder->default_kernel_buffer_kb &&
+	else if (default_kernel_buffer_kb(builder) &&
 		 !wire_get_uint(span_of(ftrace), FTRACE_CONFIG_BUFFER_SIZE_KB))
-		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, builder->default_kernel_buffer_kb);
+		wire_uint(ftrace, FTRACE_CONFIG_BUFFER_SIZE_KB, default_kernel_buffer_kb(builder));
 	if (builder->only_pid) {
 		wire_int(ftrace, FTRACE_CONFIG_TIDS_TO_TRACE, builder->only_pid);
 		// With event-fork, the kernel adds each child to the list of traced threads.

@@ -25,6 +25,10 @@ struct config_builder {
 	// The trace is read long after its start. The default config then gives process names and
 	// system information their own buffers, where events cannot overwrite them.
 	bool is_ring;
+	// The ring is the kernel's. It then gets most of the memory, and nothing is polled.
+	bool is_in_kernel;
+	bool is_persistent;	   // `instance` is, so its size is fixed
+	bool needs_markers;	   // adds ftrace/print, beside `events` or the default ones
 	bool has_foreign_producer; // which records in the top level, whatever our options say
 
 	// These go into the first ftrace source. All but `instance` add a source if there is none.

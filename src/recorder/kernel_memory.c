@@ -3,14 +3,13 @@
 #include "base/cleanup.h"
 #include "base/system.h"
 #include "config/options.h"
+#include "config/trigger_rule.h"
 #include "ftrace/control/control.h"
 #include "ftrace/control/placement.h"
-#include "recorder/config_builder.h"
 #include "wire/message.h"
 
 // For each CPU.
 enum {
-	TRIGGER_KB = 16,
 	NAMES_RING_KB = 68, // of perf
 };
 
@@ -38,17 +37,22 @@ static uint64_t kb_for_each_cpu(const struct source_entry *source, const struct 
 		size_kb = MAX(size_kb, control_default_buffer_kb());
 	if (config->preserve_ftrace_buffer)
 		size_kb = 0;
+	// In the kernel's ring there is a second buffer to swap in, and a copy during a snapshot.
+	unsigned copies = options->in_kernel ? 2U + (options->swap && options->own_instance) : 1;
 	if (fs &&
 	    placement_choose(fs, config, options->own_instance).marker_route == MARKERS_FROM_TOP)
-		size_kb *= 2;
-	return size_kb + NAMES_RING_KB + options->n_trigger * TRIGGER_KB;
+		copies += options->in_kernel ? 2 : 1;
+	uint64_t total_kb = copies * size_kb + (options->in_kernel ? 0 : NAMES_RING_KB);
+	FOR_EACH(rule, options->trigger, options->n_trigger)
+		total_kb += trigger_rule_kernel_kb(*rule);
+	return total_kb;
 }
 
 uint64_t kernel_memory_bytes(const struct trace_config *config, const struct tracefs *fs)
 {
 	uint64_t total_kb = 0;
 	FOR_EACH(source, config->sources, config->source_count)
-		if (text_equal(source->name, FTRACE_SOURCE))
+		if (text_equal(source->name, "linux.ftrace"))
 			total_kb += kb_for_each_cpu(source, fs);
 	return total_kb * 1024 * kernel_memory_cpus(fs);
 }

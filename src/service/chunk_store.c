@@ -190,6 +190,11 @@ enum eviction {
 	EVICT_TO_CLEAR, // the consumer does not want the data
 };
 
+static void note_incomplete(struct trace_buffer *buffer, uint64_t until_ms)
+{
+	buffer->stats.complete_since_ms = MAX(buffer->stats.complete_since_ms, until_ms);
+}
+
 // Drops a sequence's first chunk, and may free the sequence. The first chunk goes even if a later
 // one arrived before it, because reading cannot move back to a chunk that it has passed.
 static void evict(struct trace_buffer *buffer, struct sequence *sequence, enum eviction reason)
@@ -198,6 +203,7 @@ static void evict(struct trace_buffer *buffer, struct sequence *sequence, enum e
 	bool was_read =
 		chunk->id == sequence->next_id && sequence->fragments_read >= chunk->fragment_count;
 	if (reason == EVICT_FOR_ROOM && !was_read) {
+		note_incomplete(buffer, chunk->time_ms);
 		buffer->stats.chunks_overwritten++;
 		buffer->stats.bytes_overwritten += chunk->payload->size;
 	}
@@ -255,8 +261,10 @@ struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint6
 		FOR_EACH_LINKED(chunk, sequence->first) {
 			// Only the front of a sequence is left out, so that the copy gets no new
 			// gap.
-			if (!copy && chunk->arrival_ms < since_ms)
+			if (!copy && chunk->time_ms < since_ms) {
+				note_incomplete(clone, chunk->time_ms);
 				continue;
+			}
 			if (!copy)
 				copy = add_sequence(clone, *sequence);
 			struct chunk model = *chunk;
@@ -297,6 +305,24 @@ void trace_buffer_shrink(struct trace_buffer *buffer, uint64_t size)
 		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
 		evict(buffer, oldest_sequence(buffer, only_untrusted), EVICT_FOR_ROOM);
 	}
+}
+
+void trace_buffer_backdate(struct trace_buffer *buffer, struct chunk_name first, uint64_t time_ms)
+{
+	struct sequence *sequence = find_sequence(buffer, first.producer_id, first.writer_id);
+	for (struct chunk *chunk = sequence ? sequence->last : NULL;
+	     chunk && !is_before(chunk->id, first.chunk_id); chunk = chunk->previous)
+		chunk->time_ms = MIN(chunk->time_ms, time_ms);
+}
+
+void trace_buffer_drop_before(struct trace_buffer *buffer, uint32_t producer_id, uint16_t writer_id,
+			      uint64_t time_ms)
+{
+	struct sequence *sequence = find_sequence(buffer, producer_id, writer_id);
+	note_incomplete(buffer, time_ms);
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a sequence that is open is not freed
+	while (sequence && sequence->first && sequence->first->time_ms < time_ms)
+		evict(buffer, sequence, EVICT_FOR_ROOM);
 }
 
 // Finds or makes the sequence of the chunk's writer. NULL if the writer id is 0, or if the producer
@@ -364,7 +390,7 @@ static struct chunk chunk_from_header(const struct incoming_chunk *incoming)
 		.id = incoming->header.chunk_id,
 		.fragment_count = incoming->header.fragment_count,
 		.flags = incoming->header.flags,
-		.arrival_ms = incoming->now_ms,
+		.time_ms = incoming->now_ms,
 	};
 	if (!incoming->is_complete) {
 		// The last fragment is still growing. Leave it out, with the flags that describe

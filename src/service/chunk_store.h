@@ -48,8 +48,8 @@ struct chunk {
 	struct chunk *previous, *next; // in its sequence
 	struct sequence *sequence;
 	struct payload *payload;
-	uint64_t serial; // the order of arrival; a copy that comes again keeps that of the first
-	uint64_t arrival_ms;
+	uint64_t serial;  // the order of arrival; a copy that comes again keeps that of the first
+	uint64_t time_ms; // none of its data is newer
 	uint32_t id;
 	uint16_t fragment_count; // without the unfinished last one of an incomplete chunk
 	uint8_t flags;

@@ -1,6 +1,7 @@
 #include "service/clone.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "service/admission.h"
 #include "service/consumer_replies.h"
@@ -46,8 +47,11 @@ static uint64_t max_age_ms(struct span request, size_t buffer)
 static void copy_buffers(struct session *clone, struct session *original, struct span request)
 {
 	uint64_t now_ms = clone->consumer->clone_request->time_ms;
+	clone->cloned_ms = now_ms;
+	clone->recording_since_ms = original->recording_since_ms;
 	for (size_t i = 0; i < original->buffer_count; i++) {
 		uint64_t age_ms = max_age_ms(request, i);
+		clone->wanted_history_ms = MAX(clone->wanted_history_ms, age_ms);
 		uint64_t since_ms = 0;
 		if (age_ms && age_ms < now_ms)
 			since_ms = now_ms - age_ms;
@@ -210,8 +214,7 @@ void clone_start(struct consumer_link *consumer, struct span request,
 		if (original->config.message->buffers[i]->clear_before_clone)
 			trace_buffer_clear(original->buffers[i].data);
 	consumer->clone_request = xmalloc(sizeof(*consumer->clone_request));
-	*consumer->clone_request =
-		(struct clone_request){ .time_ms = uv_now(consumer->service->loop),
-					.fd = take_fd(&file_fd) };
+	*consumer->clone_request = (struct clone_request){ .time_ms = clock_boot_ns() / NS_PER_MS,
+							   .fd = take_fd(&file_fd) };
 	buffer_append(&consumer->clone_request->message, request.data, request.size);
 }

@@ -6,7 +6,8 @@
 #include "wire/writer.h"
 
 enum {
-	BUSY_CONSUMER_RETRY_MS = 100
+	BUSY_CONSUMER_RETRY_MS = 100,
+	MAX_PENDING_CAUSES = 16, // of one trigger
 };
 
 struct pending_trigger {
@@ -46,11 +47,14 @@ static void on_delay_over(void *context)
 }
 
 void clone_triggers_add(struct session *session, const trigger_rule *rule,
-			const struct producer_link *producer)
+			const struct producer_link *producer, struct span cause)
 {
-	FOR_EACH_LINKED(pending, session->pending_triggers)
-		if (pending->rule == rule && pending->is_trusted == producer->is_trusted)
-			return;
+	size_t count = 0;
+	struct pending_trigger **end = &session->pending_triggers;
+	for (; *end; end = &(*end)->next)
+		count += (*end)->rule == rule && (*end)->is_trusted == producer->is_trusted;
+	if (count >= (cause.size ? MAX_PENDING_CAUSES : 1))
+		return;
 	struct pending_trigger *pending = xmalloc(sizeof(*pending));
 	*pending = (struct pending_trigger){
 		.session = session,
@@ -58,9 +62,8 @@ void clone_triggers_add(struct session *session, const trigger_rule *rule,
 		.is_trusted = producer->is_trusted,
 		.due_ms = uv_now(session->service->loop) + rule->stop_delay_ms,
 		.timer = loop_timer_create(session->service->loop, on_delay_over, pending),
-		.next = session->pending_triggers,
 	};
-	session->pending_triggers = pending;
+	*end = pending;
 #define FIELD(name) OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_##name
 	wire_uint(&pending->hit, FIELD(TRACING_SESSION_ID), session->id);
 	wire_string(&pending->hit, FIELD(TRIGGER_NAME), or_empty(rule->name));
@@ -70,6 +73,8 @@ void clone_triggers_add(struct session *session, const trigger_rule *rule,
 	wire_uint(&pending->hit, FIELD(TRIGGER_DELAY_MS), rule->stop_delay_ms);
 	wire_uint(&pending->hit, FIELD(IS_TRUSTED), producer->is_trusted);
 	wire_uint(&pending->hit, FIELD(IS_KERNEL_EVENT), rule->kernel_event_only != 0);
+	if (cause.size)
+		wire_span(&pending->hit, FIELD(CAUSE), cause);
 #undef FIELD
 	timer_start(pending->timer, rule->stop_delay_ms);
 }

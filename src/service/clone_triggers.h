@@ -5,9 +5,10 @@
 #include "service/model.h"
 
 // Tells the consumer after the rule's stop_delay_ms. Does nothing if the same rule is waiting
-// already for a producer of the same trust, since one clone will cover both activations.
+// already for a producer of the same trust, since one clone will cover both activations. With a
+// `cause`, a TriggerCause, that goes only for a storm of them.
 void clone_triggers_add(struct session *session, const trigger_rule *rule,
-			const struct producer_link *producer);
+			const struct producer_link *producer, struct span cause);
 
 // Sends the triggers whose delay is over, so that the end of the session does not overtake them.
 void clone_triggers_send_due(struct session *session);

@@ -1,5 +1,6 @@
 #include "service/commits.h"
 
+#include "base/clock.h"
 #include "service/service_packets.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
@@ -32,7 +33,7 @@ static void store(struct producer_link *producer, uint64_t buffer_id,
 		.header = header,
 		.body = span_from(whole, SMB_CHUNK_HEADER_SIZE),
 		.is_complete = is_complete,
-		.now_ms = uv_now(producer->service->loop),
+		.now_ms = clock_boot_ns() / NS_PER_MS,
 	};
 	trace_buffer_write(buffer->data, &chunk);
 	service_packets_refresh_clocks(buffer->session);
@@ -80,12 +81,32 @@ static void patch_chunk(struct producer_link *producer, struct span entry)
 		trace_buffer_end_patches(buffer->data, name);
 }
 
+static void date_chunks(struct producer_link *producer, struct span dates)
+{
+	struct session_buffer *buffer =
+		commits_find_buffer(producer, wire_get_uint(dates, CHUNK_DATES_TARGET_BUFFER));
+	if (!buffer || !producer->is_trusted)
+		return;
+	struct chunk_name first = { producer->id,
+				    (uint32_t)wire_get_uint(dates, CHUNK_DATES_FIRST_CHUNK_ID),
+				    (uint16_t)wire_get_uint(dates, CHUNK_DATES_WRITER_ID) };
+	uint64_t until = wire_get_uint(dates, CHUNK_DATES_OVERWRITTEN_UNTIL);
+	if (until)
+		trace_buffer_drop_before(buffer->data, first.producer_id, first.writer_id,
+					 until / NS_PER_MS);
+	else
+		trace_buffer_backdate(buffer->data, first,
+				      wire_get_uint(dates, CHUNK_DATES_TIME) / NS_PER_MS);
+}
+
 void commits_apply(struct producer_link *producer, struct span request)
 {
 	FOR_EACH_NUMBERED(move, request, COMMIT_DATA_REQUEST_CHUNKS_TO_MOVE)
 		move_chunk(producer, move->bytes);
 	FOR_EACH_NUMBERED(entry, request, COMMIT_DATA_REQUEST_CHUNKS_TO_PATCH)
 		patch_chunk(producer, entry->bytes);
+	FOR_EACH_NUMBERED(dates, request, COMMIT_DATA_REQUEST_CHUNK_DATES)
+		date_chunks(producer, dates->bytes);
 }
 
 static void scrape_chunk(struct producer_link *producer, const struct session *session,

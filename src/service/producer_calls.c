@@ -25,6 +25,7 @@ enum {
 	MAX_PRODUCERS_PER_USER = 256,
 	MAX_NAME = 256,
 	MAX_TRIGGERS_PER_CALL = 64,
+	MAX_CAUSE_BYTES = 4 << 10,
 };
 
 // Sends an empty reply. Before InitializeConnection, refuses the call instead and returns false.
@@ -213,14 +214,16 @@ static void activate_triggers(void *state, struct span arguments,
 		peer_refuse(producer->peer, &pending_reply);
 		return;
 	}
-	uint64_t session_id =
-		wire_get_uint(arguments, ACTIVATE_TRIGGERS_REQUEST_KERNEL_EVENT_SESSION_ID);
+	struct activation activation = {
+		wire_get_uint(arguments, ACTIVATE_TRIGGERS_REQUEST_KERNEL_EVENT_SESSION_ID),
+		wire_get_uint(arguments, ACTIVATE_TRIGGERS_REQUEST_IS_FOR_THAT_SESSION),
+		wire_get_bytes(arguments, ACTIVATE_TRIGGERS_REQUEST_CAUSE),
+	};
+	if (!producer->is_trusted || activation.cause.size > MAX_CAUSE_BYTES)
+		activation.cause = NO_BYTES;
 	FOR_EACH_NUMBERED(field, arguments, ACTIVATE_TRIGGERS_REQUEST_TRIGGER_NAMES) {
 		AUTO_FREE char *name = span_to_text(field->bytes);
-		if (triggers_activate(producer, name, session_id,
-				      wire_get_uint(arguments,
-						    ACTIVATE_TRIGGERS_REQUEST_IS_FOR_THAT_SESSION)))
-			awaited++;
+		awaited += triggers_activate(producer, name, &activation);
 	}
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_uint(&reply, ACTIVATE_TRIGGERS_RESPONSE_AWAITED_COUNT, awaited);

@@ -1,6 +1,7 @@
 #include "service/query.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "service/instances.h"
 #include "trace_numbers.h"
 #include "version.h"
@@ -32,6 +33,21 @@ static void write_buffer_stats(const struct buffer_stats *stats, struct buffer *
 	wire_end(out, begun);
 }
 
+static void write_history(const struct session *session, struct buffer *out)
+{
+	uint64_t since_ms = session->recording_since_ms;
+	uint64_t end_ms = session->cloned_ms ? session->cloned_ms : clock_boot_ns() / NS_PER_MS;
+	for (size_t i = 0; i < session->buffer_count; i++)
+		if (trace_config_buffer_has_events(&session->config, i))
+			since_ms = MAX(
+				since_ms,
+				trace_buffer_stats(session->buffers[i].data)->complete_since_ms);
+	since_ms++; // the end of that millisecond
+	wire_uint(out, TRACE_STATS_COMPLETE_SINCE, since_ms * NS_PER_MS);
+	wire_uint(out, TRACE_STATS_HISTORY, (end_ms - MIN(end_ms, since_ms)) * NS_PER_MS);
+	wire_uint(out, TRACE_STATS_WANTED_HISTORY, session->wanted_history_ms * NS_PER_MS);
+}
+
 void query_write_stats(const struct session *session, bool with_sources, struct buffer *out)
 {
 	const struct service *service = session->service;
@@ -59,6 +75,8 @@ void query_write_stats(const struct session *session, bool with_sources, struct 
 	wire_uint(out, TRACE_STATS_FLUSHES_SUCCEEDED, session->flushes_succeeded);
 	wire_uint(out, TRACE_STATS_FLUSHES_FAILED, session->flushes_failed);
 	wire_int(out, TRACE_STATS_FINAL_FLUSH_OUTCOME, session->final_flush_outcome);
+	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT)
+		write_history(session, out);
 	if (with_sources) {
 		buffer_append(out, session->source_states.data, session->source_states.size);
 		instances_write_states(session, out);

@@ -82,6 +82,7 @@ void session_check_instances(struct session *session)
 		shorten_stop_timer(session);
 	if (session->state == SESSION_STARTED && !session->all_started && has_started(session)) {
 		session->all_started = true;
+		session->recording_since_ms = clock_boot_ns() / NS_PER_MS;
 		service_packets_add_event(session, SERVICE_PACKET_LASTING,
 					  TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_STARTED);
 		events_send_all_started(session);
@@ -131,6 +132,7 @@ void session_start(struct session *session)
 	session->state = SESSION_STARTED;
 	session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
 	session->start_ms = uv_now(session->service->loop);
+	session->recording_since_ms = clock_boot_ns() / NS_PER_MS;
 	// These come before any start command, because Perfetto's importer drops the ftrace events
 	// from before the time of TRACING_STARTED.
 	service_packets_add_clocks(session);

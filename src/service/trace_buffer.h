@@ -29,6 +29,7 @@ struct buffer_stats {
 	uint64_t chunks_written, chunks_rewritten, chunks_out_of_order, chunks_read;
 	uint64_t chunks_overwritten, chunks_discarded;
 	uint64_t patches_succeeded, patches_failed, abi_violations, abandoned_packets;
+	uint64_t complete_since_ms; // ours: no data from after this time has been overwritten
 };
 
 enum trust {
@@ -49,7 +50,7 @@ struct incoming_chunk {
 	struct smb_chunk_header header;
 	struct span body; // what follows the header; may be in shared memory
 	bool is_complete; // false if it was scraped while being written, and so will come again
-	uint64_t now_ms;
+	uint64_t now_ms;  // on the boot clock
 };
 
 struct trace_buffer;
@@ -58,7 +59,7 @@ struct trace_buffer;
 // reading has made room. New sequences take their ids from the counter, which is borrowed.
 struct trace_buffer *trace_buffer_create(uint64_t size, bool discards, uint32_t *last_sequence_id);
 void trace_buffer_destroy(struct trace_buffer *buffer); // accepts NULL
-// A read-only copy of the unread chunks, without those that arrived before `since_ms`.
+// A read-only copy of the unread chunks, without those that are older than `since_ms`.
 struct trace_buffer *trace_buffer_clone(const struct trace_buffer *buffer, uint64_t since_ms);
 // Drops every chunk, without counting it. A buffer that discards then takes chunks again.
 void trace_buffer_clear(struct trace_buffer *buffer);
@@ -79,6 +80,12 @@ void trace_buffer_patch(struct trace_buffer *buffer, struct chunk_name name, uin
 			struct span data);
 // Clears the chunk's SMB_NEEDS_PATCHING, so that its last packet can be read.
 void trace_buffer_end_patches(struct trace_buffer *buffer, struct chunk_name name);
+
+// A chunk is as old as its arrival. This gives an earlier time to the named one and those after it.
+void trace_buffer_backdate(struct trace_buffer *buffer, struct chunk_name first, uint64_t time_ms);
+// Drops a writer's chunks from before that time. They count as overwritten.
+void trace_buffer_drop_before(struct trace_buffer *buffer, uint32_t producer_id, uint16_t writer_id,
+			      uint64_t time_ms);
 
 // Ends the sequence of one writer, or of all a producer's writers. Its chunks can still be read,
 // and later chunks with the same writer id start a new sequence.

@@ -24,7 +24,7 @@ struct past_trigger {
 };
 
 static void add_trigger_packet(struct session *session, const trigger_rule *rule,
-			       const struct producer_link *producer)
+			       const struct producer_link *producer, struct span cause)
 {
 	if (trace_config_builtins(&session->config)->disable_trace_config)
 		return;
@@ -33,16 +33,18 @@ static void add_trigger_packet(struct session *session, const trigger_rule *rule
 	wire_string(&message, TRIGGER_PRODUCER_NAME, producer->name);
 	wire_int(&message, TRIGGER_TRUSTED_PRODUCER_UID, (int32_t)producer->peer->uid);
 	wire_uint(&message, TRIGGER_STOP_DELAY_MS, rule->stop_delay_ms);
+	if (cause.size)
+		wire_span(&message, TRIGGER_CAUSE, cause);
 	service_packets_add(session, SERVICE_PACKET_TRIGGER, TRACE_PACKET_TRIGGER,
 			    span_of(&message), clock_boot_ns());
 }
 
 static void apply_trigger(struct session *session, const trigger_rule *rule,
-			  const struct producer_link *producer)
+			  const struct producer_link *producer, struct span cause)
 {
-	add_trigger_packet(session, rule, producer);
+	add_trigger_packet(session, rule, producer, cause);
 	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT) {
-		clone_triggers_add(session, rule, producer);
+		clone_triggers_add(session, rule, producer, cause);
 	} else if (!session->was_triggered) { // only the first trigger starts or stops a session
 		if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_STOP_TRACING) {
 			session_stop_after(session, rule->stop_delay_ms);
@@ -98,15 +100,14 @@ static bool may_activate(const struct session *session, const trigger_rule *rule
 }
 
 bool triggers_activate(struct producer_link *producer, const char *name,
-		       uint64_t kernel_event_session_id, bool is_for_it_alone)
+		       const struct activation *activation)
 {
 	bool has_daily_limit = false, is_awaited = false;
 	FOR_EACH_LINKED(session, producer->service->sessions) {
-		if (!session->config.trigger_mode ||
-		    (is_for_it_alone && kernel_event_session_id != session->id))
+		bool is_meant = activation->session_id == session->id;
+		if (!session->config.trigger_mode || (activation->is_for_it_alone && !is_meant))
 			continue;
-		bool is_own_kernel_event =
-			producer->is_trusted && kernel_event_session_id == session->id;
+		bool is_own_kernel_event = producer->is_trusted && is_meant;
 		const Pb__TraceConfig__TriggerConfig *list =
 			session_latest_config(session)->message->trigger_config;
 		FOR_EACH(rule, list->triggers, list->n_triggers) {
@@ -118,7 +119,8 @@ bool triggers_activate(struct producer_link *producer, const char *name,
 				continue;
 			if ((*rule)->max_per_24_h)
 				has_daily_limit = true;
-			apply_trigger(session, *rule, producer);
+			apply_trigger(session, *rule, producer,
+				      is_meant ? activation->cause : NO_BYTES);
 		}
 	}
 	if (has_daily_limit)

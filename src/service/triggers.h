@@ -4,12 +4,18 @@
 
 #include "service/model.h"
 
+// What our own producer adds to the name of a trigger.
+struct activation {
+	uint64_t session_id; // for which it has watched, or 0
+	bool is_for_it_alone;
+	struct span cause; // a TriggerCause, or empty
+};
+
 // Activates the trigger in every session that lets this producer do so. True if there is such a
 // session, even if its rule then skips the activation (producer_name_regex, skip_probability,
-// max_per_24_h). For a kernel event, the producer names the session for which it watches that
-// event; otherwise the id is 0. With `is_for_it_alone`, no other session is meant.
+// max_per_24_h).
 bool triggers_activate(struct producer_link *producer, const char *name,
-		       uint64_t kernel_event_session_id, bool is_for_it_alone);
+		       const struct activation *activation);
 
 // Frees the record of past activations that max_per_24_h needs.
 void triggers_free_history(struct service *service);

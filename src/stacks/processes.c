@@ -165,6 +165,17 @@ struct sampled_thread *process_thread(struct process *process, uint32_t tid)
 	return name_thread(process, tid, or_empty(name));
 }
 
+void processes_add_if_it_has_code(struct processes *all, uint32_t pid)
+{
+	struct process *process = processes_get(all, pid);
+	if (process->code.count) {
+		process_thread(process, pid);
+	} else {
+		map_remove(&all->by_pid, pid);
+		destroy_process(process);
+	}
+}
+
 static void follow_fork(struct processes *all, const struct process_event *event)
 {
 	struct process *parent = processes_get(all, event->parent_pid);

@@ -44,6 +44,8 @@ void processes_deinit(struct processes *all);
 
 // Adds the process from /proc if it is new.
 struct process *processes_get(struct processes *all, uint32_t pid);
+// The same with the name of its main thread, but it leaves out the threads of the kernel.
+void processes_add_if_it_has_code(struct processes *all, uint32_t pid);
 // The same for a thread. Its name is empty if it is not known.
 struct sampled_thread *process_thread(struct process *process, uint32_t tid);
 

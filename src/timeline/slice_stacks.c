@@ -12,6 +12,7 @@ void slice_stacks_deinit(struct slice_stacks *open)
 		if (slot->value)
 			free(map_get_pointer(&open->stacks, slot->key));
 	map_deinit(&open->stacks);
+	open->last_stack = NULL;
 }
 
 // An empty stack is normally kept, since most are used again at once. When there are MAX_STACKS,
@@ -70,8 +71,8 @@ void slice_stacks_end_above(struct slice_stacks *open, size_t count, uint64_t ti
 {
 	for (struct slice_stack *stack = open->last_stack; stack->count > count; stack->count--) {
 		AUTO(buffer_deinit) struct buffer fields = { 0 };
-		annotate_number(&fields, mark ? mark : "missed_end", DEBUG_ANNOTATION_BOOL_VALUE,
-				true);
+		annotate_number(&fields, mark ? mark : SLICE_MISSED_END,
+				DEBUG_ANNOTATION_BOOL_VALUE, true);
 		tracks_write(open->tracks, time, open->last_track, TRACK_EVENT_TYPE_SLICE_END, NULL,
 			     span_of(&fields));
 		open->unpaired += !mark;

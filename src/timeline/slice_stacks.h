@@ -6,6 +6,8 @@
 
 #include "wire/track_writer.h"
 
+#define SLICE_MISSED_END "missed_end" // the flag of an end that was not seen
+
 enum {
 	MAX_OPEN_SLICES = 4096 // on one track
 };
@@ -34,6 +36,7 @@ struct slice_stacks {
 	struct slice_stack *last_stack; // of that track, or NULL if it has to be looked up
 };
 
+// Forgets all open slices. The struct can still be used.
 void slice_stacks_deinit(struct slice_stacks *open);
 
 // The slow paths of the next two functions. Both return the track's stack.

@@ -41,6 +41,7 @@ struct timeline {
 	size_t event_count, feed_count;
 	struct queue *queues; // two for each CPU: the first for its pages, the second for feeds
 	size_t queue_count;
+	uint64_t skipped_until;
 };
 
 struct timeline *timeline_create(const struct page_layout *layout)
@@ -209,6 +210,11 @@ static void merge_queues(struct timeline *timeline, uint64_t until)
 	}
 }
 
+void timeline_skip_until(struct timeline *timeline, uint64_t time)
+{
+	timeline->skipped_until = time;
+}
+
 void timeline_run(struct timeline *timeline, uint64_t until)
 {
 	bool is_last = until == UINT64_MAX;
@@ -218,6 +224,9 @@ void timeline_run(struct timeline *timeline, uint64_t until)
 			until = MIN(until, queue->read_until);
 		queue->read_until = 0;
 		waiting_bytes += queue->entries.size;
+		for (const struct entry *entry;
+		     (entry = head_of(queue)) && entry->time < timeline->skipped_until;)
+			queue->read_offset += stored_size(entry->size);
 	}
 	if (is_last || waiting_bytes > MAX_WAITING_BYTES)
 		until = UINT64_MAX;

@@ -39,6 +39,8 @@ void timeline_add_page(struct timeline *timeline, uint32_t cpu, const uint8_t *p
 void timeline_add_record(struct timeline *timeline, uint32_t feed, uint32_t cpu, uint64_t time,
 			 struct span record);
 
+// Has the records from before that time left out, since other CPUs have lost theirs.
+void timeline_skip_until(struct timeline *timeline, uint64_t time);
 // Passes on the records up to that time, but no further than the CPUs that are behind have been
 // read. UINT64_MAX passes on everything.
 void timeline_run(struct timeline *timeline, uint64_t until);

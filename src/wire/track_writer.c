@@ -65,6 +65,14 @@ void tracks_learn_starts(struct tracks *tracks)
 	}
 }
 
+void tracks_forget_tasks(struct tracks *tracks)
+{
+	map_clear(&tracks->processes);
+	map_clear(&tracks->starts);
+	map_clear(&tracks->thread_uuids);
+	map_clear(&tracks->process_uuids);
+}
+
 void tracks_set_start(struct tracks *tracks, uint32_t pid, uint64_t time)
 {
 	map_remove(&tracks->process_uuids, pid);

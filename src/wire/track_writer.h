@@ -56,6 +56,9 @@ uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid);
 void tracks_learn_starts(struct tracks *tracks);
 void tracks_set_start(struct tracks *tracks, uint32_t pid, uint64_t time);
 
+// For when tasks may have come and gone unseen.
+void tracks_forget_tasks(struct tracks *tracks);
+
 // The slow path of tracks_of_thread.
 uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu);
 

@@ -63,10 +63,11 @@ static void on_setup(void *context, uint64_t id, const Pb__DataSourceConfig *con
 	on_text(context, config->name);
 }
 
-static void on_flush(void *context, uint64_t request_id, const uint64_t *ids, size_t count)
+static void on_flush(void *context, const Pb__GetAsyncCommandResponse__Flush *command)
 {
-	producer_port_confirm_flush(((struct clients *)context)->producer, request_id);
-	read_all((struct span){ ids, count * sizeof(*ids) });
+	producer_port_confirm_flush(((struct clients *)context)->producer, command->request_id);
+	read_all((struct span){ command->data_source_ids,
+				command->n_data_source_ids * sizeof(uint64_t) });
 }
 
 // Every call that has a reply, in the order of replies.py.

@@ -16,7 +16,14 @@ OWN_FILES = {
     f"{name}.proto"
     for name in "account folder_state identity journal options recorder_port standing".split()
 }
-OWN_TYPES = {"KnownSequence", "FieldDescriptorProto.Shape", "StandingSession", "Part"}
+OWN_TYPES = {
+    "KnownSequence",
+    "FieldDescriptorProto.Shape",
+    "StandingSession",
+    "Part",
+    "ChunkDates",
+    "TriggerCause",
+}
 # Messages of ours that stand for upstream's under another name.
 ALIASES = {
     "InternedName": ["EventName", "DebugAnnotationName"],

@@ -291,7 +291,8 @@ int control_claim(struct control *control, const struct control_settings *settin
 	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(&control->fs);
 	suspend_foreign_events(control);
 	set_up_clock(control, settings, problems);
-	choose_buffer_size(control, settings, &cpus, problems);
+	if (!control->has_fixed_size)
+		choose_buffer_size(control, settings, &cpus, problems);
 	clear_buffer(control, &cpus);
 	return 0;
 }

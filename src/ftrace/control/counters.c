@@ -6,15 +6,26 @@
 struct cpu_counters {
 	uint32_t cpu;
 	bool is_unread;
-	uint64_t taken, lost;
-	uint64_t due; // what `taken` and `lost` must add up to once the buffer has been emptied
+	uint64_t taken, overrun, dropped;
+	uint64_t due; // what those must add up to once the buffer has been emptied
 	bool has_due;
 	uint64_t skipped; // by the kernel, and counted as lost
 };
 
-static uint64_t lost_of(const struct cpu_stats *stats)
+static uint64_t dropped_of(const struct cpu_stats *stats)
 {
-	return stats->overrun + stats->commit_overrun + stats->dropped_events;
+	return stats->commit_overrun + stats->dropped_events;
+}
+
+static void start_from_now(struct cpu_counters *cpu, const struct tracefs *fs)
+{
+	struct cpu_stats stats = { 0 };
+	cpu_stats_read(fs, cpu->cpu, &stats);
+	*cpu = (struct cpu_counters){ .cpu = cpu->cpu,
+				      .is_unread = cpu->is_unread,
+				      .taken = stats.read_events,
+				      .overrun = stats.overrun,
+				      .dropped = dropped_of(&stats) };
 }
 
 void counters_init(struct counters *counters, const struct tracefs *fs, size_t long_size)
@@ -22,13 +33,9 @@ void counters_init(struct counters *counters, const struct tracefs *fs, size_t l
 	*counters = (struct counters){ .mask = long_size == 4 ? UINT32_MAX : UINT64_MAX };
 	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(fs);
 	FOR_EACH(cpu, cpus.items, cpus.count) {
-		struct cpu_stats stats = { 0 };
-		cpu_stats_read(fs, *cpu, &stats);
-		*APPEND(counters->cpus, counters->cpu_count) =
-			(struct cpu_counters){ .cpu = *cpu,
-					       .is_unread = true,
-					       .taken = stats.read_events,
-					       .lost = lost_of(&stats) };
+		struct cpu_counters *entry = APPEND(counters->cpus, counters->cpu_count);
+		*entry = (struct cpu_counters){ .cpu = *cpu, .is_unread = true };
+		start_from_now(entry, fs);
 	}
 }
 
@@ -51,13 +58,15 @@ void counters_note_due(struct counters *counters, const struct tracefs *fs)
 		struct cpu_stats stats;
 		cpu->has_due = !cpu->is_unread && cpu_stats_read(fs, cpu->cpu, &stats);
 		if (cpu->has_due)
-			cpu->due = stats.entries + stats.read_events + lost_of(&stats);
+			cpu->due = stats.entries + stats.read_events + stats.overrun +
+				   dropped_of(&stats);
 	}
 }
 
 static uint64_t overdue_on(const struct counters *counters, const struct cpu_counters *cpu)
 {
-	uint64_t rest = (cpu->due - cpu->taken - cpu->lost - cpu->skipped) & counters->mask;
+	uint64_t rest = (cpu->due - cpu->taken - cpu->overrun - cpu->dropped - cpu->skipped) &
+			counters->mask;
 	return cpu->has_due && rest <= counters->mask / 2 ? rest : 0;
 }
 
@@ -88,6 +97,32 @@ static bool add_growth(const struct counters *counters, uint64_t *last, uint64_t
 	return has_grown;
 }
 
+static bool add_lost(struct counters *counters, struct cpu_counters *cpu,
+		     const struct cpu_stats *stats)
+{
+	bool has_grown =
+		add_growth(counters, &cpu->overrun, stats->overrun,
+			   counters->overwrites ? &counters->overwritten : &counters->lost);
+	return add_growth(counters, &cpu->dropped, dropped_of(stats), &counters->lost) && has_grown;
+}
+
+void counters_add_swapped(struct counters *counters, uint32_t cpu, struct page_counts seen)
+{
+	counters->taken += seen.records;
+	FOR_EACH(entry, counters->cpus, counters->cpu_count) {
+		if (entry->cpu != cpu)
+			continue;
+		entry->taken += seen.records;
+		entry->has_due &= !seen.has_overwritten && !seen.bad_pages;
+	}
+}
+
+void counters_end_swap(struct counters *counters, const struct tracefs *fs)
+{
+	FOR_EACH(cpu, counters->cpus, counters->cpu_count)
+		start_from_now(cpu, fs);
+}
+
 // Reads every CPU's counters. Sets *went_back if any was reset. False if some are missing.
 static bool read_all(struct counters *counters, const struct tracefs *fs, bool *went_back)
 {
@@ -103,7 +138,7 @@ static bool read_all(struct counters *counters, const struct tracefs *fs, bool *
 			are_all_known = false;
 		*went_back |=
 			!add_growth(counters, &cpu->taken, stats.read_events, &counters->taken);
-		*went_back |= !add_growth(counters, &cpu->lost, lost_of(&stats), &counters->lost);
+		*went_back |= !add_lost(counters, cpu, &stats);
 	}
 	return are_all_known;
 }
@@ -132,7 +167,7 @@ bool counters_add_pages(struct counters *counters, const struct tracefs *fs, uin
 	struct cpu_stats stats;
 	FOR_EACH(entry, counters->cpus, counters->cpu_count)
 		if (entry->cpu == cpu && cpu_stats_read(fs, cpu, &stats))
-			add_growth(counters, &entry->lost, lost_of(&stats), &counters->lost);
+			add_lost(counters, entry, &stats);
 	count_kernel_loss(counters, losses);
 	return true;
 }

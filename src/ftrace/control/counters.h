@@ -16,6 +16,7 @@ struct page_counts {
 	uint64_t marked_lost,
 		uncounted_marks; // events that pages say are lost; marks with no number
 	uint64_t bad_pages;
+	bool has_overwritten; // some page had a mark, whether or not that is a loss
 };
 
 struct cpu_counters;
@@ -29,6 +30,9 @@ struct counters {
 	uint64_t taken, lost; // their growth
 	uint64_t explained;   // the part of `taken` that is counted as loss
 	uint64_t bad_pages;   // as of the latest update
+	// While the caller has set this, overruns are no loss, and go into `overwritten`.
+	bool overwrites;
+	uint64_t overwritten;
 };
 
 // Notes where the counters stand. `long_size` is the kernel's.
@@ -45,6 +49,11 @@ bool counters_add_pages(struct counters *counters, const struct tracefs *fs, uin
 // the caller knows that the counters were reset, and counts that gap. False unless all balances.
 bool counters_update(struct counters *counters, const struct tracefs *fs, bool was_cleared,
 		     struct losses *losses);
+
+// The kernel's counters are those of the buffer that it writes to. After a swap, tell what was read
+// from the other one, look for overdue events, and then go on from the new counters.
+void counters_add_swapped(struct counters *counters, uint32_t cpu, struct page_counts seen);
+void counters_end_swap(struct counters *counters, const struct tracefs *fs);
 
 // The kernel can skip events without any mark: if the CPU that reads is held up at the wrong
 // moment, as in a virtual machine, it moves on from a page that the writer has filled meanwhile.

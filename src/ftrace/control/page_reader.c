@@ -26,12 +26,22 @@ void page_batch_deinit(struct page_batch *batch)
 	free(TAKE_PTR(batch->pages[0].iov_base));
 }
 
-int page_reader_open(const struct tracefs *fs, uint32_t cpu)
+static int open_file(const struct tracefs *fs, uint32_t cpu, const char *name)
 {
-	AUTO_FREE char *path = xasprintf("per_cpu/cpu%" PRIu32 "/trace_pipe_raw", cpu);
+	AUTO_FREE char *path = xasprintf("per_cpu/cpu%" PRIu32 "/%s", cpu, name);
 	// Non-blocking, or one idle CPU would stall the loop that serves all the others.
 	int fd = openat(fs->fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	return fd < 0 ? -errno : fd;
+}
+
+int page_reader_open(const struct tracefs *fs, uint32_t cpu)
+{
+	return open_file(fs, cpu, "trace_pipe_raw");
+}
+
+int page_reader_open_spare(const struct tracefs *fs, uint32_t cpu)
+{
+	return open_file(fs, cpu, "snapshot_raw");
 }
 
 // ENODEV is an offline CPU; EBUSY and ENOMEM last only as long as a resize or a snapshot.

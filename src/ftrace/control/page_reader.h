@@ -26,8 +26,10 @@ struct page_batch {
 void page_batch_init(struct page_batch *batch, const struct page_layout *layout);
 void page_batch_deinit(struct page_batch *batch); // accepts a zeroed struct
 
-// A non-blocking descriptor, or a negative errno.
+// Each gives a non-blocking descriptor, or a negative errno. The second reads the buffer that a
+// write to `snapshot` has swapped out.
 int page_reader_open(const struct tracefs *fs, uint32_t cpu);
+int page_reader_open_spare(const struct tracefs *fs, uint32_t cpu);
 
 // Never blocks. Replaces the batch's pages and outcome. PAGE_SLACK readable bytes follow each page.
 void page_reader_read(int fd, struct page_batch *batch);

@@ -218,3 +218,9 @@ struct numbers tracefs_cpus(const struct tracefs *fs)
 	struct numbers cpus = file_list_numbered(fs->fd, "per_cpu", "cpu");
 	return cpus.count ? cpus : file_list_numbered(AT_FDCWD, "/sys/devices/system/cpu", "cpu");
 }
+
+bool tracefs_is_persistent(const struct tracefs *top, const char *instance)
+{
+	AUTO_FREE char *path = xasprintf("instances/%s/last_boot_info", instance);
+	return top && tracefs_is_safe_name(instance) && file_exists(top->fd, path);
+}

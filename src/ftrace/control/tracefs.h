@@ -56,6 +56,8 @@ void tracefs_load_strings(const struct tracefs *fs, struct printk_formats *strin
 // come from sysfs. The caller calls numbers_deinit.
 struct numbers tracefs_cpus(const struct tracefs *fs);
 
+// True if that instance of `top`, which may be NULL, is in memory that outlasts a reboot.
+bool tracefs_is_persistent(const struct tracefs *top, const char *instance);
 // False for plain files that stand in for tracefs.
 bool tracefs_is_live(const struct tracefs *fs);
 // True for a folder with a copy of a kernel's formats, in which nothing can be recorded.

@@ -43,6 +43,37 @@ bool page_open(struct page_cursor *cursor, const struct page_layout *layout, con
 	return true;
 }
 
+static void set_commit_word(const struct page_layout *layout, uint8_t *page, size_t word)
+{
+	store_uint(page + sizeof(uint64_t), word, layout->long_size, layout->big_endian);
+}
+
+void page_clear_loss(const struct page_layout *layout, uint8_t *page)
+{
+	set_commit_word(layout, page, page_data_size(layout, page));
+}
+
+bool page_split(const struct page_layout *layout, uint8_t *page, uint64_t time, uint8_t *head)
+{
+	struct page_cursor cursor, rest;
+	struct page_record record;
+	struct page_loss loss;
+	page_open(&cursor, layout, page, &loss);
+	uint8_t *data = page + (layout->size - page_capacity(layout));
+	do {
+		rest = cursor;
+		if (page_next(&cursor, layout->big_endian, &record) != PAGE_RECORD)
+			return false;
+	} while (cursor.timestamp <= time);
+	memcpy(head, page, (size_t)(rest.pos - page));
+	set_commit_word(layout, head,
+			(size_t)(rest.pos - data) | (loss.happened ? PAGE_COMMIT_LOSS : 0));
+	store_uint(page, rest.timestamp, sizeof(uint64_t), layout->big_endian);
+	set_commit_word(layout, page, (size_t)(rest.end - rest.pos));
+	memmove(data, rest.pos, (size_t)(rest.end - rest.pos));
+	return true;
+}
+
 static enum page_step corrupt(struct page_cursor *cursor, int fault)
 {
 	cursor->fault = fault;

@@ -82,6 +82,12 @@ size_t page_data_size(const struct page_layout *layout, const uint8_t *page);
 bool page_open(struct page_cursor *cursor, const struct page_layout *layout, const uint8_t *page,
 	       struct page_loss *loss);
 
+// Takes the mark of a loss off the page.
+void page_clear_loss(const struct page_layout *layout, uint8_t *page);
+// Moves the records up to that time into a page of their own, `head`. Returns false, and changes
+// nothing, if the page has no later record.
+bool page_split(const struct page_layout *layout, uint8_t *page, uint64_t time, uint8_t *head);
+
 // The slow path of page_next, for all but whole short events. It returns PAGE_RECORD with a NULL
 // out->data after padding or a time record.
 enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,

@@ -12,23 +12,16 @@ uint64_t time_scale(uint64_t value, uint64_t multiplier, unsigned shift)
 	return shift ? high << (64 - shift) | value * multiplier >> shift : value * multiplier;
 }
 
-static uint8_t *put_uint(uint8_t *out, uint64_t value, size_t size, bool big_endian)
-{
-	for (size_t i = 0; i < size; i++)
-		out[big_endian ? size - 1 - i : i] = (uint8_t)(value >> 8 * i);
-	return out + size;
-}
-
 // The record takes no more room than it did in its first page.
 static uint8_t *put_record(uint8_t *out, struct page_record record, uint32_t delta, bool big_endian)
 {
 	bool is_short = record.size % 4 == 0 && record.size / 4 <= PAGE_MAX_SHORT_TYPE;
 	uint32_t type = is_short ? (uint32_t)(record.size / 4) : 0;
-	out = put_uint(
+	out = store_uint(
 		out, big_endian ? type << PAGE_DELTA_BITS | delta : delta << PAGE_TYPE_BITS | type,
 		4, big_endian);
 	if (!is_short)
-		out = put_uint(out, record.size + 4, 4, big_endian);
+		out = store_uint(out, record.size + 4, 4, big_endian);
 	return mempcpy(out, record.data, record.size);
 }
 
@@ -50,7 +43,7 @@ bool retimer_next(struct retimer *r, uint8_t *out)
 		return false;
 	const struct page_layout *layout = r->layout;
 	uint64_t time = r->correct(r->context, r->cpu, r->cursor.timestamp);
-	uint8_t *commit = put_uint(out, time, 8, layout->big_endian);
+	uint8_t *commit = store_uint(out, time, 8, layout->big_endian);
 	uint8_t *data = commit + layout->long_size, *end = data;
 	for (; r->record.data; read_record(r)) {
 		uint64_t next = r->correct(r->context, r->cpu, r->cursor.timestamp);
@@ -62,9 +55,9 @@ bool retimer_next(struct retimer *r, uint8_t *out)
 	uint32_t flags = r->loss.happened ? PAGE_COMMIT_LOSS : 0;
 	if (r->loss.count) {
 		flags |= PAGE_COMMIT_LOSS_COUNTED;
-		put_uint(end, r->loss.count, layout->long_size, layout->big_endian);
+		store_uint(end, r->loss.count, layout->long_size, layout->big_endian);
 	}
-	put_uint(commit, (uint64_t)(end - data) | flags, layout->long_size, layout->big_endian);
+	store_uint(commit, (uint64_t)(end - data) | flags, layout->long_size, layout->big_endian);
 	r->loss = (struct page_loss){ 0 };
 	return true;
 }

@@ -378,3 +378,12 @@ uint8_t *encode_field(uint8_t *out, struct field_input in)
 #undef AS_CASE
 	return NULL;
 }
+
+void field_read_text(const struct field_access *field, struct page_record record,
+		     const struct page_layout *layout, struct buffer *out)
+{
+	out->size = 0;
+	uint8_t *start = buffer_reserve(out, (size_t)field_output_bound(field, layout));
+	const uint8_t *end = encode_field(start, (struct field_input){ field, record, NULL });
+	out->size = end ? (size_t)(end - start) : 0;
+}

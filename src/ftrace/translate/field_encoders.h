@@ -86,3 +86,8 @@ static ALWAYS_INLINE uint64_t device_for_user_space(uint64_t device)
 	return (major & 0xfffff000) << 32 | (major & 0xfff) << 8 | (minor & 0xffffff00) << 12 |
 	       (minor & 0xff);
 }
+
+// Replaces the contents of `out` with the text of a field that has the trait QUOTED but not
+// POINTED. A malformed one is empty.
+void field_read_text(const struct field_access *field, struct page_record record,
+		     const struct page_layout *layout, struct buffer *out);

@@ -338,6 +338,13 @@ void translator_mark_gap(struct translator *t, uint32_t cpu)
 	leave_cpu(t);
 }
 
+void translator_skip_until(struct translator *t, uint32_t cpu, uint64_t time)
+{
+	select_cpu(t, cpu);
+	t->cpu->last_written_time = time;
+	t->cpu = NULL;
+}
+
 void translator_write_bundle(struct translator *t)
 {
 	write_bundle(t);

@@ -82,6 +82,10 @@ void translator_add_fault(struct translator *translator, uint32_t cpu, int fault
 // had no event gets none, since the mark would have no time.
 void translator_mark_gap(struct translator *translator, uint32_t cpu);
 
+// For a CPU whose events before that time were overwritten by design. Its next bundle says that an
+// earlier one ended then, as after a ring buffer that has overwritten bundles.
+void translator_skip_until(struct translator *translator, uint32_t cpu, uint64_t time);
+
 // Writes the bundle that is being built, which otherwise waits until it is full.
 void translator_write_bundle(struct translator *translator);
 // Writes the last bundle, and reports any loss that no bundle has carried yet.

@@ -3,9 +3,16 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "ftrace/control/recovery.h"
 #include "ftrace/control/tracefs_instances.h"
+#include "ipc/producer_port.h"
+#include "producer/ftrace/on_demand.h"
+
+enum {
+	CLONE_POLL_MS = 2
+};
 
 // This runs for each session, since another process of ours may have been killed meanwhile.
 static void recover(const struct ftrace_controller *controller)
@@ -25,16 +32,39 @@ int ftrace_controller_open(struct ftrace_controller *controller, struct failure 
 	return result;
 }
 
-struct ftrace_controller *ftrace_controller_create(uv_loop_t *loop, const char *tracefs_path,
-						   bool is_trial)
+// One part in each turn of the loop, so that other sessions go on. The oldest comes first, since a
+// session can have two instances.
+static void translate_backlog(void *context)
+{
+	struct ftrace_controller *controller = context;
+	struct ftrace_instance *oldest = NULL;
+	FOR_EACH_LINKED(instance, controller->instances)
+		if (on_demand_next_part(instance) &&
+		    (!oldest || on_demand_next_part(instance) < on_demand_next_part(oldest)))
+			oldest = instance;
+	if (!oldest)
+		return;
+	// The service must not drop the data of a clone that it has yet to make.
+	bool waits = on_demand_has_overwritten(oldest) &&
+		     producer_port_awaits_clone(controller->host->port);
+	timer_start(controller->backlog_timer, waits ? CLONE_POLL_MS : 0);
+	if (!waits)
+		on_demand_translate_part(oldest);
+}
+
+struct ftrace_controller *ftrace_controller_create(const struct source_host *host)
 {
 	struct ftrace_controller *controller = xmalloc(sizeof(*controller));
-	*controller = (struct ftrace_controller){ .loop = loop,
-						  .tracefs_path = tracefs_path,
-						  .is_trial = is_trial,
+	*controller = (struct ftrace_controller){ .loop = host->loop,
+						  .host = host,
+						  .tracefs_path = host->settings.tracefs_path,
+						  .is_trial = host->settings.is_trial,
 						  .lock = JOB_LOCK_INIT,
 						  .atrace.lock = JOB_LOCK_INIT,
 						  .top.fd = -1 };
+	if (!controller->is_trial)
+		controller->backlog_timer =
+			loop_timer_create(host->loop, translate_backlog, controller);
 
 	// This is only for the recovery. If tracefs is missing, the first session reports that.
 	ftrace_controller_open(controller, &(struct failure){ 0 });
@@ -46,6 +76,7 @@ void ftrace_controller_destroy(struct ftrace_controller *controller)
 {
 	controller->retain_symbols = false;
 	ftrace_controller_release_unused(controller);
+	loop_timer_destroy(controller->backlog_timer);
 	free(controller);
 }
 
@@ -64,6 +95,7 @@ static int open_instance(struct ftrace_controller *controller, const char *name,
 	int result = ftrace_instance_create(out, controller->loop, &controller->top, name, err);
 	if (result == 0) {
 		(*out)->is_ours = is_ours;
+		(*out)->backlog_timer = controller->backlog_timer;
 		(*out)->control.is_trial = controller->is_trial;
 	} else if (is_ours) {
 		tracefs_remove_instance(&controller->top, name);

@@ -8,6 +8,7 @@
 #include "producer/ftrace/atrace.h"
 #include "producer/ftrace/instance.h"
 #include "producer/ftrace/live_symbols.h"
+#include "producer/source.h"
 
 struct ftrace_controller {
 	uv_loop_t *loop;
@@ -20,15 +21,15 @@ struct ftrace_controller {
 	bool uses_synthetic;
 	struct atrace atrace;
 	struct ftrace_instance *instances;
+	struct timer *backlog_timer;
+	const struct source_host *host;
 	size_t closing_count;	     // of instances that are no longer in that list
 	struct live_symbols symbols; // loaded when a session needs them
 	bool retain_symbols;
 };
 
-// Also undoes what killed processes of ours left in tracefs. The path is borrowed, and NULL means
-// the usual places.
-struct ftrace_controller *ftrace_controller_create(uv_loop_t *loop, const char *tracefs_path,
-						   bool is_trial);
+// Also undoes what killed processes of ours left in tracefs. The host is borrowed.
+struct ftrace_controller *ftrace_controller_create(const struct source_host *host);
 void ftrace_controller_destroy(struct ftrace_controller *controller);
 
 // Opens controller->top, unless it is open. ftrace_controller_release_unused must follow.

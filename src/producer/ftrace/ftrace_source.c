@@ -1,18 +1,34 @@
 #include "producer/ftrace/ftrace_source.h"
 
+#include "account/packet_contents.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/loop.h"
 #include "config/options.h"
 #include "ipc/trace_writer.h"
+#include "producer/ftrace/on_demand.h"
 #include "producer/ftrace/session_account.h"
 #include "producer/ftrace/session_events.h"
 #include "producer/ftrace/session_instance.h"
 #include "producer/ftrace/session_timeline.h"
 #include "producer/source_account.h"
+#include "producer/triggers/triggers.h"
 #include "wire/message.h"
+#include "wire/reader.h"
+
+static struct page_observer *observers_of(const struct subscriber *subscriber)
+{
+	const struct ftrace_session *session = subscriber->owner;
+	return subscriber->wants_markers ? session->marker_observers : NULL;
+}
 
 static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 {
 	struct ftrace_session *session = subscriber->owner;
+	if (subscriber->instance->is_passing_backlog) {
+		session->first_chunk = trace_writer_begin_old_data(session->source->writer);
+		source_account_repeat(session->source); // a snapshot can begin with any part
+	}
 	if (subscriber == &session->main)
 		ftrace_timeline_begin_pass(session);
 	if (subscriber == &session->main && session->task_names)
@@ -27,6 +43,9 @@ static void on_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *
 	struct ftrace_session *session = subscriber->owner;
 	if (subscriber == &session->main && session->timeline)
 		ftrace_timeline_add_page(session, cpu, page, is_behind);
+	FOR_EACH_LINKED(observer, observers_of(subscriber))
+		observer->on_page(observer->context, cpu, page,
+				  ftrace_instance_to_boot(subscriber->instance), is_behind);
 }
 
 static void share_metadata(struct ftrace_session *session, const struct subscriber *subscriber)
@@ -40,13 +59,44 @@ static void share_metadata(struct ftrace_session *session, const struct subscrib
 	ftrace_metadata_clear(&session->metadata);
 }
 
+static bool has_backlog(const struct ftrace_session *session)
+{
+	return on_demand_next_part(session->main.instance) ||
+	       (session->markers.instance && on_demand_next_part(session->markers.instance));
+}
+
 static void after_pass(struct subscriber *subscriber)
 {
 	struct ftrace_session *session = subscriber->owner;
 	if (subscriber == &session->main)
 		ftrace_timeline_end_pass(session, false);
 	trace_writer_publish(session->source->writer);
+	const struct ftrace_instance *instance = subscriber->instance;
+	uint64_t until = instance->is_passing_backlog ? instance->pass_until : 0;
+	FOR_EACH_LINKED(observer, observers_of(subscriber))
+		observer->on_pass(observer->context, instance->pass_until);
+	if (until)
+		trace_writer_end_old_data(session->source->writer, session->first_chunk, until);
+	// Who a task was can be told only once all renames up to now are known.
+	if (has_backlog(session))
+		return;
+	if (until && session->task_names)
+		task_names_expect_old_events(session->task_names, &session->controller->top);
+	if (until)
+		source_clear_observers(session->source);
 	share_metadata(session, subscriber);
+	if (session->source->is_draining)
+		timer_start(session->drain_timer, 0);
+}
+
+static void on_overwritten(struct subscriber *subscriber, uint64_t until)
+{
+	struct ftrace_session *session = subscriber->owner;
+	trace_writer_tell_overwritten(session->source->writer, until);
+	if (subscriber == &session->main)
+		ftrace_timeline_skip_until(session, until);
+	FOR_EACH_LINKED(observer, observers_of(subscriber))
+		observer->on_gap(observer->context, until);
 }
 
 static void on_counted(struct subscriber *subscriber)
@@ -61,7 +111,8 @@ static void init_subscriber(struct ftrace_session *session, struct subscriber *s
 					   .before_pass = before_pass,
 					   .on_page = on_page,
 					   .after_pass = after_pass,
-					   .on_counted = on_counted };
+					   .on_counted = on_counted,
+					   .on_overwritten = on_overwritten };
 }
 
 // The protocol has no way to refuse a session, so it goes on and records nothing.
@@ -104,26 +155,6 @@ static void create_translator(const struct ftrace_session *session, struct subsc
 		.copy_bad_pages = config->debug_ftrace_abi,
 	};
 	subscriber->translator = translator_create(&options, session->source->sink);
-}
-
-// Triggers are watched from the setup on, since one of them may be what starts the session.
-static void watch_triggers(struct ftrace_session *session)
-{
-	const struct tracefs *top = &session->controller->top;
-	for (size_t i = 0; i < session->options->n_trigger; i++) {
-		const Pb__Options__Trigger *rule = session->options->trigger[i];
-		struct failure err;
-		int result;
-		if (session->controller->is_trial)
-			result = kernel_trigger_test(top, rule, &err);
-		else
-			result = kernel_trigger_create(&session->triggers[i], session->source, top,
-						       rule, &err);
-		if (result < 0)
-			outcomes_add(&session->source->outcomes, OUTCOME_TRIGGER,
-				     result == -ENODATA ? OUTCOME_ABSENT : OUTCOME_FAILED,
-				     rule->event, "%s", err.message);
-	}
 }
 
 // This must run before the events are enabled, since an old atrace disables all events but its own.
@@ -182,7 +213,21 @@ static void set_up_recording(struct ftrace_session *session)
 		ftrace_instance_begin_change(session->markers.instance);
 		ftrace_instance_end_change(session->markers.instance);
 	}
-	watch_triggers(session);
+	triggers_create(session);
+}
+
+// What is left of a backlog at the stop is translated there.
+static bool must_wait(const struct ftrace_session *session)
+{
+	return triggers_are_busy(session) ||
+	       (!session->source->has_last_drain && has_backlog(session));
+}
+
+static void end_drain(void *context)
+{
+	struct source *source = context;
+	if (source->is_draining && !must_wait(source->state))
+		source_end_drain(source);
 }
 
 static void setup(struct source *source)
@@ -196,6 +241,8 @@ static void setup(struct source *source)
 	session->config =
 		source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
 	session->report.outcomes = &source->outcomes;
+	if (!session->controller->is_trial)
+		session->drain_timer = loop_timer_create(source->host->loop, end_drain, source);
 
 	struct failure err;
 	if (options_parse(source->config->legacy_config, &session->options, &err) < 0) {
@@ -244,6 +291,33 @@ static void start(struct source *source)
 	ftrace_account_write_start(session);
 }
 
+static bool drain(struct source *source, bool is_last)
+{
+	struct ftrace_session *session = source->state;
+	if (session->is_refused)
+		return false;
+	if (is_last) {
+		triggers_catch_up(session);
+		return must_wait(session);
+	}
+	struct ftrace_instance *instances[] = { session->main.instance, session->markers.instance };
+	FOR_EACH(instance, instances, source->is_flushed_for_clone ? ARRAY_SIZE(instances) : 0)
+		if (*instance && (*instance)->on_demand)
+			on_demand_take(*instance, TAKE_FOR_CLONE);
+	return must_wait(session);
+}
+
+static void write_late_packets(struct ftrace_session *session)
+{
+	struct source *source = session->source;
+	FOR_EACH_FIELD(packet, span_of(&session->late_packets)) {
+		uint64_t samples = packet_contents_of(packet->bytes).samples;
+		bool is_written = sink_write(source->sink, packet->bytes);
+		*(is_written ? &source->written_events : &source->dropped_events) += samples;
+	}
+	buffer_deinit(&session->late_packets);
+}
+
 static void flush(struct source *source)
 {
 	struct ftrace_session *session = source->state;
@@ -255,21 +329,27 @@ static void flush(struct source *source)
 	if (session->markers.instance)
 		ftrace_instance_flush(session->markers.instance);
 	ftrace_account_update_markers(session);
+	ftrace_account_note_unread(session);
+	source->skips_checkpoint =
+		session->main.instance->on_demand && !source->is_flushed_for_clone;
+	if (source->skips_checkpoint)
+		return;
+	write_late_packets(session);
 	ftrace_account_write_now(session);
 }
 
 static void stop(struct source *source)
 {
 	struct ftrace_session *session = source->state;
+	loop_timer_destroy(TAKE_PTR(session->drain_timer));
 	session->main.is_leaving = session->markers.is_leaving = true;
-	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
-		kernel_trigger_stop(*trigger, session->main.started);
-	kernel_trigger_stop(session->marker_trigger, session->main.started);
+	triggers_stop(session);
 	if (!session->main.started)
 		return;
 	stop_subscribers(session);
 	ftrace_timeline_stop(session);
 	share_metadata(session, &session->main);
+	write_late_packets(session);
 	ftrace_account_write_now(session);
 	translator_log_failed_fields(session->main.translator);
 }
@@ -285,9 +365,7 @@ static void release(struct source *source)
 	atrace_leave(&controller->atrace, session->config);
 
 	job_lock_take(&controller->lock);
-	FOR_EACH(trigger, session->triggers, ARRAY_SIZE(session->triggers))
-		kernel_trigger_destroy(*trigger);
-	kernel_trigger_destroy(session->marker_trigger);
+	triggers_destroy(session);
 	ftrace_session_leave(session);
 	job_lock_release(&controller->lock);
 
@@ -297,13 +375,13 @@ static void release(struct source *source)
 	ftrace_metadata_deinit(&session->metadata);
 	strings_deinit(&session->kprobes);
 	map_deinit(&session->syscalls);
+	buffer_deinit(&session->late_packets);
 	free(session->print_rules);
 }
 
 static void *create_controller(const struct source_host *host)
 {
-	return ftrace_controller_create(host->loop, host->settings.tracefs_path,
-					host->settings.is_trial);
+	return ftrace_controller_create(host);
 }
 
 static void destroy_controller(void *controller)
@@ -325,6 +403,7 @@ const struct source_type ftrace_source = {
 	.find_probes = ftrace_timeline_find_probes,
 	.setup = setup,
 	.start = start,
+	.drain = drain,
 	.flush = flush,
 	.stop = stop,
 	.release = release,
@@ -337,6 +416,7 @@ const struct source_type libraries_source = {
 	.shared_state_type = &controller_type,
 	.setup = setup,
 	.start = start,
+	.drain = drain,
 	.flush = flush,
 	.stop = stop,
 	.release = release,

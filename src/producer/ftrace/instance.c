@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "base/system.h"
 #include "ftrace/control/markers.h"
+#include "producer/ftrace/on_demand.h"
 #include "producer/ftrace/pass.h"
 
 enum {
@@ -115,15 +116,34 @@ static void on_timer(void *context)
 	schedule_pass(instance, all_watched && !result.observed ? slow_period_ms : 0);
 }
 
+static void read_all(struct ftrace_instance *instance, bool is_tracing)
+{
+	if (instance->on_demand)
+		on_demand_read_all(instance, is_tracing);
+	else
+		pass_read_all(instance, is_tracing);
+}
+
+void ftrace_instance_read_all(struct ftrace_instance *instance)
+{
+	read_all(instance, true);
+}
+
 void ftrace_instance_flush(struct ftrace_instance *instance)
 {
-	pass_read_all(instance, true);
+	if (instance->on_demand)
+		on_demand_check(instance);
+	else
+		pass_read_all(instance, true);
 }
 
 static void on_guard_timer(void *context)
 {
 	struct ftrace_instance *instance = context;
-	pass_read_after_change(instance);
+	if (instance->on_demand)
+		on_demand_check(instance);
+	else
+		pass_read_after_change(instance);
 	watch_set(instance->guard_watch, UV_READABLE);
 }
 
@@ -139,12 +159,24 @@ static void on_guard_readable(void *context, int events)
 static void update_schedule(struct ftrace_instance *instance)
 {
 	uint32_t period_ms = 0, percent = 0;
+	// On any other clock, the times would go wrong with the second suspend.
+	bool is_on_demand = instance->control.clock.id == FTRACE_CLOCK_UNSPECIFIED &&
+			    !instance->control.read_only;
 	FOR_EACH_LINKED(subscriber, instance->subscribers) {
 		if (subscriber->started) {
 			period_ms = min_nonzero(period_ms, subscriber->drain_period_ms);
 			percent = min_nonzero(percent, subscriber->drain_buffer_percent);
+			is_on_demand &= subscriber->reads_on_demand;
 		}
 	}
+	if (is_on_demand) {
+		pause_watches(instance);
+		timer_stop(instance->timer);
+		if (!instance->on_demand)
+			on_demand_begin(instance);
+		return;
+	}
+	on_demand_end(instance);
 	bool was_requested = percent != 0;
 	if (!percent && !period_ms && instance->poll_is_reliable)
 		percent = DEFAULT_PERCENT;
@@ -168,6 +200,7 @@ static void update_schedule(struct ftrace_instance *instance)
 
 static void close_pipes(struct ftrace_instance *instance)
 {
+	on_demand_end(instance);
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		watch_destroy(pipe->watch);
 		close_fd(&pipe->fd);
@@ -253,7 +286,7 @@ int ftrace_instance_start(struct subscriber *subscriber, struct failure *err)
 		guard_add_markers(instance->check.guard, subscriber->copies_markers);
 	if (instance->pipe_count) {
 		// The buffer's events are from before this session, and go only to the others.
-		ftrace_instance_flush(instance);
+		read_all(instance, true);
 	} else {
 		int result = begin_tracing(instance, err);
 		if (result == 0 && subscriber->copies_markers)
@@ -280,12 +313,16 @@ void ftrace_instance_stop(struct subscriber *subscriber)
 
 	struct failure err;
 	if (is_last) {
-		pass_check(instance, true); // while the settings are still those of the recording
+		// While the settings are still those of the recording.
+		if (instance->on_demand)
+			on_demand_check(instance);
+		else
+			pass_check(instance, true);
 		if ((subscriber->copies_markers && set_copying(instance, false, &err) < 0) ||
 		    set_tracing(instance, false, &err) < 0)
 			log_warning("%s", err.message);
 	}
-	pass_read_all(instance, !is_last);
+	read_all(instance, !is_last);
 	subscriber->started = false;
 	if (is_last)
 		close_pipes(instance);

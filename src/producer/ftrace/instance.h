@@ -2,7 +2,8 @@
 // handed to the translator of every session that has started.
 //
 // A read pass takes pages from each CPU in turn. A timer starts the passes, and so does the
-// kernel's wake-up when a buffer fills to its watermark, buffer_percent.
+// kernel's wake-up when a buffer fills to its watermark, buffer_percent. Or else the instance is
+// read on demand: see on_demand.h.
 #pragma once
 
 #include "producer/ftrace/instance_state.h"
@@ -31,4 +32,6 @@ int ftrace_instance_start(struct subscriber *subscriber, struct failure *err);
 // Hands the subscriber its last events. The last subscriber to stop switches tracing off.
 void ftrace_instance_stop(struct subscriber *subscriber);
 // Reads everything that was written before the call, and checks that nothing else is missing.
+void ftrace_instance_read_all(struct ftrace_instance *instance);
+// The same, but an instance that is read on demand is only checked.
 void ftrace_instance_flush(struct ftrace_instance *instance);

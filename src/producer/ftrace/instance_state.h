@@ -1,4 +1,4 @@
-// An ftrace instance and its subscribers, as instance.c and pass.c share them.
+// An ftrace instance and its subscribers, as instance.c, pass.c and on_demand.c share them.
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +19,7 @@ struct subscriber {
 	uint32_t drain_period_ms;      // 0 for the default
 	uint32_t drain_buffer_percent; // 0 for none
 	bool is_exclusive;	       // no other session may share the instance
+	bool reads_on_demand;	       // which takes effect while all started subscribers do
 	bool is_leaving;	       // the session has stopped, and is about to remove it
 	bool wants_markers;
 	bool copies_markers; // the kernel is to copy them from the top level
@@ -35,6 +36,8 @@ struct subscriber {
 	// A good moment for a checkpoint: within a long pass, after each pass, and after each
 	// check.
 	void (*on_counted)(struct subscriber *subscriber);
+	// Before a pass: the kernel has overwritten events up to that time, by design.
+	void (*on_overwritten)(struct subscriber *subscriber, uint64_t until);
 
 	struct ftrace_instance *instance; // NULL unless it has been added
 	bool started, has_ever_started;
@@ -61,12 +64,14 @@ struct ftrace_instance {
 	struct ftrace_instance *next;
 
 	uv_loop_t *loop;
-	uint32_t period_ms;    // 0 if no session asked for one
-	uint32_t percent;      // the watermark; 0 if the pipes are not watched
-	bool poll_is_reliable; // the kernel's wake-ups at the watermark never go missing
+	struct timer *backlog_timer; // borrowed; translates the backlogs of all instances
+	uint32_t period_ms;	     // 0 if no session asked for one
+	uint32_t percent;	     // the watermark; 0 if the pipes are not watched
+	bool poll_is_reliable;	     // the kernel's wake-ups at the watermark never go missing
 
 	// These are valid only while a session is started.
 	struct timer *timer;
+	struct on_demand *on_demand; // NULL while the instance is read all the time
 	struct watch *guard_watch;
 	struct timer *guard_timer;
 	uint64_t checked_ms; // on the loop's clock
@@ -76,6 +81,9 @@ struct ftrace_instance {
 	size_t buffer_pages;	 // the size of one CPU's buffer
 	struct page_batch batch;
 	struct pass_clock pass_clock; // of the latest pass
+	// The current pass has all events before this time, but for CPUs that are behind.
+	uint64_t pass_until;
+	bool is_passing_backlog;
 	uint64_t read_until; // on the boot clock: earlier passes had all events before this time
 };
 

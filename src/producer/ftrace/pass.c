@@ -12,12 +12,9 @@ enum {
 	PASS_BYTES = 1 << 20,
 	// Some losses change no file and mark no page. A pass that runs anyway looks for them.
 	CHECK_MS = 5000,
-	READ_ATTEMPTS = 4, // for events that the kernel has counted, and does not give
-	WRITER_PAUSE_US = 2000,
 };
 
-// Gives each started subscriber the instance's losses since its own start.
-static void share_losses(struct ftrace_instance *instance)
+void pass_share_losses(struct ftrace_instance *instance)
 {
 	const struct instance_check *check = &instance->check;
 	FOR_EACH_LINKED(subscriber, instance->subscribers) {
@@ -34,15 +31,14 @@ static void share_losses(struct ftrace_instance *instance)
 	}
 }
 
-static void announce_counts(const struct ftrace_instance *instance)
+void pass_announce_counts(const struct ftrace_instance *instance)
 {
 	FOR_EACH_LINKED(subscriber, instance->subscribers)
 		if (subscriber->started)
 			subscriber->on_counted(subscriber);
 }
 
-// So that those who read the trace do not take what lies around the gap for one stretch.
-static void mark_gap(const struct ftrace_instance *instance)
+void pass_mark_gap(const struct ftrace_instance *instance)
 {
 	FOR_EACH_LINKED(subscriber, instance->subscribers)
 		FOR_EACH(pipe, instance->pipes, instance->pipe_count)
@@ -54,8 +50,8 @@ void pass_check(struct ftrace_instance *instance, bool is_tracing)
 {
 	instance->checked_ms = uv_now(instance->loop);
 	if (instance_check_run(&instance->check, &instance->control, is_tracing))
-		mark_gap(instance);
-	share_losses(instance);
+		pass_mark_gap(instance);
+	pass_share_losses(instance);
 }
 
 static void hand_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page)
@@ -99,7 +95,7 @@ static struct page_counts translate_batch(struct subscriber *subscriber, uint32_
 	struct page_counts seen = { after.records - before.records,
 				    after.overwritten - before.overwritten,
 				    after.uncounted_gaps - before.uncounted_gaps,
-				    after.bad_pages - before.bad_pages };
+				    after.bad_pages - before.bad_pages, false };
 	// The mark of a loss goes before the checkpoint that counts it.
 	if (seen.marked_lost || seen.uncounted_marks)
 		translator_write_bundle(translator);
@@ -119,9 +115,9 @@ static void take_batch(struct ftrace_instance *instance, uint32_t cpu, int new_f
 	bool has_loss = counters_add_pages(&check->counters, &instance->control.fs, cpu, seen,
 					   &check->losses);
 	if (has_loss)
-		share_losses(instance);
+		pass_share_losses(instance);
 	if (has_loss || batch->count == batch->capacity)
-		announce_counts(instance);
+		pass_announce_counts(instance);
 }
 
 // Returns the number of pages read. Those that may be from after a suspend that this pass does not
@@ -167,20 +163,53 @@ static void read_clocks(struct ftrace_instance *instance, struct held_pages *hel
 	held_pages_find_resume(held, control);
 }
 
-static struct pass_result read_each_cpu(struct ftrace_instance *instance, struct held_pages *held)
+bool pass_begin(struct ftrace_instance *instance)
 {
-	uint64_t start_time = clock_boot_ns();
-	read_clocks(instance, held);
-	struct pass_result result = { .caught_up = true };
+	bool is_observed = false;
 	FOR_EACH_LINKED(subscriber, instance->subscribers) {
 		if (!subscriber->started)
 			continue;
 		struct ftrace_metadata *metadata = subscriber->before_pass(subscriber);
 		if (metadata)
-			result.observed = true;
+			is_observed = true;
 		translator_begin_pass(subscriber->translator, instance->pass_clock, metadata);
 	}
+	return is_observed;
+}
 
+void pass_hand_page(struct ftrace_instance *instance, uint32_t cpu, const uint8_t *page)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (subscriber->started) {
+			hand_page(subscriber, cpu, page);
+			subscriber->is_checked = false;
+		}
+	}
+}
+
+void pass_hand_fault(struct ftrace_instance *instance, uint32_t cpu, int fault)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		if (subscriber->started)
+			translator_add_fault(subscriber->translator, cpu, fault);
+}
+
+void pass_end(struct ftrace_instance *instance)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
+		if (subscriber->started) {
+			translator_end_pass(subscriber->translator);
+			subscriber->after_pass(subscriber);
+		}
+	}
+}
+
+static struct pass_result read_each_cpu(struct ftrace_instance *instance, struct held_pages *held)
+{
+	uint64_t start_time = clock_boot_ns();
+	read_clocks(instance, held);
+	instance->pass_until = clock_boot_ns();
+	struct pass_result result = { .caught_up = true, .observed = pass_begin(instance) };
 	for (uint32_t cpu; held_pages_give(held, &instance->batch, &cpu);)
 		take_batch(instance, cpu, 0);
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
@@ -191,13 +220,7 @@ static struct pass_result read_each_cpu(struct ftrace_instance *instance, struct
 		if (!instance->batch.caught_up)
 			result.caught_up = false;
 	}
-
-	FOR_EACH_LINKED(subscriber, instance->subscribers) {
-		if (subscriber->started) {
-			translator_end_pass(subscriber->translator);
-			subscriber->after_pass(subscriber);
-		}
-	}
+	pass_end(instance);
 	if (result.caught_up && !held->cpus.count)
 		instance->read_until = start_time;
 	return result;
@@ -218,7 +241,7 @@ struct pass_result pass_read(struct ftrace_instance *instance)
 	struct pass_result result = read_pass(instance);
 	if (uv_now(instance->loop) - instance->checked_ms >= CHECK_MS)
 		pass_check(instance, true);
-	announce_counts(instance);
+	pass_announce_counts(instance);
 	return result;
 }
 
@@ -254,21 +277,21 @@ void pass_read_all(struct ftrace_instance *instance, bool is_tracing)
 {
 	struct instance_check *check = &instance->check;
 	counters_note_due(&check->counters, &instance->control.fs);
-	for (int attempt = 1; attempt <= READ_ATTEMPTS; attempt++) {
+	for (int attempt = 1; attempt <= PASS_READ_ATTEMPTS; attempt++) {
 		read_everything(instance);
 		pass_check(instance, is_tracing);
 		if (!check->is_current || !counters_have_overdue(&check->counters))
 			return;
-		usleep(WRITER_PAUSE_US); // an event is counted just before it can be read
+		usleep(PASS_WRITER_PAUSE_US);
 	}
 	counters_give_up_overdue(&check->counters, &check->losses);
-	share_losses(instance);
+	pass_share_losses(instance);
 }
 
 void pass_read_after_change(struct ftrace_instance *instance)
 {
 	read_pass(instance);
-	announce_counts(instance);
+	pass_announce_counts(instance);
 	pass_check(instance, true);
-	announce_counts(instance);
+	pass_announce_counts(instance);
 }

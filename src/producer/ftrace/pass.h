@@ -20,6 +20,11 @@ struct pass_result {
 	bool observed;	   // another data source looks up what the events mention
 };
 
+enum {
+	PASS_READ_ATTEMPTS = 4,	     // for events that the kernel has counted, and does not give
+	PASS_WRITER_PAUSE_US = 2000, // an event is counted just before it can be read
+};
+
 // A CPU that has never been online may have a folder but no buffer, and may come online later.
 // Returns how many pipes are open. `last_error` may be NULL.
 size_t pass_open_pipes(struct ftrace_instance *instance, int *last_error);
@@ -32,5 +37,19 @@ struct pass_result pass_read(struct ftrace_instance *instance);
 void pass_read_after_change(struct ftrace_instance *instance);
 // Reads everything that was written before the call, and checks.
 void pass_read_all(struct ftrace_instance *instance, bool is_tracing);
+
+// The steps of a pass, for pages that have been read and counted before. They go to each subscriber
+// that has started. pass_begin returns true if another data source looks up what the events
+// mention.
+bool pass_begin(struct ftrace_instance *instance);
+void pass_hand_page(struct ftrace_instance *instance, uint32_t cpu, const uint8_t *page);
+void pass_hand_fault(struct ftrace_instance *instance, uint32_t cpu, int fault);
+void pass_end(struct ftrace_instance *instance);
+// So that those who read the trace do not take what lies around a gap for one stretch.
+void pass_mark_gap(const struct ftrace_instance *instance);
+// Gives each the instance's losses since its own start.
+void pass_share_losses(struct ftrace_instance *instance);
+void pass_announce_counts(const struct ftrace_instance *instance);
+
 // Compares the kernel's counters and settings with ours.
 void pass_check(struct ftrace_instance *instance, bool is_tracing);

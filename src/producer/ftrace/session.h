@@ -17,14 +17,25 @@
 #include "producer/ftrace/controller.h"
 #include "producer/ftrace/task_names.h"
 #include "producer/source.h"
-#include "producer/triggers/kernel_trigger.h"
+
+// Gets the pages with a session's markers. The times are on the boot clock.
+struct page_observer {
+	void (*on_page)(void *context, uint32_t cpu, const uint8_t *page, uint64_t to_boot,
+			bool is_behind);
+	void (*on_gap)(void *context, uint64_t until);	// events before that time were overwritten
+	void (*on_pass)(void *context, uint64_t until); // all before that time have been given
+	void *context;
+	struct page_observer *next;
+};
 
 struct ftrace_session {
 	// `markers` has an instance only if the session reads markers from the top level, beside
 	// its own instance. Neither has one if the session was refused in its setup.
 	struct subscriber main, markers;
 	bool is_refused;
-	bool lacks_printk; // trace_printk() writes to another instance
+	struct timer *drain_timer; // ends a flush's wait, if no backlog or trigger is left
+	uint32_t first_chunk;	   // of the part of a backlog that is being written
+	bool lacks_printk;	   // trace_printk() writes to another instance
 	struct source *source;
 	const Pb__FtraceConfig *config; // borrowed from the source; never NULL
 	Pb__Options *options;		// traceferry's own, parsed from legacy_config
@@ -40,8 +51,9 @@ struct ftrace_session {
 	size_t suggestion_count;	   // of the nearest name, for events that are missing
 	struct session_timeline *timeline; // NULL if the session has none
 	struct task_names *task_names;	   // NULL unless the session has linux.process_stats
-	struct kernel_trigger *triggers[OPTIONS_MAX_TRIGGERS];
-	struct kernel_trigger *marker_trigger; // or NULL
+	struct trigger *triggers;
+	struct page_observer *marker_observers;
+	struct buffer late_packets; // a Trace, whose packets go after the events of the next flush
 
 	// The filters that we apply ourselves. The translator borrows them.
 	struct print_rule *print_rules;

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "ftrace/control/dynamic_events.h"
+#include "producer/ftrace/on_demand.h"
 #include "producer/ftrace/session_timeline.h"
 
 static void count_subscriber(const struct subscriber *subscriber, struct checkpoint *checkpoint)
@@ -38,6 +39,22 @@ void ftrace_account_update_markers(struct ftrace_session *session)
 	if (obstacle)
 		outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_LIMITED, "markers",
 			     "%s", obstacle);
+}
+
+void ftrace_account_note_unread(struct ftrace_session *session)
+{
+	struct activity *activity = &session->source->activity;
+	const struct ftrace_instance *instances[] = { session->main.instance,
+						      session->markers.instance };
+	activity->is_in_kernel = instances[0]->on_demand;
+	activity->unread_events = activity->complete_since = 0;
+	FOR_EACH(instance, instances, ARRAY_SIZE(instances)) {
+		if (!*instance || !(*instance)->on_demand)
+			continue;
+		struct unread_events unread = on_demand_unread(*instance);
+		activity->unread_events += unread.count;
+		activity->complete_since = MAX(activity->complete_since, unread.complete_since);
+	}
 }
 
 // Perfetto has no counter for the events that a producer drops. They are added to the kernel's

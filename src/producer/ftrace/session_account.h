@@ -9,6 +9,9 @@ void ftrace_account_count(const struct source *source, struct checkpoint *checkp
 // Names what hides the session's markers in its outcomes, or takes that name out again.
 void ftrace_account_update_markers(struct ftrace_session *session);
 
+// Tells `status` of the events that stay in the kernel.
+void ftrace_account_note_unread(struct ftrace_session *session);
+
 // Notes the counters, before the session starts.
 void ftrace_account_begin(struct ftrace_session *session);
 // Writes those, with the session's outcomes.

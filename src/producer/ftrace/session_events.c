@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/syscalls.h"
 #include "base/text.h"
+#include "config/trigger_rule.h"
 #include "ftrace/control/dynamic_events.h"
 #include "ftrace/control/function_graph.h"
 #include "ftrace/control/selection.h"
@@ -316,8 +317,9 @@ static void follow_task_names(struct ftrace_session *session, bool has_births, b
 	bool lacks_renames = !is_complete(session, "task/task_rename", has_renames, filters);
 	if (!lacks_births && !lacks_renames)
 		return;
-	// perf would give the pids of our own namespace.
+	// perf would give the pids of our own namespace, and its ring must be read as it fills.
 	if (tracefs_is_live(&session->controller->top) && !session->source->has_foreign_pids &&
+	    !session->main.reads_on_demand &&
 	    task_names_use_perf(session->task_names, session->config->tids_to_trace,
 				session->config->n_tids_to_trace, lacks_births, lacks_renames))
 		return;
@@ -480,8 +482,11 @@ static void list_events(struct ftrace_session *session, struct strings *events,
 		}
 		list_entry(session, *pattern, false, events, filters);
 	}
+	AUTO(strings_deinit) struct strings entries = { 0 };
 	FOR_EACH(trigger, session->options->trigger, session->options->n_trigger)
-		list_entry(session, (*trigger)->event, true, events, filters);
+		trigger_rule_list_events(*trigger, &entries);
+	FOR_EACH(entry, entries.items, entries.count)
+		list_entry(session, *entry, true, events, filters);
 	if (session->lacks_printk)
 		outcomes_add(&session->source->outcomes, OUTCOME_EVENT,
 			     strings_contain(events, "ftrace/print") ? OUTCOME_ABSENT

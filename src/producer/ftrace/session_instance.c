@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "config/trigger_rule.h"
 #include "ftrace/control/placement.h"
 #include "ftrace/control/selection.h"
 #include "ftrace/control/tracefs_instances.h"
@@ -29,8 +30,11 @@ static bool is_exclusive(const struct ftrace_session *session)
 	FOR_EACH(event, config->ftrace_events, config->n_ftrace_events)
 		if (has_filter(*event))
 			return true;
+	AUTO(strings_deinit) struct strings entries = { 0 };
 	FOR_EACH(trigger, session->options->trigger, session->options->n_trigger)
-		if (has_filter((*trigger)->event))
+		trigger_rule_list_events(*trigger, &entries);
+	FOR_EACH(entry, entries.items, entries.count)
+		if (has_filter(*entry))
 			return true;
 	return config->n_tids_to_trace || config->n_tracefs_options ||
 	       (config->tracing_cpumask && *config->tracing_cpumask);
@@ -82,8 +86,9 @@ static int limit_cpus(struct control *control, const char *mask, struct failure 
 
 // For the first session on an instance. Of the settings, only the CPUs concern markers.
 static int claim_instance(struct ftrace_session *session, const struct subscriber *subscriber,
-			  struct control *control, struct failure *err)
+			  struct ftrace_instance *instance, struct failure *err)
 {
+	struct control *control = &instance->control;
 	const Pb__FtraceConfig *config = session->config;
 	const struct control_settings settings = {
 		.preserve = config->preserve_ftrace_buffer,
@@ -91,10 +96,19 @@ static int claim_instance(struct ftrace_session *session, const struct subscribe
 		.buffer_size_kb = config->buffer_size_kb,
 		.buffer_size_is_minimum = config->buffer_size_lower_bound,
 	};
+	control->has_fixed_size = tracefs_is_persistent(&session->controller->top, instance->name);
 	int result = control_claim(control, &settings, &session->source->outcomes, err);
 	if (result < 0 || control->read_only)
 		return result;
 
+	struct failure ignored;
+	if (subscriber->reads_on_demand)
+		undo_set(&control->undo, &control->fs, "options/overwrite", "1", NULL, &ignored);
+	// The first write allocates the second buffer. Another program may use that of its
+	// instance.
+	control->has_spare = subscriber->reads_on_demand && session->options->swap &&
+			     instance->is_ours &&
+			     tracefs_write(&control->fs, "snapshot", O_TRUNC, "1", &ignored) == 0;
 	if (subscriber == &session->main) {
 		result = limit_threads(control, config, err);
 		if (result == 0)
@@ -151,7 +165,7 @@ static int join_instance(struct ftrace_session *session, struct subscriber *subs
 	if (instance->subscribers)
 		result = check_can_share(session, subscriber, instance, err);
 	else if (!controller->is_trial)
-		result = claim_instance(session, subscriber, &instance->control, err);
+		result = claim_instance(session, subscriber, instance, err);
 	if (result == 0)
 		ftrace_instance_add(instance, subscriber);
 	return result;
@@ -234,6 +248,12 @@ static void set_drain_settings(struct ftrace_session *session)
 		session->main.drain_buffer_percent = config->drain_buffer_percent;
 	else
 		ftrace_session_ignore(session, "drain_buffer_percent", "ignored: over 100");
+	if (session->options->in_kernel && session->options->libraries)
+		ftrace_session_ignore(session, "in_kernel",
+				      "library loads must be read as they come");
+	else
+		session->main.reads_on_demand = session->markers.reads_on_demand =
+			session->options->in_kernel;
 	session->markers.drain_period_ms = session->main.drain_period_ms;
 	session->markers.drain_buffer_percent = session->main.drain_buffer_percent;
 }

@@ -4,10 +4,17 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "config/trigger_rule.h"
 #include "ftrace/control/selection.h"
 #include "probe/install.h"
 #include "probe/isolated.h"
 #include "wire/message.h"
+
+struct timed_functions {
+	const Pb__SlowCall *call;
+	Pb__Probes *probes;
+	struct strings failures;
+};
 
 int session_enable_event(struct ftrace_session *session, const char *group, const char *name,
 			 struct event_format *format, struct failure *err)
@@ -50,7 +57,46 @@ void session_end_resolving(const struct ftrace_session *session)
 
 bool session_probes_are_wanted(const Pb__Options *options)
 {
+	FOR_EACH(rule, options->trigger, options->n_trigger)
+		if ((*rule)->slow_call && !trigger_rule_needs_markers(*rule))
+			return true;
 	return options_define_probes(options) || options->n_markers;
+}
+
+static bool has_probe_on_function(const Pb__Probes *probes, const Pb__Probe *probe, bool on_return)
+{
+	FOR_EACH(other, probes->probe, probe->function ? probes->n_probe : 0)
+		if ((bool)(*other)->on_return == on_return &&
+		    text_equal(or_empty((*other)->function), probe->function) &&
+		    text_equal(or_empty((*other)->binary), or_empty(probe->binary)))
+			return true;
+	return false;
+}
+
+// Gives each function an entry and a return, unless it has them. That needs no permission, as long
+// as they read nothing.
+static void resolve_slow_call(struct session_probes *probes, const Pb__SlowCall *call)
+{
+	struct timed_functions *timed = APPEND(probes->timed, probes->timed_count);
+	*timed = (struct timed_functions){ call, probes_create(), { 0 } };
+	AUTO_FREE char *end = xasprintf("%s%%return", call->function);
+	const struct probe_request requests[] = {
+		{ .target.binary = call->binary, .text = call->function },
+		{ .target.binary = call->binary, .text = end },
+	};
+	AUTO(strings_deinit) struct strings notices = { 0 };
+	isolated_resolve(requests, ARRAY_SIZE(requests),
+			 (struct resolved){ timed->probes, &notices, &timed->failures });
+	FOR_EACH(probe, timed->probes->probe, timed->probes->n_probe)
+		if ((*probe)->n_argument)
+			strings_add(&timed->failures,
+				    "slow_call takes only the name of a function");
+	if (probes->defined->n_probe + timed->probes->n_probe > PROBES_MAX)
+		strings_addf(&timed->failures, "there are more than %d probes", PROBES_MAX);
+	FOR_EACH(probe, timed->probes->probe, timed->failures.count ? 0 : timed->probes->n_probe)
+		if ((*probe)->function &&
+		    !has_probe_on_function(probes->defined, *probe, (*probe)->on_return))
+			probes_add_copy(probes->defined, *probe);
 }
 
 // The probes that the consumer has already resolved.
@@ -89,7 +135,17 @@ static void resolve(struct session_probes *probes, struct ftrace_session *sessio
 	if (is_allowed)
 		isolated_resolve_options(options,
 					 (struct resolved){ probes->defined, &notices, &failures });
-	isolated_find_markers(options->markers, options->n_markers,
+	AUTO(strings_deinit) struct strings marked = { 0 };
+	FOR_EACH(binary, options->markers, options->n_markers)
+		strings_add(&marked, *binary);
+	FOR_EACH(rule, options->trigger, options->n_trigger) {
+		const Pb__SlowCall *call = (*rule)->slow_call;
+		if (call && call->function)
+			resolve_slow_call(probes, call);
+		else if (call && call->binary && !strings_contain(&marked, call->binary))
+			strings_add(&marked, call->binary);
+	}
+	isolated_find_markers(marked.items, marked.count,
 			      (struct resolved){ probes->markers, &notices, &marker_failures });
 	session_end_resolving(session);
 	FOR_EACH(failure, failures.items, failures.count)
@@ -163,20 +219,18 @@ static void enable_defined(struct session_probes *probes, struct ftrace_session 
 
 static void enable_markers(struct session_probes *probes, struct ftrace_session *session)
 {
-	AUTO(strings_deinit) struct strings triggers = { 0 };
 	struct failure err;
 	FOR_EACH(event, probes->marker_events.items, probes->marker_events.count) {
 		AUTO(format_deinit) struct event_format format = { 0 };
 		if (session_enable_probe(session, event->sites, &format, &err) < 0 ||
-		    header_slices_add(&probes->header_slices, &format, event->origin, &err) < 0)
+		    header_slices_add(&probes->header_slices, &format, event->origin, &err) < 0) {
 			ftrace_session_fail(session, OUTCOME_PROBE, event->origin->binary, &err);
-		else if (text_equal(event->name, "trigger"))
-			strings_addf(&triggers, "%s/%s", format.group, format.name);
+			continue;
+		}
+		event->is_enabled = true;
+		if (text_equal(event->name, "trigger"))
+			strings_addf(&probes->trigger_events, "%s/%s", format.group, format.name);
 	}
-	if (triggers.count &&
-	    kernel_trigger_create_for_markers(&session->marker_trigger, session->source,
-					      &session->controller->top, &triggers, &err) < 0)
-		ftrace_session_fail(session, OUTCOME_TRIGGER, "of markers", &err);
 }
 
 void session_probes_setup(struct session_probes *probes, struct ftrace_session *session,
@@ -224,24 +278,55 @@ int session_probes_map(struct session_probes *probes, struct ftrace_session *ses
 	return count;
 }
 
+char *session_probe_event_name(struct ftrace_session *session, struct probe_registry *registry,
+			       const struct probe_event *event, struct failure *err)
+{
+	const char *name;
+	if (probe_registry_define(registry, &session->main.instance->definitions,
+				  &session->controller->top, event->sites, &name, err) < 0)
+		return NULL;
+	return xasprintf("%s/%s", registry->group, name);
+}
+
 int session_probes_find(const struct session_probes *probes, struct ftrace_session *session,
 			struct probe_registry *registry, const char *pattern,
 			struct strings *events, struct failure *err)
 {
+	int count = 0;
 	FOR_EACH(event, probes->events.items, probes->events.count) {
 		// A return can bring an entry with it.
 		bool is_entry = event->request.kind == MAP_TO_CALL &&
 				text_equal(pattern, event->origin->title);
-		if (!event->is_enabled || (!is_entry && !is_named_by(event, pattern, NULL)))
+		if (!is_entry && !is_named_by(event, pattern, NULL))
 			continue;
-		const char *name;
-		if (probe_registry_define(registry, &session->main.instance->definitions,
-					  &session->controller->top, event->sites, &name, err) < 0)
+		count += event->is_enabled || session->controller->is_trial;
+		if (!event->is_enabled)
+			continue;
+		AUTO_FREE char *name = session_probe_event_name(session, registry, event, err);
+		if (!name)
 			return -EINVAL;
-		strings_addf(events, "%s/%s", registry->group, name);
+		strings_add(events, name);
 	}
 	strings_sort(events);
-	return 0;
+	return count;
+}
+
+const char *session_probes_why_untimed(const struct session_probes *probes,
+				       const Pb__SlowCall *call)
+{
+	FOR_EACH(timed, probes->timed, probes->timed_count)
+		if (timed->call == call && timed->failures.count)
+			return timed->failures.items[0];
+	return NULL;
+}
+
+bool session_probes_time(const struct session_probes *probes, const Pb__SlowCall *call,
+			 const Pb__Probe *probe)
+{
+	FOR_EACH(timed, probes->timed, probes->timed_count)
+		if (timed->call == call && has_probe_on_function(timed->probes, probe, true))
+			return true;
+	return false;
 }
 
 void session_probes_deinit(struct session_probes *probes)
@@ -249,6 +334,12 @@ void session_probes_deinit(struct session_probes *probes)
 	header_slices_deinit(&probes->header_slices);
 	probe_events_deinit(&probes->events);
 	probe_events_deinit(&probes->marker_events);
+	FOR_EACH(timed, probes->timed, probes->timed_count) {
+		message_free(timed->probes);
+		strings_deinit(&timed->failures);
+	}
+	free(probes->timed);
+	strings_deinit(&probes->trigger_events);
 	message_free(probes->defined);
 	message_free(probes->markers);
 }

@@ -12,6 +12,9 @@ struct session_probes {
 	Pb__Probes *defined, *markers;
 	struct probe_events events, marker_events;
 	struct header_slices header_slices;
+	struct strings trigger_events; // the GROUP/NAME of those of TRACEFERRY_TRIGGER
+	struct timed_functions *timed; // for each slow_call
+	size_t timed_count;
 };
 
 bool session_probes_are_wanted(const Pb__Options *options);
@@ -25,10 +28,21 @@ int session_probes_map(struct session_probes *probes, struct ftrace_session *ses
 		       struct track_mapper *mapper, const char *pattern,
 		       struct track_mapping_request request, struct failure *err);
 
-// Adds the GROUP/NAME of those events, as the registry has them. It defines those that it lacks.
+// The GROUP/NAME that the event has in that registry, where it is defined if need be. The caller
+// frees it. NULL after a failure.
+char *session_probe_event_name(struct ftrace_session *session, struct probe_registry *registry,
+			       const struct probe_event *event, struct failure *err);
+// Adds that name for each event that `pattern` names, but not in a trial. Returns their number.
 int session_probes_find(const struct session_probes *probes, struct ftrace_session *session,
 			struct probe_registry *registry, const char *pattern,
 			struct strings *events, struct failure *err);
+
+// Why the slow_call has got no probes, or NULL if it has.
+const char *session_probes_why_untimed(const struct session_probes *probes,
+				       const Pb__SlowCall *call);
+// True if the probe is on one of its functions.
+bool session_probes_time(const struct session_probes *probes, const Pb__SlowCall *call,
+			 const Pb__Probe *probe);
 
 // Both load the event's format into *format, which the caller frees.
 int session_enable_event(struct ftrace_session *session, const char *group, const char *name,

@@ -10,7 +10,6 @@
 #include "config/trace_config.h"
 #include "ftrace/control/selection.h"
 #include "probe/loader.h"
-#include "producer/ftrace/session_probes.h"
 #include "timeline/libraries.h"
 #include "timeline/track_mapping.h"
 #include "wire/message.h"
@@ -230,7 +229,7 @@ void ftrace_timeline_begin_pass(struct ftrace_session *session)
 	// return could be placed before its entry.
 	if (!state->pass_start)
 		state->to_boot = ftrace_instance_to_boot(session->main.instance);
-	state->pass_start = clock_boot_ns();
+	state->pass_start = session->main.instance->pass_until;
 }
 
 void ftrace_timeline_add_page(struct ftrace_session *session, uint32_t cpu, const uint8_t *page,
@@ -256,6 +255,16 @@ void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last)
 	pointers_reset(&state->mapper.context.pointers);
 }
 
+void ftrace_timeline_skip_until(struct ftrace_session *session, uint64_t time)
+{
+	struct session_timeline *state = session->timeline;
+	if (!state)
+		return;
+	timeline_skip_until(state->timeline, time);
+	slice_stacks_deinit(&state->mapper.open);
+	tracks_forget_tasks(&state->tracks);
+}
+
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats)
 {
 	const struct session_timeline *state = session->timeline;
@@ -264,6 +273,11 @@ void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftra
 	stats->unpaired_slices = state->mapper.open.unpaired;
 	stats->cpus[0].dropped_by_producer += state->tracks.dropped;
 	stats->cpus[0].dropped_events += state->tracks.dropped;
+}
+
+const struct session_probes *ftrace_timeline_probes(const struct ftrace_session *session)
+{
+	return session->timeline ? &session->timeline->probes : NULL;
 }
 
 void ftrace_timeline_find_probes(struct source *source, const char *pattern, struct strings *events)

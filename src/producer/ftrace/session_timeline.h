@@ -2,7 +2,7 @@
 // of tracepoints, its plots, and library loads.
 #pragma once
 
-#include "producer/ftrace/session.h"
+#include "producer/ftrace/session_probes.h"
 
 bool ftrace_timeline_is_wanted(const struct ftrace_session *session);
 
@@ -22,9 +22,13 @@ void ftrace_timeline_add_page(struct ftrace_session *session, uint32_t cpu, cons
 // CPU may still have earlier events. With `is_last`, all events are written.
 void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last);
 
+// For when the kernel has overwritten events up to that time, by design.
+void ftrace_timeline_skip_until(struct ftrace_session *session, uint64_t time);
+
 // Writes the last events.
 void ftrace_timeline_stop(struct ftrace_session *session);
 
+const struct session_probes *ftrace_timeline_probes(const struct ftrace_session *session);
 // As a source_type's find_probes.
 void ftrace_timeline_find_probes(struct source *source, const char *pattern,
 				 struct strings *events);

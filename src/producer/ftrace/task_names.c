@@ -59,6 +59,8 @@ struct task_names {
 	struct change *changes; // not yet applied
 	size_t change_count;
 	struct buffer scratch;
+	char *saved_text; // lines of "TID NAME"; NULL but for a pass over old events
+	struct map saved; // from a tid to its name in that text
 	struct task tasks[SLOTS];
 	struct mentions mentions[SLOTS];
 	// A bit for each id: whether the trace has shown its task, and whether TASK_MAKES_CALLS has
@@ -91,6 +93,8 @@ void task_names_destroy(struct task_names *names)
 		return;
 	process_events_destroy(names->perf);
 	free(names->changes);
+	free(names->saved_text);
+	map_deinit(&names->saved);
 	buffer_deinit(&names->scratch);
 	free(names);
 }
@@ -168,11 +172,9 @@ bool task_names_use_perf(struct task_names *names, const uint32_t *tids, size_t 
 static void read_name(struct task_names *names, const struct field_access *field,
 		      struct page_record record, struct task_update *change)
 {
-	uint8_t *start =
-		buffer_reserve(&names->scratch, (size_t)field_output_bound(field, &names->layout));
-	const uint8_t *end = encode_field(start, (struct field_input){ field, record, NULL });
-	if (end)
-		memcpy(change->name, start, MIN((size_t)(end - start), sizeof(change->name) - 1));
+	field_read_text(field, record, &names->layout, &names->scratch);
+	memcpy(change->name, names->scratch.data,
+	       MIN(names->scratch.size, sizeof(change->name) - 1));
 }
 
 static bool take_record(const struct event_filter *filter, struct page_record record, uint64_t time)
@@ -248,6 +250,19 @@ const struct event_filter *task_names_filter(struct task_names *names,
 	return &event->filter;
 }
 
+void task_names_expect_old_events(struct task_names *names, const struct tracefs *top)
+{
+	names->gaps++;
+	free(names->saved_text);
+	map_clear(&names->saved);
+	char *cursor = names->saved_text = file_text(top->fd, "saved_cmdlines");
+	for (char *line; cursor && (line = text_next_line(&cursor));) {
+		const char *name = strchr(line, ' ');
+		if (name && !text_equal(name, " <...>"))
+			map_set(&names->saved, text_leading_u64(line), (uintptr_t)(name + 1));
+	}
+}
+
 void task_names_begin_pass(struct task_names *names, uint64_t to_boot)
 {
 	names->to_boot = to_boot;
@@ -275,6 +290,8 @@ static struct task *look_up(struct task_names *names, uint32_t tid, uint64_t tim
 		if (change->update.tid == tid && change->update.time >= time)
 			return NULL;
 	AUTO_FREE char *name = procfs_text(tid, "comm");
+	if (!name && map_get(&names->saved, tid))
+		name = xstrdup(map_get_pointer(&names->saved, tid));
 	if (!name)
 		return NULL;
 	task = take_slot(names, tid);
@@ -418,4 +435,6 @@ void task_names_end_pass(struct task_names *names, struct ftrace_metadata *metad
 	FOR_EACH(item, metadata->items, names->has_calls ? metadata->count : 0)
 		if (is_task(item))
 			tell_calls(names, (uint32_t)item->id, read_until, metadata);
+	free(TAKE_PTR(names->saved_text));
+	map_deinit(&names->saved);
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/ftrace_metadata.h"
+#include "ftrace/control/tracefs.h"
 #include "ftrace/translate/event_filter.h"
 
 struct task_names;
@@ -26,6 +27,9 @@ bool task_names_use_perf(struct task_names *names, const uint32_t *tids, size_t 
 const struct event_filter *task_names_filter(struct task_names *names,
 					     const struct event_format *format, bool is_requested);
 
+// For the next pass, whose events have waited in the kernel: its tasks may have been renamed
+// unseen, and those that have exited are looked up in the kernel's saved_cmdlines.
+void task_names_expect_old_events(struct task_names *names, const struct tracefs *top);
 // `to_boot` puts the times of the pass's records on the boot clock.
 void task_names_begin_pass(struct task_names *names, uint64_t to_boot);
 // Adds updates for the tasks that the metadata mentions, and for those that have changed. None is

@@ -53,8 +53,9 @@ static int open_events(struct sampled_cpu *cpu, const struct sampling_plan *plan
 
 static int open_tasks(struct sampled_cpu *cpu, const struct sampling_plan *plan)
 {
-	size_t size = MIN(plan->is_off_cpu ? SWITCHES_RING_BYTES : TASKS_RING_BYTES,
-			  MAX(plan->ring_size / 2, MIN_TASKS_RING_BYTES));
+	size_t size =
+		MIN(plan->is_off_cpu ? SWITCHES_RING_BYTES : TASKS_RING_BYTES,
+		    MAX(plan->ring_size / (plan->overwrites_tasks ? 1 : 2), MIN_TASKS_RING_BYTES));
 	const struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attributes),
@@ -69,16 +70,18 @@ static int open_tasks(struct sampled_cpu *cpu, const struct sampling_plan *plan)
 		.comm_exec = true,
 		.task = true,
 		.context_switch = plan->is_off_cpu,
+		.write_backward = plan->overwrites_tasks,
 		.use_clockid = true,
 		.clockid = plan->clock,
 		.watermark = true,
-		.wakeup_watermark = (uint32_t)(size / 4),
+		.wakeup_watermark = (uint32_t)(size / (plan->overwrites_tasks ? 2 : 4)),
 	};
 	int fd = perf_event_open(&attributes, plan->pid, cpu->number, -1);
 	if (fd < 0)
 		return fd;
 	*APPEND(cpu->fds, cpu->fd_count) = fd;
-	return perf_ring_map(&cpu->tasks, fd, size);
+	return (plan->overwrites_tasks ? perf_ring_map_overwriting : perf_ring_map)(&cpu->tasks, fd,
+										    size);
 }
 
 static int open_cpu(struct sampled_cpu *cpu, const struct sampling_plan *plan,

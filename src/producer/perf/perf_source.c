@@ -240,7 +240,7 @@ static int open_events(struct perf_state *state, struct failure *err)
 	AUTO(tracefs_close) struct tracefs top;
 	struct failure why;
 	bool has_tracefs = tracefs_open(&top, source->host->settings.tracefs_path, &why) == 0;
-	const struct plan_request request = { source->config, state->options, &top,
+	const struct sampling_request request = { source->config, state->options, &top,
 					      has_tracefs ? NULL : &why, &probes };
 	int result = sampling_plan_make(&state->plan, &request, err);
 	bool wants_kernel = state->plan.has_kernel_frames;
@@ -311,7 +311,7 @@ static void start(struct source *source)
 	send_command(state, SAMPLER_START);
 }
 
-static void drain(struct source *source, bool is_last)
+static bool drain(struct source *source, bool is_last)
 {
 	struct perf_state *state = source->state;
 	state->is_stopping = is_last;
@@ -319,6 +319,7 @@ static void drain(struct source *source, bool is_last)
 	send_command(state, is_last ? SAMPLER_STOP : SAMPLER_FLUSH);
 	uint64_t timeout_ms = is_last ? STOP_TIMEOUT_MS : FLUSH_TIMEOUT_MS;
 	timer_start(state->deadline, state->sampler ? timeout_ms : 0);
+	return true;
 }
 
 static void clear(struct source *source)

@@ -67,7 +67,7 @@ static struct perf_event_attr *add_event(struct sampling_plan *plan, const char 
 }
 
 // `probe_events` may be NULL.
-static int add_tracepoints(struct sampling_plan *plan, const struct plan_request *request,
+static int add_tracepoints(struct sampling_plan *plan, const struct sampling_request *request,
 			   const Pb__FollowerEvent *given, const struct strings *probe_events,
 			   struct failure *err)
 {
@@ -119,7 +119,7 @@ static int add_raw_event(struct sampling_plan *plan, const Pb__FollowerEvent *gi
 	return 0;
 }
 
-static int add_counted(struct sampling_plan *plan, const struct plan_request *request,
+static int add_counted(struct sampling_plan *plan, const struct sampling_request *request,
 		       const Pb__FollowerEvent *given, struct failure *err)
 {
 	if (given->has_counter + !!given->tracepoint + !!given->raw_event > 1)
@@ -317,7 +317,7 @@ static void write_defaults(struct sampling_plan *plan, const Pb__PerfEvents__Tim
 	wire_end(out, begun);
 }
 
-static int add_events(struct sampling_plan *plan, const struct plan_request *request,
+static int add_events(struct sampling_plan *plan, const struct sampling_request *request,
 		      const Pb__PerfEvents__Timebase *timebase, struct failure *err)
 {
 	const Pb__PerfEventConfig *config = plan->config;
@@ -338,7 +338,7 @@ static int add_events(struct sampling_plan *plan, const struct plan_request *req
 	return result;
 }
 
-int sampling_plan_make(struct sampling_plan *plan, const struct plan_request *request,
+int sampling_plan_make(struct sampling_plan *plan, const struct sampling_request *request,
 		       struct failure *err)
 {
 	const Pb__Options *options = request->options;

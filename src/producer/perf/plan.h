@@ -31,6 +31,7 @@ struct sampling_plan {
 	clockid_t clock;
 	uint32_t read_period_ms;
 	bool polls, is_off_cpu;
+	bool overwrites_tasks; // the caller may set it; see perf_ring_map_overwriting
 
 	bool has_stacks, has_kernel_frames;
 	int user_frames;	       // an UnwindMode
@@ -40,7 +41,7 @@ struct sampling_plan {
 	struct buffer defaults; // a TracePacketDefaults
 };
 
-struct plan_request {
+struct sampling_request {
 	const Pb__DataSourceConfig *config;
 	const Pb__Options *options;
 	const struct tracefs *top;
@@ -50,7 +51,7 @@ struct plan_request {
 };
 
 // Fails with -ENODATA for an event that this system lacks. sampling_plan_deinit must follow.
-int sampling_plan_make(struct sampling_plan *plan, const struct plan_request *request,
+int sampling_plan_make(struct sampling_plan *plan, const struct sampling_request *request,
 		       struct failure *err);
 void sampling_plan_deinit(struct sampling_plan *plan);
 

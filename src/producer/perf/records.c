@@ -11,16 +11,6 @@
 #include "trace_numbers.h"
 #include "wire/writer.h"
 
-struct task_ids {
-	uint32_t pid, tid;
-};
-
-struct sample_start {
-	struct perf_event_header header;
-	struct task_ids ids;
-	uint64_t time;
-};
-
 void record_reader_init(struct record_reader *reader, struct packet_sink *sink)
 {
 	reader->writer.sink = sink;

@@ -6,6 +6,16 @@
 #include "producer/perf/cpus.h"
 #include "stacks/waits.h"
 
+struct task_ids {
+	uint32_t pid, tid;
+};
+
+struct sample_start {
+	struct perf_event_header header;
+	struct task_ids ids;
+	uint64_t time;
+};
+
 // Set `plan` and `processes.files`, zero the rest, and call record_reader_init. It must not move.
 struct record_reader {
 	const struct sampling_plan *plan;

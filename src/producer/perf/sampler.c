@@ -331,7 +331,7 @@ static void load_names_and_rules(struct sampler *sampler)
 		pids = file_list_numbered(AT_FDCWD, "/proc", "");
 	processes->files.now_ns = clock_ns(CLOCK_MONOTONIC);
 	FOR_EACH(pid, pids.items, pids.count)
-		process_thread(processes_get(processes, *pid), *pid);
+		processes_add_if_it_has_code(processes, *pid);
 	memory_release();
 }
 

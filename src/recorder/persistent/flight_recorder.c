@@ -25,11 +25,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "output/quota.h"
+#include "recorder/flight_config.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
-
-#define HIT(name) OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_##name
 
 enum {
 	RESERVE_RETRY_MS = 60000,
@@ -62,31 +61,12 @@ settings_of(const struct standing_session *session)
 	return session->plan->message->flight_recorder;
 }
 
-// False for a buffer that holds only process names and system information.
-static bool buffer_has_events(const struct trace_config *config, size_t index)
-{
-	FOR_EACH(source, config->sources, config->source_count) {
-		if (source->buffer == index && !text_equal(source->name, "linux.process_stats") &&
-		    !text_equal(source->name, "linux.system_info"))
-			return true;
-	}
-	return false;
-}
-
-// Appends a CloneSessionRequest, which has a maximum age for each buffer. Names are written once
-// and stay valid for long, so a buffer without events is cloned whole.
 static void write_clone_request(void *context, uint64_t extra_ms, struct buffer *out)
 {
 	const struct standing_session *session = context;
-	const struct trace_config *config = &session->plan->config;
 	uint64_t seconds = settings_of(session)->seconds;
-	wire_string(out, CLONE_SESSION_REQUEST_UNIQUE_SESSION_NAME, session->plan->message->name);
-	for (size_t i = 0; i < config->message->n_buffers; i++) {
-		uint64_t max_age_ms = 0; // no limit
-		if (seconds && buffer_has_events(config, i))
-			max_age_ms = seconds * 1000 + extra_ms;
-		wire_uint(out, CLONE_SESSION_REQUEST_MAX_AGE_MS, max_age_ms);
-	}
+	flight_config_write_clone_request(&session->plan->config,
+					  seconds ? seconds * 1000 + extra_ms : 0, out);
 }
 
 // A job.
@@ -176,15 +156,8 @@ void flight_recorder_save(struct standing_session *session, const char *cause, b
 static void on_trigger(void *context, struct span hit)
 {
 	struct standing_session *session = context;
-	struct snapshot_cause cause = {
-		.name = wire_get_string(hit, HIT(TRIGGER_NAME)),
-		.producer = wire_get_string(hit, HIT(PRODUCER_NAME)),
-		.uid = (uint32_t)wire_get_uint(hit, HIT(PRODUCER_UID)),
-		.delay_ms = settings_of(session)->delay_ms,
-		.time_ns = wire_get_uint(hit, HIT(BOOT_TIME_NS)),
-		.is_crash = wire_get_uint(hit, HIT(IS_KERNEL_EVENT)),
-	};
-	bool is_trusted = wire_get_uint(hit, HIT(IS_TRUSTED));
+	struct snapshot_cause cause = snapshot_cause_of_hit(hit, settings_of(session)->delay_ms);
+	bool is_trusted = wire_get_uint(hit, OBSERVABLE_EVENTS_CLONE_TRIGGER_HIT_IS_TRUSTED);
 	add_cause(session, is_trusted ? FOR_TRUSTED : FOR_UNTRUSTED, cause);
 }
 

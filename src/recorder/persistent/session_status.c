@@ -106,6 +106,8 @@ static void describe_activity(const struct standing_session *session, struct spa
 		AUTO_FREE char *name = wire_get_string(source->bytes, SOURCE_STATE_NAME);
 		if (!has_ftrace || text_equal(name, FTRACE_SOURCE))
 			last_ns = MAX(last_ns, wire_get_uint(activity, ACTIVITY_LAST_TIME));
+		if (wire_get_uint(activity, ACTIVITY_IS_IN_KERNEL))
+			wire_uint(out, STANDING_STATUS_IS_IN_KERNEL, true);
 		events += wire_get_uint(activity, ACTIVITY_EVENTS_PER_SECOND);
 		bytes += wire_get_uint(activity, ACTIVITY_BYTES_PER_SECOND);
 	}

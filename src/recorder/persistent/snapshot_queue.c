@@ -97,38 +97,12 @@ static uint64_t file_due_ns(const struct snapshot_queue *queue)
 	return MIN(due_ns, queue->finish_ns);
 }
 
-// The cause that a snapshot is named for: the first crash, or else the first cause. A crash says
-// more than the triggers around it.
-static const struct snapshot_cause *main_cause(const struct snapshot_cause *causes, size_t count)
-{
-	FOR_EACH(cause, causes, count)
-		if (cause->is_crash)
-			return cause;
-	return causes;
-}
-
-// Appends a packet to a Trace, with the cause as the Trigger in `field`.
-static void write_cause(const struct snapshot_cause *cause, uint32_t field, struct buffer *trace)
-{
-	size_t packet = wire_begin(trace, TRACE_PACKET);
-	wire_uint(trace, TRACE_PACKET_TIMESTAMP, cause->time_ns);
-	wire_int(trace, TRACE_PACKET_TRUSTED_UID, (int32_t)geteuid());
-	wire_uint(trace, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, SERVICE_SEQUENCE_ID);
-	size_t trigger = wire_begin(trace, field);
-	wire_string(trace, TRIGGER_TRIGGER_NAME, cause->name);
-	wire_string(trace, TRIGGER_PRODUCER_NAME, cause->producer);
-	wire_int(trace, TRIGGER_TRUSTED_PRODUCER_UID, (int32_t)cause->uid);
-	wire_uint(trace, TRIGGER_STOP_DELAY_MS, cause->delay_ms);
-	wire_end(trace, trigger);
-	wire_end(trace, packet);
-}
-
 // Reports the outcome of the first `count` causes, and removes them.
 static void complete_causes(struct snapshot_queue *queue, size_t count,
 			    const struct snapshot_result *result)
 {
 	const char *path = result->path;
-	const char *name = main_cause(queue->causes, count)->name;
+	AUTO_FREE char *name = snapshot_cause_describe(snapshot_causes_main(queue->causes, count));
 	if (!path)
 		log_error("%s: the snapshot for \"%s\" is lost", queue->options.folder->session,
 			  name);
@@ -136,6 +110,8 @@ static void complete_causes(struct snapshot_queue *queue, size_t count,
 		log_info("saved %s (%s, and %zu more)", path, name, count - 1);
 	else
 		log_info("saved %s (%s)", path, name);
+	if (path)
+		verdict_log_history(result->verdict, path);
 	if (path && verdict_kind(result->verdict) != VERDICT_WHOLE) {
 		AUTO_FREE char *headline = verdict_headline(result->verdict);
 		log_warning("%s: %s", path, headline);
@@ -143,8 +119,7 @@ static void complete_causes(struct snapshot_queue *queue, size_t count,
 	FOR_EACH(cause, queue->causes, count) {
 		if (cause->waiter)
 			cause->waiter(cause->context, result);
-		free(cause->name);
-		free(cause->producer);
+		snapshot_cause_deinit(cause);
 	}
 	queue->count -= count;
 	memmove(queue->causes, queue->causes + count, queue->count * sizeof(*queue->causes));
@@ -174,11 +149,8 @@ static void save_held(struct snapshot_queue *queue)
 {
 	const struct snapshot_queue_options *options = &queue->options;
 	AUTO(buffer_deinit) struct buffer trailer = { 0 };
-	FOR_EACH(cause, queue->causes, queue->held_end)
-		if (*cause->producer) // a trigger, and no signal or command
-			write_cause(cause, TRACE_PACKET_TRIGGER, &trailer);
-	const struct snapshot_cause *chief = main_cause(queue->causes, queue->held_end);
-	write_cause(chief, TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER, &trailer);
+	snapshot_causes_write(queue->causes, queue->held_end, &trailer);
+	const struct snapshot_cause *chief = snapshot_causes_main(queue->causes, queue->held_end);
 	enum urgency urgency = chief->is_crash ? URGENCY_FULL : URGENCY_REQUEST;
 
 	const struct snapshot_saver_options saver_options = {
@@ -217,9 +189,7 @@ static bool can_replace_held(const struct snapshot_queue *queue, const struct sn
 // Queues the last cause a second time, so that what came during its delay gets a file of its own.
 static void repeat_last_cause(struct snapshot_queue *queue)
 {
-	struct snapshot_cause again = queue->causes[queue->count - 1];
-	again.name = xstrdup(again.name);
-	again.producer = xstrdup(again.producer);
+	struct snapshot_cause again = snapshot_cause_copy(&queue->causes[queue->count - 1]);
 	*APPEND(queue->causes, queue->count) = again;
 	queue->requested_end = queue->count;
 }
@@ -374,10 +344,9 @@ static void drop_last_cause(struct snapshot_queue *queue)
 {
 	struct snapshot_cause *waiting = queue->causes + queue->saved_end;
 	struct snapshot_cause *last = &queue->causes[queue->count - 1];
-	if (last->waiter || last == main_cause(waiting, queue->count - queue->saved_end))
+	if (last->waiter || last == snapshot_causes_main(waiting, queue->count - queue->saved_end))
 		return;
-	free(last->name);
-	free(last->producer);
+	snapshot_cause_deinit(last);
 	queue->count--;
 	queue->held_end = MIN(queue->held_end, queue->count);
 	queue->requested_end = MIN(queue->requested_end, queue->count);

@@ -15,18 +15,6 @@
 #include "output/trace_folder.h"
 #include "recorder/persistent/snapshot_saver.h"
 
-// Why a snapshot is wanted.
-struct snapshot_cause {
-	char *name;		 // owned
-	char *producer;		 // owned; empty unless the cause is a trigger
-	uint32_t uid;		 // of that producer
-	uint32_t delay_ms;	 // how long to go on recording after the cause
-	uint64_t time_ns;	 // on the boot clock
-	bool is_crash;		 // a kernel event, or trouble with our own producer
-	snapshot_waiter *waiter; // called exactly once; may be NULL
-	void *context;
-};
-
 struct snapshot_queue_options {
 	uv_loop_t *loop;
 	struct service_socket service;

@@ -8,7 +8,8 @@
 
 #include "account/verdict.h"
 #include "output/trace_folder.h"
-#include "recorder/persistent/snapshot.h"
+#include "recorder/snapshot.h"
+#include "recorder/snapshot_cause.h"
 
 // All of it is borrowed.
 struct snapshot_result {
@@ -18,8 +19,6 @@ struct snapshot_result {
 	struct items withheld;	       // what the budget has kept out of the file
 	bool is_withheld;	       // that is all of it
 };
-
-typedef void snapshot_waiter(void *context, const struct snapshot_result *result);
 
 struct snapshot_saver_options {
 	uv_loop_t *loop;

@@ -9,6 +9,7 @@
 #include "ftrace/control/control.h"
 #include "ftrace/control/selection.h"
 #include "recorder/config_builder.h"
+#include "recorder/flight_config.h"
 #include "recorder/kernel_memory.h"
 #include "recorder/persistent/counter_sources.h"
 #include "trace_numbers.h"
@@ -25,7 +26,6 @@ enum {
 	MIN_FILE_KB = 32,
 	DEFAULT_FILE_KB = 32 << 10,
 	MIN_PERIOD_MS = 100,
-	MAX_CLEAR_PERIOD_MS = 10000,
 	// Disabling thousands of events takes long on a slow board, and the last data follows that.
 	STOP_TIMEOUT_MS = 30000,
 	// How long the producers of untrusted users can delay a snapshot, a reload or a stop.
@@ -64,13 +64,7 @@ static int check_mode(struct standing_plan *plan, struct failure *err)
 			      PLAN_MAX_KB);
 	if (session->counter_period_ms < MIN_PERIOD_MS)
 		return refuse(err, "counter_period_ms must be at least %d", MIN_PERIOD_MS);
-	if (is_continuous)
-		return check_continuous(session, err);
-	if (session->flight_recorder->n_kernel_event +
-		    session->flight_recorder->n_optional_kernel_event >
-	    OPTIONS_MAX_TRIGGERS)
-		return refuse(err, "there may be %d kernel_event at most", OPTIONS_MAX_TRIGGERS);
-	return 0;
+	return is_continuous ? check_continuous(session, err) : 0;
 }
 
 // Checks the trace_config block that the user may give. Also sets plan->compress.
@@ -102,62 +96,6 @@ static int check_base(struct standing_plan *plan, struct failure *err)
 	if (plan->compress && !deflate_is_built_in)
 		return refuse(err, "this traceferry was built without zlib, so it cannot compress");
 	return 0;
-}
-
-// The trigger has no stop_delay_ms. The snapshot queue waits for delay_ms itself, and has to hear
-// of each trigger at once.
-static void add_trigger(struct buffer *config, const char *name, bool is_kernel_event)
-{
-	size_t begun = wire_begin(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGERS);
-	wire_string(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_NAME, name);
-	if (is_kernel_event)
-		wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_KERNEL_EVENT_ONLY, true);
-	wire_end(config, begun);
-}
-
-// Has the producer activate a trigger whenever the kernel event occurs.
-static void add_kernel_event(const char *session, const char *event, struct buffer *config,
-			     Pb__Options *options)
-{
-	Pb__Options__Trigger *trigger = xmalloc(sizeof(*trigger));
-	pb__options__trigger__init(trigger);
-	trigger->name = xasprintf("%s: %s", session, event);
-	trigger->event = xstrdup(event);
-	*APPEND(options->trigger, options->n_trigger) = trigger;
-	add_trigger(config, trigger->name, true);
-}
-
-// A ring overwrites the interned names that later events refer to. So the sources clear their
-// incremental state, and write it again, at least four times within a snapshot's `seconds`.
-static void add_clear_period(uint32_t seconds, struct buffer *config)
-{
-	uint64_t period_ms = MAX_CLEAR_PERIOD_MS;
-	if (seconds)
-		period_ms = MIN((uint64_t)seconds * 1000 / 4, period_ms);
-	size_t begun = wire_begin(config, TRACE_CONFIG_INCREMENTAL_STATE_CONFIG);
-	wire_uint(config, TRACE_CONFIG_INCREMENTAL_STATE_CONFIG_CLEAR_PERIOD_MS, period_ms);
-	wire_end(config, begun);
-}
-
-// Adds a flight recorder's settings to a TraceConfig, and to the options of its ftrace source.
-static void add_flight_recorder(const Pb__StandingSession *session, struct buffer *config,
-				Pb__Options *options)
-{
-	const Pb__StandingSession__FlightRecorder *recorder = session->flight_recorder;
-	if (!wire_get_bytes(span_of(config), TRACE_CONFIG_INCREMENTAL_STATE_CONFIG).data)
-		add_clear_period(recorder->seconds, config);
-
-	size_t begun = wire_begin(config, TRACE_CONFIG_TRIGGER_CONFIG);
-	wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_MODE,
-		  TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT);
-	wire_uint(config, TRACE_CONFIG_TRIGGER_CONFIG_TRIGGER_TIMEOUT_MS, TRIGGER_TIMEOUT_NEVER);
-	FOR_EACH(name, recorder->trigger, recorder->n_trigger)
-		add_trigger(config, *name, false);
-	FOR_EACH(event, recorder->kernel_event, recorder->n_kernel_event)
-		add_kernel_event(session->name, *event, config, options);
-	FOR_EACH(event, recorder->optional_kernel_event, recorder->n_optional_kernel_event)
-		add_kernel_event(session->name, *event, config, options);
-	wire_end(config, begun);
 }
 
 // Adds the events that have been enabled since boot. The preserved buffer is full of them, and the
@@ -201,12 +139,14 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		wire_uint(&base, TRACE_CONFIG_UNTRUSTED_TIMEOUT_MS, UNTRUSTED_TIMEOUT_MS);
 	buffer_append(&base, session->trace_config.data, session->trace_config.len);
 	wire_string(&base, TRACE_CONFIG_UNIQUE_SESSION_NAME, session->name);
-	if (session->flight_recorder)
-		add_flight_recorder(session, &base, options);
+	FOR_EACH(probe, session->probe, session->n_probe)
+		*APPEND(options->probe, options->n_probe) = message_clone(*probe);
 	FOR_EACH(binary, session->markers, session->n_markers)
 		*APPEND(options->markers, options->n_markers) = xstrdup(*binary);
 
 	AUTO(strings_deinit) struct strings events = { 0 };
+	// Such a buffer is never taken over: it has an earlier boot's events, or the wrong clock.
+	bool is_persistent = session->instance && tracefs_is_persistent(fs, session->instance);
 	if (session->from_boot && fs)
 		add_boot_events(fs, or_empty(session->instance), &events);
 	FOR_EACH(event, session->event, session->n_event)
@@ -215,24 +155,28 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		strings_add(&events, *event);
 	// With a source of its own, the session does not get the default ones.
 	if (session->continuous && session->n_counters && !events.count && !session->from_boot &&
-	    !session->n_markers && !session->stacks &&
+	    !session->n_markers && !session->n_probe && !session->stacks &&
 	    !wire_get_bytes(span_of(&base), TRACE_CONFIG_DATA_SOURCES).data)
 		config_builder_add_source(&base, "linux.system_info", 0, 0, NO_BYTES);
 
-	const struct config_builder builder = {
+	struct config_builder builder = {
 		.base = span_of(&base),
 		.fs = fs,
 		.buffer_kb = session->buffer_kb,
 		.memory_kb = context->memory_kb,
-		.is_ring = session->flight_recorder != NULL,
 		.events = events,
 		.options = options,
 		.instance = session->instance,
-		.preserve = session->from_boot,
+		.preserve = session->from_boot && !is_persistent,
+		.is_persistent = is_persistent,
 		.kernel_buffer_kb = session->kernel_buffer_kb,
 		.default_kernel_buffer_kb = default_kernel_buffer_kb(context),
 		.stacks = session->stacks,
 	};
+	if (session->flight_recorder &&
+	    flight_config_add(session->flight_recorder, session->name, session->n_counters, &base,
+			      options, &builder, err) < 0)
+		return -EINVAL;
 	AUTO(buffer_deinit) struct buffer config = { 0 };
 	if (config_builder_build(&builder, &config, err) < 0)
 		return -EINVAL;
@@ -289,12 +233,19 @@ static void add_labels(Pb__ConfigLabel *const *labels, size_t count, struct stri
 	}
 }
 
+static void describe_binary(const char *path, struct buffer *out)
+{
+	struct stat status = { 0 };
+	stat(or_empty(path), &status);
+	buffer_printf(out, " %ju", (uintmax_t)status.st_ino);
+}
+
 // The block without the fields that only say when and how its data is saved.
 static void describe_recording(struct standing_plan *plan, const struct plan_context *context)
 {
 	Pb__StandingSession session = *plan->message;
 	Pb__StandingSession__Continuous continuous = PB__STANDING_SESSION__CONTINUOUS__INIT;
-	Pb__StandingSession__FlightRecorder recorder;
+	Pb__StandingSession__FlightRecorder recorder = { 0 };
 	session.has_quota_kb = session.has_compress = session.has_autostart = false;
 	session.n_label = 0;
 	if (session.continuous) {
@@ -313,11 +264,12 @@ static void describe_recording(struct standing_plan *plan, const struct plan_con
 		      has_default_size ? default_kernel_buffer_kb(context) : 0,
 		      session.continuous ? plan->directory : "");
 	// Probes stay with their file, so a program that has been replaced needs a new recording.
-	FOR_EACH(binary, session.markers, session.n_markers) {
-		struct stat status = { 0 };
-		stat(*binary, &status);
-		buffer_printf(&plan->recorded, " %ju", (uintmax_t)status.st_ino);
-	}
+	FOR_EACH(binary, session.markers, session.n_markers)
+		describe_binary(*binary, &plan->recorded);
+	FOR_EACH(probe, session.probe, session.n_probe)
+		describe_binary((*probe)->binary, &plan->recorded);
+	FOR_EACH(call, recorder.slow_call, recorder.n_slow_call)
+		describe_binary((*call)->binary, &plan->recorded);
 }
 
 int standing_plan_create(struct standing_plan **out, const Pb__StandingSession *session,

@@ -32,6 +32,7 @@ struct session_status {
 	uint64_t files, disk_bytes, quota_bytes, deleted_files, reserved_bytes;
 	uint64_t snapshots, skipped_triggers, pending_triggers, withheld_snapshots;
 	uint64_t event_age_ms, write_age_ms, recent_events_per_s, recent_bytes_per_s, budget_bytes;
+	bool is_in_kernel;
 	struct verdict verdict;
 };
 
@@ -109,6 +110,7 @@ static struct session_status read_status(struct span session, struct span standi
 		.recent_events_per_s =
 			get_number(standing, STANDING_STATUS_RECENT_EVENTS_PER_SECOND),
 		.recent_bytes_per_s = get_number(standing, STANDING_STATUS_RECENT_BYTES_PER_SECOND),
+		.is_in_kernel = wire_get_uint(standing, STANDING_STATUS_IS_IN_KERNEL),
 		.budget_bytes = get_number(standing, STANDING_STATUS_BUDGET_LEFT_BYTES),
 	};
 	if (session.data) {
@@ -222,9 +224,10 @@ static void write_session_text(const struct session_status *status, struct buffe
 {
 	write_heading(status, out);
 	if (status->events_per_s != UNKNOWN)
-		text_append_line(out, "  kernel: %s events, %s a second",
+		text_append_line(out, "  kernel: %s events, %s a second%s",
 				 units_count(status->events).text,
-				 units_count(status->events_per_s).text);
+				 units_count(status->events_per_s).text,
+				 status->is_in_kernel ? "; they stay there until a snapshot" : "");
 	if (status->bytes_per_s != UNKNOWN)
 		text_append_line(out, "  buffers: %s, which took in %s, %s a second",
 				 units_bytes(status->buffer_bytes).text,
@@ -310,6 +313,7 @@ static void write_session_json(const struct session_status *status, struct buffe
 	put_text(out, "error", status->error);
 	json_uint_or_null(out, "uid", status->uid);
 	json_uint_or_null(out, "elapsed_ms", status->elapsed_ms);
+	json_bool(out, "in_kernel", status->is_in_kernel);
 	json_uint_or_null(out, "buffer_bytes", status->buffer_bytes);
 	json_uint_or_null(out, "bytes", status->bytes);
 	json_uint_or_null(out, "bytes_per_second", status->bytes_per_s);

@@ -1,4 +1,4 @@
-#include "recorder/persistent/snapshot.h"
+#include "recorder/snapshot.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

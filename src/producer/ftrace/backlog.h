@@ -1,0 +1,38 @@
+// Pages that have been taken out of the kernel, and not yet translated: a queue for each CPU.
+#pragma once
+
+#include "ftrace/control/counters.h"
+#include "ftrace/control/page_reader.h"
+
+struct queued_page;
+
+// Set `cpu`, and zero the rest.
+struct page_queue {
+	uint32_t cpu;
+	struct queued_page *first, *last;
+	struct queued_page *first_new; // that page_queue_count has not seen
+	int fault;		       // FTRACE_STATUS_* of a read, which is yet to be reported
+};
+
+void page_queue_deinit(struct page_queue *queue);
+
+// Adds all that the descriptor gives, but little more than `page_limit` pages.
+void page_queue_read(struct page_queue *queue, int fd, struct page_batch *batch, size_t page_limit);
+
+// What became of the new pages before the last one with a mark of overwriting.
+struct dropped_pages {
+	uint64_t records;
+	uint64_t until; // the time of that page; 0 if none had a mark
+};
+
+// Counts what the new pages have. Unless `dropped` is NULL, a mark is no loss: it is taken off, and
+// the pages before it are dropped.
+struct page_counts page_queue_count(struct page_queue *queue, const struct page_layout *layout,
+				    struct dropped_pages *dropped);
+
+// The time of the first record of the page with that index, or UINT64_MAX if there is none.
+uint64_t page_queue_time(const struct page_queue *queue, const struct page_layout *layout,
+			 size_t index);
+// Takes the first page, or its records up to that time, into `page`. False if there are none.
+bool page_queue_take(struct page_queue *queue, const struct page_layout *layout, uint64_t time,
+		     uint8_t *page);

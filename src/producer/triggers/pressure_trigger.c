@@ -1,0 +1,105 @@
+// Fires when tasks have been stalled for a share of a window of time, by the kernel's own watch in
+// /proc/pressure. Pressure that lasts fires once.
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/loop.h"
+#include "base/text.h"
+#include "config/trigger_rule.h"
+#include "producer/triggers/trigger.h"
+
+enum {
+	// The kernel tells once in each window. After this many without that, the pressure is over.
+	QUIET_WINDOWS = 3
+};
+
+struct resource_watch {
+	struct trigger *trigger; // NULL if the resource is not watched
+	enum pressure_resource resource;
+	int fd;
+	struct watch *watch;
+	uint64_t told_ns;
+};
+
+static void on_pressure(void *context, int events)
+{
+	struct resource_watch *state = context;
+	const Pb__Pressure *rule = state->trigger->rule->pressure;
+	uint64_t now = clock_boot_ns(), before = state->told_ns;
+	state->told_ns = now;
+	if (!(events & UV_PRIORITIZED) ||
+	    (before && now - before < QUIET_WINDOWS * NS_PER_S * rule->window_seconds))
+		return;
+	trigger_fix_contents(state->trigger);
+	uint32_t percent = trigger_rule_pressure_percent(rule, state->resource);
+	AUTO_FREE char *what =
+		xasprintf("%s tasks were stalled on %s for %" PRIu32 "%% of %" PRIu32 " s or more",
+			  rule->full ? "all" : "some", pressure_names[state->resource], percent,
+			  rule->window_seconds);
+	trigger_fire(state->trigger,
+		     &(struct trigger_cause){ .kind = "pressure",
+					      .subject = pressure_names[state->resource],
+					      .what = what,
+					      .time = now,
+					      .duration = rule->window_seconds * NS_PER_S,
+					      .percent = percent });
+}
+
+static int watch_resource(struct resource_watch *state, uint32_t percent, struct failure *err)
+{
+	const Pb__Pressure *rule = state->trigger->rule->pressure;
+	AUTO_FREE char *path = xasprintf("/proc/pressure/%s", pressure_names[state->resource]);
+	AUTO_FREE char *figures = file_text(AT_FDCWD, "%s", path);
+	if (!figures) {
+		failure_set(err, 0,
+			    "this kernel has no %s: it takes Linux 5.2 with CONFIG_PSI, and "
+			    "psi=1 where that is off by default",
+			    path);
+		return -ENODATA;
+	}
+	if (trigger_is_trial(state->trigger))
+		return 0;
+	uint32_t window_us = rule->window_seconds * 1000000;
+	AUTO_FREE char *line = xasprintf("%s %" PRIu32 " %" PRIu32, rule->full ? "full" : "some",
+					 window_us / 100 * percent, window_us);
+	state->fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+	if (state->fd < 0 || write(state->fd, line, strlen(line) + 1) < 0)
+		return fail(err, errno, "cannot set a threshold in %s", path);
+	state->watch = watch_create(state->trigger->session->controller->loop, state->fd,
+				    on_pressure, state);
+	if (!state->watch)
+		return fail(err, errno, "cannot watch %s", path);
+	watch_set(state->watch, UV_PRIORITIZED);
+	return 0;
+}
+
+static int create(struct trigger *trigger, struct failure *err)
+{
+	struct resource_watch *states = trigger->state;
+	int result = 0;
+	for (enum pressure_resource each = 0; result == 0 && each < PRESSURE_RESOURCES; each++) {
+		uint32_t percent = trigger_rule_pressure_percent(trigger->rule->pressure, each);
+		if (!percent)
+			continue;
+		states[each] = (struct resource_watch){ trigger, each, -1, NULL, 0 };
+		result = watch_resource(&states[each], percent, err);
+	}
+	return result;
+}
+
+static void stop(struct trigger *trigger)
+{
+	FOR_EACH(state, (struct resource_watch *)trigger->state, PRESSURE_RESOURCES)
+		watch_destroy(state->watch);
+}
+
+static void destroy(struct trigger *trigger)
+{
+	FOR_EACH(state, (struct resource_watch *)trigger->state, PRESSURE_RESOURCES)
+		if (state->trigger)
+			close_fd(&state->fd);
+}
+
+const struct trigger_type pressure_trigger = { PRESSURE_RESOURCES * sizeof(struct resource_watch),
+					       create, NULL, stop, destroy };
