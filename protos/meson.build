@@ -21,6 +21,7 @@ descriptors = {}
 foreach name, inputs : {
   'numbered': [
     'account.proto',
+    'armed_boot.proto',
     'consumer_port.proto',
     'data_source.proto',
     'folder_state.proto',

@@ -16,6 +16,10 @@
 #include "wire/deflate_sink.h"
 #include "wire/reader.h"
 
+enum {
+	PERSISTENT_MB_PER_CPU = 4
+};
+
 // Prints a line, or if `json` is not NULL, adds a member to its open object.
 static void add_row(struct buffer *json, const char *name, const char *answer)
 {
@@ -56,11 +60,36 @@ static void print_features(const struct tracefs *fs, struct buffer *json)
 		{ "Function graph", "available_tracers", "function_graph",
 		  "CONFIG_FUNCTION_GRAPH_TRACER" },
 		{ "Synthetic events", "synthetic_events", NULL, "CONFIG_SYNTH_EVENTS" },
+		{ "Swapping buffers", "snapshot", NULL,
+		  "CONFIG_TRACER_SNAPSHOT; until then a trigger drains the buffer" },
+		{ "Pressure", "/proc/pressure/cpu", "some",
+		  "Linux 5.2 with CONFIG_PSI, and psi=1" },
 	};
 	FOR_EACH(feature, features, ARRAY_SIZE(features)) {
 		AUTO_FREE char *lack = xasprintf("no; it needs %s", feature->remedy);
 		add_row(json, feature->name, has_feature(fs, feature) ? "yes" : lack);
 	}
+}
+
+// The alignment keeps the memory in one place if the kernel itself is placed at random.
+static void print_persistence(const struct tracefs *fs, struct buffer *json)
+{
+	AUTO(strings_deinit) struct strings names = { 0 };
+	AUTO(strings_deinit) struct strings persistent = { 0 };
+	file_list(fs->fd, "instances", &names);
+	FOR_EACH(name, names.items, names.count)
+		if (tracefs_is_persistent(fs, *name))
+			strings_addf(&persistent, "instance: \"%s\"", *name);
+	AUTO_FREE char *list = strings_join(&persistent, " or ");
+	AUTO_FREE char *answer =
+		persistent.count
+			? xasprintf("yes, for a session with %s", list)
+			: xasprintf("no; it needs %sthe kernel arguments "
+				    "reserve_mem=%uM:0x2000000:trace "
+				    "trace_instance=boot^traceoff@trace",
+				    system_kernel_is_at_least(6, 12) ? "" : "Linux 6.12, and ",
+				    PERSISTENT_MB_PER_CPU * (unsigned)system_cpu_count());
+	add_row(json, "Across a panic", answer);
 }
 
 static void print_service(struct buffer *json)
@@ -117,6 +146,7 @@ static int list_system(const char *tracefs_path, struct buffer *json)
 	AUTO_FREE char *place = xasprintf("%s, with %zu events", fs.path, events.count);
 	add_row(json, "tracefs", place);
 	print_features(&fs, json);
+	print_persistence(&fs, json);
 	if (tracefs_has_foreign_pids(&fs))
 		add_row(json, "Process names", "no; this is inside a pid namespace");
 	return STATUS_DONE;

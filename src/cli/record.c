@@ -79,18 +79,24 @@ static int save_unread_events(const struct record_request *request,
 }
 
 // Returns a socket to the running service, or else to a service and a producer that it starts as
-// helper processes. A negative result is an errno.
+// helper processes. A negative result is an errno. --stop-on needs a second, for its clone.
 static int connect_to_service(const struct record_request *request, struct helpers *helpers,
-			      struct failure *err)
+			      int *clone_fd, struct failure *err)
 {
-	if (request->uses_system)
-		return service_socket_connect(service_socket_for_consumers(), err);
+	bool clones = request->stop_triggers.count;
+	if (request->uses_system) {
+		*clone_fd =
+			clones ? service_socket_connect(service_socket_for_consumers(), err) : -1;
+		return clones && *clone_fd < 0
+			       ? *clone_fd
+			       : service_socket_connect(service_socket_for_consumers(), err);
+	}
 	int fd = -1;
 	const struct helper_options options = {
 		.tracefs_path = request->tracefs_path,
 		.service.max_buffer_bytes = default_buffer_limit(),
 		.allows_probes = true,
-		.consumer_fd = &fd,
+		.consumer_fds = { &fd, clones ? clone_fd : NULL },
 	};
 	int result = helpers_start(helpers, &options, err);
 	return result < 0 ? result : fd;
@@ -118,7 +124,7 @@ static int record(const struct record_request *request, struct oneshot_options o
 		return cli_fail(&err);
 
 	struct helpers helpers = { 0 };
-	int fd = connect_to_service(request, &helpers, &err);
+	int fd = connect_to_service(request, &helpers, &options.clone_fd, &err);
 	if (fd < 0)
 		return cli_fail(&err);
 	return run_oneshot(fd, &helpers, &options);
@@ -128,6 +134,7 @@ static void request_deinit(struct record_request *request)
 {
 	strings_deinit(&request->events);
 	strings_deinit(&request->stack_events);
+	strings_deinit(&request->stop_triggers);
 	timeline_request_deinit(&request->timeline);
 }
 
@@ -144,6 +151,8 @@ static int run(int argc, char **argv)
 		STACKS,
 		OFF_CPU,
 		STACK_KB,
+		STOP_ON,
+		KEEP,
 		JSON,
 		TRACEFS
 	};
@@ -162,6 +171,8 @@ static int run(int argc, char **argv)
 		{ "stacks", required_argument, NULL, STACKS },
 		{ "off-cpu", no_argument, NULL, OFF_CPU },
 		{ "stack-kb", required_argument, NULL, STACK_KB },
+		{ "stop-on", required_argument, NULL, STOP_ON },
+		{ "keep", required_argument, NULL, KEEP },
 		{ "config", required_argument, NULL, 'c' },
 		{ "kernel-buffer-kb", required_argument, NULL, 'b' },
 		{ "compress", no_argument, NULL, 'z' },
@@ -172,15 +183,20 @@ static int run(int argc, char **argv)
 		{ 0 },
 	};
 	AUTO(request_deinit) struct record_request request = { 0 };
-	struct oneshot_options options = { 0 };
+	struct oneshot_options options = { .clone_fd = -1 };
 	for (int option; (option = cli_next_option(&record_command, argc, argv,
 						   "+o:t:e:c:b:zp:" TARGET_LETTERS, table)) >= 0;) {
 		switch (option) {
 		case 'o':
 			options.path = optarg;
 			break;
+		case STOP_ON:
+			strings_add(&request.stop_triggers, optarg);
+			break;
 		case 't':
-			if (!units_parse_time(optarg, &options.duration_ms))
+		case KEEP:
+			if (!units_parse_time(optarg, option == KEEP ? &options.keep_ms
+								     : &options.duration_ms))
 				return cli_usage_error(
 					&record_command,
 					"\"%s\" is no time, such as 500ms, 5s, 2m or 1h", optarg);
@@ -265,6 +281,8 @@ static int run(int argc, char **argv)
 	if (request.stack_kb && !record_request_has_stacks(&request))
 		return cli_usage_error(&record_command,
 				       "--stack-kb needs --profile, --stacks or --off-cpu");
+	if (options.keep_ms && !request.stop_triggers.count)
+		return cli_usage_error(&record_command, "--keep needs --stop-on");
 	if (options.compress && !deflate_is_built_in)
 		return cli_usage_error(
 			&record_command,
@@ -304,6 +322,11 @@ const struct command record_command = {
 		"                            have a filter. page-faults is an event too\n"
 		"  --off-cpu                 the stacks at which threads block, with their waits\n"
 		"  --stack-kb N              how much of a stack is unwound; 32 by default\n"
+		"  --stop-on TRIGGER         end at an event, or at crash, pressure, 'slow_call "
+		"{...}'\n"
+		"                            or 'slow_wakeup {...}'; may repeat\n"
+		"  --keep TIME               how much before that to keep; by default all that "
+		"fits\n"
 		"  -c, --config FILE         a Perfetto config, text or binary; - is standard "
 		"input\n"
 		"  --only-command            record only the command and its children\n"

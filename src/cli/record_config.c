@@ -12,7 +12,9 @@
 #include "ftrace/control/selection.h"
 #include "producer/source_types.h"
 #include "recorder/config_builder.h"
+#include "recorder/flight_config.h"
 #include "recorder/offered_sources.h"
+#include "recorder/oneshot/stop_triggers.h"
 #include "recorder/stack_sources.h"
 #include "trace_numbers.h"
 #include "wire/deflate_sink.h"
@@ -131,8 +133,9 @@ static int check_events(const struct record_request *request, const struct trace
 }
 
 // Builds the config, and refuses one that `record` cannot run.
-static int build_and_validate(const struct config_builder *builder, bool uses_system,
-			      struct trace_config *config, struct failure *err)
+static int build_and_validate(const struct config_builder *builder,
+			      const struct record_request *request, struct trace_config *config,
+			      struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
 	if (config_builder_build(builder, &bytes, err) < 0)
@@ -140,12 +143,38 @@ static int build_and_validate(const struct config_builder *builder, bool uses_sy
 	if (trace_config_init(config, span_of(&bytes), err) < 0)
 		return -EINVAL;
 	// A running service may be upstream's, which can do more than ours.
-	if (!uses_system && trace_config_check_honoured(config, err) < 0)
+	if (!request->uses_system && trace_config_check_honoured(config, err) < 0)
 		return -EINVAL;
-	if (config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT)
+	if (config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT &&
+	    !request->stop_triggers.count)
 		return refuse(err, "CLONE_SNAPSHOT makes many traces; use a flight_recorder of "
 				   "`traceferry service -c`");
 	return 0;
+}
+
+static int add_stop_triggers(const struct record_request *request, struct oneshot_options *options,
+			     struct buffer *base, Pb__Options *timeline,
+			     struct config_builder *builder, struct failure *err)
+{
+	if (!options->has_own_producer)
+		return refuse(err, "--stop-on needs traceferry's service and producer");
+	if (wire_get_bytes(span_of(base), TRACE_CONFIG_TRIGGER_CONFIG).data)
+		return refuse(err, "--stop-on cannot stand beside a config's trigger_config");
+	AUTO_MESSAGE Pb__StandingSession__FlightRecorder *recorder = NULL;
+	if (stop_triggers_parse(&request->stop_triggers, &recorder, err) < 0)
+		return -EINVAL;
+	recorder->seconds = (uint32_t)MIN((options->keep_ms + 999) / 1000, UINT32_MAX);
+	// The clone finds its session by name.
+	AUTO_FREE char *name = wire_get_string(span_of(base), TRACE_CONFIG_UNIQUE_SESSION_NAME);
+	if (!*name) {
+		free(name);
+		name = request->uses_system ? xasprintf("record-%d", (int)getpid())
+					    : xstrdup("record");
+		wire_string(base, TRACE_CONFIG_UNIQUE_SESSION_NAME, name);
+	}
+	options->is_streaming = false;
+	options->max_file_bytes = 0;
+	return flight_config_add(recorder, name, false, base, timeline, builder, err);
 }
 
 static int build(const struct record_request *request, const struct tracefs *fs,
@@ -164,7 +193,7 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 	stacks.n_event = request->stack_events.count;
 	stacks.off_cpu = request->off_cpu;
 	stacks.has_stack_kb = (stacks.stack_kb = request->stack_kb) != 0;
-	const struct config_builder builder = {
+	struct config_builder builder = {
 		.base = span_of(&base),
 		.fs = fs,
 		.is_ring = !options->is_streaming,
@@ -175,7 +204,10 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 		.only_pid = request->only_command ? options->workload->pid : 0,
 		.stacks = record_request_has_stacks(request) ? &stacks : NULL,
 	};
-	int result = build_and_validate(&builder, request->uses_system, config, err);
+	if (request->stop_triggers.count &&
+	    add_stop_triggers(request, options, &base, timeline, &builder, err) < 0)
+		return -EINVAL;
+	int result = build_and_validate(&builder, request, config, err);
 	if (result < 0 && request->config_path)
 		failure_add_context(err, "%s", request->config_path);
 	// A running service may be upstream's, which can do more.
@@ -232,6 +264,7 @@ int record_config_make(const struct record_request *request, struct trace_config
 	if (build(request, can_trace ? &fs : NULL, config, options, &err) < 0)
 		return cli_refuse(&err);
 	options->required_kinds = (request->events.count ? 1U << OUTCOME_FILTER : 0) |
+				  (request->stop_triggers.count ? 1U << OUTCOME_TRIGGER : 0) |
 				  timeline_request_kinds(&request->timeline);
 
 	if (!can_trace && !request->uses_system && trace_config_has_source(config, FTRACE_SOURCE))

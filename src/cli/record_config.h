@@ -14,6 +14,7 @@ struct record_request {
 	struct strings stack_events;
 	uint32_t profile_hz, stack_kb; // 0 unless given
 	bool off_cpu;
+	struct strings stop_triggers;
 	uint32_t kernel_buffer_kb;
 	bool only_command, uses_system;
 };
@@ -24,7 +25,7 @@ static inline bool record_request_has_stacks(const struct record_request *reques
 }
 
 // Fills `config`, which starts zeroed and needs trace_config_deinit whatever the outcome. Reads the
-// workload and the duration from `options`, and sets the members that a config decides: streaming,
+// workload and the two times from `options`, and sets the members that a config decides: streaming,
 // compression, the size limit, the producer and what is required. Logs what is wrong, and returns
 // an exit status.
 int record_config_make(const struct record_request *request, struct trace_config *config,

@@ -13,6 +13,7 @@
 #include "cli/ask.h"
 #include "cli/cli.h"
 #include "daemon/daemon.h"
+#include "ipc/service_socket.h"
 #include "output/output.h"
 #include "output/trace_writing.h"
 #include "trace_numbers.h"
@@ -122,7 +123,8 @@ static int copy_into(struct output *output, struct span clone_request,
 	if (result < 0)
 		return result;
 	trace_writing_init(&copy.writing, &copy.loop, output, 0, identity);
-	if (snapshot_create(&copy.snapshot, &copy.loop, service_socket_for_consumers(),
+	if (snapshot_create(&copy.snapshot, &copy.loop,
+			    service_socket_connect(service_socket_for_consumers(), &copy.error),
 			    clone_request, on_cloned, &copy, &copy.error) == 0)
 		daemon_run(&copy.loop,
 			   &(struct daemon_actions){ .on_end = on_signal, .context = &copy });

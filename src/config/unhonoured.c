@@ -39,6 +39,7 @@ static const struct own_source {
 	const char *name;
 	uint32_t settings;
 } own_sources[] = {
+	{ "linux.frozen_ftrace", DATA_SOURCE_CONFIG_FROZEN_FTRACE_CONFIG },
 	{ "linux.ftrace", DATA_SOURCE_CONFIG_FTRACE_CONFIG },
 	{ "linux.inode_file_map", DATA_SOURCE_CONFIG_INODE_FILE_CONFIG },
 	{ "linux.perf", DATA_SOURCE_CONFIG_PERF_EVENT_CONFIG },

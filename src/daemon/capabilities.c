@@ -74,21 +74,24 @@ static bool tracefs_belongs_to_another_user(const char *path)
 	       status.st_uid != geteuid();
 }
 
+// At level 2, kallsyms shows addresses only if we lower the level, which needs CAP_SYS_ADMIN.
+static uint64_t for_kernel_symbols(void)
+{
+	uint64_t kptr_restrict = 0;
+	file_number(AT_FDCWD, &kptr_restrict, KPTR_RESTRICT);
+	return BIT(CAP_SYSLOG) | (kptr_restrict == 2 ? BIT(CAP_SYS_ADMIN) : 0);
+}
+
 void capabilities_keep_for_producer(const char *tracefs_path)
 {
-	uint64_t kept = 0;
+	uint64_t kept = for_kernel_symbols();
 	kept |= BIT(CAP_DAC_READ_SEARCH); // binaries to probe, and the paths of inodes
 	kept |= BIT(CAP_SYS_PTRACE);	  // other users' processes in /proc
-	kept |= BIT(CAP_SYSLOG);	  // the addresses in kallsyms
 	kept |= BIT(PERFMON);		  // the perf events that report library loads
 	kept |= BIT(CAP_IPC_LOCK);	  // the buffers of those events
 	kept |= BIT(CHECKPOINT_RESTORE);  // libraries that have been deleted
 
-	// At level 2, kallsyms shows addresses only while we lower the level, which needs
-	// CAP_SYS_ADMIN.
-	uint64_t kptr_restrict = 0;
-	file_number(AT_FDCWD, &kptr_restrict, KPTR_RESTRICT);
-	if (kptr_restrict == 2 || perf_needs_more_than(kept))
+	if (perf_needs_more_than(kept))
 		kept |= BIT(CAP_SYS_ADMIN);
 	if (!system_kernel_is_at_least(6, 5))
 		kept |= BIT(CAP_SYS_RESOURCE); // thresholds in /proc/pressure
@@ -106,7 +109,14 @@ void capabilities_keep_for_files(void)
 	keep_only(kept);
 }
 
-void capabilities_keep_for_standing(void)
+void capabilities_keep_for_standing(const struct tracefs *top)
 {
-	keep_only(BIT(CAP_DAC_OVERRIDE) | BIT(CAP_CHOWN) | BIT(CAP_SYS_NICE));
+	uint64_t kept = BIT(CAP_DAC_OVERRIDE) | BIT(CAP_CHOWN) | BIT(CAP_SYS_NICE);
+	AUTO(strings_deinit) struct strings instances = { 0 };
+	if (top)
+		file_list(top->fd, "instances", &instances);
+	FOR_EACH(name, instances.items, instances.count)
+		if (tracefs_is_persistent(top, *name))
+			kept |= for_kernel_symbols(); // which are saved for the trace of a reset
+	keep_only(kept);
 }

@@ -3,6 +3,8 @@
 // logged.
 #pragma once
 
+#include "ftrace/control/tracefs.h"
+
 // `tracefs_path` is NULL to look in the usual places.
 void capabilities_keep_for_producer(const char *tracefs_path);
 
@@ -11,4 +13,4 @@ void capabilities_keep_for_producer(const char *tracefs_path);
 void capabilities_keep_for_files(void);
 
 // For the process of the standing sessions, which also applies file_group, status_group and nice.
-void capabilities_keep_for_standing(void);
+void capabilities_keep_for_standing(const struct tracefs *top); // accepts NULL

@@ -19,7 +19,7 @@ struct child {
 	const struct helper_options *options;
 	int control_fd;
 	// Its ends of the connections to the service's two ports.
-	int producer_fd, consumer_fd;
+	int producer_fd, consumer_fds[2];
 	struct service_sockets *sockets; // may be NULL
 	pid_t producer_pid;
 	uv_loop_t *loop;
@@ -29,7 +29,7 @@ struct child {
 static bool keeps_fd(const struct child *child, int fd)
 {
 	if (fd <= STDERR_FILENO || fd == child->control_fd || fd == child->producer_fd ||
-	    fd == child->consumer_fd)
+	    fd == child->consumer_fds[0] || fd == child->consumer_fds[1])
 		return true;
 	if (!child->sockets)
 		return false;
@@ -107,8 +107,9 @@ static void run_service(uv_loop_t *loop, struct child *child)
 	struct service *service = service_create(loop, &child->options->service);
 	child->service = service;
 	server_adopt(service_producer_server(service), child->producer_fd, child->producer_pid);
-	if (child->consumer_fd >= 0)
-		server_adopt(service_consumer_server(service), child->consumer_fd, 0);
+	FOR_EACH(fd, child->consumer_fds, ARRAY_SIZE(child->consumer_fds))
+		if (*fd >= 0)
+			server_adopt(service_consumer_server(service), *fd, 0);
 	if (child->sockets)
 		service_sockets_hand_over(child->sockets, service);
 	notify_parent(child);
@@ -188,20 +189,23 @@ int helpers_start(struct helpers *helpers, const struct helper_options *options,
 	// Each connection has a client's end, and a port's end that goes to the service.
 	AUTO_CLOSE int producer_client = -1, producer_port = -1;
 	AUTO_CLOSE int consumer_client = -1, consumer_port = -1;
+	AUTO_CLOSE int second_client = -1, second_port = -1;
 	int result = make_socket_pair(&producer_client, &producer_port, SOCK_NONBLOCK, err);
-	if (result == 0 && options->consumer_fd)
+	if (result == 0 && options->consumer_fds[0])
 		result = make_socket_pair(&consumer_client, &consumer_port, SOCK_NONBLOCK, err);
+	if (result == 0 && options->consumer_fds[1])
+		result = make_socket_pair(&second_client, &second_port, SOCK_NONBLOCK, err);
 
 	struct child service = {
 		.options = options,
 		.producer_fd = producer_port,
-		.consumer_fd = consumer_port,
+		.consumer_fds = { consumer_port, second_port },
 		.sockets = options->sockets,
 	};
 	struct child producer = {
 		.options = options,
 		.producer_fd = producer_client,
-		.consumer_fd = -1,
+		.consumer_fds = { -1, -1 },
 	};
 	// The producer comes first, so that the service can be told its pid.
 	if (result == 0)
@@ -218,8 +222,10 @@ int helpers_start(struct helpers *helpers, const struct helper_options *options,
 		helpers_stop(helpers);
 		return result;
 	}
-	if (options->consumer_fd)
-		*options->consumer_fd = take_fd(&consumer_client);
+	if (options->consumer_fds[0])
+		*options->consumer_fds[0] = take_fd(&consumer_client);
+	if (options->consumer_fds[1])
+		*options->consumer_fds[1] = take_fd(&second_client);
 	return 0;
 }
 

@@ -48,8 +48,9 @@ struct helper_options {
 	bool allows_probes;
 	struct service_settings service;
 	struct service_sockets *sockets; // for the service to listen on; may be NULL
-	// Unless NULL, receives a connection to the consumer port, which the caller must close.
-	int *consumer_fd;
+	// Each that is not NULL receives a connection to the consumer port, which the caller
+	// closes.
+	int *consumer_fds[2];
 };
 
 // Forks both helpers, and returns once the service knows the producer's data sources. Call it

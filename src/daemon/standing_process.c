@@ -260,7 +260,7 @@ static int start(struct standing_process *process, struct service_sockets *socke
 	if (result < 0)
 		return result;
 	service_sockets_forget(sockets);
-	capabilities_keep_for_standing();
+	capabilities_keep_for_standing(process->fs);
 	result = loop_init(&process->loop, err);
 	if (result < 0)
 		helpers_stop(&process->helpers);

@@ -21,6 +21,7 @@ sources += files(
   'format/page.c',
   'format/print_format.c',
   'format/printk_formats.c',
+  'format/record_sizes.c',
   'format/retime.c',
   'format/trace_clock.c',
   'translate/columns.c',

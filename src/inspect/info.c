@@ -80,6 +80,13 @@ static void add_clocks(struct trace_info *info, struct span snapshot)
 	}
 }
 
+static void add_cause(struct trace_info *info, struct span cause)
+{
+	AUTO_FREE char *text = wire_get_string(cause, TRIGGER_CAUSE_TEXT);
+	if (*text && info->causes.count < MAX_SOURCES)
+		strings_add(&info->causes, text);
+}
+
 static bool add_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
 	struct trace_info *info = (struct trace_info *)sink;
@@ -95,6 +102,8 @@ static bool add_packet(struct packet_sink *sink, const struct span *pieces, size
 		if (field->number == TRACE_PACKET_IDENTITY && is_of_service &&
 		    info->identities.size < MAX_KEPT_BYTES)
 			wire_span(&info->identities, TRACE_PACKET_IDENTITY, field->bytes);
+		if (field->number == TRACE_PACKET_TRIGGER && is_of_service)
+			add_cause(info, wire_get_bytes(field->bytes, TRIGGER_CAUSE));
 		if (field->number == TRACE_PACKET_TRACE_CONFIG)
 			add_config(info, field->bytes);
 		if (!is_of_first_machine || info->inferred.size > MAX_KEPT_BYTES)
@@ -121,6 +130,7 @@ void trace_info_deinit(struct trace_info *info)
 	buffer_deinit(&info->identities);
 	buffer_deinit(&info->inferred);
 	strings_deinit(&info->sources);
+	strings_deinit(&info->causes);
 	buffer_deinit(&info->packet);
 }
 
@@ -205,6 +215,8 @@ void trace_info_write_text(const struct trace_info *info, const char *path,
 	if (files > 1)
 		text_append_line(out, "%-10s%zu files, which have this in common", "Merged", files);
 	write_identity_text(span_of(&common), out);
+	FOR_EACH(cause, info->causes.items, info->causes.count)
+		text_append_line(out, "%-10s%s", "Cause", *cause);
 	AUTO_FREE char *sources = strings_join(&info->sources, ", ");
 	text_append_line(out, "%-10s%s", "Sources", *sources ? sources : "not known");
 	text_append_line(out, "%-10s%s", "Events", units_count(count_events(info)).text);
@@ -253,6 +265,7 @@ void trace_info_write_json(const struct trace_info *info, const char *path,
 		}
 		json_close(out, ']');
 	}
+	json_strings(out, "causes", &info->causes);
 	json_strings(out, "data_sources", &info->sources);
 	json_uint(out, "events", count_events(info));
 	json_open(out, "loss", '{');

@@ -11,6 +11,7 @@ struct trace_info {
 	// An Identity for each file that went into the trace. Where there is none, the second has
 	// one that is made from the trace's other packets.
 	struct buffer identities, inferred;
+	struct strings causes; // of its triggers, as texts
 	struct strings sources;
 	struct buffer packet;
 };

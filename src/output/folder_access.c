@@ -53,12 +53,23 @@ int folder_access_open(const char *path, struct failure *err)
 	return WAIT_FOR(open_and_check(path, err));
 }
 
+int folder_access_open_own(int folder_fd, const char *name, int flags)
+{
+	AUTO_CLOSE int fd = openat(folder_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
+	    status.st_uid != geteuid())
+		return -1;
+	return take_fd(&fd);
+}
+
 static bool has_only_ours(const struct strings *names)
 {
 	struct file_name parts;
 	FOR_EACH(name, names->items, names->count) {
-		bool is_hidden = **name == '.' && (text_ends_with(*name, FOLDER_STATE_SUFFIX) ||
-						   strstr(*name, ".unread-"));
+		bool is_hidden = **name == '.' &&
+				 (text_ends_with(*name, FOLDER_STATE_SUFFIX) ||
+				  strstr(*name, ".unread-") || strstr(*name, ARMED_BOOT_SUFFIX));
 		if (!is_hidden && !file_name_parse(*name, &parts) &&
 		    !text_equal(*name, "lost+found"))
 			return false;

@@ -16,3 +16,9 @@ int folder_access_open(const char *path, struct failure *err);
 // Lets the group read and remove the traces. A directory that holds anything else, such as
 // /var/log, is not ours to hand over, and the result is then false unless the group has it already.
 bool folder_access_share(int folder_fd, gid_t group);
+
+// Opens a file in the folder, or gives -1 unless it is a plain file that only we can have made.
+// Whoever uploads the traces can also put files there.
+int folder_access_open_own(int folder_fd, const char *name, int flags);
+
+#define ARMED_BOOT_SUFFIX ".boot"

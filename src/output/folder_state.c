@@ -1,10 +1,10 @@
 #include "output/folder_state.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "output/folder_access.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -13,20 +13,9 @@ enum {
 	FORMAT_VERSION = 1
 };
 
-// Whoever uploads the traces can also put files into the folder.
-static int open_own(int folder_fd, const char *name, int flags)
-{
-	AUTO_CLOSE int fd = openat(folder_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	struct stat status;
-	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
-	    status.st_uid != geteuid())
-		return -1;
-	return take_fd(&fd);
-}
-
 bool folder_state_read(int folder_fd, const char *name, struct folder_state *state)
 {
-	AUTO_CLOSE int fd = open_own(folder_fd, name, O_RDONLY);
+	AUTO_CLOSE int fd = folder_access_open_own(folder_fd, name, O_RDONLY);
 	uint8_t bytes[512];
 	ssize_t size = fd < 0 ? 0 : read(fd, bytes, sizeof(bytes));
 	struct span message = { bytes, (size_t)MAX(size, 0) };
@@ -54,7 +43,7 @@ int folder_state_write(int folder_fd, const char *name, struct folder_state stat
 	for (uint32_t number = 1; number < ARRAY_SIZE(fields); number++)
 		wire_fixed(&bytes, number, fields[number], sizeof(*fields));
 
-	AUTO_CLOSE int fd = open_own(folder_fd, name, O_WRONLY);
+	AUTO_CLOSE int fd = folder_access_open_own(folder_fd, name, O_WRONLY);
 	bool is_new = fd < 0;
 	if (is_new) {
 		unlinkat(folder_fd, name, 0);

@@ -87,7 +87,7 @@ static void add_operating_system(struct buffer *out)
 		(const char *[]){ "\nBUILD_ID=", "\nIMAGE_VERSION=", "\nVERSION_ID=", NULL });
 }
 
-static void add_system(struct buffer *out)
+void identity_write_system(struct buffer *out)
 {
 	struct utsname system;
 	if (system_uname(&system)) {
@@ -108,8 +108,14 @@ void identity_write(const struct file_identity *file, struct buffer *trace)
 	wire_uint(trace, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, SERVICE_SEQUENCE_ID);
 	size_t identity = wire_begin(trace, TRACE_PACKET_IDENTITY);
 	wire_uint(trace, IDENTITY_VERSION, FORMAT_VERSION);
-	if (!file->hides_system)
-		add_system(trace);
+	if (file->system.size) {
+		buffer_append(trace, file->system.data, file->system.size);
+	} else {
+		if (!file->hides_system)
+			identity_write_system(trace);
+		wire_uint(trace, IDENTITY_WALL_TIME_NS, clock_ns(CLOCK_REALTIME));
+		wire_uint(trace, IDENTITY_BOOT_TIME_NS, clock_boot_ns());
+	}
 	add_text(trace, IDENTITY_TRACEFERRY_VERSION, TRACEFERRY_VERSION);
 	add_text(trace, IDENTITY_SESSION, file->session);
 	add_text(trace, IDENTITY_TRIGGER, file->trigger);
@@ -117,8 +123,6 @@ void identity_write(const struct file_identity *file, struct buffer *trace)
 		wire_uint(trace, IDENTITY_FILE_NUMBER, file->number);
 	if (file->withheld_snapshots)
 		wire_uint(trace, IDENTITY_WITHHELD_SNAPSHOTS, file->withheld_snapshots);
-	wire_uint(trace, IDENTITY_WALL_TIME_NS, clock_ns(CLOCK_REALTIME));
-	wire_uint(trace, IDENTITY_BOOT_TIME_NS, clock_boot_ns());
 	buffer_append(trace, file->labels.data, file->labels.size);
 	wire_end(trace, identity);
 	wire_end(trace, packet);

@@ -12,8 +12,12 @@ struct file_identity {
 	const char *session, *trigger;
 	uint64_t number, withheld_snapshots;
 	struct span labels; // encoded fields of an Identity
-	bool hides_system;  // the config has disable_system_info
+	// For the events of another boot: its identity_write_system and its two times.
+	struct span system;
+	bool hides_system; // the config has disable_system_info
 };
 
+// Appends the fields of an Identity that describe this device and its boot.
+void identity_write_system(struct buffer *out);
 // Appends the packet to a Trace. The device's facts are read anew, since its name can change.
 void identity_write(const struct file_identity *file, struct buffer *trace);

@@ -13,6 +13,7 @@ const struct source_type *const builtin_source_types[] = {
 	&sys_stats_source,     // linux.sys_stats
 	&system_info_source,   // linux.system_info
 	&inode_map_source,     // linux.inode_file_map
+	&frozen_ftrace_source, // linux.frozen_ftrace
 	&libraries_source,     // traceferry.libraries
 #ifdef HAS_STACKS
 	&perf_source, // linux.perf

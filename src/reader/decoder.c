@@ -5,6 +5,7 @@
 #include "reader/stack_samples.h"
 #include "reader/task_states.h"
 #include "reader/track_events.h"
+#include "reader/triggers.h"
 #include "trace_numbers.h"
 #include "wire/fast_reader.h"
 
@@ -277,6 +278,7 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 				break;
 			// fall through
 		case TRACE_PACKET_SYS_STATS:
+		case TRACE_PACKET_TRIGGER:
 		case TRACE_PACKET_PROCESS_STATS:
 		case TRACE_PACKET_PERF_SAMPLE:
 		case TRACE_PACKET_STACK_SAMPLE:
@@ -378,6 +380,8 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 				 e.samples_number == TRACE_PACKET_STACK_SAMPLE;
 		if (d->sorter && has_stack)
 			decode_stack_sample(d, e.samples_number, e.samples, record);
+		else if (d->sorter && e.samples_number == TRACE_PACKET_TRIGGER)
+			decode_trigger(d, e.samples, record);
 		else if (d->sorter)
 			decode_samples(d, e.samples_number, e.samples, record);
 	}

@@ -21,6 +21,7 @@ sources += files(
   'task_states.c',
   'threads.c',
   'track_events.c',
+  'triggers.c',
   'types.c',
   'values.c',
 )

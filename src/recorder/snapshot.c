@@ -112,10 +112,9 @@ static void on_read(void *context, bool success)
 	end_wait(context, success ? NULL : "the service ended the copy early");
 }
 
-int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socket service,
-		    struct span request, snapshot_done *done, void *context, struct failure *err)
+int snapshot_create(struct snapshot **out, uv_loop_t *loop, int fd, struct span request,
+		    snapshot_done *done, void *context, struct failure *err)
 {
-	int fd = service_socket_connect(service, err);
 	if (fd < 0)
 		return fd;
 	struct snapshot *snapshot = xmalloc(sizeof(*snapshot));

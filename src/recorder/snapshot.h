@@ -5,7 +5,6 @@
 
 #include "account/service_counters.h"
 #include "base/failure.h"
-#include "ipc/service_socket.h"
 #include "output/output_queue.h"
 #include "wire/sink.h"
 
@@ -15,10 +14,11 @@ struct snapshot;
 // gone, and every read fails. The callback always runs from the loop, and may destroy the snapshot.
 typedef void snapshot_done(void *context, const char *error);
 
-// Connects to the service, and calls `done` once the contents are fixed. `request` is a
-// CloneSessionRequest, and is copied. If this function fails, `done` is not called.
-int snapshot_create(struct snapshot **out, uv_loop_t *loop, struct service_socket service,
-		    struct span request, snapshot_done *done, void *context, struct failure *err);
+// Takes the socket, which is connected to the service, and calls `done` once the contents are
+// fixed. `request` is a CloneSessionRequest, and is copied. A negative `fd` is an errno, which is
+// returned. If this function fails, `done` is not called.
+int snapshot_create(struct snapshot **out, uv_loop_t *loop, int fd, struct span request,
+		    snapshot_done *done, void *context, struct failure *err);
 void snapshot_destroy(struct snapshot *snapshot); // accepts NULL
 
 // The session's counters at the time of the clone.

@@ -26,14 +26,6 @@ void sample_writer_clear(struct sample_writer *writer)
 	writer->sample_bytes = writer->interned_bytes = 0;
 }
 
-void sample_writer_deinit(struct sample_writer *writer)
-{
-	sample_writer_clear(writer);
-	buffer_deinit(&writer->packet);
-	buffer_deinit(&writer->interned);
-	buffer_deinit(&writer->scratch);
-}
-
 static void begin_state(struct sample_writer *writer)
 {
 	if (writer->sample_bytes > MAX_SAMPLE_BYTES || writer->interned_bytes > MAX_INTERNED_BYTES)

@@ -31,7 +31,6 @@ struct sample_writer {
 	struct buffer packet, interned, scratch;
 };
 
-void sample_writer_deinit(struct sample_writer *writer);
 // Has the next packet depend on no earlier one.
 void sample_writer_clear(struct sample_writer *writer);
 

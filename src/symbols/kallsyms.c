@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "wire/varint.h"
 
+#define RUNNING_PATH "/proc/kallsyms"
+
 enum {
 	BLOCK_SYMBOLS = 16,
 	MAX_FUNCTION_SIZE = 1 << 20,
@@ -257,6 +259,11 @@ int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct fa
 	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
 		return fail(err, errno, "cannot open %s", path);
+	return kallsyms_read(out, fd, path, err);
+}
+
+int kallsyms_read(struct kallsyms **out, int fd, const char *path, struct failure *err)
+{
 	struct loader loader = { .symbols = xcalloc(1, sizeof(struct kallsyms)) };
 	int result = add_file(&loader, fd);
 	add_unsorted(&loader);
@@ -281,17 +288,25 @@ struct kallsyms *kallsyms_parse(char *text)
 	return loader.symbols;
 }
 
+// The kernel decides at the opening whether the file shows addresses. Level 1 is safe: it still
+// hides them from all without CAP_SYSLOG.
+int kallsyms_open_running(struct failure *err)
+{
+	uint64_t level;
+	bool is_lowered = file_number(AT_FDCWD, &level, KPTR_RESTRICT) && level == 2 &&
+			  file_write(AT_FDCWD, KPTR_RESTRICT, O_TRUNC, "1") == 0;
+	int fd = open(RUNNING_PATH, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		fd = fail(err, errno, "cannot open " RUNNING_PATH);
+	if (is_lowered)
+		file_write(AT_FDCWD, KPTR_RESTRICT, O_TRUNC, "2");
+	return fd;
+}
+
 int kallsyms_load_running(struct kallsyms **out, struct failure *err)
 {
-	int result = kallsyms_load(out, AT_FDCWD, "/proc/kallsyms", err);
-	uint64_t level;
-	// Lowering the level to 1 is safe: it still hides addresses from all without CAP_SYSLOG.
-	if (result != -EPERM || !file_number(AT_FDCWD, &level, KPTR_RESTRICT) || level != 2 ||
-	    file_write(AT_FDCWD, KPTR_RESTRICT, O_TRUNC, "1") < 0)
-		return result;
-	result = kallsyms_load(out, AT_FDCWD, "/proc/kallsyms", err);
-	file_write(AT_FDCWD, KPTR_RESTRICT, O_TRUNC, "2");
-	return result;
+	AUTO_CLOSE int fd = kallsyms_open_running(err);
+	return fd < 0 ? fd : kallsyms_read(out, fd, RUNNING_PATH, err);
 }
 
 void kallsyms_destroy(struct kallsyms *symbols)

@@ -23,11 +23,15 @@ struct kernel_symbol {
 
 // Reads a file in the form of /proc/kallsyms. Fails with -EPERM if the file shows no addresses.
 int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct failure *err);
+// The same for a file that is open. `path` is for messages.
+int kallsyms_read(struct kallsyms **out, int fd, const char *path, struct failure *err);
 
 // Reads the same form from text, which it modifies. Returns NULL if the text shows no addresses.
 struct kallsyms *kallsyms_parse(char *text);
 
-// Reads /proc/kallsyms. If kptr_restrict hides addresses even from root, lowers it while reading.
+// These open and read /proc/kallsyms. If kptr_restrict hides addresses even from root, they lower
+// it for a moment.
+int kallsyms_open_running(struct failure *err);
 int kallsyms_load_running(struct kallsyms **out, struct failure *err);
 
 void kallsyms_destroy(struct kallsyms *symbols); // accepts NULL

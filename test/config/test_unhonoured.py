@@ -11,8 +11,10 @@ from support.product import run
 with open(ROOT / "test/product/perfetto-v58.2/fields.tsv") as file:
     FIELDS = list(csv.DictReader((line for line in file if line[0] != "#"), delimiter="\t"))
 SETTINGS = {
+    "linux.frozen_ftrace": "frozen_ftrace_config",
     "linux.ftrace": "ftrace_config",
     "linux.inode_file_map": "inode_file_config",
+    "linux.perf": "perf_event_config",
     "linux.process_stats": "process_stats_config",
     "linux.sys_stats": "sys_stats_config",
     "linux.system_info": "system_info_config",

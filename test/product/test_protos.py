@@ -14,7 +14,9 @@ UPSTREAM = pathlib.Path(__file__).parent / "perfetto-v58.2"
 FIRST_OWN_NUMBER = 9000  # of the fields that we add to upstream's messages
 OWN_FILES = {
     f"{name}.proto"
-    for name in "account folder_state identity journal options recorder_port standing".split()
+    for name in (
+        "account armed_boot folder_state identity journal options recorder_port standing".split()
+    )
 }
 OWN_TYPES = {
     "KnownSequence",

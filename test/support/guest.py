@@ -130,6 +130,13 @@ class Guest:
             raise RuntimeError(f"status {status} in the guest:\n{output}")
         return output.strip()
 
+    def reset_by(self, script: str) -> None:
+        """Runs a script that resets a guest which may reboot, and returns once that is up again."""
+        (self.share / "script").write_text(script)
+        self.port.sendall(b"go\n")
+        if not (reply := self.reply()).endswith("ready"):
+            raise RuntimeError(f"the guest has not been reset, but has said {reply}")
+
     def fetch(self, path: str) -> bytes:
         self.run(f"cat {path} >/share/fetched")
         return (self.share / "fetched").read_bytes()
@@ -189,6 +196,7 @@ def boot(
     cpu: str = "qemu64",
     arguments: Iterable[str] = (),
     architecture: str = "amd64",
+    reboots: bool = False,
 ) -> Iterator[Guest]:
     """Boots with whatever the caller has put under work/root. On amd64, /dev/sda is an empty ext4
     disk, and a third CPU is listed as possible but is absent."""
@@ -203,7 +211,7 @@ def boot(
     command_line = [f"console={console}", "quiet", "no_hash_pointers", "panic=-1", *arguments]
     emulator, *hardware = _hardware(architecture, cpu).split()
     common = (
-        "-m 768 -nic none -display none -monitor none -no-reboot "
+        f"-m 768 -nic none -display none -monitor none {'' if reboots else '-no-reboot'} "
         f"-serial file:console -chardev socket,id=port,fd={theirs.fileno()} -initrd initrd"
     ).split()
     with ours, theirs, subprocess.Popen(

@@ -246,14 +246,14 @@ static char *running_tracer(const struct tracefs *fs)
 // Only a buffer in reserved memory has this file. From Linux 6.15 it starts "# Current" once this
 // boot has written. Before that it has two deltas in any case, but the first event to be enabled
 // has emptied the buffer.
-static bool holds_earlier_boot(const struct control *control)
+bool control_holds_earlier_boot(const struct tracefs *fs)
 {
-	AUTO_FREE char *info = file_text(control->fs.fd, "last_boot_info");
+	AUTO_FREE char *info = file_text(fs->fd, "last_boot_info");
 	if (!info || !text_after(info, "text delta"))
 		return info && *info && !text_after(info, "# Current");
-	AUTO_FREE char *events = file_text(control->fs.fd, "set_event");
-	AUTO_FREE char *tracer = running_tracer(&control->fs);
-	return !tracer && !(events && *text_trim(events)) && ftrace_unread_events(&control->fs);
+	AUTO_FREE char *events = file_text(fs->fd, "set_event");
+	AUTO_FREE char *tracer = running_tracer(fs);
+	return !tracer && !(events && *text_trim(events)) && ftrace_unread_events(fs);
 }
 
 bool control_would_clear(const struct tracefs *fs)
@@ -271,7 +271,7 @@ int control_claim(struct control *control, const struct control_settings *settin
 	control->was_on = file_number(control->fs.fd, &on, "tracing_on") && on;
 	control->preserved = settings->preserve;
 	if (settings->preserve) {
-		control->read_only = holds_earlier_boot(control);
+		control->read_only = control_holds_earlier_boot(&control->fs);
 		set_up_clock(control, settings, problems);
 		return 0;
 	}

@@ -50,6 +50,8 @@ void control_deinit(struct control *control);
 // program runs a tracer, since the claim would be refused, or if a producer of ours has claimed the
 // instance and so is reading it.
 bool control_would_clear(const struct tracefs *fs);
+// True if the instance is in reserved memory, and has the events of the boot before this one.
+bool control_holds_earlier_boot(const struct tracefs *fs);
 
 // Unless the buffer is to be preserved: stops tracing, disables other programs' events, sets the
 // clock and the buffer's size, and clears the buffer. Settings that the kernel refuses, but that a

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
+
 // Steps over `prefix` if the text starts with it.
 static bool skip_prefix(struct page_record *text, const char *prefix)
 {
@@ -13,17 +15,20 @@ static bool skip_prefix(struct page_record *text, const char *prefix)
 	return true;
 }
 
-static bool rule_matches(const struct print_rule *rule, struct page_record text)
+// A rule with an atrace_msg is about the NAME in "TYPE|PID|NAME".
+static bool rule_matches(const Pb__FtraceConfig__PrintFilter__Rule *rule, struct page_record text)
 {
-	if (rule->atrace_type) {
-		if (!skip_prefix(&text, rule->atrace_type) || !skip_prefix(&text, "|"))
+	if (rule->atrace_msg) {
+		if (!skip_prefix(&text, or_empty(rule->atrace_msg->type)) ||
+		    !skip_prefix(&text, "|"))
 			return false;
 		while (text.size && isdigit(*text.data))
 			text = (struct page_record){ text.data + 1, text.size - 1 };
 		if (!skip_prefix(&text, "|"))
 			return false;
 	}
-	return skip_prefix(&text, rule->prefix);
+	return skip_prefix(&text,
+			   or_empty(rule->atrace_msg ? rule->atrace_msg->prefix : rule->prefix));
 }
 
 static bool accepts_print(const struct event_filter *base, struct page_record record, uint64_t time)
@@ -32,19 +37,19 @@ static bool accepts_print(const struct event_filter *base, struct page_record re
 	const struct print_filter *filter = (const struct print_filter *)base;
 	size_t offset = MIN(filter->text_offset, record.size);
 	struct page_record text = { record.data + offset, record.size - offset };
-	FOR_EACH(rule, filter->rules, filter->rule_count)
-		if (rule_matches(rule, text))
-			return rule->allow;
+	FOR_EACH(rule, filter->config->rules, filter->config->n_rules)
+		if (rule_matches(*rule, text))
+			return (*rule)->allow;
 	return true;
 }
 
 int print_filter_init(struct print_filter *filter, const struct event_format *format,
-		      const struct print_rule *rules, size_t rule_count, struct failure *err)
+		      const Pb__FtraceConfig__PrintFilter *config, struct failure *err)
 {
 	const struct field_format *text = format_field(format, "buf");
 	if (!text || text->location != LOCATION_INLINE)
 		return refuse(err, "it has no text to filter by");
-	*filter = (struct print_filter){ { accepts_print }, rules, rule_count, text->offset };
+	*filter = (struct print_filter){ { accepts_print }, config, text->offset };
 	return 0;
 }
 

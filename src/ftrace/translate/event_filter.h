@@ -7,6 +7,7 @@
 
 #include "base/failure.h"
 #include "base/map.h"
+#include "data_source.pb-c.h"
 #include "ftrace/translate/plan.h"
 
 // The first member of each kind of filter below.
@@ -15,24 +16,17 @@ struct event_filter {
 			uint64_t time);
 };
 
-struct print_rule {
-	const char *atrace_type; // if set, the rule is about the NAME in "TYPE|PID|NAME"
-	const char *prefix;
-	bool allow;
-};
-
 // Filters ftrace/print by its text. The first rule that matches decides, and an event that no rule
 // matches is kept.
 struct print_filter {
 	struct event_filter event_filter;
-	const struct print_rule *rules; // borrowed
-	size_t rule_count;
+	const Pb__FtraceConfig__PrintFilter *config; // borrowed
 	size_t text_offset;
 };
 
 // Fails if the format has no inline `buf` field.
 int print_filter_init(struct print_filter *filter, const struct event_format *format,
-		      const struct print_rule *rules, size_t rule_count, struct failure *err);
+		      const Pb__FtraceConfig__PrintFilter *config, struct failure *err);
 
 // Accepts the raw_syscalls events of the system calls that are keys of `numbers`.
 struct syscall_filter {

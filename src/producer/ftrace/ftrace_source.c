@@ -102,6 +102,12 @@ static void on_overwritten(struct subscriber *subscriber, uint64_t until)
 static void on_counted(struct subscriber *subscriber)
 {
 	struct ftrace_session *session = subscriber->owner;
+	if (subscriber->instance->has_other_formats)
+		outcomes_add(
+			&session->source->outcomes, OUTCOME_SOURCE, OUTCOME_FAILED,
+			session->source->type->name,
+			"the earlier boot's events do not have this kernel's formats; a standing "
+			"session saves those of each boot");
 	source_account_update(session->source);
 }
 
@@ -230,6 +236,30 @@ static void end_drain(void *context)
 		source_end_drain(source);
 }
 
+// linux.frozen_ftrace reads all events that an instance has, and changes nothing.
+static const Pb__FtraceConfig *make_frozen_config(struct ftrace_session *session)
+{
+	static char *events[] = { "*/*", "ftrace/print" };
+	const Pb__FrozenFtraceConfig *given = session->source->config->frozen_ftrace_config;
+	Pb__FtraceConfig *config = &session->frozen_config;
+	pb__ftrace_config__init(config);
+	config->instance_name = given ? given->instance_name : NULL;
+	config->ftrace_events = events;
+	config->n_ftrace_events = ARRAY_SIZE(events);
+	PB_SET(config, preserve_ftrace_buffer, true);
+	return config;
+}
+
+static int join(struct ftrace_session *session, struct failure *err)
+{
+	int result = ftrace_session_join(session, err);
+	if (result < 0 || session->source->type != &frozen_ftrace_source ||
+	    session->controller->is_trial || session->main.instance->control.read_only)
+		return result;
+	return refuse(err, "%s has no events of an earlier boot",
+		      session->main.instance->control.fs.path);
+}
+
 static void setup(struct source *source)
 {
 	static const Pb__FtraceConfig empty_config = PB__FTRACE_CONFIG__INIT;
@@ -240,6 +270,8 @@ static void setup(struct source *source)
 	session->controller = source->shared_state;
 	session->config =
 		source->config->ftrace_config ? source->config->ftrace_config : &empty_config;
+	if (source->type == &frozen_ftrace_source)
+		session->config = make_frozen_config(session);
 	session->report.outcomes = &source->outcomes;
 	if (!session->controller->is_trial)
 		session->drain_timer = loop_timer_create(source->host->loop, end_drain, source);
@@ -254,7 +286,7 @@ static void setup(struct source *source)
 		session->options->own_instance = true;
 	}
 	job_lock_take(&session->controller->lock);
-	if (ftrace_session_join(session, &err) == 0) {
+	if (join(session, &err) == 0) {
 		set_up_recording(session);
 	} else {
 		refuse_session(session, &err);
@@ -376,7 +408,6 @@ static void release(struct source *source)
 	strings_deinit(&session->kprobes);
 	map_deinit(&session->syscalls);
 	buffer_deinit(&session->late_packets);
-	free(session->print_rules);
 }
 
 static void *create_controller(const struct source_host *host)
@@ -395,30 +426,16 @@ static const struct shared_state_type controller_type = {
 };
 
 // There is no `clear`, because no packet depends on one from an earlier read pass.
+#define COMMON_MEMBERS                                                                      \
+	.state_size = sizeof(struct ftrace_session), .shared_state_type = &controller_type, \
+	.setup = setup, .start = start, .drain = drain, .flush = flush, .stop = stop,       \
+	.release = release, .count = ftrace_account_count
+
 const struct source_type ftrace_source = {
 	.name = "linux.ftrace",
-	.state_size = sizeof(struct ftrace_session),
-	.shared_state_type = &controller_type,
 	.describe = atrace_describe,
 	.find_probes = ftrace_timeline_find_probes,
-	.setup = setup,
-	.start = start,
-	.drain = drain,
-	.flush = flush,
-	.stop = stop,
-	.release = release,
-	.count = ftrace_account_count,
+	COMMON_MEMBERS,
 };
-
-const struct source_type libraries_source = {
-	.name = "traceferry.libraries",
-	.state_size = sizeof(struct ftrace_session),
-	.shared_state_type = &controller_type,
-	.setup = setup,
-	.start = start,
-	.drain = drain,
-	.flush = flush,
-	.stop = stop,
-	.release = release,
-	.count = ftrace_account_count,
-};
+const struct source_type frozen_ftrace_source = { .name = "linux.frozen_ftrace", COMMON_MEMBERS };
+const struct source_type libraries_source = { .name = "traceferry.libraries", COMMON_MEMBERS };

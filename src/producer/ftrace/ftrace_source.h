@@ -8,3 +8,5 @@ extern const struct source_type ftrace_source;
 
 // traceferry.libraries: linux.ftrace with the options `libraries` and `own_instance` set.
 extern const struct source_type libraries_source;
+// The events that the boot before this one has left in a persistent instance.
+extern const struct source_type frozen_ftrace_source;

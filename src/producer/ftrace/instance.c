@@ -408,6 +408,7 @@ void ftrace_instance_destroy(struct ftrace_instance *instance, struct job_lock *
 	probe_registry_deinit(&instance->probes);
 	probe_registry_deinit(&instance->sampled_probes);
 	control_deinit(&instance->control);
+	map_deinit(&instance->record_sizes);
 	free(instance->name);
 	free(instance);
 }

@@ -85,6 +85,10 @@ struct ftrace_instance {
 	uint64_t pass_until;
 	bool is_passing_backlog;
 	uint64_t read_until; // on the boot clock: earlier passes had all events before this time
+
+	// For a buffer of an earlier boot. See record_sizes.h.
+	struct map record_sizes;
+	bool has_other_formats;
 };
 
 // What to add to the time of a page that the current pass hands out, to put it on the boot clock.

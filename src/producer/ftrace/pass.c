@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "ftrace/format/record_sizes.h"
 #include "ftrace/format/retime.h"
 #include "producer/ftrace/suspend.h"
 
@@ -120,6 +121,16 @@ static void take_batch(struct ftrace_instance *instance, uint32_t cpu, int new_f
 		pass_announce_counts(instance);
 }
 
+// An earlier boot may have run another kernel. What is left of its pages then stays unread.
+static bool has_other_formats(struct ftrace_instance *instance)
+{
+	const struct page_batch *batch = &instance->batch;
+	FOR_EACH(page, batch->pages, instance->control.read_only ? batch->count : 0)
+		instance->has_other_formats |=
+			!record_sizes_fit(&instance->record_sizes, &batch->layout, page->iov_base);
+	return instance->has_other_formats;
+}
+
 // Returns the number of pages read. Those that may be from after a suspend that this pass does not
 // know of go to `held`.
 static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
@@ -128,7 +139,12 @@ static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
 	struct page_batch *batch = &instance->batch;
 	size_t pages = 0;
 	do {
-		page_reader_read(pipe->fd, batch);
+		if (!instance->has_other_formats)
+			page_reader_read(pipe->fd, batch);
+		if (has_other_formats(instance)) {
+			batch->caught_up = true;
+			break;
+		}
 		pages += batch->count;
 		if (batch->count && instance_clock_is_stale(&instance->control.clock)) {
 			held_pages_add(held, pipe->cpu, batch);

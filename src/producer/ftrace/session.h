@@ -37,8 +37,9 @@ struct ftrace_session {
 	uint32_t first_chunk;	   // of the part of a backlog that is being written
 	bool lacks_printk;	   // trace_printk() writes to another instance
 	struct source *source;
-	const Pb__FtraceConfig *config; // borrowed from the source; never NULL
-	Pb__Options *options;		// traceferry's own, parsed from legacy_config
+	const Pb__FtraceConfig *config; // borrowed from the source, or frozen_config; never NULL
+	Pb__FtraceConfig frozen_config;
+	Pb__Options *options; // traceferry's own, parsed from legacy_config
 	struct ftrace_controller *controller;
 	struct pointer_policy pointers; // its symbols are borrowed from the controller
 
@@ -56,7 +57,6 @@ struct ftrace_session {
 	struct buffer late_packets; // a Trace, whose packets go after the events of the next flush
 
 	// The filters that we apply ourselves. The translator borrows them.
-	struct print_rule *print_rules;
 	struct print_filter print_filter;
 	struct map syscalls; // the numbers of syscall_events, as keys
 	struct syscall_filter sys_enter_filter, sys_exit_filter;

@@ -12,6 +12,7 @@
 #include "ftrace/control/dynamic_events.h"
 #include "ftrace/control/function_graph.h"
 #include "ftrace/control/selection.h"
+#include "ftrace/format/record_sizes.h"
 #include "ftrace/translate/known_events.h"
 #include "producer/ftrace/session_timeline.h"
 #include "producer/ftrace/suspend.h"
@@ -202,26 +203,6 @@ static void list_function_graph(struct ftrace_session *session, struct strings *
 	list_pattern(session, "ftrace/funcgraph_exit", events);
 }
 
-static int init_print_filter(struct ftrace_session *session, const struct event_format *format,
-			     struct failure *err)
-{
-	const Pb__FtraceConfig__PrintFilter *filter = session->config->print_filter;
-	session->print_rules = xcalloc(filter->n_rules, sizeof(struct print_rule));
-	for (size_t i = 0; i < filter->n_rules; i++) {
-		const Pb__FtraceConfig__PrintFilter__Rule *rule = filter->rules[i];
-		struct print_rule *converted = &session->print_rules[i];
-		converted->allow = rule->allow;
-		if (rule->atrace_msg) {
-			converted->atrace_type = or_empty(rule->atrace_msg->type);
-			converted->prefix = or_empty(rule->atrace_msg->prefix);
-		} else {
-			converted->prefix = or_empty(rule->prefix);
-		}
-	}
-	return print_filter_init(&session->print_filter, format, session->print_rules,
-				 filter->n_rules, err);
-}
-
 // Sets the filter that the translator applies, if the event needs one. The kernel's filter of
 // system calls is not enough, since it lets through what any session on the instance wants.
 static int choose_filter(struct ftrace_session *session, const struct event_format *format,
@@ -231,7 +212,8 @@ static int choose_filter(struct ftrace_session *session, const struct event_form
 		request->event_filter = task_names_filter(session->task_names, format, true);
 	if (format_is(format, "ftrace", "print") && session->config->print_filter) {
 		request->event_filter = &session->print_filter.event_filter;
-		return init_print_filter(session, format, err);
+		return print_filter_init(&session->print_filter, format,
+					 session->config->print_filter, err);
 	}
 	if (text_equal(format->group, "raw_syscalls") && session->main.syscalls) {
 		struct syscall_filter *filter = &session->sys_enter_filter;
@@ -270,6 +252,8 @@ static int add_event(struct ftrace_session *session, const char *group, const ch
 	struct control *control = &reader->instance->control;
 	AUTO(format_deinit) struct event_format format = { 0 };
 	int result = tracefs_load_format(&control->fs, &control->layout, group, name, &format, err);
+	if (result == 0 && control->read_only)
+		record_sizes_add(&reader->instance->record_sizes, &format);
 	if (result == 0)
 		result = choose_filter(session, &format, &request, err);
 	return result < 0 ? result : plan_and_enable(session, reader, &format, request, err);

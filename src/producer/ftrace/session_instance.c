@@ -223,13 +223,8 @@ static int join_own_instance(struct ftrace_session *session, const struct placem
 		ftrace_session_ignore(session, "own_instance", why);
 		return join_instance(session, &session->main, "", false, err);
 	}
-	if (result < 0 || placement->marker_route == MARKERS_DIRECT)
+	if (result < 0 || placement->marker_route != MARKERS_FROM_TOP)
 		return result;
-	if (placement->marker_route == MARKERS_COPIED) {
-		session->main.copies_markers = true;
-		take_printk(session);
-		return 0;
-	}
 	session->main.wants_markers = false;
 	session->markers.wants_markers = true;
 	session->markers.is_exclusive = *or_empty(session->config->tracing_cpumask);
@@ -290,6 +285,11 @@ int ftrace_session_join(struct ftrace_session *session, struct failure *err)
 		result = join_own_instance(session, &placement, err);
 	if (result < 0)
 		return result;
+	if (placement.marker_route == MARKERS_COPIED && *session->main.instance->name &&
+	    !controller->is_trial) {
+		session->main.copies_markers = true;
+		take_printk(session);
+	}
 
 	report_limits(session, &session->main);
 	if (session->markers.instance)

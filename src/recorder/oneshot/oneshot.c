@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
@@ -11,12 +12,17 @@
 #include "output/output.h"
 #include "output/trace_writing.h"
 #include "recorder/config_builder.h"
+#include "recorder/flight_config.h"
 #include "recorder/oneshot/summary.h"
 #include "recorder/recording.h"
+#include "recorder/snapshot.h"
+#include "recorder/snapshot_cause.h"
+#include "wire/reader.h"
 
 enum {
 	READ_PERIOD_MS = 250,
 	FLUSH_PERIOD_MS = 1000,
+	MAX_CAUSES = 16,
 };
 
 struct oneshot {
@@ -25,6 +31,11 @@ struct oneshot {
 	struct trace_writing writing;
 	struct recording *recording;
 	struct timer *end_timer;
+	bool is_flight_recorder;
+	struct snapshot *snapshot;
+	struct snapshot_cause *causes;
+	size_t cause_count;
+	uint64_t end_ns;	   // on the boot clock
 	uint64_t start_ms, end_ms; // on the loop's clock; 0 before the start and the stop
 	struct outcomes told;
 	struct failure error; // empty while all is well
@@ -35,8 +46,10 @@ void oneshot_stop(struct oneshot *oneshot, const char *error)
 {
 	if (error && !*oneshot->error.message)
 		failure_set(&oneshot->error, 0, "%s", error);
-	if (!oneshot->end_ms)
+	if (!oneshot->end_ms) {
 		oneshot->end_ms = uv_now(oneshot->loop);
+		oneshot->end_ns = clock_boot_ns();
+	}
 	recording_stop(oneshot->recording);
 }
 
@@ -69,7 +82,8 @@ static int check_outcomes(const struct oneshot *oneshot, const struct outcomes *
 	unsigned kinds = oneshot->options.required_kinds | 1U << OUTCOME_SOURCE;
 	FOR_EACH(outcome, outcomes->items, outcomes->count) {
 		if ((kinds & 1U << outcome->kind) &&
-		    (outcome->result == OUTCOME_FAILED || outcome->result == OUTCOME_UNKNOWN)) {
+		    (outcome->result == OUTCOME_FAILED || outcome->result == OUTCOME_UNKNOWN ||
+		     (outcome->result == OUTCOME_ABSENT && outcome->kind == OUTCOME_TRIGGER))) {
 			AUTO_FREE char *what = outcome_describe(outcome);
 			return refuse(err, "cannot record %s", what);
 		}
@@ -84,7 +98,8 @@ static int start_workload(const struct oneshot *oneshot, struct failure *err)
 	if (options->workload->pid)
 		return workload_release(options->workload, err);
 	bool ends_by_itself = options->duration_ms || options->config->message->duration_ms;
-	log_info("recording%s", ends_by_itself ? "" : "; Ctrl-C ends it");
+	log_info("recording%s%s", oneshot->is_flight_recorder ? " until a trigger fires" : "",
+		 ends_by_itself ? "" : "; Ctrl-C ends it");
 	return 0;
 }
 
@@ -146,11 +161,67 @@ static void on_read(void *context)
 	worker_post(oneshot->writing.queue.worker, NULL, show_progress, oneshot);
 }
 
-static void on_done(void *context, const char *error)
+static void on_trigger(void *context, struct span hit)
+{
+	struct oneshot *oneshot = context;
+	if (oneshot->cause_count == MAX_CAUSES)
+		return;
+	struct snapshot_cause *cause = APPEND(oneshot->causes, oneshot->cause_count);
+	*cause = snapshot_cause_of_hit(hit, 0);
+	AUTO_FREE char *what = snapshot_cause_describe(cause);
+	summary_clear_progress();
+	log_info("stopped by %s", what);
+	oneshot_stop(oneshot, NULL);
+}
+
+static void on_written(void *context, const char *error)
 {
 	struct oneshot *oneshot = context;
 	oneshot_stop(oneshot, error);
+	AUTO(buffer_deinit) struct buffer trace = { 0 };
+	snapshot_causes_write(oneshot->causes, oneshot->cause_count, &trace);
+	FOR_EACH_FIELD(packet, span_of(&trace))
+		sink_write(&oneshot->writing.queue.sink, packet->bytes);
+	snapshot_destroy(TAKE_PTR(oneshot->snapshot));
 	trace_writing_finish(&oneshot->writing);
+}
+
+static void on_cloned(void *context, const char *error)
+{
+	struct oneshot *oneshot = context;
+	if (error) {
+		on_written(oneshot, error);
+		return;
+	}
+	oneshot->writing.snapshot_time = snapshot_time(oneshot->snapshot);
+	snapshot_read(oneshot->snapshot, &oneshot->writing.queue, 0, on_written, oneshot);
+}
+
+// The service keeps the buffers of a session that has stopped.
+static int clone_session(struct oneshot *oneshot, struct failure *err)
+{
+	const struct oneshot_options *options = &oneshot->options;
+	uint64_t end_ns = oneshot->cause_count ? oneshot->causes->time_ns : oneshot->end_ns;
+	uint64_t since_end_ms = (clock_boot_ns() - end_ns) / NS_PER_MS + 1;
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	flight_config_write_clone_request(
+		options->config, options->keep_ms ? options->keep_ms + since_end_ms : 0, &request);
+	if (!oneshot->cause_count)
+		log_info("no trigger has fired, so the trace ends with the recording");
+	return snapshot_create(&oneshot->snapshot, oneshot->loop,
+			       take_fd(&oneshot->options.clone_fd), span_of(&request), on_cloned,
+			       oneshot, err);
+}
+
+static void on_done(void *context, const char *error)
+{
+	struct oneshot *oneshot = context;
+	struct failure err;
+	oneshot_stop(oneshot, error);
+	if (!oneshot->is_flight_recorder || oneshot->failed_to_start || !oneshot->start_ms)
+		on_written(oneshot, NULL);
+	else if (clone_session(oneshot, &err) < 0)
+		on_written(oneshot, err.message);
 }
 
 static void destroy(struct oneshot *oneshot)
@@ -159,6 +230,10 @@ static void destroy(struct oneshot *oneshot)
 	loop_timer_destroy(oneshot->end_timer);
 	trace_writing_deinit(&oneshot->writing);
 	outcomes_deinit(&oneshot->told);
+	close_fd(&oneshot->options.clone_fd);
+	FOR_EACH(cause, oneshot->causes, oneshot->cause_count)
+		snapshot_cause_deinit(cause);
+	free(oneshot->causes);
 	free(oneshot);
 }
 
@@ -169,6 +244,7 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 	*oneshot = (struct oneshot){
 		.loop = loop,
 		.options = *options,
+		.is_flight_recorder = options->clone_fd >= 0,
 		.end_timer = loop_timer_create(loop, on_time_over, oneshot),
 	};
 	const struct file_identity identity = {
@@ -180,17 +256,18 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 
 	const struct recording_options recording = {
 		.config = options->config,
-		.queue = &oneshot->writing.queue,
+		.queue = oneshot->is_flight_recorder ? NULL : &oneshot->writing.queue,
 		.has_own_producer = options->has_own_producer,
 		.is_streaming = options->is_streaming,
-		.period_ms = READ_PERIOD_MS,
+		.period_ms = oneshot->is_flight_recorder ? 0 : READ_PERIOD_MS,
 		.flush_period_ms = FLUSH_PERIOD_MS,
 	};
 	const struct recording_handler handler = {
 		.on_started = on_started,
 		.on_slow_start = on_slow_start,
 		.on_read = on_read,
-		.on_stats = show_progress,
+		.on_stats = oneshot->is_flight_recorder ? NULL : show_progress,
+		.on_clone_trigger = on_trigger,
 		.on_done = on_done,
 		.context = oneshot,
 	};
@@ -256,7 +333,7 @@ static void commit_and_report(struct oneshot *oneshot)
 			report_trace(oneshot, verdict);
 	} else if (!*oneshot->error.message) {
 		const char *why = "no data source wrote anything";
-		if (oneshot->options.config->trigger_mode)
+		if (oneshot->options.config->trigger_mode && !oneshot->is_flight_recorder)
 			why = "no trigger came";
 		failure_set(&oneshot->error, 0, "nothing was recorded, so %s is not written: %s",
 			    output_name(output), why);

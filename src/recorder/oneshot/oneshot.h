@@ -14,7 +14,11 @@ struct oneshot_options {
 	struct output *output;		      // that path, open for a trace
 	struct workload *workload;	      // zeroed if there is no command
 	uint64_t duration_ms, max_file_bytes; // 0 for no limit
-	bool is_streaming;		      // write the file while recording, not only at the end
+	// A second connection to the service, which is taken, or -1. With it, the config is that of
+	// a flight recorder: its first trigger ends the recording, and the file is a snapshot.
+	int clone_fd;
+	uint64_t keep_ms;  // of that snapshot, before the trigger or the end; 0 for all
+	bool is_streaming; // write the file while recording, not only at the end
 	bool compress;
 	bool has_own_producer; // see recording.h
 	bool prints_json;

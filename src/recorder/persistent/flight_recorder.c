@@ -46,7 +46,6 @@ enum queue_kind {
 struct flight_recorder {
 	struct snapshot_queue *queues[QUEUE_COUNT];
 	struct timer *reserve_timer;
-	uint64_t saved_count;	 // of files
 	uint64_t put_off_count;	 // of causes that came over the rate limit
 	uint64_t withheld_count; // of snapshots, by the budget
 	// If the last attempt was withheld, the budget's day plus 1, and else 0; and its size then.
@@ -102,8 +101,6 @@ static void on_outcome(void *context, const struct snapshot_result *result)
 	failure_set(&recorder->error, 0, "%s", or_empty(error));
 	recorder->withheld_day = result->is_withheld ? session->folder.share.day + 1 : 0;
 	recorder->withheld_budget_bytes = session->folder.set->budget.day_bytes;
-	if (result->path)
-		recorder->saved_count++;
 	reserve_room(session);
 	standing_session_notify(session);
 }
@@ -197,7 +194,7 @@ static void describe(struct standing_session *session, struct running_session *r
 {
 	running->is_flight_recorder = true;
 	const struct flight_recorder *recorder = session->state;
-	wire_uint(out, STANDING_STATUS_SNAPSHOTS, recorder->saved_count);
+	wire_uint(out, STANDING_STATUS_SNAPSHOTS, session->folder.finished_count);
 	wire_uint(out, STANDING_STATUS_SKIPPED_TRIGGERS, recorder->put_off_count);
 	wire_uint(out, STANDING_STATUS_PENDING_TRIGGERS, count_pending(recorder));
 	wire_uint(out, STANDING_STATUS_RESERVED_BYTES,

@@ -240,6 +240,10 @@ static int add_plan(struct plan_set *set, const struct plan_set_options *options
 	}
 	if (options->refuses_probes && defines_probes(&plan->config))
 		return refuse(err, "it has probes, which take --allow-probes");
+	FOR_EACH(other, set->plans, plan->persistent_instance ? set->plan_count : 0)
+		if (text_equal(or_empty((*other)->persistent_instance), plan->persistent_instance))
+			return refuse(err, "the session %s has the persistent instance %s already",
+				      (*other)->message->name, plan->persistent_instance);
 	set->service_bytes += plan->service_bytes;
 	set->kernel_bytes += plan->kernel_bytes;
 	*APPEND(set->plans, set->plan_count) = TAKE_PTR(plan);

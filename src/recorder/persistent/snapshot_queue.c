@@ -266,7 +266,8 @@ static void start_clone(struct snapshot_queue *queue)
 			       &request);
 	wire_uint(&request, CLONE_SESSION_REQUEST_IS_HELD, true);
 	struct failure err;
-	if (snapshot_create(&queue->requested, options->loop, options->service, span_of(&request),
+	if (snapshot_create(&queue->requested, options->loop,
+			    service_socket_connect(options->service, &err), span_of(&request),
 			    on_cloned, queue, &err) < 0)
 		on_cloned(queue, err.message);
 }

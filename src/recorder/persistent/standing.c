@@ -89,12 +89,29 @@ static bool have_all_tried(const struct standing *standing)
 	return true;
 }
 
+static bool has_spent_much(const struct budget *budget)
+{
+	return budget->day_bytes && budget->day.spent_bytes > budget->day_bytes / 16;
+}
+
+// Flight recorders tell of each file that they write, so until then nothing need wake up for them.
+static void watch_budget(struct standing *standing)
+{
+	const struct budget *budget = &standing->environment.folders.budget;
+	if (standing->is_saving_budget ||
+	    !(has_spent_much(budget) || (budget->day_bytes && budget->continuous_sessions)))
+		return;
+	standing->is_saving_budget = true;
+	timer_start(standing->budget_timer, BUDGET_SAVE_MS);
+}
+
 // Brings the sessions as close to the latest plans as is possible now.
 static void reconcile(void *context)
 {
 	struct standing *standing = context;
 	bool are_all_gone = remove_ended_sessions(standing);
 	start_new_sessions(standing);
+	watch_budget(standing);
 	if (!are_all_gone)
 		timer_start(standing->reconcile_timer, ENDING_CHECK_MS);
 	else if (!standing->is_applied && have_all_tried(standing)) {
@@ -186,12 +203,10 @@ static void save_budget(void *context)
 {
 	struct standing *standing = context;
 	const struct budget *budget = &standing->environment.folders.budget;
-	if (!budget->day_bytes)
-		return;
-	timer_start(standing->budget_timer, BUDGET_SAVE_MS);
+	standing->is_saving_budget = false;
+	watch_budget(standing);
 	FOR_EACH_LINKED(session, standing->environment.sessions) {
-		if (budget->day.spent_bytes > budget->day_bytes / 16 &&
-		    session->folder.last_number && !session->is_ending) {
+		if (has_spent_much(budget) && session->folder.last_number && !session->is_ending) {
 			standing_session_save_state(session);
 			return;
 		}
@@ -204,10 +219,8 @@ void standing_apply(struct standing *standing, struct plan_set *config, gid_t gr
 	plan_set_deinit(&standing->config);
 	standing->config = *config;
 	*config = (struct plan_set){ 0 };
-	if (standing->config.settings) { // the last snapshots keep to the old limits
+	if (standing->config.settings) // the last snapshots keep to the old limits
 		set_limits(&standing->environment.folders, &standing->config, group);
-		timer_start(standing->budget_timer, BUDGET_SAVE_MS);
-	}
 
 	strings_deinit(&standing->changes);
 	FOR_EACH(plan, standing->config.plans, standing->config.plan_count) {

@@ -26,7 +26,8 @@ struct standing {
 	struct standing_options options;
 	struct strings switched; // the sessions that a command has set against their autostart
 	struct timer *reconcile_timer, *budget_timer;
-	bool is_applied; // the owner has been told that the config has taken effect
+	bool is_saving_budget; // its timer runs
+	bool is_applied;       // the owner has been told that the config has taken effect
 };
 
 // There are no sessions yet.

@@ -124,6 +124,25 @@ static uint32_t default_kernel_buffer_kb(const struct plan_context *context)
 	return context->memory_kb && size_kb < control_default_buffer_kb() ? (uint32_t)size_kb : 0;
 }
 
+// The name of the instance of the source, if that outlasts a reset. The caller frees it.
+static char *persistent_instance_of(struct span source, const struct tracefs *fs)
+{
+	struct span ftrace = wire_get_bytes(source, DATA_SOURCE_CONFIG_FTRACE_CONFIG);
+	AUTO_FREE char *name = wire_get_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME);
+	bool is_taken_over = !wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER);
+	return is_taken_over && tracefs_is_persistent(fs, name) ? TAKE_PTR(name) : NULL;
+}
+
+static void find_persistent_instance(struct standing_plan *plan, const struct tracefs *fs)
+{
+	FOR_EACH(source, plan->config.sources, plan->config.source_count) {
+		plan->persistent_instance = persistent_instance_of(source->config, fs);
+		plan->persistent_source = source->config;
+		if (plan->persistent_instance)
+			return;
+	}
+}
+
 // Makes plan->config.
 static int build_config(struct standing_plan *plan, const struct plan_context *context,
 			struct failure *err)
@@ -147,6 +166,11 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 	AUTO(strings_deinit) struct strings events = { 0 };
 	// Such a buffer is never taken over: it has an earlier boot's events, or the wrong clock.
 	bool is_persistent = session->instance && tracefs_is_persistent(fs, session->instance);
+	FOR_EACH_NUMBERED(entry, span_of(&base), TRACE_CONFIG_DATA_SOURCES) {
+		AUTO_FREE char *name = persistent_instance_of(
+			wire_get_bytes(entry->bytes, TRACE_CONFIG_DATA_SOURCE_CONFIG), fs);
+		is_persistent |= name != NULL;
+	}
 	if (session->from_boot && fs)
 		add_boot_events(fs, or_empty(session->instance), &events);
 	FOR_EACH(event, session->event, session->n_event)
@@ -262,7 +286,7 @@ static void describe_recording(struct standing_plan *plan, const struct plan_con
 	bool has_default_size = !session.kernel_buffer_kb && plan->kernel_bytes;
 	buffer_printf(&plan->recorded, "%" PRIu64 " %" PRIu32 " %s", plan->config.buffer_bytes,
 		      has_default_size ? default_kernel_buffer_kb(context) : 0,
-		      session.continuous ? plan->directory : "");
+		      session.continuous || plan->persistent_instance ? plan->directory : "");
 	// Probes stay with their file, so a program that has been replaced needs a new recording.
 	FOR_EACH(binary, session.markers, session.n_markers)
 		describe_binary(*binary, &plan->recorded);
@@ -289,6 +313,7 @@ int standing_plan_create(struct standing_plan **out, const Pb__StandingSession *
 	// A snapshot takes as much memory again until it is written.
 	plan->service_bytes = plan->config.buffer_bytes * (session->flight_recorder ? 2 : 1);
 	plan->kernel_bytes = kernel_memory_bytes(&plan->config, context->fs);
+	find_persistent_instance(plan, context->fs);
 	describe_recording(plan, context);
 	AUTO(strings_deinit) struct strings keys = { 0 };
 	add_labels(session->label, session->n_label, &keys, &plan->labels);
@@ -311,6 +336,7 @@ void standing_plan_release(struct standing_plan **place)
 	message_free(plan->message);
 	free(plan->file);
 	free(plan->directory);
+	free(plan->persistent_instance);
 	buffer_deinit(&plan->recorded);
 	buffer_deinit(&plan->labels);
 	trace_config_deinit(&plan->config);

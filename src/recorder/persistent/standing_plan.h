@@ -21,9 +21,12 @@ struct standing_plan {
 	// All that decides what is recorded. A reload leaves a session recording if this stays.
 	struct buffer recorded;
 	struct trace_config config; // what the service is given
-	struct buffer labels;	    // fields of an Identity
-	uint64_t quota_bytes;	    // its quota_kb, or less if the directory's demands that
-	uint64_t service_bytes;	    // its buffers, and a flight recorder's snapshot of them
+	// The ftrace instance that outlasts a reset, or NULL, and its DataSourceConfig in `config`.
+	char *persistent_instance;
+	struct span persistent_source;
+	struct buffer labels;	// fields of an Identity
+	uint64_t quota_bytes;	// its quota_kb, or less if the directory's demands that
+	uint64_t service_bytes; // its buffers, and a flight recorder's snapshot of them
 	uint64_t kernel_bytes;
 	struct failure flaw;	     // why it cannot start, as far as that is known; empty if not
 	struct failure trigger_flaw; // likewise, why a trigger that is not optional cannot fire

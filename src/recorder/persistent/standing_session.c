@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "ftrace/control/selection.h"
 #include "output/quota.h"
+#include "recorder/persistent/armed_boot.h"
 #include "recorder/unread_events.h"
 
 enum {
@@ -106,6 +107,17 @@ static void note_outcomes(struct standing_session *session, const struct outcome
 		timer_start(session->absent_timer, (uint64_t)RETRY_S * 1000);
 }
 
+// A job.
+static void arm(void *context)
+{
+	struct standing_session *session = context;
+	struct failure err;
+	if (armed_boot_save(session->environment->fs, session->plan, &session->folder, &err) == 0)
+		return;
+	failure_set(&session->shortfall, 0, "a reset would leave no trace: %s", err.message);
+	log_error("%s: %s", session->plan->message->name, session->shortfall.message);
+}
+
 static void on_started(void *context, const struct outcomes *outcomes)
 {
 	struct standing_session *session = context;
@@ -125,6 +137,7 @@ static void on_started(void *context, const struct outcomes *outcomes)
 	session->error.message[0] = '\0';
 	if (session->mode->on_started)
 		session->mode->on_started(session);
+	worker_post(session->worker, arm, NULL, session);
 	note_attempt(session);
 }
 
@@ -187,7 +200,7 @@ static void save_unread_events(void *context)
 	struct standing_session *session = attempt->session;
 	const struct standing_plan *plan = session->plan;
 	const struct tracefs *fs = session->environment->fs;
-	if (plan->lacks_folder && attempt->only_looks) {
+	if ((plan->lacks_folder || plan->persistent_instance) && attempt->only_looks) {
 		attempt->result = 1;
 		return;
 	}
@@ -198,6 +211,9 @@ static void save_unread_events(void *context)
 		return;
 	if (plan->lacks_folder)
 		trace_folder_recover(&session->folder);
+	attempt->result = armed_boot_rescue(fs, plan, &session->folder, &attempt->err);
+	if (attempt->result < 0)
+		return;
 	AUTO_FREE char *prefix = xasprintf("%s/.%s.unread-", plan->directory, plan->message->name);
 	struct unread_destination destination = {
 		.prefix = prefix,
@@ -334,6 +350,15 @@ void standing_session_save_state(struct standing_session *session)
 	worker_post(session->worker, save_state, NULL, &session->folder);
 }
 
+// A job, for a session that is off. It may have been switched on before the reset.
+static void rescue(void *context)
+{
+	struct standing_session *session = context;
+	struct failure err;
+	if (armed_boot_rescue(session->environment->fs, session->plan, &session->folder, &err) < 0)
+		log_error("%s: %s", session->plan->message->name, err.message);
+}
+
 struct standing_session *standing_session_create(struct standing_environment *environment,
 						 struct standing_plan *plan,
 						 const struct standing_mode *mode, bool is_off)
@@ -356,10 +381,12 @@ struct standing_session *standing_session_create(struct standing_environment *en
 	trace_folder_init(&session->folder);
 	worker_post(session->worker, put_folder_in_order, NULL, &session->folder);
 	mode->init(session);
-	if (is_off)
+	if (is_off) {
+		worker_post(session->worker, rescue, NULL, session);
 		note_attempt(session);
-	else
+	} else {
 		start_recording(session);
+	}
 	return session;
 }
 
@@ -387,8 +414,10 @@ void standing_session_end(struct standing_session *session)
 
 static void leave_folder(void *context)
 {
-	release_reserves(context);
-	trace_folder_save_state(context, true);
+	struct standing_session *session = context;
+	armed_boot_forget(session->plan);
+	release_reserves(&session->folder);
+	trace_folder_save_state(&session->folder, true);
 }
 
 bool standing_session_wind_down(struct standing_session *session)
@@ -406,7 +435,7 @@ bool standing_session_wind_down(struct standing_session *session)
 		return false;
 	if (!session->has_left_folder) {
 		session->has_left_folder = true;
-		worker_post(session->worker, leave_folder, NULL, &session->folder);
+		worker_post(session->worker, leave_folder, NULL, session);
 	}
 	if (worker_is_idle(session->worker))
 		return true;

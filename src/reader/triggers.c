@@ -1,0 +1,43 @@
+#include "reader/triggers.h"
+
+#include "reader/track_events.h"
+#include "trace_numbers.h"
+#include "wire/reader.h"
+#include "wire/writer.h"
+
+// The fields of a TriggerCause that become arguments, by their numbers.
+static const char *const names[] = {
+	[TRIGGER_CAUSE_KIND] = "kind",
+	[TRIGGER_CAUSE_SUBJECT] = "subject",
+	[TRIGGER_CAUSE_DURATION] = "duration_ns",
+	[TRIGGER_CAUSE_IS_UNFINISHED] = "is_unfinished",
+	[TRIGGER_CAUSE_SIGNAL] = "signal",
+	[TRIGGER_CAUSE_FAULT_ADDRESS] = "fault_address",
+	[TRIGGER_CAUSE_PERCENT] = "percent",
+	[TRIGGER_CAUSE_TEXT] = "text",
+};
+
+void decode_trigger(struct decoder *d, struct span trigger, struct record record)
+{
+	struct span cause = wire_get_bytes(trigger, TRIGGER_CAUSE);
+	if (!cause.size)
+		return;
+	struct buffer *out = &d->scratch;
+	out->size = 0;
+	FOR_EACH_FIELD(field, cause) {
+		if (field->number >= ARRAY_SIZE(names) || !names[field->number])
+			continue;
+		size_t begun = wire_begin(out, TRACK_EVENT_DEBUG_ANNOTATIONS);
+		wire_string(out, DEBUG_ANNOTATION_NAME, names[field->number]);
+		if (field->bytes.data)
+			wire_span(out, DEBUG_ANNOTATION_STRING_VALUE, field->bytes);
+		else if (field->number == TRIGGER_CAUSE_FAULT_ADDRESS)
+			wire_uint(out, DEBUG_ANNOTATION_POINTER_VALUE, field->value);
+		else
+			wire_uint(out, DEBUG_ANNOTATION_UINT_VALUE, field->value);
+		wire_end(out, begun);
+	}
+	record.type = RECORD_POLLED_ENTRY;
+	record.tid = (uint32_t)wire_get_uint_or(cause, TRIGGER_CAUSE_TID, NO_TID);
+	add_named_record(d, record, 0, span_of_text(TRIGGER_EVENT));
+}

@@ -1,0 +1,136 @@
+"""A persistent instance across a panic. Each test boots a guest of its own, more than once."""
+import contextlib
+import json
+import re
+
+import pytest
+
+from support import guest as qemu
+from support.compiled import SOURCES, build
+from support.guest_pool import SET_UP
+from support.machine import Machine
+from support.marks import long
+from support.product import OPTIMISED, check_importable
+from support.standing import Daemon
+from support.trace_processor import PROGRAM, Imported, notices_about
+from support.triggers import causes
+
+# What `traceferry check` recommends for three CPUs.
+ARGUMENTS = "reserve_mem=12M:0x2000000:trace trace_instance=boot^traceoff@trace"
+CONFIG = """session { name: "s" instance: "boot" flight_recorder {}
+    event: "ftrace/print" event: "sched/sched_switch" event: "timer/hrtimer_start" }"""
+FROZEN = """buffers { size_kb: 16384 } duration_ms: 500 data_sources { config {
+    name: "linux.frozen_ftrace" frozen_ftrace_config { instance_name: "boot" } } }"""
+
+
+@pytest.fixture
+def boot(fetch, tmp_path):
+    def start(*arguments):
+        root = tmp_path / "root"
+        qemu.add_program(root, OPTIMISED)
+        qemu.add_program(root, build(tmp_path / "load", sources=[SOURCES / "load.c"]))
+        booting = qemu.boot(fetch("kernel", "forky"), tmp_path, "max", arguments, reboots=True)
+        return prepared(Machine(stack.enter_context(booting)))
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+def prepared(machine):
+    machine.run(f"{SET_UP} mount -t ext4 /dev/sda /mnt")
+    return machine
+
+
+def start_service(machine, config=CONFIG):
+    return Daemon(machine, "/mnt/traces").start(config)
+
+
+def panic(machine, marker_file="trace_marker"):
+    """Under load, and right after a marker."""
+    machine.guest.reset_by(
+        f"""(while :; do load call 1000 10; done) & sleep 1
+        echo last words >{marker_file}; echo c >/proc/sysrq-trigger"""
+    )
+    return prepared(machine)
+
+
+@pytest.mark.parametrize("placement", ["", pytest.param("nokaslr", marks=long)])
+def test_the_trace_of_a_panic_is_saved_at_the_next_start(boot, tmp_path, placement):
+    machine = boot(ARGUMENTS, placement)
+    assert 'instance: "boot"' in machine.run("traceferry check")
+    assert start_service(machine).session()["in_kernel"]
+    identify = "cat /proc/sys/kernel/random/boot_id; grep -w -m1 _text /proc/kallsyms"
+    old_id, old_text = machine.run(identify).splitlines()
+    machine.run("load mark 3000")
+    daemon = start_service(panic(machine))
+    assert (machine.run(identify).splitlines()[1] == old_text) == bool(placement)
+
+    (path,) = daemon.files()
+    trace = machine.trace(path)
+    check_importable(trace)
+    assert trace.markers == [f"m {number}" for number in range(3000)] + ["last words"]
+    assert [cause["kind"] for cause in causes(trace)] == ["reset"]
+    timers = {e.symbols.get(e.fields["function"]) for e in trace.named("hrtimer_start")}
+    assert "hrtimer_wakeup" in timers and None not in timers
+    assert json.loads(daemon.command("info", "--json", path).stdout)["boot_id"] == old_id
+    assert daemon.session()["snapshots"] == 1
+    if PROGRAM:
+        (tmp_path / "trace").write_bytes(machine.read(path))
+        imported = Imported(tmp_path / "trace")
+        assert imported.markers() == trace.markers
+        assert imported.problems() == notices_about(trace.markers)
+
+    machine.run("mark anew")
+    assert machine.trace(daemon.snapshot()).markers == ["anew"]
+    daemon.stop()
+    assert not re.search("boot|unread", machine.run("ls -A /mnt/traces"))
+
+
+@long
+def test_a_second_panic_before_the_trace_is_written_loses_nothing(boot):
+    machine = boot(ARGUMENTS)
+    start_service(machine)
+    machine.run("load mark 3000")
+    panic(machine).run("cat /dev/zero >/mnt/filler 2>/dev/null || true")
+    daemon = start_service(machine)
+    assert "no room for the trace of a reset" in daemon.log
+    assert machine.run("grep -c 'last words' instances/boot/trace || true") == "0"
+    panic(machine).run("rm /mnt/filler")
+    (trace,) = start_service(machine).traces()
+    assert trace.markers == [f"m {number}" for number in range(3000)] + ["last words"]
+
+
+@long
+def test_an_orderly_reboot_leaves_no_trace_and_a_wrapped_ring_has_its_end(boot):
+    machine = boot(ARGUMENTS.replace("12M", "1M"))
+    daemon = start_service(machine)
+    machine.run("load mark 100")
+    daemon.stop()
+    machine.guest.reset_by("umount /mnt; reboot -f")
+    daemon = start_service(prepared(machine))
+    assert daemon.folder_contents() == [] and "unread" not in machine.run("ls -A /mnt/traces")
+
+    machine.run("count 0 m 30000")
+    machine.guest.reset_by("echo c >/proc/sysrq-trigger")
+    (trace,) = start_service(prepared(machine)).traces()
+    kept = [int(text[1:]) for text in trace.markers]
+    assert 1000 < len(kept) < 30000 and kept == list(range(kept[0], 30000))
+
+
+@long
+def test_frozen_ftrace_reads_what_another_program_has_left(boot):
+    machine = boot(ARGUMENTS)
+    machine.write("/tmp/config", FROZEN)
+    refused = machine.execute("traceferry", "record", "-c", "/tmp/config", "-o", "/tmp/out")
+    assert refused.returncode == 1 and "no events of an earlier boot" in refused.stderr
+    machine.run("cd instances/boot; echo 1 >events/sched/enable; echo 1 >tracing_on")
+    panic(machine, "instances/boot/trace_marker").write("/tmp/config", FROZEN)
+    text = machine.run("cat instances/boot/trace")
+    trace = machine.record_once("-c /tmp/config")
+    assert trace.markers == ["last words"]
+    assert len(trace.named("sched_switch")) == text.count(" sched_switch: ") > 10
+
+
+@long
+def test_check_names_the_arguments_for_the_kernel(boot):
+    assert ARGUMENTS in boot().run("traceferry check")
