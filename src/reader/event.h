@@ -25,6 +25,7 @@ enum {
 };
 #define NO_TID UINT32_MAX
 #define PROCESS_ENTRY "process" // the name of an entry of the process table
+#define TRIGGER_EVENT "trigger"
 
 // A field of an event, or a member of a list or a struct.
 struct value {
@@ -156,6 +157,7 @@ struct event {
 	// It was read from /proc or /sys, and did not happen: a counter, or an instant that is an
 	// entry of the process table.
 	bool is_sample;
+	bool is_trigger; // an instant that is the cause of a snapshot; see triggers.c
 };
 
 // Returns an operand of a kernel event's role, as EVENT_ROLES lists them. Returns NULL if the event

@@ -156,9 +156,11 @@ static NO_INLINE void emit_sample(struct event_reader *r, struct machine *machin
 		.tid = record->tid,
 		.thread = threads_find(&machine->threads, record->tid),
 		.machine = facts_label(&r->facts, machine),
-		.is_sample = true,
 	};
 	read_track_event(r, machine, (struct span){ record + 1, record->size }, &event);
+	event.is_trigger =
+		event.kind == EVENT_INSTANT && span_equal(event.name, span_of_text(TRIGGER_EVENT));
+	event.is_sample = !event.is_trigger;
 	event.tid = record->tid; // a sample has no track
 	event.track = NULL;
 	event.values = r->values.items;

@@ -3,7 +3,5 @@
 
 #include "reader/decoder_state.h"
 
-#define TRIGGER_EVENT "trigger"
-
 // `trigger` is a Trigger. The decoder must have a sorter.
 void decode_trigger(struct decoder *decoder, struct span trigger, struct record record);

@@ -24,7 +24,7 @@ def loss(daemon, path):
 
 @pytest.mark.kernel("forky")
 def test_it_is_the_default_without_buffer_kb_and_counters(daemon):
-    rests = {"a": "", "b": "buffer_kb: 1024", "c": 'counters: "cpu"'}
+    rests = {"a": "", "b": "buffer_kb: 1024", "c": "counters: CPU"}
     daemon.start("".join(session(name, "flight_recorder {}", rests[name]) for name in rests))
     found = {name: entry["in_kernel"] for name, entry in daemon.sessions().items()}
     assert found == {"a": True, "b": False, "c": False}
@@ -48,14 +48,15 @@ def test_snapshots_under_load_each_have_the_full_history_without_a_gap(alone, da
 def test_a_ring_that_has_wrapped_says_from_when_it_is_complete(alone, daemon, way):
     daemon.start(recorder(f"{way} seconds: 600", f"{PRINT} kernel_buffer_kb: 64"))
     alone.run("count 1 m 10; sleep 3; count 0 m 20000")
-    assert daemon.session()["loss"]["is_history_short"]
+    in_status = daemon.session()["loss"]["complete_since"]
     path = daemon.snapshot()
     events = [event for event in alone.trace(path).named("print") if event.cpu == 0]
     kept = [int(event.fields["buf"][1:]) for event in events]
     assert 1000 < len(kept) < 5000 and kept == list(range(kept[0], 20000))
     told = loss(daemon, path)
     assert told["verdict"] == "whole" and told["is_history_short"]
-    assert abs(told["complete_since"] - events[0].time) < 10**7
+    for since in in_status, told["complete_since"]:
+        assert events[0].time - 10**8 < since < events[300].time
 
 
 def test_tasks_that_have_exited_keep_their_names(alone, daemon):

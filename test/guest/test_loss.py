@@ -9,7 +9,7 @@ from support.machine import Background
 from support.marks import sanitized
 from support.messages import NOTHING_LOST
 from support.peers import ftrace, source, wait_until
-from support.standing import Daemon, HostDaemon, flight, session
+from support.standing import POLICIES, Daemon, HostDaemon, flight, session
 from support.trace import Trace
 
 CALLS = "-e sys_enter_getpgid"
@@ -38,7 +38,9 @@ def test_so_it_is_under_upstreams_service(machine, files):
 
 
 @sanitized
-def test_undisturbed_standing_sessions_are_whole(alone, daemon, files):
+@pytest.mark.parametrize("policy", POLICIES)
+def test_undisturbed_standing_sessions_are_whole(alone, files, policy):
+    daemon = Daemon(alone, policy=policy)
     rotating = session("all", "continuous { file_kb: 64 flush_period_ms: 200 }", CALL_EVENT)
     daemon.start(rotating + flight(rest=""))
     alone.run("load call 15000")

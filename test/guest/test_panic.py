@@ -15,12 +15,16 @@ from support.standing import Daemon
 from support.trace_processor import PROGRAM, Imported, notices_about
 from support.triggers import causes
 
-# What `traceferry check` recommends for three CPUs.
-ARGUMENTS = "reserve_mem=12M:0x2000000:trace trace_instance=boot^traceoff@trace"
+# What `traceferry check` recommends for two CPUs.
+ARGUMENTS = "reserve_mem=8M:0x2000000:trace trace_instance=boot^traceoff@trace"
 CONFIG = """session { name: "s" instance: "boot" flight_recorder {}
     event: "ftrace/print" event: "sched/sched_switch" event: "timer/hrtimer_start" }"""
-FROZEN = """buffers { size_kb: 16384 } duration_ms: 500 data_sources { config {
+FROZEN = """buffers { size_kb: 16384 } data_sources { config {
     name: "linux.frozen_ftrace" frozen_ftrace_config { instance_name: "boot" } } }"""
+
+UPTIME = "cut -d' ' -f1 /proc/uptime"
+IDENTIFY = """cat /proc/sys/kernel/random/boot_id; grep -w -m1 _text /proc/kallsyms
+    dmesg | grep -o 'mapped boot instance.*'"""
 
 
 @pytest.fixture
@@ -59,11 +63,17 @@ def test_the_trace_of_a_panic_is_saved_at_the_next_start(boot, tmp_path, placeme
     machine = boot(ARGUMENTS, placement)
     assert 'instance: "boot"' in machine.run("traceferry check")
     assert start_service(machine).session()["in_kernel"]
-    identify = "cat /proc/sys/kernel/random/boot_id; grep -w -m1 _text /proc/kallsyms"
-    old_id, old_text = machine.run(identify).splitlines()
-    machine.run("load mark 3000")
-    daemon = start_service(panic(machine))
-    assert (machine.run(identify).splitlines()[1] == old_text) == bool(placement)
+    # KASLR can put the kernel where the reserved memory was, and the kernel then moves that.
+    for _ in range(6):
+        old_id, old_text, old_memory = machine.run(IDENTIFY).splitlines()
+        machine.run("taskset 1 load mark 3000")
+        daemon = start_service(panic(machine))
+        _, text, memory = machine.run(IDENTIFY).splitlines()
+        if memory == old_memory:
+            break
+        assert "have not survived" in daemon.log
+    print(machine.run("dmesg | grep 'Ring buffer'"))
+    assert text == old_text or not placement
 
     (path,) = daemon.files()
     trace = machine.trace(path)
@@ -80,20 +90,21 @@ def test_the_trace_of_a_panic_is_saved_at_the_next_start(boot, tmp_path, placeme
         assert imported.markers() == trace.markers
         assert imported.problems() == notices_about(trace.markers)
 
-    machine.run("mark anew")
-    assert machine.trace(daemon.snapshot()).markers == ["anew"]
+    before, after = map(float, machine.run(f"{UPTIME}; mark anew; {UPTIME}").split())
+    (event,) = machine.trace(daemon.snapshot()).named("print")
+    assert before - 0.02 < event.time / 1e9 < after + 0.02
     daemon.stop()
     assert not re.search("boot|unread", machine.run("ls -A /mnt/traces"))
 
 
 @long
 def test_a_second_panic_before_the_trace_is_written_loses_nothing(boot):
-    machine = boot(ARGUMENTS)
+    machine = boot(ARGUMENTS, "nokaslr")
     start_service(machine)
     machine.run("load mark 3000")
     panic(machine).run("cat /dev/zero >/mnt/filler 2>/dev/null || true")
     daemon = start_service(machine)
-    assert "no room for the trace of a reset" in daemon.log
+    assert daemon.session()["state"] == "failed" and not daemon.files()
     assert machine.run("grep -c 'last words' instances/boot/trace || true") == "0"
     panic(machine).run("rm /mnt/filler")
     (trace,) = start_service(machine).traces()
@@ -102,7 +113,7 @@ def test_a_second_panic_before_the_trace_is_written_loses_nothing(boot):
 
 @long
 def test_an_orderly_reboot_leaves_no_trace_and_a_wrapped_ring_has_its_end(boot):
-    machine = boot(ARGUMENTS.replace("12M", "1M"))
+    machine = boot(ARGUMENTS.replace("8M", "1M"), "nokaslr")
     daemon = start_service(machine)
     machine.run("load mark 100")
     daemon.stop()
@@ -119,14 +130,14 @@ def test_an_orderly_reboot_leaves_no_trace_and_a_wrapped_ring_has_its_end(boot):
 
 @long
 def test_frozen_ftrace_reads_what_another_program_has_left(boot):
-    machine = boot(ARGUMENTS)
+    machine = boot(ARGUMENTS, "nokaslr")
     machine.write("/tmp/config", FROZEN)
-    refused = machine.execute("traceferry", "record", "-c", "/tmp/config", "-o", "/tmp/out")
+    refused = machine.execute("traceferry", "record", "-t1", "-c/tmp/config", "-o/tmp/out")
     assert refused.returncode == 1 and "no events of an earlier boot" in refused.stderr
     machine.run("cd instances/boot; echo 1 >events/sched/enable; echo 1 >tracing_on")
     panic(machine, "instances/boot/trace_marker").write("/tmp/config", FROZEN)
     text = machine.run("cat instances/boot/trace")
-    trace = machine.record_once("-c /tmp/config")
+    trace = machine.record_once("-t 100ms -c /tmp/config")
     assert trace.markers == ["last words"]
     assert len(trace.named("sched_switch")) == text.count(" sched_switch: ") > 10
 
@@ -134,3 +145,15 @@ def test_frozen_ftrace_reads_what_another_program_has_left(boot):
 @long
 def test_check_names_the_arguments_for_the_kernel(boot):
     assert ARGUMENTS in boot().run("traceferry check")
+
+
+@long
+def test_a_snapshot_after_a_suspend_has_no_event_with_a_wrong_time(boot):
+    machine = boot(ARGUMENTS)
+    daemon = start_service(machine)
+    machine.run("mark before; echo +3 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state")
+    before, after = map(float, machine.run(f"{UPTIME}; mark after; {UPTIME}").split())
+    trace = machine.trace(daemon.snapshot())
+    *earlier, last = trace.named("print")
+    assert before - 0.02 < last.time / 1e9 < after + 0.02
+    assert all(event.time / 1e9 < before - 1.5 for event in earlier)

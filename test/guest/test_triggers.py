@@ -45,6 +45,11 @@ def only_snapshot(daemon):
     return trace, cause
 
 
+def about(duration):
+    """The trigger's instance and the session's each read the clock for their copy of an event."""
+    return pytest.approx(duration, abs=50 * 10**6)
+
+
 def plant(daemon, case):
     return int(daemon.system.run(f"/tmp/trouble {case} || true").split()[0])
 
@@ -58,7 +63,7 @@ def test_a_slow_call_under_recursion_and_after_thousands_of_threads(daemon, way)
     assert (cause["kind"], cause["subject"], cause["tid"]) == ("slow_call", "handle", tid)
     slices = [s for s in timeline(trace)[0] if s.thread["tid"] == tid]
     assert [s.depth for s in slices] == [0] + [1] * 10
-    assert SLOW_NS <= slices[0].duration == cause["duration"]
+    assert SLOW_NS <= slices[0].duration == about(cause["duration"])
     assert len(timeline(trace)[0]) == 2500 + 11
 
 
@@ -90,7 +95,7 @@ def test_a_slow_slice_or_kernel_function(daemon, way, case, what):
     if case == "marker":
         assert trace.markers.count(f"B|{tid}|frame") == trace.markers.count(f"E|{tid}") == 2511
     else:
-        assert max(s.duration or 0 for s in timeline(trace)[0]) == cause["duration"]
+        assert max(s.duration or 0 for s in timeline(trace)[0]) == about(cause["duration"])
 
 
 @sanitized
@@ -171,10 +176,10 @@ def test_a_trigger_that_cannot_work_fails_alone(alone, daemon):
 def test_record_stops_on_a_trigger_and_keeps_the_time_before(alone, daemon, trigger, case, kind):
     script = f"echo old >trace_marker; sleep 4; echo new >trace_marker; /tmp/trouble {case}"
     keep = "2s" if case == "crash" else "1h"
-    trace = alone.record_once(
-        f"--stop-on '{trigger}' --keep {keep} -e ftrace/print -- sh -c '{script}; exec sleep 99'"
-    )
-    assert "stopped by" in alone.output and causes(trace)[0]["kind"] == kind
+    options = f"-o /tmp/out --stop-on '{trigger}' --keep {keep} -e ftrace/print"
+    output = alone.run(f"traceferry record {options} -- sh -c '{script}; exec sleep 99'")
+    trace = alone.trace("/tmp/out")
+    assert "stopped by" in output and causes(trace)[0]["kind"] == kind
     assert trace.markers == (["new"] if keep == "2s" else ["old", "new"])
     alone.run("until_true killall sleep")
 

@@ -2,12 +2,22 @@
 import pathlib
 import signal
 
+import pytest
+
+from support.marks import long
 from support.peers import children, wait_until
 from support.system import SERVICE_READY
 
 DEFAULT_FOLDER = pathlib.PurePosixPath("/var/lib/traceferry")
 PRINT = 'event: "ftrace/print"'
 RELOADED, RELOAD_REFUSED = "reloaded", "the config stays as it was"
+
+# The first is what a config chooses by itself: either, by whether it sets buffer_kb.
+POLICIES = [
+    pytest.param("", id="default"),
+    pytest.param("in_kernel: true", id="in_kernel", marks=long),
+    pytest.param("in_kernel: false", id="copied", marks=long),
+]
 
 
 def session(name="s", mode="continuous { flush_period_ms: 100 }", rest=PRINT):
@@ -26,15 +36,19 @@ def cause(trace):
 
 class Daemon:
     """`directory` goes into each config. If it is None, the files are in the default folder.
-    `name` is the session whose files are meant where a call names no other."""
+    `name` is the session whose files are meant where a call names no other. A `policy` goes into
+    each flight recorder."""
 
-    def __init__(self, system, directory="traces", name="s", options=()):
+    def __init__(self, system, directory="traces", name="s", options=(), policy=""):
+        self.policy = policy
         self.system, self.name, self.options, self.process = system, name, options, None
         self.config = system.work / "service.cfg"
         self.folder = system.work / (directory or DEFAULT_FOLDER)
         self._first_line = f'directory: "{directory}"\n' if directory else ""
 
     def write(self, text):
+        if self.policy:
+            text = text.replace("flight_recorder {", f"flight_recorder {{ {self.policy}")
         self.system.write(self.config, self._first_line + text)
 
     def start(self, text, *options):

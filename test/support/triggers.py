@@ -6,7 +6,6 @@ from support.compiled import SOURCES, build
 from support.marks import long
 
 SWAP, DRAIN, COPY = "in_kernel: true", "in_kernel: true swap: false", "in_kernel: false"
-both_policies = pytest.mark.parametrize("policy", [SWAP, COPY], ids=["in_kernel", "copied"])
 all_ways = pytest.mark.parametrize(
     "way",
     [

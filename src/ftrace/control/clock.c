@@ -47,6 +47,14 @@ static struct reading read_both(const struct instance_clock *clock, const struct
 	return best;
 }
 
+uint64_t instance_clock_to_boot(const struct instance_clock *clock, const struct tracefs *fs)
+{
+	if (clock->id == FTRACE_CLOCK_UNSPECIFIED)
+		return 0;
+	struct reading now = read_both(clock, fs, RATE_READINGS, GOOD_READING_NS);
+	return now.boot_time - now.time;
+}
+
 static uint64_t measure_multiplier(const struct instance_clock *clock, const struct tracefs *fs)
 {
 	struct reading first = read_both(clock, fs, RATE_READINGS, 0);

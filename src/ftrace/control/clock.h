@@ -33,6 +33,9 @@ void instance_clock_init(struct instance_clock *clock, const struct tracefs *fs,
 bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,
 			 struct pass_clock *out);
 
+// What is added to a time of now to get the boot clock's. For a clock of nanoseconds.
+uint64_t instance_clock_to_boot(const struct instance_clock *clock, const struct tracefs *fs);
+
 // Whether the system has been suspended since the latest reading, and that matters.
 bool instance_clock_is_stale(const struct instance_clock *clock);
 

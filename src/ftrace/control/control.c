@@ -126,12 +126,19 @@ static bool offers_clock(const char *clocks, const char *name)
 	return false;
 }
 
+enum preferred_clock {
+	FROM_MONO_RAW,
+	FROM_BOOT,
+	FROM_GLOBAL,
+	FROM_LOCAL
+};
+
 // Sets the first clock that the kernel offers. Returns the name of the clock that it has then.
-static const char *choose_clock(struct control *control, bool wants_monotonic_raw,
+static const char *choose_clock(struct control *control, enum preferred_clock first,
 				const char *clocks, const char *current, struct outcomes *problems)
 {
 	static const char *const preferred[] = { "mono_raw", "boot", "global", "local" };
-	for (size_t i = wants_monotonic_raw ? 0 : 1; i < ARRAY_SIZE(preferred); i++) {
+	for (size_t i = first; i < ARRAY_SIZE(preferred); i++) {
 		struct failure err;
 		if (text_equal(preferred[i], current))
 			break;
@@ -153,9 +160,11 @@ static void set_up_clock(struct control *control, const struct control_settings 
 	AUTO_FREE char *clocks = file_text(control->fs.fd, "trace_clock");
 	AUTO_FREE char *current = current_clock(clocks);
 	const char *name = current;
+	// At the next boot the kernel sets any other clock again, and that clears the first CPU.
+	enum preferred_clock first = settings->monotonic_raw_clock ? FROM_MONO_RAW : FROM_BOOT;
 	if (!settings->preserve && clocks)
-		name = choose_clock(control, settings->monotonic_raw_clock, clocks, current,
-				    problems);
+		name = choose_clock(control, control->is_persistent ? FROM_LOCAL : first, clocks,
+				    current, problems);
 	instance_clock_init(&control->clock, &control->fs, name, control->read_only);
 	if (control->clock.id == FTRACE_CLOCK_UNKNOWN)
 		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "times",
@@ -291,7 +300,7 @@ int control_claim(struct control *control, const struct control_settings *settin
 	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(&control->fs);
 	suspend_foreign_events(control);
 	set_up_clock(control, settings, problems);
-	if (!control->has_fixed_size)
+	if (!control->is_persistent)
 		choose_buffer_size(control, settings, &cpus, problems);
 	clear_buffer(control, &cpus);
 	return 0;

@@ -33,7 +33,7 @@ struct control {
 	bool was_on;	// tracing_on, before the claim
 	bool graph_on;	// function_graph_enable has set the tracer
 	bool has_foreign_filters; // a session has found one on an event of its own
-	bool has_fixed_size;	  // the caller sets this before the claim
+	bool is_persistent;	  // the caller sets this before the claim
 	bool has_spare;		  // a second buffer, which a write to `snapshot` swaps in
 	uint64_t requested_kb;	  // the size that was asked of the kernel for each CPU's buffer
 };

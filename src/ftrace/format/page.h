@@ -88,6 +88,9 @@ void page_clear_loss(const struct page_layout *layout, uint8_t *page);
 // nothing, if the page has no later record.
 bool page_split(const struct page_layout *layout, uint8_t *page, uint64_t time, uint8_t *head);
 
+// Adds to the times of all its records.
+void page_shift(const struct page_layout *layout, uint8_t *page, uint64_t offset);
+
 // The slow path of page_next, for all but whole short events. It returns PAGE_RECORD with a NULL
 // out->data after padding or a time record.
 enum page_step page_next_special(struct page_cursor *cursor, bool big_endian,

@@ -104,3 +104,33 @@ bool page_queue_take(struct page_queue *queue, const struct page_layout *layout,
 	drop_first(queue);
 	return true;
 }
+
+void page_queue_shift(struct page_queue *queue, const struct page_layout *layout, uint64_t offset)
+{
+	for (struct queued_page *page = queue->first_new; page && offset; page = page->next)
+		page_shift(layout, page->bytes, offset);
+}
+
+uint64_t page_queue_find_last(const struct page_queue *queue, const struct page_layout *layout,
+			      uint16_t id)
+{
+	uint64_t time = 0;
+	FOR_EACH_LINKED(page, queue->first) {
+		struct page_cursor cursor;
+		page_open(&cursor, layout, page->bytes, &(struct page_loss){ 0 });
+		for (struct page_record record;
+		     page_next(&cursor, layout->big_endian, &record) == PAGE_RECORD;)
+			if (load_u16(record.data, layout->big_endian) == id)
+				time = cursor.timestamp;
+	}
+	return time;
+}
+
+uint64_t page_queue_drop(struct page_queue *queue, const struct page_layout *layout, uint64_t time)
+{
+	AUTO_FREE uint8_t *page = xcalloc(1, layout->size + PAGE_SLACK);
+	uint64_t count = 0;
+	while (page_queue_take(queue, layout, time, page))
+		count += walk(layout, page, &(struct page_cursor){ 0 }, &(struct page_loss){ 0 });
+	return count;
+}

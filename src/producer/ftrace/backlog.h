@@ -19,6 +19,14 @@ void page_queue_deinit(struct page_queue *queue);
 // Adds all that the descriptor gives, but little more than `page_limit` pages.
 void page_queue_read(struct page_queue *queue, int fd, struct page_batch *batch, size_t page_limit);
 
+// Adds to the times of the new pages.
+void page_queue_shift(struct page_queue *queue, const struct page_layout *layout, uint64_t offset);
+// The time of the last record of that event, or 0.
+uint64_t page_queue_find_last(const struct page_queue *queue, const struct page_layout *layout,
+			      uint16_t id);
+// Drops the records up to that time, and returns their number.
+uint64_t page_queue_drop(struct page_queue *queue, const struct page_layout *layout, uint64_t time);
+
 // What became of the new pages before the last one with a mark of overwriting.
 struct dropped_pages {
 	uint64_t records;

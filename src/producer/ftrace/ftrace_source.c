@@ -254,10 +254,12 @@ static int join(struct ftrace_session *session, struct failure *err)
 {
 	int result = ftrace_session_join(session, err);
 	if (result < 0 || session->source->type != &frozen_ftrace_source ||
-	    session->controller->is_trial || session->main.instance->control.read_only)
+	    session->controller->is_trial)
 		return result;
-	return refuse(err, "%s has no events of an earlier boot",
-		      session->main.instance->control.fs.path);
+	const struct control *control = &session->main.instance->control;
+	if (!control->read_only || !ftrace_unread_events(&control->fs))
+		return refuse(err, "%s has no events of an earlier boot", control->fs.path);
+	return 0;
 }
 
 static void setup(struct source *source)

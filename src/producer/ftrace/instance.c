@@ -159,8 +159,10 @@ static void on_guard_readable(void *context, int events)
 static void update_schedule(struct ftrace_instance *instance)
 {
 	uint32_t period_ms = 0, percent = 0;
-	// On any other clock, the times would go wrong with the second suspend.
-	bool is_on_demand = instance->control.clock.id == FTRACE_CLOCK_UNSPECIFIED &&
+	// On any other clock a suspend costs all events before it. A persistent instance has no
+	// choice.
+	bool is_on_demand = (instance->control.clock.id == FTRACE_CLOCK_UNSPECIFIED ||
+			     (instance->control.is_persistent && !instance->control.preserved)) &&
 			    !instance->control.read_only;
 	FOR_EACH_LINKED(subscriber, instance->subscribers) {
 		if (subscriber->started) {

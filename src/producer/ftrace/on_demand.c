@@ -6,6 +6,7 @@
 #include "ftrace/control/stats.h"
 #include "producer/ftrace/backlog.h"
 #include "producer/ftrace/pass.h"
+#include "producer/ftrace/suspend.h"
 
 enum {
 	// A part has at most this many pages of one CPU. It covers a share of the time that is
@@ -16,6 +17,7 @@ enum {
 	CLONE_WAIT_MS = 5000, // for the clone that a trigger asks for
 	// Translating would slow down the processes that pass the trigger on.
 	TRIGGER_PAUSE_MS = 100,
+	MIN_SUSPEND_NS = 10000000,
 };
 
 struct cpu_backlog {
@@ -29,6 +31,8 @@ struct on_demand {
 	uint64_t previous_take;	 // no event of the backlog is older
 	uint64_t kept_until;	 // until then, overwriting is a loss and drops nothing
 	uint64_t dropped_events; // that were read, and lay before overwritten ones
+	uint64_t to_boot;	 // from the trace clock, at the latest take
+	uint64_t suspended;	 // the system's total then
 	bool has_backlog, is_disturbed;
 	struct cpu_backlog cpus[]; // one for each pipe
 };
@@ -42,6 +46,37 @@ static void note_overruns(struct ftrace_instance *instance)
 	}
 }
 
+// True if the trace clock has stood still in a suspend since the last call.
+static bool read_clocks(struct ftrace_instance *instance)
+{
+	struct on_demand *state = instance->on_demand;
+	uint64_t to_boot = state->to_boot, suspended = state->suspended;
+	state->to_boot = instance_clock_to_boot(&instance->control.clock, &instance->control.fs);
+	state->suspended = clock_boot_ns() - clock_kernel_ns(CLOCK_MONOTONIC);
+	instance->pass_clock = (struct pass_clock){ 0 }; // the pages are shifted
+	return (int64_t)(state->to_boot - to_boot) > MIN_SUSPEND_NS &&
+	       (int64_t)(state->suspended - suspended) > MIN_SUSPEND_NS;
+}
+
+// Nothing tells how long each of several suspends has lasted, so the events before the last have no
+// known times.
+static void drop_until_resume(struct ftrace_instance *instance)
+{
+	struct on_demand *state = instance->on_demand;
+	const struct control *control = &instance->control;
+	AUTO(format_deinit) struct event_format format = { 0 };
+	uint64_t until = state->previous_take;
+	tracefs_load_format(&control->fs, &control->layout, SUSPEND_GROUP, SUSPEND_EVENT, &format,
+			    &(struct failure){ 0 });
+	FOR_EACH(cpu, state->cpus, instance->pipe_count)
+		until = MAX(MAX(until, cpu->overwritten_until),
+			    page_queue_find_last(&cpu->pages, &control->layout, format.id));
+	FOR_EACH(cpu, state->cpus, instance->pipe_count) {
+		state->dropped_events += page_queue_drop(&cpu->pages, &control->layout, until);
+		cpu->overwritten_until = until;
+	}
+}
+
 void on_demand_begin(struct ftrace_instance *instance)
 {
 	struct on_demand *state =
@@ -51,6 +86,7 @@ void on_demand_begin(struct ftrace_instance *instance)
 	state->taken_at = instance->read_until;
 	instance->on_demand = state;
 	instance->check.counters.overwrites = true;
+	read_clocks(instance);
 	note_overruns(instance);
 }
 
@@ -83,6 +119,7 @@ static void read_cpus(struct ftrace_instance *instance, bool from_spare, bool ma
 				&instance->batch, instance->buffer_pages + 1);
 	}
 	FOR_EACH(cpu, state->cpus, instance->pipe_count) {
+		page_queue_shift(&cpu->pages, &control->layout, state->to_boot);
 		struct dropped_pages dropped = { .until = cpu->overwritten_until };
 		struct page_counts seen =
 			page_queue_count(&cpu->pages, &control->layout, may_drop ? &dropped : NULL);
@@ -106,6 +143,7 @@ static void take(struct ftrace_instance *instance, bool is_tracing)
 		state->previous_take = state->taken_at;
 	state->taken_at = now;
 	state->has_backlog = true;
+	bool has_slept = read_clocks(instance);
 	pass_open_pipes(instance, NULL);
 
 	counters_note_due(counters, &control->fs);
@@ -131,6 +169,8 @@ static void take(struct ftrace_instance *instance, bool is_tracing)
 		counters_end_swap(counters, &control->fs);
 		check(instance, is_tracing);
 	}
+	if (has_slept)
+		drop_until_resume(instance);
 	note_overruns(instance);
 }
 
@@ -256,7 +296,8 @@ struct unread_events on_demand_unread(const struct ftrace_instance *instance)
 			continue;
 		unread.count += stats.entries;
 		if (stats.overrun != cpu->overrun)
-			unread.complete_since = MAX(unread.complete_since, stats.oldest_event_ns);
+			unread.complete_since =
+				MAX(unread.complete_since, stats.oldest_event_ns + state->to_boot);
 	}
 	return unread;
 }

@@ -96,7 +96,7 @@ static int claim_instance(struct ftrace_session *session, const struct subscribe
 		.buffer_size_kb = config->buffer_size_kb,
 		.buffer_size_is_minimum = config->buffer_size_lower_bound,
 	};
-	control->has_fixed_size = tracefs_is_persistent(&session->controller->top, instance->name);
+	control->is_persistent = tracefs_is_persistent(&session->controller->top, instance->name);
 	int result = control_claim(control, &settings, &session->source->outcomes, err);
 	if (result < 0 || control->read_only)
 		return result;

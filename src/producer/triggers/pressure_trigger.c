@@ -20,16 +20,40 @@ struct resource_watch {
 	int fd;
 	struct watch *watch;
 	uint64_t told_ns;
+	uint64_t first_total_us;
 };
+
+// For how long tasks have been stalled since boot. `figures` is the text of the resource's file.
+static uint64_t total_us(const char *figures, const Pb__Pressure *rule)
+{
+	const char *line = strstr(or_empty(figures), rule->full ? "full" : "some");
+	const char *total = line ? strstr(line, "total=") : NULL;
+	return total ? text_leading_u64(total + strlen("total=")) : 0;
+}
+
+static uint32_t threshold_us(const Pb__Pressure *rule, enum pressure_resource resource)
+{
+	return rule->window_seconds * 10000 * trigger_rule_pressure_percent(rule, resource);
+}
+
+// Without CAP_SYS_RESOURCE, the kernel counts all stalls since boot into the first window.
+static bool is_real(const struct resource_watch *state, const Pb__Pressure *rule)
+{
+	AUTO_FREE char *figures =
+		file_text(AT_FDCWD, "/proc/pressure/%s", pressure_names[state->resource]);
+	return total_us(figures, rule) - state->first_total_us >=
+	       threshold_us(rule, state->resource);
+}
 
 static void on_pressure(void *context, int events)
 {
 	struct resource_watch *state = context;
 	const Pb__Pressure *rule = state->trigger->rule->pressure;
 	uint64_t now = clock_boot_ns(), before = state->told_ns;
+	if (!(events & UV_PRIORITIZED) || !is_real(state, rule))
+		return;
 	state->told_ns = now;
-	if (!(events & UV_PRIORITIZED) ||
-	    (before && now - before < QUIET_WINDOWS * NS_PER_S * rule->window_seconds))
+	if (before && now - before < QUIET_WINDOWS * NS_PER_S * rule->window_seconds)
 		return;
 	trigger_fix_contents(state->trigger);
 	uint32_t percent = trigger_rule_pressure_percent(rule, state->resource);
@@ -46,7 +70,7 @@ static void on_pressure(void *context, int events)
 					      .percent = percent });
 }
 
-static int watch_resource(struct resource_watch *state, uint32_t percent, struct failure *err)
+static int watch_resource(struct resource_watch *state, struct failure *err)
 {
 	const Pb__Pressure *rule = state->trigger->rule->pressure;
 	AUTO_FREE char *path = xasprintf("/proc/pressure/%s", pressure_names[state->resource]);
@@ -60,9 +84,10 @@ static int watch_resource(struct resource_watch *state, uint32_t percent, struct
 	}
 	if (trigger_is_trial(state->trigger))
 		return 0;
+	state->first_total_us = total_us(figures, rule);
 	uint32_t window_us = rule->window_seconds * 1000000;
 	AUTO_FREE char *line = xasprintf("%s %" PRIu32 " %" PRIu32, rule->full ? "full" : "some",
-					 window_us / 100 * percent, window_us);
+					 threshold_us(rule, state->resource), window_us);
 	state->fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 	if (state->fd < 0 || write(state->fd, line, strlen(line) + 1) < 0)
 		return fail(err, errno, "cannot set a threshold in %s", path);
@@ -79,11 +104,10 @@ static int create(struct trigger *trigger, struct failure *err)
 	struct resource_watch *states = trigger->state;
 	int result = 0;
 	for (enum pressure_resource each = 0; result == 0 && each < PRESSURE_RESOURCES; each++) {
-		uint32_t percent = trigger_rule_pressure_percent(trigger->rule->pressure, each);
-		if (!percent)
+		if (!trigger_rule_pressure_percent(trigger->rule->pressure, each))
 			continue;
-		states[each] = (struct resource_watch){ trigger, each, -1, NULL, 0 };
-		result = watch_resource(&states[each], percent, err);
+		states[each] = (struct resource_watch){ trigger, each, -1, NULL, 0, 0 };
+		result = watch_resource(&states[each], err);
 	}
 	return result;
 }

@@ -79,7 +79,10 @@ static int add_event(struct slow_call *state, const struct probe_event *event, c
 	AUTO_FREE char *name =
 		session_probe_event_name(session, &session->main.instance->probes, event, err);
 	AUTO(format_deinit) struct event_format format = { 0 };
-	if (!name || timed_events_add(&state->events, name, filter, &format, err) < 0)
+	// The end of a scope has no name, and is found by its beginning.
+	bool has_name = !strstr(event->name, "scope_end");
+	if (!name ||
+	    timed_events_add(&state->events, name, has_name ? filter : NULL, &format, err) < 0)
 		return -EINVAL;
 	timeline_listen(state->events.timeline, &format, note_event, state);
 	return filter ? header_slices_add(&state->header_slices, &format, event->origin, err)

@@ -110,7 +110,9 @@ static int add_synthetic_event(struct slow_marker *state, const struct trigger *
 {
 	struct ftrace_session *session = trigger->session;
 	const char *slice = trigger->rule->slow_call->slice;
-	AUTO_FREE char *name = xasprintf("traceferry_%s", strrchr(state->instance.name, '-') + 1);
+	// The kernel takes any action whose name starts with "trace" for its own of that name.
+	AUTO_FREE char *name =
+		xasprintf("by_traceferry_%s", strrchr(state->instance.name, '-') + 1);
 	// In both files, a line is taken back by repeating it after a "!".
 	AUTO_FREE char *definition = xasprintf("!%s unsigned long ip\n", name);
 	AUTO_FREE char *histogram = xasprintf(

@@ -84,6 +84,7 @@ static const struct stopwatch_type wait_type = {
 	.kind = "slow_wakeup",
 	.ended = "waited for a CPU for",
 	.unfinished = "was still waiting for a CPU after",
+	.names_threads = true,
 	.read = timed_events_read,
 	.set_asleep = timed_events_set_asleep,
 	.is_still_open = has_not_run,

@@ -133,6 +133,7 @@ static void fire(struct stopwatch *stopwatch, const struct interval *interval, u
 					      .cpu = interval->cpu,
 					      .lacks_cpu = !interval->end,
 					      .tid = interval->tid,
+					      .comm = type->names_threads ? interval->name : NULL,
 					      .is_unfinished = !interval->end });
 	stopwatch->slowest = (struct interval){ 0 };
 	stopwatch->paused_until = now + TRIGGER_PAUSE_MS * NS_PER_MS;

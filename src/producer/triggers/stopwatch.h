@@ -28,6 +28,7 @@ struct stopwatch;
 struct stopwatch_type {
 	const char *kind;
 	const char *ended, *unfinished; // such as "took", between the name and the time
+	bool names_threads;		// an interval has its thread's name
 	// Passes on the beginnings and ends before that time. False if there were no records.
 	bool (*read)(struct stopwatch *stopwatch, uint64_t until);
 	// While it is asleep, the owner calls stopwatch_wake for the first record.

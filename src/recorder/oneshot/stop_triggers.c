@@ -2,9 +2,19 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "wire/schema.h"
 #include "wire/text_format.h"
 
 #define RECORDER_TYPE "StandingSession.FlightRecorder"
+
+static bool is_setting(const char *word)
+{
+	const struct schema_type *type = schema_find(RECORDER_TYPE);
+	FOR_EACH(member, type->members, type->member_count)
+		if (text_equal(member->name, word))
+			return true;
+	return false;
+}
 
 // Appends the trigger in the text format.
 static void spell_out(const char *text, struct buffer *out)
@@ -14,9 +24,7 @@ static void spell_out(const char *text, struct buffer *out)
 		buffer_printf(out, "crash: true");
 	} else if (text_equal(text, "pressure")) {
 		buffer_printf(out, "pressure {}");
-	} else if (protobuf_c_message_descriptor_get_field_by_name(
-			   &pb__standing_session__flight_recorder__descriptor, word) &&
-		   text[strlen(word)] != '/') {
+	} else if (is_setting(word) && text[strlen(word)] != '/') {
 		buffer_printf(out, "%s", text);
 	} else {
 		buffer_printf(out, "kernel_event: ");

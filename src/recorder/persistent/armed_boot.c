@@ -131,12 +131,12 @@ static uint64_t describe_instance(const struct tracefs *fs, const struct page_la
 				  struct buffer *out)
 {
 	AUTO_FREE char *clocks = file_text(fs->fd, "trace_clock");
-	AUTO_FREE char *clock = trace_clock_selected(clocks);
+	AUTO_FREE char *name = trace_clock_selected(clocks);
+	struct instance_clock clock;
+	instance_clock_init(&clock, fs, or_empty(name), false);
 	wire_uint(out, ARMED_BOOT_WALL_TIME_NS, clock_ns(CLOCK_REALTIME));
 	wire_uint(out, ARMED_BOOT_BOOT_TIME_NS, clock_boot_ns());
-	if (text_equal(or_empty(clock), "mono_raw"))
-		wire_uint(out, ARMED_BOOT_MONOTONIC_RAW_TIME_NS,
-			  clock_kernel_ns(CLOCK_MONOTONIC_RAW));
+	wire_uint(out, ARMED_BOOT_TO_BOOT_NS, instance_clock_to_boot(&clock, fs));
 	uint64_t size_kb = 0;
 	file_number(fs->fd, &size_kb, "per_cpu/cpu0/buffer_size_kb");
 	uint64_t pages = size_kb * 1024 / page_capacity(layout);
@@ -270,8 +270,10 @@ static int append_pages_of(const struct tracefs *fs, uint32_t cpu, struct span b
 	AUTO_CLOSE int pipe_fd = page_reader_open(fs, cpu);
 	AUTO(buffer_deinit) struct buffer pages = { 0 };
 	uint64_t until = saved_until(boot, cpu, &batch->layout);
-	for (batch->caught_up = pipe_fd < 0; !batch->caught_up; pages.size = 0) {
+	for (; pipe_fd >= 0; pages.size = 0) {
 		page_reader_read(pipe_fd, batch);
+		if (!batch->count)
+			break;
 		FOR_EACH(page, batch->pages, batch->count) {
 			if (load_u64(page->iov_base, batch->layout.big_endian) <= until)
 				continue;
@@ -355,10 +357,10 @@ int armed_boot_rescue(const struct tracefs *top, const struct standing_plan *pla
 			    plan->directory, files.name);
 	spend(folder, (int64_t)(boot.size - size_before));
 	if (!wire_get_bytes(boot, ARMED_BOOT_PAGE).data)
-		log_warning(
-			"%s: the earlier boot ended while this was recording, but its events have "
-			"not survived in memory",
-			plan->message->name);
+		log_warning("%s: the earlier boot ended while this was recording, but its events "
+			    "have not "
+			    "survived: the power was cut, or the reserved memory has moved",
+			    plan->message->name);
 	else if (make_trace(plan, &files, boot, folder, err) < 0)
 		return -EIO;
 	WAIT_FOR(remove_files(&files));

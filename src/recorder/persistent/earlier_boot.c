@@ -34,13 +34,13 @@ struct earlier_boot {
 	struct span saved; // an ArmedBoot
 	struct page_layout layout;
 	struct pointer_policy pointers;
-	struct pass_clock clock;
+	uint64_t to_boot;
 	Pb__DataSourceConfig *source;
 	Pb__Options *options;
 	struct print_filter print_filter;
 	struct cpu_pages *cpus;
 	size_t cpu_count;
-	uint64_t complete_since, end; // on the pages' clock
+	uint64_t complete_since, end; // on the boot clock
 	uint64_t wanted_ns;
 	struct snapshot_cause cause;
 };
@@ -92,7 +92,7 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 
 static uint64_t start_of(const struct earlier_boot *boot, const struct span *page)
 {
-	return load_u64(page->data, boot->layout.big_endian);
+	return load_u64(page->data, boot->layout.big_endian) + boot->to_boot;
 }
 
 static uint64_t end_of(const struct earlier_boot *boot, const struct span *page)
@@ -102,7 +102,7 @@ static uint64_t end_of(const struct earlier_boot *boot, const struct span *page)
 	while (page_next(&cursor, boot->layout.big_endian, &(struct page_record){ 0 }) ==
 	       PAGE_RECORD)
 		continue;
-	return cursor.timestamp;
+	return cursor.timestamp + boot->to_boot;
 }
 
 // The counters do not outlast a reset, so a ring has wrapped if it is full. Its first page may then
@@ -185,7 +185,7 @@ static void write_events(struct earlier_boot *boot, uint64_t since)
 
 	struct translator *translator = create_translator(boot);
 	AUTO_FREE uint8_t *copy = xcalloc(1, boot->layout.size + PAGE_SLACK);
-	translator_begin_pass(translator, boot->clock, NULL);
+	translator_begin_pass(translator, (struct pass_clock){ 0 }, NULL);
 	for (uint32_t number = 0; number < boot->cpu_count; number++) {
 		const struct cpu_pages *cpu = &boot->cpus[number];
 		size_t first = cpu->has_wrapped;
@@ -196,6 +196,7 @@ static void write_events(struct earlier_boot *boot, uint64_t since)
 					      start_of(boot, cpu->items + first));
 		for (size_t i = first; i < cpu->count; i++) {
 			memcpy(copy, cpu->items[i].data, boot->layout.size);
+			page_shift(&boot->layout, copy, boot->to_boot);
 			if (i == first)
 				page_clear_loss(&boot->layout, copy);
 			translator_add_page(translator, number, copy);
@@ -209,11 +210,6 @@ static void write_events(struct earlier_boot *boot, uint64_t since)
 	translator_destroy(translator);
 }
 
-static uint64_t on_boot_clock(const struct earlier_boot *boot, uint64_t time)
-{
-	return time + boot->clock.boot_time - boot->clock.ftrace_time;
-}
-
 // Writes the last `length` nanoseconds before the reset.
 static void write_trace(struct earlier_boot *boot, uint64_t length, struct output_chain *chain)
 {
@@ -223,7 +219,7 @@ static void write_trace(struct earlier_boot *boot, uint64_t length, struct outpu
 
 	AUTO(buffer_deinit) struct buffer stats = { 0 };
 	AUTO(buffer_deinit) struct buffer trace = { 0 };
-	wire_uint(&stats, TRACE_STATS_COMPLETE_SINCE, on_boot_clock(boot, boot->end - length));
+	wire_uint(&stats, TRACE_STATS_COMPLETE_SINCE, boot->end - length);
 	wire_uint(&stats, TRACE_STATS_HISTORY, length);
 	wire_uint(&stats, TRACE_STATS_WANTED_HISTORY, boot->wanted_ns);
 	add_service_packet(&trace, TRACE_PACKET_TRACE_STATS, span_of(&stats));
@@ -305,7 +301,7 @@ static void describe_reset(struct earlier_boot *boot, const char *session)
 	struct snapshot_cause *cause = &boot->cause;
 	*cause = (struct snapshot_cause){ .name = xasprintf("%s: reset", session),
 					  .producer = xstrdup("traceferry"),
-					  .time_ns = on_boot_clock(boot, boot->end) };
+					  .time_ns = boot->end };
 	wire_string(&cause->details, TRIGGER_CAUSE_KIND, "reset");
 	wire_uint(&cause->details, TRIGGER_CAUSE_TIME, cause->time_ns);
 	wire_string(&cause->details, TRIGGER_CAUSE_TEXT,
@@ -332,6 +328,7 @@ int earlier_boot_write(const struct standing_plan *plan, struct span saved,
 	struct earlier_boot boot = {
 		.sink.write = write_packet,
 		.saved = saved,
+		.to_boot = wire_get_uint(saved, ARMED_BOOT_TO_BOOT_NS),
 		.layout = { wire_get_uint(saved, ARMED_BOOT_PAGE_SIZE),
 			    wire_get_uint(saved, ARMED_BOOT_LONG_SIZE), HOST_IS_BIG_ENDIAN },
 		.source = pb__data_source_config__unpack(NULL, source.size, source.data),
@@ -343,10 +340,6 @@ int earlier_boot_write(const struct standing_plan *plan, struct span saved,
 		return refuse(err, "the saved state of the earlier boot in %s is damaged",
 			      folder->path);
 	boot.pointers = pointer_policy_make(symbols, boot.options->keep_pointers);
-	uint64_t raw_time = wire_get_uint(saved, ARMED_BOOT_MONOTONIC_RAW_TIME_NS);
-	if (raw_time)
-		boot.clock = (struct pass_clock){ FTRACE_CLOCK_MONO_RAW, raw_time,
-						  wire_get_uint(saved, ARMED_BOOT_BOOT_TIME_NS) };
 	list_pages(&boot);
 	describe_reset(&boot, plan->message->name);
 	return write_file(&boot, folder, err);
