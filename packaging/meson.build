@@ -55,6 +55,7 @@ pages = {
   'traceferry-convert.1': ['convert'],
   'traceferry-inspect.7': ['inspect', 'dump', 'report', 'info'],
   'traceferry-standing.5': ['standing', 'snapshot', 'trigger', 'reload', 'start', 'stop', 'rotate'],
+  'traceferry-triggers.5': ['triggers'],
   'traceferry-config.5': ['configs', 'check', 'list'],
   'traceferry-ftrace.5': ['ftrace-config'],
   'traceferry-status.1': ['status'],

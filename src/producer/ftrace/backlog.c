@@ -115,7 +115,7 @@ uint64_t page_queue_find_last(const struct page_queue *queue, const struct page_
 			      uint16_t id)
 {
 	uint64_t time = 0;
-	FOR_EACH_LINKED(page, queue->first) {
+	for (const struct queued_page *page = queue->first; page; page = page->next) {
 		struct page_cursor cursor;
 		page_open(&cursor, layout, page->bytes, &(struct page_loss){ 0 });
 		for (struct page_record record;
