@@ -7,6 +7,9 @@
 #include <stdint.h>
 
 #define PARTIAL ".partial"
+// The hidden files beside the traces end in these.
+#define FOLDER_STATE_SUFFIX ".state"
+#define ARMED_BOOT_SUFFIX ".boot"
 
 struct file_name {
 	size_t session_size;

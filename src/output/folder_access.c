@@ -9,7 +9,6 @@
 #include "base/users.h"
 #include "base/worker.h"
 #include "output/file_name.h"
-#include "output/folder_state.h"
 
 // The owner of a folder can take, replace and, through its group, read what is written there. Root
 // may grant that, but in a place such as /tmp any user can make the folder first. So this walks up

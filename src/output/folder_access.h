@@ -20,5 +20,3 @@ bool folder_access_share(int folder_fd, gid_t group);
 // Opens a file in the folder, or gives -1 unless it is a plain file that only we can have made.
 // Whoever uploads the traces can also put files there.
 int folder_access_open_own(int folder_fd, const char *name, int flags);
-
-#define ARMED_BOOT_SUFFIX ".boot"

@@ -3,8 +3,6 @@
 
 #include "output/budget.h"
 
-#define FOLDER_STATE_SUFFIX ".state"
-
 struct folder_state {
 	uint64_t last_number;
 	struct budget_day day;

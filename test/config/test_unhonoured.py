@@ -20,6 +20,8 @@ SETTINGS = {
     "linux.system_info": "system_info_config",
     "traceferry.libraries": "ftrace_config",
 }
+# As docs/stacks.md lists them.
+IGNORED = {"linux.perf": ["perf_event_config.cpuid", "perf_event_config.target_installed_by"]}
 # Perfetto's service overwrites the first five, and is the one to act on the last.
 FOR_THE_SERVICE = {
     *"trace_duration_ms tracing_session_id enable_extra_guardrails stop_timeout_ms".split(),
@@ -92,16 +94,17 @@ def test_each_ignored_field_of_a_data_source_is_named(check, name):
     if name in SETTINGS:
         want = {row["field"] for row in FIELDS if row["message"] == "DataSourceConfig"}
         want -= {"name", "target_buffer", "target_buffer_name", "buffer_exhausted_policy"}
-        want -= {SETTINGS[name], "legacy_config" * (SETTINGS[name] == "ftrace_config")}
+        takes_options = SETTINGS[name] in ("ftrace_config", "perf_event_config")
+        want -= {SETTINGS[name], "legacy_config" * takes_options}
     else:
         want = FOR_THE_SERVICE
     assert check(source(name, text)) == sorted(want)
 
 
 @pytest.mark.parametrize("name, field", SETTINGS.items())
-def test_our_sources_take_all_their_settings(check, name, field):
+def test_our_sources_take_their_settings_or_name_those_that_they_ignore(check, name, field):
     (message,) = (row["of"] for row in FIELDS if row["field"] == field)
-    assert check(source(name, f"{field} {{ {every_field(message)} }}")) == []
+    assert check(source(name, f"{field} {{ {every_field(message)} }}")) == IGNORED.get(name, [])
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@
 #include "ftrace/control/control.h"
 #include "ftrace/control/page_reader.h"
 #include "ftrace/format/trace_clock.h"
+#include "output/file_name.h"
 #include "output/sync_rename.h"
 #include "recorder/persistent/earlier_boot.h"
 #include "symbols/kallsyms.h"
