@@ -185,23 +185,25 @@ static void on_hangup(void *context)
 static void on_stall(void *context)
 {
 	struct standing_process *process = context;
-	standing_save_all(process->standing, "the producer is stalled", true);
+	standing_save_all(process->standing, "the producer is stalled",
+			  process->helpers.producer.pid);
 }
 
 static void on_user(void *context)
 {
 	struct standing_process *process = context;
-	if (!standing_save_all(process->standing, "SIGUSR1", false))
+	if (!standing_save_all(process->standing, "SIGUSR1", 0))
 		log_warning("SIGUSR1 has no effect: no flight recorder is recording");
 }
 
-// The flight recorders' buffers are in the service, so they survive the producer. They may be the
-// only record of why it died.
+// The flight recorders' buffers are in the service or the kernel, so they survive the producer.
+// They may be the only record of why it died.
 static void on_helper_death(void *context)
 {
 	struct standing_process *process = context;
 	if (process->helpers.producer.has_died)
-		standing_save_all(process->standing, "the producer died", true);
+		standing_save_all(process->standing, "the producer died",
+				  process->helpers.producer.pid);
 	on_end(process);
 }
 

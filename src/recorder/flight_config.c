@@ -121,6 +121,8 @@ int flight_config_add(const flight_settings *recorder, const char *name, bool ha
 					? recorder->in_kernel
 					: builder->is_persistent || (can_sleep && !has_size);
 	options->has_in_kernel = options->in_kernel = builder->is_in_kernel;
+	if (builder->is_in_kernel)
+		options->owner = xstrdup(name);
 	options->has_swap = recorder->has_swap;
 	options->swap = recorder->swap;
 	if (!(builder->is_in_kernel && can_sleep) &&

@@ -28,7 +28,7 @@ struct snapshot_cause snapshot_cause_copy(const struct snapshot_cause *cause)
 	struct snapshot_cause copy = *cause;
 	copy.name = xstrdup(cause->name);
 	copy.producer = xstrdup(cause->producer);
-	copy.details = (struct buffer){ 0 };
+	copy.events = copy.details = (struct buffer){ 0 };
 	buffer_append(&copy.details, cause->details.data, cause->details.size);
 	return copy;
 }
@@ -38,6 +38,7 @@ void snapshot_cause_deinit(struct snapshot_cause *cause)
 	free(cause->name);
 	free(cause->producer);
 	buffer_deinit(&cause->details);
+	buffer_deinit(&cause->events);
 }
 
 char *snapshot_cause_describe(const struct snapshot_cause *cause)
@@ -75,9 +76,11 @@ static void write_cause(const struct snapshot_cause *cause, uint32_t field, stru
 
 void snapshot_causes_write(const struct snapshot_cause *causes, size_t count, struct buffer *trace)
 {
-	FOR_EACH(cause, causes, count)
+	FOR_EACH(cause, causes, count) {
+		buffer_append(trace, cause->events.data, cause->events.size);
 		if (*cause->producer) // a trigger, and no signal or command
 			write_cause(cause, TRACE_PACKET_TRIGGER, trace);
+	}
 	if (count)
 		write_cause(snapshot_causes_main(causes, count),
 			    TRACE_PACKET_CLONE_SNAPSHOT_TRIGGER, trace);

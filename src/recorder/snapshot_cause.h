@@ -13,6 +13,7 @@ struct snapshot_cause {
 	char *name;		 // owned
 	char *producer;		 // owned; empty unless the cause is a trigger
 	struct buffer details;	 // owned; a TriggerCause, or empty
+	struct buffer events;	 // owned; a Trace with what the producer could not hand over
 	uint32_t uid;		 // of that producer
 	uint32_t delay_ms;	 // how long to go on recording after the cause
 	uint64_t time_ns;	 // on the boot clock
@@ -31,5 +32,5 @@ char *snapshot_cause_describe(const struct snapshot_cause *cause);
 // The cause that a snapshot is named for: the first crash, or else the first cause.
 const struct snapshot_cause *snapshot_causes_main(const struct snapshot_cause *causes,
 						  size_t count);
-// Appends to a Trace a packet for each trigger, and one that names the main cause.
+// Appends to a Trace their events, a packet for each trigger, and one that names the main cause.
 void snapshot_causes_write(const struct snapshot_cause *causes, size_t count, struct buffer *trace);

@@ -73,9 +73,10 @@ static bool can_flush(const struct instance *instance)
 
 static void set_timer(struct flush *flush)
 {
-	if (!flush->awaited.count)
+	bool awaits_end = flush->request.awaits_end && flush->session->state == SESSION_STOPPING;
+	if (!flush->awaited.count && !awaits_end)
 		timer_start(flush->timer, 0);
-	else if (flush->trusted_count)
+	else if (flush->trusted_count || awaits_end)
 		timer_start_at(flush->timer, flush->deadline_ms);
 	else
 		timer_start_at(flush->timer, flush->untrusted_deadline_ms);
@@ -138,6 +139,12 @@ void flush_acknowledge(struct producer_link *producer, uint64_t id)
 			set_timer(flush);
 		}
 	}
+}
+
+void flush_notice_end(struct session *session)
+{
+	FOR_EACH_LINKED(flush, session->flushes)
+		set_timer(flush);
 }
 
 void flush_cancel_callbacks(struct service *service, const void *context)

@@ -29,6 +29,8 @@ struct flush_request {
 	// These two are only handed back in the result.
 	void *context;
 	struct pending_reply pending_reply;
+	// Sources that are stopping take no flush. This waits for them to write their last data.
+	bool awaits_end;
 };
 
 // False, and `done` is not called, if too many flushes are waiting already.
@@ -39,3 +41,5 @@ void flush_acknowledge(struct producer_link *producer, uint64_t id);
 void flush_cancel_callbacks(struct service *service, const void *context);
 // Ends the flushes of a session that is being destroyed, and calls back for each.
 void flush_abort_all(struct session *session);
+// To be called when the session has ended.
+void flush_notice_end(struct session *session);

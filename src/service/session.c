@@ -47,6 +47,7 @@ static void on_stopped(void *context)
 	commits_scrape_session(session);
 	clone_triggers_send_due(session);
 	session->state = SESSION_ENDED;
+	flush_notice_end(session);
 	service_packets_add_clocks(session);
 	service_packets_add_event(session, SERVICE_PACKET_LASTING,
 				  TRACING_SERVICE_EVENT_TRACING_DISABLED);

@@ -3,7 +3,7 @@ from support.messages import NOTHING_LOST
 from support.peers import ftrace, source
 
 CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH, IPC_LOCK, SYS_PTRACE, SYS_NICE = 0, 1, 2, 14, 19, 23
-SYSLOG, PERFMON, CHECKPOINT_RESTORE = 34, 38, 40
+SYS_RESOURCE, SYSLOG, PERFMON, CHECKPOINT_RESTORE = 24, 34, 38, 40
 NAMES = source("linux.process_stats", "process_stats_config { scan_all_processes_on_start: true }")
 
 
@@ -30,6 +30,7 @@ def test_each_process_keeps_only_the_capabilities_that_it_needs(alone):
             SYSLOG,
             PERFMON,
             CHECKPOINT_RESTORE,
+            *([SYS_RESOURCE] if alone.run("uname -r").startswith("6.1.") else []),
         }
     finally:
         alone.run(f"kill {pid}; gone {pid}; echo {old} >{sysctl}")

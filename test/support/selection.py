@@ -19,10 +19,10 @@ def _guest_kind(item):
 
 def _check_marks(item):
     """A mark that names no guest would otherwise take its test out of the suite in silence."""
-    for mark in item.iter_markers("kernel"):
+    for mark in [*item.iter_markers("kernel"), *item.iter_markers("usual_kernel")]:
         if len(mark.args) != 1 or mark.args[0] not in KERNELS:
             known = " or ".join(KERNELS)
-            raise pytest.UsageError(f"{item.nodeid}: kernel() takes {known}, not {mark.args}")
+            raise pytest.UsageError(f"{item.nodeid}: {mark.name}() takes {known}, not {mark.args}")
     for name in ("kernel", "sanitized"):
         if item.get_closest_marker(name) and not _guest_kind(item):
             raise pytest.UsageError(f"{item.nodeid}: the mark {name} is only for tests in a guest")
@@ -38,6 +38,14 @@ def _is_wanted(item):
     return not kernel or kernel.args[0] == kind.kernel
 
 
+def _is_second_kernel(item):
+    """With the mark `usual_kernel`, the same test on any other kernel is in the long tier."""
+    kind, usual = _guest_kind(item), item.get_closest_marker("usual_kernel")
+    if not kind or not usual or kind.is_sanitized or item.get_closest_marker("kernel"):
+        return False
+    return kind.kernel != usual.args[0]
+
+
 def _group(item):
     mark = item.get_closest_marker("xdist_group")
     return mark.args[0] if mark else None
@@ -51,6 +59,8 @@ def arrange(items):
         if kind := _guest_kind(item):
             set_up = "device" if "device" in item.fixturenames else "machine"
             item.add_marker(pytest.mark.xdist_group(f"{kind.kernel}-{set_up}"))
+        if _is_second_kernel(item):
+            item.add_marker(pytest.mark.long)
         if item.get_closest_marker("long"):
             item.add_marker(pytest.mark.timeout(LONG_TIMEOUT_S))
     return sorted(

@@ -88,7 +88,7 @@ int filter_set(const struct tracefs *fs, const char *event, const char *filter, 
 int filter_test(const struct tracefs *top, const char *event, const char *filter,
 		struct failure *err)
 {
-	AUTO_FREE char *name = tracefs_new_instance_name();
+	AUTO_FREE char *name = tracefs_new_instance_name("");
 	if (tracefs_make_instance(top, name, err) < 0)
 		return check_fields(top, event, filter, err);
 	struct tracefs fs;

@@ -7,14 +7,23 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "base/worker.h"
 #include "ftrace/control/journal.h"
 
-char *tracefs_new_instance_name(void)
+char *tracefs_new_instance_name(const char *owner)
 {
 	uint32_t tag; // pids repeat between containers, which share the kernel
 	random_fill(&tag, sizeof(tag));
-	return xasprintf("traceferry-%d-%08x", (int)getpid(), (unsigned)tag);
+	return xasprintf("traceferry-%d-%08x%s%s", (int)getpid(), (unsigned)tag, *owner ? "-" : "",
+			 owner);
+}
+
+bool tracefs_is_instance_of(const char *name, pid_t pid, const char *owner)
+{
+	AUTO_FREE char *prefix = xasprintf("traceferry-%d-", (int)pid);
+	const char *tag = text_after(name, prefix), *dash = tag ? strchr(tag, '-') : NULL;
+	return dash && text_equal(dash + 1, owner);
 }
 
 int tracefs_make_instance(const struct tracefs *top, const char *name, struct failure *err)

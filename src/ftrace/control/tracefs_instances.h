@@ -5,7 +5,9 @@
 #include "ftrace/control/tracefs.h"
 
 // Returns a name that no other instance has. The caller frees it.
-char *tracefs_new_instance_name(void);
+char *tracefs_new_instance_name(const char *owner); // which ends the name, unless it is empty
+// True if the process has made that name for that owner.
+bool tracefs_is_instance_of(const char *name, pid_t pid, const char *owner);
 
 // Fails with -EEXIST if the instance is there already.
 int tracefs_make_instance(const struct tracefs *top, const char *name, struct failure *err);

@@ -216,7 +216,8 @@ static int join_own_instance(struct ftrace_session *session, const struct placem
 			     struct failure *err)
 {
 	AUTO_FREE char *name =
-		*placement->name ? xstrdup(placement->name) : tracefs_new_instance_name();
+		*placement->name ? xstrdup(placement->name)
+				 : tracefs_new_instance_name(or_empty(session->options->owner));
 	int result = join_instance(session, &session->main, name, true, err);
 	if (result == -EOPNOTSUPP) { // this tracefs does not let us create instances after all
 		AUTO_FREE char *why = xasprintf("%s; the top level is used", err->message);

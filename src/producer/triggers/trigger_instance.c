@@ -52,7 +52,7 @@ int trigger_instance_open(struct trigger_instance *instance, const struct trigge
 	*instance = (struct trigger_instance){ .trigger = trigger, .fd = -1 };
 	if (trigger_is_trial(trigger))
 		return 0;
-	AUTO_FREE char *name = tracefs_new_instance_name();
+	AUTO_FREE char *name = tracefs_new_instance_name("");
 	int result = tracefs_make_instance(top_of(instance), name, err);
 	if (result < 0)
 		return result;

@@ -5,17 +5,16 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "base/worker.h"
 #include "ftrace/control/control.h"
 #include "ftrace/control/page_reader.h"
-#include "ftrace/format/trace_clock.h"
 #include "output/file_name.h"
 #include "output/sync_rename.h"
 #include "recorder/persistent/earlier_boot.h"
+#include "recorder/persistent/saved_ring.h"
 #include "symbols/kallsyms.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -26,7 +25,6 @@
 enum {
 	FORMAT_VERSION = 1,
 	PIECE_BYTES = 64 << 10, // of kallsyms; the first has _text
-	PAGE_OVERHEAD = 16,	// in the file
 	HEAD_BYTES = 256,	// which have the version and the boot id
 };
 
@@ -87,33 +85,6 @@ static int64_t replace_file(int folder_fd, const char *name, struct span start, 
 	return result < 0 ? result : (int64_t)size;
 }
 
-static void add_formats(const struct tracefs *fs, struct buffer *out)
-{
-	AUTO_FREE char *enabled = file_text(fs->fd, "set_event");
-	// The kernel's own events are never listed there.
-	AUTO_FREE char *list = xasprintf("ftrace:print ftrace:bprint ftrace:bputs "
-					 "ftrace:kernel_stack ftrace:funcgraph_entry "
-					 "ftrace:funcgraph_exit %s",
-					 or_empty(enabled));
-	for (char *cursor = list, *event; (event = text_next_word(&cursor));) {
-		char *colon = strchr(event, ':');
-		if (!colon)
-			continue;
-		*colon = '/';
-		AUTO_FREE char *text = file_text(fs->fd, "events/%s/format", event);
-		if (!text)
-			continue;
-		size_t begun = wire_begin(out, ARMED_BOOT_FORMAT);
-		wire_string(out, ARMED_BOOT_FORMAT_EVENT, event);
-		wire_string(out, ARMED_BOOT_FORMAT_TEXT, text);
-		wire_end(out, begun);
-	}
-	AUTO_FREE char *strings = file_text(fs->fd, "printk_formats");
-	if (!strings)
-		strings = file_text(fs->top->fd, "printk_formats");
-	wire_string(out, ARMED_BOOT_PRINTK_FORMATS, or_empty(strings));
-}
-
 // Fills `start` with the first part of kallsyms. Returns the address of _text there, or 0.
 static uint64_t read_text_address(int symbols_fd, struct buffer *start)
 {
@@ -125,28 +96,6 @@ static uint64_t read_text_address(int symbols_fd, struct buffer *start)
 	while (line && line > text && line[-1] != '\n')
 		line--;
 	return line ? strtoull(line, NULL, 16) : 0;
-}
-
-// Appends the fields that come from the kernel. Returns the bytes that the pages will take.
-static uint64_t describe_instance(const struct tracefs *fs, const struct page_layout *layout,
-				  struct buffer *out)
-{
-	AUTO_FREE char *clocks = file_text(fs->fd, "trace_clock");
-	AUTO_FREE char *name = trace_clock_selected(clocks);
-	struct instance_clock clock;
-	instance_clock_init(&clock, fs, or_empty(name), false);
-	wire_uint(out, ARMED_BOOT_WALL_TIME_NS, clock_ns(CLOCK_REALTIME));
-	wire_uint(out, ARMED_BOOT_BOOT_TIME_NS, clock_boot_ns());
-	wire_uint(out, ARMED_BOOT_TO_BOOT_NS, instance_clock_to_boot(&clock, fs));
-	uint64_t size_kb = 0;
-	file_number(fs->fd, &size_kb, "per_cpu/cpu0/buffer_size_kb");
-	uint64_t pages = size_kb * 1024 / page_capacity(layout);
-	wire_uint(out, ARMED_BOOT_PAGE_SIZE, layout->size);
-	wire_uint(out, ARMED_BOOT_LONG_SIZE, layout->long_size);
-	wire_uint(out, ARMED_BOOT_BUFFER_PAGES, pages);
-	add_formats(fs, out);
-	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(fs);
-	return (pages + 2) * cpus.count * (layout->size + PAGE_OVERHEAD);
 }
 
 static void spend(struct trace_folder *folder, int64_t bytes)
@@ -177,7 +126,7 @@ int armed_boot_save(const struct tracefs *top, const struct standing_plan *plan,
 	earlier_boot_describe(&plan->config, &boot);
 	uint64_t text_address = WAIT_FOR(read_text_address(symbols_fd, &first_symbols));
 	wire_uint(&boot, ARMED_BOOT_TEXT_ADDRESS, text_address);
-	uint64_t spare_bytes = WAIT_FOR(describe_instance(&fs, &layout, &boot));
+	uint64_t spare_bytes = WAIT_FOR(saved_ring_describe(&fs, &layout, &boot));
 	int64_t size = WAIT_FOR(
 		replace_file(files.folder_fd, files.name, span_of(&boot), -1, 0, spare_bytes));
 	if (size < 0)
@@ -276,12 +225,10 @@ static int append_pages_of(const struct tracefs *fs, uint32_t cpu, struct span b
 		if (!batch->count)
 			break;
 		FOR_EACH(page, batch->pages, batch->count) {
-			if (load_u64(page->iov_base, batch->layout.big_endian) <= until)
-				continue;
-			size_t begun = wire_begin(&pages, ARMED_BOOT_PAGE);
-			wire_uint(&pages, ARMED_BOOT_PAGE_CPU, cpu);
-			wire_bytes(&pages, ARMED_BOOT_PAGE_CONTENT, page->iov_base, page->iov_len);
-			wire_end(&pages, begun);
+			if (load_u64(page->iov_base, batch->layout.big_endian) > until)
+				saved_ring_add_page(cpu,
+						    (struct span){ page->iov_base, page->iov_len },
+						    &pages);
 		}
 		int result = fd_write_all(fd, pages.data, pages.size);
 		if (result < 0 || fdatasync(fd) < 0)

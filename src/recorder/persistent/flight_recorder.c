@@ -26,6 +26,7 @@
 #include "base/text.h"
 #include "output/quota.h"
 #include "recorder/flight_config.h"
+#include "recorder/persistent/abandoned_rings.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -135,17 +136,20 @@ static void add_cause(struct standing_session *session, enum queue_kind kind,
 			 (unsigned)settings_of(session)->min_interval_seconds);
 }
 
-void flight_recorder_save(struct standing_session *session, const char *cause, bool is_crash,
+void flight_recorder_save(struct standing_session *session, const char *cause, pid_t lost_producer,
 			  snapshot_waiter *waiter, void *context)
 {
 	struct snapshot_cause request = {
 		.name = xstrdup(cause),
 		.producer = xstrdup(""),
 		.time_ns = clock_boot_ns(),
-		.is_crash = is_crash,
+		.is_crash = lost_producer != 0,
 		.waiter = waiter,
 		.context = context,
 	};
+	if (lost_producer)
+		abandoned_rings_read(session->environment->fs, session->plan, lost_producer,
+				     &request.events);
 	add_cause(session, waiter ? FOR_COMMAND : FOR_TRUSTED, request);
 }
 

@@ -196,7 +196,7 @@ static void snapshot(void *state, struct span arguments, struct pending_reply pe
 		on_saved(caller, &(struct snapshot_result){
 					 .error = "it is stopped; see `traceferry start`" });
 	else
-		flight_recorder_save(session, "traceferry snapshot", false, on_saved, caller);
+		flight_recorder_save(session, "traceferry snapshot", 0, on_saved, caller);
 }
 
 static void add_error(struct caller *caller, const char *name, const char *error)

@@ -261,12 +261,12 @@ bool standing_switch(struct standing *standing, const char *name, bool on)
 	return true;
 }
 
-bool standing_save_all(struct standing *standing, const char *cause, bool is_crash)
+bool standing_save_all(struct standing *standing, const char *cause, pid_t lost_producer)
 {
 	bool has_any = false;
 	FOR_EACH_LINKED(session, standing->environment.sessions) {
 		if (session->mode == &flight_recorder_mode && session->recording) {
-			flight_recorder_save(session, cause, is_crash, NULL, NULL);
+			flight_recorder_save(session, cause, lost_producer, NULL, NULL);
 			has_any = true;
 		}
 	}

@@ -47,4 +47,5 @@ struct standing_session *standing_find(const struct standing *standing, const ch
 bool standing_switch(struct standing *standing, const char *name, bool on);
 
 // Has every flight recorder take a snapshot, within its rate limit. False if none is recording.
-bool standing_save_all(struct standing *standing, const char *cause, bool is_crash);
+// See flight_recorder_save for `lost_producer`.
+bool standing_save_all(struct standing *standing, const char *cause, pid_t lost_producer);

@@ -13,7 +13,7 @@ from support.standing import cause
 pytestmark = pytest.mark.kernel("forky")
 UNTRUSTED_SERVICE = """mallory traceferry service --background
     until_true mallory traceferry status >/dev/null"""
-OOM_TRIGGER = "crash: oom/mark_victim"
+OOM_TRIGGER = "crash: crash"
 
 
 def kernel_producers(status):

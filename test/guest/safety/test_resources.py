@@ -101,7 +101,7 @@ def test_record_in_a_small_cgroup_keeps_a_burst(limited):
 
 @bookworm
 def test_buffers_that_the_cgroup_cannot_hold_are_refused(limited):
-    limited.write("/tmp/big.cfg", SHIPPED.replace("kernel_buffer_kb: 1024", "buffer_kb: 32768"))
+    limited.write("/tmp/big.cfg", shipped_with(session="buffer_kb: 32768"))
     output = limited.run(f"{INSIDE} fails inside traceferry check -c /tmp/big.cfg")
     assert f"the limit is {24 * 1024 // 2};" in output and output.endswith("status 2")
 
