@@ -7,6 +7,7 @@ import pytest
 from support.marks import sanitized
 from support.peers import ftrace
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
 PRINT = "ftrace/print"
 EXEC = "sched/sched_process_exec"
 TOUCH_MEMORY = "dd if=/dev/zero of=/dev/null bs=8M count=1 2>/dev/null"

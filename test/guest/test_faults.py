@@ -11,6 +11,7 @@ from support.peers import ftrace, source
 from support.product import check_importable
 from support.system import PRODUCER_READY, SERVICE_READY
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
 # Changes tracefs in each way that we can: the top level, a filter, an instance, a trigger, and
 # three kinds of probe.
 BUSY = ftrace(

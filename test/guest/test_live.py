@@ -1,10 +1,13 @@
 """Sessions, CPUs and services coming and going on a real kernel."""
 import signal
 
+import pytest
+
 from support.marks import sanitized
 from support.messages import complaints, says
 from support.peers import ftrace
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
 PRINT = "ftrace/print"
 EVERYTHING = ftrace(
     PRINT,

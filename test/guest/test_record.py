@@ -5,6 +5,8 @@ from support.marks import sanitized
 from support.messages import NOTHING_LOST, complaints
 from support.peers import ftrace
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
+
 
 @sanitized
 def test_the_default_is_a_useful_system_trace(alone):

@@ -8,6 +8,7 @@ from support.marks import sanitized
 from support.peers import ftrace, source
 from support.trace import timeline
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
 PERIODS = [
     "meminfo",
     "vmstat",

@@ -1,6 +1,10 @@
 """Standing sessions on real kernels."""
+import pytest
+
 from support.marks import sanitized
 from support.standing import Daemon, cause
+
+pytestmark = pytest.mark.usual_kernel("bookworm")
 
 
 @sanitized

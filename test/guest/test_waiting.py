@@ -11,6 +11,7 @@ from support.peers import ftrace, with_buffer
 from support.product import OPTIMISED
 from support.standing import Daemon, flight, session
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
 CALL_EVENT = 'event: "syscalls/sys_enter_getpgid"'
 # Its buffer holds a third of a second of the load below, so any pause in reading is a loss.
 SENSITIVE = session(rest=CALL_EVENT + " kernel_buffer_kb: 128")

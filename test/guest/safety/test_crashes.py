@@ -6,6 +6,7 @@ from support.manual import block
 from support.marks import sanitized
 from support.standing import DEFAULT_FOLDER, cause
 
+pytestmark = pytest.mark.usual_kernel("forky")
 forky = pytest.mark.kernel("forky")
 
 

@@ -9,6 +9,7 @@ from support.device import SHIPPED, oom_kill, shipped_with, victims
 from support.messages import NOTHING_LOST
 from support.standing import DEFAULT_FOLDER
 
+pytestmark = pytest.mark.usual_kernel("forky")
 MIB = 1 << 20
 GROUP = "/sys/fs/cgroup/limited"
 # `inside` runs a command in a cgroup whose parent has the limit.
