@@ -79,6 +79,8 @@ def test_it_registers_upstreams_name_and_data_sources(bench, peers):
     assert "perfetto.traced_probes" in state
     assert set(re.findall(r"linux\.\w+", state)) == {
         "linux.ftrace",
+        "linux.frozen_ftrace",
+        "linux.perf",
         "linux.process_stats",
         "linux.sys_stats",
         "linux.system_info",

@@ -1,4 +1,5 @@
 """What `meson install` gives, and the sources under another C library."""
+import glob
 import json
 import os
 import re
@@ -133,6 +134,7 @@ def test_the_sources_compile_against_musl_with_small_frames(tmp_path):
     for name in "linux asm-generic uv uv.h protobuf-c zlib.h zconf.h elfutils dwarf.h".split() + [
         *"libelf.h gelf.h zstd.h zstd_errors.h babeltrace2".split(),
         f"{triplet}/asm",
+        *glob.glob("**/libunwind*.h", root_dir="/usr/include", recursive=True),
     ]:
         (tmp_path / os.path.basename(name)).symlink_to(f"/usr/include/{name}")
     entries = json.loads(OPTIMISED.with_name("compile_commands.json").read_text())

@@ -53,7 +53,7 @@ def test_an_unknown_atrace_category_is_named(recorder, daemon, kernel):
     assert outcomes(loss_of(recorder.path))["nonesuch"] == ("atrace", "absent")
 
 
-@slow
+@pytest.mark.long
 @both_services
 def test_a_start_that_is_never_confirmed_is_a_failure(recorder, peers, start_service, whose):
     start_service(whose)
