@@ -1,7 +1,9 @@
-has_convert = not get_option('convert').disabled()
+has_inspect = not get_option('inspect').disabled()
+has_convert = get_option('convert').require(has_inspect, error_message: 'it needs inspect').allowed()
 
 # These are loaded at run time, so only their headers are needed.
 loaded_libraries = [libdw, libunwind]
+zstd = dependency('', required: false)
 if has_convert
   zstd = dependency('libzstd', version: '>=1.4', required: get_option('zstd'))
   babeltrace = dependency('babeltrace2', required: get_option('ctf'), include_type: 'system')
@@ -37,7 +39,7 @@ subdir('producer')
 subdir('service')
 subdir('recorder')
 subdir('daemon')
-if has_convert
+if has_inspect
   subdir('reader')
   subdir('analysis')
   subdir('inspect')

@@ -72,7 +72,7 @@ static bool may_part_edges(const struct scope *scope, enum slice_source source)
 	       (sources[source].nests || (first && last));
 }
 
-void kernel_slices_init(struct kernel_slices *slices, const struct machine *machine)
+void kernel_slices_init(struct kernel_slices *slices, struct machine *machine)
 {
 	slices->machine = machine;
 	for (unsigned source = 0; source < ARRAY_SIZE(sources); source++)
@@ -103,8 +103,7 @@ void kernel_slices_deinit(struct kernel_slices *slices)
 // The first operand of the event's role.
 static uint64_t number_in(const struct event *event)
 {
-	const struct value *value = event_operand(event, 0, false);
-	return value ? value->number : 0;
+	return event_number(event, 0, 0);
 }
 
 // The second operand of the event's role, which names the first. Without it, the first in hex.
@@ -128,8 +127,7 @@ static struct span function_in(struct kernel_slices *slices, const struct event 
 static struct span name_of_syscall(struct kernel_slices *slices, const struct event *event)
 {
 	uint64_t number = number_in(event);
-	const char *name = syscall_name(&slices->syscalls, slices->machine->architecture,
-					event->thread && event->thread->is_32_bit, number);
+	const char *name = machine_syscall_name(slices->machine, event->thread, number);
 	buffer_append(&slices->name, "sys_", strlen("sys_"));
 	if (name)
 		buffer_append(&slices->name, name, strlen(name));
@@ -138,7 +136,7 @@ static struct span name_of_syscall(struct kernel_slices *slices, const struct ev
 	return span_of(&slices->name);
 }
 
-static struct span name_of_softirq(uint64_t number)
+struct span name_of_softirq(uint64_t number)
 {
 	static const char *const names[] = { "HI",	 "TIMER",   "NET_TX", "NET_RX",	 "BLOCK",
 					     "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU" };

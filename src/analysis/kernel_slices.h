@@ -2,17 +2,15 @@
 // functions and atrace markers.
 #pragma once
 
-#include "base/syscalls.h"
 #include "reader/facts.h"
 #include "reader/slices.h"
 
 struct kernel_slices {
-	const struct machine *machine;
+	struct machine *machine;
 	// Bits, by the source: those whose edges a filter may have parted, and those that occurred.
 	unsigned filtered, left_out;
 	uint64_t blind_until; // up to this time, the events of some CPU are missing
 	struct open_slices open;
-	struct syscall_names syscalls;
 	struct buffer name;
 };
 
@@ -23,7 +21,7 @@ struct finished_slice {
 };
 
 // The struct must be zeroed.
-void kernel_slices_init(struct kernel_slices *slices, const struct machine *machine);
+void kernel_slices_init(struct kernel_slices *slices, struct machine *machine);
 void kernel_slices_deinit(struct kernel_slices *slices);
 
 // Takes the next kernel event or loss. If the event ends a slice, this fills in *out and returns
@@ -35,3 +33,5 @@ void kernel_slices_add_gap(struct kernel_slices *slices, uint64_t until);
 
 // Adds the names of the sources whose slices were left out because of a filter.
 void kernel_slices_list_left_out(const struct kernel_slices *slices, struct strings *names);
+
+struct span name_of_softirq(uint64_t number);

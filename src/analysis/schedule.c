@@ -1,6 +1,8 @@
 #include "analysis/schedule.h"
 
+#include "base/cleanup.h"
 #include "base/text.h"
+#include "reader/task_states.h"
 
 enum {
 	// A few breaks may come from events that were dropped without a mark.
@@ -8,28 +10,22 @@ enum {
 	SWITCHES_PER_BREAK = 100,
 };
 
+void schedule_init(struct schedule *s, const struct machine *machine, size_t worst_limit)
+{
+	s->machine = machine;
+	s->worst_limit = worst_limit;
+	visibility_init(&s->visibility, &machine->host->scope);
+}
+
 void schedule_deinit(struct schedule *s)
 {
 	FOR_EACH(cpu, s->cpus, s->cpu_count)
 		free(*cpu);
 	free(s->cpus);
-	free(s->threads);
+	thread_states_deinit(&s->states);
 	free(s->worst);
 	histogram_deinit(&s->latencies);
 	visibility_deinit(&s->visibility);
-}
-
-static struct thread_schedule *state_of(struct schedule *s, const struct thread *thread)
-{
-	while (s->thread_count <= thread->index)
-		APPEND(s->threads, s->thread_count)->cpu_time = 0;
-	return &s->threads[thread->index];
-}
-
-// True if the thread was woken, has not run yet, and nothing has been lost since.
-static bool is_waiting(const struct schedule *s, const struct thread_schedule *state)
-{
-	return state->wake_epoch == s->losses + 1;
 }
 
 static bool is_visible(const struct schedule *s, const struct thread *thread)
@@ -67,18 +63,67 @@ static void add_load(struct load *load, uint64_t time, bool is_busy)
 		load->busy += time;
 }
 
-// Accounts for the run of the CPU's current thread up to `time`. What runs afterwards is unknown.
-static void end_run(struct schedule *s, struct cpu_schedule *cpu, uint64_t time)
+// The state of a thread that is not running. On a CPU that is not recorded, it may run unseen.
+static enum thread_state if_known(const struct schedule *s, const struct thread *thread,
+				  enum thread_state state, uint64_t time)
 {
+	bool is_known = thread->tid && time >= s->blind_until &&
+			!s->visibility.scope->has_cpu_mask && is_visible(s, thread);
+	return is_known ? state : STATE_UNKNOWN;
+}
+
+static enum thread_state state_after(const struct schedule *s, const struct event *event)
+{
+	const struct value *value = event_operand(event, 4, false);
+	if (!value)
+		return STATE_UNKNOWN;
+	uint64_t state = reported_state_of_switch(value->number, event->type->state_letters,
+						  s->machine->threads.kernel_version);
+	if (state & (REPORTED_DEAD | REPORTED_ZOMBIE))
+		return STATE_UNKNOWN;
+	if (!state || state & REPORTED_PREEMPTED)
+		return STATE_PREEMPTED;
+	return state == REPORTED_BLOCKED ? STATE_BLOCKED : STATE_SLEEPING;
+}
+
+static void take_priority(struct thread_status *status, const struct event *event, int operand)
+{
+	status->priority = (int16_t)event_number(event, operand, (uint64_t)status->priority);
+}
+
+// Ends the state of a thread that a switch takes off its CPU.
+static void switch_out(struct schedule *s, const struct thread *thread, const struct event *event,
+		       bool was_seen_running)
+{
+	struct thread_status *status = thread_states_of(&s->states, thread);
+	if (!was_seen_running) // it may have been running all along
+		status->state = STATE_UNKNOWN;
+	status = thread_states_enter(&s->states, thread,
+				     if_known(s, thread, state_after(s, event), event->time),
+				     event->time, event);
+	status->cpu = (uint16_t)event->cpu;
+	take_priority(status, event, 5);
+}
+
+// Accounts for the run of the CPU's current thread up to `time`. Unless a switch ends it, the
+// thread's further state is unknown.
+static void end_run(struct schedule *s, uint32_t number, uint64_t time, const struct event *cause)
+{
+	struct cpu_schedule *cpu = s->cpus[number];
 	if (!cpu->running)
 		return;
-	uint64_t from = cpu->since - MIN(cpu->since, s->start), to = time - MIN(time, s->start);
-	to = MAX(to, from);
-	struct thread_schedule *state = state_of(s, cpu->running);
-	state->is_running = false;
-	if (!cpu->was_visible || !is_visible(s, cpu->running))
-		to = from;
-	state->cpu_time += to - from;
+	uint64_t start = s->states.start;
+	uint64_t from = cpu->since - MIN(cpu->since, start), to = time - MIN(time, start);
+	bool is_known = cpu->was_visible && is_visible(s, cpu->running);
+	to = is_known ? MAX(to, from) : from;
+	// Where switches are missing, the thread may have appeared on another CPU since.
+	struct thread_status *status = thread_states_of(&s->states, cpu->running);
+	bool is_here = status->state == STATE_RUNNING && status->cpu == number;
+	if (cause)
+		switch_out(s, cpu->running, cause, is_here && is_known);
+	else if (is_here)
+		thread_states_enter(&s->states, cpu->running, STATE_UNKNOWN, is_known ? time : 0,
+				    NULL);
 	bool is_busy = cpu->running->tid != 0;
 	add_load(&cpu->total, to - from, is_busy);
 	while (to >> s->bucket_bits >= SCHEDULE_BUCKETS)
@@ -92,8 +137,18 @@ static void end_run(struct schedule *s, struct cpu_schedule *cpu, uint64_t time)
 }
 
 // Counts the latency, and inserts the wake-up among the worst if it is one of them.
-static void add_wakeup(struct schedule *s, struct wakeup wakeup)
+static void add_wakeup(struct schedule *s, struct thread_status *status, const struct event *event)
 {
+	struct event_filter *filter = s->states.filter;
+	if (!s->worst_limit || event->time < MAX(status->woken_at, s->states.start) ||
+	    (UNLIKELY(filter) && !event_filter_wants(filter, event->next, event->cpu)))
+		return;
+	struct wakeup wakeup = { status->woken_at, event->time - status->woken_at,
+				 event->cpu,	   (int16_t)event_number(event, 6, NO_PRIORITY),
+				 event->next,	   status->waker };
+	status->wake_ups++;
+	status->latency_total += wakeup.latency;
+	status->latency_max = MAX(status->latency_max, wakeup.latency);
 	histogram_add(&s->latencies, wakeup.latency);
 	if (s->worst_count < s->worst_limit)
 		*APPEND(s->worst, s->worst_count) = wakeup;
@@ -105,16 +160,31 @@ static void add_wakeup(struct schedule *s, struct wakeup wakeup)
 	s->worst[at] = wakeup;
 }
 
+static void begin_run(struct schedule *s, uint32_t number, struct thread *thread, uint64_t time,
+		      const struct event *cause)
+{
+	struct cpu_schedule *cpu = s->cpus[number];
+	cpu->running = thread;
+	cpu->since = time;
+	cpu->was_visible = is_visible(s, thread);
+	struct thread_status *status = thread_states_of(&s->states, thread);
+	if (status->state == STATE_RUNNING) // the switch that stopped it is missing
+		status->state = STATE_UNKNOWN;
+	else if (cause && status->has_wake_up && thread_states_now(&s->states, status))
+		add_wakeup(s, status, cause);
+	status = thread_states_enter(&s->states, thread, STATE_RUNNING, time, cause);
+	status->cpu = (uint16_t)number;
+	if (cause)
+		take_priority(status, cause, 6);
+}
+
 static void add_switch(struct schedule *s, struct cpu_schedule *cpu, const struct event *event)
 {
 	if (cpu->has_switches && cpu->instance != event->instance)
 		return;
 	cpu->has_switches = true;
 	cpu->instance = event->instance;
-	// A thread that was woken before the CPU's first switch may have been running all along.
 	const struct thread *before = event->previous;
-	if (before && before != cpu->running)
-		state_of(s, before)->wake_epoch = 0;
 	// If the switch that stopped the running thread is missing, the length of its run is
 	// unknown, and is not counted.
 	bool is_unbroken = !before || !cpu->running || before->tid == cpu->running->tid;
@@ -126,40 +196,67 @@ static void add_switch(struct schedule *s, struct cpu_schedule *cpu, const struc
 	if (UNLIKELY(!is_unbroken) && cpu->running->tid && !may_stop_cpu(cpu->running) &&
 	    cpu->was_visible && is_visible(s, cpu->running))
 		s->breaks++;
-	end_run(s, cpu, is_unbroken ? event->time : cpu->since);
-	cpu->running = event->next;
-	cpu->since = event->time;
-	if (!cpu->running)
-		return;
-	cpu->was_visible = is_visible(s, cpu->running);
-	struct thread_schedule *state = state_of(s, cpu->running);
-	if (is_waiting(s, state) && event->time >= state->woken_at)
-		add_wakeup(s, (struct wakeup){ state->woken_at, event->time - state->woken_at,
-					       event->cpu, cpu->running });
-	state->wake_epoch = 0;
-	state->is_running = true;
+	if (LIKELY(is_unbroken && cpu->running)) {
+		end_run(s, event->cpu, event->time, event);
+	} else {
+		end_run(s, event->cpu, cpu->since, NULL);
+		if (before)
+			switch_out(s, before, event, false);
+	}
+	if (event->next)
+		begin_run(s, event->cpu, event->next, event->time, event);
 }
 
-static void add_waking(struct schedule *s, const struct thread *thread, uint64_t time)
+// A new task can run from its creation on, but its latency counts from its first wake-up.
+static void add_waking(struct schedule *s, const struct event *event)
 {
-	// On a CPU that is not recorded, the thread may be running, or may run unseen.
-	if (!thread || !thread->tid || time < s->blind_until || s->visibility.scope->has_cpu_mask ||
-	    !is_visible(s, thread))
+	const struct thread *thread = event->next;
+	enum event_role role = event->type->role;
+	s->has_wakings |= role == ROLE_WAKING || role == ROLE_WAKEUP;
+	if (!thread || !if_known(s, thread, STATE_WOKEN, event->time))
 		return;
-	struct thread_schedule *state = state_of(s, thread);
-	if (state->is_running || is_waiting(s, state))
+	struct thread_status *status = thread_states_of(&s->states, thread);
+	enum thread_state state = thread_states_now(&s->states, status);
+	if (state == STATE_RUNNING)
 		return;
-	state->wake_epoch = s->losses + 1;
-	state->woken_at = time;
+	if (state != STATE_WOKEN)
+		status = thread_states_enter(&s->states, thread, STATE_WOKEN, event->time, event);
+	if (role == ROLE_NEW_TASK)
+		return;
+	// Only these two come after the kernel has chosen the CPU.
+	if (state != STATE_PREEMPTED)
+		status->cpu = (uint16_t)(role == ROLE_WAKING
+						 ? (state == STATE_WOKEN ? status->cpu : NO_CPU)
+						 : MIN(event_number(event, 3, NO_CPU), NO_CPU));
+	take_priority(status, event, 2);
+	if (status->has_wake_up)
+		return;
+	status->has_wake_up = true;
+	status->woken_at = event->time;
+	status->waker =
+		(struct waker){ event->thread, event->context & CONTEXT_BITS || !event->tid };
+}
+
+static void add_migration(struct schedule *s, const struct event *event)
+{
+	const struct thread *thread =
+		map_get_pointer(&s->machine->threads.by_id, event_number(event, 0, 0));
+	struct thread_status *status = thread ? thread_states_of(&s->states, thread) : NULL;
+	if (!status || !state_is_runnable(status->state))
+		return;
+	if (status->cpu != NO_CPU)
+		thread_states_cut(&s->states, thread, event->time);
+	thread_states_of(&s->states, thread)->cpu =
+		(uint16_t)MIN(event_number(event, 1, NO_CPU), NO_CPU);
 }
 
 // What ran is known only up to the last event before the gap. `lossy` is a CPU, or NO_CPU for all.
 static void add_loss(struct schedule *s, uint32_t lossy)
 {
-	s->losses++;
-	for (size_t i = 0; i < s->cpu_count; i++)
+	for (uint32_t i = 0; i < s->cpu_count; i++)
 		if (s->cpus[i] && (lossy == i || lossy == NO_CPU))
-			end_run(s, s->cpus[i], s->cpus[i]->last_event);
+			end_run(s, i, s->cpus[i]->last_event, NULL);
+	s->states.epoch++;
 }
 
 void schedule_add_gap(struct schedule *s, const struct gap *gap, uint64_t latest)
@@ -189,19 +286,18 @@ static void add_suspend(struct schedule *s, const struct event *event)
 	s->suspended_at = start->number ? event->time : 0;
 	if (start->number || !from || from > event->time)
 		return;
-	s->suspended += event->time - from;
-	s->losses++;
-	for (size_t i = 0; i < s->cpu_count; i++) {
+	s->suspended += event->time - MIN(event->time, MAX(from, s->states.start));
+	s->states.epoch++;
+	for (uint32_t i = 0; i < s->cpu_count; i++) {
 		struct cpu_schedule *cpu = s->cpus[i];
 		struct thread *running = cpu ? cpu->running : NULL;
 		if (!running)
 			continue;
-		end_run(s, cpu, may_stop_cpu(running) ? cpu->last_event : from);
+		end_run(s, i, may_stop_cpu(running) ? cpu->last_event : from, NULL);
 		if (may_stop_cpu(running))
 			continue;
-		cpu->running = running;
-		cpu->since = cpu->last_event = event->time;
-		state_of(s, running)->is_running = true;
+		begin_run(s, i, running, event->time, NULL);
+		cpu->last_event = event->time;
 	}
 }
 
@@ -221,19 +317,38 @@ void schedule_add(struct schedule *s, const struct event *event)
 		visibility_follow(&s->visibility, event);
 	if (role == ROLE_SWITCH)
 		add_switch(s, cpu, event);
-	else if (role == ROLE_WAKING || role == ROLE_WAKEUP || role == ROLE_WAKEUP_NEW)
-		add_waking(s, event->next, event->time);
+	else if (role == ROLE_WAKING || role == ROLE_WAKEUP || role == ROLE_WAKEUP_NEW ||
+		 role == ROLE_NEW_TASK)
+		add_waking(s, event);
+	else if (role == ROLE_MIGRATE)
+		add_migration(s, event);
 	else if (role == ROLE_SUSPEND)
 		add_suspend(s, event);
+	const struct thread *started = role == ROLE_EXEC ? event->thread : event->next;
+	if (UNLIKELY(role == ROLE_EXEC || role == ROLE_NEW_TASK || role == ROLE_FORK) && started)
+		thread_states_of(&s->states, started)->is_new = true;
 	if (cpu->instance == event->instance)
 		cpu->last_event = event->time;
 }
 
 void schedule_finish(struct schedule *s, uint64_t end)
 {
-	FOR_EACH(cpu, s->cpus, s->cpu_count)
-		if (*cpu && (*cpu)->running)
-			end_run(s, *cpu, may_stop_cpu((*cpu)->running) ? (*cpu)->last_event : end);
+	for (uint32_t i = 0; i < s->cpu_count; i++) {
+		const struct cpu_schedule *cpu = s->cpus[i];
+		if (cpu && cpu->running)
+			end_run(s, i, may_stop_cpu(cpu->running) ? cpu->last_event : end, NULL);
+	}
+	for (size_t i = 0; i < s->states.count; i++)
+		if (s->states.items[i].state != STATE_UNKNOWN)
+			thread_states_enter(&s->states, s->machine->threads.items[i], STATE_UNKNOWN,
+					    end, NULL);
+}
+
+bool schedule_has_all_wakings(const struct schedule *s)
+{
+	AUTO_FREE char *waking = scope_filter_of(s->visibility.scope, "sched", "sched_waking");
+	AUTO_FREE char *wakeup = scope_filter_of(s->visibility.scope, "sched", "sched_wakeup");
+	return s->has_wakings && !waking && !wakeup && !s->visibility.scope->has_cpu_mask;
 }
 
 bool schedule_is_broken(const struct schedule *s)

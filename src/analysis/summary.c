@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 
 // Returns the index of the row, which is added if it is new.
 static size_t find_row(struct named_rows *rows, const char *source, struct span name)
@@ -37,12 +38,23 @@ static void count_event(struct machine_summary *s, const struct event *event)
 			map_set(&s->rows_by_type, event->type->index, place);
 	}
 	s->types.items[place - 1].values.count++;
-	if (!s->events++)
-		s->schedule.start = s->start = event->time;
+	s->events++;
+}
+
+static void note_time(struct machine_summary *s, const struct event_filter *filter,
+		      const struct event *event)
+{
+	if (UNLIKELY(!s->has_begun)) {
+		// Only after earlier events is it known what happened from the filter's time on.
+		bool is_cut = filter && s->has_earlier_events;
+		s->schedule.states.start = s->start =
+			is_cut ? event_filter_time(filter, &filter->from, 0) : event->time;
+		s->has_begun = true;
+	}
 	s->end = MAX(s->end, event->time);
 }
 
-static struct machine_summary *summary_of(struct summary *all, const struct machine *machine)
+static struct machine_summary *summary_of(struct summary *all, struct machine *machine)
 {
 	while (UNLIKELY(all->machine_count <= machine->index))
 		*APPEND(all->machines, all->machine_count) = NULL;
@@ -51,8 +63,9 @@ static struct machine_summary *summary_of(struct summary *all, const struct mach
 		return s;
 	s = all->machines[machine->index] = xcalloc(1, sizeof(*s));
 	s->machine = machine;
-	s->schedule.worst_limit = all->worst_wakeups;
-	visibility_init(&s->schedule.visibility, &machine->host->scope);
+	schedule_init(&s->schedule, machine, all->worst_wakeups);
+	s->schedule.states.start = UINT64_MAX;
+	s->schedule.states.filter = all->filter;
 	kernel_slices_init(&s->kernel_slices, machine);
 	return s;
 }
@@ -63,26 +76,45 @@ static NO_INLINE void add_sample(struct machine_summary *s, const struct event *
 	if (sample->kind != EVENT_COUNTER)
 		return;
 	counter_rows_add(&s->counters, sample);
-	if (!s->events && !s->samples)
+	if (!s->has_begun && !s->samples)
 		s->start = sample->time;
-	if (!s->events)
+	if (!s->has_begun)
 		s->end = sample->time;
 	s->samples++;
 }
 
-static bool take_event(struct event_consumer *consumer, struct machine *machine,
-		       struct event *event)
+static void add_slice(struct machine_summary *s, const struct event *event,
+		      struct finished_slice slice)
 {
-	struct machine_summary *s = summary_of((struct summary *)consumer, machine);
-	if (UNLIKELY(event->is_sample)) {
-		add_sample(s, event);
-		return true;
+	size_t index = find_row(&s->slices, slice.source, slice.name);
+	struct named_row *row = &s->slices.items[index];
+	if (!row->values.count || slice.duration > row->values.max) {
+		row->slowest_start = event->time - slice.duration;
+		row->slowest_cpu = event->cpu;
+		row->slowest_thread = event->thread;
 	}
-	if (event->kind != EVENT_LOSS)
-		count_event(s, event);
-	if (UNLIKELY(event->stack))
+	histogram_add(&row->values, slice.duration);
+}
+
+// Every event is followed, since it may change a state or begin a slice. The filter decides what is
+// counted.
+static void add_event(struct machine_summary *s, struct event_filter *filter,
+		      const struct event *event, bool is_wanted)
+{
+	bool is_in_time =
+		LIKELY(!filter) || event->time >= event_filter_time(filter, &filter->from, 0);
+	if (event->kind != EVENT_LOSS) {
+		if (is_in_time)
+			note_time(s, filter, event);
+		else
+			s->has_earlier_events = true;
+		if (is_wanted)
+			count_event(s, event);
+	}
+	if (UNLIKELY(event->stack) && is_wanted)
 		profiles_add(&s->profiles, event);
-	if (event->type ? event->type->role == ROLE_PRINT : event->kind == EVENT_COUNTER)
+	if (is_wanted &&
+	    (event->type ? event->type->role == ROLE_PRINT : event->kind == EVENT_COUNTER))
 		counter_rows_add(&s->counters, event);
 
 	struct finished_slice slice = { "track", event->name, event->duration };
@@ -91,10 +123,36 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		schedule_add(&s->schedule, event);
 		ends_slice = kernel_slices_add(&s->kernel_slices, event, &slice);
 	}
-	if (ends_slice) {
-		size_t index = find_row(&s->slices, slice.source, slice.name);
-		histogram_add(&s->slices.items[index].values, slice.duration);
+	if (ends_slice &&
+	    (is_wanted || (is_in_time && event_filter_wants(filter, event->thread, event->cpu) &&
+			   event_filter_wants_name(filter, slice.source, slice.name))))
+		add_slice(s, event, slice);
+}
+
+static bool take_event(struct event_consumer *consumer, struct machine *machine,
+		       struct event *event)
+{
+	struct summary *all = (struct summary *)consumer;
+	struct machine_summary *s = summary_of(all, machine);
+	struct event_filter *filter = all->filter;
+	enum filter_verdict verdict = FILTER_KEEP;
+	if (UNLIKELY(filter)) {
+		// The process table may be older than all events, and holds for any time.
+		if (event->is_sample && event->kind == EVENT_INSTANT)
+			verdict = event_filter_wants(filter, event->thread, NO_CPU) ? FILTER_KEEP
+										    : FILTER_SKIP;
+		else
+			verdict = event_filter_apply(filter, machine, event);
+		if (verdict == FILTER_STOP && s->has_begun)
+			s->end = event_filter_time(filter, &filter->to, 0);
+		// The rest of the trace is still read, for its account of loss.
+		if (verdict == FILTER_STOP)
+			return !filter->lacks_times;
 	}
+	if (LIKELY(!event->is_sample))
+		add_event(s, filter, event, verdict == FILTER_KEEP);
+	else if (verdict == FILTER_KEEP)
+		add_sample(s, event);
 	return true;
 }
 
@@ -102,6 +160,9 @@ static void take_gap(struct event_consumer *consumer, struct machine *machine,
 		     const struct gap *gap)
 {
 	struct machine_summary *s = summary_of((struct summary *)consumer, machine);
+	const struct event_filter *filter = ((struct summary *)consumer)->filter;
+	if (filter && s->end >= event_filter_time(filter, &filter->to, UINT64_MAX))
+		return;
 	schedule_add_gap(&s->schedule, gap, s->end);
 	kernel_slices_add_gap(&s->kernel_slices, gap->until);
 }
@@ -192,21 +253,26 @@ static const char *name_of_process(const struct thread *leader, const struct thr
 static void list_times(struct machine_summary *s, const struct threads *threads)
 {
 	AUTO(map_deinit) struct map places = { 0 };
-	for (size_t i = 0; i < s->schedule.thread_count; i++) {
+	for (size_t i = 0; i < s->schedule.states.count; i++) {
 		const struct thread *thread = threads->items[i];
-		uint64_t time = s->schedule.threads[i].cpu_time;
-		if (!thread->tid || !time)
+		const struct thread_status *status = &s->schedule.states.items[i];
+		uint64_t time = status->totals[STATE_RUNNING], any_time = 0;
+		for (int state = STATE_RUNNING; state < STATE_COUNT; state++)
+			any_time += status->totals[state];
+		if (!thread->tid || !(s->has_waits ? any_time : time))
 			continue;
 		*APPEND(s->threads.items, s->threads.count) =
-			(struct time_row){ thread, thread->tid, thread->name.text, time };
+			(struct time_row){ thread, thread->tid, thread->name.text, time, status };
+		if (!time)
+			continue;
 		uint32_t pid = thread->pid ? thread->pid : thread->tid;
 		const struct thread *leader = pid == thread->tid ? thread : thread->leader;
 		// The kernel reuses ids, so a process goes by its main thread where that is known.
 		uint64_t key = leader ? leader->index : (uint64_t)pid << 32;
 		if (!map_get(&places, key)) {
 			*APPEND(s->processes.items, s->processes.count) =
-				(struct time_row){ leader, pid, name_of_process(leader, thread),
-						   0 };
+				(struct time_row){ leader, pid, name_of_process(leader, thread), 0,
+						   NULL };
 			map_set(&places, key, s->processes.count);
 		}
 		s->processes.items[map_get(&places, key) - 1].time += time;
@@ -224,11 +290,15 @@ static void judge_schedule(struct machine_summary *s)
 			     schedule->breaks, schedule->switches);
 		return;
 	}
+	s->has_waits = schedule_has_all_wakings(schedule);
 	list_times(s, &s->machine->threads);
 	s->has_load = !visibility->hides_switches;
 	s->has_wakeups = true;
 	if (!schedule->switches)
 		return;
+	if (!s->has_waits && !visibility->scope->has_cpu_mask)
+		strings_add(&s->left_out,
+			    "the times that threads wait and sleep: they need every sched_waking");
 	if (visibility->filter)
 		strings_add(&s->left_out, "load, and the times of threads whose switches the "
 					  "filter on sched_switch may hide");
@@ -237,9 +307,8 @@ static void judge_schedule(struct machine_summary *s)
 			&s->left_out,
 			"load, and the times of other threads: only some threads were recorded");
 	if (visibility->scope->has_cpu_mask)
-		strings_add(
-			&s->left_out,
-			"wake-up latencies, and time on other CPUs: only some CPUs were recorded");
+		strings_add(&s->left_out, "wake-up latencies, waits, and time on other CPUs: only "
+					  "some CPUs were recorded");
 }
 
 static void finish_machine(struct machine_summary *s)
@@ -265,7 +334,7 @@ void summary_finish(struct summary *s, bool is_damaged)
 {
 	size_t kept = 0;
 	FOR_EACH(machine, s->machines, s->machine_count) {
-		if (!*machine || !((*machine)->events || (*machine)->samples ||
+		if (!*machine || !((*machine)->has_begun || (*machine)->samples ||
 				   (*machine)->process_table.count)) {
 			machine_summary_destroy(*machine);
 			continue;
@@ -281,6 +350,12 @@ void summary_finish(struct summary *s, bool is_damaged)
 	s->verdict = account_judge(&s->account);
 	if (is_damaged)
 		verdict_add_doubt(&s->verdict, VERDICT_DAMAGED_INPUT);
+}
+
+char *summary_slice_name(const struct named_row *row)
+{
+	bool is_plain = text_equal(row->source, "track") || text_equal(row->source, "syscall");
+	return is_plain ? xstrdup(row->name) : xasprintf("%s %s", row->source, row->name);
 }
 
 static uint64_t column_start(const struct machine_summary *s, unsigned column)

@@ -1,6 +1,6 @@
 // What `traceferry report` shows, gathered in one pass over a trace's events: loss, counts by type,
-// CPU time, load, wake-up latencies, slices, counters and profiles. Give `consumer` to an event
-// reader, then call summary_finish.
+// the threads' times, load, wake-up latencies, slices, counters and profiles. Give `consumer` to an
+// event reader, then call summary_finish.
 #pragma once
 
 #include "analysis/counters.h"
@@ -21,6 +21,10 @@ enum {
 struct named_row {
 	char *source, *name; // the source of an event is its group
 	struct histogram values;
+	// Of the slowest slice.
+	uint64_t slowest_start;
+	uint32_t slowest_cpu;		     // where it ended, or NO_CPU
+	const struct thread *slowest_thread; // may be NULL
 };
 
 struct named_rows {
@@ -38,6 +42,7 @@ struct time_row {
 	uint32_t id;
 	const char *name;
 	uint64_t time;
+	const struct thread_status *status; // of a thread
 };
 
 struct time_rows {
@@ -49,15 +54,16 @@ struct time_rows {
 struct machine_summary {
 	const struct machine *machine; // NULL for a trace without events
 	uint64_t events, start, end;   // the times are those of the samples if there is no event
-	uint64_t samples;	       // the values of polled counters
+	bool has_begun, has_earlier_events; // an event has come in the filter's time, and before it
+	uint64_t samples;		    // the values of polled counters
 	struct counter_rows counters;
 	struct process_table process_table;
 	struct profiles profiles;
 	struct named_rows types, slices;
 	struct time_rows threads, processes;
 	struct schedule schedule;
-	bool has_load, has_wakeups; // the schedule's are right
-	struct strings left_out;    // each says what cannot be known, and why
+	bool has_load, has_wakeups, has_waits; // the schedule's are right
+	struct strings left_out;	       // each says what cannot be known, and why
 
 	struct map rows_by_type; // from an event type's index to that of its row, plus 1
 	struct kernel_slices kernel_slices;
@@ -73,7 +79,8 @@ struct summary {
 	size_t machine_count;
 
 	size_t worst_wakeups;
-	bool keeps_recursion; // see profiles_finish
+	struct event_filter *filter; // borrowed; may be NULL
+	bool keeps_recursion;	     // see profiles_finish
 	struct account account;
 };
 
@@ -83,6 +90,9 @@ void summary_deinit(struct summary *summary);
 // Call this after the last event. It fills in the totals, and sorts all rows with the largest
 // first. The rows borrow from the reader.
 void summary_finish(struct summary *summary, bool is_damaged);
+
+// With its source, unless the name explains itself. The caller frees it.
+char *summary_slice_name(const struct named_row *row);
 
 enum {
 	SUMMARY_COLUMNS = 60, // of the load chart

@@ -5,6 +5,7 @@
 #include <getopt.h>
 
 #include "base/failure.h"
+#include "base/log.h"
 #include "ftrace/control/tracefs.h"
 
 enum {
@@ -25,8 +26,8 @@ struct command {
 
 extern const struct command record_command, service_command, producer_command, snapshot_command,
 	trigger_command, status_command, check_command, list_command, probe_command,
-	convert_command, dump_command, report_command, info_command, reload_command, start_command,
-	stop_command, rotate_command;
+	convert_command, dump_command, report_command, explain_command, diff_command, watch_command,
+	info_command, reload_command, start_command, stop_command, rotate_command;
 
 // Like getopt_long, but exits after it has handled --help, --version or a wrong option.
 int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,
@@ -55,6 +56,17 @@ int cli_flush_output(int status);
 // STATUS_USAGE.
 int cli_fail(const struct failure *err);
 int cli_refuse(const struct failure *err);
+
+// For a command that the meson option has left out. Logs that, and returns STATUS_FAILED.
+static inline int cli_lacks_command(const char *name, const char *option)
+{
+	log_error("%s is not in this build: configure it with -D%s=enabled, or use another "
+		  "machine's traceferry",
+		  name, option);
+	return STATUS_FAILED;
+}
+
+#define CLI_ABSENT_SUMMARY "(not in this build)"
 
 // Parses optarg as a number from 1 to UINT32_MAX, or exits with a usage error.
 uint32_t cli_number(const struct command *command, const char *option_name);

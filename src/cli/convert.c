@@ -47,7 +47,10 @@ static int to_perfetto(struct conversion *conversion, int argc, char **argv, con
 		event_reader_create(&(struct event_consumer){ .take = ignore_event });
 	conversion->checker = event_reader_input(checker).sink;
 	conversion->consumer.sink = &output.chain.sink;
-	status = inputs_convert(conversion, argv + optind, (size_t)(argc - optind), err);
+	AUTO(inputs_deinit) struct inputs inputs = { 0 };
+	status = inputs_open(&inputs, argv + optind, (size_t)(argc - optind), err);
+	if (status == 0)
+		status = inputs_convert(conversion, &inputs, err);
 	conversion->consumer.sink = conversion->checker = NULL;
 	if (status == 0)
 		status = check_merge(checker, err);

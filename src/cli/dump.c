@@ -1,29 +1,26 @@
 // traceferry dump
 #include <inttypes.h>
 
-#include "analysis/filter.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "cli/cli.h"
 #include "cli/inspect.h"
-#include "inspect/lines.h"
+#include "inspect/printer.h"
 
 struct dump {
 	struct event_consumer consumer;
 	struct convert_options options;
 	struct event_reader *reader;
-	const struct machine *timeline; // of the latest event
 	struct event_filter filter;
-	void (*write_line)(struct buffer *out, const struct event *event);
-	struct buffer text;
+	struct printer printer;
 	uint64_t shown, hidden_losses;
-	bool lists_processes, cannot_print, lacks_times;
+	bool lists_processes, cannot_print;
 };
 
 static void dump_deinit(struct dump *dump)
 {
 	event_filter_deinit(&dump->filter);
-	buffer_deinit(&dump->text);
+	printer_deinit(&dump->printer);
 	event_reader_destroy(dump->reader);
 }
 
@@ -48,88 +45,45 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 	if (UNLIKELY(event->is_sample) && event->kind == EVENT_INSTANT &&
 	    hides_process_table(dump, machine))
 		return true;
-	if (UNLIKELY(machine->timeline != dump->timeline)) {
-		dump->timeline = machine->timeline;
-		dump->filter.has_start = false;
-		dump->lacks_times =
-			event->counts_ticks && (dump->filter.from.is_set || dump->filter.to.is_set);
-		if (dump->lacks_times)
-			return false;
-	}
-	enum filter_verdict verdict = event_filter_apply(&dump->filter, event);
+	enum filter_verdict verdict = event_filter_apply(&dump->filter, machine, event);
 	if (verdict == FILTER_HIDDEN_LOSS)
 		dump->hidden_losses++;
 	if (verdict != FILTER_KEEP)
 		return verdict != FILTER_STOP || !event_reader_is_on_last_timeline(dump->reader);
 	dump->shown++;
-	dump->write_line(&dump->text, event);
-	if (dump->text.size >= INSPECT_PRINT_BYTES && !inspect_print(&dump->text)) {
+	printer_add(&dump->printer, machine, event);
+	if (dump->printer.text.size >= INSPECT_PRINT_BYTES && !inspect_print(&dump->printer.text)) {
 		dump->cannot_print = true;
 		return false;
 	}
 	return true;
 }
 
-// These three return STATUS_DONE, or STATUS_USAGE after printing an error.
-static int read_numbers(struct numbers *numbers, const char *option)
-{
-	if (numbers_parse(numbers, optarg))
-		return STATUS_DONE;
-	return cli_usage_error(&dump_command,
-			       "%s takes up to 4096 numbers, such as 0,2-3, not \"%s\"", option,
-			       optarg);
-}
-
-static int read_time(struct time_bound *bound, const char *option)
-{
-	if (time_bound_parse(bound, optarg))
-		return STATUS_DONE;
-	return cli_usage_error(&dump_command, "%s takes seconds, such as 12.5 or +0.1, not \"%s\"",
-			       option, optarg);
-}
-
 static int read_options(struct dump *dump, int argc, char **argv)
 {
 	enum {
 		JSON = INSPECT_FIRST_OWN,
-		PID,
-		CPU,
-		FROM,
-		TO,
+		RAW,
 		PROCESSES
 	};
 	static const struct option table[] = {
 		INSPECT_OPTIONS,
-		{ "event", required_argument, NULL, 'e' },
-		{ "pid", required_argument, NULL, PID },
-		{ "cpu", required_argument, NULL, CPU },
-		{ "from", required_argument, NULL, FROM },
-		{ "to", required_argument, NULL, TO },
+		FILTER_OPTIONS,
 		{ "processes", no_argument, NULL, PROCESSES },
+		{ "raw", no_argument, NULL, RAW },
 		{ "json", no_argument, NULL, JSON },
 		{ 0 },
 	};
-	struct event_filter *filter = &dump->filter;
 	for (int option; (option = cli_next_option(&dump_command, argc, argv, "e:", table)) >= 0;) {
-		int status = STATUS_DONE;
-		if (option == 'e')
-			strings_add(&filter->patterns, optarg);
-		else if (option == JSON)
-			dump->write_line = line_of_json;
+		if (option == JSON || option == RAW)
+			dump->printer.style =
+				MAX(dump->printer.style, option == RAW ? LINES_RAW : LINES_JSON);
 		else if (option == PROCESSES)
 			dump->lists_processes = true;
 		else if (option == OPTION_TICK_RATE)
 			dump->options.ticks_per_second = inspect_tick_rate(&dump_command);
-		else if (option == PID)
-			status = read_numbers(&filter->pids, "--pid");
-		else if (option == CPU)
-			status = read_numbers(&filter->cpus, "--cpu");
-		else if (option == FROM)
-			status = read_time(&filter->from, "--from");
-		else if (option == TO)
-			status = read_time(&filter->to, "--to");
-		if (status != STATUS_DONE)
-			return status;
+		else
+			inspect_filter_option(&dump_command, option, &dump->filter);
 	}
 	return optind == argc ? cli_usage_error(&dump_command, "name an input") : STATUS_DONE;
 }
@@ -145,8 +99,7 @@ static bool can_show_progress(void)
 static int run(int argc, char **argv)
 {
 	AUTO(dump_deinit)
-	struct dump dump = { .consumer = { .take = take_event, .takes_process_table = true },
-			     .write_line = line_of_text };
+	struct dump dump = { .consumer = { .take = take_event, .takes_process_table = true } };
 	if (read_options(&dump, argc, argv) != STATUS_DONE)
 		return STATUS_USAGE;
 
@@ -156,10 +109,9 @@ static int run(int argc, char **argv)
 	dump.reader = event_reader_create(&dump.consumer);
 	struct failure err;
 	int result = inspect_inputs(&conversion, dump.reader, argc, argv, &err);
-	if (result == 0 && dump.lacks_times)
-		result = refuse(&err,
-				"--from and --to take seconds, and the events have only ticks");
-	if (dump.cannot_print || !inspect_print(&dump.text))
+	if (result == 0)
+		result = event_filter_check(&dump.filter, event_reader_facts(dump.reader), &err);
+	if (dump.cannot_print || !inspect_print(&dump.printer.text))
 		return STATUS_FAILED;
 	if (result < 0)
 		return cli_fail(&err);
@@ -176,18 +128,9 @@ const struct command dump_command = {
 	.summary = "Print a trace's events, one to a line",
 	.help = "Usage: traceferry dump INPUT... [OPTION]...\n"
 		"Print the events in the order of their times, with each field as field=value.\n"
-		"\n" INSPECT_INPUTS "\n"
-		"  -e, --event PATTERN  only these events; NAME or GROUP/NAME with globs; may "
-		"repeat\n"
-		"  --pid LIST           only events of these threads or processes, such as "
-		"1,20-25\n"
-		"  --cpu LIST           only events of these CPUs\n"
-		"  --from SECONDS       only from this time on; after a +, it counts from the "
-		"first\n"
-		"                       event\n"
-		"  --to SECONDS         only up to this time\n"
+		"\n" INSPECT_INPUTS "\n" FILTER_HELP
 		"  --processes          the process table too, beside kernel events\n"
-		"  --tick-rate HZ       of a trace clock whose input does not give its rate\n"
+		"  --raw                numbers, where the kernel has names for them\n"
 		"  --json               one JSON object to a line\n"
 		"\n"
 		"Exit status: 0 done; 1 failed, or printed only what a damaged input still held;\n"

@@ -15,7 +15,9 @@ static int describe(char *path, bool as_json, bool is_first)
 	AUTO(conversion_deinit)
 	struct conversion conversion = { .options = &options, .consumer.sink = &info.sink };
 	struct failure err;
-	if (inputs_convert(&conversion, &path, 1, &err) < 0)
+	AUTO(inputs_deinit) struct inputs inputs = { 0 };
+	if (inputs_open(&inputs, &path, 1, &err) < 0 ||
+	    inputs_convert(&conversion, &inputs, &err) < 0)
 		return cli_fail(&err);
 	AUTO(verdict_deinit) struct verdict verdict = account_judge(&info.account);
 	if (conversion.damaged)

@@ -13,7 +13,7 @@ static const struct command *const commands[] = {
 	&record_command, &service_command, &snapshot_command, &trigger_command, &status_command,
 	&reload_command, &start_command,   &stop_command,     &rotate_command,	&check_command,
 	&list_command,	 &probe_command,   &producer_command, &convert_command, &dump_command,
-	&report_command, &info_command,
+	&report_command, &explain_command, &diff_command,     &watch_command,	&info_command,
 };
 
 static void print_help(FILE *out)

@@ -20,8 +20,9 @@ cli_sources = files(
   'trigger.c',
 )
 
-if has_convert
-  cli_sources += files('convert.c', 'dump.c', 'info.c', 'inspect.c', 'report.c')
+if has_inspect
+  cli_sources += files('diff.c', 'dump.c', 'explain.c', 'info.c', 'inspect.c', 'report.c', 'watch.c')
 else
   cli_sources += files('inspect_absent.c')
 endif
+cli_sources += files(has_convert ? 'convert.c' : 'convert_absent.c')

@@ -1,11 +1,11 @@
 // traceferry record
+#include "cli/record.h"
+
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/loop.h"
 #include "base/units.h"
-#include "cli/cli.h"
-#include "cli/record_config.h"
 #include "daemon/daemon.h"
 #include "daemon/helper.h"
 #include "ipc/service_socket.h"
@@ -102,10 +102,11 @@ static int connect_to_service(const struct record_request *request, struct helpe
 	return result < 0 ? result : fd;
 }
 
-// `command` is the command's argv, which is empty if there is none. Returns an exit status.
-static int record(const struct record_request *request, struct oneshot_options options,
-		  char **command)
+int record_run(const struct record_arguments *arguments)
 {
+	const struct record_request *request = &arguments->request;
+	struct oneshot_options options = arguments->options;
+	char **command = request->timeline.command;
 	AUTO(workload_deinit) struct workload workload = { 0 };
 	struct failure err;
 	if (*command &&
@@ -130,15 +131,17 @@ static int record(const struct record_request *request, struct oneshot_options o
 	return run_oneshot(fd, &helpers, &options);
 }
 
-static void request_deinit(struct record_request *request)
+void record_arguments_deinit(struct record_arguments *arguments)
 {
+	struct record_request *request = &arguments->request;
 	strings_deinit(&request->events);
 	strings_deinit(&request->stack_events);
 	strings_deinit(&request->stop_triggers);
 	timeline_request_deinit(&request->timeline);
 }
 
-static int run(int argc, char **argv)
+int record_read_arguments(const struct command *command, int argc, char **argv,
+			  struct record_arguments *arguments)
 {
 	enum {
 		ONLY_COMMAND = OPTION_FIRST_OWN,
@@ -154,6 +157,7 @@ static int run(int argc, char **argv)
 		STOP_ON,
 		KEEP,
 		JSON,
+		RAW,
 		TRACEFS
 	};
 	static const struct option table[] = {
@@ -178,117 +182,129 @@ static int run(int argc, char **argv)
 		{ "compress", no_argument, NULL, 'z' },
 		{ "only-command", no_argument, NULL, ONLY_COMMAND },
 		{ "json", no_argument, NULL, JSON },
+		{ "raw", no_argument, NULL, RAW },
 		{ "system", no_argument, NULL, SYSTEM },
 		{ "tracefs", required_argument, NULL, TRACEFS },
 		{ 0 },
 	};
-	AUTO(request_deinit) struct record_request request = { 0 };
-	struct oneshot_options options = { .clone_fd = -1 };
-	for (int option; (option = cli_next_option(&record_command, argc, argv,
+	struct record_request *request = &arguments->request;
+	struct oneshot_options *options = &arguments->options;
+	options->clone_fd = -1;
+	for (int option; (option = cli_next_option(command, argc, argv,
 						   "+o:t:e:c:b:zp:" TARGET_LETTERS, table)) >= 0;) {
 		switch (option) {
 		case 'o':
-			options.path = optarg;
+			options->path = optarg;
 			break;
 		case STOP_ON:
-			strings_add(&request.stop_triggers, optarg);
+			strings_add(&request->stop_triggers, optarg);
 			break;
 		case 't':
 		case KEEP:
-			if (!units_parse_time(optarg, option == KEEP ? &options.keep_ms
-								     : &options.duration_ms))
+			if (!units_parse_time(optarg, option == KEEP ? &options->keep_ms
+								     : &options->duration_ms))
 				return cli_usage_error(
-					&record_command,
-					"\"%s\" is no time, such as 500ms, 5s, 2m or 1h", optarg);
+					command, "\"%s\" is no time, such as 500ms, 5s, 2m or 1h",
+					optarg);
 			break;
 		case 'e':
-			strings_add(&request.events, optarg);
+			strings_add(&request->events, optarg);
 			break;
 		case 'p':
 		case LOAD:
-			probe_requests_add(&request.timeline.probes, optarg, option == LOAD);
+			probe_requests_add(&request->timeline.probes, optarg, option == LOAD);
 			break;
 		case PLOT:
-			strings_add(&request.timeline.plots, optarg);
+			strings_add(&request->timeline.plots, optarg);
 			break;
 		case SLICE:
-			strings_add(&request.timeline.slices, optarg);
+			strings_add(&request->timeline.slices, optarg);
 			break;
 		case LIBRARIES:
-			request.timeline.with_libraries = true;
+			request->timeline.with_libraries = true;
 			break;
 		case PROFILE:
-			request.profile_hz = optarg ? cli_number(&record_command, "--profile")
-						    : DEFAULT_PROFILE_HZ;
+			request->profile_hz =
+				optarg ? cli_number(command, "--profile") : DEFAULT_PROFILE_HZ;
 			break;
 		case STACKS:
-			strings_add(&request.stack_events, optarg);
+			strings_add(&request->stack_events, optarg);
 			break;
 		case OFF_CPU:
-			request.off_cpu = true;
+			request->off_cpu = true;
 			break;
 		case STACK_KB:
-			request.stack_kb = cli_number(&record_command, "--stack-kb");
+			request->stack_kb = cli_number(command, "--stack-kb");
 			break;
 		case 'c':
-			if (request.config_path)
-				return cli_usage_error(&record_command,
-						       "one recording takes one -c");
-			request.config_path = optarg;
+			if (request->config_path)
+				return cli_usage_error(command, "one recording takes one -c");
+			request->config_path = optarg;
 			break;
 		case 'b':
-			request.kernel_buffer_kb =
-				cli_number(&record_command, "--kernel-buffer-kb");
+			request->kernel_buffer_kb = cli_number(command, "--kernel-buffer-kb");
 			break;
 		case 'z':
-			options.compress = true;
+			options->compress = true;
 			break;
 		case ONLY_COMMAND:
-			request.only_command = true;
+			request->only_command = true;
 			break;
 		case JSON:
-			options.prints_json = true;
+			options->prints_json = true;
+			break;
+		case RAW:
+			arguments->is_raw = true;
 			break;
 		case SYSTEM:
-			request.uses_system = true;
+			request->uses_system = true;
 			break;
 		case TRACEFS:
-			request.tracefs_path = optarg;
+			request->tracefs_path = optarg;
 			break;
 		default: // TARGET_OPTIONS
-			probe_requests_set_target(&request.timeline.probes, option, optarg);
-			if (option == 'x' && request.timeline.probes.current.binary)
-				strings_add(&request.timeline.binaries, optarg);
+			probe_requests_set_target(&request->timeline.probes, option, optarg);
+			if (option == 'x' && request->timeline.probes.current.binary)
+				strings_add(&request->timeline.binaries, optarg);
 			break;
 		}
 	}
-	probe_requests_finish(&request.timeline.probes);
+	probe_requests_finish(&request->timeline.probes);
 	if (optind < argc && text_equal(argv[optind - 1], "--profile"))
-		return cli_usage_error(&record_command,
+		return cli_usage_error(command,
 				       "unexpected \"%s\"; a rate is written as --profile=HZ, and "
 				       "a command goes after --",
 				       argv[optind]);
 	// An unquoted glob, or a second event without its -e, must not be run as a command.
 	if (optind < argc && !text_equal(argv[optind - 1], "--"))
 		return cli_usage_error(
-			&record_command,
+			command,
 			"unexpected \"%s\"; an event needs its own -e, and a command goes after --",
 			argv[optind]);
-	if (!options.path)
-		return cli_usage_error(&record_command, "name the output with -o FILE");
-	if (request.only_command && optind == argc)
-		return cli_usage_error(&record_command, "--only-command needs a command after --");
-	if (request.stack_kb && !record_request_has_stacks(&request))
-		return cli_usage_error(&record_command,
+	if (request->only_command && optind == argc)
+		return cli_usage_error(command, "--only-command needs a command after --");
+	if (request->stack_kb && !record_request_has_stacks(request))
+		return cli_usage_error(command,
 				       "--stack-kb needs --profile, --stacks or --off-cpu");
-	if (options.keep_ms && !request.stop_triggers.count)
-		return cli_usage_error(&record_command, "--keep needs --stop-on");
-	if (options.compress && !deflate_is_built_in)
+	if (options->keep_ms && !request->stop_triggers.count)
+		return cli_usage_error(command, "--keep needs --stop-on");
+	if (options->compress && !deflate_is_built_in)
 		return cli_usage_error(
-			&record_command,
-			"this traceferry was built without zlib, so it cannot compress");
-	request.timeline.command = argv + optind;
-	return record(&request, options, argv + optind);
+			command, "this traceferry was built without zlib, so it cannot compress");
+	request->timeline.command = argv + optind;
+	return STATUS_DONE;
+}
+
+static int run(int argc, char **argv)
+{
+	AUTO(record_arguments_deinit) struct record_arguments arguments = { 0 };
+	if (record_read_arguments(&record_command, argc, argv, &arguments) != STATUS_DONE)
+		return STATUS_USAGE;
+	if (arguments.is_raw)
+		return cli_usage_error(&record_command, "--raw is for `watch` and `dump`");
+	if (!arguments.options.path)
+		return cli_usage_error(&record_command, "name the output with -o FILE");
+	return record_run(&arguments);
 }
 
 const struct command record_command = {

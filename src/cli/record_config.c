@@ -47,10 +47,11 @@ static void take_output_settings(struct span given, struct oneshot_options *opti
 	// As in Perfetto, a config's own buffers bound the trace unless it says write_into_file.
 	bool is_bounded = wire_get_bytes(given, TRACE_CONFIG_BUFFERS).data ||
 			  wire_get_bytes(given, TRACE_CONFIG_TRIGGER_CONFIG).data;
-	options->is_streaming = !is_bounded || wire_get_uint(given, TRACE_CONFIG_WRITE_INTO_FILE);
+	options->is_streaming = options->is_live || !is_bounded ||
+				wire_get_uint(given, TRACE_CONFIG_WRITE_INTO_FILE);
 	if (options->is_streaming)
 		options->max_file_bytes = wire_get_uint(given, TRACE_CONFIG_MAX_FILE_SIZE_BYTES);
-	if (trace_config_asks_for_deflate(given))
+	if (trace_config_asks_for_deflate(given) && !options->is_live)
 		options->compress = true;
 	if (options->compress && !deflate_is_built_in)
 		log_warning(

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/inspect.h"
+#include "inspect/colour.h"
 #include "inspect/profile_text.h"
 #include "inspect/summary_json.h"
 #include "inspect/summary_text.h"
@@ -52,6 +53,7 @@ static int run(int argc, char **argv)
 	};
 	static const struct option table[] = {
 		INSPECT_OPTIONS,
+		FILTER_OPTIONS,
 		{ "json", no_argument, NULL, JSON },
 		{ "top", required_argument, NULL, TOP },
 		{ "folded", optional_argument, NULL, FOLDED },
@@ -59,10 +61,12 @@ static int run(int argc, char **argv)
 	};
 	struct convert_options options = { .purpose = FOR_ANALYSIS,
 					   .shows_progress = isatty(STDERR_FILENO) };
-	bool as_json = false;
+	AUTO(event_filter_deinit) struct event_filter filter = { 0 };
+	bool as_json = false, has_filter = false;
 	const char *folded = NULL; // the profile's name, or empty for the first
 	size_t top = 0;		   // stays 0 without --top
-	for (int option; (option = cli_next_option(&report_command, argc, argv, "", table)) >= 0;) {
+	for (int option;
+	     (option = cli_next_option(&report_command, argc, argv, "e:", table)) >= 0;) {
 		if (option == JSON)
 			as_json = true;
 		else if (option == OPTION_TICK_RATE)
@@ -71,6 +75,8 @@ static int run(int argc, char **argv)
 			top = cli_number(&report_command, "--top");
 		else if (option == FOLDED)
 			folded = or_empty(optarg);
+		else
+			has_filter |= inspect_filter_option(&report_command, option, &filter);
 	}
 	if (optind == argc)
 		return cli_usage_error(&report_command, "name an input");
@@ -81,6 +87,7 @@ static int run(int argc, char **argv)
 	AUTO(summary_deinit) struct summary summary;
 	summary_init(&summary, top ? top : USUAL_ROWS);
 	summary.keeps_recursion = folded;
+	summary.filter = has_filter ? &filter : NULL;
 	AUTO(event_reader_cleanup)
 	struct event_reader *reader = event_reader_create(&summary.consumer);
 	struct failure err;
@@ -88,6 +95,9 @@ static int run(int argc, char **argv)
 	// A file without events may be the very one that tells of their loss.
 	if (result < 0 && !(result == -ENODATA && account_has_checkpoints(&summary.account)))
 		return cli_fail(&err);
+	if (event_filter_check(&filter, event_reader_facts(reader), &err) < 0)
+		return cli_fail(&err);
+	colour_follow_terminal();
 	summary_finish(&summary, conversion.damaged);
 
 	AUTO(buffer_deinit) struct buffer text = { 0 };
@@ -102,19 +112,18 @@ static int run(int argc, char **argv)
 
 const struct command report_command = {
 	.name = "report",
-	.summary = "Sum up a trace: loss, CPU time, load, wake-up latencies and slices",
+	.summary = "Sum up a trace: loss, CPU time, waits, load, latencies and slices",
 	.help = "Usage: traceferry report INPUT... [OPTION]...\n"
-		"Print the duration, the loss, the events by type, CPU time by thread and process, "
-		"a\n"
-		"chart of each CPU's load, the worst wake-up latencies, and percentiles of "
+		"Print the duration, the loss, the events by type, each thread's time running and\n"
+		"waiting, each CPU's load, the worst wake-up latencies, and percentiles of "
 		"slices.\n"
 		"Sampled stacks give the hottest functions, and a call tree.\n"
-		"\n" INSPECT_INPUTS "\n"
-		"  --top N         rows in each list; 10 by default, and in JSON all but wake-ups\n"
-		"  --json          one JSON object\n"
-		"  --folded[=NAME] only the stacks, folded for flame graph tools; NAME is such as\n"
-		"                  cpu-clock, off-cpu or the event of --stacks\n"
-		"  --tick-rate HZ  of a trace clock whose input does not give its rate\n"
+		"\n" INSPECT_INPUTS "\n" FILTER_HELP "  --top N              rows in each list; 10 "
+		"by default, in JSON all but wake-ups\n"
+		"  --json               one JSON object\n"
+		"  --folded[=NAME]      only the stacks, folded for flame graph tools; NAME is "
+		"such\n"
+		"                       as cpu-clock, off-cpu or the event of --stacks\n"
 		"\n"
 		"Exit status: 0 done; 1 failed, or covers only what a damaged input still held;\n"
 		"2 wrong usage.\n"

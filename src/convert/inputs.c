@@ -31,13 +31,7 @@ struct input {
 	int fd;
 };
 
-struct inputs {
-	struct input *items;
-	size_t count;
-	struct strings ctf_folders;
-};
-
-static void inputs_deinit(struct inputs *all)
+void inputs_deinit(struct inputs *all)
 {
 	FOR_EACH(input, all->items, all->count)
 		close_fd(&input->fd);
@@ -217,25 +211,28 @@ static int check_encoding(const struct convert_options *options, const struct in
 		      option, path);
 }
 
-int inputs_convert(struct conversion *c, char *const *paths, size_t count, struct failure *err)
+int inputs_open(struct inputs *all, char *const *paths, size_t count, struct failure *err)
 {
-	AUTO(inputs_deinit) struct inputs all = { 0 };
 	int result = 0;
 	for (size_t i = 0; i < count && result == 0; i++)
-		result = add_input(&all, paths[i], err);
-	if (result == 0)
-		result = check_encoding(c->options, &all, err);
+		result = add_input(all, paths[i], err);
+	return result;
+}
+
+int inputs_convert(struct conversion *c, const struct inputs *all, struct failure *err)
+{
+	int result = check_encoding(c->options, all, err);
 	// CTF traces are read together, and their clocks agree on the date, so they count as one
 	// input. Any two other inputs have only the time since boot in common.
-	size_t input_count = all.count;
-	if (all.ctf_folders.count)
+	size_t input_count = all->count;
+	if (all->ctf_folders.count)
 		input_count++;
 	c->counts_from_boot = c->has_several_parts = input_count > 1;
 	// Perfetto traces say most about their boots and threads, and the others are placed by
 	// that.
 	size_t left = input_count;
 	for (int is_first_round = 1; is_first_round >= 0; is_first_round--) {
-		FOR_EACH(input, all.items, all.count) {
+		FOR_EACH(input, all->items, all->count) {
 			if (result < 0 || c->stopped ||
 			    (input->kind == INPUT_PERFETTO) != is_first_round)
 				continue;
@@ -243,8 +240,8 @@ int inputs_convert(struct conversion *c, char *const *paths, size_t count, struc
 			result = convert_one(c, input, err);
 		}
 	}
-	if (result == 0 && all.ctf_folders.count && !c->stopped)
-		result = ctf_import_by_boots(c, &all.ctf_folders, err);
+	if (result == 0 && all->ctf_folders.count && !c->stopped)
+		result = ctf_import_by_boots(c, &all->ctf_folders, err);
 	if (result == 0 && c->repeats.is_full && c->repeats.has_found)
 		return refuse(err,
 			      "the inputs overlap, and have more than the %d packets that can be "

@@ -1,6 +1,11 @@
+sources += files('inputs.c')
+if not has_convert
+  sources += files('formats_absent.c')
+  subdir_done()
+endif
+
 sources += files(
   'capture.c',
-  'inputs.c',
   'kernel_buffer.c',
   'symbolize.c',
   'ctf/boots.c',

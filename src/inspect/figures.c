@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/macros.h"
 
 // The limits are those at which rounding would add a digit.
@@ -35,4 +36,51 @@ struct phrase figure_timestamp(uint64_t ns, bool counts_ticks)
 		snprintf(phrase.text, sizeof(phrase.text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
 			 ns % NS_PER_S);
 	return phrase;
+}
+
+struct phrase figure_priority(int16_t priority)
+{
+	struct phrase phrase = { "priority unknown" };
+	if (priority < 0)
+		return (struct phrase){ "deadline" };
+	if (priority < FIRST_FAIR_PRIORITY)
+		snprintf(phrase.text, sizeof(phrase.text), "real-time %d",
+			 FIRST_FAIR_PRIORITY - 1 - priority);
+	else if (priority != NO_PRIORITY)
+		snprintf(phrase.text, sizeof(phrase.text), "nice %d", priority - DEFAULT_PRIORITY);
+	return phrase;
+}
+
+struct thread_phrase figure_thread(const struct thread *thread)
+{
+	struct thread_phrase phrase = { "-" };
+	const char *name = thread_label(thread);
+	if (thread && !thread->tid)
+		return (struct thread_phrase){ "<idle>" };
+	if (thread)
+		snprintf(phrase.text, sizeof(phrase.text), "%.*s-%" PRIu32, THREAD_NAME_MAX,
+			 *name ? name : "<...>", thread->tid);
+	return phrase;
+}
+
+void figure_json_thread(struct buffer *out, const char *key, const struct thread *thread)
+{
+	if (!thread) {
+		json_string(out, key, NULL);
+		return;
+	}
+	json_open(out, key, '{');
+	json_uint(out, "tid", thread->tid);
+	json_uint_or_null(out, "pid", thread->pid ? thread->pid : JSON_NULL);
+	json_string(out, "name", thread_label(thread));
+	json_close(out, '}');
+}
+
+void figure_json_priority(struct buffer *out, int16_t priority)
+{
+	json_key(out, "priority");
+	if (priority == NO_PRIORITY)
+		buffer_printf(out, "null");
+	else
+		buffer_printf(out, "%d", priority);
 }

@@ -256,7 +256,20 @@ static NO_INLINE void add_stack_lines(struct buffer *out, const struct sampled_s
 	}
 }
 
-void line_of_text(struct buffer *out, const struct event *event)
+// The kernel's letters, with a dot for no interrupt, and a space if that is not known.
+static void add_context(struct buffer *out, uint8_t context)
+{
+	char text[] = "  ";
+	if (context & CONTEXT_NMI)
+		*text = context & CONTEXT_HARDIRQ ? 'Z' : 'z';
+	else if (context & CONTEXT_HARDIRQ)
+		*text = context & CONTEXT_SOFTIRQ ? 'H' : 'h';
+	else if (context)
+		*text = context & CONTEXT_SOFTIRQ ? 's' : '.';
+	commit(out, mempcpy(reserve(out, 0), text, sizeof(text) - 1));
+}
+
+void line_of_text(struct buffer *out, const struct event *event, bool shows_context)
 {
 	if (UNLIKELY(event->machine)) {
 		add_text(out, span_of_text(event->machine), BARE);
@@ -273,6 +286,8 @@ void line_of_text(struct buffer *out, const struct event *event)
 	else
 		add_padded(out, event->cpu, 3, '0');
 	add(out, "] ");
+	if (shows_context)
+		add_context(out, event->context);
 	if (UNLIKELY(event->counts_ticks)) {
 		add_padded(out, event->time, TICKS_WIDTH, ' ');
 	} else {

@@ -8,7 +8,7 @@ enum {
 };
 
 // In the manner of the kernel's trace file: task, CPU, time, name, and each field as field=value.
-void line_of_text(struct buffer *out, const struct event *event);
+void line_of_text(struct buffer *out, const struct event *event, bool shows_context);
 // As one JSON object.
 void line_of_json(struct buffer *out, const struct event *event);
 // Only a counter's value, which is an integer or a real.

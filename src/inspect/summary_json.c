@@ -1,6 +1,7 @@
 #include "inspect/summary_json.h"
 
 #include "base/json.h"
+#include "inspect/figures.h"
 #include "inspect/lines.h"
 
 enum {
@@ -20,6 +21,16 @@ static void write_histogram(const struct histogram *all, struct buffer *out)
 	json_uint(out, "max", all->max);
 }
 
+static void write_slice(const struct named_row *row, struct buffer *out)
+{
+	write_histogram(&row->values, out);
+	json_open(out, "slowest", '{');
+	json_uint(out, "time", row->slowest_start);
+	json_uint_or_null(out, "cpu", row->slowest_cpu == NO_CPU ? JSON_NULL : row->slowest_cpu);
+	figure_json_thread(out, "thread", row->slowest_thread);
+	json_close(out, '}');
+}
+
 static void write_named(const struct named_rows *rows, bool are_slices, size_t top,
 			struct buffer *out)
 {
@@ -29,7 +40,7 @@ static void write_named(const struct named_rows *rows, bool are_slices, size_t t
 		json_string(out, are_slices ? "source" : "group", row->source);
 		json_string(out, "name", row->name);
 		if (are_slices)
-			write_histogram(&row->values, out);
+			write_slice(row, out);
 		else
 			json_uint(out, "count", row->values.count);
 		json_close(out, '}');
@@ -42,12 +53,32 @@ static void write_times(const struct time_rows *rows, bool are_threads, size_t t
 {
 	json_open(out, are_threads ? "threads" : "processes", '[');
 	FOR_EACH(row, rows->items, MIN(rows->count, top)) {
+		if (!row->time)
+			break;
 		json_open(out, NULL, '{');
 		json_uint(out, are_threads ? "tid" : "pid", row->id);
 		if (are_threads && row->thread->pid)
 			json_uint(out, "pid", row->thread->pid);
 		json_string(out, "name", row->name);
 		json_uint(out, "cpu_time", row->time);
+		json_close(out, '}');
+	}
+	json_close(out, ']');
+}
+
+static void write_states(const struct machine_summary *s, size_t top, struct buffer *out)
+{
+	json_open(out, "thread_states", '[');
+	FOR_EACH(row, s->threads.items, s->has_waits ? MIN(s->threads.count, top) : 0) {
+		const uint64_t *totals = row->status->totals;
+		json_open(out, NULL, '{');
+		json_uint(out, "tid", row->id);
+		json_string(out, "name", row->name);
+		json_uint(out, "running", totals[STATE_RUNNING]);
+		json_uint(out, "runnable", totals[STATE_WOKEN] + totals[STATE_PREEMPTED]);
+		json_uint(out, "preempted", totals[STATE_PREEMPTED]);
+		json_uint(out, "sleeping", totals[STATE_SLEEPING]);
+		json_uint(out, "blocked", totals[STATE_BLOCKED]);
 		json_close(out, '}');
 	}
 	json_close(out, ']');
@@ -90,6 +121,10 @@ static void write_wakeups(const struct schedule *schedule, struct buffer *out)
 		json_uint(out, "cpu", wakeup->cpu);
 		json_uint(out, "tid", wakeup->thread->tid);
 		json_string(out, "name", wakeup->thread->name.text);
+		figure_json_priority(out, wakeup->priority);
+		json_bool(out, "by_interrupt", wakeup->waker.is_interrupt);
+		figure_json_thread(out, "waker",
+				   wakeup->waker.is_interrupt ? NULL : wakeup->waker.thread);
 		json_close(out, '}');
 	}
 	json_close(out, ']');
@@ -182,6 +217,7 @@ static void write_machine(const struct machine_summary *s, size_t top, struct bu
 	write_named(&s->types, false, top, out);
 	write_times(&s->threads, true, top, out);
 	write_times(&s->processes, false, top, out);
+	write_states(s, top, out);
 	write_cpus(s, out);
 	write_wakeups(s->has_wakeups ? &s->schedule : &(struct schedule){ 0 }, out);
 	write_named(&s->slices, true, top, out);

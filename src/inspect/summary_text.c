@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "inspect/colour.h"
 #include "inspect/figures.h"
 #include "inspect/profile_text.h"
 
@@ -25,7 +26,9 @@ static struct phrase timestamp_of(const struct machine_summary *s, uint64_t ns)
 
 static void write_heading(struct buffer *out, const char *title, const char *columns)
 {
-	buffer_printf(out, "\n%s\n%s\n", title, columns);
+	buffer_printf(out, "\n");
+	colour_append_line(out, COLOUR_BOLD, "%s", title);
+	buffer_printf(out, "%s\n", columns);
 }
 
 static void write_rest(struct buffer *out, size_t count, size_t top)
@@ -74,20 +77,58 @@ static void write_types(const struct machine_summary *s, size_t top, struct buff
 static void write_times(const struct machine_summary *s, const char *title,
 			const struct time_rows *rows, size_t top, struct buffer *out)
 {
+	size_t count = 0; // of those that have run
+	while (count < rows->count && rows->items[count].time)
+		count++;
 	write_heading(out, title, "         time  of a CPU       id  name");
-	FOR_EACH(row, rows->items, MIN(rows->count, top))
+	FOR_EACH(row, rows->items, MIN(count, top))
 		text_append_line(
 			out, "%13s %8.1f%% %8" PRIu32 "  %s", duration_of(s, row->time).text,
 			figure_percent(row->time, s->end - s->start - s->schedule.suspended),
 			row->id, row->name);
-	write_rest(out, rows->count, top);
+	write_rest(out, count, top);
+}
+
+static uint64_t runnable_time(const struct time_row *row)
+{
+	return row->status->totals[STATE_WOKEN] + row->status->totals[STATE_PREEMPTED];
+}
+
+static int more_held_up_first(const void *a, const void *b)
+{
+	const struct time_row *left = a, *right = b;
+	uint64_t first = runnable_time(left) + left->status->totals[STATE_BLOCKED];
+	uint64_t second = runnable_time(right) + right->status->totals[STATE_BLOCKED];
+	return first != second ? (first < second) - (first > second)
+			       : (left->id > right->id) - (left->id < right->id);
+}
+
+static void write_states(const struct machine_summary *s, size_t top, struct buffer *out)
+{
+	size_t count = s->threads.count;
+	AUTO_FREE struct time_row *rows = xcalloc(count, sizeof(*rows));
+	memcpy(rows, s->threads.items, count * sizeof(*rows));
+	qsort(rows, count, sizeof(*rows), more_held_up_first);
+	write_heading(out, "Thread states, by the time runnable or blocked",
+		      "   running  runnable preempted  sleeping   blocked       id  name");
+	FOR_EACH(row, rows, MIN(count, top)) {
+		const uint64_t *totals = row->status->totals;
+		text_append_line(out, "%10s%10s%10s%10s%10s %8" PRIu32 "  %s",
+				 duration_of(s, row->time).text,
+				 duration_of(s, runnable_time(row)).text,
+				 duration_of(s, totals[STATE_PREEMPTED]).text,
+				 duration_of(s, totals[STATE_SLEEPING]).text,
+				 duration_of(s, totals[STATE_BLOCKED]).text, row->id, row->name);
+	}
+	write_rest(out, count, top);
 }
 
 static void write_chart(const struct machine_summary *s, struct buffer *out)
 {
-	buffer_printf(out,
-		      "\nCPU load, %s to a column: _ idle, 1 to 9 tenths, # full, blank unknown\n",
-		      duration_of(s, (s->end - s->start) / SUMMARY_COLUMNS).text);
+	buffer_printf(out, "\n");
+	colour_append_line(out, COLOUR_BOLD,
+			   "CPU load, %s to a column: _ idle, 1 to 9 tenths, # full, blank unknown",
+			   duration_of(s, (s->end - s->start) / SUMMARY_COLUMNS).text);
 	for (size_t i = 0; i < s->schedule.cpu_count; i++) {
 		const struct cpu_schedule *cpu = s->schedule.cpus[i];
 		if (!cpu || !cpu->has_switches)
@@ -109,16 +150,21 @@ static void write_wakeups(const struct machine_summary *s, struct buffer *out)
 {
 	const struct schedule *schedule = &s->schedule;
 	const struct histogram *all = &schedule->latencies;
-	buffer_printf(out, "\nWorst wake-up latencies of %s; the median is %s, p99 %s\n",
-		      units_count(all->count).text,
-		      duration_of(s, histogram_percentile(all, 50)).text,
-		      duration_of(s, histogram_percentile(all, 99)).text);
-	buffer_printf(out, "      latency              woken at  CPU       id  name\n");
+	buffer_printf(out, "\n");
+	colour_append_line(
+		out, COLOUR_BOLD, "Worst wake-up latencies of %s; the median is %s, p99 %s",
+		units_count(all->count).text, duration_of(s, histogram_percentile(all, 50)).text,
+		duration_of(s, histogram_percentile(all, 99)).text);
+	buffer_printf(out, "      latency              woken at  CPU       id  name             "
+			   "priority      waker\n");
 	FOR_EACH(wakeup, schedule->worst, schedule->worst_count)
-		text_append_line(out, "%13s %21s %4" PRIu32 " %8" PRIu32 "  %s",
-				 duration_of(s, wakeup->latency).text,
-				 timestamp_of(s, wakeup->time).text, wakeup->cpu,
-				 wakeup->thread->tid, wakeup->thread->name.text);
+		text_append_line(
+			out, "%13s %21s %4" PRIu32 " %8" PRIu32 "  %-16s %-13s %s",
+			duration_of(s, wakeup->latency).text, timestamp_of(s, wakeup->time).text,
+			wakeup->cpu, wakeup->thread->tid, wakeup->thread->name.text,
+			figure_priority(wakeup->priority).text,
+			wakeup->waker.is_interrupt ? "an interrupt"
+						   : figure_thread(wakeup->waker.thread).text);
 }
 
 static void write_slices(const struct machine_summary *s, size_t top, struct buffer *out)
@@ -128,18 +174,25 @@ static void write_slices(const struct machine_summary *s, size_t top, struct buf
 		      "     count    total   median      p90      p99      max  slice");
 	FOR_EACH(row, slices->items, MIN(slices->count, top)) {
 		const struct histogram *all = &row->values;
-		// The names of these two sources explain themselves.
-		bool is_plain =
-			text_equal(row->source, "track") || text_equal(row->source, "syscall");
-		text_append_line(out, "%10s %8s %8s %8s %8s %8s  %s%s%s",
-				 units_count(all->count).text, duration_of(s, all->total).text,
+		AUTO_FREE char *name = summary_slice_name(row);
+		text_append_line(out, "%10s %8s %8s %8s %8s %8s  %s", units_count(all->count).text,
+				 duration_of(s, all->total).text,
 				 duration_of(s, histogram_percentile(all, 50)).text,
 				 duration_of(s, histogram_percentile(all, 90)).text,
 				 duration_of(s, histogram_percentile(all, 99)).text,
-				 duration_of(s, all->max).text, is_plain ? "" : row->source,
-				 is_plain ? "" : " ", row->name);
+				 duration_of(s, all->max).text, name);
 	}
 	write_rest(out, slices->count, top);
+	write_heading(out, "The slowest of each",
+		      "       max              began at  CPU  thread                  slice");
+	FOR_EACH(row, slices->items, MIN(slices->count, top)) {
+		AUTO_FREE char *name = summary_slice_name(row);
+		text_append_line(
+			out, "%10s %21s %4s  %-23s %s", duration_of(s, row->values.max).text,
+			timestamp_of(s, row->slowest_start).text,
+			row->slowest_cpu == NO_CPU ? "-" : units_count(row->slowest_cpu).text,
+			figure_thread(row->slowest_thread).text, name);
+	}
 }
 
 static struct phrase value_of(struct value value)
@@ -200,6 +253,8 @@ static void write_lists(const struct machine_summary *s, size_t top, struct buff
 	if (s->threads.count) {
 		write_times(s, "CPU time by thread", &s->threads, top, out);
 		write_times(s, "CPU time by process", &s->processes, top, out);
+		if (s->has_waits)
+			write_states(s, top, out);
 		if (s->has_load)
 			write_chart(s, out);
 	} else if (!s->schedule.switches && !s->samples && !s->profiles.count) {

@@ -36,7 +36,8 @@
 
 enum {
 	MAX_OPEN_FILES = 64,
-	MAX_PREAMBLE_PART_BYTES = 4 << 20, // for each system packet, and for all process trees
+	MAX_PREAMBLE_PART_BYTES =
+		4 << 20, // for each system packet, for all process trees, and for all print formats
 	MAX_SEQUENCES = 1 << 16,
 	RETRY_S = 5,
 	// Of the budget: what is kept for the last packets of each open file, and for a last file
@@ -61,7 +62,7 @@ enum {
 struct packet_info {
 	uint64_t sequence;
 	int system_kind; // an index into system_fields, or KIND_NONE
-	bool has_process_tree, has_process_stats, has_uuid;
+	bool has_process_tree, has_process_stats, has_uuid, has_print_format;
 	bool is_checkpoint;
 	bool follows_flush; // a checkpoint that does; our sources keep no state across a flush
 	bool clears_state;  // no later packet of the sequence refers to an earlier one
@@ -87,6 +88,9 @@ static struct packet_info examine(struct span packet)
 			break;
 		case TRACE_PACKET_PROCESS_TREE:
 			info.has_process_tree = true;
+			break;
+		case TRACE_PACKET_PRINT_FORMAT:
+			info.has_print_format = true;
 			break;
 		case TRACE_PACKET_PROCESS_STATS:
 			info.has_process_stats = true;
@@ -249,6 +253,8 @@ static void write_preamble(const struct rotation *rotation, struct trace_file *f
 		write_if_it_fits(file, span_of(packet));
 	FOR_EACH_FIELD(packet, span_of(&rotation->process_trees))
 		write_if_it_fits(file, packet->bytes);
+	FOR_EACH_FIELD(packet, span_of(&rotation->print_formats))
+		write_if_it_fits(file, packet->bytes);
 }
 
 // Appends the packet, marked so that the account counts it in one file only.
@@ -272,10 +278,13 @@ static void update_preamble(struct rotation *rotation, const struct packet_info 
 	// After linux.process_stats has cleared its state, it names the processes again.
 	if (info->clears_state && (info->has_process_tree || info->has_process_stats))
 		rotation->process_trees.size = 0;
-	if (info->has_process_tree && rotation->process_trees.size + packet.size <= limit) {
-		size_t begun = wire_begin(&rotation->process_trees, TRACE_PACKET);
-		append_copy(&rotation->process_trees, info, packet);
-		wire_end(&rotation->process_trees, begun);
+	struct buffer *list =
+		info->has_print_format ? &rotation->print_formats : &rotation->process_trees;
+	if ((info->has_process_tree || info->has_print_format) &&
+	    list->size + packet.size <= limit) {
+		size_t begun = wire_begin(list, TRACE_PACKET);
+		append_copy(list, info, packet);
+		wire_end(list, begun);
 	}
 }
 
@@ -411,7 +420,7 @@ static void route(struct rotation *rotation, const struct packet_info *info, str
 		write_positions(file, &trace);
 	}
 	write_to_file(file, packet);
-	if (info->system_kind == KIND_NONE && !info->has_process_tree)
+	if (info->system_kind == KIND_NONE && !info->has_process_tree && !info->has_print_format)
 		return;
 
 	AUTO(buffer_deinit) struct buffer copy = { 0 };
@@ -469,6 +478,7 @@ void rotation_deinit(struct rotation *rotation)
 	FOR_EACH(packet, rotation->system_packets, ROTATION_SYSTEM_KINDS)
 		buffer_deinit(packet);
 	buffer_deinit(&rotation->process_trees);
+	buffer_deinit(&rotation->print_formats);
 	map_deinit(&rotation->sequence_files);
 	positions_deinit(&rotation->positions);
 }

@@ -1,9 +1,9 @@
 // Cuts one endless trace into files, each of which can be opened alone.
 //
 // Two things make that possible. Each file begins with a preamble: copies of the packets that
-// describe the system and name its processes. And a sequence with incremental state, such as
-// interned names, goes on into its old file until the sequence clears that state. So several files
-// are open for a moment after each cut:
+// describe the system and name its processes and values. And a sequence with incremental state,
+// such as interned names, goes on into its old file until the sequence clears that state. So
+// several files are open for a moment after each cut:
 //
 //                       cut        B clears its state      rotation_complete_cuts
 //                        |                 |                         |
@@ -59,7 +59,7 @@ struct rotation {
 
 	// The next preamble.
 	struct buffer system_packets[ROTATION_SYSTEM_KINDS]; // the latest TracePacket of each kind
-	struct buffer process_trees;			     // a Trace
+	struct buffer process_trees, print_formats;	     // each a Trace
 };
 
 void rotation_init(struct rotation *rotation, const struct rotation_options *options);

@@ -111,7 +111,7 @@ static int add_fetch(const struct probe_context *context,
 	if (cast)
 		buffer_printf(&fetch, ":%s", cast);
 	if (cast && !cast[1]) { // "s", "u" or "x" alone has the size of the operand, or of a word
-		const struct machine *machine = context->target->machine;
+		const struct probe_machine *machine = context->target->machine;
 		unsigned word = machine ? 8U * machine->word_size : 64;
 		buffer_printf(&fetch, "%u", operand ? operand->bits : word);
 	}

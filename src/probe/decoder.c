@@ -183,7 +183,7 @@ static struct instruction decode_riscv(uint32_t word, uint64_t address)
 	return found;
 }
 
-struct instruction decode_instruction(const struct machine *machine, struct span code,
+struct instruction decode_instruction(const struct probe_machine *machine, struct span code,
 				      uint64_t address)
 {
 	uint8_t bytes[8] = { 0 };
@@ -208,7 +208,7 @@ struct instruction decode_instruction(const struct machine *machine, struct span
 //
 //   x86-64   jmp *SLOT(%rip)
 //   arm64    adrp x16, PAGE; ldr x17, [x16, OFFSET]; ...
-uint64_t decode_stub(const struct machine *machine, struct span code, uint64_t address)
+uint64_t decode_stub(const struct probe_machine *machine, struct span code, uint64_t address)
 {
 	for (size_t at = 0; at <= 4 && at + 8 <= code.size; at += 4) {
 		const uint8_t *bytes = span_from(code, at).data;

@@ -90,7 +90,7 @@ static enum behaviour test_kernel(const struct tracefs *top)
 // fires elsewhere, and for an architecture on which it is not known.
 static const char *program_counter(const Pb__Probe *probe)
 {
-	const struct machine *machine = machine_of_this_program();
+	const struct probe_machine *machine = machine_of_this_program();
 	if (!machine || probe->on_return)
 		return NULL;
 	switch (machine->elf_machine) {

@@ -5,7 +5,7 @@
 #include "probe/target.h"
 
 // Fails, with the reason, unless the function takes its arguments and its goroutine in the
-// registers that struct machine lists.
+// registers that struct probe_machine lists.
 int go_check_convention(const struct target *target, const struct symbol *function,
 			struct failure *err);
 

@@ -59,7 +59,7 @@ static Pb__Probe *place_with_title(const struct target *target, const struct sit
 	return probe;
 }
 
-static void add_entry_arguments(const struct machine *machine,
+static void add_entry_arguments(const struct probe_machine *machine,
 				const struct loader_function *function, Pb__Probe *probe)
 {
 	for (unsigned i = 0; i < ARRAY_SIZE(function->arguments) && function->arguments[i]; i++) {

@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 
-static const struct machine machines[] = {
+static const struct probe_machine machines[] = {
 	{
 		.elf_machine = EM_X86_64,
 		.word_size = 8,
@@ -81,7 +81,7 @@ static const struct machine machines[] = {
 	},
 };
 
-const struct machine *machine_find(uint16_t elf_machine, bool is_64)
+const struct probe_machine *machine_find(uint16_t elf_machine, bool is_64)
 {
 	FOR_EACH(machine, machines, ARRAY_SIZE(machines))
 		if (machine->elf_machine == elf_machine && (machine->word_size == 8) == is_64)
@@ -89,7 +89,7 @@ const struct machine *machine_find(uint16_t elf_machine, bool is_64)
 	return NULL;
 }
 
-const struct machine *machine_of_this_program(void)
+const struct probe_machine *machine_of_this_program(void)
 {
 	extern const unsigned char __ehdr_start[]; // our own ELF header, from the linker
 	return machine_find(
@@ -97,7 +97,7 @@ const struct machine *machine_of_this_program(void)
 		sizeof(long) == 8);
 }
 
-char *machine_register(const struct machine *machine, unsigned number)
+char *machine_register(const struct probe_machine *machine, unsigned number)
 {
 	if (!machine)
 		return NULL;
@@ -115,7 +115,7 @@ char *machine_register(const struct machine *machine, unsigned number)
 	return NULL;
 }
 
-char *machine_argument(const struct machine *machine, unsigned number)
+char *machine_argument(const struct probe_machine *machine, unsigned number)
 {
 	if (!machine || !number)
 		return NULL;
@@ -126,7 +126,7 @@ char *machine_argument(const struct machine *machine, unsigned number)
 	return xasprintf("+%zu(%s)", machine->first_on_stack + slot * machine->word_size, stack);
 }
 
-char *machine_go_argument(const struct machine *machine, unsigned number)
+char *machine_go_argument(const struct probe_machine *machine, unsigned number)
 {
 	if (!machine || !number || number > machine->go_argument_count)
 		return NULL;

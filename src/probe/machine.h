@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 // Registers are given by their DWARF numbers.
-struct machine {
+struct probe_machine {
 	uint16_t elf_machine;
 	uint8_t word_size;
 	uint8_t stack_pointer;
@@ -34,13 +34,13 @@ struct machine {
 };
 
 // Both give NULL for an architecture that we do not know.
-const struct machine *machine_find(uint16_t elf_machine, bool is_64);
-const struct machine *machine_of_this_program(void);
+const struct probe_machine *machine_find(uint16_t elf_machine, bool is_64);
+const struct probe_machine *machine_of_this_program(void);
 
 // Each gives a fetch argument, such as "%di" or "+8(%sp)", for the caller to free. NULL if there is
 // none, or if `machine` is NULL.
-char *machine_register(const struct machine *machine, unsigned dwarf_number);
+char *machine_register(const struct probe_machine *machine, unsigned dwarf_number);
 // Where a function's integer argument is at its entry. The first has the number 1.
-char *machine_argument(const struct machine *machine, unsigned number);
+char *machine_argument(const struct probe_machine *machine, unsigned number);
 // The same for a word of Go's arguments or results.
-char *machine_go_argument(const struct machine *machine, unsigned number);
+char *machine_go_argument(const struct probe_machine *machine, unsigned number);

@@ -32,7 +32,7 @@ int returns_set_exits(struct target *target, const struct symbol *function, Pb__
 		exit->has_is_shared = exit->is_shared = found->is_shared;
 		has_tail_call |= found->kind == EXIT_KIND(TAIL_CALL);
 	}
-	const struct machine *machine = target->machine;
+	const struct probe_machine *machine = target->machine;
 	probe->result = machine_register(machine, machine->result);
 	PB_SET(probe, call_size, machine->call_pushes_address ? machine->word_size : 0);
 	if (function->is_go) // its jump to the entry comes before the probe there

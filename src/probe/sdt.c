@@ -76,7 +76,7 @@ static char *whole_x86_register(const char *name)
 
 // From the assembler's name for a register, or for a part of one, to the kernel's name for the
 // whole. The caller frees it. NULL if a probe cannot read that register.
-static char *register_of(const struct machine *machine, const char *name)
+static char *register_of(const struct probe_machine *machine, const char *name)
 {
 	if (*name == '%')
 		name++;

@@ -25,10 +25,10 @@ struct import_calls {
 // A zeroed struct is closed. A target must not move while it is open.
 struct target {
 	bool is_kernel;
-	char *module;		       // the kernel's name for it, or NULL
-	struct elf_file elf;	       // not open if the symbols come from /proc/kallsyms
-	struct elf_file debug_elf;     // open if a separate debug file was found
-	const struct machine *machine; // NULL for an architecture that we do not know
+	char *module;			     // the kernel's name for it, or NULL
+	struct elf_file elf;		     // not open if the symbols come from /proc/kallsyms
+	struct elf_file debug_elf;	     // open if a separate debug file was found
+	const struct probe_machine *machine; // NULL for an architecture that we do not know
 	struct symbols symbols;
 	char *build_id; // NULL if `elf` is not open, or is a kernel's file that has none
 	struct debug_info *debug;

@@ -41,6 +41,10 @@ struct bundle {
 	struct rows switches, wakings;
 	const struct event_type *switch_type, *waking_type;
 	size_t name_count;
+	struct span waking_flags, contexts; // what is left of these columns
+	uint64_t next_context;		    // how many ordinary events come before the next change
+	uint8_t context;		    // of the latest ordinary event
+	uint8_t switch_context;		    // says whether the bundle has contexts
 	bool may_infer; // a compact event's running task is that of the switch before
 };
 
@@ -113,6 +117,7 @@ static void open_compact(struct bundle *b, struct span compact)
 		COLUMN(WAKING_COMM_INDEX) = &b->wakings.columns[NAME],
 		COLUMN(WAKING_PID) = &b->wakings.columns[PID],
 		COLUMN(WAKING_PRIO) = &b->wakings.columns[PRIORITY],
+		COLUMN(WAKING_COMMON_FLAGS) = &b->waking_flags,
 		COLUMN(WAKING_TARGET_CPU) = &b->wakings.columns[STATE_OR_CPU],
 	};
 #undef COLUMN
@@ -150,6 +155,26 @@ static ALWAYS_INLINE uint8_t *put_text(uint8_t *out, uint32_t number, struct spa
 	return text.size ? mempcpy(out, text.data, text.size) : out;
 }
 
+static ALWAYS_INLINE uint32_t record_type(const struct event_type *type, uint8_t context)
+{
+	return (RECORD_FIRST_KERNEL + type->index) | (uint32_t)context << RECORD_CONTEXT_SHIFT;
+}
+
+// Takes the next value of a column of common_flags.
+static ALWAYS_INLINE uint8_t take_context(struct span *column)
+{
+	uint64_t flags;
+	return wire_take_varint(column, &flags)
+		       ? (uint8_t)(CONTEXT_IS_KNOWN | (flags & CONTEXT_BITS))
+		       : 0;
+}
+
+static void find_next_context(struct bundle *b)
+{
+	if (!wire_take_varint(&b->contexts, &b->next_context))
+		b->next_context = UINT64_MAX;
+}
+
 // A compact event does not say which task was running, so that is taken from the previous switch.
 // The task's name is left to threads_follow, which also knows of renames.
 static void add_compact(struct bundle *b, struct rows *rows)
@@ -158,7 +183,8 @@ static void add_compact(struct bundle *b, struct rows *rows)
 	const uint64_t *row = rows->values;
 	struct span name = b->decoder->names[row[NAME]];
 	b->record.time = row[TIME] + b->to_boot;
-	b->record.type = RECORD_FIRST_KERNEL + (is_switch ? b->switch_type : b->waking_type)->index;
+	b->record.type = is_switch ? record_type(b->switch_type, b->switch_context)
+				   : record_type(b->waking_type, take_context(&b->waking_flags));
 	b->cpu->knows_task &= b->may_infer;
 	b->record.tid = b->cpu->knows_task ? (uint32_t)b->cpu->tid : NO_TID;
 	uint8_t *out = sorter_open(b->decoder->sorter, &b->record, COMPACT_BODY_BYTES + name.size);
@@ -276,6 +302,11 @@ static void add_event(struct bundle *b, struct span event)
 	uint64_t time = 0, tid = NO_TID;
 	uint32_t number = 0;
 	struct span body = NO_BYTES;
+	if (UNLIKELY(!b->next_context)) {
+		b->context = take_context(&b->contexts);
+		find_next_context(b);
+	}
+	b->next_context--;
 	// Producers write these two fields first. The loop takes them in any other order.
 	fast_take_uint(&event, b->end, FTRACE_EVENT_TIMESTAMP, &time);
 	fast_take_uint(&event, b->end, FTRACE_EVENT_PID, &tid);
@@ -306,7 +337,7 @@ static void add_event(struct bundle *b, struct span event)
 		b->cpu->priority = wire_get_uint(body, SWITCH_NEXT_PRIO);
 	}
 	b->record.time = time + b->to_boot;
-	b->record.type = RECORD_FIRST_KERNEL + type->index;
+	b->record.type = record_type(type, b->context);
 	b->record.tid = (uint32_t)tid;
 	sorter_add(d->sorter, &b->record, body);
 }
@@ -337,7 +368,7 @@ struct header {
 	// The integer fields, by their numbers.
 	uint64_t numbers[FTRACE_EVENT_BUNDLE_PREVIOUS_BUNDLE_END_TIMESTAMP + 1];
 	uint64_t lost;
-	struct span first_event, compact;
+	struct span first_event, compact, contexts;
 };
 
 // Returns false if the bundle is malformed.
@@ -358,6 +389,8 @@ static bool read_header(struct decoder *d, struct span rest, struct header *head
 		} else if (field.number == FTRACE_EVENT_BUNDLE_EXTRA_FIELD_DESCRIPTORS) {
 			if (d->sorter)
 				add_extra_fields(d, field.bytes);
+		} else if (field.number == FTRACE_EVENT_BUNDLE_INTERRUPT_CONTEXTS) {
+			header->contexts = field.bytes;
 		} else if (field.number == FTRACE_EVENT_BUNDLE_LOST_EVENT_COUNT) {
 			header->lost = field.value;
 		} else if (field.number < ARRAY_SIZE(header->numbers)) {
@@ -454,6 +487,9 @@ void decode_bundle(struct decoder *d, struct span bundle)
 		d->facts->unreadable++;
 		return;
 	}
+	b.contexts = header.contexts;
+	b.context = b.switch_context = header.contexts.data ? CONTEXT_IS_KNOWN : 0;
+	find_next_context(&b);
 	if (header.compact.data)
 		open_compact(&b, header.compact);
 

@@ -224,6 +224,12 @@ static void add_fact(struct decoder *d, const struct wire_field *field, uint64_t
 	case TRACE_PACKET_REMOTE_CLOCK_SYNC:
 		add_clock_sync(d, bytes);
 		break;
+	case TRACE_PACKET_PRINT_FORMAT:
+		value_names_add_format(&d->machine->names, bytes);
+		break;
+	case TRACE_PACKET_INODE_FILE_MAP:
+		value_names_add_files(&d->machine->names, bytes);
+		break;
 	case TRACE_PACKET_INSTANCE_NAME:
 		add_instance(d, bytes);
 		break;

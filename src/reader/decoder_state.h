@@ -16,7 +16,8 @@ enum {
 	RECORD_POLLED_COUNTER,
 	RECORD_POLLED_ENTRY,
 	RECORD_STACK_SAMPLE,
-	RECORD_FIRST_KERNEL
+	RECORD_FIRST_KERNEL,
+	RECORD_CONTEXT_SHIFT = 24, // the type of a kernel event has its `context` from this bit on
 };
 
 // From the record's time on, its sequence lacks events of its CPU.

@@ -22,6 +22,7 @@ enum value_kind {
 enum {
 	VALUE_MAX_DEPTH = 64,
 	NO_CPU = UINT16_MAX,
+	CONTEXT_IS_KNOWN = 1,
 };
 #define NO_TID UINT32_MAX
 #define PROCESS_ENTRY "process" // the name of an entry of the process table
@@ -45,14 +46,16 @@ struct value {
 };
 
 // The kernel events that the reader or an analysis interprets. A row has the role, the event's
-// group and name, and the role's operands: the fields that event_operand finds by their position
-// here.
+// group and name, which may be a glob, and the role's operands: the fields that event_operand finds
+// by their position here.
 // clang-format off
 #define EVENT_ROLES(X) \
-	X(SWITCH,        "sched",        "sched_switch",            "prev_pid", "prev_comm", "next_pid", "next_comm", "prev_state") \
-	X(WAKING,        "sched",        "sched_waking",            "pid", "comm") \
-	X(WAKEUP,        "sched",        "sched_wakeup",            "pid", "comm") \
-	X(WAKEUP_NEW,    "sched",        "sched_wakeup_new",        "pid", "comm") \
+	X(SWITCH,        "sched",        "sched_switch",            "prev_pid", "prev_comm", "next_pid", "next_comm", "prev_state", "prev_prio", "next_prio") \
+	X(WAKING,        "sched",        "sched_waking",            "pid", "comm", "prio", "target_cpu") \
+	X(WAKEUP,        "sched",        "sched_wakeup",            "pid", "comm", "prio", "target_cpu") \
+	X(WAKEUP_NEW,    "sched",        "sched_wakeup_new",        "pid", "comm", "prio", "target_cpu") \
+	X(MIGRATE,       "sched",        "sched_migrate_task",      "pid", "dest_cpu") \
+	X(BLOCK_REASON,  "sched",        "sched_blocked_reason",    "pid", "caller_symbol", "io_wait") \
 	X(NEW_TASK,      "task",         "task_newtask",            "pid", "comm", "clone_flags") \
 	X(RENAME,        "task",         "task_rename",             "pid", "newcomm") \
 	X(FORK,          "sched",        "sched_process_fork",      "parent_pid", "parent_comm", "child_pid", "child_comm") \
@@ -66,6 +69,18 @@ struct value {
 	X(IRQ_EXIT,      "irq",          "irq_handler_exit",        "irq") \
 	X(SOFTIRQ_ENTER, "irq",          "softirq_entry",           "vec") \
 	X(SOFTIRQ_EXIT,  "irq",          "softirq_exit",            "vec") \
+	X(VECTOR_ENTER,  "irq_vectors",  "*_entry",                 "vector") \
+	X(VECTOR_EXIT,   "irq_vectors",  "*_exit",                  "vector") \
+	X(IPI_ENTER,     "ipi",          "ipi_entry",               "reason") \
+	X(IPI_EXIT,      "ipi",          "ipi_exit",                "reason") \
+	X(HRTIMER_START, "timer",        "hrtimer_start",           "hrtimer", "expires") \
+	X(TIMER_ENTER,   "timer",        "*timer_expire_entry",     "hrtimer", "now", "function_symbol") \
+	X(TIMER_EXIT,    "timer",        "*timer_expire_exit",      "hrtimer") \
+	X(IO_DONE,       "block",        "block_*_complete",        "dev") \
+	X(PAGE_FAULT,    "exceptions",   "page_fault_*",            "address") \
+	X(FILE_FAULT,    "filemap",      "mm_filemap_fault",        "s_dev", "i_ino") \
+	X(FILE_READ,     "filemap",      "mm_filemap_add_to_page_cache", "s_dev", "i_ino") \
+	X(FREQUENCY,     "power",        "cpu_frequency",           "state", "cpu_id") \
 	X(WORK_ENTER,    "workqueue",    "workqueue_execute_start", "function", "function_symbol") \
 	X(WORK_EXIT,     "workqueue",    "workqueue_execute_end",   "work") \
 	X(GRAPH_ENTER,   "ftrace",       "funcgraph_entry",         "func", "func_symbol") \
@@ -82,7 +97,7 @@ enum event_role {
 #undef AS_ROLE
 
 enum {
-	ROLE_MAX_OPERANDS = 5
+	ROLE_MAX_OPERANDS = 7
 };
 
 struct type_field;
@@ -149,6 +164,7 @@ struct event {
 	const struct sampled_stack *stack; // of an instant that is a sample; else NULL
 	const char *track;		   // of a track event; NULL if the track has no name
 	bool has_duration;		   // true for an end whose beginning was seen
+	uint8_t context;		   // CONTEXT_IS_KNOWN with some of CONTEXT_BITS, or 0
 	uint16_t instance_number;	   // counts the instances from 1; 0 for the top level
 	uint64_t duration;
 	uint64_t lost;	    // how many events a loss stands for; 0 if that is not known
@@ -171,6 +187,13 @@ static inline struct value *event_operand(const struct event *event, int operand
 	if (is_text)
 		return value->kind == VALUE_TEXT ? value : NULL;
 	return value->kind >= VALUE_UNSIGNED && value->kind <= VALUE_BOOL ? value : NULL;
+}
+
+// An operand that is an integer, or `otherwise` if the event lacks it.
+static inline uint64_t event_number(const struct event *event, int operand, uint64_t otherwise)
+{
+	const struct value *value = event_operand(event, operand, false);
+	return value ? value->number : otherwise;
 }
 
 static inline struct span span_of_text(const char *text)

@@ -18,6 +18,8 @@ static void machine_destroy(struct machine *machine)
 	free(machine->path);
 	free(machine->label);
 	threads_deinit(&machine->threads);
+	value_names_deinit(&machine->names);
+	free(machine->syscalls);
 	descriptions_deinit(&machine->descriptions);
 	map_free_pointers(&machine->tracks);
 	free(machine->clocks);
@@ -105,4 +107,13 @@ const char *facts_label(const struct trace_facts *facts, struct machine *machine
 			  : xasprintf("%s-%" PRIu32, machine->name ? machine->name : "machine",
 				      machine->index + 1);
 	return machine->label;
+}
+
+const char *machine_syscall_name(struct machine *machine, const struct thread *thread,
+				 uint64_t number)
+{
+	if (!machine->syscalls)
+		machine->syscalls = xcalloc(1, sizeof(*machine->syscalls));
+	return syscall_name(machine->syscalls, machine->architecture, thread && thread->is_32_bit,
+			    number);
 }

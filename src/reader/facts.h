@@ -2,8 +2,10 @@
 #pragma once
 
 #include "base/string_table.h"
+#include "base/syscalls.h"
 #include "ftrace/translate/translator.h"
 #include "reader/descriptions.h"
+#include "reader/names.h"
 #include "reader/scope.h"
 #include "reader/sorter.h"
 #include "reader/stack_table.h"
@@ -36,8 +38,10 @@ struct machine {
 	bool counts_ticks;
 	struct threads threads;
 	struct descriptions descriptions;
-	struct map tracks;	    // by uuid
-	struct trace_clock *clocks; // those that all its sequences share
+	struct value_names names;
+	struct syscall_names *syscalls; // NULL until one is named
+	struct map tracks;		// by uuid
+	struct trace_clock *clocks;	// those that all its sequences share
 	size_t clock_count;
 	// The events that each CPU lost, by the kernel's counters. These also cover the gaps whose
 	// size no page gives.
@@ -94,6 +98,10 @@ int facts_origin(struct trace_facts *facts, struct machine *machine, uint32_t pa
 
 // The machine's label, or NULL if the trace has only one.
 const char *facts_label(const struct trace_facts *facts, struct machine *machine);
+
+// The name of a system call of the thread, which may be NULL. Returns NULL if it is not known.
+const char *machine_syscall_name(struct machine *machine, const struct thread *thread,
+				 uint64_t number);
 
 // Identifies a CPU's event by its time as recorded. Never 0.
 static inline uint64_t stream_end_key(const struct machine *machine, uint32_t cpu, uint64_t time)

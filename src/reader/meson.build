@@ -8,6 +8,7 @@ sources += files(
   'duplicates.c',
   'event_numbers.c',
   'facts.c',
+  'names.c',
   'parts.c',
   'perfetto_file.c',
   'reader.c',

@@ -200,7 +200,10 @@ static void emit(struct event_reader *r, const struct record *record)
 	if (UNLIKELY(r->facts.machine_count > 1))
 		event.machine = facts_label(&r->facts, machine);
 	if (LIKELY(event.kind == EVENT_KERNEL)) {
-		event.type = r->facts.types.items[record->type - RECORD_FIRST_KERNEL];
+		event.type =
+			r->facts.types.items[(record->type & ((1U << RECORD_CONTEXT_SHIFT) - 1)) -
+					     RECORD_FIRST_KERNEL];
+		event.context = (uint8_t)(record->type >> RECORD_CONTEXT_SHIFT);
 		event.name = (struct span){ event.type->name, event.type->name_size };
 		event.field_count = values_read_message(&r->values, event.type, body);
 	} else if (event.kind == EVENT_LOSS) {

@@ -1,5 +1,6 @@
 #include "reader/types.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "base/cleanup.h"
@@ -91,8 +92,10 @@ static void assign_role(struct event_type *type)
 		const char *group, *name, *operands[ROLE_MAX_OPERANDS];
 	} roles[] = { EVENT_ROLES(AS_ROW) };
 	FOR_EACH(row, roles, ARRAY_SIZE(roles)) {
-		if (!text_equal(row->name, type->name) ||
-		    (*type->group && !text_equal(row->group, type->group)))
+		// Without a group, a glob could match the event of another.
+		if (*type->group ? !text_equal(row->group, type->group) ||
+					   fnmatch(row->name, type->name, 0) != 0
+				 : !text_equal(row->name, type->name))
 			continue;
 		type->role = row->role;
 		for (int i = 0; i < ROLE_MAX_OPERANDS; i++)

@@ -277,6 +277,8 @@ static int add_ftrace_entry(const struct config_builder *builder, bool is_first,
 	add_common_settings(builder, &ftrace);
 	if (!builder->has_foreign_producer)
 		choose_instance(span_of(&ftrace), options);
+	if (!builder->has_foreign_producer && !builder->is_ring)
+		PB_SET(options, is_streamed, true);
 
 	size_t entry_begun = wire_begin(out, TRACE_CONFIG_DATA_SOURCES);
 	wire_copy_except(out, entry, (uint32_t[]){ TRACE_CONFIG_DATA_SOURCE_CONFIG, 0 });

@@ -16,6 +16,7 @@
 
 #include "account/account.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/loop.h"
 #include "ipc/consumer_port.h"
 #include "recorder/config_builder.h"
@@ -66,6 +67,9 @@ struct recording {
 	unsigned awaited_stats;
 	bool wants_read, is_reading, is_last_read;
 
+	// On the boot clock: when the flush began that is under way, that has ended, and that the
+	// read follows.
+	uint64_t flushing_ns, flushed_ns, reading_ns;
 	uint64_t flushed_ms; // the loop's time when the last flush began
 	uint64_t read_ms;    // the loop's time when the last read ended
 	uint64_t read_bytes; // since then
@@ -126,6 +130,7 @@ static void begin_flush(struct recording *recording)
 	recording->flushing = recording->wanted;
 	recording->wanted = 0;
 	recording->flushed_ms = uv_now(recording->loop);
+	recording->flushing_ns = clock_boot_ns();
 	bool clear_state = recording->flushing & FOR_SYNC;
 	consumer_port_flush(recording->port, clear_state);
 }
@@ -135,6 +140,7 @@ static void begin_read(struct recording *recording)
 	recording->is_reading = true;
 	recording->is_last_read = recording->has_ended;
 	recording->reading_for = recording->flushed;
+	recording->reading_ns = recording->flushed_ns;
 	recording->flushed = 0;
 	recording->wants_read = false;
 	consumer_port_read(recording->port, 0);
@@ -182,6 +188,7 @@ static void on_flushed(void *context, bool in_time)
 {
 	struct recording *recording = context;
 	recording->flush_was_late = !in_time;
+	recording->flushed_ns = recording->flushing_ns;
 	if (recording->flushing & FOR_REFRESH)
 		get_stats(recording, FOR_REFRESH);
 	unsigned to_read = recording->flushing & (FOR_START | FOR_SYNC | FOR_PERIOD);
@@ -517,4 +524,9 @@ bool recording_is_held(const struct recording *recording)
 struct span recording_stats(const struct recording *recording)
 {
 	return span_of(&recording->stats);
+}
+
+uint64_t recording_complete_until(const struct recording *recording)
+{
+	return recording->reading_ns;
 }

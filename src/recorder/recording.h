@@ -65,6 +65,9 @@ void recording_change_triggers(struct recording *recording, const struct trace_c
 // Flushes, and fetches the service's statistics, which then have the sources' latest checkpoints.
 void recording_refresh(struct recording *recording);
 bool recording_is_refreshing(const struct recording *recording);
+// During on_read: the time on the boot clock up to which the queue has had all that sources have
+// flushed. 0 before the first flush.
+uint64_t recording_complete_until(const struct recording *recording);
 // True while the queue is full, and so nothing is taken from the service.
 bool recording_is_held(const struct recording *recording);
 // The latest TraceStats that were fetched. Valid until the loop goes on.

@@ -13,7 +13,7 @@ sources += files(
 )
 
 sources += files(zlib.found() ? 'deflate_zlib.c' : 'deflate_absent.c')
-if has_convert
+if has_inspect
   sources += files(zlib.found() ? 'unpack/zlib.c' : 'unpack/zlib_absent.c')
   sources += files(zstd.found() ? 'unpack/zstd.c' : 'unpack/zstd_absent.c')
 endif

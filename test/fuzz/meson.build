@@ -9,7 +9,7 @@ fuzz_targets = {
   'pages': [],
   'replies': [],
 }
-if not get_option('convert').disabled()
+if has_convert
   fuzz_targets += {'trace': [], 'trace_dat': []}
 endif
 

@@ -23,6 +23,7 @@ OWN_TYPES = {
     "FieldDescriptorProto.Shape",
     "StandingSession",
     "Part",
+    "PrintFormat",
     "ChunkDates",
     "TriggerCause",
 }

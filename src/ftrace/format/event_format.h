@@ -11,6 +11,14 @@ enum {
 	FORMAT_MAX_STATES = 15,
 };
 
+// The bits of common_flags that say in which kind of interrupt an event occurred.
+enum {
+	CONTEXT_HARDIRQ = 0x08,
+	CONTEXT_SOFTIRQ = 0x10,
+	CONTEXT_NMI = 0x40,
+	CONTEXT_BITS = CONTEXT_HARDIRQ | CONTEXT_SOFTIRQ | CONTEXT_NMI,
+};
+
 // What the print format makes of a field. A field may have several of these, or none.
 enum printed_as {
 	PRINTED_AS_TEXT = 1 << 0,
@@ -45,7 +53,8 @@ struct event_format {
 	uint16_t id;
 	struct field_format *fields;
 	size_t field_count;
-	bool states_signs; // before Linux 2.6.32 no field says whether it is signed
+	char *print_format; // what follows "print fmt:"; may be NULL
+	bool states_signs;  // before Linux 2.6.32 no field says whether it is signed
 	// Of sched_switch: the letter of each bit of prev_state, such as "SDTtXZPI". The next bit
 	// means that the task was preempted. Empty if the print format does not say.
 	char state_letters[FORMAT_MAX_STATES + 1];

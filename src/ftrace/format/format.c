@@ -197,8 +197,10 @@ int format_parse(struct event_format *format, const char *group, const char *nam
 		format_deinit(format);
 		return result;
 	}
-	if (print_format)
-		print_format_apply(format, print_format + strlen("\nprint fmt:"));
+	if (print_format) {
+		format->print_format = xstrdup(print_format + strlen("\nprint fmt:"));
+		print_format_apply(format, format->print_format);
+	}
 	rename_repeated_fields(format);
 	return 0;
 }
@@ -210,6 +212,7 @@ void format_deinit(struct event_format *format)
 		free(field->type);
 	}
 	free(format->fields);
+	free(format->print_format);
 	free(format->group);
 	free(format->name);
 	*format = (struct event_format){ 0 };

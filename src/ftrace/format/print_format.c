@@ -15,11 +15,10 @@ static const char *string_end(const char *at)
 	return at;
 }
 
-// Returns the comma after the argument that starts at `at`, or the end of the text.
-static const char *argument_end(const char *at)
+const char *print_format_argument_end(const char *at)
 {
 	for (int depth = 0; *(at += strcspn(at, "\",(){}")); at++) {
-		if (*at == ',' && depth <= 0)
+		if ((*at == ',' || *at == ')') && depth <= 0)
 			break;
 		if (*at == '"' && !*(at = string_end(at + 1)))
 			break;
@@ -28,25 +27,29 @@ static const char *argument_end(const char *at)
 	return at;
 }
 
-// Moves *at past the format string's next conversion, and returns what that makes of its argument.
-// *stars is the number of arguments that it takes before that one, as widths.
-static unsigned next_conversion(const char **at, const char *end, size_t *stars)
+struct conversion_spec print_format_next_conversion(const char **at, const char *end)
 {
-	*stars = 0;
 	while ((*at = memchr(*at, '%', (size_t)(end - *at))) && (*at)[1] == '%')
 		*at += 2;
+	struct conversion_spec spec = { .start = *at };
 	if (!*at) {
 		*at = end;
-		return 0;
+		return spec;
 	}
 	for (++*at; *at < end && strchr("-+ #.*hlLzZt" TEXT_DIGITS, **at); ++*at)
-		*stars += **at == '*';
-	if (*at == end)
+		spec.stars += **at == '*';
+	if (*at < end)
+		spec.letters = (*at)++;
+	return spec;
+}
+
+static unsigned printed_by(const char *letters)
+{
+	if (!letters)
 		return 0;
-	char letter = *(*at)++;
-	if (letter == 's' || letter == 'c')
+	if (*letters == 's' || *letters == 'c')
 		return PRINTED_AS_TEXT;
-	if (letter == 'p' && isalpha((unsigned char)**at) && strchr("SsFfB", **at))
+	if (*letters == 'p' && isalpha((unsigned char)letters[1]) && strchr("SsFfB", letters[1]))
 		return PRINTED_AS_SYMBOL;
 	return PRINTED_AS_NUMBERS;
 }
@@ -109,17 +112,21 @@ static void read_state_letters(struct event_format *format, const char *text)
 void print_format_apply(struct event_format *format, const char *text)
 {
 	AUTO_FREE char *copy = xstrdup(text);
-	const char *conversions = copy, *end = argument_end(copy);
+	const char *conversions = copy, *end = print_format_argument_end(copy);
 	size_t stars = 0;
 	bool is_last = !*end, has_conversion = false;
 	unsigned printed_as = 0;
 	for (char *argument = copy + (end - copy); !is_last;) {
 		argument += 1 + strspn(argument + 1, TEXT_SPACE);
-		char *comma = argument + (argument_end(argument) - argument);
+		char *comma = argument + (print_format_argument_end(argument) - argument);
 		is_last = !*comma;
 		*comma = '\0';
-		if (!has_conversion)
-			printed_as = next_conversion(&conversions, end, &stars);
+		if (!has_conversion) {
+			struct conversion_spec spec =
+				print_format_next_conversion(&conversions, end);
+			printed_as = printed_by(spec.letters);
+			stars = spec.stars;
+		}
 		has_conversion = stars > 0;
 		if (has_conversion)
 			stars--;

@@ -140,6 +140,14 @@ static ALWAYS_INLINE struct compact_rows *compact_rows_of(struct compact_sched *
 }
 
 // The name column has a byte for each row.
+static inline size_t compact_sched_row_count(const struct compact_sched *compact)
+{
+	const struct compact_rows *switches = &compact->switches, *wakings = &compact->wakings;
+	return (size_t)((switches->ends[COLUMN_NAME] - switches->columns[COLUMN_NAME]) +
+			(wakings->ends[COLUMN_NAME] - wakings->columns[COLUMN_NAME])) -
+	       2 * (size_t)COMPACT_COLUMN_START;
+}
+
 static ALWAYS_INLINE bool compact_rows_are_full(const struct compact_rows *rows)
 {
 	return rows->ends[COLUMN_NAME] >=

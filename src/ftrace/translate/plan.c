@@ -21,6 +21,7 @@ void plan_destroy(struct plan *plan)
 	free(plan->metadata_fields);
 	buffer_deinit(&plan->literal);
 	buffer_deinit(&plan->descriptor);
+	buffer_deinit(&plan->print_format);
 	free(plan->name);
 	free(plan);
 }

@@ -19,6 +19,7 @@
 enum {
 	PLAN_MAX_EVENT_BYTES = 64 << 20,
 	PLAN_FAST_PID_OFFSET = 4, // where the fast path expects common_pid
+	PLAN_FLAGS_OFFSET = 2,	  // of common_flags
 	COMM_SIZE = 16,
 };
 
@@ -107,6 +108,12 @@ struct compact_layout {
 	uint32_t flags;			 // the offset of a waking's common_flags
 };
 
+enum format_state {
+	FORMAT_UNNEEDED, // no such event has occurred
+	FORMAT_DUE,
+	FORMAT_WRITTEN
+};
+
 struct compact_rows;
 struct event_filter;
 
@@ -116,6 +123,7 @@ struct plan {
 	uint32_t tag;	     // of the event's message in FtraceEvent: its bytes, little-endian
 	uint8_t tag_size;
 	bool used;		   // by an event; cleared when a bundle takes the plan's descriptor
+	uint8_t context_mask;	   // CONTEXT_BITS, or 0 if the event has no common_flags
 	bool wants_metadata;	   // in this read pass
 	struct compact_rows *rows; // borrowed; NULL unless the event is written as compact rows
 	struct step *steps;
@@ -134,9 +142,11 @@ struct plan {
 	struct metadata_field *metadata_fields;
 	size_t metadata_field_count;
 	struct buffer descriptor; // the bundle field that describes the event, or its extra fields
-	bool needs_strings;	  // a field needs printk_formats
-	uint64_t output_bound;	  // the most bytes that one event can take
-	char *name;		  // GROUP/NAME
+	struct buffer print_format; // a TracePacket; may be empty
+	enum format_state format_state;
+	bool needs_strings;    // a field needs printk_formats
+	uint64_t output_bound; // the most bytes that one event can take
+	char *name;	       // GROUP/NAME
 };
 
 enum event_encoding {

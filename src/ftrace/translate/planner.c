@@ -61,6 +61,23 @@ static uint32_t fast_types(const struct plan *plan)
 	return types;
 }
 
+static void plan_print_format(const struct builder *b)
+{
+	const struct event_format *format = b->format;
+	struct buffer *out = &b->plan->print_format;
+	if (!format->print_format || b->request->encoding == ENCODING_KPROBE)
+		return;
+	size_t begun = wire_begin(out, TRACE_PACKET_PRINT_FORMAT);
+	wire_string(out, PRINT_FORMAT_GROUP, format->group);
+	wire_string(out, PRINT_FORMAT_NAME, format->name);
+	wire_string(out, PRINT_FORMAT_TEXT, format->print_format);
+	for (size_t i = 0; i < format->field_count; i++)
+		if (field_has_trait(&b->accesses[i], DEVICE))
+			wire_string(out, PRINT_FORMAT_DEVICE_FIELD, format->fields[i].name);
+	wire_uint(out, PRINT_FORMAT_HAS_USER_DEVICES, b->request->encoding != ENCODING_VERBATIM);
+	wire_end(out, begun);
+}
+
 int plan_create(struct plan **out, const struct event_format *format,
 		const struct page_layout *layout, const struct plan_request *request,
 		struct failure *err)
@@ -75,6 +92,11 @@ int plan_create(struct plan **out, const struct event_format *format,
 	// A hypervisor's events have no pid.
 	if (builder_find_offset(&b, "common_pid", 4, &plan->pid_offset))
 		plan->pid_mask = UINT32_MAX;
+	uint32_t flags_offset;
+	if (builder_find_offset(&b, "common_flags", 1, &flags_offset) &&
+	    flags_offset == PLAN_FLAGS_OFFSET)
+		plan->context_mask = CONTEXT_BITS;
+	plan_print_format(&b);
 
 	const struct known_event *known = known_event_find(format->group, format->name);
 	uint32_t number;

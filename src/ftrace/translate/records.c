@@ -183,6 +183,17 @@ static NO_INLINE void set_prefix_period(struct record_output *output, uint64_t t
 	set_prefix_pid(output, pid);
 }
 
+static NO_INLINE void change_context(struct record_output *output, uint8_t bits)
+{
+	uint64_t index = output->event_count - 1 - compact_sched_row_count(&output->compact);
+	uint8_t *start = buffer_reserve(&output->contexts, 2 * (size_t)VARINT_MAX_SIZE);
+	uint8_t *end = varint_put_small(start, index - output->context_index);
+	*end++ = bits;
+	output->contexts.size += (size_t)(end - start);
+	output->context_index = index;
+	output->context_bits = bits;
+}
+
 // Returns the end of the event. The importer's fast path expects the time first and the pid second.
 // `time` must not be before the prefix's period; check_period sees to that.
 static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *output,
@@ -193,6 +204,9 @@ static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *ou
 		set_prefix_period(output, time, pid);
 	else if (UNLIKELY(pid != output->prefix.pid))
 		set_prefix_pid(output, pid);
+	uint8_t context_bits = record.data[PLAN_FLAGS_OFFSET] & plan->context_mask;
+	if (UNLIKELY(context_bits != output->context_bits))
+		change_context(output, context_bits);
 	store_le64(start, varint_spread28(time, 8 * TIME_AT) | EVENT_START);
 	memcpy(start + PREFIX_AT, output->prefix.bytes, PREFIX_COPY_SIZE);
 	uint8_t *out = start + PREFIX_AT + output->prefix.size;

@@ -35,6 +35,10 @@ struct record_output {
 	uint64_t event_count;
 	uint64_t last_time; // of the latest event written
 
+	uint8_t context_bits;	// of the latest of those events
+	uint64_t context_index; // among them, of the event that has changed the bits
+	struct buffer contexts; // the bundle's interrupt_contexts
+
 	struct event_prefix prefix;
 	// The page_record_signature of the latest sched_switch and sched_waking that passed the
 	// fast path's checks. UINT64_MAX matches no record.

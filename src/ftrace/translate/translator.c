@@ -34,8 +34,9 @@ struct translator {
 	struct pass_clock clock;
 	struct cpu_state *cpus;
 	size_t cpu_count;
-	struct plan **described; // the plans that have a descriptor
+	struct plan **described; // the plans that have a descriptor or a print format
 	size_t described_count;
+	bool has_due_formats;
 
 	// The bundle being built.
 	struct cpu_state *cpu; // NULL between passes
@@ -70,6 +71,7 @@ void translator_destroy(struct translator *t)
 	printk_formats_deinit(&t->output.context.strings);
 	buffer_deinit(&t->head);
 	buffer_deinit(&t->tail);
+	buffer_deinit(&t->output.contexts);
 	free(t->events);
 	free(t->cpus);
 	free(t);
@@ -135,7 +137,7 @@ static void finish_setup(struct translator *t)
 			plan->rows = compact_rows_of(&t->output.compact, plan->compact.kind);
 			plan->rows->layout = plan->compact;
 		}
-		if (plan->descriptor.size)
+		if (plan->descriptor.size || plan->print_format.size)
 			*APPEND(t->described, t->described_count) = plan;
 	}
 	// The worst case is rare, and memory that is never touched costs nothing.
@@ -190,7 +192,38 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 			continue;
 		buffer_append(out, (*plan)->descriptor.data, (*plan)->descriptor.size);
 		(*plan)->used = false;
+		if ((*plan)->format_state == FORMAT_UNNEEDED && (*plan)->print_format.size) {
+			(*plan)->format_state = FORMAT_DUE;
+			t->has_due_formats = true;
+		}
 	}
+	wire_span(out, FTRACE_EVENT_BUNDLE_INTERRUPT_CONTEXTS, span_of(&t->output.contexts));
+	t->output.contexts.size = 0;
+	t->output.context_index = t->output.context_bits = 0;
+}
+
+// They follow the first bundle that needs them, so that events get the sink's room first.
+static void write_due_formats(struct translator *t)
+{
+	FOR_EACH(plan, t->described, t->has_due_formats ? t->described_count : 0) {
+		if ((*plan)->format_state != FORMAT_DUE)
+			continue;
+		if (!sink_write(t->sink, span_of(&(*plan)->print_format)))
+			return;
+		(*plan)->format_state = FORMAT_WRITTEN;
+	}
+	t->has_due_formats = false;
+}
+
+void translator_repeat_formats(struct translator *t)
+{
+	FOR_EACH(plan, t->described, t->described_count) {
+		if ((*plan)->format_state == FORMAT_WRITTEN) {
+			(*plan)->format_state = FORMAT_DUE;
+			t->has_due_formats = true;
+		}
+	}
+	write_due_formats(t);
 }
 
 // Hands the sink one TracePacket, in pieces:
@@ -228,6 +261,7 @@ static void write_bundle(struct translator *t)
 		if (output->event_count)
 			t->cpu->last_written_time = output->last_time;
 		pointers_count_packet(&output->context.pointers, spans_size(pieces, count));
+		write_due_formats(t);
 	} else {
 		t->counts.dropped += output->event_count;
 		t->cpu->dropped += output->event_count;

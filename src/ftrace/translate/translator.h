@@ -91,6 +91,10 @@ void translator_write_bundle(struct translator *translator);
 // Writes the last bundle, and reports any loss that no bundle has carried yet.
 void translator_end_pass(struct translator *translator);
 
+// The print format of each kind of event is written once, with the first such event. This writes
+// them again, for a ring that may have overwritten them.
+void translator_repeat_formats(struct translator *translator);
+
 struct translator_counts translator_counts(const struct translator *translator);
 uint64_t translator_dropped_on(const struct translator *translator, uint32_t cpu);
 

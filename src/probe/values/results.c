@@ -7,8 +7,8 @@
 
 // Go gives each integer and pointer in a result the next register. False if the result is on the
 // stack instead, since it has an array or there are too few.
-static bool assign_go(const struct machine *machine, struct type type, uint64_t offset, int depth,
-		      unsigned *used, struct place *place)
+static bool assign_go(const struct probe_machine *machine, struct type type, uint64_t offset,
+		      int depth, unsigned *used, struct place *place)
 {
 	type = type_bare(type);
 	if (depth == MAX_DEPTH / 4 || (type.kind == TYPE_ARRAY && type.size > 1))
@@ -35,7 +35,8 @@ static bool assign_go(const struct machine *machine, struct type type, uint64_t 
 	return name;
 }
 
-static void place_go_result(const struct machine *machine, struct variable *result, unsigned *used)
+static void place_go_result(const struct probe_machine *machine, struct variable *result,
+			    unsigned *used)
 {
 	unsigned before = *used;
 	result->place = (struct place){ .kind = IN_PIECES };
@@ -48,7 +49,7 @@ static void place_go_result(const struct machine *machine, struct variable *resu
 
 // Of structures, only strings are read. A view comes back in two registers. A string that owns its
 // text is in the caller's memory, and on x86-64 its address comes back.
-static struct place place_of_result(const struct machine *machine, struct type type)
+static struct place place_of_result(const struct probe_machine *machine, struct type type)
 {
 	if (type.kind == TYPE_REAL)
 		return place_make(NOWHERE, IN_REAL_RESULT, 0);

@@ -352,6 +352,15 @@ static void write_late_packets(struct ftrace_session *session)
 	buffer_deinit(&session->late_packets);
 }
 
+static void repeat_formats(const struct ftrace_session *session)
+{
+	if (session->options->is_streamed)
+		return;
+	translator_repeat_formats(session->main.translator);
+	if (session->markers.translator)
+		translator_repeat_formats(session->markers.translator);
+}
+
 static void flush(struct source *source)
 {
 	struct ftrace_session *session = source->state;
@@ -368,6 +377,8 @@ static void flush(struct source *source)
 		session->main.instance->on_demand && !source->is_flushed_for_clone;
 	if (source->skips_checkpoint)
 		return;
+	if (source->is_flushed_for_clone)
+		repeat_formats(session);
 	write_late_packets(session);
 	ftrace_account_write_now(session);
 }
@@ -383,6 +394,7 @@ static void stop(struct source *source)
 	stop_subscribers(session);
 	ftrace_timeline_stop(session);
 	share_metadata(session, &session->main);
+	repeat_formats(session);
 	write_late_packets(session);
 	ftrace_account_write_now(session);
 	translator_log_failed_fields(session->main.translator);

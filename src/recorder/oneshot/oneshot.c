@@ -18,10 +18,13 @@
 #include "recorder/snapshot.h"
 #include "recorder/snapshot_cause.h"
 #include "wire/reader.h"
+#include "wire/writer.h"
 
 enum {
 	READ_PERIOD_MS = 250,
 	FLUSH_PERIOD_MS = 1000,
+	LIVE_PERIOD_MS = 50,
+	LATE_WRITER_MS = 5, // an event has its time a moment before it can be read
 	MAX_CAUSES = 16,
 };
 
@@ -144,7 +147,7 @@ static void show_progress(void *context)
 	const struct output_chain *chain = &oneshot->options.output->chain;
 	if (chain->error || chain->is_at_max)
 		oneshot_stop(oneshot, NULL); // oneshot_finish reports the reason
-	if (!oneshot->start_ms || oneshot->end_ms)
+	if (!oneshot->start_ms || oneshot->end_ms || oneshot->options.is_live)
 		return;
 	struct summary_figures figures = figures_of(oneshot);
 	summary_show_progress(&figures, oneshot->options.is_streaming
@@ -155,6 +158,13 @@ static void show_progress(void *context)
 static void on_read(void *context)
 {
 	struct oneshot *oneshot = context;
+	uint64_t complete_until = recording_complete_until(oneshot->recording);
+	if (oneshot->options.is_live && complete_until) {
+		AUTO(buffer_deinit) struct buffer packet = { 0 };
+		wire_uint(&packet, TRACE_PACKET_COMPLETE_UNTIL,
+			  complete_until - LATE_WRITER_MS * NS_PER_MS);
+		sink_send(&oneshot->writing.queue.sink, &packet);
+	}
 	// A write costs two wake-ups, so what a quiet system gives can wait.
 	if (oneshot->writing.queue.has_data)
 		output_queue_flush(&oneshot->writing.queue);
@@ -259,8 +269,10 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		.queue = oneshot->is_flight_recorder ? NULL : &oneshot->writing.queue,
 		.has_own_producer = options->has_own_producer,
 		.is_streaming = options->is_streaming,
-		.period_ms = oneshot->is_flight_recorder ? 0 : READ_PERIOD_MS,
-		.flush_period_ms = FLUSH_PERIOD_MS,
+		.period_ms = oneshot->is_flight_recorder ? 0
+			     : options->is_live		 ? LIVE_PERIOD_MS
+							 : READ_PERIOD_MS,
+		.flush_period_ms = options->is_live ? LIVE_PERIOD_MS / 2 : FLUSH_PERIOD_MS,
 	};
 	const struct recording_handler handler = {
 		.on_started = on_started,
@@ -328,6 +340,8 @@ static void commit_and_report(struct oneshot *oneshot)
 	summary_log_outcomes(&verdict->outcomes, &oneshot->told);
 	outcomes_add_all(&verdict->outcomes, &oneshot->told); // a timeout is in no packet
 	report_workload(oneshot->options.workload);
+	if (oneshot->options.is_live)
+		return;
 	if (output->chain.size && has_data(oneshot)) {
 		if (output_commit(output, &oneshot->error) == 0)
 			report_trace(oneshot, verdict);
@@ -344,7 +358,7 @@ bool oneshot_finish(struct oneshot *oneshot)
 {
 	summary_clear_progress();
 	const struct output *output = oneshot->options.output;
-	if (output->chain.error)
+	if (output->chain.error && !(oneshot->options.is_live && output->chain.error == -EPIPE))
 		failure_set(&oneshot->error, -output->chain.error,
 			    "cannot write all of the trace to %s", output_name(output));
 	if (!oneshot->failed_to_start)

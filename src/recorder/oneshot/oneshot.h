@@ -19,6 +19,9 @@ struct oneshot_options {
 	int clone_fd;
 	uint64_t keep_ms;  // of that snapshot, before the trigger or the end; 0 for all
 	bool is_streaming; // write the file while recording, not only at the end
+	// The reader of the output shows it at once, and sums it up. It is told up to which time
+	// the trace is complete, and may close the output.
+	bool is_live;
 	bool compress;
 	bool has_own_producer; // see recording.h
 	bool prints_json;

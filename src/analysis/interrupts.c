@@ -1,0 +1,179 @@
+#include "analysis/interrupts.h"
+
+#include <inttypes.h>
+
+#include "analysis/kernel_slices.h"
+#include "ftrace/format/event_format.h"
+
+enum {
+	MAX_NESTING = 8,
+	MAX_NAMES = 1 << 12,
+	MAX_NAME_BYTES = 80,
+};
+
+struct open_interrupt {
+	enum event_role role;
+	uint64_t start;
+	uint64_t longest_inner;
+	uint32_t name, inner_name;
+	uint64_t timer, timer_now;
+};
+
+struct cpu_interrupts {
+	struct open_interrupt open[MAX_NESTING];
+	size_t depth;
+	// A request that has been completed in the present interrupt, or in the present run of a
+	// thread.
+	const struct event_type *io_type; // NULL if there is none
+	uint64_t io_device;
+	uint8_t io_context;
+};
+
+void interrupts_deinit(struct interrupts *all)
+{
+	string_table_deinit(&all->names);
+	buffer_deinit(&all->name);
+	free(all->cpus);
+}
+
+static NO_INLINE uint32_t name_of(struct interrupts *all, const struct event *event)
+{
+	enum event_role role = event->type->role;
+	const struct value *text = event_operand(event,
+						 role == ROLE_IPI_ENTER	  ? 0
+						 : role == ROLE_IRQ_ENTER ? 1
+									  : 2,
+						 true);
+	struct span own = text ? text->text : NO_BYTES;
+	struct buffer *name = &all->name;
+	name->size = 0;
+	if (role == ROLE_IRQ_ENTER) {
+		buffer_printf(name, "irq %" PRIu64, event_number(event, 0, 0));
+	} else if (role == ROLE_SOFTIRQ_ENTER) {
+		buffer_printf(name, "softirq");
+		own = name_of_softirq(event_number(event, 0, 0));
+	} else if (role == ROLE_VECTOR_ENTER) {
+		own = (struct span){ event->name.data, event->name.size - strlen("_entry") };
+	} else {
+		buffer_printf(name, role == ROLE_IPI_ENTER ? "IPI" : "timer");
+	}
+	buffer_append(name, " ", name->size && own.size);
+	buffer_append(name, own.data, MIN(own.size, MAX_NAME_BYTES));
+	return (uint32_t)(all->names.count < MAX_NAMES
+				  ? string_table_add(&all->names, span_of(name))
+				  : 0);
+}
+
+static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const struct event *event)
+{
+	enum event_role role = event->type->role;
+	if (cpu->depth == MAX_NESTING) // the ends are not in the trace
+		cpu->depth = 0;
+	if (!cpu->depth)
+		cpu->io_type = NULL;
+	struct open_interrupt *open = &cpu->open[cpu->depth++];
+	*open = (struct open_interrupt){ role, event->time,
+					 .name = all->keeps_names ? name_of(all, event) : 0 };
+	if (role == ROLE_TIMER_ENTER) {
+		open->timer = event_number(event, 0, 0);
+		open->timer_now = event_number(event, 1, 0);
+	}
+}
+
+static uint32_t best_name(const struct open_interrupt *open, uint64_t end)
+{
+	return open->longest_inner > (end - open->start) / 2 ? open->inner_name : open->name;
+}
+
+static void leave(struct interrupts *all, struct cpu_interrupts *cpu, const struct event *event,
+		  enum event_role entry)
+{
+	size_t depth = cpu->depth;
+	while (depth && cpu->open[depth - 1].role != entry)
+		depth--;
+	if (!depth)
+		return;
+	cpu->depth = depth - 1;
+	cpu->io_type = NULL;
+	struct open_interrupt *open = &cpu->open[cpu->depth];
+	uint32_t name = best_name(open, event->time);
+	if (!cpu->depth) {
+		all->take(all,
+			  &(struct interrupt_period){ open->start, event->time, event->cpu, name });
+	} else if (event->time - open->start > open[-1].longest_inner) {
+		open[-1].longest_inner = event->time - open->start;
+		open[-1].inner_name = name;
+	}
+}
+
+void interrupts_add(struct interrupts *all, const struct event *event)
+{
+	if (UNLIKELY(event->kind == EVENT_LOSS)) {
+		for (size_t i = 0; i < all->cpu_count; i++)
+			if (event->cpu == i || event->cpu == NO_CPU)
+				all->cpus[i] = (struct cpu_interrupts){ .depth = 0 };
+		return;
+	}
+	while (UNLIKELY(all->cpu_count <= event->cpu))
+		*APPEND(all->cpus, all->cpu_count) = (struct cpu_interrupts){ .depth = 0 };
+	struct cpu_interrupts *cpu = &all->cpus[event->cpu];
+	enum event_role role = event->type->role;
+	if (role == ROLE_SWITCH || event->context != cpu->io_context)
+		cpu->io_type = NULL;
+	switch (role) {
+	case ROLE_IRQ_ENTER:
+	case ROLE_SOFTIRQ_ENTER:
+	case ROLE_VECTOR_ENTER:
+	case ROLE_IPI_ENTER:
+	case ROLE_TIMER_ENTER:
+		enter(all, cpu, event);
+		break;
+	case ROLE_IRQ_EXIT:
+	case ROLE_SOFTIRQ_EXIT:
+	case ROLE_VECTOR_EXIT:
+	case ROLE_IPI_EXIT:
+	case ROLE_TIMER_EXIT:
+		leave(all, cpu, event, role - 1); // each exit follows its entry in EVENT_ROLES
+		break;
+	case ROLE_IO_DONE:
+		cpu->io_type = event->type;
+		cpu->io_device = event_number(event, 0, 0);
+		cpu->io_context = event->context;
+		break;
+	default:
+		// An interrupt whose end is missing has no known length.
+		if (role == ROLE_SWITCH || event->context == CONTEXT_IS_KNOWN)
+			cpu->depth = 0;
+	}
+}
+
+void interrupts_cut(struct interrupts *all, uint32_t number, uint64_t time)
+{
+	struct cpu_interrupts *cpu = number < all->cpu_count ? &all->cpus[number] : NULL;
+	if (!cpu || !cpu->depth)
+		return;
+	all->take(all, &(struct interrupt_period){ cpu->open->start, time, number,
+						   best_name(cpu->open, time) });
+	FOR_EACH(open, cpu->open, cpu->depth) {
+		open->start = time;
+		open->longest_inner = 0;
+	}
+}
+
+struct wake_cause interrupts_cause_of(const struct interrupts *all, const struct event *waking,
+				      bool is_blocked)
+{
+	const struct cpu_interrupts *cpu = &all->cpus[waking->cpu];
+	const struct open_interrupt *inner = cpu->depth ? &cpu->open[cpu->depth - 1] : NULL;
+	struct wake_cause cause = { .kind = WOKEN_BY_INTERRUPT, .name = inner ? inner->name : 0 };
+	if (cpu->io_type && (inner || is_blocked))
+		return (struct wake_cause){ WOKEN_BY_IO, .id = cpu->io_device,
+					    .io_type = cpu->io_type };
+	if (inner && inner->role == ROLE_TIMER_ENTER)
+		return (struct wake_cause){ WOKEN_BY_TIMER, .id = inner->timer,
+					    .timer_now = inner->timer_now };
+	// The idle task wakes nobody of its own accord.
+	if (!inner && !(waking->context & CONTEXT_BITS) && waking->tid)
+		cause.kind = waking->thread ? WOKEN_BY_THREAD : WOKEN_UNSEEN;
+	return cause;
+}

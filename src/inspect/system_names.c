@@ -1,0 +1,56 @@
+#include "inspect/system_names.h"
+
+#include "base/text.h"
+
+enum {
+	FIRST_KERNEL_ERRNO = 512 // these never reach a program, but are in traces
+};
+
+bool system_names_hold_for(const char *machine)
+{
+	static const char *const others[] = { "alpha", "mips", "parisc", "sparc" };
+	FOR_EACH(other, others, ARRAY_SIZE(others))
+		if (text_after(or_empty(machine), *other))
+			return false;
+	return true;
+}
+
+// Each word of the list ends in a space, and "-" stands for no name.
+static struct span word_at(const char *list, uint64_t index)
+{
+	for (; index && *list; index--)
+		list = strchr(list, ' ') + 1;
+	return (struct span){ list, strcspn(list, "- ") };
+}
+
+struct span name_of_errno(uint64_t number)
+{
+	static const char names[] =
+		"- PERM NOENT SRCH INTR IO NXIO 2BIG NOEXEC BADF CHILD AGAIN NOMEM ACCES FAULT "
+		"NOTBLK BUSY EXIST XDEV NODEV NOTDIR ISDIR INVAL NFILE MFILE NOTTY TXTBSY FBIG "
+		"NOSPC SPIPE ROFS MLINK PIPE DOM RANGE DEADLK NAMETOOLONG NOLCK NOSYS NOTEMPTY "
+		"LOOP - NOMSG IDRM CHRNG L2NSYNC L3HLT L3RST LNRNG UNATCH NOCSI L2HLT BADE BADR "
+		"XFULL NOANO BADRQC BADSLT - BFONT NOSTR NODATA TIME NOSR NONET NOPKG REMOTE "
+		"NOLINK ADV SRMNT COMM PROTO MULTIHOP DOTDOT BADMSG OVERFLOW NOTUNIQ BADFD "
+		"REMCHG LIBACC LIBBAD LIBSCN LIBMAX LIBEXEC ILSEQ RESTART STRPIPE USERS NOTSOCK "
+		"DESTADDRREQ MSGSIZE PROTOTYPE NOPROTOOPT PROTONOSUPPORT SOCKTNOSUPPORT "
+		"OPNOTSUPP PFNOSUPPORT AFNOSUPPORT ADDRINUSE ADDRNOTAVAIL NETDOWN NETUNREACH "
+		"NETRESET CONNABORTED CONNRESET NOBUFS ISCONN NOTCONN SHUTDOWN TOOMANYREFS "
+		"TIMEDOUT CONNREFUSED HOSTDOWN HOSTUNREACH ALREADY INPROGRESS STALE UCLEAN "
+		"NOTNAM NAVAIL ISNAM REMOTEIO DQUOT NOMEDIUM MEDIUMTYPE CANCELED NOKEY "
+		"KEYEXPIRED KEYREVOKED KEYREJECTED OWNERDEAD NOTRECOVERABLE RFKILL HWPOISON ";
+	static const char kernel_names[] =
+		"RESTARTSYS RESTARTNOINTR RESTARTNOHAND NOIOCTLCMD RESTART_RESTARTBLOCK "
+		"PROBE_DEFER OPENSTALE NOPARAM - BADHANDLE NOTSYNC BADCOOKIE NOTSUPP TOOSMALL "
+		"SERVERFAULT BADTYPE JUKEBOX IOCBQUEUED ";
+	return number < FIRST_KERNEL_ERRNO ? word_at(names, number)
+					   : word_at(kernel_names, number - FIRST_KERNEL_ERRNO);
+}
+
+struct span name_of_signal(uint64_t number)
+{
+	static const char names[] =
+		"- HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT "
+		"CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS ";
+	return word_at(names, number);
+}

@@ -1,0 +1,14 @@
+// The names of errnos and signals, by the numbers that Linux has on most architectures.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/span.h"
+
+// False for those that have numbers of their own. `machine` is as uname gives it, or NULL.
+bool system_names_hold_for(const char *machine);
+
+// Each is without its E or SIG, and empty for a number that has no name.
+struct span name_of_errno(uint64_t number);
+struct span name_of_signal(uint64_t number);
