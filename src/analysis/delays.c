@@ -221,6 +221,18 @@ static NO_INLINE void add_trigger(struct machine_delays *m, const struct event *
 	m->trigger_name = span_to_text(kind ? kind->text : NO_BYTES);
 }
 
+// What came before an exec was another program's, and what a new thread does before it names itself
+// is its start-up.
+static void begin_anew(struct machine_delays *m, const struct event *event)
+{
+	struct thread_delays *own = delays_of(m, event->thread);
+	bool is_new = thread_states_of(&m->waits.schedule.states, event->thread)->is_new &&
+		      !own->has_slept;
+	if (event->type->role == ROLE_EXEC ||
+	    (is_new && event_number(event, 0, event->tid) == event->tid))
+		own->present = own->longest = (struct interval){ 0 };
+}
+
 static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
@@ -247,9 +259,8 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		struct thread_delays *own = delays_of(m, event->thread);
 		run_until(own, event->time, event->time - own->fault_time < CLOSE_FAULTS_NS);
 		own->fault_time = event->time;
-	} else if (role == ROLE_EXEC) { // what came before was another program's
-		struct thread_delays *own = delays_of(m, event->thread);
-		own->present = own->longest = (struct interval){ 0 };
+	} else if (role == ROLE_EXEC || role == ROLE_RENAME) {
+		begin_anew(m, event);
 	}
 	return !all->filter->lacks_times;
 }

@@ -85,6 +85,8 @@ static uint32_t add_part(struct explanation *e, struct time_part wanted, struct 
 		part->priority = step->priority;
 		part->cpu = step->cpu;
 		part->call = step->call;
+		part->file = step->file;
+		part->follows_fault = step->follows_fault;
 	}
 	return (uint32_t)index;
 }

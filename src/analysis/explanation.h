@@ -39,7 +39,8 @@ struct time_part {
 	// Of its longest period. A PART_OTHER_THREAD has the priority of the thread that ran.
 	uint64_t longest;
 	int16_t priority;
-	uint16_t cpu, call;
+	uint16_t cpu, call, file;
+	bool follows_fault;
 };
 
 enum detail_kind {

@@ -40,10 +40,12 @@ struct history_step {
 	int16_t priority;
 	uint16_t cpu;
 	uint16_t call; // the thread's system call plus 1, or 0
+	uint16_t file; // the number of that which it has last read in its page fault, or 0
 	uint8_t kind;
-	uint8_t wake_kind; // of a sleep
-	bool has_moved;	   // it has then run on another CPU, and no event says since when it waited
-			   // there
+	uint8_t wake_kind;  // of a sleep
+	bool follows_fault; // and no system call or sleep since
+	bool has_moved; // it has then run on another CPU, and no event says since when it waited
+			// there
 };
 
 // A zeroed struct is empty.

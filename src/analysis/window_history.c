@@ -3,12 +3,14 @@
 #include <stddef.h>
 
 enum {
-	MAX_NAMES = 1 << 16 // of files, and of functions
+	MAX_NAMES = UINT16_MAX // of files, and of functions
 };
 
 struct last_step {
 	uint32_t number;
-	uint16_t call; // as in a step
+	// As in a step.
+	uint16_t call, file;
+	bool follows_fault;
 };
 
 struct cpu_history {
@@ -46,6 +48,8 @@ static void add_to_thread(struct window_history *h, const struct thread *thread,
 	struct last_step *last = last_of(h, thread);
 	step.earlier = last->number;
 	step.call = last->call;
+	step.file = last->file;
+	step.follows_fault = last->follows_fault;
 	last->number = history_add(&h->history, &step);
 }
 
@@ -106,6 +110,8 @@ static void take_period(struct wake_causes *waits, const struct state_period *pe
 			const struct wake_cause *cause, uint64_t lateness)
 {
 	struct window_history *h = owner_of(waits);
+	if (period->state == STATE_SLEEPING)
+		last_of(h, period->thread)->follows_fault = false;
 	if (period->end <= h->window->from || period->end == period->start)
 		return;
 	struct history_step step = { period->start, period->end, .priority = period->priority,
@@ -149,7 +155,7 @@ static uint32_t number_in(struct string_table *table, struct span text)
 						   : string_table_find(table, text));
 }
 
-// What happens to a thread at one moment of the window.
+// What happens to a thread at one moment.
 static void add_mark(struct window_history *h, const struct event *event, enum event_role role)
 {
 	const struct thread *thread = event->thread;
@@ -172,7 +178,13 @@ static void add_mark(struct window_history *h, const struct event *event, enum e
 	} else if (role != ROLE_PAGE_FAULT) {
 		return;
 	}
-	if (thread && thread->tid && (step.subject || step.kind == STEP_PAGE_FAULT))
+	if (!thread || !thread->tid || (!step.subject && step.kind != STEP_PAGE_FAULT))
+		return;
+	struct last_step *last = last_of(h, thread);
+	last->follows_fault |= step.kind == STEP_PAGE_FAULT || role == ROLE_FILE_FAULT;
+	if (step.kind == STEP_PAGE_FAULT || step.kind == STEP_FILE_PAGE)
+		last->file = (uint16_t)step.subject;
+	if (event->time >= h->window->from)
 		add_to_thread(h, thread, step);
 }
 
@@ -217,12 +229,13 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 	if ((role == ROLE_SYSCALL_ENTER || role == ROLE_SYSCALL_EXIT) && event->thread) {
 		if (is_inside)
 			update_cpu(h, event->cpu, event->time);
+		last_of(h, event->thread)->follows_fault = false;
 		last_of(h, event->thread)->call = (uint16_t)event->thread->open_call;
 	} else if (role == ROLE_FREQUENCY && event_number(event, 1, NO_CPU) < TRANSLATOR_MAX_CPUS) {
 		uint32_t cpu = (uint32_t)event_number(event, 1, 0);
 		update_cpu(h, cpu, event->time);
 		cpu_of(h, cpu)->frequency_khz = (uint32_t)event_number(event, 0, 0);
-	} else if (is_inside) {
+	} else {
 		add_mark(h, event, role);
 	}
 	return !h->history.error;

@@ -119,10 +119,10 @@ static void tell_of_call(struct main_part *a)
 		buffer_printf(&a->deed, ", in %s", name);
 }
 
-static void tell_of_faults(struct main_part *a, const char *start, const struct detail *faults)
+static void tell_of_faults(struct main_part *a, const struct detail *faults)
 {
 	const struct detail *pages = explanation_detail(a->e, DETAIL_FILE_PAGES, a->part->thread);
-	buffer_printf(&a->deed, "%s %s", start, units_of(faults->amount, "page fault").text);
+	buffer_printf(&a->deed, " and took %s", units_of(faults->amount, "page fault").text);
 	AUTO_FREE char *file = pages ? explanation_detail_name(a->e, pages) : NULL;
 	if (file)
 		buffer_printf(&a->deed, ", with %s of %s", units_of(pages->amount, "page").text,
@@ -139,7 +139,7 @@ static void tell_of_running(struct main_part *a)
 	if (faults && faults->amount >= MANY_FAULTS &&
 	    a->part->time / faults->amount < CLOSE_FAULTS_NS) {
 		conclude(a, "page_faults", "Page faults");
-		tell_of_faults(a, " and took", faults);
+		tell_of_faults(a, faults);
 	} else if (stack) {
 		AUTO_FREE char *name = explanation_detail_name(a->e, stack);
 		buffer_printf(&a->deed, ", most often in %s", name);
@@ -213,14 +213,16 @@ static void tell_of_sleep(struct main_part *a)
 							    : "an interrupt");
 	}
 	tell_of_call(a);
-	const struct detail *faults = explanation_detail(a->e, DETAIL_PAGE_FAULTS, part->thread);
-	if (!faults || part->call || !part->is_uninterruptible)
+	if (!part->follows_fault || !part->is_uninterruptible)
 		return;
-	// Outside of a system call, only a fault can block.
-	bool is_in_fault = has_role(a->e, ROLE_SYSCALL_ENTER);
+	// Without system calls in the trace, the fault may have been over.
+	bool is_in_fault = has_role(a->e, ROLE_SYSCALL_ENTER) && !part->call;
 	if (is_in_fault)
 		conclude(a, "page_faults", "Page faults");
-	tell_of_faults(a, is_in_fault ? ", in" : "; it took", faults);
+	const struct detail pages = { DETAIL_FILE_PAGES, .subject = part->file };
+	AUTO_FREE char *file = part->file ? explanation_detail_name(a->e, &pages) : NULL;
+	buffer_printf(&a->deed, ", %s a page fault%s%s", is_in_fault ? "in" : "after",
+		      file ? " on " : "", or_empty(file));
 }
 
 static void tell_of_part(struct main_part *a)

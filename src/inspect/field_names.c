@@ -33,7 +33,9 @@ enum notation {
 // An argument of the print format that gives names for a field.
 struct piece {
 	struct expression expression;
-	bool joins; // nothing is printed between it and the argument before
+	bool joins;	   // nothing is printed between it and the argument before
+	struct span label; // such as " mode=", if the kernel prints it under another name than the
+			   // field's
 };
 
 struct field_rule {
@@ -51,6 +53,7 @@ struct type_rules {
 	bool has_user_devices;
 	struct field_rule *fields;
 	size_t count;
+	char *text; // of the print format
 	struct expressions expressions;
 };
 
@@ -61,6 +64,7 @@ static void rules_destroy(struct type_rules *rules)
 	FOR_EACH(field, rules->fields, rules->count)
 		free(field->pieces);
 	free(rules->fields);
+	free(rules->text);
 	expressions_deinit(&rules->expressions);
 	free(rules);
 }
@@ -102,10 +106,20 @@ static void add_argument(struct field_rule *rule, const struct type_field *field
 		rule->notation = notation;
 }
 
+static struct span label_in(const char *start, const char *end, struct span field)
+{
+	const char *space = memrchr(start, ' ', (size_t)(end - start));
+	size_t size = space ? strspn(space + 1, TEXT_IDENTIFIER) : 0;
+	if (!size || space + size + 2 != end || end[-1] != '=' ||
+	    span_equal((struct span){ space + 1, size }, field))
+		return NO_BYTES;
+	return (struct span){ space, size + 2 };
+}
+
 // `rules` has one for each field.
 static void read_format(struct type_rules *rules, const struct event_type *type, struct span format)
 {
-	AUTO_FREE char *text = wire_get_string(format, PRINT_FORMAT_TEXT);
+	const char *text = rules->text = wire_get_string(format, PRINT_FORMAT_TEXT);
 	const char *string = text, *string_end = print_format_argument_end(text), *at = string_end;
 	int previous_field = -1;
 	for (size_t count = 0; *at == ',' && count < MAX_PIECES; count++) {
@@ -115,12 +129,15 @@ static void read_format(struct type_rules *rules, const struct event_type *type,
 			at = print_format_argument_end(at + 1);
 		if (!spec.letters || *at++ != ',')
 			break;
-		struct piece piece = { expression_parse(&rules->expressions, type, &at), false };
+		struct piece piece = { expression_parse(&rules->expressions, type, &at),
+				       .joins = false };
 		int field = piece.expression.field;
 		piece.joins = spec.start == previous_end && field == previous_field;
 		previous_field = field;
-		if (field >= 0 && type->fields[field].kind != VALUE_TEXT)
-			add_argument(&rules->fields[field], &type->fields[field], &spec, piece);
+		if (field < 0 || type->fields[field].kind == VALUE_TEXT)
+			continue;
+		piece.label = label_in(previous_end, spec.start, type->blank[field].name);
+		add_argument(&rules->fields[field], &type->fields[field], &spec, piece);
 	}
 	FOR_EACH_NUMBERED(device, format, PRINT_FORMAT_DEVICE_FIELD)
 		for (size_t i = 0; i < type->field_count; i++)
@@ -188,7 +205,10 @@ static bool append_pieces(const struct type_rules *rules, const struct field_rul
 	bool is_whole = true;
 	FOR_EACH(piece, rule->pieces, rule->piece_count) {
 		size_t before = out->size;
-		buffer_append(out, ",", before > start && !piece->joins);
+		if (before > start && piece->label.size)
+			buffer_append(out, piece->label.data, piece->label.size);
+		else
+			buffer_append(out, ",", before > start && !piece->joins);
 		size_t text_start = out->size;
 		bool is_known =
 			expression_append(&rules->expressions, &piece->expression, event, out);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ftrace/format/print_format.h"
+#include "inspect/system_names.h"
 #include "reader/types.h"
 
 enum {
@@ -312,10 +313,11 @@ static uint32_t parse_operand(struct parser *p)
 		p->at += 3;
 		return add_constant(p, (uint8_t)at[1]);
 	}
-	if (!isdigit((unsigned char)*at))
-		return 0;
-	p->at += strspn(at, TEXT_IDENTIFIER);
-	return add_constant(p, strtoull(at, NULL, 0));
+	struct span word = { at, strspn(at, TEXT_IDENTIFIER) };
+	uint64_t value = strtoull(at, NULL, 0);
+	p->at += word.size;
+	return isdigit((unsigned char)*at) || value_of_enum(word, &value) ? add_constant(p, value)
+									  : 0;
 }
 
 // -X is X * -1, ~X is X ^ -1, and !X is X == 0.

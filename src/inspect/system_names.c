@@ -54,3 +54,36 @@ struct span name_of_signal(uint64_t number)
 		"CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS ";
 	return word_at(names, number);
 }
+
+bool value_of_enum(struct span name, uint64_t *value)
+{
+	static const struct {
+		const char *prefix, *names; // from the value 0 on
+	} enums[] = {
+		{ "HRTIMER_MODE_",
+		  "ABS REL ABS_PINNED REL_PINNED ABS_SOFT REL_SOFT ABS_PINNED_SOFT "
+		  "REL_PINNED_SOFT ABS_HARD REL_HARD ABS_PINNED_HARD REL_PINNED_HARD " },
+		{ "IOPRIO_CLASS_", "NONE RT BE IDLE - - - INVALID " },
+		{ "TCP_", "- ESTABLISHED SYN_SENT SYN_RECV FIN_WAIT1 FIN_WAIT2 TIME_WAIT CLOSE "
+			  "CLOSE_WAIT LAST_ACK LISTEN CLOSING NEW_SYN_RECV " },
+		{ "PM_QOS_", "ADD_REQ UPDATE_REQ REMOVE_REQ " },
+		{ "VMSCAN_THROTTLE_", "WRITEBACK ISOLATED NOPROGRESS CONGESTED " },
+		{ "DID_",
+		  "OK NO_CONNECT BUS_BUSY TIME_OUT BAD_TARGET ABORT PARITY ERROR RESET BAD_INTR "
+		  "PASSTHROUGH SOFT_ERROR IMM_RETRY REQUEUE TRANSPORT_DISRUPTED "
+		  "TRANSPORT_FAILFAST " },
+		{ "SAM_STAT_", "GOOD - CHECK_CONDITION - CONDITION_MET - - - BUSY " },
+		{ "SCSI_PROT_",
+		  "NORMAL READ_INSERT WRITE_STRIP READ_STRIP WRITE_INSERT READ_PASS WRITE_PASS " },
+	};
+	FOR_EACH(known, enums, ARRAY_SIZE(enums)) {
+		size_t size = strlen(known->prefix);
+		if (name.size <= size || memcmp(name.data, known->prefix, size) != 0)
+			continue;
+		*value = 0;
+		for (const char *at = known->names; *at; at = strchr(at, ' ') + 1, ++*value)
+			if (span_equal(word_at(at, 0), span_from(name, size)))
+				return true;
+	}
+	return false;
+}

@@ -97,7 +97,7 @@ def test_lines_of_text_are_those_of_trace_cmd(dat):
         return re.findall(r"-(\d+ \[.* sched_switch: .*)", re.sub(" +", " ", text))
 
     want = wakeless(trace_cmd_text(dat("amd64/v7")))
-    assert want and wakeless(succeed("dump", dat("amd64/v7")).stdout) == want
+    assert want and wakeless(succeed("dump", "--raw", dat("amd64/v7")).stdout) == want
 
 
 def test_names_of_tasks_that_started_during_the_recording(dat, tmp_path):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support import marks
-from support.other_tracers import babeltrace, succeed, to_ctf, trace_cmd
+from support.other_tracers import babeltrace, report, succeed, to_ctf, trace_cmd
 from support.product import CAPTURES
 from support.trace_processor import (
     COUNTERS,
@@ -208,3 +208,36 @@ def test_a_bundle_without_a_cpu_is_a_problem(captured, imported):
     before = trace.problems()
     trace.path.write_bytes(trace.path.read_bytes() + b"\x0a\x04\x0a\x02\x12\x00")
     assert trace.problems().keys() > before.keys()
+
+
+STATES = {
+    "Running": "running",
+    "R": "runnable",
+    "R+": "runnable",
+    "D": "blocked",
+    "S": "sleeping",
+    "I": "sleeping",
+    "T": "sleeping",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in CAPTURES if "mixed" in name])
+def test_the_threads_states_are_those_of_report(captured, imported, name):
+    ours = report(captured(name))
+    trace = imported(captured(name))
+    length = f"sum(iif(dur < 0, iif(next_ts IS NULL, {ours['end']} - ts, 0), dur))"
+    rows = (
+        "SELECT *, lead(ts) OVER (PARTITION BY utid ORDER BY ts, id) AS next_ts FROM thread_state"
+    )
+    theirs = collections.Counter()
+    for tid, state, time in trace.rows(
+        f"tid, state, {length}", f"FROM ({rows}) JOIN thread USING (utid) GROUP BY tid, state"
+    ):
+        if state not in ("Z", "X"):
+            theirs[tid, STATES[state]] += time
+    totals = {
+        (row["tid"], state): row[state]
+        for row in ours["thread_states"]
+        for state in STATES.values()
+    }
+    assert +theirs == +collections.Counter(totals) and len(theirs) > 20

@@ -1,0 +1,317 @@
+"""`explain`, `diff` and the thread states of `report`, on traces whose times are chosen by hand."""
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from support import marks, wire
+from support.handmade_traces import bundle, event, mark
+from support.other_tracers import dump, report, succeed
+from support.product import SANITIZED, run
+
+MS = 10**6
+NAMES = {0: "swapper", 1: "high", 2: "medium", 3: "low", 4: "twin", 5: "twin", 6: "\x1b[2Jevil"}
+PRIORITIES = {1: 9, 2: 49, 3: 89}
+RUNNABLE, SLEEPING, BLOCKED = 0, 1, 2
+
+
+def switch(ms, before, after, state=SLEEPING):
+    values = {"prev_pid": before, "next_pid": after, "prev_state": state}
+    for side, tid in ("prev", before), ("next", after):
+        values |= {f"{side}_comm": NAMES[tid], f"{side}_prio": PRIORITIES.get(tid, 120)}
+    return event(round(ms * MS), before, "sched/sched_switch", **values)
+
+
+def waking(ms, tid, waker=0):
+    values = {"pid": tid, "comm": NAMES[tid], "prio": PRIORITIES.get(tid, 120)}
+    return event(round(ms * MS), waker, "sched/sched_waking", **values)
+
+
+def interrupt(start, end, tid):
+    return [
+        event(start * MS, tid, "irq/irq_handler_entry", irq=7, name="eth0"),
+        event(end * MS, tid, "irq/irq_handler_exit", irq=7),
+    ]
+
+
+INVERSION = [
+    switch(10, 0, 3, RUNNABLE),
+    waking(11, 1),
+    switch(11.25, 3, 1, RUNNABLE),
+    mark(round(11.5 * MS), 1, "B|1|cycle"),
+    switch(12, 1, 3),
+    waking(14, 2),
+    switch(14, 3, 2, RUNNABLE),
+    *interrupt(20, 23, 2),
+    switch(94, 2, 3, BLOCKED),
+    waking(98, 1, waker=3),
+    switch(98, 3, 1, RUNNABLE),
+    mark(99 * MS, 1, "E|1"),
+    switch(100, 1, 3),
+    switch(110, 3, 0),
+]
+
+
+def explain(*arguments, **options):
+    return json.loads(succeed("explain", "--json", *arguments, **options).stdout)
+
+
+def tree(found):
+    """Each part as its kind or name, its milliseconds, and its own parts."""
+    return [
+        (part.get("thread", part).get("name", part["kind"]), part["time"] / MS, *tree(part))
+        for part in found.get("parts", [])
+    ]
+
+
+def test_an_inversion_is_named_and_every_nanosecond_accounted_for(save):
+    path = save(bundle(0, *INVERSION))
+    found = explain(path, "--thread", "high")
+    assert (found["cause"], found["culprit"]["tid"], found["end"]) == (
+        "priority_inversion",
+        2,
+        98 * MS,
+    )
+    wait = ("low", 86, ("waiting_for_cpu", 80, ("medium", 77), ("irq 7 eth0", 3)), ("running", 6))
+    assert tree(found) == [wait]
+    assert tree(explain(path, "--slice", "cycle")) == [wait, ("running", 1.5)]
+    with open(path) as file:
+        piped = subprocess.Popen(["cat"], stdin=file, stdout=subprocess.PIPE)
+        part = explain(
+            "-", "--thread", "1", "--from", "0.021", "--to", "+0.020", stdin=piped.stdout
+        )
+    assert piped.wait() == 0
+    assert tree(part) == [("low", 9, ("waiting_for_cpu", 9, ("medium", 7), ("irq 7 eth0", 2)))]
+    text = succeed("explain", path, "--thread", "high").stdout
+    assert text.startswith("Priority inversion: high-1 (real-time 90) was held up for 86.0 ms")
+    assert f"medium-2 | {'#' * 4}!{'#' * 42}..|" in text
+
+
+def test_a_gap_is_unknown_and_nobody_is_blamed_for_it(save):
+    path = save(bundle(0, *INVERSION[:9]), bundle(0, *INVERSION[9:], lost_events=1))
+    found = explain(path, "--thread", "high", "--from", "0.012", "--to", "0.098")
+    assert (found["cause"], found["culprit"], tree(found)) == ("unknown", None, [("unknown", 86)])
+    assert "events were lost" in found["limits"][0]
+
+
+def cycles(waits, asks):
+    """Thread 1 waits for thread 3, which sleeps that long on an interrupt first."""
+    events, now = [switch(1, 0, 1, RUNNABLE)], 1
+    for wait in waits:
+        events += [waking(now, 3, waker=1)] * asks + [
+            switch(now + 0.01, 1, 3),
+            switch(now + 0.02, 3, 0),
+        ]
+        now += wait
+        events += [
+            waking(now, 3),
+            switch(now + 0.01, 0, 3),
+            waking(now + 0.02, 1, waker=3),
+            switch(now + 0.03, 3, 1, SLEEPING if asks else RUNNABLE),
+        ]
+        now += 1
+    return bundle(0, *events)
+
+
+@pytest.mark.parametrize(
+    "waits, asks, delay",
+    [([10] * 6, False, None), ([10, 10, 90, 10, 10], False, 90), ([10] * 6, True, 6 * 10 + 5)],
+)
+def test_waiting_for_work_is_no_delay_unless_it_is_unusual_or_for_an_answer(
+    save, waits, asks, delay
+):
+    found = explain(save(cycles(waits, asks)), "--thread", "high")
+    if delay:
+        assert (
+            found["duration"] == pytest.approx(delay * MS, rel=0.01)
+            and found["culprit"]["name"] == "low"
+        )
+    else:
+        assert (found["cause"], found["culprit"]) == ("none", None) and "low" not in found[
+            "verdict"
+        ]
+
+
+def test_a_wait_that_spans_a_migration_is_divided_between_the_cpus(save):
+    move = event(5 * MS, 2, "sched/sched_migrate_task", pid=3, dest_cpu=1)
+    first = [switch(1, 0, 3, RUNNABLE), switch(2, 3, 2, RUNNABLE), switch(20, 2, 0)]
+    second = bundle(1, switch(1, 0, 1, RUNNABLE), switch(12, 1, 3), switch(13, 3, 0))
+    found = explain(save(bundle(0, *first[:2], move, first[2]), second), "--thread", "low")
+    assert tree(found) == [
+        ("waiting_for_cpu", 7, ("high", 7)),
+        ("waiting_for_cpu", 3, ("medium", 3)),
+    ]
+    assert (
+        "sched_migrate_task"
+        in explain(save(bundle(0, *first), second), "--thread", "low")["limits"][0]
+    )
+
+
+@marks.slow
+def test_a_window_that_does_not_fit_in_memory(save):
+    """Two threads take turns, 400,000 times in all."""
+    turns = [
+        e
+        for i in range(500)
+        for e in (switch(i + 1, 2, 3, RUNNABLE), switch(i + 1.25, 3, 2, RUNNABLE))
+    ]
+    events = wire.encode({"event": turns}, "FtraceEventBundle")
+    packets = []
+    for i in range(400):
+        clock = {"ftrace_clock": 2, "ftrace_timestamp": 0, "boot_timestamp": 1 + i * 500 * MS}
+        packets.append({"#1": events + wire.encode(clock, "FtraceEventBundle")})
+    found = explain(save(*packets), "--thread", "low", "--from", "+0", "--to", "+199")
+    assert tree(found) == [("waiting_for_cpu", 149250, ("medium", 149250)), ("running", 49750)]
+
+
+@pytest.mark.parametrize(
+    "command, message",
+    [
+        ("explain --thread hihg", "the nearest names are: high, "),
+        ("explain --thread 77", "no thread has the id 77"),
+        ("explain --thread twin", "means 2 threads; give the id of one: twin-4, twin-5"),
+        ("explain --slice cycel", 'the nearest is "cycle"'),
+        ("explain --slice cycle --thread low", 'low has no slice "cycle"; high-1 has'),
+        ("explain --thread high --from 7", "no time between --from and --to"),
+        ("explain", "give --thread or --slice"),
+        ("report --pid hihg", "the nearest names are: high, "),
+        ("dump --tid twin", "means 2 threads"),
+    ],
+)
+def test_a_wrong_name_gets_the_nearest_and_an_ambiguous_one_the_list(save, command, message):
+    path = save(bundle(0, *INVERSION), bundle(1, switch(1, 0, 4), switch(2, 4, 5), switch(3, 5, 0)))
+    assert message in succeed(*command.split(), path, status=1).stderr
+
+
+def on_terminal(*arguments, **variables):
+    ours, theirs = pty.openpty()
+    environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
+    subprocess.run(
+        [SANITIZED, *arguments],
+        stdout=theirs,
+        env=environment | {"TERM": "xterm"} | variables,
+        check=True,
+    )
+    text = os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    return text
+
+
+@pytest.mark.parametrize("command", ["explain --thread 3", "report", "diff"])
+def test_colour_follows_the_terminal_and_a_trace_sends_no_escape(save, command):
+    paths = [
+        save(
+            bundle(
+                0, switch(1, 0, 3), switch(2, 3, 6, RUNNABLE), switch(end, 6, 3), switch(50, 3, 0)
+            )
+        )
+        for end in (9, 30)
+    ]
+    arguments = command.split() + paths[: 1 + (command == "diff")]
+    coloured = on_terminal(*arguments)
+    assert b"\x1b[1m" in coloured and b"\x1b[2J" not in coloured and rb"\x1b[2Jevil" in coloured
+    assert (
+        b"\x1b" not in on_terminal(*arguments, NO_COLOR="1")
+        and "\x1b" not in run(*arguments).stdout
+    )
+
+
+def states(*arguments):
+    keys = "running", "runnable", "preempted", "sleeping", "blocked"
+    return {
+        row["name"]: [row[key] / MS for key in keys] for row in report(*arguments)["thread_states"]
+    }
+
+
+def test_report_has_states_wakers_and_where_a_slice_was_slowest(save):
+    path = save(bundle(0, *INVERSION))
+    assert states(path) == {
+        "high": [2.75, 0.25, 0, 96, 0],
+        "medium": [80, 0, 0, 0, 16],
+        "low": [17.25, 82.75, 82.75, 0, 0],
+    }
+    found = report(path)
+    worst = {
+        (
+            row["time"] // MS,
+            row["priority"],
+            row["by_interrupt"],
+            row["waker"] and row["waker"]["name"],
+        )
+        for row in found["wakeups"]["worst"]
+    }
+    assert worst == {(11, 9, True, None), (14, 49, True, None), (98, 9, False, "low")}
+    (cycle,) = (row["slowest"] for row in found["slices"] if row["name"] == "cycle")
+    assert (cycle["time"], cycle["cpu"], cycle["thread"]["tid"]) == (11.5 * MS, 0, 1)
+
+
+def test_a_filter_chooses_what_is_counted_and_not_what_is_known(save):
+    path = save(bundle(0, *INVERSION))
+    assert states(path, "--from", "0.05", "--to", "0.096", "--pid", "low,1") == {
+        "high": [0, 0, 0, 46, 0],
+        "low": [2, 44, 44, 0, 0],
+    }
+    assert states(path, "--tid", "medium", "-e", "irq/*") == {"medium": [80, 0, 0, 0, 16]}
+    assert states(path, "--cpu", "1") == {}
+    assert [row["name"] for row in report(path, "-e", "cycle")["slices"]] == ["cycle"]
+    assert [e["time"] // MS for e in dump(path, "--tid", "medium")] == [14, 14, 20, 23, 94]
+    assert [e["time"] // MS for e in dump(path, "--pid", "medium")] == [20, 23, 94]
+
+
+def test_sleeps_are_left_out_without_wakings(save):
+    found = report(save(bundle(0, switch(1, 0, 3), switch(2, 3, 0), switch(5, 0, 3))))
+    assert found["thread_states"] == [] and "sched_waking" in found["left_out"][0]
+
+
+def load(count, work, latency=0.1):
+    """Every 10 ms, thread 1 is woken and works."""
+    events = []
+    for now in range(10, 10 * count + 10, 10):
+        start = now + latency
+        events += [waking(now, 1), switch(start, 0, 1), mark(round(start * MS), 1, "B|1|work")]
+        events += [mark(round((start + work) * MS), 1, "E|1"), switch(start + work, 1, 0)]
+    return bundle(0, *events, waking(10 * count + 10, 1))
+
+
+def changes(*arguments, status=0):
+    found = json.loads(succeed("diff", "--json", *arguments, status=status).stdout)["changes"]
+    return {
+        row["measure"]: round(row["percent"])
+        for row in found
+        if row["name"] in ("high", "marker work")
+    }
+
+
+def test_diff_allows_for_the_duration_and_fails_above_a_limit(save):
+    before, longer, slower = save(load(100, 2)), save(load(300, 2)), save(load(300, 3, latency=0.4))
+    assert not any(changes(before, longer, "--fail-above", "1").values())
+    assert changes(before, slower) == {
+        "cpu_time": 50,
+        "mean_latency": 300,
+        "worst_latency": 300,
+        "slice": 50,
+    }
+    changes(before, slower, "--fail-above", "301")
+    changes(slower, before, "--fail-above", "1")
+    result = succeed("diff", before, slower, "--fail-above", "60%", status=3)
+    assert [line.split()[-3:] for line in result.stdout.splitlines() if "!" in line] == [
+        ["+300.0%", "!", "high"]
+    ]
+
+
+def test_diff_compares_the_whole_time_of_a_command_that_starts_and_ends_in_both(save):
+    def command(end):
+        start = event(MS, 0, "task/task_newtask", pid=3, comm="low")
+        return save(bundle(0, start, switch(1, 0, 3), switch(end, 3, 0, state=0x20)))
+
+    (row,) = (
+        row
+        for row in json.loads(succeed("diff", "--json", command(101), command(201)).stdout)[
+            "changes"
+        ]
+        if row["name"] == "low"
+    )
+    assert (row["before"], row["after"], row["per_second"]) == (100 * MS, 200 * MS, False)
