@@ -100,6 +100,8 @@ static void leave(struct interrupts *all, struct cpu_interrupts *cpu, const stru
 	if (!cpu->depth) {
 		all->take(all,
 			  &(struct interrupt_period){ open->start, event->time, event->cpu, name });
+	} else if (name == open[-1].inner_name) {
+		open[-1].longest_inner += event->time - open->start;
 	} else if (event->time - open->start > open[-1].longest_inner) {
 		open[-1].longest_inner = event->time - open->start;
 		open[-1].inner_name = name;

@@ -212,14 +212,17 @@ static void add_waking(struct schedule *s, const struct event *event)
 {
 	const struct thread *thread = event->next;
 	enum event_role role = event->type->role;
-	s->has_wakings |= role == ROLE_WAKING || role == ROLE_WAKEUP;
+	s->has_waking |= role == ROLE_WAKING;
+	s->has_wakeup |= role == ROLE_WAKEUP;
 	if (!thread || !if_known(s, thread, STATE_WOKEN, event->time))
 		return;
 	struct thread_status *status = thread_states_of(&s->states, thread);
 	enum thread_state state = thread_states_now(&s->states, status);
 	if (state == STATE_RUNNING)
 		return;
-	if (state != STATE_WOKEN)
+	// As in Perfetto, only sched_waking ends a sleep if the trace has that event.
+	if (state != STATE_WOKEN &&
+	    !(role == ROLE_WAKEUP && s->has_waking && state >= STATE_SLEEPING))
 		status = thread_states_enter(&s->states, thread, STATE_WOKEN, event->time, event);
 	if (role == ROLE_NEW_TASK)
 		return;
@@ -348,7 +351,8 @@ bool schedule_has_all_wakings(const struct schedule *s)
 {
 	AUTO_FREE char *waking = scope_filter_of(s->visibility.scope, "sched", "sched_waking");
 	AUTO_FREE char *wakeup = scope_filter_of(s->visibility.scope, "sched", "sched_wakeup");
-	return s->has_wakings && !waking && !wakeup && !s->visibility.scope->has_cpu_mask;
+	return (s->has_waking || s->has_wakeup) && !waking && !wakeup &&
+	       !s->visibility.scope->has_cpu_mask;
 }
 
 bool schedule_is_broken(const struct schedule *s)

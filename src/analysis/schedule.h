@@ -45,12 +45,12 @@ struct schedule {
 	struct wakeup *worst; // the longest first
 	size_t cpu_count, worst_count;
 	struct histogram latencies;
-	bool has_wakings;
-	uint64_t blind_until;	   // up to this time, the switches of some CPU are missing
-	uint64_t suspended;	   // in all
-	uint64_t suspended_at;	   // when the current suspend began; 0 outside of one
-	uint64_t switches, breaks; // a break stops another thread than the switch before started
-	unsigned bucket_bits;	   // a bucket is 2^bucket_bits ns wide, which grows with the trace
+	bool has_waking, has_wakeup; // the events of those names
+	uint64_t blind_until;	     // up to this time, the switches of some CPU are missing
+	uint64_t suspended;	     // in all
+	uint64_t suspended_at;	     // when the current suspend began; 0 outside of one
+	uint64_t switches, breaks;   // a break stops another thread than the switch before started
+	unsigned bucket_bits; // a bucket is 2^bucket_bits ns wide, which grows with the trace
 };
 
 // The struct must be zeroed.

@@ -5,7 +5,6 @@
 #include <getopt.h>
 
 #include "base/failure.h"
-#include "base/log.h"
 #include "ftrace/control/tracefs.h"
 
 enum {
@@ -58,14 +57,7 @@ int cli_fail(const struct failure *err);
 int cli_refuse(const struct failure *err);
 
 // For a command that the meson option has left out. Logs that, and returns STATUS_FAILED.
-static inline int cli_lacks_command(const char *name, const char *option)
-{
-	log_error("%s is not in this build: configure it with -D%s=enabled, or use another "
-		  "machine's traceferry",
-		  name, option);
-	return STATUS_FAILED;
-}
-
+int cli_lacks_command(const char *name, const char *option);
 #define CLI_ABSENT_SUMMARY "(not in this build)"
 
 // Parses optarg as a number from 1 to UINT32_MAX, or exits with a usage error.

@@ -122,6 +122,7 @@ static void read_format(struct type_rules *rules, const struct event_type *type,
 	const char *text = rules->text = wire_get_string(format, PRINT_FORMAT_TEXT);
 	const char *string = text, *string_end = print_format_argument_end(text), *at = string_end;
 	int previous_field = -1;
+	struct piece constant = { 0 };
 	for (size_t count = 0; *at == ',' && count < MAX_PIECES; count++) {
 		const char *previous_end = string;
 		struct conversion_spec spec = print_format_next_conversion(&string, string_end);
@@ -134,9 +135,15 @@ static void read_format(struct type_rules *rules, const struct event_type *type,
 		int field = piece.expression.field;
 		piece.joins = spec.start == previous_end && field == previous_field;
 		previous_field = field;
+		piece.label = label_in(previous_end, spec.start,
+				       field < 0 ? NO_BYTES : type->blank[field].name);
+		// A constant stands for a part of the next value that the kernel no longer stores.
+		struct piece before = constant;
+		constant = field < 0 && piece.expression.is_text ? piece : (struct piece){ 0 };
 		if (field < 0 || type->fields[field].kind == VALUE_TEXT)
 			continue;
-		piece.label = label_in(previous_end, spec.start, type->blank[field].name);
+		if (before.expression.root && piece.expression.has_table)
+			add_argument(&rules->fields[field], &type->fields[field], &spec, before);
 		add_argument(&rules->fields[field], &type->fields[field], &spec, piece);
 	}
 	FOR_EACH_NUMBERED(device, format, PRINT_FORMAT_DEVICE_FIELD)
@@ -166,6 +173,7 @@ static struct type_rules *make_rules(const struct machine *machine, const struct
 	rules->format_count = machine->names.format_count;
 	rules->has_format = format.data;
 	rules->fields = xcalloc(type->field_count + 1, sizeof(*rules->fields));
+	rules->expressions.kernel_version = machine->threads.kernel_version;
 	read_format(rules, type, format);
 	for (size_t i = 0; i < type->field_count; i++) {
 		struct field_rule rule = rules->fields[i];

@@ -316,8 +316,9 @@ static uint32_t parse_operand(struct parser *p)
 	struct span word = { at, strspn(at, TEXT_IDENTIFIER) };
 	uint64_t value = strtoull(at, NULL, 0);
 	p->at += word.size;
-	return isdigit((unsigned char)*at) || value_of_enum(word, &value) ? add_constant(p, value)
-									  : 0;
+	return isdigit((unsigned char)*at) || value_of_enum(word, p->all->kernel_version, &value)
+		       ? add_constant(p, value)
+		       : 0;
 }
 
 // -X is X * -1, ~X is X ^ -1, and !X is X == 0.

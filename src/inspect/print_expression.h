@@ -9,8 +9,9 @@
 #include "base/buffer.h"
 #include "reader/event.h"
 
-// A zeroed struct is empty.
+// Set the first member, and zero the rest.
 struct expressions {
+	unsigned kernel_version; // see task_states.h
 	struct expression_node *nodes;
 	struct table_entry *entries;
 	size_t node_count, entry_count;

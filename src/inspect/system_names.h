@@ -15,5 +15,5 @@ struct span name_of_errno(uint64_t number);
 struct span name_of_signal(uint64_t number);
 
 // The kernel leaves some enums unresolved in its print formats. This knows the commonest of those
-// whose values are the same in every version, and returns false for any other name.
-bool value_of_enum(struct span name, uint64_t *value);
+// whose values do not change from version to version, and returns false for any other name.
+bool value_of_enum(struct span name, unsigned kernel_version, uint64_t *value);

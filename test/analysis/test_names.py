@@ -11,8 +11,8 @@ from support.handmade_traces import bundle, event, of_service
 from support.other_tracers import dump, succeed
 from support.product import CAPTURES
 
-KERNEL_LINE = re.compile(r"-\d+ +\[(\d+)\] (\S+) +(\d+\.\d+): (\w+): (.*)")
-OUR_LINE = re.compile(r"-\S+ +\[(\d+)\] (.) +(\d+)\.(\d{9}): (\w+):(.*)")
+KERNEL_LINE = re.compile(r"-\d+ +\[(\d+)\] (\S+) +\d+\.\d+: (\w+): (.*)")
+OUR_LINE = re.compile(r"-\S+ +\[(\d+)\] (.) +\d+\.\d+: (\w+):(.*)")
 
 
 def words(text):
@@ -21,11 +21,11 @@ def words(text):
 
 def names_in_format(folder, name):
     """Matches the words that are made of the strings among a print format's arguments."""
-    found = set()
-    for path in folder.glob(f"events/*/{name}/format"):
+    found, paths = set(), list(folder.glob(f"events/*/{name}/format"))
+    for path in paths:
         strings = re.findall(r'"((?:[^"\\]|\\.)*)"', path.read_text().split("print fmt:")[1])
         found |= {word for text in strings[1:] for word in words(text)} - {""}
-    return re.compile(f"(?:{'|'.join(map(re.escape, found)) or '(?!)'})+")
+    return paths and re.compile(f"(?:{'|'.join(map(re.escape, found)) or '(?!)'})+")
 
 
 @marks.slow
@@ -35,27 +35,22 @@ def test_each_name_in_the_kernels_text_is_in_our_line(captured, tmp_path, name, 
     folder = path = captured(name)
     if is_converted:
         succeed("convert", folder, "-o", path := tmp_path / "out")
-    ours = collections.defaultdict(list)
+    ours = collections.defaultdict(collections.deque)  # a CPU's events of one kind are in order
     for found in filter(None, map(OUR_LINE.search, succeed("dump", path).stdout.split("\n"))):
-        cpu, context, seconds, fraction, kind, fields = found.groups()
-        ours[int(cpu), (int(seconds + fraction) + 500) // 1000, kind].append(
-            (context, words(fields))
-        )
+        cpu, context, kind, fields = found.groups()
+        ours[cpu, kind].append((context, fields))
     patterns, compared = {}, 0
     for line in (folder / "trace.txt").read_text(errors="replace").split("\n"):
-        if not (found := KERNEL_LINE.search(line)) or found[4] == "tracing_mark_write":
+        if not (found := KERNEL_LINE.search(line)):
             continue
-        cpu, flags, time, kind, text = found.groups()
-        if not (candidates := ours[int(cpu), int(time.replace(".", "")), kind]):
-            assert not list(folder.glob(f"events/*/{kind}")), line  # such as trace_printk's caller
-            continue
+        cpu, flags, kind, text = found.groups()
         if kind not in patterns:
             patterns[kind] = names_in_format(folder, kind)
+        if not patterns[kind]:  # a marker, or the caller of trace_printk
+            continue
+        context, fields = ours[cpu, kind].popleft()
         names = set(filter(patterns[kind].fullmatch, words(text)))
-        assert any(context == flags[2] and names <= ours for context, ours in candidates), (
-            line,
-            candidates,
-        )
+        assert context == flags[2] and names <= words(fields), (line, fields)
         compared += len(names)
     assert compared or "mixed" not in name
 

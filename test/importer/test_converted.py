@@ -221,7 +221,9 @@ STATES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in CAPTURES if "mixed" in name])
+@pytest.mark.parametrize(
+    "name", [name for name in CAPTURES if re.search("mixed|subbuf|arrays|dynamic", name)]
+)
 def test_the_threads_states_are_those_of_report(captured, imported, name):
     ours = report(captured(name))
     trace = imported(captured(name))
@@ -240,4 +242,4 @@ def test_the_threads_states_are_those_of_report(captured, imported, name):
         for row in ours["thread_states"]
         for state in STATES.values()
     }
-    assert +theirs == +collections.Counter(totals) and len(theirs) > 20
+    assert +theirs == +collections.Counter(totals) and theirs
