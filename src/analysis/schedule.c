@@ -170,7 +170,7 @@ static void begin_run(struct schedule *s, uint32_t number, struct thread *thread
 	struct thread_status *status = thread_states_of(&s->states, thread);
 	if (status->state == STATE_RUNNING) // the switch that stopped it is missing
 		status->state = STATE_UNKNOWN;
-	else if (cause && status->has_wake_up && thread_states_now(&s->states, status))
+	else if (cause && status->has_wake_up && status->epoch == s->states.epoch)
 		add_wakeup(s, status, cause);
 	status = thread_states_enter(&s->states, thread, STATE_RUNNING, time, cause);
 	status->cpu = (uint16_t)number;
@@ -212,6 +212,9 @@ static void add_waking(struct schedule *s, const struct event *event)
 {
 	const struct thread *thread = event->next;
 	enum event_role role = event->type->role;
+	// As in Perfetto, only sched_waking ends a sleep, unless the trace has shown to lack that
+	// event.
+	bool keeps_state = role == ROLE_WAKEUP && (s->has_waking || !s->has_wakeup);
 	s->has_waking |= role == ROLE_WAKING;
 	s->has_wakeup |= role == ROLE_WAKEUP;
 	if (!thread || !if_known(s, thread, STATE_WOKEN, event->time))
@@ -220,9 +223,9 @@ static void add_waking(struct schedule *s, const struct event *event)
 	enum thread_state state = thread_states_now(&s->states, status);
 	if (state == STATE_RUNNING)
 		return;
-	// As in Perfetto, only sched_waking ends a sleep if the trace has that event.
-	if (state != STATE_WOKEN &&
-	    !(role == ROLE_WAKEUP && s->has_waking && state >= STATE_SLEEPING))
+	if (keeps_state && !state)
+		status = thread_states_enter(&s->states, thread, STATE_UNKNOWN, event->time, NULL);
+	else if (state != STATE_WOKEN && !keeps_state)
 		status = thread_states_enter(&s->states, thread, STATE_WOKEN, event->time, event);
 	if (role == ROLE_NEW_TASK)
 		return;
