@@ -181,7 +181,12 @@ static void add_members(struct buffer *out, const struct event *event, const str
 		else if (!is_first)
 			add(out, ",");
 		is_first = false;
-		if (has_names) {
+		if (has_names && value->has_plain_name && style != JSON) {
+			uint8_t *at = mempcpy(reserve(out, value->name.size), value->name.data,
+					      value->name.size);
+			*at = '=';
+			commit(out, at + 1);
+		} else if (has_names) {
 			add_text(out, value->name, style == JSON ? JSON : BARE);
 			add(out, style == JSON ? ":" : "=");
 		}

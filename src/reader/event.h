@@ -35,6 +35,7 @@ struct value {
 	uint8_t element_kind; // of a list that is known to have one kind; else VALUE_NONE
 	uint8_t size;	      // bytes that hold the integer, or each of those elements
 	bool is_fixed;	      // such a list has the same length in every event
+	bool has_plain_name;  // it is known to need no escape
 	union {
 		uint64_t number;
 		double real;

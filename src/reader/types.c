@@ -77,6 +77,7 @@ static void add_field(struct event_type *type, struct type_field field, uint64_t
 	size_t count = type->field_count;
 	*APPEND(type->blank, count) =
 		(struct value){ .name = span_of_text(field.name),
+				.has_plain_name = text_only_has(field.name, TEXT_IDENTIFIER),
 				.size = size == 1 || size == 2 || size == 4 ? (uint8_t)size : 8 };
 	*APPEND(type->fields, type->field_count) = field;
 	while (type->number_count <= field.number)
