@@ -163,7 +163,8 @@ const struct command diff_command = {
 		"something\n"
 		"grew by more than --fail-above.\n"
 		"\n"
-		"Example:\n"
-		"  traceferry diff trace.dat board.pftrace --top 3\n",
+		"Examples:\n"
+		"  traceferry diff trace.dat board.pftrace --top 3\n"
+		"  traceferry diff trace.dat board.pftrace --pid rcu_preempt --fail-above 10\n",
 	.run = run,
 };

@@ -288,7 +288,7 @@ def test_a_trace_that_is_too_disordered_for_memory_is_sorted_in_a_file(tmp_path)
     assert "set TMPDIR" in succeed("report", tmp_path / "in", status=1, env=environment).stderr
 
 
-@pytest.mark.parametrize("command", ["convert", "dump", "report", "info"])
+@pytest.mark.parametrize("command", ["convert", "dump", "report", "info", "explain", "diff"])
 def test_the_examples_in_the_help_work(recorded, save, tmp_path, command):
     save({"timestamp": 5, "sys_stats": {"num_forks": 7}}).rename(tmp_path / "counters.pftrace")
     (tmp_path / "trace.dat").symlink_to(recorded / "trace-cmd-amd64/v7.dat")

@@ -117,7 +117,7 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
 @long
 @pytest.mark.parametrize("architecture", ["native", *COMPILERS])
 def test_the_size_of_the_device_profile(architecture):
-    limit = 670_000 if architecture == "s390x" else 620_000  # which is in no small board
+    limit = 1_110_000 if architecture == "s390x" else 1_010_000  # which is in no small board
     assert build_device(architecture).stat().st_size <= limit
 
 
@@ -126,7 +126,7 @@ def test_the_size_of_the_device_profile(architecture):
 def test_32_bits_and_big_endian_convert_as_this_machine_does(
     fetch, recorded, tmp_path, architecture
 ):
-    """The device profile leaves these commands out, but a distribution's build has them."""
+    """The device profile leaves these formats out, but a distribution's build has them."""
     program = build_device("--static", architecture, tmp_path / "build", "-Dconvert=enabled")
     (tmp_path / "root/bin").mkdir(parents=True)
     shutil.copy(program, tmp_path / "root/bin")

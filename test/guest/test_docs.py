@@ -29,14 +29,22 @@ def test_the_tutorial_gives_the_output_that_it_shows(alone, tmp_path):
     tool("cc", "-g", "-o", alone.guest.share / "server", tmp_path / "server.c")
     (tmp_path / "burner.c").write_text(block(page, "unsigned checksum"))
     tool("cc", "-O2", "-o", alone.guest.share / "burner", tmp_path / "burner.c")
-    alone.run("cp /share/server /share/burner /tmp")
+    (tmp_path / "robot.c").write_text(block(page, "pthread_mutex_t"))
+    tool("cc", "-D_GNU_SOURCE", "-pthread", "-o", alone.guest.share / "robot", tmp_path / "robot.c")
+    alone.run("cp /share/server /share/burner /share/robot /tmp")
     alone.write("/tmp/crash.cfg", block(page, "flight_recorder {"))
     steps = dialogue(page)
     assert len(steps) > 10
     for command, shown in steps:
         output = alone.run(f"cd /tmp; set +e; {command}")
-        printed = [without_figures(line) for line in output.splitlines()]
-        assert [line for line in shown if without_figures(line) not in printed] == [], output
+        # Where a paragraph is broken depends on its figures.
+        printed = " ".join(word for line in output.splitlines() for word in without_figures(line))
+        missing = [
+            line
+            for line in shown
+            if f" {' '.join(without_figures(line))} ".replace("  ", " ") not in f" {printed} "
+        ]
+        assert missing == [], output
     alone.run("gone $(cat /tmp/service.pid)")
 
 
@@ -46,7 +54,7 @@ def test_the_readmes_recording(alone):
     assert alone.trace("/tmp/system.pftrace").named("sched_switch")
 
 
-@pytest.mark.parametrize("command", ["record", "list", "check", "probe"])
+@pytest.mark.parametrize("command", ["record", "list", "check", "probe", "watch"])
 def test_the_examples_in_the_help(alone, command):
     assert errors(alone.run(f"cd /tmp; {examples(command)}")) == []
 

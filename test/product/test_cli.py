@@ -11,7 +11,8 @@ from support.trace import Trace
 
 @pytest.mark.parametrize(
     "command",
-    "record service snapshot trigger status check list probe producer convert dump report".split(),
+    "record service snapshot trigger status check list probe producer convert dump report".split()
+    + ["explain", "diff", "watch", "info"],
 )
 def test_each_command_is_listed_and_has_help_with_examples(command):
     assert command in run("--help").stdout

@@ -185,7 +185,14 @@ def test_a_build_says_which_of_its_readers_is_absent(recorded, tmp_path):
 
     tool("meson", "configure", "-Dconvert=disabled", tmp_path)
     tool("ninja", "-C", tmp_path, "traceferry")
-    for command in ("convert", "dump", "report"):
+    assert "-Dconvert=enabled" in run("report", packed, program=program).stderr
+    trace = tmp_path / "trace"
+    assert run("convert", packed, "-o", trace).returncode == 0
+    assert run("explain", trace, "--thread", "rcu_preempt", program=program).returncode == 0
+
+    tool("meson", "configure", "-Dinspect=disabled", "-Dstacks=disabled", tmp_path)
+    tool("ninja", "-C", tmp_path, "traceferry")
+    for command in ("convert", "dump", "report", "explain", "diff", "watch"):
         result = run(command, packed, program=program)
         assert result.returncode == 1 and f"{command} is not in this build" in result.stderr
 

@@ -213,8 +213,9 @@ bool saved_ring_open(struct saved_ring *ring, struct span saved, struct span sou
 		.sequence_id = sequence_id,
 		.saved = saved,
 		.to_boot = wire_get_uint(saved, ARMED_BOOT_TO_BOOT_NS),
-		.layout = { wire_get_uint(saved, ARMED_BOOT_PAGE_SIZE),
-			    wire_get_uint(saved, ARMED_BOOT_LONG_SIZE), HOST_IS_BIG_ENDIAN },
+		.layout = { (size_t)wire_get_uint(saved, ARMED_BOOT_PAGE_SIZE),
+			    (size_t)wire_get_uint(saved, ARMED_BOOT_LONG_SIZE),
+			    HOST_IS_BIG_ENDIAN },
 		.source = pb__data_source_config__unpack(NULL, source.size, source.data),
 	};
 	if (!ring->source ||
