@@ -103,7 +103,7 @@ void profile_write_text(const struct profile *profile, size_t top, struct buffer
 		return;
 	write_lists(profile, top, out);
 
-	uint64_t shares = (uint64_t)MIN(top, 1000) * TREE_SHARES_FOR_EACH_ROW;
+	uint64_t shares = (uint64_t)MAX(MIN(top, 1000), 1) * TREE_SHARES_FOR_EACH_ROW;
 	buffer_printf(out, "\n  total     own  call tree, down to %.2g%%\n",
 		      100.0 / (double)shares);
 	AUTO(buffer_deinit) struct buffer margin = { 0 };

@@ -149,7 +149,9 @@ static struct instruction decode_s390(const uint8_t *bytes, uint64_t address)
 		match(s390_forms, load_u32(bytes, true), sizes[bytes[0] >> 6], address);
 	if (found.hint == HINT_SHRINKS_STACK && bytes[5] != 0x04) // only lmg does
 		found.hint = HINT_NONE;
-	if (bytes[0] == 0xec && memchr("\x44\x45\x64\x65\x76\x77\x7c\x7d\x7e\x7f", bytes[5], 10)) {
+	static const uint8_t compares[] = { 0x44, 0x45, 0x64, 0x65, 0x76,
+					    0x77, 0x7c, 0x7d, 0x7e, 0x7f };
+	if (bytes[0] == 0xec && memchr(compares, bytes[5], sizeof(compares))) {
 		found.flow = FLOW_JUMP; // compare and jump
 		found.is_conditional = true;
 	}

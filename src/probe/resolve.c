@@ -275,8 +275,8 @@ static int resolve(struct resolver *resolver, struct target_name name, const cha
 	int result = sites_find(resolution.target, &definition, &sites, resolution.notices,
 				resolution.err);
 	if (result == 0)
-		result = resolution.listing ? list_sites(&resolution, &sites)
-					    : add_sites(&resolution, &sites);
+		result = resolution.probes ? add_sites(&resolution, &sites)
+					   : list_sites(&resolution, &sites);
 	free(sites.items);
 	return result;
 }

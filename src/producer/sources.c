@@ -264,6 +264,7 @@ static bool may_stop(const struct source *source)
 static bool advance_sources(struct source_host *host)
 {
 	// Observers stop last, so that they get the metadata of the other sources' final events.
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): remove_source unlinks it through source->host
 	FOR_EACH_LINKED(source, host->first) {
 		if (source->wants_stop && source->started)
 			begin_drain(source, true);

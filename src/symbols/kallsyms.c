@@ -309,14 +309,19 @@ int kallsyms_load_running(struct kallsyms **out, struct failure *err)
 	return fd < 0 ? fd : kallsyms_read(out, fd, RUNNING_PATH, err);
 }
 
-void kallsyms_destroy(struct kallsyms *symbols)
+void kallsyms_empty(struct kallsyms *symbols)
 {
-	if (!symbols)
-		return;
 	FOR_EACH(table, symbols->tables, ARRAY_SIZE(symbols->tables)) {
 		buffer_deinit(&table->packed);
 		free(table->blocks);
+		*table = (struct table){ 0 };
 	}
+}
+
+void kallsyms_destroy(struct kallsyms *symbols)
+{
+	if (symbols)
+		kallsyms_empty(symbols);
 	free(symbols);
 }
 

@@ -48,6 +48,8 @@ enum kallsyms_owner {
 // KALLSYMS_OWNERS. Returns true if it has called kallsyms_replace.
 typedef bool kallsyms_refresher(void *context, enum kallsyms_owner owner);
 void kallsyms_keep_current(struct kallsyms *symbols, kallsyms_refresher *refresh, void *context);
+// Frees the functions, so that the refresher is called for the next address.
+void kallsyms_empty(struct kallsyms *symbols);
 // Gives the table the contents of `newer`, which is destroyed.
 void kallsyms_replace(struct kallsyms *symbols, struct kallsyms *newer);
 

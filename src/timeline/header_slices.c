@@ -54,7 +54,7 @@ static struct span read_string(const struct annotation *field, struct page_recor
 static void append_string(const struct header_listener *listener, struct span text,
 			  struct buffer *out)
 {
-	if (text.size == HEADER_TEXT_BUDGET / (listener->value_count + 1)) {
+	if (text.size && text.size == HEADER_TEXT_BUDGET / (listener->value_count + 1)) {
 		buffer_printf(out, ANNOTATION_CUT_MARK);
 		do
 			text = span_from(text, 1);

@@ -227,8 +227,8 @@ def test_check_names_what_does_not_exist_here(kernel, tmp_path):
         'sched_wakng (this kernel has none; the nearest is "sched/sched_waking")' in result.stdout
     )
     assert (
-        'offers "linux.sysstats"; the nearest is "linux.sys_stats", of: linux.frozen_ftrace, linux.ftrace'
-        in result.stdout
+        'offers "linux.sysstats"; the nearest is "linux.sys_stats", '
+        "of: linux.frozen_ftrace, linux.ftrace" in result.stdout
     )
 
 

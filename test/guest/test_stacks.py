@@ -131,7 +131,8 @@ def test_what_stands_in_the_way_is_named(alone):
     assert "cannot sample cpu-cycles" in alone.run("fails traceferry check -c /tmp/cfg")
     assert re.search(r"Samples +yes\nUnwinding +yes", alone.run("traceferry check"))
     output = alone.run(
-        "mkdir -p /etc; echo user:x:1000:1000::/:/bin/sh >/etc/passwd; fails su user -c 'traceferry check'"
+        "mkdir -p /etc; echo user:x:1000:1000::/:/bin/sh >/etc/passwd; "
+        "fails su user -c 'traceferry check'"
     )
     assert "no; kernel.perf_event_paranoid is 3" in output
 
@@ -164,7 +165,8 @@ taskset 1 /tmp/cases spin 400 & taskset 2 /tmp/other spin 400; wait $!"""
 def test_upstreams_client_and_service_with_a_scope_and_followers(machine, tmp_path):
     config = perf(
         """timebase { frequency: 100 timestamp_clock: PERF_CLOCK_MONOTONIC_RAW }
-        followers { counter: SW_PAGE_FAULTS } followers { tracepoint { name: "sched:sched_process_exec" } }
+        followers { counter: SW_PAGE_FAULTS }
+        followers { tracepoint { name: "sched:sched_process_exec" } }
         callstack_sampling { scope { target_cmdline: "ca*" } }"""
     )
     found = samples(machine.record(config, TWO_PROGRAMS))
@@ -233,7 +235,8 @@ def test_each_kind_of_timebase_scope_and_unwinding(machine, tmp_path):
 def test_each_lost_sample_is_counted(alone):
     """The sampler stands still while a program faults on 2,000 pages."""
     config = perf(
-        "timebase { period: 1 counter: SW_PAGE_FAULTS } callstack_sampling { } ring_buffer_pages: 64"
+        "timebase { period: 1 counter: SW_PAGE_FAULTS } callstack_sampling { } "
+        "ring_buffer_pages: 64"
     )
     alone.write("/tmp/cfg", config)
     script = "kill -STOP $(pidof tf-sampler); /tmp/cases touch 2000; kill -CONT $(pidof tf-sampler)"

@@ -30,9 +30,8 @@ def compare_with_report(work: pathlib.Path, runs: int) -> None:
         "`diff`": ([OURS, "diff", trace, trace], 2 * events),
     }
     costs = medians([command for command, _ in jobs.values()], work, runs)
-    print(
-        f"| {events / 1e6:.0f} million events | ns/event | Over `report` | Peak MiB |\n|---|---|---|---|"
-    )
+    print(f"| {events / 1e6:.0f} million events | ns/event | Over `report` | Peak MiB |")
+    print("|---|---|---|---|")
     for (job, (_, count)), cost in zip(jobs.items(), costs):
         ratio = cost.cpu_s / count / (costs[0].cpu_s / events)
         print(
@@ -72,6 +71,5 @@ def run_watch(runs: int) -> None:
         finally:
             watch.send_signal(signal.SIGINT)
             watch.communicate()
-    print(
-        f"`watch` prints an event after {statistics.median(delays):.0f} ms, at most {max(delays):.0f} ms."
-    )
+    usual, longest = statistics.median(delays), max(delays)
+    print(f"`watch` prints an event after {usual:.0f} ms, at most {longest:.0f} ms.")

@@ -5,10 +5,10 @@ Triggers need instances of their own and the whole system, so this runs in a gue
 import pathlib
 import re
 import statistics
+import subprocess
 import tempfile
 
-from support import guest, peers
-from support.compiled import SOURCES, build
+from support import ROOT, guest, peers
 
 from .measure import OURS
 
@@ -19,10 +19,16 @@ LOAD = "taskset 1 load call 300000 0"
 SET_UP = """
 pids() { cat /tmp/pids; }
 files() { for pid in $(pids); do echo /proc/$pid/$1; done; }
-end() { for pid in $(pids); do kill $pid; while [ -e /proc/$pid/exe ]; do usleep 9000; done; done; }
+end() {
+    for pid in $(pids); do
+        kill $pid || true; while [ -e /proc/$pid/exe ]; do usleep 9000; done
+    done
+}
 """
 SWITCHES = "cat $(files 'task/*/status') | awk '/^voluntary_ctxt/ { n += $2 } END { print n }'"
-PRIVATE_KB = "cat $(files smaps_rollup) | awk '/^Pss_(Anon|Shmem)/ { n += $2 } END { print n }'"
+# The guest's programs are in a RAM disk, so their code counts as shared memory unless it is left out.
+PRIVATE_KB = """cat $(files smaps) | awk '/^[0-9a-f]+-/ { is_ours = $6 ~ /memfd|perf_event/ }
+    /^Pss:/ { pss = $2 } /^Anonymous:/ { n += is_ours ? pss : $2 < pss ? $2 : pss } END { print n }'"""
 
 
 def _ours(policy: str) -> str:
@@ -44,39 +50,49 @@ TRACERS = {
 }
 
 
-def _load_seconds(machine: guest.Guest, runs: int) -> float:
-    printed = machine.run(f"for i in $(seq {3 * runs}); do time {LOAD}; done")
+def _load_seconds(machine: guest.Guest) -> float:
+    printed = machine.run(f"for i in 1 2 3; do time {LOAD}; done")
     return min(map(float, re.findall(r"real\s+0m ([\d.]+)", printed)))
 
 
-def _seconds_without_tracer(machine: guest.Guest, runs: int) -> float:
+def _seconds_without_tracer(machine: guest.Guest) -> float:
     enable = "; ".join(f"echo 1 >instances/bare/events/{event}/enable" for event in EVENTS)
     machine.run(f"mkdir instances/bare; echo boot >instances/bare/trace_clock; {enable}")
-    seconds = _load_seconds(machine, runs)
+    seconds = _load_seconds(machine)
     machine.run("rmdir instances/bare")
     return seconds
 
 
-def _cost(machine: guest.Guest, start: str, runs: int) -> str:
-    bare = _seconds_without_tracer(machine, runs)
+def _slowdown(machine: guest.Guest, start: str, runs: int) -> float:
+    """The two take turns, since the speed of an emulated CPU drifts."""
+    ratios = []
+    for _ in range(3 * runs):
+        bare = _seconds_without_tracer(machine)
+        machine.run(start)
+        ratios.append(_load_seconds(machine) / bare)
+        machine.run(f"{SET_UP} end; rm -f /tmp/out")
+    return statistics.median(ratios) - 1
+
+
+def _cost(machine: guest.Guest, start: str) -> str:
     machine.run(f"{start}; sleep 3")
     before = int(machine.run(SET_UP + SWITCHES))
     machine.run(f"sleep {QUIET_S}")
     idle = int(machine.run(SET_UP + SWITCHES))
     machine.run(f"timeout {QUIET_S} sh -c 'while :; do {LOAD}; done' || true")
     loaded = int(machine.run(SET_UP + SWITCHES))
-    traced = _load_seconds(machine, runs)
     memory = int(machine.run(SET_UP + PRIVATE_KB)) / 1024
     machine.run(f"{SET_UP} end; rm -f /tmp/out")
-    return f"{idle - before} | {loaded - idle} | {memory:.1f} | {traced / bare - 1:+.0%}"
+    return f"{idle - before} | {loaded - idle} | {memory:.1f}"
 
 
 def _trigger_ms(machine: guest.Guest, runs: int) -> float:
-    """From the trigger's event to the kernel's function that swaps the buffers."""
+    """From the trigger's event to the end of the write of "1" that swaps the buffers."""
     machine.run(
-        f"""{_ours("")}; mkdir instances/clock; echo p:swap update_max_tr >kprobe_events
+        f"""{_ours("")}; mkdir instances/clock
         cd instances/clock; echo 'sig == 12' >events/signal/signal_generate/filter
-        echo swap >>set_event; echo signal_generate >>set_event"""
+        echo 'ret == 1 && comm == "tf-producer"' >events/syscalls/sys_exit_write/filter
+        echo sys_exit_write >>set_event; echo signal_generate >>set_event"""
     )
     delays = []
     for _ in range(runs):
@@ -84,7 +100,9 @@ def _trigger_ms(machine: guest.Guest, runs: int) -> float:
             """: >instances/clock/trace; sh -c 'trap : USR2; kill -USR2 $$; sleep 2'
             cat instances/clock/trace"""
         )
-        fired, swapped = (re.findall(rf"([\d.]+): {name}", text)[0] for name in ("signal_", "swap"))
+        fired, swapped = (
+            re.findall(rf"([\d.]+): {name}", text)[0] for name in ("signal_", "sys_write")
+        )
         delays.append((float(swapped) - float(fired)) * 1000)
     machine.run(f"{SET_UP} end")
     return statistics.median(delays)
@@ -94,7 +112,10 @@ def run(runs: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = pathlib.Path(folder)
         guest.add_program(work / "root", OURS)
-        guest.add_program(work / "root", build(work / "load", sources=[SOURCES / "load.c"]))
+        subprocess.run(
+            ["gcc", "-O2", "-o", work / "load", ROOT / "test/programs/load.c"], check=True
+        )
+        guest.add_program(work / "root", work / "load")
         unwinder = next(pathlib.Path("/usr/lib").glob("*/libunwind-x86_64.so.8"))
         guest.add_program(work / "root", unwinder, is_library=True)
         guest.add_perfetto(work / "root", peers.fetch("perfetto"))
@@ -104,5 +125,6 @@ def run(runs: int) -> None:
                 "Load's time over no tracer's |\n|---|---|---|---|---|"
             )
             for name, start in TRACERS.items():
-                print(f"| {name} | {_cost(machine, start, runs)} |", flush=True)
+                slowdown = _slowdown(machine, start, runs)
+                print(f"| {name} | {_cost(machine, start)} | {slowdown:+.1%} |", flush=True)
             print(f"\nFrom a trigger to the swap: {_trigger_ms(machine, runs):.1f} ms")

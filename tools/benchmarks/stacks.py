@@ -10,7 +10,8 @@ from support import peers, stacks
 
 from .measure import OURS, Measurements, medians, peak_kb
 
-HZ, ROUNDS, BUSY_PROCESSES, SHORT_S = 1000, 1500, 100, 3
+HZ, BUSY_PROCESSES, SHORT_S = 1000, 100, 3
+ROUNDS, FEW = 2500, 500  # enough that either run has a sample in the kernel, and reads its symbols
 Command = Sequence[object]
 
 
@@ -27,7 +28,9 @@ def _record(program: pathlib.Path) -> list[str]:
 def _cpu_s(work: pathlib.Path, command: Command) -> float:
     """With that of its children. Its output is left in `printed`."""
     with open(work / "printed", "w") as out:
-        child = subprocess.Popen(map(str, command), cwd=work, stdout=out, stderr=subprocess.DEVNULL)
+        child = subprocess.Popen(
+            [*map(str, command)], cwd=work, stdout=out, stderr=subprocess.DEVNULL
+        )
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
@@ -58,7 +61,7 @@ def _perf(work: pathlib.Path, rounds: int) -> tuple[float, int, int]:
 
 def _each_sample(measure: Callable[[int], tuple[float, int, int]]) -> tuple[float, float]:
     """Microseconds and bytes, without those of starting and stopping."""
-    seconds, size, count = (long - short for long, short in zip(measure(ROUNDS), measure(20)))
+    seconds, size, count = (long - short for long, short in zip(measure(ROUNDS), measure(FEW)))
     return seconds * 1e6 / count, size / count
 
 

@@ -384,6 +384,7 @@ void field_read_text(const struct field_access *field, struct page_record record
 {
 	out->size = 0;
 	uint8_t *start = buffer_reserve(out, (size_t)field_output_bound(field, layout));
-	const uint8_t *end = encode_field(start, (struct field_input){ field, record, NULL });
+	struct field_context unused = { 0 };
+	const uint8_t *end = encode_field(start, (struct field_input){ field, record, &unused });
 	out->size = end ? (size_t)(end - start) : 0;
 }

@@ -32,6 +32,16 @@ int ftrace_controller_open(struct ftrace_controller *controller, struct failure 
 	return result;
 }
 
+// While all events stay in the kernel, the symbols would be most of our memory.
+static void empty_unneeded_symbols(struct ftrace_controller *controller)
+{
+	FOR_EACH_LINKED(instance, controller->instances)
+		if (!instance->on_demand)
+			return;
+	if (controller->instances && !controller->retain_symbols)
+		live_symbols_empty(&controller->symbols);
+}
+
 // One part in each turn of the loop, so that other sessions go on. The oldest comes first, since a
 // session can have two instances.
 static void translate_backlog(void *context)
@@ -42,8 +52,10 @@ static void translate_backlog(void *context)
 		if (on_demand_next_part(instance) &&
 		    (!oldest || on_demand_next_part(instance) < on_demand_next_part(oldest)))
 			oldest = instance;
-	if (!oldest)
+	if (!oldest) {
+		empty_unneeded_symbols(controller);
 		return;
+	}
 	// The service must not drop the data of a clone that it has yet to make.
 	bool waits = on_demand_has_overwritten(oldest) &&
 		     producer_port_awaits_clone(controller->host->port);

@@ -50,8 +50,7 @@ struct subscriber {
 struct cpu_pipe;
 
 struct ftrace_instance {
-	char *name;   // empty for the top level
-	bool is_ours; // we created it, so the controller removes it
+	char *name; // empty for the top level
 	struct control control;
 	struct instance_check check;
 	unsigned change_count; // of the sessions that are changing its events now
@@ -59,6 +58,7 @@ struct ftrace_instance {
 	struct undo_log definitions;
 	// The kernel lets either ftrace or perf use a uprobe, so those for stacks are a second set.
 	struct probe_registry probes, sampled_probes;
+	bool is_ours; // we created it, so the controller removes it
 	uint32_t tag; // makes the names of its kprobes unique
 	struct subscriber *subscribers;
 	struct ftrace_instance *next;
@@ -67,6 +67,7 @@ struct ftrace_instance {
 	struct timer *backlog_timer; // borrowed; translates the backlogs of all instances
 	uint32_t period_ms;	     // 0 if no session asked for one
 	uint32_t percent;	     // the watermark; 0 if the pipes are not watched
+	bool is_passing_backlog;     // the current pass is of a part of the backlog
 	bool poll_is_reliable;	     // the kernel's wake-ups at the watermark never go missing
 
 	// These are valid only while a session is started.
@@ -83,7 +84,6 @@ struct ftrace_instance {
 	struct pass_clock pass_clock; // of the latest pass
 	// The current pass has all events before this time, but for CPUs that are behind.
 	uint64_t pass_until;
-	bool is_passing_backlog;
 	uint64_t read_until; // on the boot clock: earlier passes had all events before this time
 
 	// For a buffer of an earlier boot. See record_sizes.h.

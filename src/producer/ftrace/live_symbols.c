@@ -91,7 +91,9 @@ static bool has_new_module(struct live_symbols *symbols)
 static bool refresh(void *context, enum kallsyms_owner owner)
 {
 	struct live_symbols *symbols = context;
-	if (!has_new_module(symbols) &&
+	bool was_emptied = symbols->is_emptied;
+	symbols->is_emptied = false;
+	if (!was_emptied && !has_new_module(symbols) &&
 	    (owner == KALLSYMS_MODULE || !may_have_new_generated_code(symbols)))
 		return false;
 	struct kallsyms *newer;
@@ -103,16 +105,31 @@ static bool refresh(void *context, enum kallsyms_owner owner)
 
 int live_symbols_load(struct live_symbols *symbols, const struct tracefs *top, struct failure *err)
 {
-	if (symbols->table)
+	if (symbols->table && !symbols->is_emptied)
 		return 0;
 	symbols->top = top;
 	struct kallsyms *table = NULL;
 	int result = read_table(symbols, true, &table, err);
-	symbols->table = table;
+	if (result < 0)
+		return result;
+	symbols->is_emptied = false;
+	if (symbols->table)
+		kallsyms_replace(symbols->table, table);
+	else
+		symbols->table = table;
 	// The addresses in plain files that stand in for tracefs are not this kernel's.
-	if (result == 0 && tracefs_is_live(top))
-		kallsyms_keep_current(table, refresh, symbols);
-	return result;
+	if (tracefs_is_live(top))
+		kallsyms_keep_current(symbols->table, refresh, symbols);
+	return 0;
+}
+
+void live_symbols_empty(struct live_symbols *symbols)
+{
+	if (!symbols->table || symbols->is_emptied || !tracefs_is_live(symbols->top))
+		return;
+	kallsyms_empty(symbols->table);
+	symbols->is_emptied = true;
+	memory_release();
 }
 
 void live_symbols_deinit(struct live_symbols *symbols)

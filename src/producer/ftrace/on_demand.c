@@ -88,6 +88,8 @@ void on_demand_begin(struct ftrace_instance *instance)
 	instance->check.counters.overwrites = true;
 	read_clocks(instance);
 	note_overruns(instance);
+	timer_start(instance->backlog_timer,
+		    0); // which finds none, and frees what only a backlog needs
 }
 
 void on_demand_end(struct ftrace_instance *instance)

@@ -5,7 +5,7 @@ import pytest
 
 from support import ROOT
 from support.compiled import SOURCES, build
-from support.device import SHIPPED, oom_kill, shipped_with, victims
+from support.device import oom_kill, shipped_with, victims
 from support.messages import NOTHING_LOST
 from support.standing import DEFAULT_FOLDER
 
