@@ -132,12 +132,11 @@ static void take_period(struct wake_causes *waits, const struct state_period *pe
 		own->is_paced_last = false;
 	if (period->state == STATE_RUNNING)
 		run_until(own, period->end, false);
-	else if (state_is_runnable(period->state) || period->state == STATE_BLOCKED)
+	else if (state_is_runnable(period->state) || period->state == STATE_BLOCKED ||
+		 (period->state && cause->kind == WOKEN_BY_IO))
 		hold_up(own, period->start, period->end);
 	else if (period->state && waker)
 		wait_for_thread(m, period, waker);
-	else if (cause->kind == WOKEN_BY_IO && period->state)
-		hold_up(own, period->start, period->end);
 	else
 		rest(own, period->state ? period->start : period->end, period->end - lateness);
 	own = delays_of(m, period->thread);
@@ -275,7 +274,7 @@ static void take_gap(struct event_consumer *consumer, struct machine *machine,
 
 void delays_init(struct delays *all, struct event_filter *filter, const char *slice)
 {
-	*all = (struct delays){ .consumer = { take_event, take_gap },
+	*all = (struct delays){ .consumer = { .take = take_event, .take_gap = take_gap },
 				.filter = filter,
 				.slice = slice };
 }
@@ -425,7 +424,7 @@ int delays_choose(struct delays *all, const struct trace_facts *facts, const cha
 		if (*m)
 			schedule_finish(&(*m)->waits.schedule, (*m)->waits.latest);
 	struct chosen_thread chosen = { 0 };
-	if (choose_thread(all, facts, thread, &chosen, err) < 0)
+	if (choose_thread(all, facts, thread, &chosen, err) < 0 || !chosen.machine)
 		return -EINVAL;
 	struct machine_delays *m = machine_of(all, chosen.machine);
 	if (!m->waits.schedule.switches)

@@ -169,7 +169,8 @@ static void take_gap(struct event_consumer *consumer, struct machine *machine,
 
 void summary_init(struct summary *s, size_t worst_wakeups)
 {
-	*s = (struct summary){ .consumer = { take_event, take_gap, &s->account, true },
+	*s = (struct summary){ .consumer = { take_event, take_gap, &s->account,
+					     .takes_process_table = true },
 			       .worst_wakeups = MIN(worst_wakeups, SCHEDULE_MAX_WORST) };
 }
 

@@ -23,7 +23,7 @@ static void take_period(struct state_observer *observer, const struct state_peri
 {
 	struct wake_causes *waits = (struct wake_causes *)observer;
 	struct state_period period = *given;
-	struct wake_cause cause = { WOKEN_UNSEEN };
+	struct wake_cause cause = { .kind = WOKEN_UNSEEN };
 	uint64_t lateness = 0;
 	enum event_role role = period.cause ? period.cause->type->role : ROLE_NONE;
 	if (period.state >= STATE_SLEEPING || (!period.state && period.next_state == STATE_WOKEN)) {

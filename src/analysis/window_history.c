@@ -88,14 +88,14 @@ static void add_sleep(struct window_history *h, const struct state_period *perio
 	step.subject = cause->name;
 	if (cause->kind == WOKEN_BY_IO) {
 		step.subject = (uint32_t)device_of(h, cause->io_type, cause->id);
-	} else if (cause->kind == WOKEN_BY_THREAD) {
+	} else if (waking && cause->kind == WOKEN_BY_THREAD) {
 		update_cpu(h, waking->cpu, period->end);
 		step.subject = waking->thread->index;
 		step.link = last_of(h, waking->thread)->number;
 	}
 	step.end -= lateness;
 	add_to_thread(h, period->thread, step);
-	if (!lateness)
+	if (!waking || !lateness)
 		return;
 	interrupts_cut(&h->waits.interrupts, waking->cpu, period->end);
 	add_to_thread(h, period->thread,
@@ -253,7 +253,8 @@ static void take_gap(struct event_consumer *consumer, struct machine *machine,
 
 void window_history_init(struct window_history *h, const struct delay_window *window)
 {
-	*h = (struct window_history){ .consumer = { take_event, take_gap }, .window = window };
+	*h = (struct window_history){ .consumer = { .take = take_event, .take_gap = take_gap },
+				      .window = window };
 }
 
 void window_history_deinit(struct window_history *h)

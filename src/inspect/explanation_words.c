@@ -153,7 +153,7 @@ static void tell_of_other_thread(struct main_part *a)
 {
 	const struct time_part *other = a->part, *wait = a->parent;
 	bool is_known = other->priority != NO_PRIORITY && wait->priority != NO_PRIORITY;
-	int16_t first = a->first_wait ? a->first_wait->priority : NO_PRIORITY;
+	int first = a->first_wait ? a->first_wait->priority : NO_PRIORITY;
 	a->finding->culprit = explanation_part_thread(a->e, other);
 	if (is_known && first < other->priority && first < wait->priority)
 		conclude(a, "priority_inversion", "Priority inversion");

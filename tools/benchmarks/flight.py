@@ -26,9 +26,10 @@ end() {
 }
 """
 SWITCHES = "cat $(files 'task/*/status') | awk '/^voluntary_ctxt/ { n += $2 } END { print n }'"
-# The guest's programs are in a RAM disk, so their code counts as shared memory unless it is left out.
+# The guest's programs are in a RAM disk, so the kernel's sums count their code as shared memory.
 PRIVATE_KB = """cat $(files smaps) | awk '/^[0-9a-f]+-/ { is_ours = $6 ~ /memfd|perf_event/ }
-    /^Pss:/ { pss = $2 } /^Anonymous:/ { n += is_ours ? pss : $2 < pss ? $2 : pss } END { print n }'"""
+    /^Pss:/ { pss = $2 } /^Anonymous:/ { n += is_ours ? pss : $2 < pss ? $2 : pss }
+    END { print n }'"""
 
 
 def _ours(policy: str) -> str:

@@ -6,18 +6,19 @@ import subprocess
 import tempfile
 from typing import Callable, Sequence
 
-from support import peers, stacks
+from support import ROOT, peers
 
 from .measure import OURS, Measurements, medians, peak_kb
 
 HZ, BUSY_PROCESSES, SHORT_S = 1000, 100, 3
 ROUNDS, FEW = 2500, 500  # enough that either run has a sample in the kernel, and reads its symbols
+BURN = ROOT / "test/programs/stacks/burn.c"
 Command = Sequence[object]
 
 
 def _prepare(work: pathlib.Path) -> None:
-    flags = ["-O2", "-pthread", *stacks.NO_FRAME_POINTERS]
-    subprocess.run(["gcc", *flags, "-o", work / "burn", stacks.PROGRAMS / "burn.c"], check=True)
+    flags = ["-O2", "-pthread", "-fomit-frame-pointer"]
+    subprocess.run(["gcc", *flags, "-o", work / "burn", BURN], check=True)
     (work / "bare.cfg").write_text(peers.source("linux.system_info"))
 
 
@@ -35,7 +36,7 @@ def _cpu_s(work: pathlib.Path, command: Command) -> float:
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, child.args)
-    return usage.ru_utime + usage.ru_stime
+    return float(usage.ru_utime + usage.ru_stime)
 
 
 def _sampler_cpu_s(work: pathlib.Path, sampler: Command, rounds: int) -> float:
