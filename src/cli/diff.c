@@ -59,6 +59,10 @@ static int read_side(struct comparison *c, struct side *side, char *path, struct
 	const struct machine_summary *s = side->summary.machines[0];
 	if (side->summary.machine_count > 1)
 		return refuse(err, "%s has several machines or boots; compare one with one", path);
+	if (s->machine && s->machine->counts_ticks)
+		return refuse(err,
+			      "%s has only ticks of an unknown length, which cannot be compared",
+			      path);
 	if (s->end - s->start <= s->schedule.suspended)
 		return refuse(err, "%s has no events that any time lies between", path);
 	FOR_EACH(reason, s->left_out.items, s->left_out.count)
