@@ -62,15 +62,19 @@ void perf_ring_unmap(struct perf_ring *ring)
 // The acquire pairs with the kernel's publishing of records.
 static uint64_t load_head(const struct perf_ring *ring)
 {
-	uint64_t head;
+	const __u64 *source = &ring->control->data_head;
+#if __SIZEOF_LONG__ == 8
+	return __atomic_load_n(source, __ATOMIC_ACQUIRE);
+#else
 	// A 32-bit machine may load 64 bits atomically only by writing, which the mapping can
 	// forbid.
+	uint64_t head;
 	do {
-		head = *(const volatile __u64 *)&ring->control->data_head;
+		head = *(const volatile __u64 *)source;
 		atomic_thread_fence(memory_order_acquire);
-	} while (sizeof(long) == 4 &&
-		 head != *(const volatile __u64 *)&ring->control->data_head);
+	} while (head != *(const volatile __u64 *)source);
 	return head;
+#endif
 }
 
 void perf_ring_refresh(struct perf_ring *ring, size_t record_size)
