@@ -9,6 +9,7 @@ from support.compiled import build, install
 from support.manual import block
 from support.marks import sanitized
 from support.standing import Daemon, session
+from support.messages import errors
 
 pytestmark = pytest.mark.usual_kernel("forky")
 MS = 10**6
@@ -179,4 +180,4 @@ def test_watch_ends_quietly_when_its_reader_does(alone):
     output = alone.run(
         "(traceferry watch; echo status $? >&2) 2>/tmp/log | head -n 1; cat /tmp/log"
     )
-    assert output.endswith("status 0") and "error" not in output
+    assert output.endswith("status 0") and not errors(output)

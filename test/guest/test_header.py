@@ -3,7 +3,7 @@ import pytest
 
 from support import ROOT
 from support.compiled import build, build_marked, install
-from support.marks import long, sanitized, threads
+from support.marks import long, sanitized
 from support.marked import check_marked
 from support.messages import NOTHING_LOST, says
 from support.standing import cause
@@ -85,7 +85,6 @@ def test_a_running_program_its_plug_in_and_two_recordings_at_once(alone, tmp_pat
 
 
 @sanitized
-@threads
 @pytest.mark.kernel("bookworm")
 def test_a_programs_trigger_saves_one_snapshot_of_each_session_that_lists_it(
     alone, daemon, tmp_path

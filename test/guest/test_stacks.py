@@ -258,7 +258,9 @@ def test_blocks_beyond_the_rate_are_counted(alone):
         "-c /tmp/cfg -e 'sched_switch if prev_state & 3' -- /tmp/cases block 2000"
     )
     skipped = report(alone)["loss"]["causes"]["rate_limit"]["events"]
-    assert 2000 <= skipped + len(waits(trace)) and skipped > 500
+    # On a slow machine, a short sleep can be over before the thread has blocked.
+    blocks = [e for e in trace.named("sched_switch") if e.values["prev_comm"] == "cases"]
+    assert len(blocks) <= skipped + len(waits(trace)) and skipped > 500
     assert skipped <= len(trace.named("sched_switch"))
 
 

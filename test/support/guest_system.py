@@ -121,7 +121,9 @@ class GuestSystem(System):
         return int(mode, 8), int(uid), int(gid)
 
     def _names(self, folder):
-        return self.run(f"ls -A {folder}").splitlines()
+        # Unlike ls, a glob does not fail if a file is renamed meanwhile.
+        names = self.run(f"cd {folder}; printf '%s\\n' .* *").splitlines()
+        return [name for name in names if name not in (".", "..", ".*", "*")]
 
     def _spawn(self, name, argv, ready):
         files, log = f"{HARNESS}/process{next(self._numbers)}", self.work / f"{name}.log"

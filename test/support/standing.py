@@ -112,7 +112,11 @@ class Daemon:
         return self.system.list(self.folder, f"{name or self.name}-0*.pftrace")
 
     def wait_for_files(self, count, name=None):
-        wait_until(f"there were {count} files", lambda: len(self.files(name)) >= count)
+        try:
+            wait_until(f"there were {count} files", lambda: len(self.files(name)) >= count)
+        except TimeoutError as error:
+            error.add_note(self.log + self.command("status").stdout)
+            raise
 
     def count_in_log(self, text):
         """Returns the number of lines that hold the text."""

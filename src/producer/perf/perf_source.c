@@ -241,7 +241,7 @@ static int open_events(struct perf_state *state, struct failure *err)
 	struct failure why;
 	bool has_tracefs = tracefs_open(&top, source->host->settings.tracefs_path, &why) == 0;
 	const struct sampling_request request = { source->config, state->options, &top,
-					      has_tracefs ? NULL : &why, &probes };
+						  has_tracefs ? NULL : &why, &probes };
 	int result = sampling_plan_make(&state->plan, &request, err);
 	bool wants_kernel = state->plan.has_kernel_frames;
 	if (result == 0 && source->host->settings.is_trial)

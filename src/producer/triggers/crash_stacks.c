@@ -342,8 +342,8 @@ static int make_plan(struct crash_stacks *stacks, struct failure *err)
 	stacks->config.ring_buffer_pages = TRIGGER_CRASH_RING_KB / 4;
 	source.perf_event_config = &stacks->config;
 	const struct sampling_request request = { &source, &options,
-					      &stacks->trigger->session->controller->top, NULL,
-					      NULL };
+						  &stacks->trigger->session->controller->top, NULL,
+						  NULL };
 	int result = sampling_plan_make(&stacks->plan, &request, err);
 	stacks->config.timebase = NULL;
 	stacks->plan.overwrites_tasks = true;
