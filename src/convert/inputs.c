@@ -95,6 +95,7 @@ static int identify(struct span start, const char *path, struct failure *err)
 		{ "\xfd\x37zXZ", "is compressed with xz: unpack it, or pipe it in from xzcat" },
 		{ "\x28\xb5\x2f\xfd", "is compressed with zstd: unpack it, or pipe it in" },
 		// Metadata as text, metadata in packets, and a stream, in either byte order.
+		{ "\x1e{", "is part of a CTF trace: name its folder" },
 		{ "/* CTF ", "is part of a CTF trace: name its folder" },
 		{ "\x57\x1d\xd1\x75", "is part of a CTF trace: name its folder" },
 		{ "\x75\xd1\x1d\x57", "is part of a CTF trace: name its folder" },

@@ -1,6 +1,7 @@
 #include "convert/ctf/arguments.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "trace_numbers.h"
 #include "wire/varint.h"
 #include "wire/writer.h"
@@ -156,6 +157,7 @@ static uint64_t add_members(struct interner *interner, struct buffer *out, uint3
 static void put_container(struct interner *interner, struct buffer *out, const bt_field *field,
 			  bt_field_class_type type, int depth)
 {
+	struct span blob;
 	if (depth > CTF_MAX_DEPTH) {
 		interner->too_deep++;
 	} else if (type == BT_FIELD_CLASS_TYPE_STRUCTURE) {
@@ -174,6 +176,16 @@ static void put_container(struct interner *interner, struct buffer *out, const b
 			bt.field_variant_borrow_selected_option_class_const(field));
 		add_field(interner, out, DEBUG_ANNOTATION_DICT_ENTRIES, name ? name : "value",
 			  bt.field_variant_borrow_selected_option_field_const(field), depth);
+	} else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_OPTION)) {
+		const bt_field *value = bt.field_option_borrow_field_const(field);
+		if (value)
+			add_field(interner, out, DEBUG_ANNOTATION_DICT_ENTRIES, "value", value,
+				  depth);
+		else
+			put_empty(out, DEBUG_ANNOTATION_NESTED_VALUE_DICT);
+	} else if (ctf_blob(field, &blob)) {
+		AUTO_FREE char *hex = text_of_hex(blob.data, blob.size);
+		put_string(out, hex, 2 * blob.size);
 	}
 }
 
@@ -197,6 +209,11 @@ static void add_field(struct interner *interner, struct buffer *out, uint32_t nu
 			    bt.field_real_single_precision_get_value(field));
 	else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_ENUMERATION))
 		put_enumeration(interner, out, field, is_signed);
+	else if (type == BT_FIELD_CLASS_TYPE_BOOL)
+		wire_uint(out, DEBUG_ANNOTATION_BOOL_VALUE, bt.field_bool_get_value(field) != 0);
+	else if (type == BT_FIELD_CLASS_TYPE_BIT_ARRAY)
+		wire_uint(out, DEBUG_ANNOTATION_POINTER_VALUE,
+			  bt.field_bit_array_get_value_as_integer(field));
 	else
 		put_container(interner, out, field, type, depth + 1);
 	end_argument(out, begun);

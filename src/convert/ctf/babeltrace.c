@@ -23,6 +23,16 @@ static const char NO_REASON[] = "it gives no reason";
 static const bt_component_class_source *ctf_source_class; // source.ctf.fs
 static bool is_stderr_captured;
 
+// Version 2.1 added these, and the headers that we are built with may be older.
+#define FIELD_CLASS_TYPE_BLOB (UINT64_C(1) << 29)
+static const uint8_t *(*blob_get_data)(const bt_field *field);
+static uint64_t (*blob_get_length)(const bt_field *field);
+
+#define SONAME "libbabeltrace2.so.0"
+
+// The version of the protocol between the library's components. CTF 2 needs 1.
+static uint64_t mip_version;
+
 // The library prints failed assertions to standard error, in colour and with text from the trace,
 // which must not reach the terminal. But only its log there says what is wrong with metadata. So
 // standard error becomes a scratch file, and our own log moves to a copy of the old descriptor.
@@ -51,11 +61,17 @@ int babeltrace_load(struct failure *err)
 {
 #define ENTRY(name) { "bt_" #name, &bt.name },
 	static const struct library_function functions[] = { BABELTRACE_FUNCTIONS(ENTRY) };
-	const char *problem = library_load("libbabeltrace2.so.0", functions, ARRAY_SIZE(functions));
+	const char *problem = library_load(SONAME, functions, ARRAY_SIZE(functions));
 	if (problem)
 		return refuse(err,
 			      "reading CTF needs libbabeltrace2 (Debian's libbabeltrace2-0): %s",
 			      problem);
+	static const struct library_function later[] = {
+		{ "bt_field_blob_get_data_const", &blob_get_data },
+		{ "bt_field_blob_get_length", &blob_get_length },
+	};
+	if (bt.get_maximal_mip_version() && !library_load(SONAME, later, ARRAY_SIZE(later)))
+		mip_version = 1;
 	bt.logging_set_global_level(BT_LOGGING_LEVEL_NONE);
 	capture_stderr();
 	// The metadata's parser has a level of its own, and only it knows the line of an error.
@@ -69,6 +85,11 @@ int babeltrace_load(struct failure *err)
 		return refuse(
 			err, "reading CTF needs libbabeltrace2's ctf plugin, which it cannot find");
 	return 0;
+}
+
+bool babeltrace_reads_ctf2(void)
+{
+	return mip_version > 0;
 }
 
 // The library's messages have the form "Sentence: key=value, ...". The pairs are mostly its own
@@ -165,7 +186,7 @@ static const bt_component_source *add_source(bt_graph *graph, const char *const 
 
 bool babeltrace_accepts(const char *folder)
 {
-	bt_graph *graph = bt.graph_create(0);
+	bt_graph *graph = bt.graph_create(mip_version);
 	bool is_accepted = graph && add_source(graph, &folder, 1);
 	babeltrace_take_error(&(struct failure){ 0 });
 	bt.graph_put_ref(graph);
@@ -210,7 +231,7 @@ int babeltrace_open(const struct strings *folders, bt_message_iterator ***iterat
 		    struct failure *err)
 {
 	clear_captured_log();
-	bt_graph *graph = bt.graph_create(0);
+	bt_graph *graph = bt.graph_create(mip_version);
 	const bt_component_source *source = NULL;
 	if (graph)
 		source = add_source(graph, (const char *const *)folders->items, folders->count);
@@ -240,6 +261,14 @@ bool ctf_integer(const bt_field *field, uint64_t *value)
 		*value = (uint64_t)bt.field_integer_signed_get_value(field);
 	else
 		*value = bt.field_integer_unsigned_get_value(field);
+	return true;
+}
+
+bool ctf_blob(const bt_field *field, struct span *bytes)
+{
+	if (!(bt.field_get_class_type(field) & FIELD_CLASS_TYPE_BLOB))
+		return false;
+	*bytes = (struct span){ blob_get_data(field), (size_t)blob_get_length(field) };
 	return true;
 }
 

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "base/failure.h"
+#include "base/span.h"
 #include "base/string_list.h"
 
 // clang-format off
@@ -21,6 +22,8 @@
 	X(event_borrow_payload_field_const) X(event_borrow_specific_context_field_const) \
 	X(event_class_get_name) \
 	X(field_array_borrow_element_field_by_index_const) X(field_array_get_length) \
+	X(field_bit_array_get_value_as_integer) X(field_bool_get_value) \
+	X(field_option_borrow_field_const) X(get_maximal_mip_version) \
 	X(field_borrow_class_const) X(field_class_array_borrow_element_field_class_const) \
 	X(field_class_get_type) X(field_class_integer_get_preferred_display_base) \
 	X(field_class_structure_borrow_member_by_index_const) X(field_class_structure_get_member_count) \
@@ -64,6 +67,9 @@ extern struct babeltrace_functions {
 // Must come first. Redirects the process's standard error, which only our own log then reaches.
 int babeltrace_load(struct failure *err);
 
+// False before version 2.1.
+bool babeltrace_reads_ctf2(void);
+
 // The UUID of the trace in a folder, valid until the process exits. NULL if the trace has none, or
 // its metadata is bad.
 const char *babeltrace_trace_uuid(const char *folder);
@@ -88,6 +94,9 @@ void babeltrace_explain(struct failure *err);
 const bt_field *ctf_member(const bt_field *structure, const char *name);
 bool ctf_integer(const bt_field *field, uint64_t *value);
 const char *ctf_text(const bt_field *field);
+
+// False unless the field is a BLOB, which only CTF 2 has.
+bool ctf_blob(const bt_field *field, struct span *bytes);
 
 // The field must be a structure, or NULL.
 static inline uint64_t ctf_member_count(const bt_field *structure)

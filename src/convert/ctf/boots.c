@@ -40,6 +40,22 @@ static struct span bytes_after(struct span bytes, const char *text)
 	return span_from(bytes, (size_t)(found - (const char *)bytes.data) + strlen(text));
 }
 
+// The bytes from the start of the clock's UUID, in the metadata of CTF 1.8.
+static struct span ctf1_clock_uuid(struct span metadata)
+{
+	struct span clock = bytes_after(bytes_after(metadata, "tracer_name = \"lttng-"), "clock {");
+	const char *end = clock.size ? memchr(clock.data, '}', clock.size) : NULL;
+	clock.size = end ? (size_t)(end - (const char *)clock.data) : 0;
+	return bytes_after(clock, "uuid = \"");
+}
+
+// The same for CTF 2, where LTTng sorts the keys, so that the uid follows the type.
+static struct span ctf2_clock_uuid(struct span metadata)
+{
+	struct span clock = bytes_after(bytes_after(metadata, "\"lttng-"), "\"clock-class\"");
+	return bytes_after(bytes_after(clock, "\"uid\""), "\"");
+}
+
 // The metadata may be in packets, but these entries are in the first.
 static struct boot boot_of(const char *folder)
 {
@@ -47,11 +63,9 @@ static struct boot boot_of(const char *folder)
 	AUTO_FREE char *path = xasprintf("%s/metadata", folder);
 	AUTO(buffer_deinit) struct buffer metadata = { 0 };
 	file_read(AT_FDCWD, path, &metadata);
-	struct span clock =
-		bytes_after(bytes_after(span_of(&metadata), "tracer_name = \"lttng-"), "clock {");
-	const char *end = clock.size ? memchr(clock.data, '}', clock.size) : NULL;
-	clock.size = end ? (size_t)(end - (const char *)clock.data) : 0;
-	struct span uuid = bytes_after(clock, "uuid = \"");
+	struct span uuid = ctf1_clock_uuid(span_of(&metadata));
+	if (!uuid.size)
+		uuid = ctf2_clock_uuid(span_of(&metadata));
 	AUTO_FREE char *id = uuid.size ? xstrndup(uuid.data, MIN(uuid.size, BOOT_ID_SIZE)) : NULL;
 	if (is_boot_id(id)) {
 		BOOT_SET(boot.id, id);

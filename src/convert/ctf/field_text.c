@@ -24,6 +24,7 @@ static void put_quoted(struct buffer *out, const char *text)
 static void put_contents(struct speller *s, const bt_field *field, bt_field_class_type type,
 			 int depth)
 {
+	struct span blob;
 	if (depth > CTF_MAX_DEPTH) {
 		s->too_deep++;
 	} else if (type == BT_FIELD_CLASS_TYPE_STRUCTURE) {
@@ -45,6 +46,13 @@ static void put_contents(struct speller *s, const bt_field *field, bt_field_clas
 			  bt.field_class_variant_option_get_name(
 				  bt.field_variant_borrow_selected_option_class_const(field)),
 			  bt.field_variant_borrow_selected_option_field_const(field), depth);
+	} else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_OPTION)) {
+		const bt_field *value = bt.field_option_borrow_field_const(field);
+		if (value)
+			put_field(s, NULL, value, depth);
+	} else if (ctf_blob(field, &blob)) {
+		for (size_t i = 0; i < blob.size; i++)
+			buffer_printf(s->out, "%02x", ((const uint8_t *)blob.data)[i]);
 	}
 }
 
@@ -66,6 +74,10 @@ static void put_field(struct speller *s, const char *name, const bt_field *field
 		buffer_printf(out, "%.17g", bt.field_real_double_precision_get_value(field));
 	} else if (type == BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL) {
 		buffer_printf(out, "%.9g", (double)bt.field_real_single_precision_get_value(field));
+	} else if (type == BT_FIELD_CLASS_TYPE_BOOL) {
+		buffer_printf(out, "%s", bt.field_bool_get_value(field) ? "true" : "false");
+	} else if (type == BT_FIELD_CLASS_TYPE_BIT_ARRAY) {
+		buffer_printf(out, "%#" PRIx64, bt.field_bit_array_get_value_as_integer(field));
 	} else {
 		buffer_append(out, "{", 1);
 		put_contents(s, field, type, depth + 1);

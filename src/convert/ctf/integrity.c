@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/scratch.h"
 #include "base/text.h"
+#include "convert/ctf/babeltrace.h"
 #include "convert/ctf/lttng.h"
 
 // Metadata is plain text, or packets of text that each start with this header, in the byte order of
@@ -21,7 +22,9 @@
 enum {
 	METADATA_CONTENT_SIZE_AT = 24,
 	METADATA_PACKET_SIZE_AT = 28,
+	METADATA_MAJOR_AT = 35,
 	METADATA_HEADER_SIZE = 37,
+	CTF2_SEPARATOR = 0x1e, // precedes each piece of JSON
 	INDEX_MAJOR_AT = 4,
 	INDEX_ENTRY_SIZE_AT = 12,
 	ENTRY_PACKET_SIZE_AT = 8,
@@ -55,7 +58,16 @@ static int check_metadata(struct conversion *c, const char *folder, struct failu
 	if (fd < 0 || !read_exactly(fd, 0, sizeof(uint32_t), &header))
 		return 0;
 	bool big_endian = load_u32(header.data, true) == METADATA_MAGIC;
-	if (load_u32(header.data, big_endian) != METADATA_MAGIC)
+	bool has_packets = load_u32(header.data, big_endian) == METADATA_MAGIC;
+	bool is_ctf2 =
+		has_packets ? read_exactly(fd, METADATA_MAJOR_AT, 1, &header) && *header.data == 2
+			    : *header.data == CTF2_SEPARATOR;
+	if (is_ctf2 && !babeltrace_reads_ctf2())
+		return refuse(err,
+			      "%s is CTF 2, which libbabeltrace2 reads from version 2.1; this "
+			      "system has an older one",
+			      folder);
+	if (!has_packets)
 		return 0;
 
 	for (uint64_t offset = 0; offset < size;) {

@@ -172,6 +172,9 @@ static void begin_load(struct mapper *m, const struct ctf_event *e, uint64_t bas
 static char *build_id_in(const bt_field *payload)
 {
 	const bt_field *bytes = ctf_member(payload, "build_id");
+	struct span blob;
+	if (bytes && ctf_blob(bytes, &blob))
+		return text_of_hex(blob.data, MIN(blob.size, MAX_BUILD_ID));
 	struct buffer text = { 0 };
 	uint64_t length = 0;
 	if (bytes &&
