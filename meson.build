@@ -50,7 +50,7 @@ libunwind = dependency(
 links_libunwind = libunwind.found() and get_option('prefer_static')
 add_project_arguments(
   has_stacks ? '-DHAS_STACKS' : [],
-  links_libunwind ? '-DLIBUNWIND_IS_LINKED' : [],
+  get_option('prefer_static') ? '-DLIBRARIES_ARE_LINKED' : [],
   language: 'c',
 )
 threads = dependency('threads')

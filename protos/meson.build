@@ -24,6 +24,7 @@ foreach name, inputs : {
     'armed_boot.proto',
     'consumer_port.proto',
     'data_source.proto',
+    'device.proto',
     'folder_state.proto',
     'identity.proto',
     'journal.proto',
@@ -65,6 +66,7 @@ endforeach
 # What other programs decode our traces with.
 consumer_parts = files(
   'trace.proto',
+  'device.proto',
   'identity.proto',
   'account.proto',
   'service_packets.proto',

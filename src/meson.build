@@ -3,12 +3,19 @@ has_convert = get_option('convert').require(has_inspect, error_message: 'it need
 
 # These are loaded at run time, so only their headers are needed.
 loaded_libraries = [libdw, libunwind]
-zstd = dependency('', required: false)
 if has_convert
-  zstd = dependency('libzstd', version: '>=1.4', required: get_option('zstd'))
   babeltrace = dependency('babeltrace2', required: get_option('ctf'), include_type: 'system')
-  loaded_libraries += [zstd, babeltrace]
+  loaded_libraries += babeltrace
 endif
+
+# So are these. A static program cannot load any, and has them linked in only on request.
+is_static = get_option('prefer_static')
+zstd = dependency('libzstd', version: '>=1.4', required: get_option('zstd').disable_auto_if(is_static))
+pcre2 = dependency('libpcre2-8', version: '>=10.30', required: get_option('pcre2').disable_auto_if(is_static))
+systemd = dependency('libsystemd', required: get_option('journal').disable_auto_if(is_static))
+linked_libraries = is_static ? [zstd, pcre2, systemd] : []
+loaded_libraries += [zstd, pcre2, systemd]
+
 headers_only = []
 foreach library : loaded_libraries
   headers_only += library.partial_dependency(compile_args: true, includes: true)
@@ -16,7 +23,7 @@ endforeach
 
 common = declare_dependency(
   include_directories: '.',
-  dependencies: [protos, libuv, zlib, threads, dl, headers_only, links_libunwind ? libunwind : []],
+  dependencies: [protos, libuv, zlib, threads, dl, headers_only, linked_libraries, links_libunwind ? libunwind : []],
 )
 
 # Each folder adds its files, in the order of docs/architecture.md.
@@ -24,6 +31,7 @@ sources = []
 subdir('base')
 subdir('wire')
 subdir('account')
+subdir('filter')
 subdir('config')
 subdir('output')
 subdir('symbols')

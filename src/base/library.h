@@ -12,3 +12,33 @@ struct library_function {
 // missing; then none of the pointers may be called. The library stays loaded for good.
 const char *library_load(const char *soname, const struct library_function *functions,
 			 size_t count);
+
+// Defines the struct `table` with a pointer to each function, and `load_TABLE()`, which fills it
+// and returns as library_load does. FUNCTIONS(X, prefix) must expand to X(prefix, name) for each,
+// where the two make up the function's symbol. A static program has the library linked in.
+// NOLINTBEGIN(bugprone-macro-parentheses): names being declared
+#define LIBRARY_MEMBER(prefix, name) __typeof__(prefix##name) *name;
+#ifdef LIBRARIES_ARE_LINKED
+#define LIBRARY_ADDRESS(prefix, name) prefix##name,
+#define LIBRARY_DEFINE(table, soname, FUNCTIONS, prefix)  \
+	static const struct {                             \
+		FUNCTIONS(LIBRARY_MEMBER, prefix)         \
+	} table = { FUNCTIONS(LIBRARY_ADDRESS, prefix) }; \
+	static const char *load_##table(void)             \
+	{                                                 \
+		return NULL;                              \
+	}
+#else
+#define LIBRARY_ENTRY(prefix, name) { #prefix #name, &pointers->name },
+#define LIBRARY_DEFINE(table, soname, FUNCTIONS, prefix)                                    \
+	static struct {                                                                     \
+		FUNCTIONS(LIBRARY_MEMBER, prefix)                                           \
+	} table;                                                                            \
+	static const char *load_##table(void)                                               \
+	{                                                                                   \
+		__typeof__(table) *pointers = &table;                                       \
+		const struct library_function all[] = { FUNCTIONS(LIBRARY_ENTRY, prefix) }; \
+		return library_load(soname, all, sizeof(all) / sizeof(*all));               \
+	}
+#endif
+// NOLINTEND(bugprone-macro-parentheses)

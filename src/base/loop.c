@@ -1,13 +1,17 @@
 #include "base/loop.h"
 
 #include <stdlib.h>
+#include <sys/timerfd.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 
 struct timer {
 	uv_timer_t handle;
 	// For a delay of 0. libuv would rerun a 0 ms timer without polling for I/O in between.
 	uv_idle_t next_turn;
+	struct watch *boot_watch; // of boot_fd, only while a suspend counts
+	int boot_fd;
 	int open_handles;
 	void (*fire)(void *context);
 	void *context;
@@ -41,6 +45,7 @@ void loop_timer_destroy(struct timer *timer)
 {
 	if (!timer)
 		return;
+	timer_stop(timer);
 	uv_close((uv_handle_t *)&timer->handle, on_timer_closed);
 	uv_close((uv_handle_t *)&timer->next_turn, on_timer_closed);
 }
@@ -85,8 +90,36 @@ void timer_start_aligned(struct timer *timer, uint64_t period_ms)
 		       period_ms - uv_now(timer->handle.loop) % period_ms, 0);
 }
 
+static void on_boot_timeout(void *context, int events)
+{
+	(void)events;
+	struct timer *timer = context;
+	timer_stop(timer);
+	timer->fire(timer->context);
+}
+
+void timer_start_counting_suspend(struct timer *timer, uint64_t delay_ms)
+{
+	timer_start(timer, delay_ms);
+	const struct itimerspec due = { .it_value = { (time_t)(delay_ms / 1000),
+						      (long)(delay_ms % 1000) * 1000000 } };
+	AUTO_CLOSE int fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+	if (!delay_ms || fd < 0 || timerfd_settime(fd, 0, &due, NULL) < 0)
+		return;
+	timer->boot_watch = watch_create(timer->handle.loop, fd, on_boot_timeout, timer);
+	if (!timer->boot_watch)
+		return;
+	uv_timer_stop(&timer->handle);
+	timer->boot_fd = take_fd(&fd);
+	watch_set(timer->boot_watch, UV_READABLE);
+}
+
 void timer_stop(struct timer *timer)
 {
+	if (timer->boot_watch) {
+		watch_destroy(TAKE_PTR(timer->boot_watch));
+		close_fd(&timer->boot_fd);
+	}
 	uv_timer_stop(&timer->handle);
 	uv_idle_stop(&timer->next_turn);
 }

@@ -22,6 +22,8 @@ void timer_start_at(struct timer *timer, uint64_t loop_time_ms);
 // Fires once at the next multiple of the period, so that periodic jobs share their wake-ups.
 void timer_start_aligned(struct timer *timer, uint64_t period_ms);
 
+// As timer_start, but a suspend of the system counts as time, unless descriptors have run out.
+void timer_start_counting_suspend(struct timer *timer, uint64_t delay_ms);
 void timer_stop(struct timer *timer);
 
 struct watch;

@@ -32,6 +32,8 @@ uint64_t system_memory_bytes(void);
 // Sets the nice value of each thread of a process. Returns 0 or a negative errno.
 int system_set_nice(pid_t pid, int nice);
 
+#define SYSTEM_LOGD_SOCKET "/dev/socket/logdr" // where Android's log is read
+
 bool system_is_android(void);
 // An Android system property, for the caller to free. NULL if it is unset, or this is not Android.
 char *system_android_property(const char *name);

@@ -91,6 +91,16 @@ bool text_to_u64(const char *text, uint64_t *value)
 	return errno == 0;
 }
 
+bool text_to_i64(const char *text, int64_t *value)
+{
+	bool is_negative = *text == '-';
+	uint64_t size;
+	if (!text_to_u64(text + is_negative, &size) || size > (uint64_t)INT64_MAX + is_negative)
+		return false;
+	*value = (int64_t)(is_negative ? -size : size);
+	return true;
+}
+
 uint64_t text_leading_u64(const char *text)
 {
 	return text ? strtoull(text, NULL, 10) : 0;

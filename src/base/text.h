@@ -45,6 +45,7 @@ bool text_only_has(const char *text, const char *allowed);
 
 // True if the whole text is one decimal number that fits.
 bool text_to_u64(const char *text, uint64_t *value);
+bool text_to_i64(const char *text, int64_t *value);
 
 // The decimal number at the start of the text, after any blanks; 0 if there is none or it is NULL.
 uint64_t text_leading_u64(const char *text);

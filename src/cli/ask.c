@@ -1,10 +1,12 @@
 #include "cli/ask.h"
 
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "ipc/service_state.h"
 #include "recorder/persistent/recorder_port.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
+#include "wire/writer.h"
 
 enum {
 	STATUS_TIMEOUT_S = 20,
@@ -83,4 +85,41 @@ int ask_recorder(const char *method, struct span arguments, struct buffer *reply
 int ask_status_socket(struct span arguments, struct buffer *reply, struct failure *err)
 {
 	return ask_on(STATUS_SOCKET_SUFFIX, "Status", arguments, reply, err);
+}
+
+static int activate(const char *producer, const char *name, struct failure *err)
+{
+	AUTO(buffer_deinit) struct buffer greeting = { 0 };
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	AUTO(buffer_deinit) struct buffer reply = { 0 };
+	wire_string(&greeting, INITIALIZE_CONNECTION_REQUEST_PRODUCER_NAME, producer);
+	wire_string(&request, ACTIVATE_TRIGGERS_REQUEST_TRIGGER_NAMES, name);
+	// The environment variable may list several sockets, all of which the service listens on.
+	struct service_socket socket = service_socket_for_producers();
+	AUTO_FREE char *first_name = xstrndup(socket.name, strcspn(socket.name, ","));
+	socket.name = first_name;
+	const struct blocking_call call = {
+		.socket = socket,
+		.port = "ProducerPort",
+		.setup_method = "InitializeConnection",
+		.setup_arguments = span_of(&greeting),
+		.method = "ActivateTriggers",
+		.arguments = span_of(&request),
+		.timeout_s = STATUS_TIMEOUT_S,
+	};
+	int result = ask_service(&call, &reply, err);
+	// Only our service replies with the number of waiting sessions. Upstream's has no such
+	// field.
+	FOR_EACH_NUMBERED(awaited, span_of(&reply), ACTIVATE_TRIGGERS_RESPONSE_AWAITED_COUNT)
+		if (!awaited->value)
+			log_warning("no session is waiting for the trigger \"%s\"", name);
+	return result;
+}
+
+int ask_for_triggers(const char *producer, const struct strings *names, struct failure *err)
+{
+	int result = 0;
+	for (size_t i = 0; i < names->count && result == 0; i++)
+		result = activate(producer, names->items[i], err);
+	return result;
 }

@@ -20,3 +20,6 @@ int ask_recorder(const char *method, struct span arguments, struct buffer *reply
 		 struct failure *err);
 // Calls its method Status on the socket for the config's status_group.
 int ask_status_socket(struct span arguments, struct buffer *reply, struct failure *err);
+
+// Activates triggers, as a producer of that name. Warns of each that no session waits for.
+int ask_for_triggers(const char *producer, const struct strings *names, struct failure *err);

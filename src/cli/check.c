@@ -13,7 +13,7 @@
 #include "perf/permission.h"
 #include "stacks/library_rules.h"
 #include "trace_numbers.h"
-#include "wire/deflate_sink.h"
+#include "wire/compression.h"
 #include "wire/reader.h"
 
 enum {
@@ -132,8 +132,14 @@ static int list_system(const char *tracefs_path, struct buffer *json)
 		AUTO_FREE char *kernel = xasprintf("%s on %s", system.release, system.machine);
 		add_row(json, "Kernel", kernel);
 	}
-	add_row(json, "Compression",
-		deflate_is_built_in ? "yes" : "no; it needs a build with zlib");
+	struct failure missing;
+	bool can_deflate =
+		compression_prepare((struct compression){ .codec = CODEC_DEFLATE }, &missing) == 0;
+	add_row(json, "Compression", can_deflate ? "yes" : "no; it needs a build with zlib");
+	bool has_zstd =
+		compression_prepare((struct compression){ .codec = CODEC_ZSTD }, &missing) == 0;
+	AUTO_FREE char *zstd = has_zstd ? xstrdup("yes") : xasprintf("no; %s", missing.message);
+	add_row(json, "zstd", zstd);
 	print_service(json);
 	print_sampling(json);
 

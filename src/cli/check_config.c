@@ -82,10 +82,7 @@ static void collect_findings(struct checker *checker, const char *file,
 			     const struct trace_config *config, struct span given,
 			     const struct standing_plan *plan)
 {
-	struct failure err;
 	AUTO(strings_deinit) struct strings ignored = { 0 };
-	if (trace_config_check_honoured(config, &err) < 0)
-		strings_add(&checker->findings, err.message);
 	if (checker->is_on_device || misspells_a_source(checker, config))
 		offered_sources_check(config, &checker->registered, &checker->findings);
 	unhonoured_fields(config, given, &ignored);

@@ -39,7 +39,7 @@ static int to_perfetto(struct conversion *conversion, int argc, char **argv, con
 		       struct failure *err)
 {
 	AUTO(output_deinit) struct output output;
-	int status = output_open_trace(&output, path, false, err);
+	int status = output_open_trace(&output, path, NULL, err);
 	if (status < 0)
 		return status;
 	AUTO(event_reader_cleanup)

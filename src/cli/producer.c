@@ -7,9 +7,10 @@
 #include "ftrace/control/control.h"
 #include "ftrace/control/recovery.h"
 #include "ipc/address.h"
+#include "producer/source_types.h"
 
 enum {
-	MAX_MACHINE_NAME = 255
+	MAX_NAME = 255
 };
 
 // Undoes what killed processes of ours left in tracefs. With `reset`, also switches off all
@@ -39,11 +40,11 @@ static int check_relay(const struct relay_options *relay)
 	struct failure err;
 	if (name && !relay->address)
 		return cli_usage_error(&producer_command, "--machine-name goes with --relay");
-	if (name && (!*name || strlen(name) > MAX_MACHINE_NAME || text_equal(name, "host")))
+	if (name && (!*name || strlen(name) > MAX_NAME || text_equal(name, "host")))
 		return cli_usage_error(&producer_command,
 				       "a machine's name has from 1 to %d bytes, "
 				       "and \"host\" is the service's own",
-				       MAX_MACHINE_NAME);
+				       MAX_NAME);
 	if (relay->address && address_is_local(relay->address))
 		return cli_usage_error(&producer_command,
 				       "--relay needs HOST:PORT or vsock://CID:PORT, not \"%s\"",
@@ -63,7 +64,9 @@ static int run(int argc, char **argv)
 		TRACEFS,
 		PROBES,
 		RELAY,
-		MACHINE_NAME
+		MACHINE_NAME,
+		SOURCE,
+		NAME,
 	};
 	static const struct option table[] = {
 		COMMON_OPTIONS,
@@ -74,9 +77,12 @@ static int run(int argc, char **argv)
 		{ "allow-probes", no_argument, NULL, PROBES },
 		{ "relay", required_argument, NULL, RELAY },
 		{ "machine-name", required_argument, NULL, MACHINE_NAME },
+		{ "source", required_argument, NULL, SOURCE },
+		{ "name", required_argument, NULL, NAME },
 		{ 0 },
 	};
 	struct producer_process_options options = { 0 };
+	AUTO(strings_deinit) struct strings sources = { 0 };
 	bool reset = false, cleanup = false;
 	for (int option;
 	     (option = cli_next_option(&producer_command, argc, argv, "", table)) >= 0;) {
@@ -99,6 +105,16 @@ static int run(int argc, char **argv)
 		case RELAY:
 			options.relay.address = optarg;
 			break;
+		case SOURCE:
+			strings_add(&sources, optarg);
+			break;
+		case NAME:
+			if (!*optarg || strlen(optarg) > MAX_NAME)
+				return cli_usage_error(&producer_command,
+						       "a producer's name has from 1 to %d bytes",
+						       MAX_NAME);
+			options.name = optarg;
+			break;
 		case MACHINE_NAME:
 			options.relay.machine_name = optarg;
 			break;
@@ -113,6 +129,11 @@ static int run(int argc, char **argv)
 	if (status != STATUS_DONE)
 		return status;
 
+	AUTO_FREE const struct source_type **types = NULL;
+	struct failure err;
+	if (producer_choose_sources(&sources, &types, &err) < 0)
+		return cli_usage_error(&producer_command, "%s", err.message);
+	options.source_types = types;
 	const char *tracefs_path = options.source_settings.tracefs_path;
 	if (cleanup)
 		return clean_up_tracefs(tracefs_path, reset) ? STATUS_DONE : STATUS_FAILED;
@@ -135,6 +156,8 @@ const struct command producer_command = {
 		"  --allow-probes         let consumers define probes, which can read any memory\n"
 		"  --reset-ftrace         first switch off all top-level tracing, whoever owns it\n"
 		"  --cleanup-after-crash  undo what a killed traceferry left in tracefs, and exit\n"
+		"  --source NAME          offer only this data source; may repeat, or be a glob\n"
+		"  --name NAME            register as NAME, not as perfetto.traced_probes\n"
 		"  --relay ADDRESS        record as a machine of its own into the service at\n"
 		"                         HOST:PORT or vsock://CID:PORT; it is not authenticated\n"
 		"  --machine-name NAME    that machine's name; the default is the host's\n"

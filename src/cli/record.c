@@ -11,7 +11,6 @@
 #include "ipc/service_socket.h"
 #include "recorder/oneshot/oneshot.h"
 #include "recorder/unread_events.h"
-#include "wire/deflate_sink.h"
 
 enum {
 	DEFAULT_PROFILE_HZ = 499 // which no periodic work is likely to keep in step with
@@ -120,7 +119,8 @@ int record_run(const struct record_arguments *arguments)
 		return status;
 	AUTO(output_deinit) struct output output;
 	options.output = &output;
-	if (daemon_open_trace(&output, options.path, options.compress, &err) < 0 ||
+	const struct trace_encoding encoding = { options.compression, config.filter };
+	if (daemon_open_trace(&output, options.path, &encoding, &err) < 0 ||
 	    save_unread_events(request, &options, &err) < 0)
 		return cli_fail(&err);
 
@@ -153,6 +153,7 @@ int record_read_arguments(const struct command *command, int argc, char **argv,
 		PROFILE,
 		STACKS,
 		OFF_CPU,
+		LOGS,
 		STACK_KB,
 		STOP_ON,
 		KEEP,
@@ -175,11 +176,12 @@ int record_read_arguments(const struct command *command, int argc, char **argv,
 		{ "stacks", required_argument, NULL, STACKS },
 		{ "off-cpu", no_argument, NULL, OFF_CPU },
 		{ "stack-kb", required_argument, NULL, STACK_KB },
+		{ "logs", no_argument, NULL, LOGS },
 		{ "stop-on", required_argument, NULL, STOP_ON },
 		{ "keep", required_argument, NULL, KEEP },
 		{ "config", required_argument, NULL, 'c' },
 		{ "kernel-buffer-kb", required_argument, NULL, 'b' },
-		{ "compress", no_argument, NULL, 'z' },
+		{ "compress", optional_argument, NULL, 'z' },
 		{ "only-command", no_argument, NULL, ONLY_COMMAND },
 		{ "json", no_argument, NULL, JSON },
 		{ "raw", no_argument, NULL, RAW },
@@ -230,6 +232,9 @@ int record_read_arguments(const struct command *command, int argc, char **argv,
 		case STACKS:
 			strings_add(&request->stack_events, optarg);
 			break;
+		case LOGS:
+			request->wants_logs = true;
+			break;
 		case OFF_CPU:
 			request->off_cpu = true;
 			break;
@@ -245,7 +250,10 @@ int record_read_arguments(const struct command *command, int argc, char **argv,
 			request->kernel_buffer_kb = cli_number(command, "--kernel-buffer-kb");
 			break;
 		case 'z':
-			options->compress = true;
+			if (optarg && !text_equal(optarg, "zstd") && !text_equal(optarg, "deflate"))
+				return cli_usage_error(command, "--compress takes deflate or zstd");
+			options->compression.codec =
+				optarg && *optarg == 'z' ? CODEC_ZSTD : CODEC_DEFLATE;
 			break;
 		case ONLY_COMMAND:
 			request->only_command = true;
@@ -288,9 +296,9 @@ int record_read_arguments(const struct command *command, int argc, char **argv,
 				       "--stack-kb needs --profile, --stacks or --off-cpu");
 	if (options->keep_ms && !request->stop_triggers.count)
 		return cli_usage_error(command, "--keep needs --stop-on");
-	if (options->compress && !deflate_is_built_in)
-		return cli_usage_error(
-			command, "this traceferry was built without zlib, so it cannot compress");
+	struct failure missing;
+	if (compression_prepare(options->compression, &missing) < 0)
+		return cli_usage_error(command, "%s", missing.message);
 	request->timeline.command = argv + optind;
 	return STATUS_DONE;
 }
@@ -338,6 +346,7 @@ const struct command record_command = {
 		"                            have a filter. page-faults is an event too\n"
 		"  --off-cpu                 the stacks at which threads block, with their waits\n"
 		"  --stack-kb N              how much of a stack is unwound; 32 by default\n"
+		"  --logs                    the journal, or Android's log\n"
 		"  --stop-on TRIGGER         end at an event, or at crash, pressure, 'slow_call "
 		"{...}'\n"
 		"                            or 'slow_wakeup {...}'; may repeat\n"
@@ -348,7 +357,7 @@ const struct command record_command = {
 		"  --only-command            record only the command and its children\n"
 		"  --system                  use the running service, ours or upstream's\n"
 		"  -b, --kernel-buffer-kb N  the size of each CPU's buffer in the kernel\n"
-		"  -z, --compress            deflate the trace\n"
+		"  -z, --compress[=zstd]     compress the trace, by default with deflate\n"
 		"  --json                    also print the summary as one JSON object\n"
 		"  --tracefs DIR             where tracefs is, if not under /sys/kernel\n"
 		"\n"

@@ -17,7 +17,6 @@
 #include "recorder/oneshot/stop_triggers.h"
 #include "recorder/stack_sources.h"
 #include "trace_numbers.h"
-#include "wire/deflate_sink.h"
 #include "wire/message.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -51,11 +50,13 @@ static void take_output_settings(struct span given, struct oneshot_options *opti
 				wire_get_uint(given, TRACE_CONFIG_WRITE_INTO_FILE);
 	if (options->is_streaming)
 		options->max_file_bytes = wire_get_uint(given, TRACE_CONFIG_MAX_FILE_SIZE_BYTES);
-	if (trace_config_asks_for_deflate(given) && !options->is_live)
-		options->compress = true;
-	if (options->compress && !deflate_is_built_in)
-		log_warning(
-			"this traceferry was built without zlib, so the trace is not compressed");
+	if (!options->compression.codec && !options->is_live)
+		options->compression = trace_config_compression(given);
+	struct failure err;
+	if (compression_prepare(options->compression, &err) < 0) {
+		log_warning("the trace is not compressed: %s", err.message);
+		options->compression.codec = CODEC_NONE;
+	}
 }
 
 // Appends the TraceConfig for the config builder to start from: our defaults, then the user's file.
@@ -143,9 +144,6 @@ static int build_and_validate(const struct config_builder *builder,
 		return -EINVAL;
 	if (trace_config_init(config, span_of(&bytes), err) < 0)
 		return -EINVAL;
-	// A running service may be upstream's, which can do more than ours.
-	if (!request->uses_system && trace_config_check_honoured(config, err) < 0)
-		return -EINVAL;
 	if (config->trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT &&
 	    !request->stop_triggers.count)
 		return refuse(err, "CLONE_SNAPSHOT makes many traces; use a flight_recorder of "
@@ -203,6 +201,7 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 		.options = timeline,
 		.kernel_buffer_kb = request->kernel_buffer_kb,
 		.only_pid = request->only_command ? options->workload->pid : 0,
+		.wants_logs = request->wants_logs,
 		.stacks = record_request_has_stacks(request) ? &stacks : NULL,
 	};
 	if (request->stop_triggers.count &&

@@ -13,6 +13,7 @@ struct record_request {
 	struct timeline_request timeline;
 	struct strings stack_events;
 	uint32_t profile_hz, stack_kb; // 0 unless given
+	bool wants_logs;
 	bool off_cpu;
 	struct strings stop_triggers;
 	uint32_t kernel_buffer_kb;

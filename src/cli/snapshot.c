@@ -100,6 +100,9 @@ static void on_cloned(void *context, const char *error)
 		on_done(copy, error);
 		return;
 	}
+	output_chain_use_filter(&copy->writing.output->chain, snapshot_filter(copy->snapshot));
+	if (!snapshot_knows_filter(copy->snapshot)) // it may be meant to hide the device's identity
+		copy->writing.first_packets.size = 0;
 	copy->writing.snapshot_time = snapshot_time(copy->snapshot);
 	snapshot_read(copy->snapshot, &copy->writing.queue, 0, on_done, copy);
 }
@@ -155,7 +158,7 @@ static int save_as(const struct snapshot_request *request, struct span clone_req
 	AUTO(output_deinit) struct output output;
 	AUTO(verdict_deinit) struct verdict verdict = { 0 };
 	struct failure err;
-	if (daemon_open_trace(&output, request->path, false, &err) < 0 ||
+	if (daemon_open_trace(&output, request->path, NULL, &err) < 0 ||
 	    copy_into(&output, clone_request, &identity, &verdict, &err) < 0 ||
 	    output_flush_trace(&output, &err) < 0 || output_commit(&output, &err) < 0)
 		return cli_fail(&err);

@@ -47,7 +47,7 @@ static int run(int argc, char **argv)
 	struct oneshot_options *options = &arguments.options;
 	if (record_read_arguments(&watch_command, argc, argv, &arguments) != STATUS_DONE)
 		return STATUS_USAGE;
-	if (options->path || options->compress || arguments.request.stop_triggers.count)
+	if (options->path || options->compression.codec || arguments.request.stop_triggers.count)
 		return cli_usage_error(
 			&watch_command,
 			"-o, -z and --stop-on are for `record`; `watch` writes no trace");

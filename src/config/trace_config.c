@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "config/name_pattern.h"
+#include "config/priority_boost.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"
@@ -16,7 +17,6 @@ enum {
 	MAX_BUFFER_KB = (4 << 20) - 1,
 	MAX_TRIGGERS = 1024,
 	GUARDED_BUFFER_KB = 128 << 10, // the usual limit under enable_extra_guardrails
-	COMPRESSION_DEFLATE = 1,       // the number of the field `deflate` in CompressionConfig
 };
 
 // The index of the first buffer of that name, or the number of buffers if there is none.
@@ -160,6 +160,15 @@ static int check_guardrails(const struct trace_config *config, struct failure *e
 	return 0;
 }
 
+static int read_filter(struct trace_config *config, struct failure *err)
+{
+	if (!config->message->trace_filter)
+		return 0;
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	message_pack(config->message->trace_filter, &bytes);
+	return trace_filter_create(&config->filter, span_of(&bytes), err);
+}
+
 int trace_config_init(struct trace_config *config, struct span bytes, struct failure *err)
 {
 	*config = (struct trace_config){ 0 };
@@ -171,13 +180,13 @@ int trace_config_init(struct trace_config *config, struct span bytes, struct fai
 		pb__trace_config__unpack(NULL, bytes.size, bytes.data);
 	if (!message)
 		return refuse(err, "the config is not a valid TraceConfig");
-	config->deflate = trace_config_asks_for_deflate(bytes);
 
 	uint32_t days = message->enable_extra_guardrails ? 1 : MAX_DAYS;
 	if (message->duration_ms > days * DAY_MS)
 		return refuse(err, "duration_ms may be %" PRIu32 " at most", days * DAY_MS);
 	if (check_buffers(config, err) < 0 || read_sources(config, err) < 0 ||
-	    read_triggers(config, days, err) < 0)
+	    read_triggers(config, days, err) < 0 || read_filter(config, err) < 0 ||
+	    priority_boost_check(message->priority_boost, err) < 0)
 		return -EINVAL;
 	return check_guardrails(config, err);
 }
@@ -187,26 +196,26 @@ void trace_config_deinit(struct trace_config *config)
 	FOR_EACH(source, config->sources, config->source_count)
 		free(source->name);
 	free(config->sources);
+	trace_filter_release(config->filter);
 	message_free(config->message);
 	buffer_deinit(&config->bytes);
 	*config = (struct trace_config){ 0 };
 }
 
-int trace_config_check_honoured(const struct trace_config *config, struct failure *err)
+struct compression trace_config_compression(struct span bytes)
 {
-	if (config->message->has_trace_filter)
-		return refuse(err, "traceferry cannot apply trace_filter, and will not record what "
-				   "it was meant to hide");
-	return 0;
-}
-
-bool trace_config_asks_for_deflate(struct span bytes)
-{
-	if (wire_get_uint(bytes, TRACE_CONFIG_COMPRESSION_TYPE) ==
-	    TRACE_CONFIG_COMPRESSION_TYPE_DEFLATE)
-		return true;
-	struct span compression = wire_get_bytes(bytes, TRACE_CONFIG_COMPRESSION);
-	return wire_get_bytes(compression, COMPRESSION_DEFLATE).data != NULL;
+	struct span codecs = wire_get_bytes(bytes, TRACE_CONFIG_COMPRESSION);
+	struct span zstd = wire_get_bytes(codecs, TRACE_CONFIG_COMPRESSION_CONFIG_ZSTD);
+	bool takes_deflate = wire_get_bytes(codecs, TRACE_CONFIG_COMPRESSION_CONFIG_DEFLATE).data ||
+			     wire_get_uint(bytes, TRACE_CONFIG_COMPRESSION_TYPE) ==
+				     TRACE_CONFIG_COMPRESSION_TYPE_DEFLATE;
+	const struct compression with_zstd = {
+		CODEC_ZSTD, (int32_t)wire_get_uint(zstd, TRACE_CONFIG_COMPRESSION_CONFIG_ZSTD_LEVEL)
+	};
+	struct failure ignored;
+	if (zstd.data && (!takes_deflate || compression_prepare(with_zstd, &ignored) == 0))
+		return with_zstd;
+	return (struct compression){ .codec = takes_deflate ? CODEC_DEFLATE : CODEC_NONE };
 }
 
 const Pb__TraceConfig__BuiltinDataSource *trace_config_builtins(const struct trace_config *config)

@@ -7,7 +7,9 @@
 #include "base/failure.h"
 #include "base/span.h"
 #include "base/text.h"
+#include "filter/trace_filter.h"
 #include "trace_config.pb-c.h"
+#include "wire/compression.h"
 
 enum {
 	TRACE_CONFIG_MAX_SIZE = 127 << 10, // a config has to fit in one IPC frame
@@ -31,21 +33,19 @@ struct trace_config {
 	Pb__TraceConfig *message;
 	struct source_entry *sources;
 	size_t source_count;
-	int trigger_mode; // TRACE_CONFIG_TRIGGER_CONFIG_*
-	bool deflate;
-	uint64_t buffer_bytes; // the size of all buffers together
-	size_t pattern_work;   // for name_pattern_check
+	int trigger_mode;	     // TRACE_CONFIG_TRIGGER_CONFIG_*
+	struct trace_filter *filter; // NULL for none
+	uint64_t buffer_bytes;	     // the size of all buffers together
+	size_t pattern_work;	     // for name_pattern_check
 };
 
 // Copies the bytes. Whatever the outcome, trace_config_deinit must follow.
 int trace_config_init(struct trace_config *config, struct span bytes, struct failure *err);
 void trace_config_deinit(struct trace_config *config); // accepts a zeroed struct
 
-// Refuses a config with a trace_filter. Our service cannot apply one, and ignoring it would record
-// what the filter was meant to hide.
-int trace_config_check_honoured(const struct trace_config *config, struct failure *err);
-
-bool trace_config_asks_for_deflate(struct span bytes);
+// What a binary TraceConfig asks for. If that is zstd, which is missing, and also deflate, it is
+// deflate.
+struct compression trace_config_compression(struct span bytes);
 // The config's builtin_data_sources, or the defaults if it has none. Never NULL.
 const Pb__TraceConfig__BuiltinDataSource *trace_config_builtins(const struct trace_config *config);
 bool trace_config_has_source(const struct trace_config *config, const char *name);

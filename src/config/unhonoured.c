@@ -27,8 +27,6 @@ static const char *const harmless[] = {
 	"allow_user_build_tracing",
 	"max_upload_per_day_bytes",
 	// We give their effect anyway. Our service's machine is the only one that it has.
-	"deflate",
-	"disable_chunk_usage_histograms",
 	"disable_extension_descriptors",
 	"trace_all_machines",
 };
@@ -39,12 +37,17 @@ static const struct own_source {
 	const char *name;
 	uint32_t settings;
 } own_sources[] = {
+	{ "android.log", DATA_SOURCE_CONFIG_ANDROID_LOG_CONFIG },
+	{ "android.packages_list", DATA_SOURCE_CONFIG_PACKAGES_LIST_CONFIG },
+	{ "android.system_property", DATA_SOURCE_CONFIG_ANDROID_SYSTEM_PROPERTY_CONFIG },
 	{ "linux.frozen_ftrace", DATA_SOURCE_CONFIG_FROZEN_FTRACE_CONFIG },
 	{ "linux.ftrace", DATA_SOURCE_CONFIG_FTRACE_CONFIG },
 	{ "linux.inode_file_map", DATA_SOURCE_CONFIG_INODE_FILE_CONFIG },
 	{ "linux.perf", DATA_SOURCE_CONFIG_PERF_EVENT_CONFIG },
 	{ "linux.process_stats", DATA_SOURCE_CONFIG_PROCESS_STATS_CONFIG },
 	{ "linux.sys_stats", DATA_SOURCE_CONFIG_SYS_STATS_CONFIG },
+	{ "linux.sysfs_power", 0 },
+	{ "linux.systemd_journald", DATA_SOURCE_CONFIG_JOURNALD_CONFIG },
 	{ "linux.system_info", DATA_SOURCE_CONFIG_SYSTEM_INFO_CONFIG },
 	{ "traceferry.libraries", DATA_SOURCE_CONFIG_FTRACE_CONFIG },
 };
@@ -96,8 +99,7 @@ static void check_field(const struct place *place, const struct wire_field *fiel
 		return;
 	}
 
-	// `compression` is declared as bytes, like the messages that are judged elsewhere.
-	if (honoured->type != PROTOBUF_C_TYPE_MESSAGE && !text_equal(member->name, "compression"))
+	if (honoured->type != PROTOBUF_C_TYPE_MESSAGE)
 		return;
 	AUTO_FREE char *path = xasprintf("%s%s.", place->path, member->name);
 	const struct place inner = { schema_type_of(member), honoured->descriptor, path,
@@ -116,6 +118,7 @@ static bool is_for_service(uint32_t number, const struct schema_member *member)
 	case DATA_SOURCE_CONFIG_ENABLE_EXTRA_GUARDRAILS:
 	case DATA_SOURCE_CONFIG_STOP_TIMEOUT_MS:
 	case DATA_SOURCE_CONFIG_SESSION_INITIATOR:
+	case DATA_SOURCE_CONFIG_PREFER_SUSPEND_CLOCK_FOR_DURATION:
 		return true;
 	default:
 		return member && text_equal(member->name, "protovm_config");

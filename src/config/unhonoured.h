@@ -9,7 +9,7 @@
 
 // Adds a sentence for each such field, unless the list already has that sentence. A known field
 // that is 0 or false asks for nothing. The settings of other producers' data sources are left to
-// those producers, and trace_filter to trace_config_check_honoured.
+// those producers.
 //
 // `given` is the TraceConfig as the user wrote it, and `config` what the recorder has made of that.
 void unhonoured_fields(const struct trace_config *config, struct span given,

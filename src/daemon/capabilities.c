@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "base/users.h"
+#include "config/priority_boost.h"
 #include "ftrace/control/tracefs.h"
 #include "symbols/kallsyms.h"
 
@@ -43,6 +44,7 @@ static void set_capabilities(uint64_t kept, bool is_permanent)
 
 static void keep_only(uint64_t kept)
 {
+	priority_boost_allow();
 	// The bounding set must shrink too, or a program that root runs would regain everything.
 	for (unsigned long number = 0; number < 64; number++)
 		if (!(kept & BIT(number)))

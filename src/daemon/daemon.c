@@ -64,12 +64,13 @@ void daemon_run(uv_loop_t *loop, const struct daemon_actions *actions)
 		uv_close((uv_handle_t *)handle, NULL);
 }
 
-int daemon_open_trace(struct output *output, const char *path, bool compress, struct failure *err)
+int daemon_open_trace(struct output *output, const char *path,
+		      const struct trace_encoding *encoding, struct failure *err)
 {
 	struct stat status;
 	if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
 		daemon_hold_signals();
-	int result = output_open_trace(output, path, compress, err);
+	int result = output_open_trace(output, path, encoding, err);
 	daemon_hold_signals();
 	return result;
 }

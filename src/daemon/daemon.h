@@ -22,7 +22,8 @@ void daemon_hold_signals(void);
 
 // Calls output_open_trace, and holds the signals, so that none leaves a temporary file behind.
 // While a pipe waits for its reader, they still end the program.
-int daemon_open_trace(struct output *output, const char *path, bool compress, struct failure *err);
+int daemon_open_trace(struct output *output, const char *path,
+		      const struct trace_encoding *encoding, struct failure *err);
 // Runs the loop until it is stopped. The signals are blocked again afterwards, so that they cannot
 // cut the cleanup short.
 void daemon_run(uv_loop_t *loop, const struct daemon_actions *actions);

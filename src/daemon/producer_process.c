@@ -6,7 +6,6 @@
 #include "daemon/daemon.h"
 #include "daemon/readiness.h"
 #include "producer/producer.h"
-#include "producer/source_types.h"
 
 static void on_ready(void *context)
 {
@@ -31,7 +30,8 @@ bool producer_process_run(const struct producer_process_options *options)
 	}
 	capabilities_keep_for_producer(options->source_settings.tracefs_path);
 	const struct producer_options producer_options = {
-		.source_types = builtin_source_types,
+		.source_types = options->source_types,
+		.name = options->name,
 		.source_settings = options->source_settings,
 		.relay = options->relay,
 		.on_ready = on_ready,

@@ -9,6 +9,8 @@
 struct producer_process_options {
 	struct source_settings source_settings;
 	struct relay_options relay;
+	const char *name;			       // may be NULL
+	const struct source_type *const *source_types; // see producer/producer.h
 	bool background;
 };
 

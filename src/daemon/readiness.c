@@ -12,7 +12,8 @@
 #include "ipc/address.h"
 
 // True in a detached daemon that is not ready yet. Its standard error is then a pipe to its parent.
-// A NUL byte, which no line of the log contains, tells the parent that the daemon is ready.
+// A NUL byte, which no line of the log contains, tells the parent to exit, with the next byte as
+// its status.
 static bool parent_is_waiting;
 
 // Copies the daemon's log until the daemon is ready or has ended. Returns the parent's exit status.
@@ -25,7 +26,10 @@ static int wait_until_ready(pid_t pid, int log_fd)
 		bool has_nul = log_size < (size_t)size;
 		if (has_nul) {
 			printf("%d\n", (int)pid);
-			return EXIT_SUCCESS;
+			char status = EXIT_FAILURE;
+			if (log_size + 1 < (size_t)size)
+				return text[log_size + 1];
+			return read(log_fd, &status, 1) == 1 ? status : EXIT_FAILURE;
 		}
 	}
 	int status = 0;
@@ -60,12 +64,12 @@ int daemon_detach(struct failure *err)
 	return 0;
 }
 
-static void notify_parent(void)
+void daemon_release_parent(char status)
 {
 	if (!parent_is_waiting)
 		return;
 	parent_is_waiting = false;
-	fd_write_all(STDERR_FILENO, "", 1);
+	fd_write_all(STDERR_FILENO, (char[]){ 0, status }, 2);
 	dup2(STDOUT_FILENO, STDERR_FILENO); // replaces the pipe with /dev/null
 }
 
@@ -84,7 +88,7 @@ void daemon_tell_systemd(const char *line)
 
 void daemon_notify_manager(void)
 {
-	notify_parent();
+	daemon_release_parent(EXIT_SUCCESS);
 	daemon_tell_systemd("READY=1");
 }
 

@@ -8,6 +8,9 @@
 // child ends first, the parent exits with the child's status.
 int daemon_detach(struct failure *err);
 
+// Has that parent print the pid and exit with this status, unless it has done so already.
+void daemon_release_parent(char status);
+
 // Sends a line such as "WATCHDOG=1" to systemd, if it listens. A failure is logged.
 void daemon_tell_systemd(const char *line);
 

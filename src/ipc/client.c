@@ -143,8 +143,8 @@ bool client_call(struct client *client, const char *method, const void *argument
 	return client_call_bytes(client, method, bytes, on_reply);
 }
 
-bool client_call_bytes(struct client *client, const char *method, struct span arguments,
-		       reply_handler *on_reply)
+bool client_call_with_fd(struct client *client, const char *method, struct span arguments, int fd,
+			 reply_handler *on_reply)
 {
 	const struct method *found = find_method(client, method);
 	if (!found)
@@ -162,8 +162,14 @@ bool client_call_bytes(struct client *client, const char *method, struct span ar
 	if (on_reply)
 		*APPEND(client->calls, client->call_count) =
 			(struct call){ frame.request_id, on_reply };
-	channel_send(client->channel, &frame, -1);
+	channel_send(client->channel, &frame, fd);
 	return true;
+}
+
+bool client_call_bytes(struct client *client, const char *method, struct span arguments,
+		       reply_handler *on_reply)
+{
+	return client_call_with_fd(client, method, arguments, -1, on_reply);
 }
 
 struct channel *client_channel(struct client *client)

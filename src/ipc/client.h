@@ -42,4 +42,7 @@ bool client_call(struct client *client, const char *method, const void *argument
 bool client_call_bytes(struct client *client, const char *method, struct span arguments,
 		       reply_handler *on_reply);
 
+// The same, and passes a descriptor unless it is -1. That is borrowed.
+bool client_call_with_fd(struct client *client, const char *method, struct span arguments, int fd,
+			 reply_handler *on_reply);
 struct channel *client_channel(struct client *client);

@@ -20,11 +20,17 @@ struct consumer_port {
 	struct buffer packet; // while it arrives in slices
 };
 
+static void call_with_fd(struct consumer_port *port, const char *method, struct span arguments,
+			 int fd, reply_handler *on_reply)
+{
+	if (!client_call_with_fd(port->client, method, arguments, fd, on_reply))
+		channel_abort(client_channel(port->client), "the service is too old for this");
+}
+
 static void call(struct consumer_port *port, const char *method, struct span arguments,
 		 reply_handler *on_reply)
 {
-	if (!client_call_bytes(port->client, method, arguments, on_reply))
-		channel_abort(client_channel(port->client), "the service is too old for this");
+	call_with_fd(port, method, arguments, -1, on_reply);
 }
 
 static void gather(struct consumer_port *port, struct span part)
@@ -59,7 +65,7 @@ static void on_ended(void *context, const struct reply *reply)
 		handler->on_ended(handler->context, NULL);
 }
 
-void consumer_port_enable(struct consumer_port *port, struct span trace_config)
+void consumer_port_enable(struct consumer_port *port, struct span trace_config, int fd)
 {
 	AUTO(buffer_deinit) struct buffer request = { 0 };
 	wire_uint(&request, OBSERVE_EVENTS_REQUEST_EVENTS_TO_OBSERVE,
@@ -69,7 +75,37 @@ void consumer_port_enable(struct consumer_port *port, struct span trace_config)
 	call(port, "ObserveEvents", span_of(&request), on_events);
 	request.size = 0;
 	wire_span(&request, ENABLE_TRACING_REQUEST_TRACE_CONFIG, trace_config);
-	call(port, "EnableTracing", span_of(&request), on_ended);
+	call_with_fd(port, "EnableTracing", span_of(&request), fd, on_ended);
+}
+
+static void on_detached(void *context, const struct reply *reply)
+{
+	const struct consumer_handler *handler = &((struct consumer_port *)context)->handler;
+	handler->on_detached(handler->context, reply->success);
+}
+
+void consumer_port_detach(struct consumer_port *port, const char *key)
+{
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	wire_string(&request, DETACH_REQUEST_KEY, key);
+	call(port, "Detach", span_of(&request), on_detached);
+}
+
+static void on_attached(void *context, const struct reply *reply)
+{
+	struct consumer_port *port = context;
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	wire_uint(&request, ENABLE_TRACING_REQUEST_ATTACH_NOTIFICATION_ONLY, true);
+	if (reply->success)
+		call(port, "EnableTracing", span_of(&request), on_ended);
+	port->handler.on_attached(port->handler.context, reply->success);
+}
+
+void consumer_port_attach(struct consumer_port *port, const char *key)
+{
+	AUTO(buffer_deinit) struct buffer request = { 0 };
+	wire_string(&request, ATTACH_REQUEST_KEY, key);
+	call(port, "Attach", span_of(&request), on_attached);
 }
 
 void consumer_port_change_triggers(struct consumer_port *port, struct span trace_config)
@@ -121,11 +157,13 @@ static void on_slices(void *context, const struct reply *reply)
 		port->handler.on_read(port->handler.context, reply->success);
 }
 
-void consumer_port_read(struct consumer_port *port, uint32_t keep_percent)
+void consumer_port_read(struct consumer_port *port, uint32_t keep_percent, bool applies_filter)
 {
 	AUTO(buffer_deinit) struct buffer request = { 0 };
 	if (keep_percent)
 		wire_uint(&request, READ_BUFFERS_REQUEST_KEEP_PERCENT, keep_percent);
+	if (applies_filter)
+		wire_uint(&request, READ_BUFFERS_REQUEST_APPLIES_FILTER, true);
 	call(port, "ReadBuffers", span_of(&request), on_slices);
 }
 
@@ -146,12 +184,12 @@ static void on_cloned(void *context, const struct reply *reply)
 	const struct consumer_handler *handler = &((struct consumer_port *)context)->handler;
 	AUTO_FREE char *error = wire_get_string(reply->message, CLONE_SESSION_RESPONSE_ERROR);
 	bool success = wire_get_uint(reply->message, CLONE_SESSION_RESPONSE_SUCCESS);
-	handler->on_cloned(handler->context, success ? NULL : error);
+	handler->on_cloned(handler->context, success ? NULL : error, reply->message);
 }
 
-void consumer_port_clone(struct consumer_port *port, struct span clone_session_request)
+void consumer_port_clone(struct consumer_port *port, struct span clone_session_request, int fd)
 {
-	call(port, "CloneSession", clone_session_request, on_cloned);
+	call_with_fd(port, "CloneSession", clone_session_request, fd, on_cloned);
 }
 
 static void on_bound(void *context)

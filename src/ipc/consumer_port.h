@@ -24,7 +24,10 @@ struct consumer_handler {
 	void (*on_packet)(void *context, struct span packet);
 	void (*on_read)(void *context, bool success); // after the last packet
 	void (*on_stats)(void *context, struct span trace_stats);
-	void (*on_cloned)(void *context, const char *error); // the error is NULL for success
+	// The error is NULL for success. `reply` is the CloneSessionResponse.
+	void (*on_cloned)(void *context, const char *error, struct span reply);
+	void (*on_detached)(void *context, bool success);
+	void (*on_attached)(void *context, bool success);
 	void *context;
 };
 
@@ -37,8 +40,9 @@ void consumer_port_hold(struct consumer_port *port, bool is_held);
 
 // Each call returns at once. If the service lacks the method, the connection ends with on_closed.
 
-// Leads to on_started, any number of on_clone_trigger, and on_ended.
-void consumer_port_enable(struct consumer_port *port, struct span trace_config);
+// Leads to on_started, any number of on_clone_trigger, and on_ended. `fd` is borrowed: the file of
+// a session with write_into_file, or -1.
+void consumer_port_enable(struct consumer_port *port, struct span trace_config, int fd);
 // Leads to on_flushed. With `clear_state`, our own service first has the data sources clear their
 // incremental state.
 void consumer_port_flush(struct consumer_port *port, bool clear_state);
@@ -46,7 +50,11 @@ void consumer_port_flush(struct consumer_port *port, bool clear_state);
 void consumer_port_change_triggers(struct consumer_port *port, struct span trace_config);
 void consumer_port_disable(struct consumer_port *port);
 // Leads to on_packet for each packet, and on_read. `keep_percent` is for a held clone of our own
-// service (service/held_clone.h), and otherwise 0.
-void consumer_port_read(struct consumer_port *port, uint32_t keep_percent);
+// service (service/held_clone.h), and otherwise 0. With `applies_filter`, our own service leaves
+// the trace_filter to the caller.
+void consumer_port_read(struct consumer_port *port, uint32_t keep_percent, bool applies_filter);
 void consumer_port_get_stats(struct consumer_port *port);
-void consumer_port_clone(struct consumer_port *port, struct span clone_session_request);
+void consumer_port_clone(struct consumer_port *port, struct span clone_session_request, int fd);
+// These lead to on_detached and on_attached. After a successful attach, on_ended follows as usual.
+void consumer_port_detach(struct consumer_port *port, const char *key);
+void consumer_port_attach(struct consumer_port *port, const char *key);

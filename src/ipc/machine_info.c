@@ -10,16 +10,31 @@
 
 static void write_android(struct buffer *out)
 {
-	// The properties are read once: they cannot change, and reading each starts a process.
+	static const struct {
+		uint32_t field;
+		const char *property;
+	} texts[] = {
+		{ SYSTEM_INFO_ANDROID_BUILD_FINGERPRINT, "ro.build.fingerprint" },
+		{ SYSTEM_INFO_ANDROID_DEVICE_MANUFACTURER, "ro.product.manufacturer" },
+		{ SYSTEM_INFO_ANDROID_SOC_MODEL, "ro.soc.model" },
+		{ SYSTEM_INFO_ANDROID_GUEST_SOC_MODEL, "ro.boot.guest_soc.model" },
+		{ SYSTEM_INFO_ANDROID_HARDWARE_REVISION, "ro.boot.hardware.revision" },
+		{ SYSTEM_INFO_ANDROID_STORAGE_MODEL, "ro.boot.hardware.ufs" },
+		{ SYSTEM_INFO_ANDROID_RAM_MODEL, "ro.boot.hardware.ddr" },
+		{ SYSTEM_INFO_ANDROID_SERIAL_CONSOLE, "init.svc.console" },
+	};
+	// The properties are read once, because reading each starts a process.
 	static struct buffer fields;
 	static bool is_known;
 	if (!is_known) {
 		AUTO_FREE char *sdk = system_android_property("ro.build.version.sdk");
-		AUTO_FREE char *fingerprint = system_android_property("ro.build.fingerprint");
 		if (sdk)
 			wire_uint(&fields, SYSTEM_INFO_ANDROID_SDK_VERSION, text_leading_u64(sdk));
-		if (fingerprint)
-			wire_string(&fields, SYSTEM_INFO_ANDROID_BUILD_FINGERPRINT, fingerprint);
+		FOR_EACH(text, texts, ARRAY_SIZE(texts)) {
+			AUTO_FREE char *value = system_android_property(text->property);
+			if (value)
+				wire_string(&fields, text->field, value);
+		}
 	}
 	is_known = true;
 	buffer_append(out, fields.data, fields.size);

@@ -150,9 +150,9 @@ static uint64_t count_fragments(const struct trace_writer *writer)
 	       (window->next ? SMB_MAX_FRAGMENTS - window->packets_left : 0);
 }
 
-static uint8_t *put_mark(uint8_t *out, uint32_t number)
+static uint8_t *put_mark(uint8_t *out, uint32_t number, uint32_t value)
 {
-	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), true);
+	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), value);
 }
 
 // Puts a mark, first_packet_on_sequence or previous_packet_dropped, before the packets that need
@@ -163,9 +163,10 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	struct trace_writer *writer = (struct trace_writer *)sink;
 	uint8_t marks[4 * VARINT_MAX_SIZE], *end = marks;
 	if (!writer->has_written && !writer->lost_previous)
-		end = put_mark(end, TRACE_PACKET_FIRST_PACKET_ON_SEQUENCE);
+		end = put_mark(end, TRACE_PACKET_FIRST_PACKET_ON_SEQUENCE, true);
 	if (writer->lost_previous)
-		end = put_mark(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED);
+		end = put_mark(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED,
+			       TRACE_PACKET_DATA_LOSS_PRESENT | TRACE_PACKET_DATA_LOSS_SMB_FULL);
 
 	struct packet_reader reader = { { marks, (size_t)(end - marks) }, pieces };
 	uint64_t fragments_before = count_fragments(writer);

@@ -118,12 +118,13 @@ int output_open(struct output *output, const char *path, struct failure *err)
 	return open_output(output, path, true, err);
 }
 
-int output_open_trace(struct output *output, const char *path, bool compress, struct failure *err)
+int output_open_trace(struct output *output, const char *path,
+		      const struct trace_encoding *encoding, struct failure *err)
 {
 	int result = output_open(output, path, err);
 	if (result < 0)
 		return result;
-	output_chain_init(&output->chain, output->fd, compress);
+	output_chain_init(&output->chain, output->fd, encoding);
 	return 0;
 }
 

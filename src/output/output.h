@@ -23,7 +23,8 @@ struct output {
 int output_open(struct output *output, const char *path, struct failure *err);
 
 // The same for a trace, whose packets the caller writes to output->chain.sink.
-int output_open_trace(struct output *output, const char *path, bool compress, struct failure *err);
+int output_open_trace(struct output *output, const char *path,
+		      const struct trace_encoding *encoding, struct failure *err);
 // Writes out what the chain holds back. Fails if any write to the file has failed.
 int output_flush_trace(struct output *output, struct failure *err);
 

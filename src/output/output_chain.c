@@ -8,7 +8,6 @@
 #include "base/cleanup.h"
 #include "base/worker.h"
 #include "wire/buffer_sink.h"
-#include "wire/deflate_sink.h"
 #include "wire/reader.h"
 
 enum {
@@ -80,13 +79,39 @@ static size_t write_packets(struct output_chain *chain, struct span trace)
 	return whole;
 }
 
-static void compress(struct span trace, struct buffer_sink *packed)
+static void compress(struct compression compression, struct span trace, struct buffer_sink *packed)
 {
-	AUTO(deflate_sink_deinit) struct deflate_sink deflate;
-	deflate_sink_init(&deflate, &packed->sink);
+	AUTO(compressing_sink_deinit) struct compressing_sink compressor;
+	compressing_sink_init(&compressor, compression, &packed->sink);
 	FOR_EACH_FIELD(packet, trace)
-		sink_write(&deflate.sink, packet->bytes);
-	deflate_sink_flush(&deflate);
+		sink_write(&compressor.sink, packet->bytes);
+	compressing_sink_flush(&compressor);
+}
+
+static void apply_filter(const struct trace_filter *filter, struct span trace,
+			 struct buffer *filtered)
+{
+	AUTO(buffer_deinit) struct buffer kept = { 0 };
+	FOR_EACH_FIELD(packet, trace) {
+		kept.size = 0;
+		if (trace_filter_packet(filter, packet->bytes, &kept) && kept.size)
+			trace_append(filtered, &(struct span){ kept.data, kept.size }, 1);
+	}
+}
+
+// The size of the first packets of a Trace, of which the filter leaves `filtered_size`.
+static size_t size_before_filter(const struct trace_filter *filter, struct span trace,
+				 size_t filtered_size)
+{
+	AUTO(buffer_deinit) struct buffer filtered = { 0 };
+	size_t size = 0;
+	FOR_EACH_FIELD(packet, trace) {
+		apply_filter(filter, packet->whole, &filtered);
+		if (filtered.size > filtered_size)
+			break;
+		size += packet->whole.size;
+	}
+	return size;
 }
 
 // The size of the first packets of a Trace that compress into one.
@@ -102,16 +127,28 @@ static size_t next_batch_size(struct span trace)
 }
 
 // As write_packets, for one batch.
-static size_t write_compressed(struct output_chain *chain, struct span batch)
+static size_t write_encoded(struct output_chain *chain, struct span batch)
 {
+	struct span trace = batch;
+	AUTO(buffer_deinit) struct buffer filtered = { 0 };
+	if (chain->encoding.filter) {
+		apply_filter(chain->encoding.filter, trace, &filtered);
+		trace = span_of(&filtered);
+	}
 	struct buffer_sink packed;
 	buffer_sink_init(&packed);
-	worker_begin_wait();
-	compress(batch, &packed);
-	worker_end_wait();
-	bool is_written = write_packets(chain, span_of(&packed.trace)) == packed.trace.size;
+	if (chain->encoding.compression.codec) {
+		worker_begin_wait();
+		compress(chain->encoding.compression, trace, &packed);
+		worker_end_wait();
+		trace = span_of(&packed.trace);
+	}
+	size_t size = write_packets(chain, trace);
+	size_t taken = size == trace.size ? batch.size : 0;
+	if (size < trace.size && !chain->encoding.compression.codec)
+		taken = size_before_filter(chain->encoding.filter, batch, size);
 	buffer_deinit(&packed.trace);
-	return is_written ? batch.size : 0;
+	return taken;
 }
 
 static bool is_closed(const struct output_chain *chain)
@@ -124,9 +161,9 @@ static void write_trace(struct output_chain *chain, struct span trace)
 	size_t done = 0;
 	while (done < trace.size && !is_closed(chain)) {
 		struct span rest = span_from(trace, done);
-		if (chain->compress)
-			done += write_compressed(chain,
-						 (struct span){ rest.data, next_batch_size(rest) });
+		if (chain->encoding.compression.codec || chain->encoding.filter)
+			done += write_encoded(chain,
+					      (struct span){ rest.data, next_batch_size(rest) });
 		else
 			done += write_packets(chain, rest);
 	}
@@ -152,8 +189,9 @@ int output_chain_write(struct output_chain *chain, struct span trace)
 static bool add_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
 	struct output_chain *chain = (struct output_chain *)sink;
-	size_t limit = chain->compress ? COMPRESSED_BATCH_BYTES : PLAIN_BATCH_BYTES;
-	if (chain->compress && chain->batch.size + spans_size(pieces, count) > limit)
+	bool compresses = chain->encoding.compression.codec;
+	size_t limit = compresses ? COMPRESSED_BATCH_BYTES : PLAIN_BATCH_BYTES;
+	if (compresses && chain->batch.size + spans_size(pieces, count) > limit)
 		output_chain_flush(chain);
 	trace_append(&chain->batch, pieces, count);
 	if (chain->batch.size >= limit || is_closed(chain))
@@ -161,27 +199,38 @@ static bool add_packet(struct packet_sink *sink, const struct span *pieces, size
 	return !is_closed(chain);
 }
 
-void output_chain_init(struct output_chain *chain, int fd, bool compress)
+void output_chain_init(struct output_chain *chain, int fd, const struct trace_encoding *encoding)
 {
 	struct stat status;
 	*chain = (struct output_chain){
 		.sink.write = add_packet,
 		.fd = fd,
-		.compress = compress,
 		.is_regular_file = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode),
 	};
+	if (encoding)
+		chain->encoding = *encoding;
+	trace_filter_share(chain->encoding.filter);
+}
+
+void output_chain_use_filter(struct output_chain *chain, struct trace_filter *filter)
+{
+	if (!trace_filter_share(filter))
+		return;
+	trace_filter_release(chain->encoding.filter);
+	chain->encoding.filter = filter;
 }
 
 void output_chain_deinit(struct output_chain *chain)
 {
+	trace_filter_release(TAKE_PTR(chain->encoding.filter));
 	buffer_deinit(&chain->batch);
 }
 
 uint64_t output_chain_max_size(const struct output_chain *chain)
 {
 	size_t size = chain->batch.size;
-	// Deflate makes incompressible data slightly larger, and adds a header.
-	if (chain->compress && size)
-		size += size / 256 + 64;
+	// Compression makes incompressible data slightly larger, and adds a header.
+	if (chain->encoding.compression.codec && size)
+		size += size / 256 + 128;
 	return chain->size + size;
 }

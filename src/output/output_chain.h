@@ -1,6 +1,6 @@
 // The way from packets to the bytes of a trace file:
 //
-//   sink --> a batch --> deflate (if compressing) --> descriptor --> on_batch
+//   sink --> a batch --> filter --> compression --> descriptor --> on_batch
 //
 // When a write fails, a regular file is cut back to its last whole packet, so that it still opens.
 // Compressing and writing are waits (base/worker.h). A cancelled job gives up on a non-blocking
@@ -10,22 +10,30 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "filter/trace_filter.h"
+#include "wire/compression.h"
 #include "wire/sink.h"
 
 enum {
 	OUTPUT_ONLY_MEASURES = -1 // in place of a descriptor: tells how large a file would be
 };
 
+// What is done to the packets on their way into a file. A zeroed struct does nothing.
+struct trace_encoding {
+	struct compression compression; // must have been prepared
+	struct trace_filter *filter;	// a packet of which it leaves nothing is left out
+};
+
 // Must not move after its _init.
 struct output_chain {
 	struct packet_sink sink; // refuses packets once the file has failed or is at its limit
 	int fd;			 // borrowed
-	bool compress;
+	struct trace_encoding encoding; // has a reference to the filter
 
 	// The owner may set these.
 	uint64_t max_size; // the packet that would pass it is refused, and so are all later ones
-	// Is told the fate of every packet, in their order. Both spans are Traces, and may be
-	// empty.
+	// Is told the fate of every packet, in their order and as they were before the filter. Both
+	// spans are Traces, and may be empty.
 	void (*on_batch)(void *context, struct span written, struct span unwritten);
 	void *context;
 
@@ -38,7 +46,10 @@ struct output_chain {
 	struct buffer batch;
 };
 
-void output_chain_init(struct output_chain *chain, int fd, bool compress);
+// `encoding` may be NULL.
+void output_chain_init(struct output_chain *chain, int fd, const struct trace_encoding *encoding);
+// Replaces the filter for the packets that follow, unless `filter` is NULL.
+void output_chain_use_filter(struct output_chain *chain, struct trace_filter *filter);
 // Drops whatever has not been flushed. Accepts a zeroed struct.
 void output_chain_deinit(struct output_chain *chain);
 

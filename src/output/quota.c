@@ -149,7 +149,7 @@ void quota_enforce(struct trace_folder *folder)
 
 bool quota_make_room_for_packet(struct trace_folder *folder, size_t packet_size)
 {
-	// Deflate makes incompressible data slightly larger.
+	// Compression makes incompressible data slightly larger.
 	uint64_t size = packet_size + packet_size / 256 + PACKET_OVERHEAD;
 	if (trace_folder_bytes(folder) + size > effective_limit(folder)) {
 		uint64_t freed;

@@ -308,7 +308,8 @@ static void open_file(struct rotation *rotation)
 static bool is_current_file_full(const struct rotation *rotation, size_t packet_size)
 {
 	const struct output_chain *chain = &rotation->current->chain;
-	uint64_t size = chain->compress ? chain->size : output_chain_max_size(chain);
+	uint64_t size =
+		chain->encoding.compression.codec ? chain->size : output_chain_max_size(chain);
 	// A file with a large preamble still gets at least as much data as that.
 	if (size < 2 * rotation->preamble_bytes)
 		return false;

@@ -33,6 +33,8 @@ static const uint8_t untrusted_mark[] = { 0x0a, 6, 0x50, 1, 0xe0, 0xb2, 0x04, 1 
 _Static_assert(WIRE_TAG(TRACE_PACKET_UNTRUSTED_SNAPSHOT, WIRE_VARINT) ==
 		       (0x60 | 0x32 << 7 | 4 << 14),
 	       "the mark's tag");
+// A filter need not let that field pass. An empty packet stands for it, which no other file has.
+static const uint8_t empty_mark[] = { 0x0a, 0 };
 
 // The directory is opened for each use, since users may move it away. A failure need not be
 // checked, as the *at calls fail on a negative descriptor.
@@ -210,7 +212,8 @@ static enum file_class class_of(int folder_fd, const char *name)
 	uint8_t start[sizeof(untrusted_mark)];
 	AUTO_CLOSE int fd = openat(folder_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	bool is_marked = fd >= 0 && read(fd, start, sizeof(start)) == sizeof(start) &&
-			 memcmp(start, untrusted_mark, sizeof(start)) == 0;
+			 (memcmp(start, untrusted_mark, sizeof(start)) == 0 ||
+			  memcmp(start, empty_mark, sizeof(empty_mark)) == 0);
 	return is_marked ? FILE_UNTRUSTED : FILE_TRUSTED;
 }
 
@@ -440,11 +443,14 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 		.reserved_bytes = reserved_bytes,
 		.class = class,
 	};
-	output_chain_init(&file->chain, fd, false);
+	output_chain_init(&file->chain, fd, NULL);
 	file->name = strrchr(file->path, '/') + 1;
+	if (folder->encoding.filter && class == FILE_UNTRUSTED)
+		output_chain_write(&file->chain, (struct span){ empty_mark, sizeof(empty_mark) });
+	output_chain_use_filter(&file->chain, folder->encoding.filter);
 	output_chain_write(&file->chain, span_of(&beginning));
 	file->beginning_bytes = file->chain.size;
-	file->chain.compress = folder->compress;
+	file->chain.encoding.compression = folder->encoding.compression;
 
 	struct trace_file **end = &folder->open_files;
 	while (*end)

@@ -71,7 +71,7 @@ struct trace_folder {
 	// The owner sets these, and zeroes the rest, before trace_folder_init.
 	const char *path, *session; // borrowed; `session` is the NAME in the files' names
 	uint64_t quota_bytes;
-	bool compress;
+	struct trace_encoding encoding; // the filter is borrowed
 	struct folder_set *set;
 	struct file_identity identity; // without the number and the trigger
 	struct budget_share share;     // only is_for_crashes

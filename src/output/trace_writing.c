@@ -74,7 +74,8 @@ static void tell_of_unwritten(struct trace_writing *writing)
 	AUTO(buffer_deinit) struct buffer trace = { 0 };
 	positions_close(&writing->positions, writing, true, &trace);
 	AUTO(output_chain_deinit) struct output_chain last;
-	output_chain_init(&last, chain->fd, false);
+	output_chain_init(&last, chain->fd, NULL);
+	output_chain_use_filter(&last, chain->encoding.filter);
 	last.size = chain->size;
 	last.max_size = writing->max_size;
 	if (chain->size && (chain->is_regular_file || !chain->error))

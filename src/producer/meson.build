@@ -1,5 +1,9 @@
 sources += files(
   'activity.c',
+  'device/battery.c',
+  'device/packages.c',
+  'device/poller.c',
+  'device/properties.c',
   'ftrace/atrace.c',
   'ftrace/backlog.c',
   'ftrace/controller.c',
@@ -16,6 +20,8 @@ sources += files(
   'ftrace/session_timeline.c',
   'ftrace/suspend.c',
   'ftrace/task_names.c',
+  'logs/android_entry.c',
+  'logs/android_log.c',
   'proc/file_walk.c',
   'proc/inode_map.c',
   'proc/process_counters.c',
@@ -45,6 +51,7 @@ sources += files(
   'triggers/triggers.c',
 )
 
+sources += files(systemd.found() ? 'logs/journald.c' : 'logs/journald_absent.c')
 if has_stacks
   sources += files(
     'perf/cpus.c',

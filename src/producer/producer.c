@@ -242,7 +242,8 @@ static int open_port(struct producer *producer, struct failure *err)
 	int fd = connect_socket(producer, err);
 	if (fd < 0)
 		return fd;
-	return producer_port_create(&producer->host.port, producer->host.loop, fd, PRODUCER_NAME,
+	return producer_port_create(&producer->host.port, producer->host.loop, fd,
+				    producer->options.name ? producer->options.name : PRODUCER_NAME,
 				    &handler, err);
 }
 

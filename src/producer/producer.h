@@ -13,6 +13,7 @@ struct source_type;
 struct producer_options {
 	const struct source_type *const *source_types; // ends with NULL; see source_types.h
 	struct source_settings source_settings;
+	const char *name; // NULL for that of upstream's producer
 
 	// A connected socket to take over, or NULL to find the service by its socket's name. With
 	// such a socket, a lost connection is not made again.

@@ -21,6 +21,7 @@
 #include "base/ftrace_metadata.h"
 #include "base/map.h"
 #include "base/string_list.h"
+#include "config/priority_boost.h"
 #include "data_source.pb-c.h"
 #include "ipc/trace_writer.h"
 #include "producer/activity.h"
@@ -104,6 +105,8 @@ struct source {
 	void *shared_state;			 // from type->shared_state_type, or NULL
 	struct outcomes outcomes;		 // what did not simply start; the source adds to it
 	uint64_t written_events, dropped_events; // set by a source that has events but no `count`
+	struct losses losses;			 // any others that such a source knows of
+	struct priority_boost boost;
 	bool started;
 	bool is_flushed_for_clone; // during a drain and a flush
 	// Set by a source that has written nothing for this flush, and whose next data will be

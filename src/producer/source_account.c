@@ -13,11 +13,12 @@ static struct checkpoint take_numbers(const struct source *source, int kind)
 					 .stream = source->stream,
 					 .is_checked = !source->type->count };
 	checkpoint.passed_on.events = source->written_events;
+	checkpoint.losses = source->losses;
 	checkpoint.losses.by[LOSS_SHARED_MEMORY].items.events = source->dropped_events;
 	if (source->type->count && kind != CHECKPOINT_START)
 		source->type->count(source, &checkpoint);
 	checkpoint.losses.by[LOSS_LINK].gaps = source->was_interrupted;
-	checkpoint.losses.by[LOSS_NOT_RUNNING].gaps = source->ends_early;
+	checkpoint.losses.by[LOSS_NOT_RUNNING].gaps += source->ends_early;
 
 	struct writer_counts packets = trace_writer_counts(source->writer);
 	checkpoint.passed_on.packets = packets.written - source->checkpoints.written;

@@ -2,6 +2,7 @@
 // which knows no particular source.
 #pragma once
 
+#include "base/failure.h"
 #include "base/string_list.h"
 
 struct source_type;
@@ -10,3 +11,7 @@ extern const struct source_type *const builtin_source_types[]; // ends with NULL
 
 // Adds the names of those types.
 void producer_list_sources(struct strings *names);
+// Those of them that match one of the globs, in a list that ends with NULL and that the caller
+// frees. With no glob, all. Fails for a glob that matches none.
+int producer_choose_sources(const struct strings *globs, const struct source_type ***types,
+			    struct failure *err);

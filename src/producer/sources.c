@@ -108,6 +108,7 @@ static struct source *create_source(struct source_host *host, const struct sourc
 
 static void free_source(struct source *source)
 {
+	priority_boost_end(&source->boost);
 	message_free(source->config);
 	outcomes_deinit(&source->outcomes);
 	buffer_deinit(&source->packet);
@@ -329,6 +330,10 @@ void sources_setup(struct source_host *host, uint64_t id, const Pb__DataSourceCo
 	source->sink = trace_writer_sink(source->writer);
 	source->was_interrupted = map_get(&host->interrupted_sessions, config->tracing_session_id);
 	*end = source;
+	struct failure err;
+	if (priority_boost_begin(&source->boost, config->priority_boost, &err) < 0)
+		outcomes_add(&source->outcomes, OUTCOME_SETTING, OUTCOME_IGNORED, "priority_boost",
+			     "%s", err.message);
 	run_step(source, run_setup);
 }
 

@@ -1,6 +1,7 @@
 #include "reader/decoder.h"
 
 #include "reader/bundles.h"
+#include "reader/logs.h"
 #include "reader/samples.h"
 #include "reader/stack_samples.h"
 #include "reader/task_states.h"
@@ -285,6 +286,8 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 			// fall through
 		case TRACE_PACKET_SYS_STATS:
 		case TRACE_PACKET_TRIGGER:
+		case TRACE_PACKET_ANDROID_LOG:
+		case TRACE_PACKET_JOURNALD_EVENT:
 		case TRACE_PACKET_PROCESS_STATS:
 		case TRACE_PACKET_PERF_SAMPLE:
 		case TRACE_PACKET_STACK_SAMPLE:
@@ -380,6 +383,9 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 			decoder_add_loss(d, record, (struct loss){ e.lost, true });
 		else if (d->sorter)
 			decode_track_event(d, e.track_event, record);
+	} else if (e.samples_number == TRACE_PACKET_ANDROID_LOG ||
+		   e.samples_number == TRACE_PACKET_JOURNALD_EVENT) {
+		decode_logs(d, packet, e.samples_number, e.samples, record);
 	} else if (e.samples.data) {
 		d->earliest = record.time;
 		bool has_stack = e.samples_number == TRACE_PACKET_PERF_SAMPLE ||

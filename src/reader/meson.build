@@ -8,6 +8,7 @@ sources += files(
   'duplicates.c',
   'event_numbers.c',
   'facts.c',
+  'logs.c',
   'names.c',
   'parts.c',
   'perfetto_file.c',

@@ -170,21 +170,31 @@ static uint64_t default_kernel_buffer_kb(const struct config_builder *builder)
 }
 
 // `entry` is one of a TraceConfig's data_sources.
-static bool is_ftrace(struct span entry)
+static bool is_source(struct span entry, const char *wanted)
 {
 	AUTO_FREE char *name = wire_get_string(
 		wire_get_bytes(entry, TRACE_CONFIG_DATA_SOURCE_CONFIG), DATA_SOURCE_CONFIG_NAME);
-	return text_equal(name, FTRACE_SOURCE);
+	return text_equal(name, wanted);
 }
 
 // Appends the buffers and the data sources that the base config lacks.
+static void add_logs(struct buffer *config)
+{
+	bool has_logd = system_is_android() || file_exists(AT_FDCWD, SYSTEM_LOGD_SOCKET);
+	const char *source = has_logd ? "android.log" : "linux.systemd_journald";
+	FOR_EACH_NUMBERED(entry, span_of(config), TRACE_CONFIG_DATA_SOURCES)
+		if (is_source(entry->bytes, source))
+			return;
+	config_builder_add_source(config, source, MAIN_BUFFER, 0, NO_BYTES);
+}
+
 static void add_missing(const struct config_builder *builder, struct buffer *config)
 {
 	bool has_buffers = wire_get_bytes(builder->base, TRACE_CONFIG_BUFFERS).data != NULL;
 	bool has_sources = false, has_ftrace = false;
 	FOR_EACH_NUMBERED(entry, builder->base, TRACE_CONFIG_DATA_SOURCES) {
 		has_sources = true;
-		if (is_ftrace(entry->bytes))
+		if (is_source(entry->bytes, FTRACE_SOURCE))
 			has_ftrace = true;
 	}
 
@@ -209,6 +219,8 @@ static void add_missing(const struct config_builder *builder, struct buffer *con
 		add_default_sources(builder, has_side_buffers, config);
 	else if (needs_ftrace && !has_ftrace)
 		config_builder_add_source(config, FTRACE_SOURCE, MAIN_BUFFER, 0, NO_BYTES);
+	if (builder->wants_logs)
+		add_logs(config);
 }
 
 // Appends the fields of an FtraceConfig that only the first ftrace source gets.
@@ -310,7 +322,8 @@ int config_builder_build(const struct config_builder *builder, struct buffer *ou
 
 	bool is_first = true, has_probes = false;
 	FOR_EACH_FIELD(field, span_of(&draft)) {
-		if (field->number != TRACE_CONFIG_DATA_SOURCES || !is_ftrace(field->bytes)) {
+		if (field->number != TRACE_CONFIG_DATA_SOURCES ||
+		    !is_source(field->bytes, FTRACE_SOURCE)) {
 			buffer_append(out, field->whole.data, field->whole.size);
 			continue;
 		}

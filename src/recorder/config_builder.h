@@ -27,8 +27,9 @@ struct config_builder {
 	bool is_ring;
 	// The ring is the kernel's. It then gets most of the memory, and nothing is polled.
 	bool is_in_kernel;
-	bool is_persistent;	   // `instance` is, so its size is fixed
-	bool needs_markers;	   // adds ftrace/print, beside `events` or the default ones
+	bool is_persistent; // `instance` is, so its size is fixed
+	bool wants_logs;    // adds Android's log where there is one, and otherwise the journal
+	bool needs_markers; // adds ftrace/print, beside `events` or the default ones
 	bool has_foreign_producer; // which records in the top level, whatever our options say
 
 	// These go into the first ftrace source. All but `instance` add a source if there is none.

@@ -143,7 +143,7 @@ static void begin_read(struct recording *recording)
 	recording->reading_ns = recording->flushed_ns;
 	recording->flushed = 0;
 	recording->wants_read = false;
-	consumer_port_read(recording->port, 0);
+	consumer_port_read(recording->port, 0, recording->options.config->filter != NULL);
 }
 
 static void disable(struct recording *recording)
@@ -409,7 +409,7 @@ static void on_bound(void *context)
 	const struct trace_config *config = recording->options.config;
 	recording->is_bound = true;
 	recording->read_ms = recording->flushed_ms = uv_now(recording->loop);
-	consumer_port_enable(recording->port, span_of(&config->bytes));
+	consumer_port_enable(recording->port, span_of(&config->bytes), -1);
 	// The sources of a session that awaits its trigger may not start for a long time.
 	timer_start(recording->start_timer,
 		    awaits_trigger(recording) ? 0 : RECORDING_START_TIMEOUT_S * UINT64_C(1000));

@@ -32,6 +32,7 @@ struct recording_handler {
 
 struct recording_options {
 	const struct trace_config *config; // borrowed
+	// What leaves the queue must go through the config's filter.
 	struct output_queue *queue; // borrowed; NULL if the session is only there to be cloned
 	bool has_own_producer;	    // which confirms every start, however it went
 	// If set, the trace is read every period_ms, and sooner if the buffers fill fast. Otherwise

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "ipc/consumer_port.h"
+#include "trace_numbers.h"
+#include "wire/reader.h"
 
 enum {
 	TIMEOUT_MS = 60000
@@ -14,6 +16,8 @@ struct snapshot {
 	struct buffer request;
 	struct service_counters stats;
 	uint64_t time;
+	struct trace_filter *filter;
+	bool knows_filter;
 	struct output_queue *queue; // during a read
 	// While is_waiting, the timer limits the service's silence. Afterwards it calls `done`,
 	// which may destroy the port and so cannot run from one of the port's callbacks.
@@ -79,12 +83,17 @@ static void on_timer(void *context)
 static void on_bound(void *context)
 {
 	struct snapshot *snapshot = context;
-	consumer_port_clone(snapshot->port, span_of(&snapshot->request));
+	consumer_port_clone(snapshot->port, span_of(&snapshot->request), -1);
 }
 
-static void on_cloned(void *context, const char *error)
+static void on_cloned(void *context, const char *error, struct span reply)
 {
 	struct snapshot *snapshot = context;
+	struct span filter = wire_get_bytes(reply, CLONE_SESSION_RESPONSE_TRACE_FILTER);
+	snapshot->knows_filter = filter.data != NULL;
+	struct failure err;
+	if (filter.size && trace_filter_create(&snapshot->filter, filter, &err) < 0)
+		error = err.message;
 	if (error)
 		end_wait(snapshot, error);
 	else
@@ -144,8 +153,19 @@ void snapshot_destroy(struct snapshot *snapshot)
 	stop_filling(snapshot);
 	consumer_port_destroy(snapshot->port);
 	loop_timer_destroy(snapshot->timer);
+	trace_filter_release(snapshot->filter);
 	buffer_deinit(&snapshot->request);
 	free(snapshot);
+}
+
+struct trace_filter *snapshot_filter(const struct snapshot *snapshot)
+{
+	return snapshot->filter;
+}
+
+bool snapshot_knows_filter(const struct snapshot *snapshot)
+{
+	return snapshot->knows_filter;
 }
 
 uint64_t snapshot_time(const struct snapshot *snapshot)
@@ -166,5 +186,5 @@ void snapshot_read(struct snapshot *snapshot, struct output_queue *queue, uint32
 	queue->filler = snapshot;
 	begin_wait(snapshot, done, context);
 	if (snapshot->is_waiting)
-		consumer_port_read(snapshot->port, keep_percent);
+		consumer_port_read(snapshot->port, keep_percent, snapshot->filter != NULL);
 }

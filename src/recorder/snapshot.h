@@ -5,6 +5,7 @@
 
 #include "account/service_counters.h"
 #include "base/failure.h"
+#include "filter/trace_filter.h"
 #include "output/output_queue.h"
 #include "wire/sink.h"
 
@@ -24,6 +25,11 @@ void snapshot_destroy(struct snapshot *snapshot); // accepts NULL
 // The session's counters at the time of the clone.
 const struct service_counters *snapshot_stats(const struct snapshot *snapshot);
 uint64_t snapshot_time(const struct snapshot *snapshot); // of its creation, on the boot clock
+
+// The session's trace_filter, or NULL. What is read must go through it.
+struct trace_filter *snapshot_filter(const struct snapshot *snapshot);
+// False for upstream's service, which applies a filter without telling of it.
+bool snapshot_knows_filter(const struct snapshot *snapshot);
 
 // Writes the packets to the queue, which is borrowed, and then calls `done`. A clone whose request
 // set is_held can be read repeatedly, and cut to its newest `keep_percent` of events. 0 keeps all.

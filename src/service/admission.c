@@ -95,8 +95,6 @@ int admission_check(const struct service *service, const struct peer *consumer,
 {
 	const Pb__TraceConfig *message = config->message;
 	const char *file_name = or_empty(message->bugreport_filename);
-	if (trace_config_check_honoured(config, err) < 0)
-		return -EINVAL;
 	if (strlen(or_empty(message->unique_session_name)) > MAX_NAME ||
 	    strlen(file_name) > MAX_NAME)
 		return refuse(err, "unique_session_name and bugreport_filename may have %d bytes",

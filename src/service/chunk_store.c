@@ -215,12 +215,14 @@ static void evict(struct trace_buffer *buffer, struct sequence *sequence, enum e
 			sequence_move_to(sequence, chunk->id);
 			sequence->fragments_read = chunk->fragment_count;
 			sequence->offset = chunk->payload->size;
-			sequence->lost = true;
+			SEQUENCE_LOSES(sequence, PRESENT);
 		}
 		remove_chunk(buffer, chunk);
 	} else {
-		if (!was_read)
-			sequence->lost = true;
+		if (!was_read && reason == EVICT_FOR_ROOM)
+			SEQUENCE_LOSES(sequence, OVERWRITE);
+		else if (!was_read)
+			SEQUENCE_LOSES(sequence, PRESENT);
 		chunk_store_advance(buffer, sequence);
 	}
 	chunk_store_free_if_unused(buffer, sequence);
@@ -247,6 +249,7 @@ void trace_buffer_destroy(struct trace_buffer *buffer)
 	}
 	map_deinit(&buffer->chunks);
 	map_deinit(&buffer->open_sequences);
+	writer_stats_deinit(&buffer->writers);
 	free(buffer);
 }
 
@@ -343,11 +346,12 @@ static struct sequence *open_sequence(struct trace_buffer *buffer,
 	// A writer numbers its chunks from 0, but its first ones can arrive in any order. So after
 	// a low id, reading waits for those before it. After a high one they are not expected.
 	uint32_t id = incoming->header.chunk_id;
-	sequence = add_sequence(buffer, (struct sequence){ .origin = incoming->origin,
-							   .writer_id = writer_id,
-							   .is_open = true,
-							   .next_id = id > MAX_DISORDER ? id : 0,
-							   .lost = true });
+	sequence =
+		add_sequence(buffer, (struct sequence){ .origin = incoming->origin,
+							.writer_id = writer_id,
+							.is_open = true,
+							.next_id = id > MAX_DISORDER ? id : 0,
+							.loss = TRACE_PACKET_DATA_LOSS_PRESENT });
 	sequence->origin.sequence_id = ++*buffer->last_sequence_id;
 	map_set(&buffer->open_sequences, count_key, count + 1);
 	map_set(&buffer->open_sequences, writer_key(buffer, producer_id, writer_id),

@@ -31,6 +31,7 @@
 
 #include "base/map.h"
 #include "service/trace_buffer.h"
+#include "trace_numbers.h"
 
 // A chunk's fragments. A clone shares them with its original.
 struct payload {
@@ -68,7 +69,8 @@ struct sequence {
 	uint32_t next_id;
 	uint32_t offset; // of the next fragment in that chunk's payload
 	uint16_t fragments_read;
-	bool lost;	       // data has been lost since the last packet that was read
+	uint32_t loss; // TRACE_PACKET_DATA_LOSS_* bits, for what was lost since the last packet
+		       // that was read
 	uint64_t gap_since_ms; // when reading began to wait for a missing chunk, or 0
 };
 
@@ -81,6 +83,7 @@ struct share {
 
 struct trace_buffer {
 	struct buffer_stats stats;
+	struct writer_stats writers;
 	bool discards;
 	uint32_t *last_sequence_id;
 	struct share shares[TRUST_COUNT];
@@ -111,3 +114,6 @@ static inline void sequence_move_to(struct sequence *sequence, uint32_t id)
 	sequence->offset = sequence->fragments_read = 0;
 	sequence->gap_since_ms = 0;
 }
+
+#define SEQUENCE_LOSES(sequence, reason) \
+	((sequence)->loss |= TRACE_PACKET_DATA_LOSS_PRESENT | TRACE_PACKET_DATA_LOSS_##reason)

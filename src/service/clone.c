@@ -10,6 +10,7 @@
 #include "service/instances.h"
 #include "service/service_packets.h"
 #include "service/session.h"
+#include "service/session_events.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
@@ -56,7 +57,8 @@ static void copy_buffers(struct session *clone, struct session *original, struct
 		if (age_ms && age_ms < now_ms)
 			since_ms = now_ms - age_ms;
 		struct trace_buffer *copy = trace_buffer_clone(original->buffers[i].data, since_ms);
-		clone->buffers[clone->buffer_count++] = (struct session_buffer){ 0, copy, clone };
+		clone->buffers[clone->buffer_count++] =
+			(struct session_buffer){ .data = copy, .session = clone };
 		clone->charged_bytes += trace_buffer_used(copy);
 		if (original->config.message->buffers[i]->transfer_on_clone)
 			trace_buffer_clear(original->buffers[i].data);
@@ -92,6 +94,10 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 	    trace_config_init(&config, span_of(&session_latest_config(original)->bytes), err) < 0)
 		return -EINVAL;
 
+	// Neither a changed config nor the request's skip_trace_filter can lift the filter.
+	trace_filter_release(config.filter);
+	config.filter = trace_filter_share(original->config.filter);
+
 	struct session *clone = session_create(consumer, &config);
 	if (original->file &&
 	    session_file_continue(clone, original, take_fd(&consumer->clone_request->fd),
@@ -99,7 +105,7 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 		session_destroy(clone, NULL);
 		return -EINVAL;
 	}
-	clone->state = SESSION_CLONED;
+	session_events_set_state(clone, SESSION_CLONED);
 	clone->uuid_lsb = original->uuid_lsb; // Android finds a clone's original by this half
 	clone->invalid_packets = original->invalid_packets;
 	clone->flushes_requested = original->flushes_requested;
@@ -113,6 +119,7 @@ static int make_clone(struct consumer_link *consumer, struct session *original, 
 	copy_buffers(clone, original, request);
 	bool continues_file = original->file != NULL;
 	service_packets_copy(&clone->service_packets, &original->service_packets, continues_file);
+	service_packets_remove(&original->service_packets, SERVICE_PACKET_CLONE);
 	add_clone_trigger_packet(clone, request);
 	service_packets_add_clocks(clone);
 	service_packets_add_event(clone, SERVICE_PACKET_LASTING,
@@ -211,6 +218,9 @@ void clone_start(struct consumer_link *consumer, struct span request,
 		consumer_reply_clone(consumer, "too many flushes are waiting");
 		return;
 	}
+	service_packets_remove(&original->service_packets, SERVICE_PACKET_CLONE);
+	service_packets_add_event(original, SERVICE_PACKET_CLONE,
+				  TRACING_SERVICE_EVENT_CLONE_STARTED);
 	for (size_t i = 0; i < original->buffer_count; i++)
 		if (original->config.message->buffers[i]->clear_before_clone)
 			trace_buffer_clear(original->buffers[i].data);

@@ -78,6 +78,7 @@ static void write_config(const struct instance *instance, struct buffer *out)
 		DATA_SOURCE_CONFIG_STOP_TIMEOUT_MS,
 		DATA_SOURCE_CONFIG_ENABLE_EXTRA_GUARDRAILS,
 		DATA_SOURCE_CONFIG_SESSION_INITIATOR,
+		DATA_SOURCE_CONFIG_PREFER_SUSPEND_CLOCK_FOR_DURATION,
 		0,
 	};
 	const struct session *session = instance->session;
@@ -89,6 +90,8 @@ static void write_config(const struct instance *instance, struct buffer *out)
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACE_DURATION_MS, session->config.message->duration_ms);
 	wire_uint(out, DATA_SOURCE_CONFIG_TRACING_SESSION_ID, session->id);
 	wire_uint(out, DATA_SOURCE_CONFIG_STOP_TIMEOUT_MS, session->stop_timeout_ms);
+	if (session->config.message->prefer_suspend_clock_for_duration)
+		wire_uint(out, DATA_SOURCE_CONFIG_PREFER_SUSPEND_CLOCK_FOR_DURATION, true);
 	wire_uint(out, DATA_SOURCE_CONFIG_ENABLE_EXTRA_GUARDRAILS,
 		  session->config.message->enable_extra_guardrails != 0);
 	wire_uint(out, DATA_SOURCE_CONFIG_SESSION_INITIATOR,

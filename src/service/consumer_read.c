@@ -91,7 +91,8 @@ static void step(void *context)
 		timer_start(read->timer, 0);
 }
 
-void consumer_read_start(struct consumer_link *consumer, struct pending_reply pending_reply)
+void consumer_read_start(struct consumer_link *consumer, struct pending_reply pending_reply,
+			 bool applies_filter)
 {
 	if (!consumer->session || consumer->session->file || consumer->read ||
 	    !pending_reply.is_open) {
@@ -103,6 +104,7 @@ void consumer_read_start(struct consumer_link *consumer, struct pending_reply pe
 		.sink.write = write_packet,
 		.consumer = consumer,
 		.pending_reply = pending_reply,
+		.readout.leaves_filter = applies_filter,
 		.timer = loop_timer_create(consumer->service->loop, step, consumer),
 	};
 	step(consumer);

@@ -5,7 +5,8 @@
 
 // Refuses the call if the consumer has no session, if the session writes into a file, or if a read
 // is running.
-void consumer_read_start(struct consumer_link *consumer, struct pending_reply pending_reply);
+void consumer_read_start(struct consumer_link *consumer, struct pending_reply pending_reply,
+			 bool applies_filter);
 
 // These two do nothing unless a read is running. Resume when the connection's backlog has drained.
 void consumer_read_resume(struct consumer_link *consumer);

@@ -24,6 +24,9 @@ void consumer_reply_clone(struct consumer_link *consumer, const char *error)
 		wire_uint(&reply, CLONE_SESSION_RESPONSE_UUID_LSB, consumer->session->uuid_lsb);
 		wire_uint(&reply, CLONE_SESSION_RESPONSE_WAS_WRITE_INTO_FILE,
 			  consumer->session->file != NULL);
+		const struct trace_filter *filter = consumer->session->config.filter;
+		wire_span(&reply, CLONE_SESSION_RESPONSE_TRACE_FILTER,
+			  filter ? trace_filter_message(filter) : NO_BYTES);
 	}
 	peer_reply(consumer->peer, &consumer->clone_reply, span_of(&reply));
 }

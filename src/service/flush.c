@@ -6,6 +6,7 @@
 #include "service/commits.h"
 #include "service/instances.h"
 #include "service/service_packets.h"
+#include "service/session_events.h"
 #include "trace_numbers.h"
 
 enum {
@@ -55,6 +56,8 @@ static void on_timer(void *context)
 	FOR_EACH_LINKED(instance, session->instances)
 		if (map_get(&flush->awaited, instance->producer->id))
 			instance->is_late = true;
+	if (flush->awaited.count && flush->request.flags != FLUSH_PERIODIC)
+		session_events_tell_slow_flush(session, flush->request.awaits_end);
 	if (flush->awaited.count)
 		session->flushes_failed++;
 	else

@@ -105,6 +105,31 @@ static void add_instance(struct session *session, struct producer_link *producer
 		start(instance);
 }
 
+static bool is_ours(const struct producer_link *producer)
+{
+	return producer->is_trusted && text_after(or_empty(producer->sdk_version), "traceferry ");
+}
+
+// Our producer has the name of upstream's, and may run beside it. A data source that both offer
+// goes to ours, unless upstream's records it already.
+static bool is_left_to_namesake(const struct session *session, const struct source_entry *entry,
+				const struct producer_link *producer)
+{
+	FOR_EACH_LINKED(instance, session->instances)
+		if (instance->entry == entry && instance->producer->is_trusted &&
+		    is_ours(instance->producer) != is_ours(producer) &&
+		    text_equal(instance->producer->name, producer->name))
+			return true;
+	FOR_EACH_LINKED(other, is_ours(producer) ? NULL : session->service->producers) {
+		if (!is_ours(other) || !text_equal(other->name, producer->name))
+			continue;
+		FOR_EACH_LINKED(data_source, other->data_sources)
+			if (text_equal(data_source->name, entry->name))
+				return true;
+	}
+	return false;
+}
+
 static void match_entry(struct session *session, size_t index, struct producer_link *producer,
 			const struct registered_data_source *data_source)
 {
@@ -113,7 +138,8 @@ static void match_entry(struct session *session, size_t index, struct producer_l
 	const struct source_entry *filter =
 		session->changed_config ? &session->changed_config->sources[index] : entry;
 	if (text_equal(data_source->name, entry->name) &&
-	    source_entry_wants(filter, producer->name))
+	    source_entry_wants(filter, producer->name) &&
+	    !is_left_to_namesake(session, entry, producer))
 		add_instance(session, producer, data_source, entry);
 }
 

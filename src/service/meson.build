@@ -22,6 +22,8 @@ sources += files(
   'service.c',
   'service_packets.c',
   'session.c',
+  'session_events.c',
   'session_file.c',
   'triggers.c',
+  'writer_stats.c',
 )

@@ -16,6 +16,7 @@
 
 #include "base/loop.h"
 #include "base/map.h"
+#include "config/priority_boost.h"
 #include "config/trace_config.h"
 #include "ipc/server.h"
 #include "ipc/smb.h"
@@ -107,6 +108,7 @@ struct session_buffer {
 	uint16_t id; // unique in the service; 0 in a clone, which no producer writes to
 	struct trace_buffer *data;
 	struct session *session;
+	uint64_t filtered_bytes; // taken out by the filter
 };
 
 // The state of service_packets.c. A zeroed struct is empty.
@@ -114,9 +116,13 @@ struct service_packets {
 	struct service_packet *items;
 	size_t count;
 	bool wrote_preamble; // the config, the UUID and the system info
-	// When the last clock snapshot, synchronization marker and statistics were made; 0 for
-	// never.
+	// When the last clock snapshot, synchronization marker and statistics were made, on the
+	// boot clock; 0 for never.
 	uint64_t clocks_ms, marker_ms, stats_ms;
+};
+
+struct filter_stats {
+	uint64_t input_packets, input_bytes, output_bytes, errors, time_ns;
 };
 
 // The state of periodic.c.
@@ -144,11 +150,14 @@ struct session {
 	struct trace_config config;
 	struct trace_config *changed_config; // from ChangeTraceConfig, or NULL
 	bool has_changed_triggers;	     // see session_latest_config
-	uint64_t charged_bytes;		     // against the service's max_buffer_bytes
+	struct compression compression;	     // the config's, if this build has it
+	struct priority_boost boost;
+	uint64_t charged_bytes; // against the service's max_buffer_bytes
 
 	enum session_state state;
-	bool all_started; // the event that all data sources have started has been sent
-	bool is_complete; // the session has ended, and its file, if any, is written
+	uint64_t state_since_ns; // on the boot clock
+	bool all_started;	 // the event that all data sources have started has been sent
+	bool is_complete;	 // the session has ended, and its file, if any, is written
 	uint32_t duration_ms, stop_timeout_ms;
 	uint64_t start_realtime_ns, start_ms, stop_ms;
 	// On the boot clock: when the last source had started; and of a clone, when it was asked
@@ -157,6 +166,7 @@ struct session {
 	uint64_t wanted_history_ms; // of a clone; 0 for all that there is
 	struct timer *end_timer;    // runs until the final flush is to begin
 	struct timer *stop_timer;   // runs while the session waits for its data sources to stop
+	struct timer *slow_timer;   // runs while it waits for them to start
 	struct periodic periodic;
 	struct failure error; // why the session ended early; empty if it did not
 
@@ -174,6 +184,7 @@ struct session {
 	// For TraceStats.
 	uint64_t invalid_packets, flushes_requested, flushes_succeeded, flushes_failed;
 	int final_flush_outcome;
+	struct filter_stats filter_stats;
 	struct buffer source_states; // of a clone: the original's, as fields
 	struct session *next;
 };

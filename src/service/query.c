@@ -48,6 +48,21 @@ static void write_history(const struct session *session, struct buffer *out)
 	wire_uint(out, TRACE_STATS_WANTED_HISTORY, session->wanted_history_ms * NS_PER_MS);
 }
 
+static void write_filter_stats(const struct session *session, struct buffer *out)
+{
+	size_t begun = wire_begin(out, TRACE_STATS_FILTER_STATS);
+#define PUT(number, value) wire_uint(out, TRACE_STATS_FILTER_STATS_##number, value)
+	PUT(INPUT_PACKETS, session->filter_stats.input_packets);
+	PUT(INPUT_BYTES, session->filter_stats.input_bytes);
+	PUT(OUTPUT_BYTES, session->filter_stats.output_bytes);
+	PUT(ERRORS, session->filter_stats.errors);
+	PUT(TIME_TAKEN_NS, session->filter_stats.time_ns);
+	FOR_EACH(buffer, session->buffers, session->buffer_count)
+		PUT(BYTES_DISCARDED_PER_BUFFER, buffer->filtered_bytes);
+#undef PUT
+	wire_end(out, begun);
+}
+
 void query_write_stats(const struct session *session, bool with_sources, struct buffer *out)
 {
 	const struct service *service = session->service;
@@ -75,6 +90,8 @@ void query_write_stats(const struct session *session, bool with_sources, struct 
 	wire_uint(out, TRACE_STATS_FLUSHES_SUCCEEDED, session->flushes_succeeded);
 	wire_uint(out, TRACE_STATS_FLUSHES_FAILED, session->flushes_failed);
 	wire_int(out, TRACE_STATS_FINAL_FLUSH_OUTCOME, session->final_flush_outcome);
+	if (session->filter_stats.input_packets)
+		write_filter_stats(session, out);
 	if (session->config.trigger_mode == TRACE_CONFIG_TRIGGER_CONFIG_CLONE_SNAPSHOT)
 		write_history(session, out);
 	if (with_sources) {

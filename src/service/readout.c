@@ -1,5 +1,6 @@
 #include "service/readout.h"
 
+#include "base/clock.h"
 #include "service/packet_check.h"
 #include "service/service_packets.h"
 #include "trace_numbers.h"
@@ -13,6 +14,27 @@ enum {
 static uint8_t *put_field(uint8_t *out, uint32_t number, int64_t value)
 {
 	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), (uint64_t)value);
+}
+
+// A packet of which nothing is left is dropped.
+static bool write_filtered(struct packet_sink *sink, const struct span *pieces, size_t count)
+{
+	struct readout *readout = (struct readout *)sink;
+	struct filter_stats *stats = &readout->session->filter_stats;
+	uint64_t start_ns = clock_boot_ns();
+	readout->joined.size = readout->filtered.size = 0;
+	FOR_EACH(piece, pieces, count)
+		buffer_append(&readout->joined, piece->data, piece->size);
+	if (!trace_filter_packet(readout->session->config.filter, span_of(&readout->joined),
+				 &readout->filtered))
+		stats->errors++;
+	stats->input_packets++;
+	stats->input_bytes += readout->joined.size;
+	stats->output_bytes += readout->filtered.size;
+	stats->time_ns += clock_boot_ns() - start_ns;
+	readout->last_discarded = readout->joined.size - readout->filtered.size;
+	return !readout->filtered.size ||
+	       sink_write(readout->after_filter, span_of(&readout->filtered));
 }
 
 static bool write_packet(void *context, const struct buffered_packet *packet)
@@ -31,22 +53,27 @@ static bool write_packet(void *context, const struct buffered_packet *packet)
 	end = put_field(end, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, packet->origin->sequence_id);
 	if (packet->origin->pid)
 		end = put_field(end, TRACE_PACKET_TRUSTED_PID, packet->origin->pid);
-	if (packet->follows_loss)
-		end = put_field(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED, true);
+	if (packet->loss_before)
+		end = put_field(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED, packet->loss_before);
 	packet->pieces[packet->count] = (struct span){ trusted, (size_t)(end - trusted) };
 	readout->sink->write(readout->sink, packet->pieces, packet->count + 1);
+	readout->session->buffers[readout->buffer].filtered_bytes += readout->last_discarded;
 	return readout->budget > 0;
 }
 
 static void begin(struct readout *readout, struct session *session, struct packet_sink *sink)
 {
 	*readout = (struct readout){
+		.filtering.write = write_filtered,
+		.leaves_filter = readout->leaves_filter,
 		.is_running = true,
 		.is_final = session->state == SESSION_ENDED || session->state == SESSION_CLONED,
 		.session = session,
-		.sink = session->config.deflate ? &readout->deflate.sink : sink,
+		.after_filter = session->compression.codec ? &readout->compressor.sink : sink,
 	};
-	deflate_sink_init(&readout->deflate, sink);
+	compressing_sink_init(&readout->compressor, session->compression, sink);
+	bool filters = session->config.filter && !readout->leaves_filter;
+	readout->sink = filters ? &readout->filtering : readout->after_filter;
 	service_packets_write_before(session, readout->sink);
 	FOR_EACH(buffer, session->buffers, session->buffer_count)
 		trace_buffer_begin_read(buffer->data, readout->is_final,
@@ -79,7 +106,7 @@ bool readout_step(struct readout *readout, struct session *session, struct packe
 	bool is_over = readout->buffer == session->buffer_count;
 	if (is_over)
 		service_packets_write_after(session, readout->sink, readout->is_final);
-	deflate_sink_flush(&readout->deflate);
+	compressing_sink_flush(&readout->compressor);
 	if (is_over)
 		readout_deinit(readout);
 	return is_over;
@@ -87,6 +114,8 @@ bool readout_step(struct readout *readout, struct session *session, struct packe
 
 void readout_deinit(struct readout *readout)
 {
-	deflate_sink_deinit(&readout->deflate);
+	compressing_sink_deinit(&readout->compressor);
+	buffer_deinit(&readout->joined);
+	buffer_deinit(&readout->filtered);
 	readout->is_running = false;
 }

@@ -86,6 +86,8 @@ static void finish_chunk(struct trace_buffer *buffer, struct sequence *sequence)
 {
 	buffer->stats.chunks_read++;
 	buffer->stats.bytes_read += sequence->first->payload->size;
+	writer_stats_add(&buffer->writers, sequence->origin.sequence_id,
+			 sequence->first->payload->size);
 	chunk_store_advance(buffer, sequence);
 }
 
@@ -100,7 +102,7 @@ static bool seek_fragment(struct trace_buffer *buffer, struct sequence *sequence
 		if (chunk->id != sequence->next_id) {
 			if (!gap_has_expired(buffer, sequence))
 				return false;
-			sequence->lost = true;
+			SEQUENCE_LOSES(sequence, READ_GAP);
 			sequence_move_to(sequence, chunk->id);
 		}
 		if (sequence->fragments_read < chunk->fragment_count)
@@ -111,7 +113,7 @@ static bool seek_fragment(struct trace_buffer *buffer, struct sequence *sequence
 			if (sequence->is_open &&
 			    (!chunk->next || !gap_has_expired(buffer, sequence)))
 				return false;
-			sequence->lost = true;
+			SEQUENCE_LOSES(sequence, PRESENT);
 		}
 		finish_chunk(buffer, sequence);
 	}
@@ -127,10 +129,13 @@ static enum packet_state assemble(struct trace_buffer *buffer, struct sequence *
 	enum fragment_kind kind =
 		add_piece(packet, chunk, sequence->fragments_read, sequence->offset);
 	if (kind != FRAGMENT_WHOLE) {
-		if (kind == FRAGMENT_ABANDONED)
+		if (kind == FRAGMENT_ABANDONED) {
 			buffer->stats.abandoned_packets++;
-		else
+			SEQUENCE_LOSES(sequence, WRITER_ABORT);
+		} else {
 			buffer->stats.abi_violations++;
+			SEQUENCE_LOSES(sequence, CHUNK_CORRUPTED);
+		}
 		// Without this fragment's size, the later ones of the chunk cannot be found.
 		sequence->fragments_read = UINT16_MAX;
 		return PACKET_BROKEN;
@@ -145,6 +150,13 @@ static enum packet_state assemble(struct trace_buffer *buffer, struct sequence *
 		if (state == PACKET_PENDING && sequence->is_open && !buffer->is_final)
 			return state;
 	}
+	const struct chunk *next = packet->end->next;
+	if (lacks_start)
+		SEQUENCE_LOSES(sequence, ORPHAN_CONTINUATION);
+	else if (next && next->id != packet->end->id + 1)
+		SEQUENCE_LOSES(sequence, REASSEMBLY_GAP);
+	else
+		SEQUENCE_LOSES(sequence, REASSEMBLY_BROKEN_CHAIN);
 	sequence->fragments_read++;
 	sequence->offset = after_first;
 	return PACKET_BROKEN;
@@ -160,19 +172,17 @@ static bool read_sequence(struct trace_buffer *buffer, struct sequence *sequence
 		enum packet_state state = assemble(buffer, sequence, &packet);
 		if (state == PACKET_PENDING)
 			break;
-		if (state == PACKET_BROKEN) {
-			sequence->lost = true;
+		if (state == PACKET_BROKEN)
 			continue;
-		}
 		if (spans_size(packet.pieces, packet.count)) {
 			const struct buffered_packet whole = {
 				.pieces = packet.pieces,
 				.count = packet.count,
 				.origin = &sequence->origin,
-				.follows_loss = sequence->lost,
+				.loss_before = sequence->loss,
 			};
 			wants_more = visit(context, &whole);
-			sequence->lost = false;
+			sequence->loss = 0;
 		}
 		while (sequence->first != packet.end)
 			finish_chunk(buffer, sequence);
@@ -201,4 +211,9 @@ bool trace_buffer_read(struct trace_buffer *buffer, packet_visitor *visit, void 
 		chunk_store_free_if_unused(buffer, sequence);
 	}
 	return true;
+}
+
+const struct writer_stats *trace_buffer_writer_stats(const struct trace_buffer *buffer)
+{
+	return &buffer->writers;
 }

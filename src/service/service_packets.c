@@ -101,12 +101,18 @@ void service_packets_add_event(struct session *session, enum service_packet_kind
 			    clock_boot_ns());
 }
 
+// The intervals count a suspend, so that a clock snapshot soon follows it.
+static uint64_t now_ms(void)
+{
+	return clock_boot_ns() / NS_PER_MS;
+}
+
 void service_packets_add_clocks(struct session *session)
 {
 	const Pb__TraceConfig__BuiltinDataSource *builtins =
 		trace_config_builtins(&session->config);
 	bool is_first = !session->service_packets.clocks_ms;
-	session->service_packets.clocks_ms = uv_now(session->service->loop);
+	session->service_packets.clocks_ms = now_ms();
 	if (builtins->disable_clock_snapshotting)
 		return;
 
@@ -124,18 +130,17 @@ void service_packets_refresh_clocks(struct session *session)
 	uint32_t interval_ms = trace_config_builtins(&session->config)->snapshot_interval_ms;
 	if (!interval_ms)
 		interval_ms = INTERVAL_MS;
-	uint64_t age_ms = uv_now(session->service->loop) - session->service_packets.clocks_ms;
+	uint64_t age_ms = now_ms() - session->service_packets.clocks_ms;
 	if (session->state == SESSION_STARTED && age_ms >= interval_ms)
 		service_packets_add_clocks(session);
 }
 
 // True the first time, and then once in each interval. Updates *last_ms when it returns true.
-static bool is_due(const struct session *session, uint64_t *last_ms)
+static bool is_due(uint64_t *last_ms)
 {
-	uint64_t now_ms = uv_now(session->service->loop);
-	if (*last_ms && now_ms - *last_ms < INTERVAL_MS)
+	if (*last_ms && now_ms() - *last_ms < INTERVAL_MS)
 		return false;
-	*last_ms = now_ms;
+	*last_ms = now_ms();
 	return true;
 }
 
@@ -167,12 +172,16 @@ void service_packets_write_before(struct session *session, struct packet_sink *s
 	if (!packets->wrote_preamble)
 		write_preamble(session, sink);
 	packets->wrote_preamble = true;
-	if (is_due(session, &packets->marker_ms))
+	if (is_due(&packets->marker_ms))
 		write_now(sink, TRACE_PACKET_SYNCHRONIZATION_MARKER,
 			  (struct span){ marker, sizeof(marker) }, 0);
 
 	for (size_t i = 0; i < packets->count;) {
 		struct service_packet *packet = &packets->items[i];
+		if (packet->kind == SERVICE_PACKET_CLONE && session->state != SESSION_CLONED) {
+			i++;
+			continue;
+		}
 		if (!packet->written)
 			sink_write(sink, span_of(&packet->bytes));
 		packet->written = true;
@@ -181,6 +190,13 @@ void service_packets_write_before(struct session *session, struct packet_sink *s
 		else
 			remove_packet(packets, i);
 	}
+}
+
+static void write_histograms(const struct session *session, struct buffer *stats)
+{
+	writer_stats_write_bounds(stats);
+	for (size_t i = 0; i < session->buffer_count; i++)
+		writer_stats_write(trace_buffer_writer_stats(session->buffers[i].data), i, stats);
 }
 
 void service_packets_write_after(struct session *session, struct packet_sink *sink, bool is_final)
@@ -193,10 +209,13 @@ void service_packets_write_after(struct session *session, struct packet_sink *si
 	if (!trace_config_builtins(&session->config)->disable_service_events)
 		write_now(sink, TRACE_PACKET_SERVICE_EVENT, span_of(&message), clock_boot_ns());
 
-	if (is_due(session, &session->service_packets.stats_ms) || is_final) {
+	if (is_due(&session->service_packets.stats_ms) || is_final) {
 		message.size = 0;
 		// Until the end, the sources' checkpoints would be ahead of their packets.
 		query_write_stats(session, is_final, &message);
+		if (is_final &&
+		    !trace_config_builtins(&session->config)->disable_chunk_usage_histograms)
+			write_histograms(session, &message);
 		write_now(sink, TRACE_PACKET_TRACE_STATS, span_of(&message), 0);
 	}
 }

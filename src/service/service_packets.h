@@ -16,6 +16,8 @@ enum service_packet_kind {
 	SERVICE_PACKET_CLOCKS,
 	SERVICE_PACKET_FLUSH,
 	SERVICE_PACKET_TRIGGER,
+	SERVICE_PACKET_SESSION, // of another session
+	SERVICE_PACKET_CLONE,	// only for the clone that is being made
 };
 
 void service_packets_deinit(struct service_packets *packets);

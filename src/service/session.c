@@ -15,11 +15,13 @@
 #include "service/instances.h"
 #include "service/periodic.h"
 #include "service/service_packets.h"
+#include "service/session_events.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
 
 enum {
-	DEFAULT_STOP_TIMEOUT_MS = 5000
+	DEFAULT_STOP_TIMEOUT_MS = 5000,
+	SLOW_START_MS = 20000,
 };
 
 void session_complete(struct session *session)
@@ -46,7 +48,7 @@ static void on_stopped(void *context)
 					 (int)instance->producer->peer->pid);
 	commits_scrape_session(session);
 	clone_triggers_send_due(session);
-	session->state = SESSION_ENDED;
+	session_events_set_state(session, SESSION_ENDED);
 	flush_notice_end(session);
 	service_packets_add_clocks(session);
 	service_packets_add_event(session, SERVICE_PACKET_LASTING,
@@ -83,6 +85,7 @@ void session_check_instances(struct session *session)
 		shorten_stop_timer(session);
 	if (session->state == SESSION_STARTED && !session->all_started && has_started(session)) {
 		session->all_started = true;
+		timer_stop(session->slow_timer);
 		session->recording_since_ms = clock_boot_ns() / NS_PER_MS;
 		service_packets_add_event(session, SERVICE_PACKET_LASTING,
 					  TRACING_SERVICE_EVENT_ALL_DATA_SOURCES_STARTED);
@@ -94,9 +97,10 @@ void session_stop(struct session *session)
 {
 	if (session->state > SESSION_STARTED)
 		return;
-	session->state = SESSION_STOPPING;
+	session_events_set_state(session, SESSION_STOPPING);
 	session->stop_ms = uv_now(session->service->loop);
 	timer_stop(session->end_timer);
+	timer_stop(session->slow_timer);
 	periodic_stop(session);
 	timer_start(session->stop_timer, session->stop_timeout_ms);
 	instances_stop(session);
@@ -126,11 +130,16 @@ void session_stop_after(struct session *session, uint32_t delay_ms)
 		timer_start(session->end_timer, delay_ms);
 }
 
+static void on_slow_start(void *context)
+{
+	session_events_tell_slow_start(context);
+}
+
 void session_start(struct session *session)
 {
 	if (session->state != SESSION_CONFIGURED)
 		return;
-	session->state = SESSION_STARTED;
+	session_events_set_state(session, SESSION_STARTED);
 	session->start_realtime_ns = clock_ns(CLOCK_REALTIME);
 	session->start_ms = uv_now(session->service->loop);
 	session->recording_since_ms = clock_boot_ns() / NS_PER_MS;
@@ -141,8 +150,11 @@ void session_start(struct session *session)
 				  TRACING_SERVICE_EVENT_TRACING_STARTED);
 
 	timer_stop(session->end_timer);
-	if (session->duration_ms)
+	if (session->duration_ms && session->config.message->prefer_suspend_clock_for_duration)
+		timer_start_counting_suspend(session->end_timer, session->duration_ms);
+	else if (session->duration_ms)
 		session_stop_after(session, session->duration_ms);
+	timer_start(session->slow_timer, SLOW_START_MS);
 	periodic_start(session);
 	instances_start(session);
 	session_check_instances(session);
@@ -163,10 +175,17 @@ struct session *session_create(struct consumer_link *consumer, struct trace_conf
 		.stop_timeout_ms = stop_timeout_ms ? stop_timeout_ms : DEFAULT_STOP_TIMEOUT_MS,
 		.end_timer = loop_timer_create(service->loop, on_end, session),
 		.stop_timer = loop_timer_create(service->loop, on_stopped, session),
+		.slow_timer = loop_timer_create(service->loop, on_slow_start, session),
+		.compression = trace_config_compression(span_of(&config->bytes)),
 		.buffers = xcalloc(config->message->n_buffers, sizeof(struct session_buffer)),
 		.last_sequence_id = SERVICE_SEQUENCE_ID,
 	};
 	*config = (struct trace_config){ 0 };
+	struct failure err;
+	if (compression_prepare(session->compression, &err) < 0) {
+		log_peer_warning("a session's trace is not compressed: %s", err.message);
+		session->compression.codec = CODEC_NONE;
+	}
 	periodic_init(session);
 	random_uuid(&session->uuid_msb, &session->uuid_lsb);
 	struct session **end = &service->sessions;
@@ -204,7 +223,7 @@ static void add_buffers(struct session *session)
 		struct trace_buffer *data = trace_buffer_create(
 			(uint64_t)(*config)->size_kb * 1024, discards, &session->last_sequence_id);
 		session->buffers[session->buffer_count++] =
-			(struct session_buffer){ id, data, session };
+			(struct session_buffer){ .id = id, .data = data, .session = session };
 	}
 	session->charged_bytes = session->config.buffer_bytes;
 }
@@ -257,8 +276,9 @@ int session_enable(struct consumer_link *consumer, struct span bytes, int fd, st
 		return -EINVAL;
 	struct session *session = session_create(consumer, &config);
 	const Pb__TraceConfig *message = session->config.message;
-	if (message->write_into_file &&
-	    session_file_open(session, take_fd(&file_fd), on_file_done, err) < 0) {
+	if (priority_boost_begin(&session->boost, message->priority_boost, err) < 0 ||
+	    (message->write_into_file &&
+	     session_file_open(session, take_fd(&file_fd), on_file_done, err) < 0)) {
 		session_destroy(session, NULL);
 		return -EINVAL;
 	}
@@ -269,6 +289,7 @@ int session_enable(struct consumer_link *consumer, struct span bytes, int fd, st
 	apply_to_service(session);
 	add_buffers(session);
 	instances_match_all(session);
+	session_events_introduce(session);
 	apply_trigger_timeout(session);
 	if (!message->deferred_start &&
 	    session->config.trigger_mode != TRACE_CONFIG_TRIGGER_CONFIG_START_TRACING)
@@ -304,6 +325,8 @@ void session_destroy(struct session *session, const char *error)
 			consumer_reply_clone(consumer, error ? error : "the clone was freed");
 		session_detach(session, NULL);
 	}
+	if (session->state_since_ns && session->state < SESSION_ENDED)
+		session_events_set_state(session, SESSION_ENDED);
 	instances_stop(session);
 	instances_free(session);
 	flush_abort_all(session);
@@ -317,6 +340,8 @@ void session_destroy(struct session *session, const char *error)
 	}
 	loop_timer_destroy(session->end_timer);
 	loop_timer_destroy(session->stop_timer);
+	loop_timer_destroy(session->slow_timer);
+	priority_boost_end(&session->boost);
 	periodic_deinit(session);
 	service_packets_deinit(&session->service_packets);
 	trace_config_deinit(&session->config);

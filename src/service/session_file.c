@@ -167,7 +167,7 @@ static struct session_file *attach(struct session *session, int fd, session_file
 	file->start = lseek(fd, 0, file->old_flags & O_APPEND ? SEEK_END : SEEK_CUR);
 	fcntl(fd, F_SETFL, file->old_flags | O_NONBLOCK); // so that a job can give up on a pipe
 	buffer_sink_init(&file->unwritten);
-	output_chain_init(&file->chain, fd, false);
+	output_chain_init(&file->chain, fd, NULL);
 	file->chain.max_size = session->config.message->max_file_size_bytes;
 	return file;
 }

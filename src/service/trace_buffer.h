@@ -16,6 +16,7 @@
 
 #include "base/span.h"
 #include "ipc/smb.h"
+#include "service/writer_stats.h"
 
 enum {
 	TRACE_BUFFER_MAX_WRITERS = 4096, // of one producer
@@ -98,7 +99,8 @@ struct buffered_packet {
 	struct span *pieces; // has room for one more, which the visitor may fill
 	size_t count;
 	const struct packet_origin *origin;
-	bool follows_loss; // also true for the first packet of a sequence
+	uint32_t loss_before; // TRACE_PACKET_DATA_LOSS_* bits; not 0 for the first packet of a
+			      // sequence
 };
 
 // Returns false to pause the pass after this packet.
@@ -112,5 +114,6 @@ void trace_buffer_begin_read(struct trace_buffer *buffer, bool is_final, uint64_
 bool trace_buffer_read(struct trace_buffer *buffer, packet_visitor *visit, void *context);
 
 const struct buffer_stats *trace_buffer_stats(const struct trace_buffer *buffer);
+const struct writer_stats *trace_buffer_writer_stats(const struct trace_buffer *buffer);
 // The bytes that count against the buffer's size, with the overhead of each chunk.
 uint64_t trace_buffer_used(const struct trace_buffer *buffer);

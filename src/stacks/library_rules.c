@@ -46,7 +46,7 @@ int unw_search_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t 
 static struct {
 	FUNCTIONS(MEMBER)
 } unw
-#ifdef LIBUNWIND_IS_LINKED
+#ifdef LIBRARIES_ARE_LINKED
 	= { FUNCTIONS(LINKED) }
 #endif
 ;
@@ -196,7 +196,7 @@ static int find_no_generated_code(unw_addr_space_t space, unw_word_t *list, void
 
 int library_rules_load(struct failure *err)
 {
-#ifndef LIBUNWIND_IS_LINKED
+#ifndef LIBRARIES_ARE_LINKED
 	const struct library_function functions[] = { FUNCTIONS(LOADED) };
 	const char *why = library_load("libunwind-" TEXT_OF(UNW_TARGET) ".so.8", functions,
 				       ARRAY_SIZE(functions));

@@ -1,6 +1,6 @@
 sources += files(
   'buffer_sink.c',
-  'deflate_sink.c',
+  'compression.c',
   'message.c',
   'reader.c',
   'schema.c',
@@ -13,7 +13,7 @@ sources += files(
 )
 
 sources += files(zlib.found() ? 'deflate_zlib.c' : 'deflate_absent.c')
+sources += files(zstd.found() ? 'zstd_library.c' : 'zstd_library_absent.c')
 if has_inspect
   sources += files(zlib.found() ? 'unpack/zlib.c' : 'unpack/zlib_absent.c')
-  sources += files(zstd.found() ? 'unpack/zstd.c' : 'unpack/zstd_absent.c')
 endif

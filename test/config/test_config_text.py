@@ -228,7 +228,7 @@ def test_check_names_what_does_not_exist_here(kernel, tmp_path):
     )
     assert (
         'offers "linux.sysstats"; the nearest is "linux.sys_stats", '
-        "of: linux.frozen_ftrace, linux.ftrace" in result.stdout
+        "of: android.log, android.packages_list" in result.stdout
     )
 
 
@@ -238,7 +238,7 @@ def test_check_and_list_know_a_running_services_sources(peers, start_service, ke
     check = "check", "--tracefs", kernel.path, "-c", "-"
     assert run(*check, input=OTHER_PRODUCERS).returncode == 1
     assert run(*check, input=OTHER_PRODUCERS, env=peers.env).returncode == 0
-    assert run("list", "--sources", "*_*t", env=peers.env).stdout == "track_event\n" and producer
+    assert run("list", "--sources", "t*_*t", env=peers.env).stdout == "track_event\n" and producer
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ fuzz_targets = {
   'chunks': [],
   'configs': [],
   'definitions': ['target_open'],
+  'device': [],
   'elf': [],
   'formats': [],
   'pages': [],

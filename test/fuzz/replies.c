@@ -45,6 +45,12 @@ static void on_text(void *context, const char *text)
 	read_all((struct span){ text, text ? strlen(text) : 0 });
 }
 
+static void on_cloned(void *context, const char *error, struct span reply)
+{
+	(void)reply;
+	on_text(context, error);
+}
+
 static void on_bytes(void *context, struct span bytes)
 {
 	((struct clients *)context)->has_data = true;
@@ -74,11 +80,11 @@ static void on_flush(void *context, const Pb__GetAsyncCommandResponse__Flush *co
 static void on_bound(void *context)
 {
 	struct consumer_port *port = ((struct clients *)context)->consumer;
-	consumer_port_enable(port, NO_BYTES);
+	consumer_port_enable(port, NO_BYTES, -1);
 	consumer_port_flush(port, true);
-	consumer_port_read(port, 0);
+	consumer_port_read(port, 0, false);
 	consumer_port_get_stats(port);
-	consumer_port_clone(port, NO_BYTES);
+	consumer_port_clone(port, NO_BYTES, -1);
 }
 
 static void connect_clients(struct clients *clients, struct wires *wires)
@@ -104,7 +110,7 @@ static void connect_clients(struct clients *clients, struct wires *wires)
 		.on_packet = on_bytes,
 		.on_read = ignore_outcome,
 		.on_stats = on_bytes,
-		.on_cloned = on_text,
+		.on_cloned = on_cloned,
 		.context = clients,
 	};
 	struct failure err;

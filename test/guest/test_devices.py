@@ -89,7 +89,7 @@ def check_stacks(guest):
 )
 def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page_size):
     program = build_device("--static", architecture)
-    assert program.stat().st_size <= 2_400_000
+    assert program.stat().st_size <= 2_500_000
     (tmp_path / "root/bin").mkdir(parents=True)
     shutil.copy(program, tmp_path / "root/bin")
     add_probed_programs(tmp_path / "root/bin", architecture)
@@ -117,7 +117,7 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
 @long
 @pytest.mark.parametrize("architecture", ["native", *COMPILERS])
 def test_the_size_of_the_device_profile(architecture):
-    limit = 1_110_000 if architecture == "s390x" else 1_010_000  # which is in no small board
+    limit = 1_170_000 if architecture == "s390x" else 1_070_000  # which is in no small board
     assert build_device(architecture).stat().st_size <= limit
 
 

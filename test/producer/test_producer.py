@@ -83,7 +83,9 @@ def test_it_registers_upstreams_name_and_data_sources(bench, peers):
         "linux.perf",
         "linux.process_stats",
         "linux.sys_stats",
+        "linux.sysfs_power",
         "linux.system_info",
+        "linux.systemd_journald",
         "linux.inode_file_map",
     }
 

@@ -132,7 +132,7 @@ def test_the_sources_compile_against_musl_with_small_frames(tmp_path):
     """Only the libraries' and the kernel's headers are let in from this system."""
     triplet = tool("gcc", "-dumpmachine").strip()
     for name in "linux asm-generic uv uv.h protobuf-c zlib.h zconf.h elfutils dwarf.h".split() + [
-        *"libelf.h gelf.h zstd.h zstd_errors.h babeltrace2".split(),
+        *"libelf.h gelf.h zstd.h zstd_errors.h babeltrace2 pcre2.h systemd".split(),
         f"{triplet}/asm",
         *glob.glob("**/libunwind*.h", root_dir="/usr/include", recursive=True),
     ]:

@@ -178,13 +178,21 @@ def test_registering_updating_and_unregistering(peers, start_service, whose):
     start_service(whose)
     consumer = Consumer(peers).enable(config())
     producer = Producer(peers, flags={"id": 5}).await_start()
-    big = {"name": "test", "id": 5, "#6": wire.encode({"#50": b"x" * 100000}, "Trace")}
+    big = {
+        "name": "test",
+        "id": 5,
+        "track_event_descriptor": wire.encode({"#50": b"x" * 100000}, "Trace"),
+    }
     producer.call("UpdateDataSource", data_source_descriptor=big)
     producer.call("RegisterDataSource", data_source_descriptor=big | {"name": "other", "id": 6})
     sources = {
         s["ds_descriptor"]["name"]: s["ds_descriptor"] for s in consumer.state()["data_sources"]
     }
-    assert sources["test"]["#6"] == sources["other"]["#6"] == big["#6"]
+    assert (
+        sources["test"]["track_event_descriptor"]
+        == sources["other"]["track_event_descriptor"]
+        == big["track_event_descriptor"]
+    )
     producer.call("UnregisterDataSource", data_source_name="test")
     assert producer.command("stop_data_source") == {"instance_id": producer.instance}
     assert len(consumer.state()["data_sources"]) == 1
@@ -216,11 +224,6 @@ def test_refused_configs(peers, start_service, whose, bad, cause):
     error = Consumer(peers).enable(bad).end()
     assert error and (whose == "upstream" or cause in error)
     assert first.state()["num_sessions"] == 1
-
-
-def test_a_trace_filter_refuses_the_session(peers, start_service):
-    start_service()
-    assert "trace_filter" in Consumer(peers).enable(config(trace_filter={"bytecode": b"x"})).end()
 
 
 def test_a_higher_exclusive_priority_ends_the_others(peers, start_service):

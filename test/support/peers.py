@@ -94,6 +94,14 @@ class Peers:
         """The folder of upstream's programs, which are fetched only if they are used."""
         return self.get_perfetto() / "bin"
 
+    def use_as_client(self, program: pathlib.Path) -> None:
+        """Has that program take the place of upstream's clients."""
+        for name in ("perfetto", "trigger_perfetto"):
+            (self.work / name).symlink_to(program)
+
+    def client(self, name: str) -> pathlib.Path:
+        return self.work / name if (self.work / name).is_symlink() else self.bin / name
+
     def log(self, name: str) -> str:
         return (self.work / f"{name}.log").read_text(errors="replace")
 
@@ -133,7 +141,7 @@ class Peers:
         path = self.work / f"{len(self.processes)}.pftrace"
         path.with_suffix(".cfg").write_text(with_buffer(config))
         argv: list[Argument] = [
-            self.bin / "perfetto",
+            self.client("perfetto"),
             "--txt",
             "-c",
             path.with_suffix(".cfg"),

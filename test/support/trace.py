@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import pathlib
+import subprocess
 import zlib
 from typing import Any, Iterator, Optional
 
@@ -19,6 +20,8 @@ _BY_NUMBER = {
 _DESCRIBED_TYPES = {3: "int64", 4: "uint64", 9: "string", 12: "bytes", 18: "sint64"}
 _HIGH_BYTES = bytes(range(0x80, 0x100))
 LAST_FIELD_NUMBER = 31  # Perfetto drops a self-described event that has a higher one
+
+COMPRESSED, ZSTD_COMPRESSED = 50, 133  # fields of TracePacket
 
 
 @dataclasses.dataclass
@@ -118,8 +121,15 @@ def bundle_times(bundle: Message) -> list[int]:
 def packets_of(data: bytes) -> Iterator[bytes]:
     """Compressed ones are unpacked."""
     for _, packet in wire.fields_of(data):
-        packed = [body for number, body in wire.fields_of(packet) if number == 50]
-        yield from packets_of(zlib.decompress(packed[0])) if packed else [packet]
+        fields = dict(wire.fields_of(packet))
+        if COMPRESSED in fields:
+            yield from packets_of(zlib.decompress(fields[COMPRESSED]))
+        elif ZSTD_COMPRESSED in fields:
+            yield from packets_of(
+                subprocess.check_output(["unzstd"], input=fields[ZSTD_COMPRESSED])
+            )
+        else:
+            yield packet
 
 
 def _check_field_name(message: str, name: str) -> None:

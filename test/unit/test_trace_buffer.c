@@ -236,7 +236,7 @@ static bool on_packet(void *context, const struct buffered_packet *packet)
 	size_t index = (uint8_t)*buffer_text(&joined);
 	EXPECT(world, index >= writer->next && index < writer->packet_count);
 	EXPECT(world, span_equal(span_of(&joined), span_of(&writer->packets[index])));
-	EXPECT(world, packet->follows_loss == (!writer->next || index != writer->next));
+	EXPECT(world, (packet->loss_before != 0) == (!writer->next || index != writer->next));
 	writer->was_read[index] = true;
 	writer->next = index + 1;
 	return chance(world, 80);

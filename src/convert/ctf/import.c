@@ -58,7 +58,7 @@ static _Noreturn void run_child(struct child_report *report, const struct string
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	limit_resources();
 	struct output_chain pipe;
-	output_chain_init(&pipe, fd, false);
+	output_chain_init(&pipe, fd, NULL);
 	report->conversion.consumer.sink = &pipe.sink;
 	report->conversion.checker = NULL;
 	report->result = ctf_read_streams(&report->conversion, &report->boot, folders, scratch,

@@ -22,7 +22,7 @@ struct oneshot_options {
 	// The reader of the output shows it at once, and sums it up. It is told up to which time
 	// the trace is complete, and may close the output.
 	bool is_live;
-	bool compress;
+	struct compression compression;
 	bool has_own_producer; // see recording.h
 	bool prints_json;
 	// A bit for each kind of outcome that the command line asks for. If one of those fails, the

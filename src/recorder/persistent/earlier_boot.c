@@ -85,7 +85,7 @@ static uint64_t choose_length(struct earlier_boot *boot, struct trace_folder *fo
 	trace_folder_rescan(folder);
 	for (;; *length = saved_ring_shorten(*length)) {
 		AUTO(output_chain_deinit) struct output_chain meter;
-		output_chain_init(&meter, OUTPUT_ONLY_MEASURES, folder->compress);
+		output_chain_init(&meter, OUTPUT_ONLY_MEASURES, &folder->encoding);
 		write_trace(boot, *length, &meter);
 		uint64_t size = meter.size + BEGINNING_BYTES;
 		if (!*length || (size <= budget_left(&folder->share, URGENCY_FULL) &&

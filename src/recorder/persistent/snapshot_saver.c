@@ -217,7 +217,9 @@ static void on_read(void *context, const char *error)
 static void read_clone(struct snapshot_saver *saver)
 {
 	account_deinit(&saver->kept);
-	output_chain_init(&saver->meter, OUTPUT_ONLY_MEASURES, saver->options.folder->compress);
+	output_chain_deinit(&saver->meter);
+	output_chain_init(&saver->meter, OUTPUT_ONLY_MEASURES, &saver->options.folder->encoding);
+	output_chain_use_filter(chain_of(saver), snapshot_filter(saver->snapshot));
 	chain_of(saver)->on_batch = on_batch;
 	chain_of(saver)->context = saver;
 	snapshot_read(saver->snapshot, &saver->queue, saver->percent, on_read, saver);
@@ -301,6 +303,7 @@ void snapshot_saver_destroy(struct snapshot_saver *saver)
 {
 	snapshot_destroy(saver->snapshot);
 	output_queue_deinit(&saver->queue);
+	output_chain_deinit(&saver->meter);
 	account_deinit(&saver->whole);
 	account_deinit(&saver->kept);
 	buffer_deinit(&saver->trailer);

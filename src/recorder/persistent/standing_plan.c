@@ -13,7 +13,6 @@
 #include "recorder/kernel_memory.h"
 #include "recorder/persistent/counter_sources.h"
 #include "trace_numbers.h"
-#include "wire/deflate_sink.h"
 #include "wire/message.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -67,7 +66,7 @@ static int check_mode(struct standing_plan *plan, struct failure *err)
 	return is_continuous ? check_continuous(session, err) : 0;
 }
 
-// Checks the trace_config block that the user may give. Also sets plan->compress.
+// Checks the trace_config block that the user may give. Also sets plan->compression.
 static int check_base(struct standing_plan *plan, struct failure *err)
 {
 	static const struct {
@@ -92,10 +91,10 @@ static int check_base(struct standing_plan *plan, struct failure *err)
 	    (!plan->message->buffer_kb || wire_get_bytes(base, TRACE_CONFIG_BUFFERS).data))
 		return refuse(err,
 			      "buffer_kb cannot be 0, or stand beside buffers in trace_config");
-	plan->compress = plan->message->compress || trace_config_asks_for_deflate(base);
-	if (plan->compress && !deflate_is_built_in)
-		return refuse(err, "this traceferry was built without zlib, so it cannot compress");
-	return 0;
+	plan->compression = trace_config_compression(base);
+	if (plan->message->compress && !plan->compression.codec)
+		plan->compression.codec = CODEC_DEFLATE;
+	return compression_prepare(plan->compression, err);
 }
 
 // Adds the events that have been enabled since boot. The preserved buffer is full of them, and the
@@ -196,6 +195,7 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		.kernel_buffer_kb = session->kernel_buffer_kb,
 		.default_kernel_buffer_kb = default_kernel_buffer_kb(context),
 		.stacks = session->stacks,
+		.wants_logs = session->logs,
 	};
 	if (session->flight_recorder &&
 	    flight_config_add(session->flight_recorder, session->name, session->n_counters, &base,
@@ -212,7 +212,7 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 			      "a snapshot can have %" PRIu64
 			      " KiB, so quota_kb must be at least that",
 			      plan->config.buffer_bytes / 1024);
-	return trace_config_check_honoured(&plan->config, err);
+	return 0;
 }
 
 // The name becomes a part of file names.

@@ -31,7 +31,7 @@ struct standing_plan {
 	struct failure flaw;	     // why it cannot start, as far as that is known; empty if not
 	struct failure trigger_flaw; // likewise, why a trigger that is not optional cannot fire
 	bool lacks_folder;	     // the directory was the flaw
-	bool compress;
+	struct compression compression;
 };
 
 // All is borrowed.

@@ -261,7 +261,7 @@ static void adopt_plan(struct standing_session *session, struct standing_plan *p
 	folder->identity.labels = span_of(&plan->labels);
 	folder->identity.hides_system = trace_config_builtins(&plan->config)->disable_system_info;
 	folder->quota_bytes = plan->quota_bytes;
-	folder->compress = plan->compress;
+	folder->encoding = (struct trace_encoding){ plan->compression, plan->config.filter };
 }
 
 // To close a reserve frees its blocks, which waits for the disk.

@@ -1,0 +1,2 @@
+sources += files('bytecode.c', 'redaction.c', 'trace_filter.c')
+sources += files(pcre2.found() ? 'pattern.c' : 'pattern_absent.c')
