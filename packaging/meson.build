@@ -20,7 +20,7 @@ foreach unit : ['traceferry', 'traceferry-service', 'traceferry-producer']
   )
 endforeach
 
-foreach name : get_option('perfetto_names') ? ['traced', 'traced_probes'] : []
+foreach name : get_option('perfetto_names') ? ['traced', 'traced_probes', 'perfetto', 'trigger_perfetto'] : []
   install_symlink(name, pointing_to: 'traceferry', install_dir: get_option('bindir'), install_tag: 'runtime')
 endforeach
 

@@ -27,6 +27,8 @@ extern const struct command record_command, service_command, producer_command, s
 	trigger_command, status_command, check_command, list_command, probe_command,
 	convert_command, dump_command, report_command, explain_command, diff_command, watch_command,
 	info_command, reload_command, start_command, stop_command, rotate_command;
+// These two exist only under their aliases.
+extern const struct command perfetto_command, trigger_perfetto_command;
 
 // Like getopt_long, but exits after it has handled --help, --version or a wrong option.
 int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,

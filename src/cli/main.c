@@ -16,6 +16,10 @@ static const struct command *const commands[] = {
 	&report_command, &explain_command, &diff_command,     &watch_command,	&info_command,
 };
 
+static const struct command *const linked_commands[] = { &producer_command, &service_command,
+							 &perfetto_command,
+							 &trigger_perfetto_command };
+
 static void print_help(FILE *out)
 {
 	fputs("Usage: traceferry COMMAND [OPTION]...\n"
@@ -41,7 +45,7 @@ static void fill_standard_descriptors(void)
 static bool is_alias_of(const struct command *command, const char *program_path)
 {
 	const char *slash = strrchr(program_path, '/');
-	return command->alias && text_equal(command->alias, slash ? slash + 1 : program_path);
+	return text_equal(command->alias, slash ? slash + 1 : program_path);
 }
 
 int main(int argc, char **argv)
@@ -51,7 +55,7 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 
-	FOR_EACH(command, commands, ARRAY_SIZE(commands))
+	FOR_EACH(command, linked_commands, ARRAY_SIZE(linked_commands))
 		if (argc > 0 && is_alias_of(*command, argv[0]))
 			return cli_flush_output((*command)->run(argc, argv));
 	if (argc < 2) {

@@ -24,6 +24,7 @@ sources += files(
   'persistent/standing_session.c',
   'persistent/status_config.c',
   'persistent/status_report.c',
+  'plain_session.c',
   'recording.c',
   'snapshot.c',
   'snapshot_cause.c',

@@ -1,4 +1,5 @@
-"""One set of scenarios for each pairing of service and producer, driven by upstream's perfetto."""
+"""One set of scenarios for each pairing of service and producer under upstream's perfetto, and for
+each service under ours."""
 import subprocess
 
 import pytest
@@ -25,7 +26,7 @@ class Pair:
     def perfetto(self, *arguments, config=None):
         options = ["--txt", "-c", "-"] if config else []
         result = subprocess.run(
-            [self.peers.bin / "perfetto", *options, *arguments],
+            [self.peers.client("perfetto"), *options, *arguments],
             input=config,
             env=self.peers.env,
             capture_output=True,
@@ -39,9 +40,21 @@ class Pair:
         self.perfetto(config='activate_triggers: "go"')
 
 
-@pytest.fixture(params=["upstream-upstream", "upstream-ours", "ours-upstream", "ours-ours"])
+# Whose service, producer and client.
+@pytest.fixture(
+    params=[
+        "upstream-upstream-upstream",
+        "upstream-ours-upstream",
+        "ours-upstream-upstream",
+        "ours-ours-upstream",
+        "upstream-ours-ours",
+        "ours-ours-ours",
+    ]
+)
 def pair(request, peers, start_service, kernel):
-    service, producer = request.param.split("-")
+    service, producer, client = request.param.split("-")
+    if client == "ours":
+        peers.use_as_client(SANITIZED)
     wrapper = replay.in_place_of_tracefs(kernel.path)
     if subprocess.run([*wrapper, "true"]).returncode:
         missing("this user cannot make a mount namespace")
@@ -129,7 +142,7 @@ def test_detach_and_attach(pair, peers):
     pair.perfetto("--attach=key", "--stop")
     assert Trace.read(path).markers == written
     gone = subprocess.run(
-        [peers.bin / "perfetto", "--is_detached=key"], env=peers.env, capture_output=True
+        [peers.client("perfetto"), "--is_detached=key"], env=peers.env, capture_output=True
     )
     assert gone.returncode == 2
 
