@@ -192,6 +192,7 @@ int record_read_arguments(const struct command *command, int argc, char **argv,
 	struct record_request *request = &arguments->request;
 	struct oneshot_options *options = &arguments->options;
 	options->clone_fd = -1;
+	request->timeline.command = argv + argc; // none so far
 	for (int option; (option = cli_next_option(command, argc, argv,
 						   "+o:t:e:c:b:zp:" TARGET_LETTERS, table)) >= 0;) {
 		switch (option) {

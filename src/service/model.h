@@ -154,10 +154,10 @@ struct session {
 	struct priority_boost boost;
 	uint64_t charged_bytes; // against the service's max_buffer_bytes
 
-	enum session_state state;
 	uint64_t state_since_ns; // on the boot clock
-	bool all_started;	 // the event that all data sources have started has been sent
-	bool is_complete;	 // the session has ended, and its file, if any, is written
+	enum session_state state;
+	bool all_started; // the event that all data sources have started has been sent
+	bool is_complete; // the session has ended, and its file, if any, is written
 	uint32_t duration_ms, stop_timeout_ms;
 	uint64_t start_realtime_ns, start_ms, stop_ms;
 	// On the boot clock: when the last source had started; and of a clone, when it was asked

@@ -1,4 +1,4 @@
-"""A filter with each opcode and policy, and the log entries and packages of the producer's tests."""
+"""A filter with each opcode and policy, and the entries and packages of the producer's tests."""
 
 from producer.test_device_sources import ENTRIES, PACKAGES, TAGS
 from support import wire

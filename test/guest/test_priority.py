@@ -17,7 +17,7 @@ def test_the_highest_boost_holds_until_its_session_ends(alone):
         """
         ln -sf $(which traceferry) /tmp/perfetto
         service=$(traceferry service --background); producer=$(traceferry producer --background)
-        show() { for pid in $service $producer; do cut -d' ' -f19,40,41 /proc/$pid/stat; done | xargs; }
+        show() { cut -d' ' -f19,40,41 /proc/$service/stat /proc/$producer/stat | xargs; }
         has() { [ "$(show)" = "$1" ]; }
         low=$(/tmp/perfetto -D --txt -c /tmp/low -o /tmp/a); show
         high=$(/tmp/perfetto -D --txt -c /tmp/high -o /tmp/b); show

@@ -9,7 +9,7 @@ import uuid
 import pytest
 
 from support.marks import upstream
-from support.peers import source, wait_until
+from support.peers import wait_until
 from support.product import SANITIZED, run
 from support.scripted_session import ScriptedSession
 from support.stand_ins import Root

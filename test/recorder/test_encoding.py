@@ -16,7 +16,8 @@ from support.trace import ZSTD_COMPRESSED, Trace, packets_of
 MARKERS = {1: {1: KEEP, 2: {1: KEEP, 3: {2: Redact()}}}}
 FILTER = as_text(
     MARKERS,
-    'string_filter_chain { rules { policy: SFP_MATCH_REDACT_GROUPS regex_pattern: "(.)[\\\\s\\\\S]*" } }',
+    "string_filter_chain { rules { policy: SFP_MATCH_REDACT_GROUPS "
+    'regex_pattern: "(.)[\\\\s\\\\S]*" } }',
 )
 ZSTD = "compression { zstd {} }"
 

@@ -288,7 +288,7 @@ static int run_perfetto(int argc, char **argv)
 	int status = perfetto_options_parse(&run.options, argc, argv);
 	if (status == PERFETTO_GOES_ON) {
 		status = run.options.is_query ? query(&run.options) : record(&run);
-		notify(&run, status != STATUS_DONE);
+		notify(&run, status == STATUS_DONE ? STATUS_DONE : STATUS_FAILED);
 	}
 	if (run.has_placeholder && run.main.output.temporary_name)
 		unlinkat(run.main.output.folder_fd, run.main.output.name, 0);
