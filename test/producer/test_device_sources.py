@@ -15,6 +15,7 @@ from support.product import OPTIMISED, SANITIZED, run
 from support.scripted_session import ScriptedSession
 from support.stand_ins import Logd, Root, binary_entry, log_entry, text_entry
 from support.trace import Trace
+from support.trace_processor import Imported, needs_trace_processor
 
 
 @pytest.fixture
@@ -299,3 +300,19 @@ def test_a_standing_session_has_the_log(peers, kernel):
     (path,) = (peers.work / "traces").glob("*.pftrace")
     assert "message=kept" in run("dump", path, "-e", "log").stdout
     assert json.loads(run("report", "--json", path).stdout)["loss"]["verdict"] == "whole"
+
+
+@needs_trace_processor
+def test_the_importer_takes_each_source_from_a_zstd_trace(peers, root):
+    root.write({"data/system/packages.list": PACKAGES} | supply("BAT0", capacity=77))
+    logd = Logd(root)
+    start_producer(peers, root, "ours")
+    sources = map(source, ["android.log", "android.packages_list", "linux.sysfs_power"])
+    session = ScriptedSession(peers, "".join(sources) + "compression { zstd {} }")
+    logd.accept()
+    logd.send(text_entry("kept", time_ns=time.time_ns()))
+    imported = Imported(session.stop())
+    assert imported.rows("tag, msg", "FROM android_logs") == [("Tag", "kept")]
+    assert len(imported.column("package_name", "FROM package_list")) == 4
+    capacities = "FROM counter JOIN track ON track.id = track_id WHERE name = 'batt.capacity_pct'"
+    assert set(imported.column("value", capacities)) == {77} and not imported.problems()

@@ -9,11 +9,12 @@ import uuid
 import pytest
 
 from support.marks import upstream
-from support.peers import wait_until
+from support.peers import source, wait_until
 from support.product import SANITIZED, run
 from support.scripted_session import ScriptedSession
 from support.stand_ins import Root
 from support.trace import Trace
+from support.trace_processor import Imported, needs_trace_processor
 
 
 class Journal:
@@ -132,3 +133,14 @@ def test_record_has_the_journal_across_a_restart(peers, journal, kernel):
     ]
     assert len(found) == 4
     assert "log: priority=crit" in run("dump", path).stdout
+
+
+@needs_trace_processor
+def test_the_importer_takes_the_entries(peers, start_service, journal):
+    start_service()
+    peers.start_producer(*journal.root.wrap(SANITIZED, "producer"))
+    session = ScriptedSession(peers, source("linux.systemd_journald"))
+    journal.send(ENTRIES[:20])
+    imported = Imported(session.stop())
+    found = imported.column("msg", "FROM __intrinsic_logs WHERE tag GLOB 'tag*' ORDER BY ts")
+    assert found == [entry["MESSAGE"] for entry in ENTRIES[:20]] and not imported.problems()
