@@ -51,10 +51,13 @@ static void set_descriptor(struct producer_link *producer,
 	buffer_append(&data_source->descriptor, descriptor.data, descriptor.size);
 }
 
-// Perfetto's data sources for the kernel start with "linux.", and our own with "traceferry.".
+// Perfetto's data sources for the kernel start with "linux.", and our own with "traceferry.". Those
+// for Android's log and state speak for the whole system too.
 static bool gives_kernel_data(const char *name)
 {
-	return text_after(name, "linux.") || text_after(name, "traceferry.");
+	return text_after(name, "linux.") || text_after(name, "traceferry.") ||
+	       text_equal(name, "android.log") || text_equal(name, "android.packages_list") ||
+	       text_equal(name, "android.system_property");
 }
 
 int data_sources_register(struct producer_link *producer, struct span descriptor,

@@ -44,6 +44,8 @@ def flood(producer, count, first_id=0):
         ("linux.ftrace", False),
         ("linux.perf", False),
         ("traceferry.libraries", False),
+        ("android.log", False),
+        ("android.surfaceflinger.frametimeline", True),
         ("track_event", True),
         ("linuxcnc.motion", True),
     ],
