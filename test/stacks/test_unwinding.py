@@ -8,7 +8,7 @@ import pytest
 
 from support import matrix
 from support.compiled import build, tool
-from support.marks import slow
+from support.marks import long, slow
 from support.other_tracers import succeed
 from support.product import run
 from support.stacks import (
@@ -180,12 +180,34 @@ def test_damaged_rules_cost_only_the_frames_from_there_on(profile, cases, tmp_pa
     assert damaged and all(sample.is_cut for sample in damaged)
 
 
-@slow
-def test_a_file_that_ends_the_sampler_is_not_read_again(profile, cases, tmp_path):
+def build_endless_library(tmp_path):
     """Each part of this C++ name stands for two of the one before."""
     parts = [f"S{number}_" for number in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
     name = "_Z1f1AIiiE" + "".join(f"S_I{part}{part}E" for part in parts)
-    library = build_slow_library(tmp_path, f"-Dspin={name}")
+    return build_slow_library(tmp_path, f"-Dspin={name}")
+
+
+@long
+def test_a_kill_from_outside_is_not_blamed_on_the_file_that_was_being_read(
+    profile, cases, tmp_path
+):
+    """So the next sampler reads the file again, and ends too."""
+    library = build_endless_library(tmp_path)
+    (tmp_path / "script").write_text(
+        f"""{cases} dlopen {library}; sleep 3
+        children() {{ cat /proc/$1/task/*/children; }}
+        for helper in $(children $PPID); do for child in $(children $helper); do
+            [ "$(cat /proc/$child/comm 2>&-)" != tf-sampler ] || kill -9 $child
+        done; done
+        {cases} dlopen {library}; {cases} spin 13000"""
+    )
+    profile(f"sh {tmp_path}/script", "--profile=20")
+    assert "2 gaps" in profile.output
+
+
+@slow
+def test_a_file_that_ends_the_sampler_is_not_read_again(profile, cases, tmp_path):
+    library = build_endless_library(tmp_path)
     found = profile(f"sh -c '{cases} dlopen {library}; {cases} spin 13000'", "--profile=20")
     all_have(running_in(found, "spin"), "main", "spin")
     assert not any(frame.name for s in found for frame in s.frames if frame.file == str(library))

@@ -45,6 +45,7 @@ struct perf_state {
 	struct file_identity *parsed; // shared with the sampler
 	struct file_identity *banned;
 	size_t banned_count;
+	struct file_identity suspect; // what the previous sampler was parsing at its end
 	unsigned restarts;
 };
 
@@ -167,13 +168,17 @@ static void watch_sampler(struct perf_state *state)
 }
 
 // The file that the sampler was parsing is not read again. Its frames then have no names.
+// A SIGKILL can come from anywhere, so it is blamed on a file only if it comes there twice in a
+// row.
 static void replace_sampler(struct perf_state *state)
 {
-	end_sampler(state);
-	if (state->parsed->inode) {
+	bool was_killed = end_sampler(state) == SIGKILL;
+	bool is_repeat = state->parsed->inode == state->suspect.inode &&
+			 state->parsed->device == state->suspect.device;
+	if (state->parsed->inode && (!was_killed || is_repeat))
 		*APPEND(state->banned, state->banned_count) = *state->parsed;
-		*state->parsed = (struct file_identity){ 0 };
-	}
+	state->suspect = *state->parsed;
+	*state->parsed = (struct file_identity){ 0 };
 	state->losses.by[LOSS_SAMPLER].gaps++;
 	struct failure err;
 	int result = ++state->restarts > MAX_RESTARTS
