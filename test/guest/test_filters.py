@@ -84,6 +84,8 @@ class Reference:
         self.lines = collections.defaultdict(list)  # by CPU, thread and name
         self.names = collections.defaultdict(list)  # by thread: from when it had which
         self.runs, running = collections.defaultdict(list), {}  # by thread: name and duration
+        # By thread: how far apart the two buffers have stamped its switches, in all.
+        self.skew = collections.Counter()
         self.own_steps = collections.defaultdict(list)  # by thread: when its own code had events
         parsed = [
             (int(t.replace(".", "")) * 1000, int(tid), int(cpu), interrupt, name, rest)
@@ -113,7 +115,11 @@ class Reference:
             if abs(line[0] - event["time"]) < NEAR_NS and agrees(event, line[1])
         ]
         if near:
-            lines.remove(min(near, key=lambda line: abs(line[0] - event["time"])))
+            nearest = min(near, key=lambda line: abs(line[0] - event["time"]))
+            lines.remove(nearest)
+            if event["name"] == "sched_switch":
+                for side in ("prev_pid", "next_pid"):
+                    self.skew[event["fields"].get(side)] += abs(nearest[0] - event["time"])
         return bool(near)
 
     def names_near(self, tid, time):
@@ -188,4 +194,5 @@ def test_every_value_agrees_with_the_kernels_text(alone, guest_kind, tmp_path, s
                 # A filter by name hides the start of any run that began under another.
                 runs = reference.runs[row["tid"]]
                 want = sum(ns for comm, ns in runs if comm == "load" or "next_comm" not in choice)
-                assert row["cpu_time"] == pytest.approx(want, rel=0.1, abs=5 * 10**6), choice
+                margin = max(want / 10, 5 * 10**6) + reference.skew[row["tid"]]
+                assert abs(row["cpu_time"] - want) <= margin, choice

@@ -259,8 +259,8 @@ def test_blocks_beyond_the_rate_are_counted(alone):
     )
     skipped = report(alone)["loss"]["causes"]["rate_limit"]["events"]
     # On a slow machine, a short sleep can be over before the thread has blocked.
-    blocks = [e for e in trace.named("sched_switch") if e.values["prev_comm"] == "cases"]
-    assert len(blocks) <= skipped + len(waits(trace)) and skipped > 500
+    blocks = alone.run("traceferry dump /tmp/out -e sched_switch").count("prev_comm=cases ")
+    assert 500 < blocks <= skipped + len(waits(trace)) and skipped > 500
     assert skipped <= len(trace.named("sched_switch"))
 
 
