@@ -42,11 +42,11 @@ def add_probed_programs(folder, architecture):
 
 
 def check_probes(guest, architecture):
-    """Markers, a return, and the kernel's BTF, which Debian's kernel for armhf lacks."""
+    """Markers, a return, and the kernel's BTF, which Debian's kernels for armhf and s390x lack."""
     record = "traceferry record -o /tmp/out -e task_rename"
     assert NOTHING_LOST in guest.run(f"{record} -- marked")
     check_marked(Trace(guest.fetch("/tmp/out")))
-    by_btf = "-p 'vfs_write count'" * (architecture != "armhf")
+    by_btf = "-p 'vfs_write count'" * (architecture == "arm64")
     ship = "-x /bin/ship -p 'ship%return $arg1:s32 $retval:s32'"
     guest.run(f"{record} --only-command {by_btf} {ship} -- sh -c 'ship; echo 1234 >/dev/null'")
     assert [found.args for found in timeline(Trace(guest.fetch("/tmp/out")))[0]] == [
@@ -64,7 +64,7 @@ def add_sampled_programs(fetch, root, architecture):
     build(root / "bin/burn", *flags, sources=[stacks.PROGRAMS / "burn.c"], compiler=compiler)
 
 
-def check_stacks(guest):
+def check_stacks(guest, architecture):
     guest.run("traceferry record --profile=100 -o /tmp/out -- sh -c 'burn 30; cases signal'")
     found = stacks.samples(Trace(guest.fetch("/tmp/out")))
     for function, callers in {
@@ -73,9 +73,11 @@ def check_stacks(guest):
         "spin": ["main", "interrupted", "handler"],
     }.items():
         running = stacks.running_in(found, function)
-        whole = [each for each in running if each.has(*callers) and not each.is_cut]
+        # `readelf -u` shows that Debian's C library for armhf has no rule for a thread's start.
+        is_cut = architecture == "armhf" and function == "light"
+        whole = [each for each in running if each.has(*callers) and each.is_cut == is_cut]
         # Arm's rules do not hold in the few instructions that build and remove a frame.
-        assert len(whole) >= 0.9 * len(running), [each.names for each in running]
+        assert running and len(whole) >= 0.9 * len(running), [each.names for each in running]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
     with qemu.boot(fetch("kernel", *kernel), tmp_path, architecture=architecture) as guest:
         check_probes(guest, architecture)
         if has_unwinder:
-            check_stacks(guest)
+            check_stacks(guest, architecture)
         output = guest.run(
             "traceferry record -z -o /tmp/out -e ftrace/print -e sched_switch -e hrtimer_start "
             f"-e kmalloc -- sh -c '{MARK}'"

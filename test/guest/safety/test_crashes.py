@@ -196,7 +196,7 @@ def test_sessions_that_outgrow_a_small_disk_go_on_and_log_each_deletion(device, 
     for _ in range(8):
         device.run(f"count 0 {'x' * 200} 1000")
         newest = daemon.snapshot()
-    device.run(f"mark last; until_true grep -q last {DEFAULT_FOLDER}/all-*")
+    device.run(f"mark last; until_true sh -c 'grep -q last {DEFAULT_FOLDER}/all-*'")
     sessions = device.status()["sessions"]
     assert sessions[0]["loss"]["unwritten_bytes"] == 0 and newest in daemon.folder_contents()
     deleted = sum(entry["deleted_files"] for entry in sessions)
