@@ -13,6 +13,10 @@ struct library_function {
 const char *library_load(const char *soname, const struct library_function *functions,
 			 size_t count);
 
+// A macro's value as a string. Some libraries' headers define their functions' names as macros.
+#define LIBRARY_TEXT_OF(name) LIBRARY_TEXT_OF_EXPANDED(name)
+#define LIBRARY_TEXT_OF_EXPANDED(name) #name
+
 // Defines the struct `table` with a pointer to each function, and `load_TABLE()`, which fills it
 // and returns as library_load does. FUNCTIONS(X, prefix) must expand to X(prefix, name) for each,
 // where the two make up the function's symbol. A static program has the library linked in.
@@ -29,7 +33,7 @@ const char *library_load(const char *soname, const struct library_function *func
 		return NULL;                              \
 	}
 #else
-#define LIBRARY_ENTRY(prefix, name) { #prefix #name, &pointers->name },
+#define LIBRARY_ENTRY(prefix, name) { LIBRARY_TEXT_OF(prefix##name), &pointers->name },
 #define LIBRARY_DEFINE(table, soname, FUNCTIONS, prefix)                                    \
 	static struct {                                                                     \
 		FUNCTIONS(LIBRARY_MEMBER, prefix)                                           \

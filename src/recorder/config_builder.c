@@ -177,7 +177,6 @@ static bool is_source(struct span entry, const char *wanted)
 	return text_equal(name, wanted);
 }
 
-// Appends the buffers and the data sources that the base config lacks.
 static void add_logs(struct buffer *config)
 {
 	bool has_logd = system_is_android() || file_exists(AT_FDCWD, SYSTEM_LOGD_SOCKET);
@@ -188,6 +187,7 @@ static void add_logs(struct buffer *config)
 	config_builder_add_source(config, source, MAIN_BUFFER, 0, NO_BYTES);
 }
 
+// Appends the buffers and the data sources that the base config lacks.
 static void add_missing(const struct config_builder *builder, struct buffer *config)
 {
 	bool has_buffers = wire_get_bytes(builder->base, TRACE_CONFIG_BUFFERS).data != NULL;

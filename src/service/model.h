@@ -189,6 +189,15 @@ struct session {
 	struct session *next;
 };
 
+static inline size_t session_instance_count(const struct session *session)
+{
+	size_t count = 0;
+	for (const struct instance *instance = session->instances; instance;
+	     instance = instance->next)
+		count++;
+	return count;
+}
+
 // The config whose triggers and clear period apply, and which a clone gets.
 static inline const struct trace_config *session_latest_config(const struct session *session)
 {

@@ -155,9 +155,6 @@ static void describe_session(const struct session *session, struct buffer *out)
 		[SESSION_CLONED] = "CLONED_READ_ONLY",
 	};
 	const Pb__TraceConfig *config = session->config.message;
-	size_t instances = 0;
-	FOR_EACH_LINKED(instance, session->instances)
-		instances++;
 #define FIELD(name) TRACING_SERVICE_STATE_TRACING_SESSION_##name
 	wire_uint(out, FIELD(ID), session->id);
 	wire_int(out, FIELD(CONSUMER_UID), (int32_t)session->uid);
@@ -166,7 +163,7 @@ static void describe_session(const struct session *session, struct buffer *out)
 	FOR_EACH(buffer, config->buffers, config->n_buffers)
 		wire_uint(out, FIELD(BUFFER_SIZE_KB), (*buffer)->size_kb);
 	wire_uint(out, FIELD(DURATION_MS), session->duration_ms);
-	wire_uint(out, FIELD(NUM_DATA_SOURCES), instances);
+	wire_uint(out, FIELD(NUM_DATA_SOURCES), session_instance_count(session));
 	wire_uint(out, FIELD(START_REALTIME_NS), session->start_realtime_ns);
 	if (config->has_bugreport_score)
 		wire_int(out, FIELD(BUGREPORT_SCORE), config->bugreport_score);

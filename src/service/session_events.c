@@ -27,9 +27,6 @@ static void tell(struct session *listener, const struct session *subject)
 	    !trace_config_builtins(&listener->config)->enable_concurrent_session_events ||
 	    (listener->uid != 0 && listener->uid != subject->uid))
 		return;
-	size_t instances = 0;
-	FOR_EACH_LINKED(instance, subject->instances)
-		instances++;
 	const char *name = or_empty(subject->config.message->unique_session_name);
 	AUTO(buffer_deinit) struct buffer event = { 0 };
 	wire_uint(&event, CONCURRENT_SESSION_EVENT_STATE, states[subject->state]);
@@ -37,7 +34,8 @@ static void tell(struct session *listener, const struct session *subject)
 		wire_string(&event, CONCURRENT_SESSION_EVENT_SESSION_NAME, name);
 	wire_uint(&event, CONCURRENT_SESSION_EVENT_SESSION_ID, subject->id);
 	wire_int(&event, CONCURRENT_SESSION_EVENT_CONSUMER_UID, (int32_t)subject->uid);
-	wire_uint(&event, CONCURRENT_SESSION_EVENT_NUM_DATA_SOURCES, instances);
+	wire_uint(&event, CONCURRENT_SESSION_EVENT_NUM_DATA_SOURCES,
+		  session_instance_count(subject));
 	service_packets_add(listener, SERVICE_PACKET_SESSION, TRACE_PACKET_CONCURRENT_SESSION_EVENT,
 			    span_of(&event), subject->state_since_ns);
 }

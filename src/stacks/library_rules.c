@@ -33,23 +33,16 @@ static const uint8_t numbers[REGISTER_COUNT] = { 0, 3, 2,  1,  4,  5,  6,  7, 16
 int unw_search_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t *table,
 		     unw_proc_info_t *info, int needs_rules, void *context);
 
-#define FUNCTIONS(X)         \
-	X(create_addr_space) \
-	X(get_reg) X(get_save_loc) X(init_remote) X(is_signal_frame) X(search_table) X(step)
-#define TEXT_OF(name) TEXT_OF_EXPANDED(name)
-#define TEXT_OF_EXPANDED(name) #name
-// NOLINTNEXTLINE(bugprone-macro-parentheses): a name being declared
-#define MEMBER(name) __typeof__(unw_##name) *name;
-#define LINKED(name) unw_##name,
-#define LOADED(name) { TEXT_OF(unw_##name), &unw.name },
+#define FUNCTIONS(X, prefix)         \
+	X(prefix, create_addr_space) \
+	X(prefix, get_reg)           \
+	X(prefix, get_save_loc)      \
+	X(prefix, init_remote)       \
+	X(prefix, is_signal_frame)   \
+	X(prefix, search_table)      \
+	X(prefix, step)
+LIBRARY_DEFINE(unw, "libunwind-" LIBRARY_TEXT_OF(UNW_TARGET) ".so.8", FUNCTIONS, unw_)
 
-static struct {
-	FUNCTIONS(MEMBER)
-} unw
-#ifdef LIBRARIES_ARE_LINKED
-	= { FUNCTIONS(LINKED) }
-#endif
-;
 static unw_addr_space_t address_space;
 
 struct query {
@@ -196,13 +189,9 @@ static int find_no_generated_code(unw_addr_space_t space, unw_word_t *list, void
 
 int library_rules_load(struct failure *err)
 {
-#ifndef LIBRARIES_ARE_LINKED
-	const struct library_function functions[] = { FUNCTIONS(LOADED) };
-	const char *why = library_load("libunwind-" TEXT_OF(UNW_TARGET) ".so.8", functions,
-				       ARRAY_SIZE(functions));
+	const char *why = load_unw();
 	if (why)
 		return refuse(err, "libunwind cannot be loaded: %s", why);
-#endif
 	// A new address space has no cache, so all files can share it.
 	if (!address_space)
 		address_space = unw.create_addr_space(
