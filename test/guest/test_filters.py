@@ -32,15 +32,18 @@ EVENTS = {
     "syscalls/sys_enter_kill": [],
 }
 # The kernel fills in an event for one instance after the other. Each round stays on one CPU, or in
-# between a task could move, or be reaped from the other CPU.
+# between a task could move, or be reaped from the other CPU. So taskset moves along with the shell.
 WORK = """
 trap : USR1
+taskset 1 taskset -p 1 $$ >/dev/null
+echo 1 >instances/judge/tracing_on
 for round in 1 2 3; do
-    taskset -p $((round % 2 + 1)) $$ >/dev/null
+    taskset $((round % 2 + 1)) taskset -p $((round % 2 + 1)) $$ >/dev/null
     load call 400 & sh -c 'usleep 9000; kill -0 -4321 2>/dev/null; exec load call 200' &
     (echo -n renamed$round >/proc/self/comm; kill -USR1 $$; usleep 3000; :) &
     renice -n $round -p $$; sync; wait; wait
 done
+echo 0 >instances/judge/tracing_on
 """
 LINE = re.compile(r"^ *.*?-(\d+) +\[(\d+)\] \S\S(\S)\S* +([\d.]+): (\w+)(?:: |\()(.*)$", re.M)
 STATES = {0: "R", 256: "R+"} | {1 << bit: letter for bit, letter in enumerate("SDTtXZPI")}
@@ -159,11 +162,7 @@ def test_every_value_agrees_with_the_kernels_text(alone, guest_kind, tmp_path, s
     )
     try:
         others = [Background(alone, f"out{n}", choice) for n, choice in enumerate(choices[:-1])]
-        switch = "echo %d >instances/judge/tracing_on"
-        alone.run(
-            f"traceferry record -o /tmp/out3 {choices[-1]} -- "
-            f"sh -c '{switch % 1}; sh /tmp/work; {switch % 0}'"
-        )
+        alone.run(f"traceferry record -o /tmp/out3 {choices[-1]} -- sh /tmp/work")
         for other in others:
             other.stop()
         text = alone.run("cat instances/judge/trace")

@@ -60,7 +60,7 @@ def test_a_slow_constructor_and_a_lock_wait_are_found(alone, tmp_path):
     found = samples(trace)
     in_library = [s for s in running_in(found, "spin") if s.has("slow_constructor")]
     all_have(in_library, "main", "dlopen", "slow_constructor", "spin")
-    assert len(in_library) > 20 and trace.named("sched_switch")
+    assert len(in_library) > 20 and trace.named("sched_switch"), alone.output
     assert any(sample.has("main", "do_syscall_64") for sample in found)
     assert {frame.address for s in found for frame in s.frames if frame.file == "/kernel"} == {0}
 

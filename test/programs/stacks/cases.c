@@ -20,11 +20,17 @@ static inline __attribute__((always_inline)) void spin_inlined(void)
 		sink = sink * 31 + 7;
 }
 
-// For that much CPU time.
+// For that much CPU time. A guest charges its tasks for the time in which the host does not run it,
+// when no sample is taken either, so a turn counts for at most 4 ms.
 KEPT static void spin(long ms)
 {
-	for (clock_t end = clock() + ms * CLOCKS_PER_SEC / 1000; clock() < end;)
+	const clock_t longest = CLOCKS_PER_SEC / 250;
+	for (clock_t left = ms * CLOCKS_PER_SEC / 1000, last = clock(); left > 0;) {
 		spin_inlined();
+		clock_t now = clock();
+		left -= now - last < longest ? now - last : longest;
+		last = now;
+	}
 }
 
 #ifdef LIBRARY
