@@ -49,13 +49,15 @@ hot_loop = files('translate/records.c')
 hot_loops = [static_library('records', hot_loop, override_options: for_speed, dependencies: common)]
 if host_machine.cpu_family() == 'x86_64'
   sources += files('translate/records_choice_x86_64.c')
-  hot_loops += static_library(
-    'records_bmi2',
-    hot_loop,
-    override_options: for_speed,
-    c_args: ['-mbmi', '-mbmi2', '-mlzcnt', '-DRECORDS_ENCODER=records_encode_bmi2'],
-    dependencies: common,
-  )
+  foreach name, flags : {'lzcnt': ['-mlzcnt'], 'bmi2': ['-mlzcnt', '-mbmi', '-mbmi2']}
+    hot_loops += static_library(
+      'records_' + name,
+      hot_loop,
+      override_options: for_speed,
+      c_args: [flags, '-DRECORDS_ENCODER=records_encode_' + name],
+      dependencies: common,
+    )
+  endforeach
 else
   sources += files('translate/records_choice_portable.c')
 endif

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __BMI2__
+#ifdef __LZCNT__
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_acle.h>
@@ -60,7 +60,7 @@ static inline uint64_t varint_take_trusted(const uint8_t **from)
 extern const struct varint_shapes {
 	uint64_t continuations[65]; // the continuation bits of the first 8 bytes
 	size_t sizes[65];
-} varint_shapes;
+} varint_shapes __attribute__((visibility("hidden")));
 
 // Moves each 7 bits of the low 56 into a byte of their own.
 static ALWAYS_INLINE uint64_t varint_spread(uint64_t value)
@@ -68,7 +68,7 @@ static ALWAYS_INLINE uint64_t varint_spread(uint64_t value)
 #if defined(__BMI2__) && defined(__x86_64__)
 	return _pdep_u64(value, UINT64_C(0x7f7f7f7f7f7f7f7f));
 #else
-	value = (value & 0xfffffff) | (value << 4 & UINT64_C(0x0fffffff00000000));
+	value = (uint32_t)value | value >> 28 << 32;
 	value = (value & UINT64_C(0x00003fff00003fff)) |
 		(value << 2 & UINT64_C(0x3fff00003fff0000));
 	return value + (value & UINT64_C(0x3f803f803f803f80));
@@ -98,7 +98,25 @@ static ALWAYS_INLINE size_t varint_class(uint64_t value)
 #endif
 }
 
-// Always stores VARINT_MAX_SIZE bytes.
+// For a value below 256. Always stores 2 bytes: bit 7 of the value serves as the continuation bit,
+// and if it is set, the second byte is 1.
+static ALWAYS_INLINE uint8_t *varint_put_byte(uint8_t *out, size_t byte)
+{
+	store_le16(out, (uint16_t)(byte | 0x100));
+	return out + 1 + (byte >> 7);
+}
+
+// For a value below 2^28. Always stores 4 bytes.
+static ALWAYS_INLINE uint8_t *varint_put28(uint8_t *out, uint64_t value)
+{
+	uint32_t bytes = (uint32_t)varint_spread28(value, 0);
+	size_t class = varint_class(sizeof(size_t) == 4 ? (uint32_t)value : value);
+	store_le32(out, bytes | (uint32_t)varint_shapes.continuations[class]);
+	return out + varint_shapes.sizes[class];
+}
+
+#if SIZE_MAX > UINT32_MAX
+// May store VARINT_MAX_SIZE bytes.
 static ALWAYS_INLINE uint8_t *varint_put(uint8_t *out, uint64_t value)
 {
 	// This store is for the ninth byte, which is the value's top byte as it stands: bit 63 is
@@ -111,7 +129,7 @@ static ALWAYS_INLINE uint8_t *varint_put(uint8_t *out, uint64_t value)
 	return out + varint_shapes.sizes[class];
 }
 
-// Always stores 8 bytes.
+// May store 8 bytes.
 static ALWAYS_INLINE uint8_t *varint_put32(uint8_t *out, uint32_t value)
 {
 	uint64_t bytes = varint_spread(value);
@@ -119,23 +137,36 @@ static ALWAYS_INLINE uint8_t *varint_put32(uint8_t *out, uint32_t value)
 	store_le64(out, bytes | varint_shapes.continuations[class]);
 	return out + varint_shapes.sizes[class];
 }
-
-// For a value below 2^28. Always stores 4 bytes.
-static ALWAYS_INLINE uint8_t *varint_put28(uint8_t *out, uint64_t value)
+#else
+// With registers of 32 bits, branches cost less than spreading all 64 would.
+static ALWAYS_INLINE uint8_t *varint_put_continued28(uint8_t *out, uint32_t value)
 {
-	uint32_t bytes = (uint32_t)varint_spread28(value, 0);
-	size_t class = varint_class(value);
-	store_le32(out, bytes | (uint32_t)varint_shapes.continuations[class]);
-	return out + varint_shapes.sizes[class];
+	store_le32(out, (uint32_t)varint_spread28(value, 0) | 0x80808080);
+	return out + 4;
 }
 
-// For a value below 256. Always stores 2 bytes: bit 7 of the value serves as the continuation bit,
-// and if it is set, the second byte is 1.
-static ALWAYS_INLINE uint8_t *varint_put_byte(uint8_t *out, size_t byte)
+static ALWAYS_INLINE uint8_t *varint_put32(uint8_t *out, uint32_t value)
 {
-	store_le16(out, (uint16_t)(byte | 0x100));
-	return out + 1 + (byte >> 7);
+	if (value < 1 << 8)
+		return varint_put_byte(out, value);
+	if (value < 1 << 28)
+		return varint_put28(out, value);
+	out = varint_put_continued28(out, value);
+	*out = (uint8_t)(value >> 28);
+	return out + 1;
 }
+
+static ALWAYS_INLINE uint8_t *varint_put(uint8_t *out, uint64_t value)
+{
+	if (value <= UINT32_MAX)
+		return varint_put32(out, (uint32_t)value);
+	out = varint_put_continued28(out, (uint32_t)value);
+	if (!(value >> 56))
+		return varint_put28(out, (uint32_t)(value >> 28));
+	return varint_put_byte(varint_put_continued28(out, (uint32_t)(value >> 28)),
+			       (size_t)(value >> 56));
+}
+#endif
 
 // Faster than varint_put where the value is almost always below 128.
 static ALWAYS_INLINE uint8_t *varint_put_small(uint8_t *out, uint64_t value)

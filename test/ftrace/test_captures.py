@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support import encoders, versions
+from support import versions
 from support.marks import each_capture, optimised, slow
 from support.other_tracers import dump, succeed
 from support.product import CAPTURES, OPTIMISED, SANITIZED, Symbols, as_argument, convert, missing
@@ -147,14 +147,6 @@ def converted_bytes(folder, output, program=SANITIZED):
     succeed("convert", folder, "-o", output, program=program)
     assert count_events(output.read_bytes()) > 0
     return output.read_bytes()
-
-
-@each_capture()
-def test_both_encoders_write_the_same_bytes(captured, tmp_path, monkeypatch, name):
-    encoders.skip_unless_there_are_two()
-    tuned = converted_bytes(captured(name), tmp_path / "tuned")
-    monkeypatch.setenv("TRACEFERRY_PORTABLE", "1")
-    assert converted_bytes(captured(name), tmp_path / "portable") == tuned
 
 
 @optimised

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from support import ROOT, guest as qemu, stacks, versions
+from support.boards import COMPILERS, build_device
 from support.compiled import SOURCES, build, tool
 from support.manual import block
 from support.marked import check_marked
@@ -15,19 +16,7 @@ from support.product import OPTIMISED, check_importable, missing
 from support.standing import flight, session
 from support.trace import Trace, timeline
 
-COMPILERS = {
-    "arm64": "aarch64-linux-gnu",
-    "armhf": "arm-linux-gnueabihf",
-    "s390x": "s390x-linux-gnu",
-}
 MARK = "i=0; while [ $i -lt 2000 ]; do echo n$i >trace_marker; i=$((i + 1)); done; sleep 0.1"
-
-
-def build_device(*arguments):
-    for architecture in COMPILERS.keys() & arguments:
-        if not shutil.which(f"{COMPILERS[architecture]}-gcc"):
-            missing(f"no compiler; run tools/install-packages {architecture}")
-    return pathlib.Path(tool(ROOT / "tools/build-device", *arguments).strip())
 
 
 def add_probed_programs(folder, architecture):

@@ -21,7 +21,7 @@ def test_the_build_is_the_one_that_the_tests_name_says(alone, guest_kind):
 
 
 def test_each_encoder_has_a_kernel(alone, guest_kind):
-    is_portable = encoders.why_only_portable(alone.run("cat /proc/cpuinfo")) is not None
+    is_portable = encoders.has_only_portable(alone.run("cat /proc/cpuinfo"))
     assert is_portable == (guest_kind.kernel == "bookworm")
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import encoders, sanitizers
+from support import sanitizers
 from support.compiled import SOURCES, build
 from support.marks import slow
 from support.nested import run_pytest
@@ -96,17 +96,3 @@ def test_a_finding_fails_a_test_that_ignores_the_exit_status(tmp_path, faulty, f
 @pytest.mark.parametrize("fault", ["leak", "overflow", "undefined"])
 def test_a_finding_has_a_status_of_its_own(faulty, fault):
     assert run(fault, program=faulty).returncode == sanitizers.STATUS
-
-
-@pytest.mark.parametrize(
-    "vendor, family, flags, has_two",
-    [
-        ("GenuineIntel", 6, "bmi1 avx2 bmi2", True),
-        ("GenuineIntel", 6, "sse2", False),
-        ("AuthenticAMD", 0x17, "bmi1 bmi2", False),
-        ("AuthenticAMD", 0x19, "bmi1 bmi2", True),
-    ],
-)
-def test_which_cpus_have_two_encoders(vendor, family, flags, has_two):
-    cpuinfo = f"vendor_id\t: {vendor}\ncpu family\t: {family}\nflags\t\t: {flags}\n"
-    assert (encoders.why_only_portable(cpuinfo) is None) == has_two

@@ -4,19 +4,12 @@ import re
 
 import pytest
 
-SLOW_AMD_FAMILIES = {0x15, 0x17}
 
-
-def why_only_portable(cpuinfo):
-    """Returns why the CPU of this /proc/cpuinfo gets the portable encoder, or None."""
-    fields = dict(re.findall(r"^(\w[\w ]*\w)\s*: (.*)", cpuinfo, re.M))
-    if not {"bmi1", "bmi2"} <= set(fields.get("flags", "").split()):
-        return "this CPU has no BMI2"
-    if fields["vendor_id"] == "AuthenticAMD" and int(fields["cpu family"]) in SLOW_AMD_FAMILIES:
-        return "this CPU's BMI2 is slow"
-    return None
+def has_only_portable(cpuinfo):
+    """For the text of a /proc/cpuinfo, which lists lzcnt as abm."""
+    return not re.search(r"^flags\s*:.* abm\b", cpuinfo, re.M)
 
 
 def skip_unless_there_are_two():
-    if reason := why_only_portable(pathlib.Path("/proc/cpuinfo").read_text()):
-        pytest.skip(f"{reason}, so only the portable encoder runs here; the guests cover both")
+    if has_only_portable(pathlib.Path("/proc/cpuinfo").read_text()):
+        pytest.skip("only the portable encoder runs on this CPU; test_encoders.py covers the rest")

@@ -12,7 +12,7 @@ from support.compiled import SOURCES, build
 from support.guest_system import HARNESS, REPORTS, SANITIZED_FOLDER, GuestSystem
 from support.product import OPTIMISED, SANITIZED, missing
 
-# QEMU's CPU for each kernel. The first has no BMI2, so the two also cover both encoders.
+# QEMU's CPU for each kernel. The first gets the portable encoder, and the second a tuned one.
 KERNELS = {"bookworm": "qemu64", "forky": "max"}
 SANITIZED_KERNEL = "forky"
 # A buffer that has never been used cannot be put back into that state, so it is used first.

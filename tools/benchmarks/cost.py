@@ -23,7 +23,8 @@ from .measure import (
     private_peers,
 )
 
-MIXED, REPLAY_BYTES = "x86_64-6.1-mixed", 150 << 20
+MIXED, ARRAYS = "x86_64-6.1-mixed", "x86_64-7.2-arrays"
+REPLAY_BYTES = 150 << 20
 KERNEL_BUFFER_KB = 32 << 10
 
 Command = list[peers.Argument]
@@ -36,23 +37,24 @@ class Setup:
     service: Command
     producer: Command
     measures_service: bool
+    meter: Callable[[int], int] = cpu_ns  # what a process has used so far
 
 
 @dataclasses.dataclass
 class Run:
-    cpu_ns: int
+    cost: int  # by the meter
     peak_kb: int
     events: int
     trace_bytes: int
 
 
-def finish(session: peers.Session, setup: Setup, pid: int, before_ns: int) -> Run:
+def finish(session: peers.Session, setup: Setup, pid: int, before: int) -> Run:
     """A service's work includes handing the trace to the consumer."""
-    after = cpu_ns(pid), peak_kb(pid)
+    after = setup.meter(pid), peak_kb(pid)
     data = session.stop().read_bytes()
     if setup.measures_service:
-        after = cpu_ns(pid), peak_kb(pid)
-    return Run(after[0] - before_ns, after[1], count_events(data), len(data))
+        after = setup.meter(pid), peak_kb(pid)
+    return Run(after[0] - before, after[1], count_events(data), len(data))
 
 
 def replay_once(capture: pathlib.Path, setup: Setup, repeat: int, cpus: int) -> Run:
@@ -62,18 +64,20 @@ def replay_once(capture: pathlib.Path, setup: Setup, repeat: int, cpus: int) -> 
             replay.spread(tracefs, cpus)
         service = running.start_service(program=setup.service).pid
         producer = running.start_producer(*replay.in_place_of_tracefs(tracefs), *setup.producer).pid
+        pid = service if setup.measures_service else producer
+        before = setup.meter(pid)
         session = running.record(peers.with_buffer(replay.config_of(capture), SERVICE_BUFFER_KB))
         peers.wait_until("every page was read", lambda: replay.has_read_everything(producer))
         time.sleep(0.3)
-        return finish(session, setup, service if setup.measures_service else producer, 0)
+        return finish(session, setup, pid, before)
 
 
-def measure_replay(name: str, setup: Setup, cpus: int = 0) -> Run:
+def measure_replay(name: str, setup: Setup, cpus: int = 0, size: int = REPLAY_BYTES) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         capture = replay.unpack(name, pathlib.Path(folder))
-        size = sum(path.stat().st_size for path in capture.glob("per_cpu/*/trace_pipe_raw"))
-        run = replay_once(capture, setup, REPLAY_BYTES // size, cpus)
-        run.cpu_ns -= replay_once(capture, setup, 0, cpus).cpu_ns
+        once = sum(path.stat().st_size for path in capture.glob("per_cpu/*/trace_pipe_raw"))
+        run = replay_once(capture, setup, size // once, cpus)
+        run.cost -= replay_once(capture, setup, 0, cpus).cost
     return run
 
 
@@ -103,7 +107,7 @@ def measure_live(events: list[str], setup: Setup, sessions: int = 1) -> Run:
 # By the name on the command line: a title, how to measure it, and whether to measure services too.
 LOADS: dict[str, tuple[str, Callable[[Setup], Run], bool]] = {
     "replay": ("replay", lambda setup: measure_replay(MIXED, setup), True),
-    "replay-7.2": ("replay, Linux 7.2", lambda s: measure_replay("x86_64-7.2-arrays", s), False),
+    "replay-7.2": ("replay, Linux 7.2", lambda s: measure_replay(ARRAYS, s), False),
     "cpus": ("replay over 256 CPUs", lambda setup: measure_replay(MIXED, setup, 256), False),
     "sched": ("sched", lambda setup: measure_live(live.SCHED, setup), True),
     "syscalls": ("syscalls", lambda s: measure_live(live.SCHED + live.SYSCALLS, s), True),
@@ -127,7 +131,7 @@ def compare(name: str, program: str, runs: int) -> float:
     if "replay" in title and any(theirs.events != ours.events for theirs, ours in pairs):
         sys.exit(f"the two {program}s passed on different numbers of events")
 
-    cpu = medians([run.cpu_ns / run.events for run in pair] for pair in pairs)
+    cpu = medians([run.cost / run.events for run in pair] for pair in pairs)
     memory = medians([run.peak_kb / 1024 for run in pair] for pair in pairs)
     size = medians([run.trace_bytes / run.events for run in pair] for pair in pairs)
     print(
@@ -187,7 +191,7 @@ def load_measurements(name: str) -> Measurements:
         _, ours = setups(program, traceferry)
         run = measure(ours)
         return {
-            "ns/event": run.cpu_ns / run.events,
+            "ns/event": run.cost / run.events,
             "peak MiB": run.peak_kb / 1024,
             "bytes/event": run.trace_bytes / run.events,
         }

@@ -119,15 +119,16 @@ struct event_filter;
 
 struct plan {
 	// What every record needs comes first, to share a cache line.
-	uint32_t fast_types; // bit N: the fast path may take a record whose header has type N
-	uint32_t tag;	     // of the event's message in FtraceEvent: its bytes, little-endian
-	uint8_t tag_size;
-	bool used;		   // by an event; cleared when a bundle takes the plan's descriptor
-	uint8_t context_mask;	   // CONTEXT_BITS, or 0 if the event has no common_flags
-	bool wants_metadata;	   // in this read pass
+	uint32_t event_types; // fast_types, or 0 if the event is written as compact rows
+	uint32_t tag;	      // of the event's message in FtraceEvent: its bytes, little-endian
+	uint8_t message_at;   // from the tag: its size, and a byte for the length
+	bool used;	      // by an event; cleared when a bundle takes the plan's descriptor
+	uint8_t context_mask; // CONTEXT_BITS, or 0 if the event has no common_flags
+	bool wants_metadata;  // in this read pass
 	struct compact_rows *rows; // borrowed; NULL unless the event is written as compact rows
 	struct step *steps;
 
+	uint32_t fast_types; // bit N: the fast path may take a record whose header has type N
 	struct field_step *fields;
 	size_t step_count, field_count;
 	uint32_t min_size;			 // a shorter record is damaged

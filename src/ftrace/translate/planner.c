@@ -49,11 +49,12 @@ static void plan_metadata_fields(struct builder *b)
 	}
 }
 
-// The fast path applies no filter, and reads the pid at a fixed offset. It takes the short records
-// that hold min_size bytes; the type of a short record is its size in 32-bit words.
+// The fast path applies no filter, and reads the pid and the flags at fixed offsets. It takes the
+// short records that hold min_size bytes; the type of a short record is its size in 32-bit words.
 static uint32_t fast_types(const struct plan *plan)
 {
-	if (plan->event_filter || !plan->pid_mask || plan->pid_offset != PLAN_FAST_PID_OFFSET)
+	if (plan->event_filter || !plan->pid_mask || !plan->context_mask ||
+	    plan->pid_offset != PLAN_FAST_PID_OFFSET)
 		return 0;
 	uint32_t types = 0;
 	for (uint32_t type = PAGE_MAX_SHORT_TYPE; 4 * type >= plan->min_size; type--)
@@ -106,7 +107,8 @@ int plan_create(struct plan **out, const struct event_format *format,
 		number = plan_message(&b, known);
 	else
 		number = plan_self_described(&b);
-	plan->tag = builder_tag(number, false, &plan->tag_size);
+	plan->tag = builder_tag(number, false, &plan->message_at);
+	plan->message_at++;
 	if (plan->literal.size || plan->labelled_count)
 		builder_add_step(plan, (struct step){ .operation = OP_LABELLED });
 	builder_add_step(plan, (struct step){ .operation = OP_END });

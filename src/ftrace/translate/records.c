@@ -1,7 +1,7 @@
 // A record takes one of two paths:
 //
 //   RECORDS_ENCODER -+- encode_fast -----+- put_compact_run    a run of scheduler events
-//                    |                   +- put_event          any other event
+//                    |                   +- put_event_run      a run of others, by put_event
 //                    +- encode_checked --+- compact_sched_add
 //                                        +- put_event
 //
@@ -24,7 +24,7 @@
 #include "ftrace/translate/event_filter.h"
 #include "ftrace/translate/records_rest.h"
 
-// The name of this build's entry point. meson.build sets another for the BMI2 build.
+// The name of this build's entry point. meson.build sets others for x86-64.
 #ifndef RECORDS_ENCODER
 #define RECORDS_ENCODER records_encode_portable
 #endif
@@ -163,27 +163,33 @@ enum {
 	 WIRE_TAG(FTRACE_EVENT_TIMESTAMP, WIRE_VARINT) << 16 | \
 	 UINT64_C(0x80808080) << 8 * TIME_AT)
 
-static ALWAYS_INLINE void set_prefix_pid(struct record_output *output, uint32_t pid)
+// A record's pid and interrupt context, where the fast path expects them, as one word.
+static ALWAYS_INLINE uint64_t origin_of(const uint8_t *record)
+{
+	return load_u64(record, false) & (UINT64_C(0xffffffff) << 8 * PLAN_FAST_PID_OFFSET |
+					  CONTEXT_BITS << 8 * PLAN_FLAGS_OFFSET);
+}
+
+static void set_prefix_pid(struct record_output *output, uint32_t pid)
 {
 	struct event_prefix *prefix = &output->prefix;
 	prefix->pid = pid;
-	prefix->size = (size_t)(varint_put32(prefix->bytes + prefix->pid_at, pid) - prefix->bytes);
+	uint8_t *end = varint_put32(prefix->bytes + prefix->pid_at, pid);
+	prefix->tag_at = PREFIX_AT + (size_t)(end - prefix->bytes);
 	if (output->metadata)
 		ftrace_metadata_add_task(output->metadata, pid);
 }
 
-static NO_INLINE void set_prefix_period(struct record_output *output, uint64_t time, uint32_t pid)
+static void set_prefix_period(struct event_prefix *prefix, uint64_t time)
 {
-	struct event_prefix *prefix = &output->prefix;
 	prefix->period_start = time >> TIME_LOW_BITS << TIME_LOW_BITS;
 	prefix->period_end = prefix->period_start + (1 << TIME_LOW_BITS);
 	uint8_t *out = varint_put(prefix->bytes, time >> TIME_LOW_BITS);
 	*out = WIRE_TAG(FTRACE_EVENT_PID, WIRE_VARINT);
 	prefix->pid_at = (size_t)(out + 1 - prefix->bytes);
-	set_prefix_pid(output, pid);
 }
 
-static NO_INLINE void change_context(struct record_output *output, uint8_t bits)
+static void change_context(struct record_output *output, uint8_t bits)
 {
 	uint64_t index = output->event_count - 1 - compact_sched_row_count(&output->compact);
 	uint8_t *start = buffer_reserve(&output->contexts, 2 * (size_t)VARINT_MAX_SIZE);
@@ -194,25 +200,33 @@ static NO_INLINE void change_context(struct record_output *output, uint8_t bits)
 	output->context_bits = bits;
 }
 
-// Returns the end of the event. The importer's fast path expects the time first and the pid second.
+// Brings the prefix and the interrupt context up to date for an event, which has been counted.
 // `time` must not be before the prefix's period; check_period sees to that.
+static NO_INLINE void follow_event(struct record_output *output, const struct plan *plan,
+				   const uint8_t *record, uint64_t time, uint32_t pid)
+{
+	bool is_new_period = time >= output->prefix.period_end;
+	if (UNLIKELY(is_new_period))
+		set_prefix_period(&output->prefix, time);
+	if (is_new_period || pid != output->prefix.pid)
+		set_prefix_pid(output, pid);
+	uint8_t context_bits = record[PLAN_FLAGS_OFFSET] & plan->context_mask;
+	if (context_bits != output->context_bits)
+		change_context(output, context_bits);
+	output->origin = plan->fast_types ? origin_of(record) : NO_ORIGIN;
+}
+
+// Returns the end of the event. The importer's fast path expects the time first and the pid second.
 static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *output,
 					struct plan *plan, struct page_record record, uint64_t time,
-					uint32_t pid, bool big_endian, bool is_fast_path)
+					bool big_endian, bool is_fast_path)
 {
-	if (UNLIKELY(time >= output->prefix.period_end))
-		set_prefix_period(output, time, pid);
-	else if (UNLIKELY(pid != output->prefix.pid))
-		set_prefix_pid(output, pid);
-	uint8_t context_bits = record.data[PLAN_FLAGS_OFFSET] & plan->context_mask;
-	if (UNLIKELY(context_bits != output->context_bits))
-		change_context(output, context_bits);
 	store_le64(start, varint_spread28(time, 8 * TIME_AT) | EVENT_START);
 	memcpy(start + PREFIX_AT, output->prefix.bytes, PREFIX_COPY_SIZE);
-	uint8_t *out = start + PREFIX_AT + output->prefix.size;
+	uint8_t *out = start + output->prefix.tag_at;
 
 	store_le32(out, plan->tag);
-	uint8_t *message = out + plan->tag_size + 1;
+	uint8_t *message = out + plan->message_at;
 	plan->used = true;
 	if (UNLIKELY(plan->wants_metadata))
 		metadata_fields_collect(output->metadata, plan, record.data, big_endian);
@@ -228,7 +242,7 @@ static ALWAYS_INLINE uint8_t *put_event(uint8_t *start, struct record_output *ou
 }
 
 // A position in the page, small enough to be passed and returned in registers.
-struct compact_run {
+struct run {
 	const uint8_t *pos;
 	uint64_t time;
 };
@@ -236,8 +250,8 @@ struct compact_run {
 // Adds scheduler events for as long as they follow each other, and returns the position of the
 // first record that it did not add. A record with the same size and event id as one that
 // encode_fast has checked needs no check of its own.
-static NO_INLINE struct compact_run put_compact_run(struct record_output *output,
-						    const uint8_t *end, struct compact_run run)
+static NO_INLINE struct run put_compact_run(struct record_output *output, const uint8_t *end,
+					    struct run run)
 {
 	const bool big_endian = HOST_IS_BIG_ENDIAN;
 	struct compact_sched *compact = &output->compact;
@@ -258,26 +272,55 @@ static NO_INLINE struct compact_run put_compact_run(struct record_output *output
 						       big_endian);
 		if (!added)
 			return run;
-		run = (struct compact_run){ next, time };
+		run = (struct run){ next, time };
 		last_time = time;
 	}
+}
+
+// Writes other events for as long as they follow each other, and returns the position of the first
+// record that it did not write. This loop holds nothing else, so that its state fits into
+// registers.
+static NO_INLINE struct run put_event_run(struct record_output *output, const uint8_t *end,
+					  const uint8_t *pos, uint64_t time)
+{
+	const bool big_endian = HOST_IS_BIG_ENDIAN;
+	uint8_t *out = output->end;
+	while (LIKELY(out <= output->limit)) {
+		uint32_t header = load_u32(pos, big_endian);
+		size_t type = page_header_type(header, big_endian);
+		size_t id = load_u16(pos + 4, big_endian);
+		struct page_record record = { pos + 4, 4 * type };
+		if (UNLIKELY(record.data + record.size > end || id >= output->plan_count))
+			break;
+		struct plan *plan = output->plans[id];
+		if (UNLIKELY(!plan || !(plan->event_types >> type & 1)))
+			break;
+		pos = record.data + record.size;
+		time += page_header_delta(header, big_endian);
+		output->event_count++;
+		if (UNLIKELY(origin_of(record.data) != output->origin ||
+			     time >= output->prefix.period_end))
+			follow_event(output, plan, record.data, time,
+				     load_u32(record.data + PLAN_FAST_PID_OFFSET, big_endian));
+		out = put_event(out, output, plan, record, time, big_endian, true);
+	}
+	output->end = out;
+	return (struct run){ pos, time };
 }
 
 // Encodes short records in the host's byte order. Stops at the end of the page, when the bundle is
 // full, or at a record that needs encode_checked. The header and the id are loaded before the
 // bounds are checked, which PAGE_SLACK allows.
-static NO_INLINE void encode_fast(struct record_output *output, struct page_cursor *cursor)
+static void encode_fast(struct record_output *output, struct page_cursor *cursor)
 {
 	const bool big_endian = HOST_IS_BIG_ENDIAN;
-	const uint8_t *pos = cursor->pos;
-	uint64_t time = cursor->timestamp;
-	uint8_t *out = output->end;
+	struct run at = { cursor->pos, cursor->timestamp };
 	for (;;) {
-		uint32_t header = load_u32(pos, big_endian);
+		uint32_t header = load_u32(at.pos, big_endian);
 		size_t type = page_header_type(header, big_endian);
-		size_t id = load_u16(pos + 4, big_endian);
-		struct page_record record = { pos + 4, 4 * type };
-		if (UNLIKELY(record.data + record.size > cursor->end))
+		size_t id = load_u16(at.pos + 4, big_endian);
+		const uint8_t *next = at.pos + 4 + 4 * type;
+		if (UNLIKELY(next > cursor->end))
 			break;
 		struct plan *plan = LIKELY(id < output->plan_count) ? output->plans[id] : NULL;
 		if (UNLIKELY(!plan)) {
@@ -285,38 +328,27 @@ static NO_INLINE void encode_fast(struct record_output *output, struct page_curs
 				break;
 			// This may be an event of another session that shares the buffer.
 			output->unplanned_count++;
-			pos = record.data + record.size;
-			time += page_header_delta(header, big_endian);
+			at = (struct run){ next, at.time + page_header_delta(header, big_endian) };
 			continue;
 		}
 		if (UNLIKELY(!(plan->fast_types >> type & 1)))
 			break;
+		const uint8_t *start = at.pos;
 		if (plan->rows) {
 			uint64_t *signature = plan->compact.kind == COMPACT_SWITCH
 						      ? &output->switch_signature
 						      : &output->waking_signature;
-			*signature = page_record_signature(pos, big_endian);
-			struct compact_run run = put_compact_run(output, cursor->end,
-								 (struct compact_run){ pos, time });
-			if (run.pos == pos)
-				break;
-			pos = run.pos;
-			time = run.time;
-			output->last_time = time;
-			continue;
+			*signature = page_record_signature(at.pos, big_endian);
+			at = put_compact_run(output, cursor->end, at);
+		} else {
+			at = put_event_run(output, cursor->end, at.pos, at.time);
 		}
-		if (UNLIKELY(out > output->limit))
+		if (at.pos == start)
 			break;
-		pos = record.data + record.size;
-		time += page_header_delta(header, big_endian);
-		output->last_time = time;
-		output->event_count++;
-		uint32_t pid = load_u32(record.data + PLAN_FAST_PID_OFFSET, big_endian);
-		out = put_event(out, output, plan, record, time, pid, big_endian, true);
+		output->last_time = at.time;
 	}
-	cursor->pos = pos;
-	cursor->timestamp = time;
-	output->end = out;
+	cursor->pos = at.pos;
+	cursor->timestamp = at.time;
 }
 
 // Encodes one record of any kind, in either byte order. The bundle must have room.
@@ -356,7 +388,8 @@ static NO_INLINE void encode_checked(struct record_output *output, struct page_r
 		}
 		return;
 	}
-	output->end = put_event(output->end, output, plan, record, time, pid, big_endian, false);
+	follow_event(output, plan, record.data, time, pid);
+	output->end = put_event(output->end, output, plan, record, time, big_endian, false);
 }
 
 // Invalidates the prefix if time has gone back. That can happen only at a new page or at an

@@ -1,6 +1,6 @@
 // The hot loop: encodes the records of a page as FtraceEvent messages or as compact_sched rows, by
-// the plans of their events. records.c is compiled once in a portable form, and on x86-64 once more
-// with BMI2; records_choice.h chooses between the two.
+// the plans of their events. records.c is compiled once in a portable form, and on x86-64 again
+// with lzcnt, and with BMI2 as well; records_choice.h chooses among them.
 #pragma once
 
 #include <stdbool.h>
@@ -18,10 +18,12 @@ struct event_prefix {
 	// The times that have these high bits. An end of 0 makes the next event rebuild the prefix.
 	uint64_t period_start, period_end;
 	uint32_t pid;
-	size_t pid_at; // the offset of the pid's value in `bytes`
-	size_t size;
+	size_t pid_at;	   // the offset of the pid's value in `bytes`
+	size_t tag_at;	   // the offset in an event of what follows the prefix
 	uint8_t bytes[24]; // at most 12 are used; the rest is room for whole-word stores
 };
+
+#define NO_ORIGIN UINT64_MAX
 
 // The events of the bundle being built, and the state that is needed to add more.
 struct record_output {
@@ -40,6 +42,8 @@ struct record_output {
 	struct buffer contexts; // the bundle's interrupt_contexts
 
 	struct event_prefix prefix;
+	uint64_t
+		origin; // the origin_of an event with the prefix's pid and those bits, or NO_ORIGIN
 	// The page_record_signature of the latest sched_switch and sched_waking that passed the
 	// fast path's checks. UINT64_MAX matches no record.
 	uint64_t switch_signature, waking_signature;
@@ -55,4 +59,4 @@ struct record_output {
 // the bundle out, and call again with the same cursor.
 typedef enum page_step records_encoder(struct record_output *output, struct page_cursor *cursor);
 
-records_encoder records_encode_portable, records_encode_bmi2;
+records_encoder records_encode_portable, records_encode_lzcnt, records_encode_bmi2;

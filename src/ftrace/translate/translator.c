@@ -136,6 +136,8 @@ static void finish_setup(struct translator *t)
 		if (compact && plan->compact.kind) {
 			plan->rows = compact_rows_of(&t->output.compact, plan->compact.kind);
 			plan->rows->layout = plan->compact;
+		} else {
+			plan->event_types = plan->fast_types;
 		}
 		if (plan->descriptor.size || plan->print_format.size)
 			*APPEND(t->described, t->described_count) = plan;
@@ -200,6 +202,7 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 	wire_span(out, FTRACE_EVENT_BUNDLE_INTERRUPT_CONTEXTS, span_of(&t->output.contexts));
 	t->output.contexts.size = 0;
 	t->output.context_index = t->output.context_bits = 0;
+	t->output.origin = NO_ORIGIN;
 }
 
 // They follow the first bundle that needs them, so that events get the sink's room first.
