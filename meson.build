@@ -8,6 +8,16 @@ project(
 )
 
 cc = meson.get_compiler('c')
+is_for_size = get_option('optimization') == 's'
+size_arguments = [
+  '-Oz',
+  '-fstack-protector',
+  '-fmerge-all-constants',
+  '-fno-move-loop-invariants',
+  '-malign-data=abi',
+  host_machine.cpu_family() == 'x86_64' ? '-fno-plt' : [],
+]
+can_pack_relocations = cc.compiles('#include <features.h>\n_Static_assert(__GLIBC_PREREQ(2, 36), "");', name: 'glibc 2.36')
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-D_FILE_OFFSET_BITS=64',
@@ -20,13 +30,14 @@ add_project_arguments(
     '-Wvla',
     '-ffunction-sections',
     '-fdata-sections',
-    get_option('optimization') == 's' ? '-fstack-protector' : '-fstack-protector-strong',
+    is_for_size ? size_arguments : '-fstack-protector-strong',
   ),
   language: 'c',
 )
 add_project_link_arguments(
   cc.get_supported_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now'),
-  get_option('optimization') == 's' ? cc.get_supported_link_arguments('-Wl,-z,noseparate-code') : [],
+  is_for_size ? cc.get_supported_link_arguments('-Wl,-z,noseparate-code', '-flto-partition=one') : [],
+  is_for_size and can_pack_relocations ? cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs') : [],
   # Android can have pages of 16 KiB on x86-64 too. Arm's default allows for them.
   host_machine.cpu_family() == 'x86_64' ? '-Wl,-z,max-page-size=16384' : [],
   language: 'c',
@@ -38,21 +49,26 @@ protobuf_c = dependency('libprotobuf-c')
 
 zlib = dependency('zlib', required: get_option('zlib'))
 libdw = dependency('libdw', required: get_option('dwarf'))
-has_stacks = not get_option('stacks').disabled()
+
+# The parts that need no library. Each has a constant in version.h, such as HAS_PROBES. Where that is
+# 0, nothing calls the part, and so the linker leaves it out.
+has = {}
+foreach part : ['android', 'client', 'inspect', 'probes', 'stacks', 'triggers']
+  has += {part: get_option(part).allowed()}
+endforeach
+foreach part : ['convert', 'dump']
+  has += {part: get_option(part).require(has['inspect'], error_message: 'it needs inspect').allowed()}
+endforeach
 libunwind = dependency(
   'libunwind-generic',
   required: get_option('libunwind').require(
-    has_stacks and host_machine.cpu_family() in ['x86_64', 'aarch64', 'arm'],
+    has['stacks'] and host_machine.cpu_family() in ['x86_64', 'aarch64', 'arm'],
   ),
   include_type: 'system',
 )
 # A static program cannot load it on first use.
 links_libunwind = libunwind.found() and get_option('prefer_static')
-add_project_arguments(
-  has_stacks ? '-DHAS_STACKS' : [],
-  get_option('prefer_static') ? '-DLIBRARIES_ARE_LINKED' : [],
-  language: 'c',
-)
+add_project_arguments(get_option('prefer_static') ? '-DLIBRARIES_ARE_LINKED' : [], language: 'c')
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 

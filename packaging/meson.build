@@ -20,7 +20,8 @@ foreach unit : ['traceferry', 'traceferry-service', 'traceferry-producer']
   )
 endforeach
 
-foreach name : get_option('perfetto_names') ? ['traced', 'traced_probes', 'perfetto', 'trigger_perfetto'] : []
+perfetto_names = ['traced', 'traced_probes'] + (has['client'] ? ['perfetto', 'trigger_perfetto'] : [])
+foreach name : get_option('perfetto_names') ? perfetto_names : []
   install_symlink(name, pointing_to: 'traceferry', install_dir: get_option('bindir'), install_tag: 'runtime')
 endforeach
 

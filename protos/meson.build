@@ -12,7 +12,11 @@ foreach name : ['data_source', 'ipc', 'options', 'producer_port', 'standing', 't
     output: [name + '.pb-c.c', name + '.pb-c.h'],
     command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
   )
-  generated_sources += pair[0]
+  generated_sources += custom_target(
+    input: pair[0],
+    output: name + '.packed.c',
+    command: [python, '-B', files('../tools/codegen/pack_fields.py'), '@INPUT@', '@OUTPUT@'],
+  )
   generated_headers += pair[1]
 endforeach
 
@@ -85,7 +89,7 @@ custom_target(
 
 # The system calls of other machines are for the commands that read traces, and for a 32-bit build,
 # which may run on a 64-bit kernel.
-needs_others = not get_option('convert').disabled() or cc.sizeof('long') == 4
+needs_others = has['convert'] or cc.sizeof('long') == 4
 other_machines = needs_others ? files('syscalls.tsv') : '-'
 generated_headers += custom_target(
   output: 'syscalls.inc',
@@ -94,13 +98,14 @@ generated_headers += custom_target(
   env: generator_env,
 )
 
-configure_file(
-  output: 'version.h',
-  configuration: {
-    'TRACEFERRY_VERSION': '"@0@"'.format(meson.project_version()),
-    'TABLES_ARE_DEFLATED': zlib.found().to_int(),
-  },
-)
+constants = {
+  'TRACEFERRY_VERSION': '"@0@"'.format(meson.project_version()),
+  'TABLES_ARE_DEFLATED': zlib.found().to_int(),
+}
+foreach part, is_there : has
+  constants += {'HAS_' + part.to_upper(): is_there.to_int()}
+endforeach
+configure_file(output: 'version.h', configuration: constants)
 
 protos = declare_dependency(
   sources: generated_headers,

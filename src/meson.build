@@ -1,9 +1,6 @@
-has_inspect = not get_option('inspect').disabled()
-has_convert = get_option('convert').require(has_inspect, error_message: 'it needs inspect').allowed()
-
 # These are loaded at run time, so only their headers are needed.
 loaded_libraries = [libdw, libunwind]
-if has_convert
+if has['convert']
   babeltrace = dependency('babeltrace2', required: get_option('ctf'), include_type: 'system')
   loaded_libraries += babeltrace
 endif
@@ -39,7 +36,7 @@ subdir('ftrace')
 subdir('ipc')
 subdir('probe')
 subdir('perf')
-if has_stacks
+if has['stacks']
   subdir('stacks')
 endif
 subdir('timeline')
@@ -47,7 +44,7 @@ subdir('producer')
 subdir('service')
 subdir('recorder')
 subdir('daemon')
-if has_inspect
+if has['inspect']
   subdir('reader')
   subdir('analysis')
   subdir('inspect')

@@ -13,6 +13,7 @@
 #include "perf/permission.h"
 #include "stacks/library_rules.h"
 #include "trace_numbers.h"
+#include "version.h"
 #include "wire/compression.h"
 #include "wire/reader.h"
 
@@ -111,7 +112,7 @@ static void print_sampling(struct buffer *json)
 {
 	struct failure err = { "it needs a build with -Dstacks=enabled" }, unwinding = err;
 	const char *extent = "no";
-#ifdef HAS_STACKS
+#if HAS_STACKS
 	if (perf_check_sampling(true, &err) == 0)
 		extent = "yes";
 	else if (perf_check_sampling(false, &(struct failure){ 0 }) == 0)

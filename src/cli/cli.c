@@ -111,11 +111,3 @@ int cli_open_tracefs(struct tracefs *fs, const char *path, bool for_recording, s
 	tracefs_close(fs);
 	return result;
 }
-
-int cli_lacks_command(const char *name, const char *option)
-{
-	log_error("%s is not in this build: configure it with -D%s=enabled, or use another "
-		  "machine's traceferry",
-		  name, option);
-	return STATUS_FAILED;
-}

@@ -21,6 +21,7 @@ struct command {
 	const char *summary; // one line for `traceferry --help`
 	const char *help;
 	int (*run)(int argc, char **argv); // argv[0] is the name; returns the exit status
+	const char *missing_option;	   // without `run`: the meson option that has left it out
 };
 
 extern const struct command record_command, service_command, producer_command, snapshot_command,
@@ -57,10 +58,6 @@ int cli_flush_output(int status);
 // STATUS_USAGE.
 int cli_fail(const struct failure *err);
 int cli_refuse(const struct failure *err);
-
-// For a command that the meson option has left out. Logs that, and returns STATUS_FAILED.
-int cli_lacks_command(const char *name, const char *option);
-#define CLI_ABSENT_SUMMARY "(not in this build)"
 
 // Parses optarg as a number from 1 to UINT32_MAX, or exits with a usage error.
 uint32_t cli_number(const struct command *command, const char *option_name);

@@ -8,17 +8,54 @@
 #include "base/nearest.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "version.h"
+
+#define OPTIONAL(is_there, option, word)                                         \
+	((is_there) ? &word##_command                                            \
+		    : &(const struct command){ .name = #word,                    \
+					       .alias = #word,                   \
+					       .summary = "(not in this build)", \
+					       .missing_option = (option) })
 
 static const struct command *const commands[] = {
-	&record_command, &service_command, &snapshot_command, &trigger_command, &status_command,
-	&reload_command, &start_command,   &stop_command,     &rotate_command,	&check_command,
-	&list_command,	 &probe_command,   &producer_command, &convert_command, &dump_command,
-	&report_command, &explain_command, &diff_command,     &watch_command,	&info_command,
+	&record_command,
+	&service_command,
+	&snapshot_command,
+	&trigger_command,
+	&status_command,
+	&reload_command,
+	&start_command,
+	&stop_command,
+	&rotate_command,
+	&check_command,
+	&list_command,
+	OPTIONAL(HAS_PROBES, "probes", probe),
+	&producer_command,
+	OPTIONAL(HAS_CONVERT, "convert", convert),
+	OPTIONAL(HAS_DUMP, "dump", dump),
+	OPTIONAL(HAS_INSPECT, "inspect", report),
+	OPTIONAL(HAS_INSPECT, "inspect", explain),
+	OPTIONAL(HAS_INSPECT, "inspect", diff),
+	OPTIONAL(HAS_DUMP, "dump", watch),
+	OPTIONAL(HAS_DUMP, "dump", info),
 };
 
-static const struct command *const linked_commands[] = { &producer_command, &service_command,
-							 &perfetto_command,
-							 &trigger_perfetto_command };
+static const struct command *const linked_commands[] = {
+	&producer_command,
+	&service_command,
+	OPTIONAL(HAS_CLIENT, "client", perfetto),
+	OPTIONAL(HAS_CLIENT, "client", trigger_perfetto),
+};
+
+static int run(const struct command *command, int argc, char **argv)
+{
+	if (command->run)
+		return cli_flush_output(command->run(argc, argv));
+	log_error("%s is not in this build: configure it with -D%s=enabled, or use another "
+		  "machine's traceferry",
+		  command->name, command->missing_option);
+	return STATUS_FAILED;
+}
 
 static void print_help(FILE *out)
 {
@@ -57,7 +94,7 @@ int main(int argc, char **argv)
 
 	FOR_EACH(command, linked_commands, ARRAY_SIZE(linked_commands))
 		if (argc > 0 && is_alias_of(*command, argv[0]))
-			return cli_flush_output((*command)->run(argc, argv));
+			return run(*command, argc, argv);
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_USAGE;
@@ -75,7 +112,7 @@ int main(int argc, char **argv)
 	struct nearest nearest = { .wanted = argv[1] };
 	FOR_EACH(command, commands, ARRAY_SIZE(commands)) {
 		if (text_equal((*command)->name, argv[1]))
-			return cli_flush_output((*command)->run(argc - 1, argv + 1));
+			return run(*command, argc - 1, argv + 1);
 		nearest_consider(&nearest, (*command)->name);
 	}
 	return cli_usage_error(NULL, "no command \"%s\"; the nearest is \"%s\"", argv[1],

@@ -24,9 +24,9 @@ cli_sources = files(
   'trigger.c',
 )
 
-if has_inspect
+if has['inspect']
   cli_sources += files('diff.c', 'dump.c', 'explain.c', 'info.c', 'inspect.c', 'report.c', 'watch.c')
-else
-  cli_sources += files('inspect_absent.c')
 endif
-cli_sources += files(has_convert ? 'convert.c' : 'convert_absent.c')
+if has['convert']
+  cli_sources += files('convert.c')
+endif

@@ -3,9 +3,11 @@
 #include "account/outcome.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "config/options.h"
 #include "probe/header_markers.h"
 #include "symbols/binary_path.h"
 #include "symbols/dependencies.h"
+#include "version.h"
 #include "wire/message.h"
 
 enum {
@@ -107,6 +109,10 @@ static int add_markers_of_binary(const struct timeline_request *request, Pb__Opt
 int timeline_request_fill(const struct timeline_request *request, bool has_own_producer,
 			  Pb__Options *options, struct failure *err)
 {
+	if (!HAS_PROBES)
+		return timeline_request_kinds(request) || request->with_libraries
+			       ? refuse(err, PROBES_ARE_ABSENT)
+			       : 0;
 	AUTO_MESSAGE Pb__Probes *probes = probes_create();
 	if (probe_requests_resolve(&request->probes, probes, err) < 0)
 		return -EINVAL;

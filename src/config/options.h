@@ -16,6 +16,8 @@ enum {
 	OPTIONS_MAX_PATTERNS = 256,
 };
 
+#define PROBES_ARE_ABSENT "this build has no probes: configure it with -Dprobes=enabled"
+
 // Parses a legacy_config, which may be NULL, and checks it against the limits above. The message of
 // a syntax error gives the line and the column in `text`.
 int options_parse(const char *text, Pb__Options **out, struct failure *err);

@@ -1,5 +1,5 @@
 sources += files('inputs.c')
-if not has_convert
+if not has['convert']
   sources += files('formats_absent.c')
   subdir_done()
 endif

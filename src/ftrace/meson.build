@@ -44,20 +44,21 @@ sources += files(
 
 # The hot loop is optimised for speed even in a build for size, and is built once more for each
 # instruction set that is chosen at run time.
-for_speed = get_option('optimization') == 's' ? ['optimization=2', 'b_lto=false'] : []
-hot_loop = files('translate/records.c')
-hot_loops = [static_library('records', hot_loop, override_options: for_speed, dependencies: common)]
+speed_arguments = is_for_size ? cc.get_supported_arguments('-O2', '-fmove-loop-invariants') : []
+builds = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   sources += files('translate/records_choice_x86_64.c')
-  foreach name, flags : {'lzcnt': ['-mlzcnt'], 'bmi2': ['-mlzcnt', '-mbmi', '-mbmi2']}
-    hot_loops += static_library(
-      'records_' + name,
-      hot_loop,
-      override_options: for_speed,
-      c_args: [flags, '-DRECORDS_ENCODER=records_encode_' + name],
-      dependencies: common,
-    )
-  endforeach
+  builds += {'lzcnt': ['-mlzcnt'], 'bmi2': ['-mlzcnt', '-mbmi', '-mbmi2']}
 else
   sources += files('translate/records_choice_portable.c')
 endif
+hot_loops = []
+foreach name, flags : builds
+  hot_loops += static_library(
+    'records_' + name,
+    'translate/records.c',
+    override_options: is_for_size ? ['b_lto=false'] : [],
+    c_args: [speed_arguments, flags, '-DRECORDS_ENCODER=records_encode_' + name],
+    dependencies: common,
+  )
+endforeach

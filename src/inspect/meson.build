@@ -16,6 +16,6 @@ sources += files(
   'summary_text.c',
   'system_names.c',
 )
-if has_convert
+if has['convert']
   sources += files('csv.c')
 endif

@@ -4,6 +4,6 @@ sources += files(
   'ring.c',
 )
 
-if has_stacks
+if has['stacks']
   sources += files('fault_addresses.c')
 endif

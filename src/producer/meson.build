@@ -52,7 +52,7 @@ sources += files(
 )
 
 sources += files(systemd.found() ? 'logs/journald.c' : 'logs/journald_absent.c')
-if has_stacks
+if has['stacks']
   sources += files(
     'perf/cpus.c',
     'perf/perf_source.c',

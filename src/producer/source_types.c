@@ -13,6 +13,7 @@
 #include "producer/proc/process_stats.h"
 #include "producer/proc/sys_stats.h"
 #include "producer/proc/system_info.h"
+#include "version.h"
 
 const struct source_type *const builtin_source_types[] = {
 	&ftrace_source,	       // linux.ftrace
@@ -24,10 +25,12 @@ const struct source_type *const builtin_source_types[] = {
 	&libraries_source,     // traceferry.libraries
 	&battery_source,       // linux.sysfs_power
 	&journald_source,      // linux.systemd_journald
-	&android_log_source,   // android.log
-	&packages_source,      // android.packages_list
-	&properties_source,    // android.system_property
-#ifdef HAS_STACKS
+#if HAS_ANDROID
+	&android_log_source, // android.log
+	&packages_source,    // android.packages_list
+	&properties_source,  // android.system_property
+#endif
+#if HAS_STACKS
 	&perf_source, // linux.perf
 #endif
 	NULL,

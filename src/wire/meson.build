@@ -14,6 +14,6 @@ sources += files(
 
 sources += files(zlib.found() ? 'deflate_zlib.c' : 'deflate_absent.c')
 sources += files(zstd.found() ? 'zstd_library.c' : 'zstd_library_absent.c')
-if has_inspect
+if has['inspect']
   sources += files(zlib.found() ? 'unpack/zlib.c' : 'unpack/zlib_absent.c')
 endif

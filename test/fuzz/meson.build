@@ -10,7 +10,7 @@ fuzz_targets = {
   'pages': [],
   'replies': [],
 }
-if has_convert
+if has['convert']
   fuzz_targets += {'trace': [], 'trace_dat': []}
 endif
 

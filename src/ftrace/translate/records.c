@@ -24,11 +24,6 @@
 #include "ftrace/translate/event_filter.h"
 #include "ftrace/translate/records_rest.h"
 
-// The name of this build's entry point. meson.build sets others for x86-64.
-#ifndef RECORDS_ENCODER
-#define RECORDS_ENCODER records_encode_portable
-#endif
-
 // Runs the body, and advances `step`, for as long as the steps have the wanted operation.
 #define FOR_EACH_STEP(step, wanted) for (; (step)->operation == (wanted); (step)++)
 
@@ -405,6 +400,7 @@ static bool is_full(const struct record_output *output)
 	return output->end > output->limit || !compact_sched_has_room(&output->compact);
 }
 
+// meson.build gives each build's entry point its name.
 enum page_step RECORDS_ENCODER(struct record_output *output, struct page_cursor *cursor)
 {
 	while (!is_full(output)) {

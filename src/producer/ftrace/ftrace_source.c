@@ -41,7 +41,7 @@ static void on_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *
 		    bool is_behind)
 {
 	struct ftrace_session *session = subscriber->owner;
-	if (subscriber == &session->main && session->timeline)
+	if (subscriber == &session->main)
 		ftrace_timeline_add_page(session, cpu, page, is_behind);
 	FOR_EACH_LINKED(observer, observers_of(subscriber))
 		observer->on_page(observer->context, cpu, page,

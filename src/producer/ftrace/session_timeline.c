@@ -12,6 +12,7 @@
 #include "probe/loader.h"
 #include "timeline/libraries.h"
 #include "timeline/track_mapping.h"
+#include "version.h"
 #include "wire/message.h"
 
 struct session_timeline {
@@ -25,6 +26,11 @@ struct session_timeline {
 	uint64_t pass_start; // of the latest read pass, on the boot clock; 0 before the first
 	uint64_t to_boot;    // added to a time on the instance's clock, gives the boot clock's
 };
+
+static struct session_timeline *timeline_of(const struct ftrace_session *session)
+{
+	return HAS_PROBES ? session->timeline : NULL;
+}
 
 // Loads the event's format into *format, which the caller frees.
 static int enable_tracepoint(struct ftrace_session *session, const char *pattern,
@@ -174,6 +180,11 @@ void ftrace_timeline_setup(struct ftrace_session *session)
 	if (!ftrace_timeline_is_wanted(session))
 		return;
 	const struct control *control = &session->main.instance->control;
+	if (!HAS_PROBES) {
+		outcomes_add(&session->source->outcomes, OUTCOME_PROBE, OUTCOME_FAILED,
+			     "probes, markers, slices, plots and library loads", PROBES_ARE_ABSENT);
+		return;
+	}
 	if (control->clock.id == FTRACE_CLOCK_UNKNOWN) {
 		outcomes_add(&session->source->outcomes, OUTCOME_SETTING, OUTCOME_FAILED,
 			     "probes, slices and counters", "the buffer's clock gives no times");
@@ -212,17 +223,18 @@ void ftrace_timeline_setup(struct ftrace_session *session)
 
 void ftrace_timeline_start(struct ftrace_session *session)
 {
+	struct session_timeline *state = timeline_of(session);
+	if (!state)
+		return;
+	tracks_learn_starts(&state->tracks);
 	struct failure err;
-	if (session->timeline)
-		tracks_learn_starts(&session->timeline->tracks);
-	if (session->timeline && session->timeline->libraries &&
-	    libraries_start(session->timeline->libraries, &err) < 0)
+	if (state->libraries && libraries_start(state->libraries, &err) < 0)
 		ftrace_session_fail(session, OUTCOME_LIBRARIES, "loads", &err);
 }
 
 void ftrace_timeline_begin_pass(struct ftrace_session *session)
 {
-	struct session_timeline *state = session->timeline;
+	struct session_timeline *state = timeline_of(session);
 	if (!state)
 		return;
 	// The offset between the clocks is measured only once. If it changed from pass to pass, a
@@ -235,13 +247,14 @@ void ftrace_timeline_begin_pass(struct ftrace_session *session)
 void ftrace_timeline_add_page(struct ftrace_session *session, uint32_t cpu, const uint8_t *page,
 			      bool is_behind)
 {
-	struct session_timeline *state = session->timeline;
-	timeline_add_page(state->timeline, cpu, page, state->to_boot, is_behind);
+	struct session_timeline *state = timeline_of(session);
+	if (state)
+		timeline_add_page(state->timeline, cpu, page, state->to_boot, is_behind);
 }
 
 void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last)
 {
-	struct session_timeline *state = session->timeline;
+	struct session_timeline *state = timeline_of(session);
 	if (!state)
 		return;
 	if (state->libraries)
@@ -257,7 +270,7 @@ void ftrace_timeline_end_pass(struct ftrace_session *session, bool is_last)
 
 void ftrace_timeline_skip_until(struct ftrace_session *session, uint64_t time)
 {
-	struct session_timeline *state = session->timeline;
+	struct session_timeline *state = timeline_of(session);
 	if (!state)
 		return;
 	timeline_skip_until(state->timeline, time);
@@ -267,7 +280,7 @@ void ftrace_timeline_skip_until(struct ftrace_session *session, uint64_t time)
 
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats)
 {
-	const struct session_timeline *state = session->timeline;
+	const struct session_timeline *state = timeline_of(session);
 	if (!state || !stats->cpu_count)
 		return;
 	stats->unpaired_slices = state->mapper.open.unpaired;
@@ -277,13 +290,13 @@ void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftra
 
 const struct session_probes *ftrace_timeline_probes(const struct ftrace_session *session)
 {
-	return session->timeline ? &session->timeline->probes : NULL;
+	return timeline_of(session) ? &session->timeline->probes : NULL;
 }
 
 void ftrace_timeline_find_probes(struct source *source, const char *pattern, struct strings *events)
 {
 	struct ftrace_session *session = source->state;
-	if (!session->timeline)
+	if (!timeline_of(session))
 		return;
 	struct failure err;
 	job_lock_take(&session->controller->lock);
@@ -295,7 +308,7 @@ void ftrace_timeline_find_probes(struct source *source, const char *pattern, str
 
 void ftrace_timeline_count(const struct ftrace_session *session, struct checkpoint *checkpoint)
 {
-	const struct session_timeline *state = session->timeline;
+	const struct session_timeline *state = timeline_of(session);
 	if (!state)
 		return;
 	struct loss_count *by = checkpoint->losses.by;
@@ -308,7 +321,7 @@ void ftrace_timeline_count(const struct ftrace_session *session, struct checkpoi
 
 void ftrace_timeline_stop(struct ftrace_session *session)
 {
-	struct session_timeline *state = session->timeline;
+	struct session_timeline *state = timeline_of(session);
 	if (!state)
 		return;
 	ftrace_timeline_end_pass(session, true);
@@ -321,9 +334,10 @@ void ftrace_timeline_stop(struct ftrace_session *session)
 
 void ftrace_timeline_destroy(struct ftrace_session *session)
 {
-	AUTO_FREE struct session_timeline *state = TAKE_PTR(session->timeline);
+	AUTO_FREE struct session_timeline *state = timeline_of(session);
 	if (!state)
 		return;
+	session->timeline = NULL;
 	libraries_destroy(state->libraries);
 	track_mapper_deinit(&state->mapper);
 	timeline_destroy(state->timeline);

@@ -15,7 +15,6 @@ void ftrace_timeline_destroy(struct ftrace_session *session);
 void ftrace_timeline_start(struct ftrace_session *session);
 
 void ftrace_timeline_begin_pass(struct ftrace_session *session);
-// This one needs a timeline.
 void ftrace_timeline_add_page(struct ftrace_session *session, uint32_t cpu, const uint8_t *page,
 			      bool is_behind);
 // Writes the events from before the pass began. Later ones wait for the next pass, since another

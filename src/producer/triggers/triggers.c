@@ -4,6 +4,7 @@
 #include "config/trigger_rule.h"
 #include "producer/ftrace/session_timeline.h"
 #include "producer/triggers/trigger.h"
+#include "version.h"
 
 static const struct trigger_type *type_of(const Pb__Options__Trigger *rule)
 {
@@ -30,33 +31,46 @@ static void destroy(struct trigger *trigger)
 	free(trigger);
 }
 
-static void add(struct ftrace_session *session, const struct trigger_type *type,
-		const Pb__Options__Trigger *rule)
+static int create(struct ftrace_session *session, const struct trigger_type *type,
+		  const Pb__Options__Trigger *rule, struct failure *err)
 {
 	struct trigger *trigger = xmalloc(sizeof(*trigger));
 	*trigger = (struct trigger){ type,    rule,
 				     session, xcalloc(1, type->state_size),
 				     false,   session->triggers };
-	struct failure err;
-	int result = type->create(trigger, &err);
+	int result = type->create(trigger, err);
 	if (result == 0) {
 		session->triggers = trigger;
-		return;
+	} else {
+		type->stop(trigger);
+		destroy(trigger);
 	}
+	return result;
+}
+
+// Without a rule, it is the trigger of traceferry.h's markers.
+static void add(struct ftrace_session *session, const Pb__Options__Trigger *rule)
+{
+	struct failure err = {
+		"this build cannot watch for it: configure it with -Dtriggers=enabled"
+	};
+	int result = HAS_TRIGGERS
+			     ? create(session, rule ? type_of(rule) : &marker_trigger, rule, &err)
+			     : -ENOSYS;
+	if (result == 0)
+		return;
 	AUTO_FREE char *name = rule ? trigger_rule_describe(rule) : xstrdup("of markers");
 	outcomes_add(&session->source->outcomes, OUTCOME_TRIGGER,
 		     result == -ENODATA ? OUTCOME_ABSENT : OUTCOME_FAILED, name, "%s", err.message);
-	type->stop(trigger);
-	destroy(trigger);
 }
 
 void triggers_create(struct ftrace_session *session)
 {
 	FOR_EACH(rule, session->options->trigger, session->options->n_trigger)
-		add(session, type_of(*rule), *rule);
+		add(session, *rule);
 	const struct session_probes *probes = ftrace_timeline_probes(session);
 	if (probes && probes->trigger_events.count)
-		add(session, &marker_trigger, NULL);
+		add(session, NULL);
 }
 
 void triggers_catch_up(struct ftrace_session *session)
