@@ -37,7 +37,7 @@ add_project_arguments(
 add_project_link_arguments(
   cc.get_supported_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now'),
   is_for_size ? cc.get_supported_link_arguments('-Wl,-z,noseparate-code', '-flto-partition=one') : [],
-  is_for_size and can_pack_relocations ? cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs') : [],
+  can_pack_relocations ? cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs') : [],
   # Android can have pages of 16 KiB on x86-64 too. Arm's default allows for them.
   host_machine.cpu_family() == 'x86_64' ? '-Wl,-z,max-page-size=16384' : [],
   language: 'c',
@@ -76,7 +76,8 @@ python = find_program('python3', native: true)
 
 subdir('protos')
 subdir('src')
-traceferry = executable('traceferry', cli_sources, dependencies: core, install: true)
+# link_whole keeps each folder's code together, so that a process maps few pages that it does not run.
+traceferry = executable('traceferry', cli_sources, link_whole: library, dependencies: common, install: true)
 subdir('include')
 subdir('packaging')
 subdir('test')

@@ -14,8 +14,8 @@ linked_libraries = is_static ? [zstd, pcre2, systemd] : []
 loaded_libraries += [zstd, pcre2, systemd]
 
 headers_only = []
-foreach library : loaded_libraries
-  headers_only += library.partial_dependency(compile_args: true, includes: true)
+foreach loaded : loaded_libraries
+  headers_only += loaded.partial_dependency(compile_args: true, includes: true)
 endforeach
 
 common = declare_dependency(
@@ -52,13 +52,5 @@ if has['inspect']
 endif
 subdir('cli')
 
-core = declare_dependency(
-  link_with: static_library(
-    'traceferry',
-    sources,
-    generated_sources,
-    link_whole: hot_loops,
-    dependencies: common,
-  ),
-  dependencies: common,
-)
+library = static_library('traceferry', sources, generated_sources, link_whole: hot_loops, dependencies: common)
+core = declare_dependency(link_with: library, dependencies: common)

@@ -2,9 +2,12 @@
 
 #include <malloc.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static void *checked(void *memory)
 {
@@ -64,6 +67,16 @@ void memory_release(void)
 #ifdef __GLIBC__
 	malloc_trim(0);
 #endif
+}
+
+void memory_populate(void *start, size_t size)
+{
+	enum {
+		POPULATE_WRITE = 23 // Linux 5.14
+	};
+	size_t skipped = -(uintptr_t)start % (size_t)getpagesize();
+	if (size > skipped)
+		madvise((char *)start + skipped, size - skipped, POPULATE_WRITE);
 }
 
 void memory_share_among_threads(void)

@@ -28,3 +28,5 @@ void memory_release(void);
 NEVER_NULL void *array_grow(void *array, size_t count, size_t element_size);
 // Keeps the C library from giving each new thread a heap of its own.
 void memory_share_among_threads(void);
+// Has the kernel provide fresh pages in one call, which is cheaper than a fault for each.
+void memory_populate(void *start, size_t size);

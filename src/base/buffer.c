@@ -25,6 +25,12 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t size)
 	return buffer->data + buffer->size;
 }
 
+void buffer_trim(struct buffer *buffer)
+{
+	if (buffer->size)
+		buffer->data = xrealloc(buffer->data, buffer->capacity = buffer->size);
+}
+
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
 {
 	if (!size)

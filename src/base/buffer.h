@@ -19,6 +19,8 @@ void buffer_deinit(struct buffer *buffer);
 // Makes room for `size` more bytes and returns where they go. The caller raises buffer->size.
 uint8_t *buffer_reserve(struct buffer *buffer, size_t size);
 
+// Gives back the unused room, for a buffer that is kept for long.
+void buffer_trim(struct buffer *buffer);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
 PRINTF_LIKE(2, 0) void buffer_vprintf(struct buffer *buffer, const char *format, va_list args);

@@ -258,6 +258,7 @@ int record_config_make(const struct record_request *request, struct trace_config
 		sources_result = ask_registered_sources(&registered, &sources_err);
 	else
 		producer_list_sources(&registered);
+	options->has_helpers = !request->uses_system;
 	// Upstream's producer has the same name as ours, but not this source.
 	options->has_own_producer = strings_contain(&registered, "traceferry.libraries");
 

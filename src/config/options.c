@@ -40,8 +40,10 @@ int options_parse(const char *text, Pb__Options **out, struct failure *err)
 {
 	text = or_empty(text);
 	AUTO(buffer_deinit) struct buffer binary = { 0 };
-	int result =
-		text_format_parse("Options", "legacy_config", text, strlen(text), &binary, err);
+	// Most sessions have none, and then the parser's tables need not be unpacked.
+	int result = *text ? text_format_parse("Options", "legacy_config", text, strlen(text),
+					       &binary, err)
+			   : 0;
 	if (result < 0)
 		return result;
 

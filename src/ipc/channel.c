@@ -11,6 +11,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/loop.h"
+#include "base/span.h"
 
 enum {
 	LENGTH_SIZE = 4,
@@ -53,10 +54,11 @@ static int wanted_events(const struct channel *channel)
 }
 
 // A descriptor may go with an earlier frame than its own: the peer keeps it until it is needed.
-static ssize_t send_some(struct channel *channel)
+static ssize_t send_some(struct channel *channel, struct span after)
 {
-	struct iovec vector = { channel->out.data + channel->sent, channel_backlog(channel) };
-	struct msghdr message = { .msg_iov = &vector, .msg_iovlen = 1 };
+	struct iovec vectors[] = { { channel->out.data + channel->sent, channel_backlog(channel) },
+				   { (void *)after.data, after.size } };
+	struct msghdr message = { .msg_iov = vectors, .msg_iovlen = ARRAY_SIZE(vectors) };
 	union descriptor_control control = { .bytes = { 0 } };
 	if (channel->outgoing_fd >= 0) {
 		control.header.cmsg_len = CMSG_LEN(sizeof(int));
@@ -69,11 +71,15 @@ static ssize_t send_some(struct channel *channel)
 	return sendmsg(channel->fd, &message, MSG_NOSIGNAL);
 }
 
-static void send_backlog(struct channel *channel)
+// What the socket does not take of `after` joins the backlog.
+static void send_backlog(struct channel *channel, struct span after)
 {
-	ssize_t sent = send_some(channel);
+	ssize_t sent = send_some(channel, after);
+	size_t from_backlog = MIN((size_t)MAX(sent, 0), channel_backlog(channel));
+	after = span_from(after, (size_t)MAX(sent, 0) - from_backlog);
+	buffer_append(&channel->out, after.data, after.size);
 	if (sent > 0) {
-		channel->sent += (size_t)sent;
+		channel->sent += from_backlog;
 		close_fd(&channel->outgoing_fd);
 	} else if (errno != EAGAIN && errno != EINTR) {
 		channel->cannot_send = true;
@@ -166,7 +172,7 @@ static void on_ready(void *context, int events)
 {
 	struct channel *channel = context;
 	if ((events & UV_WRITABLE) && channel->out.size)
-		send_backlog(channel);
+		send_backlog(channel, NO_BYTES);
 	if (channel->had_backlog && !channel->out.size) {
 		channel->had_backlog = false;
 		if (channel->handler.on_drained)
@@ -211,6 +217,25 @@ void channel_destroy(struct channel *channel)
 	free(channel);
 }
 
+struct frame_packer {
+	ProtobufCBuffer base;
+	struct channel *channel;
+	size_t left;
+	struct span last;
+};
+
+// A large piece at the end, such as a reply with a part of the trace, is sent without a copy. Only
+// the frame's own bytes and strings are large, so it outlasts this call.
+static void pack_piece(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
+{
+	struct frame_packer *packer = (struct frame_packer *)buffer;
+	packer->left -= size;
+	if (!packer->left && size >= READ_SIZE)
+		packer->last = (struct span){ bytes, size };
+	else
+		buffer_append(&packer->channel->out, bytes, size);
+}
+
 void channel_send(struct channel *channel, const Pb__IPCFrame *frame, int fd)
 {
 	size_t size = pb__ipcframe__get_packed_size(frame);
@@ -226,10 +251,11 @@ void channel_send(struct channel *channel, const Pb__IPCFrame *frame, int fd)
 	if (channel->closed_reason || channel->cannot_send)
 		return;
 
-	uint8_t *start = buffer_reserve(&channel->out, LENGTH_SIZE + size);
-	store_le32(start, (uint32_t)size);
-	channel->out.size += LENGTH_SIZE + pb__ipcframe__pack(frame, start + LENGTH_SIZE);
-	send_backlog(channel);
+	store_le32(buffer_reserve(&channel->out, LENGTH_SIZE), (uint32_t)size);
+	channel->out.size += LENGTH_SIZE;
+	struct frame_packer packer = { { pack_piece }, channel, size, NO_BYTES };
+	pb__ipcframe__pack_to_buffer(frame, &packer.base);
+	send_backlog(channel, packer.last);
 }
 
 void channel_hold(struct channel *channel, bool is_held)
@@ -266,6 +292,6 @@ bool channel_pause(struct channel *channel, long microseconds)
 	if (ppoll(&wanted, 1, &timeout, NULL) > 0 && (wanted.revents & ~POLLOUT))
 		return false;
 	if (channel->out.size)
-		send_backlog(channel);
+		send_backlog(channel, NO_BYTES);
 	return !channel->closed_reason && !channel->cannot_send;
 }

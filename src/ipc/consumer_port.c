@@ -51,6 +51,8 @@ static void on_events(void *context, const struct reply *reply)
 		handler->on_started(handler->context);
 	if (hit.data && handler->on_clone_trigger)
 		handler->on_clone_trigger(handler->context, hit);
+	if (wire_get_uint(events, OBSERVABLE_EVENTS_HAS_MORE_DATA) && handler->on_more_data)
+		handler->on_more_data(handler->context);
 }
 
 static void on_ended(void *context, const struct reply *reply)
@@ -122,11 +124,14 @@ static void on_flushed(void *context, const struct reply *reply)
 	handler->on_flushed(handler->context, reply->success);
 }
 
-void consumer_port_flush(struct consumer_port *port, bool clear_state)
+void consumer_port_flush(struct consumer_port *port, enum flush_kind kind)
 {
 	AUTO(buffer_deinit) struct buffer request = { 0 };
-	wire_uint(&request, FLUSH_REQUEST_FLAGS, FLUSH_ASKED_BY_CLIENT);
-	if (clear_state)
+	wire_uint(&request, FLUSH_REQUEST_FLAGS,
+		  FLUSH_ASKED_BY_CLIENT | (kind == FLUSH_THEN_ANNOUNCING
+						   ? GET_ASYNC_COMMAND_RESPONSE_FLUSH_ANNOUNCES_NEXT
+						   : 0));
+	if (kind == FLUSH_AFTER_CLEARING)
 		wire_uint(&request, FLUSH_REQUEST_CLEAR_STATE, true);
 	call(port, "Flush", span_of(&request), on_flushed);
 }
@@ -157,12 +162,14 @@ static void on_slices(void *context, const struct reply *reply)
 		port->handler.on_read(port->handler.context, reply->success);
 }
 
-void consumer_port_read(struct consumer_port *port, uint32_t keep_percent, bool applies_filter)
+void consumer_port_read(struct consumer_port *port, struct read_options options)
 {
 	AUTO(buffer_deinit) struct buffer request = { 0 };
-	if (keep_percent)
-		wire_uint(&request, READ_BUFFERS_REQUEST_KEEP_PERCENT, keep_percent);
-	if (applies_filter)
+	if (options.keep_percent)
+		wire_uint(&request, READ_BUFFERS_REQUEST_KEEP_PERCENT, options.keep_percent);
+	if (options.announce_bytes)
+		wire_uint(&request, READ_BUFFERS_REQUEST_ANNOUNCE_BYTES, options.announce_bytes);
+	if (options.applies_filter)
 		wire_uint(&request, READ_BUFFERS_REQUEST_APPLIES_FILTER, true);
 	call(port, "ReadBuffers", span_of(&request), on_slices);
 }

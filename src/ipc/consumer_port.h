@@ -23,6 +23,7 @@ struct consumer_handler {
 	void (*on_flushed)(void *context, bool in_time);
 	void (*on_packet)(void *context, struct span packet);
 	void (*on_read)(void *context, bool success); // after the last packet
+	void (*on_more_data)(void *context);	      // may be NULL
 	void (*on_stats)(void *context, struct span trace_stats);
 	// The error is NULL for success. `reply` is the CloneSessionResponse.
 	void (*on_cloned)(void *context, const char *error, struct span reply);
@@ -43,16 +44,25 @@ void consumer_port_hold(struct consumer_port *port, bool is_held);
 // Leads to on_started, any number of on_clone_trigger, and on_ended. `fd` is borrowed: the file of
 // a session with write_into_file, or -1.
 void consumer_port_enable(struct consumer_port *port, struct span trace_config, int fd);
-// Leads to on_flushed. With `clear_state`, our own service first has the data sources clear their
-// incremental state.
-void consumer_port_flush(struct consumer_port *port, bool clear_state);
+enum flush_kind {
+	FLUSH_PLAIN,
+	// These two are for our own service and producer.
+	FLUSH_AFTER_CLEARING,  // the sources clear their incremental state first
+	FLUSH_THEN_ANNOUNCING, // afterwards, each commits its next packet at once
+};
+// Leads to on_flushed.
+void consumer_port_flush(struct consumer_port *port, enum flush_kind kind);
 // For our own service, and a config that differs only in its triggers and its clear period.
 void consumer_port_change_triggers(struct consumer_port *port, struct span trace_config);
 void consumer_port_disable(struct consumer_port *port);
-// Leads to on_packet for each packet, and on_read. `keep_percent` is for a held clone of our own
-// service (service/held_clone.h), and otherwise 0. With `applies_filter`, our own service leaves
-// the trace_filter to the caller.
-void consumer_port_read(struct consumer_port *port, uint32_t keep_percent, bool applies_filter);
+// Only our own service heeds these. A zeroed struct is a plain read.
+struct read_options {
+	uint32_t keep_percent;	 // for a held clone; see service/held_clone.h
+	bool applies_filter;	 // the caller applies the trace_filter
+	uint64_t announce_bytes; // on_more_data follows once that much more has been committed
+};
+// Leads to on_packet for each packet, and on_read.
+void consumer_port_read(struct consumer_port *port, struct read_options options);
 void consumer_port_get_stats(struct consumer_port *port);
 void consumer_port_clone(struct consumer_port *port, struct span clone_session_request, int fd);
 // These lead to on_detached and on_attached. After a successful attach, on_ended follows as usual.

@@ -25,6 +25,7 @@ struct trace_writer {
 	struct smb_chunk_header header;
 
 	bool has_written;
+	bool commits_next;
 	bool lost_previous;
 	bool packet_left_open; // the service has the start of a packet that will never end
 	uint64_t dropped_packets, written_bytes;
@@ -180,7 +181,17 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 		writer->has_written = true;
 	else
 		writer->dropped_packets++;
+	if (written && writer->commits_next) {
+		writer->commits_next = false;
+		trace_writer_flush(writer);
+	}
 	return written;
+}
+
+void trace_writer_commit_next(struct trace_writer *writer)
+{
+	trace_writer_flush(writer); // so that the packet cannot be built in the window
+	writer->commits_next = true;
 }
 
 static bool id_in_use(const struct trace_writers *writers, uint16_t id)

@@ -47,3 +47,5 @@ struct writer_counts {
 };
 
 struct writer_counts trace_writer_counts(const struct trace_writer *writer);
+// Flushes now, and again after the next packet, which would otherwise wait for a full chunk.
+void trace_writer_commit_next(struct trace_writer *writer);

@@ -78,8 +78,10 @@ static bool add_packet(struct packet_sink *sink, const struct span *pieces, size
 		queue->spare = (struct buffer){ 0 };
 	}
 	trace_append(&queue->gathered, pieces, count);
-	if (!queue->has_data)
-		queue->has_data = count > 1 || is_data(pieces[0]);
+	if (!queue->has_data && (count > 1 || is_data(pieces[0]))) {
+		queue->has_data = true;
+		queue->data_count++;
+	}
 	if (queue->gathered.size >= BATCH_BYTES)
 		output_queue_flush(queue);
 	return true;

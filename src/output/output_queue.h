@@ -20,7 +20,8 @@ struct output_queue {
 
 	struct buffer gathered, spare;
 	size_t posted_bytes;
-	bool has_data; // more than statistics and the service's own packets wait for a flush
+	bool has_data;	     // more than statistics and the service's own packets wait for a flush
+	uint64_t data_count; // how often has_data has been set
 	bool is_full;
 };
 

@@ -17,6 +17,7 @@ enum {
 static const size_t ring_sizes[] = {
 	[PROCESS_EVENTS_MAPPINGS] = 256 << 10,
 	[PROCESS_EVENTS_NAMES] = 64 << 10,
+	[PROCESS_EVENTS_ANY_TASK] = 4 << 10,
 	[PROCESS_EVENTS_SYMBOLS] = 4 << 10,
 };
 
@@ -32,6 +33,7 @@ struct ring {
 struct process_events {
 	struct process_events_options options;
 	uint64_t checked_ns, gaps;
+	bool is_paused;
 	struct ring *rings;
 	size_t ring_count;
 };
@@ -84,6 +86,8 @@ static int open_ring(struct process_events *events, struct ring *ring, int pid, 
 		.comm_exec = topic != PROCESS_EVENTS_SYMBOLS,
 		.task = topic != PROCESS_EVENTS_SYMBOLS,
 		.ksymbol = topic == PROCESS_EVENTS_SYMBOLS,
+		.watermark = topic == PROCESS_EVENTS_ANY_TASK,
+		.wakeup_watermark = topic == PROCESS_EVENTS_ANY_TASK,
 		.sample_id_all = true,
 		.use_clockid = true,
 		.clockid = CLOCK_BOOTTIME,
@@ -102,7 +106,7 @@ static int open_ring(struct process_events *events, struct ring *ring, int pid, 
 	// So only an event for all threads is watched.
 	if (pid < 0 && events->options.loop)
 		ring->watch = watch_create(events->options.loop, ring->fd, on_half_full, events);
-	if (ring->watch)
+	if (ring->watch && !events->is_paused)
 		watch_set(ring->watch, UV_READABLE);
 	return ring->fd;
 }
@@ -139,6 +143,14 @@ void process_events_drain(struct process_events *events)
 		if (checks)
 			follow_hotplug(events, ring);
 	}
+}
+
+void process_events_watch(struct process_events *events, bool is_watched)
+{
+	events->is_paused = !is_watched;
+	FOR_EACH(ring, events->rings, events->ring_count)
+		if (ring->watch)
+			watch_set(ring->watch, is_watched ? UV_READABLE : 0);
 }
 
 // Returns a negative errno on failure.

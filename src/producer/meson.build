@@ -19,6 +19,8 @@ sources += files(
   'ftrace/session_probes.c',
   'ftrace/session_timeline.c',
   'ftrace/suspend.c',
+  'ftrace/symbol_cache.c',
+  'ftrace/task_alarm.c',
   'ftrace/task_names.c',
   'logs/android_entry.c',
   'logs/android_log.c',

@@ -67,6 +67,14 @@ bool source_has_observers(const struct source *source)
 	return false;
 }
 
+bool source_observers_know_all_tasks(const struct source *source)
+{
+	FOR_EACH_LINKED(other, source->host->first)
+		if (observes(other, source) && !other->knows_all_tasks)
+			return false;
+	return true;
+}
+
 void source_clear_observers(const struct source *source)
 {
 	FOR_EACH_LINKED(other, source->host->first)

@@ -112,6 +112,9 @@ struct source {
 	// Set by a source that has written nothing for this flush, and whose next data will be
 	// older.
 	bool skips_checkpoint;
+	// Set by an observer that has described every process, and so can wait for its metadata
+	// while no task is created, renamed or ended.
+	bool knows_all_tasks;
 	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
 	bool has_foreign_pids;
 	// Set by a source that holds events of another, which cannot be removed until it is
@@ -153,6 +156,9 @@ bool source_session_has(const struct source *source, const char *name);
 // True if a started source of the same session has an `observe` function, so that collecting
 // metadata is worth its cost.
 bool source_has_observers(const struct source *source);
+
+// True if each of those has set knows_all_tasks.
+bool source_observers_know_all_tasks(const struct source *source);
 
 // Calls `clear` of each of those sources.
 void source_clear_observers(const struct source *source);

@@ -27,7 +27,7 @@ struct pending_flush {
 	uint64_t request_id;
 	uint64_t *ids;
 	size_t count;
-	bool has_begun, is_for_clone;
+	bool has_begun, is_for_clone, announces_next;
 };
 
 static void advance(struct source_host *host);
@@ -235,6 +235,8 @@ static bool try_flush(struct source_host *host, struct pending_flush *flush)
 			source_account_report(source, false);
 			trace_writer_flush(source->writer);
 		}
+		if (source && flush->announces_next)
+			trace_writer_commit_next(source->writer);
 	}
 	producer_port_confirm_flush(host->port, flush->request_id);
 	return true;
@@ -368,6 +370,7 @@ void sources_flush(struct source_host *host, const Pb__GetAsyncCommandResponse__
 	struct pending_flush *flush = APPEND(host->flushes, host->flush_count);
 	flush->request_id = command->request_id;
 	flush->is_for_clone = (command->flags & FLUSH_REASON_MASK) == FLUSH_REASON_CLONE;
+	flush->announces_next = command->flags & GET_ASYNC_COMMAND_RESPONSE_FLUSH_ANNOUNCES_NEXT;
 	FOR_EACH(id, command->data_source_ids, command->n_data_source_ids)
 		*APPEND(flush->ids, flush->count) = *id;
 	advance(host);

@@ -83,7 +83,7 @@ static void stop_if_wanted(struct plain_session *session)
 		return;
 	session->is_running = false;
 	wait_for_service(session, stop_timeouts_ms(session->options.config));
-	consumer_port_flush(session->port, false);
+	consumer_port_flush(session->port, FLUSH_PLAIN);
 }
 
 static void on_flushed(void *context, bool in_time)
@@ -196,7 +196,7 @@ static void on_ended(void *context, const char *error)
 		finish(session, PLAIN_DONE);
 	} else {
 		wait_for_service(session, 0);
-		consumer_port_read(session->port, 0, false);
+		consumer_port_read(session->port, (struct read_options){ 0 });
 	}
 }
 

@@ -28,6 +28,8 @@ enum {
 	// How long the service may leave us without an answer, beyond the config's own timeouts.
 	SILENCE_TIMEOUT_MS = 30000,
 	MIN_PERIOD_MS = 10,
+	// Little enough to be read while it is in the CPU's cache, and for its memory to be reused.
+	ANNOUNCE_BYTES = 512 << 10,
 };
 
 // The purposes of a flush, as bits, since one flush can serve several.
@@ -37,6 +39,7 @@ enum {
 	FOR_PERIOD = 1 << 2,
 	FOR_STOP = 1 << 3,
 	FOR_REFRESH = 1 << 4,
+	FOR_PAUSE = 1 << 5, // with FOR_PERIOD: the last one, if it brings nothing
 };
 
 struct recording {
@@ -74,6 +77,11 @@ struct recording {
 	uint64_t read_ms;    // the loop's time when the last read ended
 	uint64_t read_bytes; // since then
 	uint64_t pace_ms;    // the time between two reads while streaming
+
+	// For waits_for_data.
+	uint64_t data_count; // the queue's, after the latest periodic flush
+	bool is_quiet;	     // that flush has brought nothing
+	bool is_paused;
 };
 
 static void notify(const struct recording *recording, void (*callback)(void *context))
@@ -131,8 +139,10 @@ static void begin_flush(struct recording *recording)
 	recording->wanted = 0;
 	recording->flushed_ms = uv_now(recording->loop);
 	recording->flushing_ns = clock_boot_ns();
-	bool clear_state = recording->flushing & FOR_SYNC;
-	consumer_port_flush(recording->port, clear_state);
+	enum flush_kind kind =
+		recording->flushing & FOR_PAUSE ? FLUSH_THEN_ANNOUNCING : FLUSH_PLAIN;
+	consumer_port_flush(recording->port,
+			    recording->flushing & FOR_SYNC ? FLUSH_AFTER_CLEARING : kind);
 }
 
 static void begin_read(struct recording *recording)
@@ -143,7 +153,10 @@ static void begin_read(struct recording *recording)
 	recording->reading_ns = recording->flushed_ns;
 	recording->flushed = 0;
 	recording->wants_read = false;
-	consumer_port_read(recording->port, 0, recording->options.config->filter != NULL);
+	struct read_options options = { .applies_filter = recording->options.config->filter };
+	if (recording->options.waits_for_data)
+		options.announce_bytes = recording->reading_for & FOR_PAUSE ? 1 : ANNOUNCE_BYTES;
+	consumer_port_read(recording->port, options);
 }
 
 static void disable(struct recording *recording)
@@ -191,7 +204,7 @@ static void on_flushed(void *context, bool in_time)
 	recording->flushed_ns = recording->flushing_ns;
 	if (recording->flushing & FOR_REFRESH)
 		get_stats(recording, FOR_REFRESH);
-	unsigned to_read = recording->flushing & (FOR_START | FOR_SYNC | FOR_PERIOD);
+	unsigned to_read = recording->flushing & (FOR_START | FOR_SYNC | FOR_PERIOD | FOR_PAUSE);
 	if (recording->flushing & FOR_STOP) {
 		disable(recording);
 	} else if (to_read) {
@@ -243,6 +256,19 @@ static void set_pace(struct recording *recording)
 		timer_start(recording->tick_timer, recording->pace_ms);
 }
 
+static void pause_if_quiet(struct recording *recording)
+{
+	if (!(recording->reading_for & FOR_PERIOD))
+		return;
+	uint64_t data_count = recording->options.queue->data_count;
+	recording->is_quiet = data_count == recording->data_count && !recording->flush_was_late;
+	recording->data_count = data_count;
+	recording->is_paused = recording->is_quiet && (recording->reading_for & FOR_PAUSE) &&
+			       !recording->wants_read;
+	if (recording->is_paused)
+		timer_stop(recording->tick_timer);
+}
+
 static bool is_under_way(const struct recording *recording, unsigned purpose)
 {
 	return (recording->wanted | recording->flushing | recording->flushed) & purpose;
@@ -271,7 +297,10 @@ static void on_read(void *context, bool success)
 		return;
 	}
 
-	set_pace(recording);
+	if (recording->options.waits_for_data)
+		pause_if_quiet(recording);
+	else
+		set_pace(recording);
 	if (recording->reading_for & FOR_START)
 		get_stats(recording, FOR_START);
 	// Only the latest sync is reported.
@@ -354,6 +383,12 @@ static void on_tick(void *context)
 		get_stats(recording, 0);
 		return;
 	}
+	if (recording->options.waits_for_data) {
+		timer_start(recording->tick_timer, recording->options.flush_period_ms);
+		if (!recording->flushing && !recording->is_stopping)
+			want_flush(recording, FOR_PERIOD | (recording->is_quiet ? FOR_PAUSE : 0));
+		return;
+	}
 	timer_start(recording->tick_timer, recording->pace_ms);
 	if (is_periodic_flush_due(recording)) {
 		want_flush(recording, FOR_PERIOD);
@@ -361,6 +396,19 @@ static void on_tick(void *context)
 		recording->wants_read = true;
 		advance(recording);
 	}
+}
+
+static void on_more_data(void *context)
+{
+	struct recording *recording = context;
+	if (!recording->options.waits_for_data)
+		return;
+	recording->wants_read = true;
+	if (recording->is_paused) {
+		recording->is_paused = recording->is_quiet = false;
+		on_tick(recording);
+	}
+	advance(recording);
 }
 
 // The flush and the read bring the packets in which the sources report on their setup.
@@ -415,6 +463,7 @@ static void on_bound(void *context)
 		    awaits_trigger(recording) ? 0 : RECORDING_START_TIMEOUT_S * UINT64_C(1000));
 	if (recording->options.period_ms)
 		timer_start(recording->tick_timer, recording->options.period_ms);
+	recording->wants_read = recording->options.waits_for_data; // which asks to be told of more
 	advance(recording);
 }
 
@@ -448,6 +497,7 @@ int recording_create(struct recording **out, uv_loop_t *loop, int fd,
 		.on_flushed = on_flushed,
 		.on_packet = on_packet,
 		.on_read = on_read,
+		.on_more_data = on_more_data,
 		.on_stats = on_stats,
 		.context = recording,
 	};

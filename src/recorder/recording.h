@@ -41,6 +41,9 @@ struct recording_options {
 	bool is_streaming;
 	uint32_t period_ms;	  // 0 for never
 	uint32_t flush_period_ms; // only while streaming; 0 for never
+	// For streaming from our own service with only our own producer. The service then says when
+	// to read, in place of period_ms, and the flushes pause while they bring nothing.
+	bool waits_for_data;
 };
 
 struct recording;

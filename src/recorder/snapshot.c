@@ -186,5 +186,7 @@ void snapshot_read(struct snapshot *snapshot, struct output_queue *queue, uint32
 	queue->filler = snapshot;
 	begin_wait(snapshot, done, context);
 	if (snapshot->is_waiting)
-		consumer_port_read(snapshot->port, keep_percent, snapshot->filter != NULL);
+		consumer_port_read(snapshot->port,
+				   (struct read_options){ .keep_percent = keep_percent,
+							  .applies_filter = snapshot->filter });
 }

@@ -1,6 +1,7 @@
 #include "service/commits.h"
 
 #include "base/clock.h"
+#include "service/events.h"
 #include "service/service_packets.h"
 #include "service/session_file.h"
 #include "trace_numbers.h"
@@ -38,6 +39,7 @@ static void store(struct producer_link *producer, uint64_t buffer_id,
 	trace_buffer_write(buffer->data, &chunk);
 	service_packets_refresh_clocks(buffer->session);
 	session_file_drain_if_filling(buffer);
+	events_count_data(buffer, whole.size);
 }
 
 // A ChunksToMove either carries the chunk's bytes, or names its place in the shared memory. It is

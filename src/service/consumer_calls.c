@@ -78,6 +78,7 @@ static void read_buffers(void *state, struct span arguments, struct pending_repl
 	if (consumer->session && consumer->session->held && !consumer->read)
 		held_clone_rewind(consumer->session,
 				  wire_get_uint(arguments, READ_BUFFERS_REQUEST_KEEP_PERCENT));
+	consumer->bytes_to_announce = wire_get_uint(arguments, READ_BUFFERS_REQUEST_ANNOUNCE_BYTES);
 	consumer_read_start(consumer, pending_reply,
 			    wire_get_uint(arguments, READ_BUFFERS_REQUEST_APPLIES_FILTER));
 }

@@ -53,6 +53,21 @@ void events_send_clone_trigger(const struct session *session, struct span hit)
 	send_events(session, OBSERVABLE_EVENTS_TYPE_CLONE_TRIGGER_HIT, &events);
 }
 
+void events_count_data(const struct session_buffer *buffer, size_t size)
+{
+	struct consumer_link *consumer = buffer->session->consumer;
+	if (!consumer || !consumer->bytes_to_announce)
+		return;
+	consumer->bytes_to_announce -= MIN(consumer->bytes_to_announce, size);
+	if (consumer->bytes_to_announce &&
+	    trace_buffer_used(buffer->data) < trace_buffer_stats(buffer->data)->size / 8)
+		return;
+	consumer->bytes_to_announce = 0;
+	AUTO(buffer_deinit) struct buffer events = { 0 };
+	wire_uint(&events, OBSERVABLE_EVENTS_HAS_MORE_DATA, true);
+	send_events(buffer->session, UINT64_MAX, &events);
+}
+
 void events_subscribe(struct consumer_link *consumer, struct pending_reply pending_reply,
 		      uint64_t types)
 {

@@ -78,6 +78,7 @@ struct consumer_link {
 	struct pending_reply clone_reply;    // to CloneSession
 	struct pending_reply events;	     // the stream of replies to ObserveEvents
 	uint64_t observed;		     // OBSERVABLE_EVENTS_TYPE_* bits
+	uint64_t bytes_to_announce;	     // left until has_more_data is sent; 0 for never
 	struct consumer_read *read;	     // NULL unless ReadBuffers is being answered
 	struct clone_request *clone_request; // NULL unless CloneSession waits for its flush
 };

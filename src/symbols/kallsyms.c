@@ -1,6 +1,8 @@
 #include "symbols/kallsyms.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -12,6 +14,7 @@
 #define RUNNING_PATH "/proc/kallsyms"
 
 enum {
+	SAVED_VERSION = 1,
 	BLOCK_SYMBOLS = 16,
 	MAX_FUNCTION_SIZE = 1 << 20,
 	// The file gives no sizes, and what follows a module's last function is not code.
@@ -48,6 +51,7 @@ struct kallsyms {
 	size_t function_count;
 	uint64_t lowest;     // no code is below it
 	uint64_t text_start; // _stext, or 0
+	struct span mapping; // that the tables lie in, or empty if they are allocated
 	kallsyms_refresher *refresh;
 	void *context;
 };
@@ -309,13 +313,96 @@ int kallsyms_load_running(struct kallsyms **out, struct failure *err)
 	return fd < 0 ? fd : kallsyms_read(out, fd, RUNNING_PATH, err);
 }
 
+// A saved table is this header, the blocks of each table, their packed symbols, and the key.
+struct saved_header {
+	uint32_t version, block_size;
+	uint64_t function_count, lowest, text_start;
+	struct {
+		uint64_t block_count, packed_size, last_address;
+	} tables[KALLSYMS_OWNERS];
+};
+
+int kallsyms_save(const struct kallsyms *symbols, struct span key, int fd)
+{
+	struct saved_header header = { SAVED_VERSION,		sizeof(struct block),
+				       symbols->function_count, symbols->lowest,
+				       symbols->text_start,	{ { 0 } } };
+	struct span pieces[2 * KALLSYMS_OWNERS + 2] = { { &header, sizeof(header) } };
+	for (size_t i = 0; i < KALLSYMS_OWNERS; i++) {
+		const struct table *table = &symbols->tables[i];
+		header.tables[i].block_count = table->block_count;
+		header.tables[i].packed_size = table->packed.size;
+		header.tables[i].last_address = table->last.address;
+		pieces[1 + i] =
+			(struct span){ table->blocks, table->block_count * sizeof(struct block) };
+		pieces[1 + KALLSYMS_OWNERS + i] = span_of(&table->packed);
+	}
+	pieces[ARRAY_SIZE(pieces) - 1] = key;
+	int result = 0;
+	FOR_EACH(piece, pieces, ARRAY_SIZE(pieces))
+		if (result == 0 && piece->size)
+			result = fd_write_all(fd, piece->data, piece->size);
+	return result;
+}
+
+static bool is_saved_with(struct span file, struct span key)
+{
+	const struct saved_header *header = file.data;
+	uint64_t size = sizeof(*header);
+	FOR_EACH(table, header->tables, KALLSYMS_OWNERS)
+		size += table->block_count * sizeof(struct block) + table->packed_size;
+	return header->version == SAVED_VERSION && header->block_size == sizeof(struct block) &&
+	       size <= file.size && span_equal(span_from(file, (size_t)size), key);
+}
+
+struct kallsyms *kallsyms_map_saved(int fd, struct span key)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0 || status.st_size < (off_t)sizeof(struct saved_header))
+		return NULL;
+	size_t size = (size_t)status.st_size;
+	uint8_t *at = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (at == MAP_FAILED)
+		return NULL;
+	struct kallsyms *symbols = xcalloc(1, sizeof(*symbols));
+	symbols->mapping = (struct span){ at, size };
+	if (!is_saved_with(symbols->mapping, key)) {
+		kallsyms_destroy(symbols);
+		return NULL;
+	}
+	const struct saved_header *header = symbols->mapping.data;
+	symbols->function_count = (size_t)header->function_count;
+	symbols->lowest = header->lowest;
+	symbols->text_start = header->text_start;
+	at += sizeof(*header);
+	for (size_t i = 0; i < KALLSYMS_OWNERS; i++) {
+		struct table *table = &symbols->tables[i];
+		table->last.address = header->tables[i].last_address;
+		table->block_count = (size_t)header->tables[i].block_count;
+		table->blocks = (struct block *)at;
+		at += table->block_count * sizeof(struct block);
+	}
+	for (size_t i = 0; i < KALLSYMS_OWNERS; i++) {
+		symbols->tables[i].packed =
+			(struct buffer){ .data = at,
+					 .size = (size_t)header->tables[i].packed_size };
+		at += header->tables[i].packed_size;
+	}
+	return symbols;
+}
+
 void kallsyms_empty(struct kallsyms *symbols)
 {
 	FOR_EACH(table, symbols->tables, ARRAY_SIZE(symbols->tables)) {
-		buffer_deinit(&table->packed);
-		free(table->blocks);
+		if (!symbols->mapping.size) {
+			buffer_deinit(&table->packed);
+			free(table->blocks);
+		}
 		*table = (struct table){ 0 };
 	}
+	if (symbols->mapping.size)
+		munmap((void *)symbols->mapping.data, symbols->mapping.size);
+	symbols->mapping = NO_BYTES;
 }
 
 void kallsyms_destroy(struct kallsyms *symbols)
@@ -362,11 +449,18 @@ static enum kallsyms_owner find_function(const struct kallsyms *symbols, uint64_
 	return found != KALLSYMS_OWNERS && out->name[0] ? found : KALLSYMS_OWNERS;
 }
 
+// No code comes or goes there, although the address may be that of data.
+static bool is_inside_kernel(const struct kallsyms *symbols, uint64_t address)
+{
+	return symbols->text_start && address >= symbols->text_start &&
+	       address < symbols->tables[KALLSYMS_KERNEL].last.address;
+}
+
 bool kallsyms_find(const struct kallsyms *symbols, uint64_t address, struct kernel_symbol *out)
 {
 	enum kallsyms_owner owner = find_function(symbols, address, out);
 	if (owner != KALLSYMS_KERNEL && symbols->refresh && kallsyms_may_cover(symbols, address) &&
-	    symbols->refresh(symbols->context, owner))
+	    !is_inside_kernel(symbols, address) && symbols->refresh(symbols->context, owner))
 		owner = find_function(symbols, address, out);
 	return owner != KALLSYMS_OWNERS;
 }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/failure.h"
+#include "base/span.h"
 
 #define KPTR_RESTRICT "/proc/sys/kernel/kptr_restrict"
 
@@ -33,6 +34,11 @@ struct kallsyms *kallsyms_parse(char *text);
 // it for a moment.
 int kallsyms_open_running(struct failure *err);
 int kallsyms_load_running(struct kallsyms **out, struct failure *err);
+
+// The saved form is for the same machine, and is trusted. Mapping gives NULL unless the file is
+// whole and has that key.
+int kallsyms_save(const struct kallsyms *symbols, struct span key, int fd);
+struct kallsyms *kallsyms_map_saved(int fd, struct span key);
 
 void kallsyms_destroy(struct kallsyms *symbols); // accepts NULL
 

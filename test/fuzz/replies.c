@@ -81,8 +81,8 @@ static void on_bound(void *context)
 {
 	struct consumer_port *port = ((struct clients *)context)->consumer;
 	consumer_port_enable(port, NO_BYTES, -1);
-	consumer_port_flush(port, true);
-	consumer_port_read(port, 0, false);
+	consumer_port_flush(port, FLUSH_AFTER_CLEARING);
+	consumer_port_read(port, (struct read_options){ 0 });
 	consumer_port_get_stats(port);
 	consumer_port_clone(port, NO_BYTES, -1);
 }

@@ -25,7 +25,7 @@ UPSTREAM, TUNED, TRACE_CMD, DAEMONS, RECORD = TRACERS = [
     "`traceferry record`",
 ]
 HUGE_KB, LARGE_KB, SMALL_KB = 256 << 10, 32 << 10, 256
-QUIET_S = 5
+SETTLING_S, QUIET_S = 3, 10
 RATES = [round(25000 * 2 ** (step / 2)) for step in range(19)]
 # Makes that many events in half a second, evenly. Fails if it cannot keep the pace.
 PACED_LOAD = """
@@ -169,6 +169,7 @@ def _sleeps(pid: int) -> int:
 
 def _wake_ups(tracer: Tracer) -> float:
     with _recording(tracer, live.SCHED, LARGE_KB, 1) as running:
+        time.sleep(SETTLING_S)
         before = sum(_sleeps(process.pid) for process in running.processes)
         time.sleep(QUIET_S)
         return (sum(_sleeps(process.pid) for process in running.processes) - before) / QUIET_S

@@ -114,6 +114,8 @@ int plan_create(struct plan **out, const struct event_format *format,
 	builder_add_step(plan, (struct step){ .operation = OP_END });
 	plan->output_bound += plan->literal.size + 2 * (uint64_t)FRAMING_BOUND;
 	plan_metadata_fields(&b);
+	buffer_trim(&plan->descriptor);
+	buffer_trim(&plan->print_format);
 	plan->fast_types = fast_types(plan);
 
 	if (plan->output_bound > PLAN_MAX_EVENT_BYTES) {

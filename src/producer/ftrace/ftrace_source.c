@@ -34,7 +34,13 @@ static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 	if (subscriber == &session->main && session->task_names)
 		task_names_begin_pass(session->task_names,
 				      ftrace_instance_to_boot(subscriber->instance));
-	return source_has_observers(session->source) ? &session->metadata : NULL;
+	subscriber->is_streamed = session->options->is_streamed;
+	bool is_observed = source_has_observers(session->source);
+	// For system calls, each thread is looked up once more.
+	subscriber->knows_all_tasks =
+		!is_observed || (source_observers_know_all_tasks(session->source) &&
+				 session->shows_new_tasks && !subscriber->wants_syscalls);
+	return is_observed ? &session->metadata : NULL;
 }
 
 static void on_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page,

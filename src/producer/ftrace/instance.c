@@ -13,6 +13,7 @@
 #include "ftrace/control/markers.h"
 #include "producer/ftrace/on_demand.h"
 #include "producer/ftrace/pass.h"
+#include "producer/ftrace/task_alarm.h"
 
 enum {
 	DEFAULT_PERIOD_MS = 100,
@@ -64,16 +65,17 @@ static bool update_watches(struct ftrace_instance *instance)
 	return all_watched;
 }
 
-// Unless a session has set the period, the timer is as slow as is safe, because a wake-up costs as
-// much as thousands of events. `slow_period_ms` is 0 if the timer must stay fast.
-static void schedule_pass(struct ftrace_instance *instance, uint32_t slow_period_ms)
+// A period that a session has set comes first.
+static void schedule_pass(struct ftrace_instance *instance, uint32_t period_ms)
 {
-	uint32_t period_ms = DEFAULT_PERIOD_MS;
-	if (instance->period_ms)
-		period_ms = instance->period_ms;
-	else if (slow_period_ms && instance->poll_is_reliable)
-		period_ms = slow_period_ms;
-	timer_start_aligned(instance->timer, period_ms);
+	instance->is_timer_slow = period_ms > DEFAULT_PERIOD_MS;
+	timer_start_aligned(instance->timer, instance->period_ms ? instance->period_ms : period_ms);
+}
+
+static void schedule_pass_in(struct ftrace_instance *instance, uint32_t delay_ms)
+{
+	instance->is_timer_slow = false;
+	timer_start(instance->timer, delay_ms);
 }
 
 static void on_watermark(void *context, int events)
@@ -91,12 +93,34 @@ static void on_watermark(void *context, int events)
 		MIN(instance->buffer_pages * instance->percent / 100, pass_page_limit(instance));
 	if (result.most_pages <= MAX(watermark / 2, 1)) {
 		pause_watches(instance);
-		timer_start(instance->timer, min_nonzero(instance->period_ms, DEFAULT_PERIOD_MS));
+		schedule_pass_in(instance, min_nonzero(instance->period_ms, DEFAULT_PERIOD_MS));
 	}
 	if (!result.caught_up)
-		timer_start(instance->timer, 0);
+		schedule_pass_in(instance, 0);
 }
 
+static void on_task_change(void *context)
+{
+	struct ftrace_instance *instance = context;
+	if (instance->is_timer_slow)
+		schedule_pass(instance, DEFAULT_PERIOD_MS);
+}
+
+// The processes that events mention have to be looked up before they exit.
+static bool observers_can_wait(struct ftrace_instance *instance)
+{
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		if (subscriber->started && !subscriber->knows_all_tasks)
+			return false;
+	if (!tracefs_is_live(&instance->control.fs))
+		return false;
+	if (!instance->task_alarm)
+		instance->task_alarm = task_alarm_create(instance->loop, on_task_change, instance);
+	return task_alarm_set(instance->task_alarm);
+}
+
+// A wake-up costs as much as thousands of events, so the timer is slow if the kernel wakes us
+// before any buffer overruns.
 static void on_timer(void *context)
 {
 	struct ftrace_instance *instance = context;
@@ -106,14 +130,17 @@ static void on_timer(void *context)
 	if (!result.caught_up) {
 		// While we are behind, a watch would only report what we are about to read anyway.
 		pause_watches(instance);
-		timer_start(instance->timer, 0);
+		schedule_pass_in(instance, 0);
 		return;
 	}
-	// The timer may be slow if the kernel wakes us before any buffer overruns, but not if the
-	// processes that events mention have to be looked up before they exit.
-	bool all_watched = update_watches(instance);
-	uint32_t slow_period_ms = result.most_pages ? POLLED_PERIOD_MS : IDLE_PERIOD_MS;
-	schedule_pass(instance, all_watched && !result.observed ? slow_period_ms : 0);
+	bool may_be_slow = update_watches(instance) && instance->poll_is_reliable &&
+			   !instance->period_ms &&
+			   (!result.observed || observers_can_wait(instance));
+	bool is_idle = !result.most_pages;
+	FOR_EACH_LINKED(subscriber, instance->subscribers)
+		is_idle &= !subscriber->is_streamed;
+	uint32_t slow_period_ms = is_idle ? IDLE_PERIOD_MS : POLLED_PERIOD_MS;
+	schedule_pass(instance, may_be_slow ? slow_period_ms : DEFAULT_PERIOD_MS);
 }
 
 static void read_all(struct ftrace_instance *instance, bool is_tracing)
@@ -174,6 +201,7 @@ static void update_schedule(struct ftrace_instance *instance)
 	if (is_on_demand) {
 		pause_watches(instance);
 		timer_stop(instance->timer);
+		instance->is_timer_slow = false;
 		if (!instance->on_demand)
 			on_demand_begin(instance);
 		return;
@@ -197,12 +225,13 @@ static void update_schedule(struct ftrace_instance *instance)
 	instance->percent = percent;
 	instance->period_ms = period_ms;
 	update_watches(instance);
-	schedule_pass(instance, 0);
+	schedule_pass(instance, DEFAULT_PERIOD_MS);
 }
 
 static void close_pipes(struct ftrace_instance *instance)
 {
 	on_demand_end(instance);
+	task_alarm_destroy(TAKE_PTR(instance->task_alarm));
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		watch_destroy(pipe->watch);
 		close_fd(&pipe->fd);

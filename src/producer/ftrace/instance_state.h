@@ -21,6 +21,9 @@ struct subscriber {
 	bool is_exclusive;	       // no other session may share the instance
 	bool reads_on_demand;	       // which takes effect while all started subscribers do
 	bool is_leaving;	       // the session has stopped, and is about to remove it
+	bool is_streamed;	       // its events should reach the file within about a second
+	// Set by before_pass: its observers need a pass soon only after a change among the tasks.
+	bool knows_all_tasks;
 	bool wants_markers;
 	bool copies_markers; // the kernel is to copy them from the top level
 	bool wants_syscalls;
@@ -73,6 +76,8 @@ struct ftrace_instance {
 	// These are valid only while a session is started.
 	struct timer *timer;
 	struct on_demand *on_demand; // NULL while the instance is read all the time
+	bool is_timer_slow;
+	struct task_alarm *task_alarm; // NULL until it is needed
 	struct watch *guard_watch;
 	struct timer *guard_timer;
 	uint64_t checked_ms; // on the loop's clock

@@ -7,18 +7,19 @@
 #include "base/worker.h"
 #include "ftrace/control/journal.h"
 #include "perf/process_events.h"
+#include "producer/ftrace/symbol_cache.h"
 
 #define CHECK_PERIOD_NS NS_PER_MS // one check serves the addresses of a batch of pages
 #define UNWATCHED_PERIOD_NS (5 * NS_PER_S)
 
 // sysfs numbers its files in rising order, and a module has its folder before its code runs.
-static uint64_t find_newest_module(void)
+static uint64_t find_newest_module(uint64_t *count)
 {
-	uint64_t newest = 0;
+	uint64_t newest = *count = 0;
 	DIR *folder = opendir("/sys/module");
 	if (!folder)
 		return 0;
-	for (const struct dirent *entry; (entry = readdir(folder));)
+	for (const struct dirent *entry; (entry = readdir(folder)); ++*count)
 		newest = MAX(newest, entry->d_ino);
 	closedir(folder);
 	return newest;
@@ -45,7 +46,7 @@ static bool take_changes(struct live_symbols *symbols)
 static int read_table(struct live_symbols *symbols, bool may_yield, struct kallsyms **out,
 		      struct failure *err)
 {
-	symbols->newest_module = find_newest_module();
+	symbols->newest_module = find_newest_module(&(uint64_t){ 0 });
 	if (symbols->changes)
 		take_changes(symbols);
 	// At level 2, loading lowers kptr_restrict for a moment. If we are killed just then, the
@@ -82,7 +83,7 @@ static bool has_new_module(struct live_symbols *symbols)
 {
 	if (clock_boot_ns() - symbols->checked_ns < CHECK_PERIOD_NS)
 		return false;
-	bool is_new = find_newest_module() > symbols->newest_module;
+	bool is_new = find_newest_module(&(uint64_t){ 0 }) > symbols->newest_module;
 	symbols->checked_ns = clock_boot_ns();
 	return is_new;
 }
@@ -103,13 +104,39 @@ static bool refresh(void *context, enum kallsyms_owner owner)
 	return true;
 }
 
+// The generated code in a cached table may be out of date, which `refresh` sees to.
+static int load_table(struct live_symbols *symbols, struct kallsyms **out, struct failure *err)
+{
+	AUTO(buffer_deinit) struct buffer key = { 0 };
+	uint64_t module_count, newest_module = find_newest_module(&module_count);
+	if (tracefs_is_live(symbols->top) && !symbols->has_tried_to_watch)
+		symbol_cache_make_key(newest_module, module_count, &key);
+	*out = symbol_cache_load(span_of(&key));
+	if (*out) {
+		symbols->newest_module = newest_module;
+		return 0;
+	}
+	int result = read_table(symbols, true, out, err);
+	if (result < 0)
+		return result;
+	symbol_cache_store(span_of(&key), *out);
+	// The file's copy is shared, so ours can go.
+	struct kallsyms *cached = symbol_cache_load(span_of(&key));
+	if (cached) {
+		kallsyms_destroy(*out);
+		*out = cached;
+		memory_release();
+	}
+	return 0;
+}
+
 int live_symbols_load(struct live_symbols *symbols, const struct tracefs *top, struct failure *err)
 {
 	if (symbols->table && !symbols->is_emptied)
 		return 0;
 	symbols->top = top;
 	struct kallsyms *table = NULL;
-	int result = read_table(symbols, true, &table, err);
+	int result = load_table(symbols, &table, err);
 	if (result < 0)
 		return result;
 	symbols->is_emptied = false;
@@ -128,6 +155,7 @@ void live_symbols_empty(struct live_symbols *symbols)
 	if (!symbols->table || symbols->is_emptied || !tracefs_is_live(symbols->top))
 		return;
 	kallsyms_empty(symbols->table);
+	symbol_cache_remove();
 	symbols->is_emptied = true;
 	memory_release();
 }

@@ -35,6 +35,7 @@ struct ftrace_session {
 	bool is_refused;
 	struct timer *drain_timer; // ends a flush's wait, if no backlog or trigger is left
 	uint32_t first_chunk;	   // of the part of a backlog that is being written
+	bool shows_new_tasks;	   // its events mention each task from its start, and after an exec
 	bool lacks_printk;	   // trace_printk() writes to another instance
 	struct source *source;
 	const Pb__FtraceConfig *config; // borrowed from the source, or frozen_config; never NULL

@@ -328,6 +328,9 @@ static void add_helper_events(struct ftrace_session *session, const struct strin
 	if (session->task_names)
 		follow_task_names(session, has_births, strings_contain(events, "task/task_rename"),
 				  filters);
+	session->shows_new_tasks =
+		!session->config->n_tids_to_trace &&
+		is_complete(session, "sched/sched_switch", has_switches, filters);
 	// A suspend would count as CPU time, and most clocks leave it out.
 	if ((has_switches || control_of(session)->clock.id != FTRACE_CLOCK_UNSPECIFIED) &&
 	    !strings_contain(events, SUSPEND_GROUP "/" SUSPEND_EVENT))

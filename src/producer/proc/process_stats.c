@@ -25,8 +25,10 @@ struct process_stats {
 };
 
 // Has every process and counter written again, the next time that it turns up.
-static void forget_written(struct process_stats *stats)
+static void forget_written(struct source *source)
 {
+	struct process_stats *stats = source->state;
+	source->knows_all_tasks = false;
 	map_clear(&stats->tree.known);
 	map_clear(&stats->counters.written);
 }
@@ -45,7 +47,7 @@ static void send_entries(struct source *source, uint32_t number, struct buffer *
 	wire_bytes(&source->packet, number, entries->data, entries->size);
 	entries->size = 0;
 	if (!source_send(source, start_time))
-		forget_written(stats); // the packet was lost
+		forget_written(source); // the packet was lost
 }
 
 static void send_all(struct source *source, uint64_t start_time)
@@ -115,6 +117,8 @@ static void start(struct source *source)
 		if (*quirk == PB__PROCESS_STATS_CONFIG__QUIRKS__DISABLE_ON_DEMAND)
 			stats->on_demand = false;
 
+	source->knows_all_tasks =
+		config->scan_all_processes_on_start && !config->resolve_process_fds;
 	if (config->scan_all_processes_on_start)
 		scan_all(source);
 	if (!config->proc_stats_poll_ms)
@@ -232,7 +236,7 @@ static void observe(struct source *source, const struct ftrace_metadata *metadat
 static void clear(struct source *source)
 {
 	struct process_stats *stats = source->state;
-	forget_written(stats);
+	forget_written(source);
 	stats->polls_since_repeat = 0;
 	stats->cleared = true;
 }

@@ -24,6 +24,7 @@ enum {
 	READ_PERIOD_MS = 250,
 	FLUSH_PERIOD_MS = 1000,
 	LIVE_PERIOD_MS = 50,
+	PROGRESS_PERIOD_MS = 1000,
 	LATE_WRITER_MS = 5, // an event has its time a moment before it can be read
 	MAX_CAUSES = 16,
 };
@@ -34,6 +35,8 @@ struct oneshot {
 	struct trace_writing writing;
 	struct recording *recording;
 	struct timer *end_timer;
+	struct timer *progress_timer; // keeps the line's time going while nothing is read
+	uint64_t progress_ms;	      // when the line was last shown
 	bool is_flight_recorder;
 	struct snapshot *snapshot;
 	struct snapshot_cause *causes;
@@ -147,8 +150,14 @@ static void show_progress(void *context)
 	const struct output_chain *chain = &oneshot->options.output->chain;
 	if (chain->error || chain->is_at_max)
 		oneshot_stop(oneshot, NULL); // oneshot_finish reports the reason
-	if (!oneshot->start_ms || oneshot->end_ms || oneshot->options.is_live)
+	if (!oneshot->start_ms || oneshot->end_ms || oneshot->options.is_live ||
+	    !summary_has_progress())
 		return;
+	if (oneshot->options.is_streaming)
+		timer_start(oneshot->progress_timer, PROGRESS_PERIOD_MS);
+	if (uv_now(oneshot->loop) - oneshot->progress_ms < READ_PERIOD_MS / 2)
+		return;
+	oneshot->progress_ms = uv_now(oneshot->loop);
 	struct summary_figures figures = figures_of(oneshot);
 	summary_show_progress(&figures, oneshot->options.is_streaming
 						? NO_BYTES
@@ -238,6 +247,7 @@ static void destroy(struct oneshot *oneshot)
 {
 	recording_destroy(oneshot->recording);
 	loop_timer_destroy(oneshot->end_timer);
+	loop_timer_destroy(oneshot->progress_timer);
 	trace_writing_deinit(&oneshot->writing);
 	outcomes_deinit(&oneshot->told);
 	close_fd(&oneshot->options.clone_fd);
@@ -245,6 +255,14 @@ static void destroy(struct oneshot *oneshot)
 		snapshot_cause_deinit(cause);
 	free(oneshot->causes);
 	free(oneshot);
+}
+
+static uint32_t period_ms_of(const struct oneshot *oneshot)
+{
+	if (oneshot->options.is_streaming)
+		return oneshot->options.is_live ? LIVE_PERIOD_MS : READ_PERIOD_MS;
+	// Then the statistics are fetched only for the line of progress.
+	return !oneshot->is_flight_recorder && summary_has_progress() ? PROGRESS_PERIOD_MS : 0;
 }
 
 int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
@@ -256,6 +274,7 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		.options = *options,
 		.is_flight_recorder = options->clone_fd >= 0,
 		.end_timer = loop_timer_create(loop, on_time_over, oneshot),
+		.progress_timer = loop_timer_create(loop, show_progress, oneshot),
 	};
 	const struct file_identity identity = {
 		.session = options->config->message->unique_session_name,
@@ -269,9 +288,9 @@ int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		.queue = oneshot->is_flight_recorder ? NULL : &oneshot->writing.queue,
 		.has_own_producer = options->has_own_producer,
 		.is_streaming = options->is_streaming,
-		.period_ms = oneshot->is_flight_recorder ? 0
-			     : options->is_live		 ? LIVE_PERIOD_MS
-							 : READ_PERIOD_MS,
+		.period_ms = period_ms_of(oneshot),
+		.waits_for_data =
+			options->has_helpers && options->is_streaming && !options->is_live,
 		.flush_period_ms = options->is_live ? LIVE_PERIOD_MS / 2 : FLUSH_PERIOD_MS,
 	};
 	const struct recording_handler handler = {

@@ -23,6 +23,7 @@ struct oneshot_options {
 	// the trace is complete, and may close the output.
 	bool is_live;
 	struct compression compression;
+	bool has_helpers;      // the service and the producer are our own children
 	bool has_own_producer; // see recording.h
 	bool prints_json;
 	// A bit for each kind of outcome that the command line asks for. If one of those fails, the

@@ -13,10 +13,13 @@ enum {
 	JSON_VERSION = 1
 };
 
+bool summary_has_progress(void)
+{
+	return isatty(STDERR_FILENO);
+}
+
 void summary_show_progress(const struct summary_figures *figures, struct span stats)
 {
-	if (!isatty(STDERR_FILENO))
-		return;
 	const struct account *account = figures->account;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	AUTO(verdict_deinit) struct verdict verdict;
@@ -47,7 +50,7 @@ void summary_show_progress(const struct summary_figures *figures, struct span st
 
 void summary_clear_progress(void)
 {
-	if (isatty(STDERR_FILENO))
+	if (summary_has_progress())
 		fputs("\033[K", stderr);
 }
 

@@ -12,7 +12,8 @@ struct summary_figures {
 	uint64_t elapsed_ms, file_bytes;
 };
 
-// Shows one line in place of the last, if standard error is a terminal. While the trace is not
+bool summary_has_progress(void); // which takes a terminal
+// Shows one line in place of the last. While the trace is not
 // being read, `stats` has the service's TraceStats, which are then all that is known.
 void summary_show_progress(const struct summary_figures *figures, struct span stats);
 void summary_clear_progress(void);

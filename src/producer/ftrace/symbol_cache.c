@@ -1,0 +1,69 @@
+#include "producer/ftrace/symbol_cache.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/system.h"
+#include "ftrace/control/journal.h"
+
+#define NAME "kallsyms"
+#define NEW_NAME NAME ".new"
+
+enum {
+	FIRST_BYTES = 2048
+};
+
+// With the list's first lines in the key, the cache serves only those to whom the kernel shows the
+// same addresses.
+void symbol_cache_make_key(uint64_t newest_module, uint64_t module_count, struct buffer *key)
+{
+	uint64_t level = 0;
+	file_number(AT_FDCWD, &level, KPTR_RESTRICT);
+	AUTO_FREE char *boot_id = system_boot_id();
+	if (geteuid() || level == 2 || !boot_id)
+		return;
+	AUTO_CLOSE int fd = kallsyms_open_running(&(struct failure){ 0 });
+	char first[FIRST_BYTES];
+	ssize_t size = fd < 0 ? -1 : read(fd, first, sizeof(first));
+	if (size > 0)
+		buffer_printf(key, "%s %" PRIu64 " %" PRIu64 "\n%.*s", boot_id, newest_module,
+			      module_count, (int)size, first);
+}
+
+static int open_folder(bool may_create)
+{
+	return journal_open_folder(may_create, &(struct failure){ 0 });
+}
+
+struct kallsyms *symbol_cache_load(struct span key)
+{
+	AUTO_CLOSE int folder = key.size ? open_folder(false) : -1;
+	AUTO_CLOSE int fd =
+		folder < 0 ? -1
+			   : openat(folder, NAME, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+	return fd < 0 ? NULL : kallsyms_map_saved(fd, key);
+}
+
+// The lock keeps two writers apart, and lets one replace what a killed one has left.
+void symbol_cache_store(struct span key, const struct kallsyms *symbols)
+{
+	AUTO_CLOSE int folder = key.size ? open_folder(true) : -1;
+	AUTO_CLOSE int lock = folder < 0 ? -1 : openat(folder, ".", O_RDONLY | O_CLOEXEC);
+	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+		return;
+	unlinkat(folder, NEW_NAME, 0);
+	AUTO_CLOSE int fd = openat(folder, NEW_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0 || kallsyms_save(symbols, key, fd) < 0 ||
+	    renameat(folder, NEW_NAME, folder, NAME) < 0)
+		unlinkat(folder, NEW_NAME, 0);
+}
+
+void symbol_cache_remove(void)
+{
+	AUTO_CLOSE int folder = open_folder(false);
+	if (folder >= 0)
+		unlinkat(folder, NAME, 0);
+}

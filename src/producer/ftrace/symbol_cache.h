@@ -1,0 +1,13 @@
+// Keeps the kernel's symbols in a file beside the journals, since the kernel takes much longer to
+// list them than all else in a session's start. Only root has a cache. Failures are silent.
+#pragma once
+
+#include "base/buffer.h"
+#include "symbols/kallsyms.h"
+
+// Appends what tells this state of the kernel from any other, given that of its modules. The key
+// stays empty if there is to be no cache.
+void symbol_cache_make_key(uint64_t newest_module, uint64_t module_count, struct buffer *key);
+struct kallsyms *symbol_cache_load(struct span key); // NULL if there is none with that key
+void symbol_cache_store(struct span key, const struct kallsyms *symbols);
+void symbol_cache_remove(void);
