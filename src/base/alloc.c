@@ -79,6 +79,14 @@ void memory_populate(void *start, size_t size)
 		madvise((char *)start + skipped, size - skipped, POPULATE_WRITE);
 }
 
+void memory_keep_for_reuse(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_TRIM_THRESHOLD, 4 << 20);
+	mallopt(M_MMAP_THRESHOLD, 512 << 10);
+#endif
+}
+
 void memory_share_among_threads(void)
 {
 #ifdef __GLIBC__

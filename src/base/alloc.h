@@ -30,3 +30,6 @@ NEVER_NULL void *array_grow(void *array, size_t count, size_t element_size);
 void memory_share_among_threads(void);
 // Has the kernel provide fresh pages in one call, which is cheaper than a fault for each.
 void memory_populate(void *start, size_t size);
+// For a process that frees and allocates the same few MiB all the time. It keeps them until
+// memory_release.
+void memory_keep_for_reuse(void);

@@ -40,6 +40,7 @@ struct task_update {
 
 // A zeroed struct is empty.
 struct ftrace_metadata {
+	bool skips_descriptors;	     // nobody looks them up
 	struct task_update *updates; // in order for each thread
 	size_t update_count;
 	struct metadata_item *items;

@@ -21,6 +21,7 @@ struct scheduling {
 
 static struct priority_boost *boosts;
 static struct scheduling unboosted;
+static int applied_nice; // any other value has been set from outside, as by a reload
 
 // musl has no wrappers for the calls on a thread's policy.
 static struct scheduling get_scheduling(void)
@@ -37,16 +38,25 @@ static int apply_highest(void)
 	unsigned rank = 0;
 	FOR_EACH_LINKED(boost, boosts)
 		rank = MAX(rank, boost->rank);
+	int nice = getpriority(PRIO_PROCESS, 0);
+	if (nice != applied_nice)
+		unboosted.nice = nice;
 	struct scheduling wanted = unboosted;
 	if (rank > FIFO_RANK + (unsigned)wanted.priority)
 		wanted = (struct scheduling){ SCHED_FIFO, (int)rank - FIFO_RANK, wanted.nice };
 	else if (rank && !wanted.priority)
 		wanted = (struct scheduling){ SCHED_OTHER, 0, MIN(wanted.nice, 1 - (int)rank) };
 	const struct sched_param param = { .sched_priority = wanted.priority };
-	if (setpriority(PRIO_PROCESS, 0, wanted.nice) < 0 ||
-	    syscall(SYS_sched_setscheduler, 0, wanted.policy | SCHED_RESET_ON_FORK, &param) < 0)
+	applied_nice = nice;
+	if (setpriority(PRIO_PROCESS, 0, wanted.nice) < 0)
 		return -errno;
-	return 0;
+	applied_nice = wanted.nice;
+	// Only a process with CAP_SYS_NICE can take the flag off again.
+	if (!rank && syscall(SYS_sched_setscheduler, 0, wanted.policy, &param) == 0)
+		return 0;
+	return syscall(SYS_sched_setscheduler, 0, wanted.policy | SCHED_RESET_ON_FORK, &param) < 0
+		       ? -errno
+		       : 0;
 }
 
 static bool is_fifo(const Pb__PriorityBoostConfig *config)

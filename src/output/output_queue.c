@@ -3,6 +3,7 @@
 #include "account/packet_contents.h"
 #include "trace_numbers.h"
 #include "wire/buffer_sink.h"
+#include "wire/reader.h"
 
 enum {
 	BATCH_BYTES = 120 << 10,
@@ -65,6 +66,8 @@ void output_queue_then(struct output_queue *queue, void (*run)(void *context),
 
 static bool is_data(struct span packet)
 {
+	if (wire_get_bytes(packet, TRACE_PACKET_FTRACE_EVENTS).data) // without counting its events
+		return true;
 	struct packet_contents contents = packet_contents_of(packet);
 	return contents.sequence != SERVICE_SEQUENCE_ID && !contents.checkpoint.data &&
 	       !contents.ftrace_stats.data;

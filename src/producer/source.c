@@ -59,20 +59,17 @@ static bool observes(const struct source *observer, const struct source *source)
 	       in_same_session(observer, source);
 }
 
-bool source_has_observers(const struct source *source)
+struct observers source_observers(const struct source *source)
 {
-	FOR_EACH_LINKED(other, source->host->first)
-		if (observes(other, source))
-			return true;
-	return false;
-}
-
-bool source_observers_know_all_tasks(const struct source *source)
-{
-	FOR_EACH_LINKED(other, source->host->first)
-		if (observes(other, source) && !other->knows_all_tasks)
-			return false;
-	return true;
+	struct observers observers = { .know_all_tasks = true };
+	FOR_EACH_LINKED(other, source->host->first) {
+		if (!observes(other, source))
+			continue;
+		observers.exist = true;
+		observers.know_all_tasks &= other->knows_all_tasks;
+		observers.want_descriptors |= other->observes_descriptors;
+	}
+	return observers;
 }
 
 void source_clear_observers(const struct source *source)

@@ -115,6 +115,7 @@ struct source {
 	// Set by an observer that has described every process, and so can wait for its metadata
 	// while no task is created, renamed or ended.
 	bool knows_all_tasks;
+	bool observes_descriptors; // set by an observer that looks them up
 	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
 	bool has_foreign_pids;
 	// Set by a source that holds events of another, which cannot be removed until it is
@@ -153,12 +154,13 @@ bool source_session_has_foreign_pids(const struct source *source);
 // True if the same session has a source of that name, started or not.
 bool source_session_has(const struct source *source, const char *name);
 
-// True if a started source of the same session has an `observe` function, so that collecting
-// metadata is worth its cost.
-bool source_has_observers(const struct source *source);
-
-// True if each of those has set knows_all_tasks.
-bool source_observers_know_all_tasks(const struct source *source);
+// Of the same session's started sources that have an `observe` function.
+struct observers {
+	bool exist;	     // so collecting metadata is worth its cost
+	bool know_all_tasks; // each of them
+	bool want_descriptors;
+};
+struct observers source_observers(const struct source *source);
 
 // Calls `clear` of each of those sources.
 void source_clear_observers(const struct source *source);

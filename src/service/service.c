@@ -8,6 +8,7 @@
 
 struct service *service_create(uv_loop_t *loop, const struct service_settings *settings)
 {
+	memory_keep_for_reuse();
 	struct service *service = xmalloc(sizeof(*service));
 	*service = (struct service){
 		.loop = loop,

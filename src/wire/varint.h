@@ -106,6 +106,14 @@ static ALWAYS_INLINE uint8_t *varint_put_byte(uint8_t *out, size_t byte)
 	return out + 1 + (byte >> 7);
 }
 
+// For a value below 2^14. Always stores 2 bytes.
+static ALWAYS_INLINE uint8_t *varint_put14(uint8_t *out, size_t value)
+{
+	size_t high = value & 0x3f80, is_long = high != 0;
+	store_le16(out, (uint16_t)(value + high + 0x80 * is_long));
+	return out + 1 + is_long;
+}
+
 // For a value below 2^28. Always stores 4 bytes.
 static ALWAYS_INLINE uint8_t *varint_put28(uint8_t *out, uint64_t value)
 {

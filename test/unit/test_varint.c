@@ -48,6 +48,10 @@ static void check(uint64_t value)
 		assert_int_equal(varint_put_byte(got, (size_t)value) - got, size);
 		assert_memory_equal(got, want, size);
 	}
+	if (value < 1 << 14) {
+		assert_int_equal(varint_put14(got, (size_t)value) - got, size);
+		assert_memory_equal(got, want, size);
+	}
 	if (value < 1 << 28) {
 		assert_int_equal(varint_put28(got, (uint32_t)value) - got, size);
 		assert_memory_equal(got, want, size);

@@ -11,7 +11,7 @@ from typing import Callable
 from support import peers, replay
 from support.trace import count_events
 
-from . import live
+from . import floor, live
 from .measure import (
     OURS,
     SERVICE_BUFFER_KB,
@@ -24,8 +24,10 @@ from .measure import (
 )
 
 MIXED, ARRAYS = "x86_64-6.1-mixed", "x86_64-7.2-arrays"
+ARMHF = "armhf-6.1-mixed"
 REPLAY_BYTES = 150 << 20
 KERNEL_BUFFER_KB = 32 << 10
+CPU_COUNTS = [8, 32, 128, 256]
 
 Command = list[peers.Argument]
 
@@ -108,7 +110,7 @@ def measure_live(events: list[str], setup: Setup, sessions: int = 1) -> Run:
 LOADS: dict[str, tuple[str, Callable[[Setup], Run], bool]] = {
     "replay": ("replay", lambda setup: measure_replay(MIXED, setup), True),
     "replay-7.2": ("replay, Linux 7.2", lambda s: measure_replay(ARRAYS, s), False),
-    "cpus": ("replay over 256 CPUs", lambda setup: measure_replay(MIXED, setup, 256), False),
+    "replay-armhf": ("replay, armhf", lambda s: measure_replay(ARMHF, s), False),
     "sched": ("sched", lambda setup: measure_live(live.SCHED, setup), True),
     "syscalls": ("syscalls", lambda s: measure_live(live.SCHED + live.SYSCALLS, s), True),
     "sessions": ("sched, four sessions", lambda s: measure_live(live.SCHED, s, 4), False),
@@ -141,6 +143,48 @@ def compare(name: str, program: str, runs: int) -> float:
         flush=True,
     )
     return cpu[0] / cpu[1]
+
+
+def compare_with_reading(runs: int) -> None:
+    print("\n| Load | Only reading, ns/event | Our producer | Ours over that |\n|---|---|---|---|")
+    _, ours = setups("producer")
+    for name, events in ("sched", live.SCHED), ("syscalls", live.SCHED + live.SYSCALLS):
+        pairs = []
+        for _ in range(runs):
+            run = measure_live(events, ours)
+            pairs.append((floor.reading_ns(events, KERNEL_BUFFER_KB), run.cost / run.events))
+        reading, whole = medians(pairs)
+        print(f"| {name} | {reading:.0f} | {whole:.0f} | {whole / reading:.2f} |", flush=True)
+
+
+def _over_cpus(setup: Setup, cpus: int) -> tuple[float, float]:
+    run = measure_replay(MIXED, setup, cpus)
+    return run.cost / run.events, run.peak_kb / 1024
+
+
+def compare_cpus(runs: int) -> None:
+    """One thread reads all CPUs, so the highest rate is the inverse of the time for each event."""
+    print(
+        "\n| CPUs | Upstream, million events/s | Ours | Ours for each CPU, thousand/s "
+        "| Our peak MiB |\n|---|---|---|---|---|"
+    )
+    for cpus in CPU_COUNTS:
+        pairs = [[_over_cpus(setup, cpus) for setup in setups("producer")] for _ in range(runs)]
+        (theirs, _), (ours, peak) = map(medians, zip(*pairs))
+        print(
+            f"| {cpus} | {1e3 / theirs:.1f} | {1e3 / ours:.1f} | {1e6 / ours / cpus:,.0f} "
+            f"| {peak:.1f} |",
+            flush=True,
+        )
+
+
+def cpus_measurements() -> Measurements:
+    def figures(cpus: int, traceferry: pathlib.Path) -> Figures:
+        return dict(
+            zip(("ns/event", "peak MiB"), _over_cpus(setups("producer", traceferry)[1], cpus))
+        )
+
+    return {f"Producer: {cpus} CPUs": functools.partial(figures, cpus) for cpus in CPU_COUNTS}
 
 
 def measure_recording(turns: int, traceferry: pathlib.Path = OURS) -> Run:

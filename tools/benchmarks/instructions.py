@@ -15,7 +15,7 @@ from . import cost
 from .measure import OURS, Figures, Measurements
 
 REPLAY_BYTES = 8 << 20
-CAPTURES = [cost.MIXED, cost.ARRAYS, "armhf-6.1-mixed"]
+CAPTURES = [cost.MIXED, cost.ARRAYS, cost.ARMHF]
 # The emulator and its CPU. The three for x86-64 get one build of the translator each. With ERMS,
 # memcpy would use an instruction that counts once for each byte.
 EMULATORS = {

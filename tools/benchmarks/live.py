@@ -111,10 +111,13 @@ def build_load(folder: pathlib.Path, source: str = LOAD) -> list[Argument]:
     return ["taskset", "-c", "0", folder / "load"]
 
 
+def traced(command: list[Argument]) -> list[Argument]:
+    return ["sh", "-c", 'echo $$ >"$0/set_event_pid" && exec "$@"', TRACEFS, *command]
+
+
 def run_traced(command: list[Argument], check: bool = True) -> bool:
     """Whether it succeeded."""
-    script = 'echo $$ >"$0/set_event_pid" && exec "$@"'
-    return not subprocess.run(["sh", "-c", script, TRACEFS, *command], check=check).returncode
+    return not subprocess.run(traced(command), check=check).returncode
 
 
 def count(name: str) -> int:

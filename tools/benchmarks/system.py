@@ -15,7 +15,7 @@ from typing import Callable, Iterator
 from support import peers
 
 from . import live
-from .measure import OURS, Figures, Measurements, medians, private_peers
+from .measure import OURS, Figures, Measurements, cpu_ns, medians, private_peers
 
 UPSTREAM, TUNED, TRACE_CMD, DAEMONS, RECORD = TRACERS = [
     "Upstream",
@@ -26,6 +26,7 @@ UPSTREAM, TUNED, TRACE_CMD, DAEMONS, RECORD = TRACERS = [
 ]
 HUGE_KB, LARGE_KB, SMALL_KB = 256 << 10, 32 << 10, 256
 SETTLING_S, QUIET_S = 3, 10
+COST_LOADS = {"sched": live.SCHED, "syscalls": live.SCHED + live.SYSCALLS}
 RATES = [round(25000 * 2 ** (step / 2)) for step in range(19)]
 # Makes that many events in half a second, evenly. Fails if it cannot keep the pace.
 PACED_LOAD = """
@@ -139,6 +140,31 @@ def compare_slowdown(runs: int) -> None:
     _table("Time added to a load that shares their CPU", ".0%", _slowdown, runs)
 
 
+def _cpu_ns(pid: int) -> int:
+    return cpu_ns(pid) + sum(_cpu_ns(child) for _, child in peers.named_children(pid))
+
+
+def _cost(events: list[str], tracer: Tracer) -> float:
+    """Upstream's service writes its file every 5 s, so the time runs for that long after the load."""
+    with _recording(tracer, events, LARGE_KB, 1) as running:
+        load = live.build_load(running.work)
+        before = sum(_cpu_ns(process.pid) for process in running.processes)
+        for _ in range(2):
+            live.run_traced(load)
+            time.sleep(1.2)
+        time.sleep(4 if tracer.name in (UPSTREAM, TUNED, DAEMONS) else 0)
+        used = sum(_cpu_ns(process.pid) for process in running.processes) - before
+        if live.count("overrun"):
+            raise RuntimeError(f"{tracer.name} lost events")
+        return used / live.count("read events")
+
+
+def compare_costs(runs: int) -> None:
+    for name, events in COST_LOADS.items():
+        title = f"All processes' CPU time for each event of {name}, ns"
+        _table(title, ".0f", functools.partial(_cost, events), runs)
+
+
 def _highest_rate(tracer: Tracer) -> float:
     held = 0
     with _recording(tracer, live.SYSCALLS, SMALL_KB, 1) as running:
@@ -188,6 +214,13 @@ def _measurements(title: str, unit: str, measure: Callable[[Tracer], float]) -> 
 
 def slowdown_measurements() -> Measurements:
     return _measurements("Slowdown", "added time", _slowdown)
+
+
+def cost_measurements() -> Measurements:
+    found: Measurements = {}
+    for name, events in COST_LOADS.items():
+        found |= _measurements(name, "ns/event", functools.partial(_cost, events))
+    return found
 
 
 def rate_measurements() -> Measurements:

@@ -160,8 +160,8 @@ static inline bool compact_sched_has_room(const struct compact_sched *compact)
 	       !compact_rows_are_full(&compact->wakings) && compact->name_count < COMPACT_MAX_NAMES;
 }
 
-// Adds a record whose task is cached and whose time delta and state or CPU fit into 28 bits.
-// Returns false, and adds nothing, for any other record or if the rows are full.
+// Adds a record whose task is cached and whose time delta fits into 28 bits, and whose state or CPU
+// into 14. Returns false, and adds nothing, for any other record or if the rows are full.
 static ALWAYS_INLINE bool compact_sched_add_fast(struct compact_sched *compact,
 						 enum compact_kind kind, const uint8_t *record,
 						 uint64_t time, bool big_endian)
@@ -179,7 +179,7 @@ static ALWAYS_INLINE bool compact_sched_add_fast(struct compact_sched *compact,
 	// task is cached while the running one is unknown.
 	struct task_bytes bytes = task_bytes_at(comm);
 	uint64_t mismatch =
-		task_bytes_differ(bytes, &task->bytes) | (delta | value) >> 28 |
+		task_bytes_differ(bytes, &task->bytes) | delta >> 28 | value >> 14 |
 		compact_running_differs(compact, kind, record, record + PLAN_FAST_PID_OFFSET);
 	if (UNLIKELY(mismatch || compact_rows_are_full(rows)))
 		return false;
@@ -189,7 +189,7 @@ static ALWAYS_INLINE bool compact_sched_add_fast(struct compact_sched *compact,
 	uint8_t **ends = rows->ends;
 	rows->last_time = time;
 	ends[COLUMN_TIME] = varint_put28(ends[COLUMN_TIME], delta);
-	ends[COLUMN_STATE_OR_CPU] = varint_put28(ends[COLUMN_STATE_OR_CPU], value);
+	ends[COLUMN_STATE_OR_CPU] = varint_put14(ends[COLUMN_STATE_OR_CPU], (size_t)value);
 	uint8_t *pid_out = ends[COLUMN_PID];
 	store_le32(pid_out, task->pid_bytes);
 	ends[COLUMN_PID] = pid_out + task->pid_size;

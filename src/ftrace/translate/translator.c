@@ -36,6 +36,8 @@ struct translator {
 	size_t cpu_count;
 	struct plan **described; // the plans that have a descriptor or a print format
 	size_t described_count;
+	struct plan **with_metadata; // the plans that have metadata fields
+	size_t with_metadata_count;
 	bool has_due_formats;
 
 	// The bundle being built.
@@ -67,6 +69,7 @@ void translator_destroy(struct translator *t)
 		plan_destroy(*plan);
 	free(t->output.plans);
 	free(t->described);
+	free(t->with_metadata);
 	pointers_deinit(&t->output.context.pointers);
 	printk_formats_deinit(&t->output.context.strings);
 	buffer_deinit(&t->head);
@@ -141,6 +144,8 @@ static void finish_setup(struct translator *t)
 		}
 		if (plan->descriptor.size || plan->print_format.size)
 			*APPEND(t->described, t->described_count) = plan;
+		if (plan->metadata_field_count)
+			*APPEND(t->with_metadata, t->with_metadata_count) = plan;
 	}
 	// The worst case is rare, and memory that is never touched costs nothing.
 	t->output.end = t->events = xmalloc(BUNDLE_BYTES + (size_t)largest_event);
@@ -316,11 +321,8 @@ void translator_begin_pass(struct translator *t, struct pass_clock clock,
 	if (!t->events)
 		finish_setup(t);
 	t->clock = clock;
-	bool is_collecting = metadata, was_collecting = t->output.metadata;
-	if (is_collecting != was_collecting)
-		FOR_EACH(plan, t->output.plans, t->output.plan_count)
-			if (*plan)
-				(*plan)->wants_metadata = metadata && (*plan)->metadata_field_count;
+	FOR_EACH(plan, t->with_metadata, t->with_metadata_count)
+		(*plan)->wants_metadata = metadata && metadata_fields_are_wanted(metadata, *plan);
 	t->output.metadata = metadata;
 	// The running thread enters the metadata when the prefix is rebuilt, so force that.
 	t->output.prefix.period_end = 0;

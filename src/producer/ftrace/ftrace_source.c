@@ -35,12 +35,13 @@ static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 		task_names_begin_pass(session->task_names,
 				      ftrace_instance_to_boot(subscriber->instance));
 	subscriber->is_streamed = session->options->is_streamed;
-	bool is_observed = source_has_observers(session->source);
+	struct observers observers = source_observers(session->source);
 	// For system calls, each thread is looked up once more.
 	subscriber->knows_all_tasks =
-		!is_observed || (source_observers_know_all_tasks(session->source) &&
-				 session->shows_new_tasks && !subscriber->wants_syscalls);
-	return is_observed ? &session->metadata : NULL;
+		!observers.exist || (observers.know_all_tasks && session->shows_new_tasks &&
+				     !subscriber->wants_syscalls);
+	session->metadata.skips_descriptors = !observers.want_descriptors;
+	return observers.exist ? &session->metadata : NULL;
 }
 
 static void on_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *page,

@@ -119,6 +119,7 @@ static void start(struct source *source)
 
 	source->knows_all_tasks =
 		config->scan_all_processes_on_start && !config->resolve_process_fds;
+	source->observes_descriptors = config->resolve_process_fds;
 	if (config->scan_all_processes_on_start)
 		scan_all(source);
 	if (!config->proc_stats_poll_ms)
