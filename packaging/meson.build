@@ -64,6 +64,8 @@ pages = {
   'traceferry-fleet.7': ['fleet'],
   'traceferry-consuming.7': ['consuming'],
   'traceferry-fields.7': ['fields'],
+  'traceferry-filter.7': ['filter'],
+  'traceferry-client.7': ['client'],
   'traceferry-loss.7': ['loss'],
   'traceferry-machines.7': ['machines'],
   'traceferry-security.7': ['security'],

@@ -22,6 +22,17 @@ const char *library_load(const char *soname, const struct library_function *func
 // where the two make up the function's symbol. A static program has the library linked in.
 // NOLINTBEGIN(bugprone-macro-parentheses): names being declared
 #define LIBRARY_MEMBER(prefix, name) __typeof__(prefix##name) *name;
+#define LIBRARY_ENTRY(prefix, name) { LIBRARY_TEXT_OF(prefix##name), &pointers->name },
+
+// Fills a table that several files share, whose members are FUNCTIONS(LIBRARY_MEMBER, prefix).
+#define LIBRARY_DEFINE_LOADER(table, soname, FUNCTIONS, prefix)                             \
+	static const char *load_##table(void)                                               \
+	{                                                                                   \
+		__typeof__(table) *pointers = &table;                                       \
+		const struct library_function all[] = { FUNCTIONS(LIBRARY_ENTRY, prefix) }; \
+		return library_load(soname, all, sizeof(all) / sizeof(*all));               \
+	}
+
 #ifdef LIBRARIES_ARE_LINKED
 #define LIBRARY_ADDRESS(prefix, name) prefix##name,
 #define LIBRARY_DEFINE(table, soname, FUNCTIONS, prefix)  \
@@ -33,16 +44,10 @@ const char *library_load(const char *soname, const struct library_function *func
 		return NULL;                              \
 	}
 #else
-#define LIBRARY_ENTRY(prefix, name) { LIBRARY_TEXT_OF(prefix##name), &pointers->name },
-#define LIBRARY_DEFINE(table, soname, FUNCTIONS, prefix)                                    \
-	static struct {                                                                     \
-		FUNCTIONS(LIBRARY_MEMBER, prefix)                                           \
-	} table;                                                                            \
-	static const char *load_##table(void)                                               \
-	{                                                                                   \
-		__typeof__(table) *pointers = &table;                                       \
-		const struct library_function all[] = { FUNCTIONS(LIBRARY_ENTRY, prefix) }; \
-		return library_load(soname, all, sizeof(all) / sizeof(*all));               \
-	}
+#define LIBRARY_DEFINE(table, soname, FUNCTIONS, prefix) \
+	static struct {                                  \
+		FUNCTIONS(LIBRARY_MEMBER, prefix)        \
+	} table;                                         \
+	LIBRARY_DEFINE_LOADER(table, soname, FUNCTIONS, prefix)
 #endif
 // NOLINTEND(bugprone-macro-parentheses)

@@ -4,10 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/loop.h"
 #include "base/units.h"
 #include "daemon/daemon.h"
-#include "daemon/helper.h"
+#include "daemon/oneshot_process.h"
 #include "ipc/service_socket.h"
 #include "recorder/oneshot/oneshot.h"
 #include "recorder/unread_events.h"
@@ -15,52 +14,6 @@
 enum {
 	DEFAULT_PROFILE_HZ = 499 // which no periodic work is likely to keep in step with
 };
-
-static void on_end(void *context)
-{
-	oneshot_interrupt(context);
-}
-
-static void on_child(void *context)
-{
-	oneshot_poll_workload(context);
-}
-
-static void on_helper_death(void *context)
-{
-	oneshot_stop(context, "the recording ended early");
-}
-
-// Takes the socket, and stops the helper processes at the end. Returns an exit status.
-static int run_oneshot(int fd, struct helpers *helpers, const struct oneshot_options *options)
-{
-	uv_loop_t loop;
-	struct oneshot *oneshot;
-	struct failure err;
-	if (loop_init(&loop, &err) < 0)
-		return cli_fail(&err);
-	int status = STATUS_DONE;
-	if (oneshot_create(&oneshot, &loop, fd, options, &err) < 0) {
-		status = cli_fail(&err);
-	} else {
-		helpers_watch(helpers, &loop, on_helper_death, oneshot);
-		daemon_run(&loop, &(struct daemon_actions){ .on_end = on_end,
-							    .on_child = on_child,
-							    .context = oneshot });
-		// The thread that waits for the output cannot be stopped, and still uses our
-		// memory.
-		if (oneshot_is_abandoned(oneshot)) {
-			helpers_stop(helpers);
-			_exit(STATUS_FAILED);
-		}
-		if (!oneshot_finish(oneshot))
-			status = STATUS_FAILED;
-	}
-	if (!helpers_stop(helpers))
-		status = STATUS_FAILED;
-	loop_finish(&loop);
-	return status;
-}
 
 // The events are saved beside the trace, unless the trace goes to something other than a file.
 static int save_unread_events(const struct record_request *request,
@@ -128,7 +81,7 @@ int record_run(const struct record_arguments *arguments)
 	int fd = connect_to_service(request, &helpers, &options.clone_fd, &err);
 	if (fd < 0)
 		return cli_fail(&err);
-	return run_oneshot(fd, &helpers, &options);
+	return oneshot_process_run(fd, &helpers, &options) ? STATUS_DONE : STATUS_FAILED;
 }
 
 void record_arguments_deinit(struct record_arguments *arguments)

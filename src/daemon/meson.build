@@ -3,6 +3,7 @@ sources += files(
   'daemon.c',
   'helper.c',
   'producer_process.c',
+  'oneshot_process.c',
   'readiness.c',
   'service_process.c',
   'sockets.c',

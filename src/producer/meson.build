@@ -13,6 +13,7 @@ sources += files(
   'ftrace/live_symbols.c',
   'ftrace/on_demand.c',
   'ftrace/pass.c',
+  'ftrace/read_schedule.c',
   'ftrace/session_account.c',
   'ftrace/session_events.c',
   'ftrace/session_instance.c',

@@ -7,20 +7,11 @@
 #include <stdint.h>
 
 #include "base/failure.h"
-#include "base/span.h"
+#include "symbols/kernel_symbol.h"
 
 #define KPTR_RESTRICT "/proc/sys/kernel/kptr_restrict"
 
-enum {
-	KALLSYMS_MAX_NAME = 512
-};
-
 struct kallsyms;
-
-struct kernel_symbol {
-	uint64_t address;
-	char name[KALLSYMS_MAX_NAME + 1];
-};
 
 // Reads a file in the form of /proc/kallsyms. Fails with -EPERM if the file shows no addresses.
 int kallsyms_load(struct kallsyms **out, int dir_fd, const char *path, struct failure *err);
@@ -35,24 +26,8 @@ struct kallsyms *kallsyms_parse(char *text);
 int kallsyms_open_running(struct failure *err);
 int kallsyms_load_running(struct kallsyms **out, struct failure *err);
 
-// The saved form is for the same machine, and is trusted. Mapping gives NULL unless the file is
-// whole and has that key.
-int kallsyms_save(const struct kallsyms *symbols, struct span key, int fd);
-struct kallsyms *kallsyms_map_saved(int fd, struct span key);
-
 void kallsyms_destroy(struct kallsyms *symbols); // accepts NULL
 
-enum kallsyms_owner {
-	KALLSYMS_KERNEL,
-	KALLSYMS_MODULE,
-	KALLSYMS_GENERATED, // BPF programs and trampolines
-	KALLSYMS_OWNERS
-};
-
-// Is called before the table answers for an address outside of the kernel's own code, since such
-// code comes and goes. `owner` is that of the function that the table has there, or
-// KALLSYMS_OWNERS. Returns true if it has called kallsyms_replace.
-typedef bool kallsyms_refresher(void *context, enum kallsyms_owner owner);
 void kallsyms_keep_current(struct kallsyms *symbols, kallsyms_refresher *refresh, void *context);
 // Frees the functions, so that the refresher is called for the next address.
 void kallsyms_empty(struct kallsyms *symbols);

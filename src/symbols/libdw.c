@@ -6,13 +6,14 @@
 struct dwarf_functions dw;
 struct dwfl_functions dwfl;
 
+LIBRARY_DEFINE_LOADER(dw, "libdw.so.1", DWARF_FUNCTIONS, dwarf_)
+LIBRARY_DEFINE_LOADER(dwfl, "libdw.so.1", DWFL_FUNCTIONS, dwfl_)
+
 int libdw_load(struct failure *err)
 {
-#define DWARF_ENTRY(name) { "dwarf_" #name, &dw.name },
-#define DWFL_ENTRY(name) { "dwfl_" #name, &dwfl.name },
-	static const struct library_function functions[] = { DWARF_FUNCTIONS(DWARF_ENTRY)
-								     DWFL_FUNCTIONS(DWFL_ENTRY) };
-	const char *problem = library_load("libdw.so.1", functions, ARRAY_SIZE(functions));
+	const char *problem = load_dw();
+	if (!problem)
+		problem = load_dwfl();
 	if (problem)
 		return refuse(err, "reading DWARF needs libdw (Debian's libdw1): %s", problem);
 	return 0;

@@ -8,31 +8,32 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
+#include "base/library.h"
 #include "symbols/elf_file.h"
 #include "symbols/type.h"
 
 // clang-format off
-#define DWARF_FUNCTIONS(X) \
-	X(attr) X(attr_integrate) X(cfi_addrframe) X(child) X(cu_die) X(decl_line) X(filesrc) X(getsrcfiles) \
-	X(diename) X(dieoffset) X(entrypc) X(formflag) X(formref_die) X(formsdata) X(formstring) X(formudata) \
-	X(frame_cfa) X(get_units) X(getlocation) X(getlocation_addr) X(getlocation_attr) X(getsrclines) X(getsrc_die) \
-	X(hasattr) X(haspc) X(lineaddr) X(linebeginstatement) X(lineendsequence) X(lineno) \
-	X(lineprologueend) X(linesrc) X(onesrcline) X(ranges) X(siblingof) X(tag)
-#define DWFL_FUNCTIONS(X) \
-	X(begin) X(end) X(errmsg) X(module_dwarf_cfi) X(module_eh_cfi) X(module_getdwarf) \
-	X(module_getsym_info) X(module_getsymtab) X(module_info) X(offline_section_address) \
-	X(report_elf) X(report_end) X(report_offline) X(version)
+#define DWARF_FUNCTIONS(X, P) \
+	X(P, attr) X(P, attr_integrate) X(P, cfi_addrframe) X(P, child) X(P, cu_die) \
+	X(P, decl_line) X(P, filesrc) X(P, getsrcfiles) X(P, diename) X(P, dieoffset) \
+	X(P, entrypc) X(P, formflag) X(P, formref_die) X(P, formsdata) X(P, formstring) \
+	X(P, formudata) X(P, frame_cfa) X(P, get_units) X(P, getlocation) X(P, getlocation_addr) \
+	X(P, getlocation_attr) X(P, getsrclines) X(P, getsrc_die) X(P, hasattr) X(P, haspc) \
+	X(P, lineaddr) X(P, linebeginstatement) X(P, lineendsequence) X(P, lineno) \
+	X(P, lineprologueend) X(P, linesrc) X(P, onesrcline) X(P, ranges) X(P, siblingof) \
+	X(P, tag)
+#define DWFL_FUNCTIONS(X, P) \
+	X(P, begin) X(P, end) X(P, errmsg) X(P, module_dwarf_cfi) X(P, module_eh_cfi) \
+	X(P, module_getdwarf) X(P, module_getsym_info) X(P, module_getsymtab) X(P, module_info) \
+	X(P, offline_section_address) X(P, report_elf) X(P, report_end) X(P, report_offline) \
+	X(P, version)
 // clang-format on
 
-// NOLINTBEGIN(bugprone-macro-parentheses): names being declared
-#define DWARF_MEMBER(name) __typeof__(dwarf_##name) *name;
-#define DWFL_MEMBER(name) __typeof__(dwfl_##name) *name;
-// NOLINTEND(bugprone-macro-parentheses)
 extern struct dwarf_functions {
-	DWARF_FUNCTIONS(DWARF_MEMBER)
+	DWARF_FUNCTIONS(LIBRARY_MEMBER, dwarf_)
 } dw;
 extern struct dwfl_functions {
-	DWFL_FUNCTIONS(DWFL_MEMBER)
+	DWFL_FUNCTIONS(LIBRARY_MEMBER, dwfl_)
 } dwfl;
 
 // Fills in the two tables. debug_info_open calls it.

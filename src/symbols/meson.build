@@ -10,6 +10,7 @@ sources += files(
   'go_symbols.c',
   'go_table.c',
   'kallsyms.c',
+  'kallsyms_saved.c',
   'loaded_objects.c',
   'mappings.c',
   'mini_debug_info.c',

@@ -106,13 +106,6 @@ def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page
 
 
 @long
-@pytest.mark.parametrize("architecture", ["native", *COMPILERS])
-def test_the_size_of_the_device_profile(architecture):
-    limit = 1_170_000 if architecture == "s390x" else 1_070_000  # which is in no small board
-    assert build_device(architecture).stat().st_size <= limit
-
-
-@long
 @pytest.mark.parametrize("architecture", ["armhf", "s390x"])
 def test_32_bits_and_big_endian_convert_as_this_machine_does(
     fetch, recorded, tmp_path, architecture

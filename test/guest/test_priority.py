@@ -22,7 +22,8 @@ def test_the_highest_boost_holds_until_its_session_ends(alone):
         low=$(/tmp/perfetto -D --txt -c /tmp/low -o /tmp/a); show
         high=$(/tmp/perfetto -D --txt -c /tmp/high -o /tmp/b); show
         kill $high; until_true has "-7 0 0 0 3 1"
-        kill $low; until_true has "0 0 0 0 0 0"
+        renice -n 4 -p $producer >/dev/null
+        kill $low; until_true has "0 0 0 4 0 0"
         kill $producer $service; until_true [ ! -e /run/perfetto ]
         """
     )

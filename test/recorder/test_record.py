@@ -1,10 +1,12 @@
 """traceferry record, with plain files in place of tracefs."""
 import os
+import pathlib
 import pty
 import re
 import resource
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -181,6 +183,27 @@ def test_after_kill_9_the_file_opens_and_tracefs_is_put_back(recorder, kernel):
     recorder.process.kill()
     wait_until("it was put back", lambda: switch.read_text() == "0")
     assert Trace.read(partial).markers == written
+
+
+def sleeps(pid):
+    status = pathlib.Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.M)[1])
+
+
+def test_a_quiet_recording_sleeps_until_the_next_event(recorder, kernel):
+    def is_asleep():
+        before = sleeps(recorder.process.pid)
+        time.sleep(1.5)  # longer than from one flush to the next
+        return sleeps(recorder.process.pid) == before
+
+    recorder.start(*PRINT)
+    (partial,) = recorder.path.parent.glob("out.pftrace.partial-*")
+    written = []
+    for count in 1, 50_000:
+        wait_until("it slept", is_asleep)
+        written += kernel.mark(count)
+        wait_until("it was written", lambda: written[-1].encode() in partial.read_bytes())
+    assert recorder.catch_up().stop().markers == written and says(recorder.log, NOTHING_LOST)
 
 
 @pytest.mark.parametrize("helper", ["service", "producer"])

@@ -4,9 +4,11 @@
 #include <sys/mman.h>
 
 #include "base/alloc.h"
+#include <stdio.h>
+
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "symbols/kallsyms.h"
+#include "symbols/kallsyms_saved.h"
 
 static int load(struct kallsyms **out, const char *text)
 {
@@ -68,4 +70,30 @@ TEST(a_file_of_zero_addresses_is_restricted)
 {
 	struct kallsyms *symbols;
 	assert_int_equal(load(&symbols, "0000000000000000 T a\n0000000000000000 t b\n"), -EPERM);
+}
+
+TEST(a_saved_table_is_the_same_but_only_whole_and_under_its_key)
+{
+	struct kallsyms *symbols;
+	assert_int_equal(
+		load(&symbols, "c0000000 T _stext\nc0000100 t own\nbf000000 t loaded\t[m]\n"), 0);
+	const struct span key = { "key", 3 };
+	FILE *file = tmpfile();
+	int fd = fileno(file);
+	assert_int_equal(kallsyms_save(symbols, key, fd), 0);
+	kallsyms_destroy(symbols);
+
+	symbols = kallsyms_map_saved(fd, key);
+	expect(symbols, 0xc0000104, "own");
+	expect(symbols, 0xbf000010, "loaded");
+	expect(symbols, 0xbe000000, "-");
+	assert_int_equal(kallsyms_text_start(symbols), 0xc0000000);
+	kallsyms_destroy(symbols);
+
+	assert_null(kallsyms_map_saved(fd, (struct span){ "kez", 3 }));
+	for (off_t size = lseek(fd, 0, SEEK_END); size-- > 0;) {
+		assert_int_equal(ftruncate(fd, size), 0);
+		assert_null(kallsyms_map_saved(fd, key));
+	}
+	fclose(file);
 }

@@ -57,11 +57,11 @@ static void clear_captured_log(void)
 		lseek(STDERR_FILENO, 0, SEEK_SET);
 }
 
+LIBRARY_DEFINE_LOADER(bt, SONAME, BABELTRACE_FUNCTIONS, bt_)
+
 int babeltrace_load(struct failure *err)
 {
-#define ENTRY(name) { "bt_" #name, &bt.name },
-	static const struct library_function functions[] = { BABELTRACE_FUNCTIONS(ENTRY) };
-	const char *problem = library_load(SONAME, functions, ARRAY_SIZE(functions));
+	const char *problem = load_bt();
 	if (problem)
 		return refuse(err,
 			      "reading CTF needs libbabeltrace2 (Debian's libbabeltrace2-0): %s",

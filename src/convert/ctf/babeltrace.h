@@ -8,60 +8,64 @@
 #include <stdbool.h>
 
 #include "base/failure.h"
+#include "base/library.h"
 #include "base/span.h"
 #include "base/string_list.h"
 
 // clang-format off
-#define BABELTRACE_FUNCTIONS(X) \
-	X(clock_class_cycles_to_ns_from_origin) X(clock_snapshot_get_ns_from_origin) \
-	X(component_sink_borrow_input_port_by_index_const) \
-	X(component_source_borrow_output_port_by_index_const) X(component_source_get_output_port_count) \
-	X(current_thread_take_error) X(error_borrow_cause_by_index) X(error_cause_get_message) \
-	X(error_get_cause_count) X(error_release) \
-	X(event_borrow_class_const) X(event_borrow_common_context_field_const) \
-	X(event_borrow_payload_field_const) X(event_borrow_specific_context_field_const) \
-	X(event_class_get_name) \
-	X(field_array_borrow_element_field_by_index_const) X(field_array_get_length) \
-	X(field_bit_array_get_value_as_integer) X(field_bool_get_value) \
-	X(field_option_borrow_field_const) X(get_maximal_mip_version) \
-	X(field_borrow_class_const) X(field_class_array_borrow_element_field_class_const) \
-	X(field_class_get_type) X(field_class_integer_get_preferred_display_base) \
-	X(field_class_structure_borrow_member_by_index_const) X(field_class_structure_get_member_count) \
-	X(field_class_structure_member_get_name) X(field_class_variant_option_get_name) \
-	X(field_enumeration_signed_get_mapping_labels) X(field_enumeration_unsigned_get_mapping_labels) \
-	X(field_get_class_type) X(field_integer_signed_get_value) X(field_integer_unsigned_get_value) \
-	X(field_real_double_precision_get_value) X(field_real_single_precision_get_value) \
-	X(field_string_get_length) X(field_string_get_value) \
-	X(field_structure_borrow_member_field_by_index_const) \
-	X(field_structure_borrow_member_field_by_name_const) \
-	X(field_variant_borrow_selected_option_class_const) \
-	X(field_variant_borrow_selected_option_field_const) \
-	X(graph_add_simple_sink_component) X(graph_add_source_component) X(graph_connect_ports) \
-	X(graph_create) X(graph_put_ref) X(graph_run_once) X(logging_set_global_level) \
-	X(message_discarded_events_borrow_beginning_default_clock_snapshot_const) \
-	X(message_discarded_events_get_count) \
-	X(message_discarded_packets_borrow_beginning_default_clock_snapshot_const) \
-	X(message_discarded_packets_get_count) \
-	X(message_event_borrow_default_clock_snapshot_const) X(message_event_borrow_event_const) \
-	X(message_get_type) X(message_iterator_next) X(message_packet_beginning_borrow_packet_const) \
-	X(message_put_ref) X(message_stream_beginning_borrow_stream_const) \
-	X(packet_borrow_context_field_const) \
-	X(plugin_borrow_source_component_class_by_name_const) X(plugin_find) \
-	X(query_executor_create) X(query_executor_query) \
-	X(stream_borrow_class_const) X(stream_borrow_trace_const) X(stream_get_name) \
-	X(stream_class_borrow_default_clock_class_const) \
-	X(stream_class_discarded_events_have_default_clock_snapshots) \
-	X(stream_class_discarded_packets_have_default_clock_snapshots) \
-	X(trace_borrow_environment_entry_value_by_name_const) \
-	X(value_array_append_string_element) X(value_get_type) X(value_integer_signed_get) \
-	X(value_map_borrow_entry_value_const) X(value_map_create) \
-	X(value_map_insert_empty_array_entry) X(value_map_insert_string_entry) X(value_string_get)
+#define BABELTRACE_FUNCTIONS(X, P) \
+	X(P, clock_class_cycles_to_ns_from_origin) X(P, clock_snapshot_get_ns_from_origin) \
+	X(P, component_sink_borrow_input_port_by_index_const) \
+	X(P, component_source_borrow_output_port_by_index_const) \
+	X(P, component_source_get_output_port_count) X(P, current_thread_take_error) \
+	X(P, error_borrow_cause_by_index) X(P, error_cause_get_message) \
+	X(P, error_get_cause_count) X(P, error_release) X(P, event_borrow_class_const) \
+	X(P, event_borrow_common_context_field_const) X(P, event_borrow_payload_field_const) \
+	X(P, event_borrow_specific_context_field_const) X(P, event_class_get_name) \
+	X(P, field_array_borrow_element_field_by_index_const) X(P, field_array_get_length) \
+	X(P, field_bit_array_get_value_as_integer) X(P, field_bool_get_value) \
+	X(P, field_option_borrow_field_const) X(P, get_maximal_mip_version) \
+	X(P, field_borrow_class_const) X(P, field_class_array_borrow_element_field_class_const) \
+	X(P, field_class_get_type) X(P, field_class_integer_get_preferred_display_base) \
+	X(P, field_class_structure_borrow_member_by_index_const) \
+	X(P, field_class_structure_get_member_count) X(P, field_class_structure_member_get_name) \
+	X(P, field_class_variant_option_get_name) \
+	X(P, field_enumeration_signed_get_mapping_labels) \
+	X(P, field_enumeration_unsigned_get_mapping_labels) X(P, field_get_class_type) \
+	X(P, field_integer_signed_get_value) X(P, field_integer_unsigned_get_value) \
+	X(P, field_real_double_precision_get_value) X(P, field_real_single_precision_get_value) \
+	X(P, field_string_get_length) X(P, field_string_get_value) \
+	X(P, field_structure_borrow_member_field_by_index_const) \
+	X(P, field_structure_borrow_member_field_by_name_const) \
+	X(P, field_variant_borrow_selected_option_class_const) \
+	X(P, field_variant_borrow_selected_option_field_const) \
+	X(P, graph_add_simple_sink_component) X(P, graph_add_source_component) \
+	X(P, graph_connect_ports) X(P, graph_create) X(P, graph_put_ref) X(P, graph_run_once) \
+	X(P, logging_set_global_level) \
+	X(P, message_discarded_events_borrow_beginning_default_clock_snapshot_const) \
+	X(P, message_discarded_events_get_count) \
+	X(P, message_discarded_packets_borrow_beginning_default_clock_snapshot_const) \
+	X(P, message_discarded_packets_get_count) \
+	X(P, message_event_borrow_default_clock_snapshot_const) \
+	X(P, message_event_borrow_event_const) X(P, message_get_type) \
+	X(P, message_iterator_next) X(P, message_packet_beginning_borrow_packet_const) \
+	X(P, message_put_ref) X(P, message_stream_beginning_borrow_stream_const) \
+	X(P, packet_borrow_context_field_const) \
+	X(P, plugin_borrow_source_component_class_by_name_const) X(P, plugin_find) \
+	X(P, query_executor_create) X(P, query_executor_query) X(P, stream_borrow_class_const) \
+	X(P, stream_borrow_trace_const) X(P, stream_get_name) \
+	X(P, stream_class_borrow_default_clock_class_const) \
+	X(P, stream_class_discarded_events_have_default_clock_snapshots) \
+	X(P, stream_class_discarded_packets_have_default_clock_snapshots) \
+	X(P, trace_borrow_environment_entry_value_by_name_const) \
+	X(P, value_array_append_string_element) X(P, value_get_type) \
+	X(P, value_integer_signed_get) X(P, value_map_borrow_entry_value_const) \
+	X(P, value_map_create) X(P, value_map_insert_empty_array_entry) \
+	X(P, value_map_insert_string_entry) X(P, value_string_get)
 // clang-format on
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): a name being declared
-#define BABELTRACE_MEMBER(name) __typeof__(bt_##name) *name;
 extern struct babeltrace_functions {
-	BABELTRACE_FUNCTIONS(BABELTRACE_MEMBER)
+	BABELTRACE_FUNCTIONS(LIBRARY_MEMBER, bt_)
 } bt;
 
 // Must come first. Redirects the process's standard error, which only our own log then reaches.

@@ -401,6 +401,10 @@ static bool is_full(const struct record_output *output)
 }
 
 // meson.build gives each build's entry point its name.
+#ifndef RECORDS_ENCODER
+#define RECORDS_ENCODER records_encode_portable
+#endif
+
 enum page_step RECORDS_ENCODER(struct record_output *output, struct page_cursor *cursor)
 {
 	while (!is_full(output)) {

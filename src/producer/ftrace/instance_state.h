@@ -1,4 +1,4 @@
-// An ftrace instance and its subscribers, as instance.c, pass.c and on_demand.c share them.
+// An ftrace instance and its subscribers, as instance.c and the modules that read it share them.
 #pragma once
 
 #include <stdbool.h>

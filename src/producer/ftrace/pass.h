@@ -1,5 +1,5 @@
 // Reads an instance's pages, hands them to its subscribers, and tells those what was lost.
-// instance.c decides when.
+// read_schedule.c decides when.
 #pragma once
 
 #include "producer/ftrace/instance_state.h"

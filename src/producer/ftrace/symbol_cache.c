@@ -1,8 +1,10 @@
 #include "producer/ftrace/symbol_cache.h"
 
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -33,9 +35,15 @@ void symbol_cache_make_key(uint64_t newest_module, uint64_t module_count, struct
 			      module_count, (int)size, first);
 }
 
+// Only a folder in memory will do: the addresses are secret, and flash wears.
 static int open_folder(bool may_create)
 {
-	return journal_open_folder(may_create, &(struct failure){ 0 });
+	AUTO_CLOSE int fd = journal_open_folder(may_create, &(struct failure){ 0 });
+	struct statfs system;
+	if (fd < 0 || fstatfs(fd, &system) < 0 ||
+	    ((uint32_t)system.f_type != TMPFS_MAGIC && (uint32_t)system.f_type != RAMFS_MAGIC))
+		return -1;
+	return take_fd(&fd);
 }
 
 struct kallsyms *symbol_cache_load(struct span key)

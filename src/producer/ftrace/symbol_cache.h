@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "symbols/kallsyms.h"
+#include "symbols/kallsyms_saved.h"
 
 // Appends what tells this state of the kernel from any other, given that of its modules. The key
 // stays empty if there is to be no cache.
