@@ -1,6 +1,5 @@
 """The device profile and the Debian package, in guests that are booted for them."""
 import json
-import pathlib
 import shutil
 
 import pytest
@@ -12,7 +11,7 @@ from support.manual import block
 from support.marked import check_marked
 from support.marks import long
 from support.messages import NOTHING_LOST, complaints
-from support.product import OPTIMISED, check_importable, missing
+from support.product import OPTIMISED, check_importable
 from support.standing import flight, session
 from support.trace import Trace, timeline
 

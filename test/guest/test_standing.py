@@ -75,10 +75,11 @@ def test_a_small_disk_acts_as_the_quota_and_a_full_one_is_reported(alone):
         """session { name: "all" event: "ftrace/print"
         continuous { file_kb: 64 flush_period_ms: 200 } }"""
     )
-    # The producer then reads it all in one pass, which is more than the disk holds.
+    # The producer then reads it all in one pass, which is more than the disk holds. Nothing may
+    # read the files meanwhile: one that is open keeps its room when it is deleted.
     alone.run(
         f"""killall -STOP tf-producer; count 0 {'x' * 60} 10000; killall -CONT tf-producer
-        until_true grep -qrs x9999 /mnt"""
+        traceferry rotate all; grep -qr x9999 /mnt"""
     )
     assert daemon.session()["loss"]["unwritten_bytes"] == 0
     alone.run("mv /mnt/traces/*.pftrace /mnt; cat /dev/zero >/mnt/other || true; count 0 lost 1000")

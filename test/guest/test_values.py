@@ -254,7 +254,16 @@ def test_a_suspend_takes_time_but_no_cpu(alone, fetched, settings):
     alone.write(
         "/tmp/sleep",
         """now() { read up _ </proc/uptime; echo $up >trace_marker; }
-        now; echo +5 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state; now""",
+        slept() {
+            awk 'NR == 1 { up = $1 } /^now at/ { print int(up - $3 / 1e9) }' \\
+                /proc/uptime /proc/timer_list
+        }
+        now; before=$(slept)
+        # The kernel can be woken early.
+        for try in 1 2 3 4 5; do
+            echo 0 >/sys/class/rtc/rtc0/wakealarm; echo +5 >/sys/class/rtc/rtc0/wakealarm
+            echo mem >/sys/power/state; [ $(slept) -lt $((before + 3)) ] || break
+        done; now""",
     )
     # The driver of the shared folder does not survive a suspend.
     alone.run(

@@ -20,7 +20,7 @@ LIMITS = {
 
 
 def options_of(choice):
-    text = block("install.md", "-Dprobes=disabled").replace("\\\n", "")
+    text = block("docs/install.md", "-Dprobes=disabled").replace("\\\n", "")
     lines = [line for line in text.splitlines() if line.startswith("tools/build-device")]
     return [*(shlex.split(line)[3:] for line in lines), []][choice]
 

@@ -25,6 +25,7 @@ OWN_TYPES = {
     "Part",
     "PrintFormat",
     "ChunkDates",
+    "GetAsyncCommandResponse.Flush.Flag",
     "TriggerCause",
 }
 # Messages of ours that stand for upstream's under another name.

@@ -63,8 +63,9 @@ def run(_runs: int) -> None:
     print("|---" * (1 + len(CAPTURES)) + "|")
     rows: list[tuple[str, str, cost.Command]] = [
         ("Upstream, x86-64", "x86-64", [peers.fetch("perfetto") / "bin/traced_probes"]),
-        *((machine, machine, [_program_for(machine), "producer"]) for machine in EMULATORS),
     ]
+    for machine in EMULATORS:
+        rows.append((machine, machine, [_program_for(machine), "producer"]))
     for title, machine, producer in rows:
         cells = (f"{count(machine, producer, capture):.0f}" for capture in CAPTURES)
         print(f"| {title} | {' | '.join(cells)} |", flush=True)

@@ -145,7 +145,7 @@ def _cpu_ns(pid: int) -> int:
 
 
 def _cost(events: list[str], tracer: Tracer) -> float:
-    """Upstream's service writes its file every 5 s, so the time runs for that long after the load."""
+    """A service writes its file every 5 s, so its time runs for that long after the load."""
     with _recording(tracer, events, LARGE_KB, 1) as running:
         load = live.build_load(running.work)
         before = sum(_cpu_ns(process.pid) for process in running.processes)
