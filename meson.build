@@ -13,7 +13,9 @@ size_arguments = [
   '-Oz',
   '-fstack-protector',
   '-fmerge-all-constants',
+  '-fno-caller-saves',
   '-fno-move-loop-invariants',
+  '-fno-thread-jumps',
   '-malign-data=abi',
   host_machine.cpu_family() == 'x86_64' ? '-fno-plt' : [],
 ]

@@ -2,6 +2,7 @@
 
 test_captures.py compares that with libtraceevent.
 """
+import pathlib
 import platform
 import re
 import shutil
@@ -11,19 +12,20 @@ import pytest
 from support.boards import build_device
 from support.compiled import tool
 from support.marks import long, optimised
-from support.other_tracers import succeed
+from support.other_tracers import dump, succeed
 from support.product import CAPTURES, OPTIMISED, missing
 from support.trace import count_events
 
 
-def check_captures(captured, folder, emulator, program):
+def check_captures(captured, folder, emulator, program, read):
     if not shutil.which(emulator[0]):
         missing("qemu-user is not installed")
     for name in CAPTURES:
         succeed("convert", captured(name), "-o", folder / "want")
         tool(*emulator, program, "convert", captured(name), "-o", folder / "got")
-        want = (folder / "want").read_bytes()
-        assert count_events(want) and (folder / "got").read_bytes() == want, name
+        assert count_events((folder / "want").read_bytes())
+        is_same = read(folder / "got") == read(folder / "want")
+        assert is_same, name
 
 
 @optimised
@@ -41,7 +43,7 @@ def check_captures(captured, folder, emulator, program):
 def test_each_encoder_for_x86_64(captured, tmp_path, cpu, encoder):
     log = tmp_path / "log"
     emulator = ["qemu-x86_64", "-cpu", cpu, "-d", "in_asm", "-D", log]
-    check_captures(captured, tmp_path, emulator, OPTIMISED)
+    check_captures(captured, tmp_path, emulator, OPTIMISED, pathlib.Path.read_bytes)
     assert set(re.findall(r"^IN: records_encode_(\w+)", log.read_text(), re.M)) == {encoder}
 
 
@@ -56,6 +58,7 @@ def test_each_encoder_for_x86_64(captured, tmp_path, cpu, encoder):
     ],
 )
 def test_other_architectures(captured, tmp_path, architecture, emulator, flags):
+    """Pages in the other byte order take the slow path, which can end a bundle a row earlier."""
     options = "-Dconvert=enabled", f"-Dc_args={flags}"
     program = build_device("--static", architecture, tmp_path / "build", *options)
-    check_captures(captured, tmp_path, [emulator], program)
+    check_captures(captured, tmp_path, [emulator], program, dump)
