@@ -61,14 +61,10 @@ def _program_for(machine: str) -> pathlib.Path:
 def run(_runs: int) -> None:
     print(f"\n| Instructions for each event | {' | '.join(f'`{name}`' for name in CAPTURES)} |")
     print("|---" * (1 + len(CAPTURES)) + "|")
-    rows: list[tuple[str, str, cost.Command]] = [
-        ("Upstream, x86-64", "x86-64", [peers.fetch("perfetto") / "bin/traced_probes"]),
-    ]
     for machine in EMULATORS:
-        rows.append((machine, machine, [_program_for(machine), "producer"]))
-    for title, machine, producer in rows:
+        producer: cost.Command = [_program_for(machine), "producer"]
         cells = (f"{count(machine, producer, capture):.0f}" for capture in CAPTURES)
-        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+        print(f"| {machine} | {' | '.join(cells)} |", flush=True)
 
 
 def measurements() -> Measurements:

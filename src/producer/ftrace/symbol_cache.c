@@ -15,7 +15,8 @@
 #define NEW_NAME NAME ".new"
 
 enum {
-	FIRST_BYTES = 2048
+	FIRST_BYTES = 2048,
+	MEMORY_PARTS = 64, // the file may take one of so many
 };
 
 // With the list's first lines in the key, the cache serves only those to whom the kernel shows the
@@ -58,7 +59,8 @@ struct kallsyms *symbol_cache_load(struct span key)
 // The lock keeps two writers apart, and lets one replace what a killed one has left.
 void symbol_cache_store(struct span key, const struct kallsyms *symbols)
 {
-	AUTO_CLOSE int folder = key.size ? open_folder(true) : -1;
+	bool fits = kallsyms_bytes(symbols) <= system_memory_bytes() / MEMORY_PARTS;
+	AUTO_CLOSE int folder = key.size && fits ? open_folder(true) : -1;
 	AUTO_CLOSE int lock = folder < 0 ? -1 : openat(folder, ".", O_RDONLY | O_CLOEXEC);
 	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
 		return;
