@@ -79,7 +79,7 @@ def check_stacks(guest, architecture):
 )
 def test_a_static_build_records_live(fetch, tmp_path, architecture, kernel, page_size):
     program = build_device("--static", architecture)
-    assert program.stat().st_size <= 2_500_000
+    assert program.stat().st_size <= 2_300_000
     (tmp_path / "root/bin").mkdir(parents=True)
     shutil.copy(program, tmp_path / "root/bin")
     add_probed_programs(tmp_path / "root/bin", architecture)

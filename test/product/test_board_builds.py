@@ -12,7 +12,7 @@ from support.trace import Trace
 
 # Recording alone, then with stacks, probes, triggers and explain, and the whole device profile.
 LIMITS = {
-    "native": (550_000, 900_000, 970_000),
+    "native": (550_000, 900_000, 950_000),
     "armhf": (550_000, 900_000, 950_000),
     "arm64": (600_000, 930_000, 1_000_000),  # which is padded to a multiple of 64 KiB
     "s390x": (660_000, 1_070_000, 1_140_000),
