@@ -42,8 +42,8 @@ struct record_output {
 	struct buffer contexts; // the bundle's interrupt_contexts
 
 	struct event_prefix prefix;
-	uint64_t
-		origin; // the origin_of an event with the prefix's pid and those bits, or NO_ORIGIN
+	// The origin_of an event with the prefix's pid and with context_bits, or NO_ORIGIN.
+	uint64_t origin;
 	// The page_record_signature of the latest sched_switch and sched_waking that passed the
 	// fast path's checks. UINT64_MAX matches no record.
 	uint64_t switch_signature, waking_signature;
