@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "service/readout.h"
 #include "trace_numbers.h"
+#include "wire/pieces.h"
 #include "wire/writer.h"
 
 enum {
@@ -45,24 +46,21 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 {
 	struct consumer_read *read = (struct consumer_read *)sink;
 	size_t left = spans_size(pieces, count);
-	// A packet is queued whole, even if it is larger than the limit on the backlog.
-	channel_allow_burst(read->consumer->peer->channel, left + left / 64 + CHANNEL_MAX_BACKLOG);
-
-	for (struct span piece = NO_BYTES; left;) {
+	struct piece_reader reader = { .next = pieces };
+	while (left) {
 		// Start a new reply unless this one has room for the rest, or is half empty.
 		if (read->reply.size + SLICE_OVERHEAD + MIN(left, REPLY_SIZE / 2) > REPLY_SIZE)
 			send_reply(read);
+		// A packet is queued whole, even if it is larger than the limit on the backlog. The
+		// allowance ends whenever the socket has taken all, so it is renewed for each
+		// slice.
+		channel_allow_burst(read->consumer->peer->channel,
+				    left + left / 64 + CHANNEL_MAX_BACKLOG);
 		size_t size = MIN(left, REPLY_SIZE - SLICE_OVERHEAD - read->reply.size);
 		left -= size;
 		begin_slice(&read->reply, size, left == 0);
-		while (size) {
-			if (!piece.size)
-				piece = *pieces++;
-			size_t part = MIN(size, piece.size);
-			buffer_append(&read->reply, piece.data, part);
-			piece = span_from(piece, part);
-			size -= part;
-		}
+		pieces_copy(&reader, buffer_reserve(&read->reply, size), size);
+		read->reply.size += size;
 	}
 	return true;
 }
