@@ -17,6 +17,9 @@
 
 enum {
 	SERVICE_ID = 1,
+	// The kernel doubles this. The socket then takes a whole step of a read, which saves
+	// copying the rest into the backlog.
+	TRUSTED_SEND_BUFFER = 208 << 10,
 	UNTRUSTED_MAX_BACKLOG = 512 << 10,
 	ACCEPT_RETRY_MS = 100
 };
@@ -238,7 +241,9 @@ static void accept_peer(struct server *server, int fd, const struct listener *li
 		channel_destroy(peer->channel);
 		return;
 	}
-	if (!peer_is_trusted(peer))
+	if (peer_is_trusted(peer))
+		setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ TRUSTED_SEND_BUFFER }, sizeof(int));
+	else
 		channel_limit_backlog(peer->channel, UNTRUSTED_MAX_BACKLOG);
 	peer->state = server->port->on_connect(server->context, peer);
 	server->peers = TAKE_PTR(peer);
