@@ -520,10 +520,6 @@ static bool store_chunk(struct trace_buffer *buffer, const struct incoming_chunk
 	chunk.payload = malloc(sizeof(struct payload) + size);
 	if (!chunk.payload)
 		return false;
-	if (trace_buffer_used(buffer) + size > buffer->most_used) {
-		buffer->most_used = trace_buffer_used(buffer) + size;
-		memory_populate(chunk.payload->data, size);
-	}
 	*chunk.payload = (struct payload){ .size = (uint32_t)size };
 	memcpy(chunk.payload->data, incoming->body.data, size);
 	buffer->stats.bytes_written += size;

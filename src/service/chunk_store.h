@@ -88,8 +88,7 @@ struct trace_buffer {
 	uint32_t *last_sequence_id;
 	struct share shares[TRUST_COUNT];
 	struct sequence *first, *last;
-	uint64_t serial;    // of the latest chunk
-	uint64_t most_used; // beyond this, a chunk gets memory that has not been touched
+	uint64_t serial; // of the latest chunk
 
 	// Producers choose the ids in the keys of these maps, and could make them collide. So each
 	// key is multiplied by this secret, which is odd so that distinct keys stay distinct.
