@@ -1,4 +1,4 @@
-// Replies are read in place, and not by protobuf-c. service/consumer_calls.c gives the measurement.
+// Replies are read in place, and not by protobuf-c, whose tables would make the program larger.
 #include "ipc/consumer_port.h"
 
 #include "base/cleanup.h"

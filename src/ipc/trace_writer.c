@@ -7,6 +7,7 @@
 #include "producer_port.pb-c.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
+#include "wire/pieces.h"
 #include "wire/varint.h"
 
 // With less room than this, a fragment is not worth its header.
@@ -31,8 +32,9 @@ struct trace_writer {
 	uint64_t dropped_packets, written_bytes;
 	// Packets are also built in the window, so they are counted by their fragments.
 	uint64_t submitted_fragments;
-	uint64_t surplus_fragments; // all but one of each packet that was written, and all of the
-				    // others
+	// Those that do not stand for a packet: all but one of each packet that was written, and
+	// all of each that was dropped.
+	uint64_t surplus_fragments;
 };
 
 static size_t room_left(const struct trace_writer *writer)
@@ -105,32 +107,13 @@ static bool make_room(struct trace_writer *writer)
 	return window->next || take_chunk(writer, 0);
 }
 
-// Reads through a packet's marks (see write_packet) and then its pieces.
-struct packet_reader {
-	struct span current;
-	const struct span *next;
-};
-
-static void read_packet(struct packet_reader *reader, uint8_t *out, size_t size)
-{
-	while (size) {
-		while (!reader->current.size)
-			reader->current = *reader->next++;
-		size_t part = MIN(size, reader->current.size);
-		out = mempcpy(out, reader->current.data, part);
-		reader->current.data = (const uint8_t *)reader->current.data + part;
-		reader->current.size -= part;
-		size -= part;
-	}
-}
-
-static bool copy_packet(struct trace_writer *writer, struct packet_reader reader, size_t left)
+static bool copy_packet(struct trace_writer *writer, struct piece_reader reader, size_t left)
 {
 	if (!make_room(writer))
 		return false;
 	for (;;) {
 		size_t size = MIN(left, room_left(writer) - SMB_FRAGMENT_HEADER_SIZE);
-		read_packet(&reader, window_reserve(&writer->sink.window, size), size);
+		pieces_copy(&reader, window_reserve(&writer->sink.window, size), size);
 		window_commit(&writer->sink.window, size);
 		left -= size;
 		if (!left)
@@ -151,11 +134,6 @@ static uint64_t count_fragments(const struct trace_writer *writer)
 	       (window->next ? SMB_MAX_FRAGMENTS - window->packets_left : 0);
 }
 
-static uint8_t *put_mark(uint8_t *out, uint32_t number, uint32_t value)
-{
-	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), value);
-}
-
 // Puts a mark, first_packet_on_sequence or previous_packet_dropped, before the packets that need
 // one. Those cannot bypass this function through the window: before the first packet and after a
 // lost one, no chunk is open.
@@ -164,12 +142,13 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	struct trace_writer *writer = (struct trace_writer *)sink;
 	uint8_t marks[4 * VARINT_MAX_SIZE], *end = marks;
 	if (!writer->has_written && !writer->lost_previous)
-		end = put_mark(end, TRACE_PACKET_FIRST_PACKET_ON_SEQUENCE, true);
+		end = varint_put_field(end, TRACE_PACKET_FIRST_PACKET_ON_SEQUENCE, true);
 	if (writer->lost_previous)
-		end = put_mark(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED,
-			       TRACE_PACKET_DATA_LOSS_PRESENT | TRACE_PACKET_DATA_LOSS_SMB_FULL);
+		end = varint_put_field(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED,
+				       TRACE_PACKET_DATA_LOSS_PRESENT |
+					       TRACE_PACKET_DATA_LOSS_SMB_FULL);
 
-	struct packet_reader reader = { { marks, (size_t)(end - marks) }, pieces };
+	struct piece_reader reader = { { marks, (size_t)(end - marks) }, pieces };
 	uint64_t fragments_before = count_fragments(writer);
 	size_t size = reader.current.size + spans_size(pieces, count);
 	bool written = copy_packet(writer, reader, size);

@@ -40,7 +40,7 @@ void trace_writer_end_old_data(struct trace_writer *writer, uint32_t beginning, 
 // Has our service drop what the writer has written before that time.
 void trace_writer_tell_overwritten(struct trace_writer *writer, uint64_t until);
 
-// Of packets.
+// Counts of packets.
 struct writer_counts {
 	uint64_t written, dropped;
 	uint64_t bytes; // of the written ones

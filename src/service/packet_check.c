@@ -1,6 +1,7 @@
 #include "service/packet_check.h"
 
 #include "trace_numbers.h"
+#include "wire/pieces.h"
 #include "wire/reader.h"
 
 enum {
@@ -10,9 +11,8 @@ enum {
 
 // A position in a packet's pieces. A field can be cut at any byte.
 struct cursor {
-	struct span current; // the rest of this piece
-	const struct span *next;
-	size_t left; // bytes, in this piece and all later ones
+	struct piece_reader reader;
+	size_t left; // bytes, in all pieces
 };
 
 static bool skip(struct cursor *cursor, uint64_t size)
@@ -20,11 +20,8 @@ static bool skip(struct cursor *cursor, uint64_t size)
 	if (size > cursor->left)
 		return false;
 	cursor->left -= (size_t)size;
-	while (size > cursor->current.size) {
-		size -= cursor->current.size;
-		cursor->current = *cursor->next++;
-	}
-	cursor->current = span_from(cursor->current, (size_t)size);
+	while (size)
+		size -= pieces_take(&cursor->reader, (size_t)size).size;
 	return true;
 }
 
@@ -33,24 +30,18 @@ static NO_INLINE bool take_split_varint(struct cursor *cursor, uint64_t *value)
 {
 	uint8_t joined[VARINT_MAX_SIZE];
 	size_t size = MIN(cursor->left, sizeof(joined));
-	struct span piece = cursor->current;
-	const struct span *next = cursor->next;
-	for (size_t i = 0; i < size; i++) {
-		while (!piece.size)
-			piece = *next++;
-		joined[i] = *(const uint8_t *)piece.data;
-		piece = span_from(piece, 1);
-	}
+	struct piece_reader ahead = cursor->reader;
+	pieces_copy(&ahead, joined, size);
 	size_t used = varint_decode(joined, size, value);
 	return used && skip(cursor, used);
 }
 
 static bool take_varint(struct cursor *cursor, uint64_t *value)
 {
-	size_t before = cursor->current.size;
-	if (!wire_take_varint(&cursor->current, value))
+	size_t before = cursor->reader.current.size;
+	if (!wire_take_varint(&cursor->reader.current, value))
 		return take_split_varint(cursor, value);
-	cursor->left -= before - cursor->current.size;
+	cursor->left -= before - cursor->reader.current.size;
 	return true;
 }
 
@@ -141,7 +132,7 @@ bool packet_is_acceptable(const struct span *pieces, size_t count, bool is_trust
 {
 	if (!count)
 		return true;
-	struct cursor cursor = { pieces[0], pieces + 1, spans_size(pieces, count) };
+	struct cursor cursor = { { pieces[0], pieces + 1 }, spans_size(pieces, count) };
 	if (cursor.left > MAX_PACKET_SIZE)
 		return false;
 	while (cursor.left) {

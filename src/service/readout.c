@@ -11,11 +11,6 @@ enum {
 	PACKET_COST = 32, // added to each packet's size, so that tiny ones use up a step too
 };
 
-static uint8_t *put_field(uint8_t *out, uint32_t number, int64_t value)
-{
-	return varint_put(varint_put(out, WIRE_TAG(number, WIRE_VARINT)), (uint64_t)value);
-}
-
 // A packet of which nothing is left is dropped.
 static bool write_filtered(struct packet_sink *sink, const struct span *pieces, size_t count)
 {
@@ -23,8 +18,7 @@ static bool write_filtered(struct packet_sink *sink, const struct span *pieces, 
 	struct filter_stats *stats = &readout->session->filter_stats;
 	uint64_t start_ns = clock_boot_ns();
 	readout->joined.size = readout->filtered.size = 0;
-	FOR_EACH(piece, pieces, count)
-		buffer_append(&readout->joined, piece->data, piece->size);
+	buffer_append_spans(&readout->joined, pieces, count);
 	if (!trace_filter_packet(readout->session->config.filter, span_of(&readout->joined),
 				 &readout->filtered))
 		stats->errors++;
@@ -49,12 +43,15 @@ static bool write_packet(void *context, const struct buffered_packet *packet)
 	}
 
 	uint8_t trusted[8 * VARINT_MAX_SIZE], *end = trusted;
-	end = put_field(end, TRACE_PACKET_TRUSTED_UID, (int32_t)packet->origin->uid);
-	end = put_field(end, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, packet->origin->sequence_id);
+	end = varint_put_field(end, TRACE_PACKET_TRUSTED_UID,
+			       (uint64_t)(int32_t)packet->origin->uid);
+	end = varint_put_field(end, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID,
+			       packet->origin->sequence_id);
 	if (packet->origin->pid)
-		end = put_field(end, TRACE_PACKET_TRUSTED_PID, packet->origin->pid);
+		end = varint_put_field(end, TRACE_PACKET_TRUSTED_PID, packet->origin->pid);
 	if (packet->loss_before)
-		end = put_field(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED, packet->loss_before);
+		end = varint_put_field(end, TRACE_PACKET_PREVIOUS_PACKET_DROPPED,
+				       packet->loss_before);
 	packet->pieces[packet->count] = (struct span){ trusted, (size_t)(end - trusted) };
 	readout->sink->write(readout->sink, packet->pieces, packet->count + 1);
 	readout->session->buffers[readout->buffer].filtered_bytes += readout->last_discarded;

@@ -37,12 +37,17 @@ bool wire_is_whole(struct span message)
 	return !message.size;
 }
 
-uint64_t wire_get_uint(struct span message, uint32_t number)
+uint64_t wire_get_uint_or(struct span message, uint32_t number, uint64_t if_absent)
 {
-	uint64_t value = 0;
+	uint64_t value = if_absent;
 	FOR_EACH_NUMBERED(field, message, number)
 		value = field->value;
 	return value;
+}
+
+uint64_t wire_get_uint(struct span message, uint32_t number)
+{
+	return wire_get_uint_or(message, number, 0);
 }
 
 struct span wire_get_bytes(struct span message, uint32_t number)
@@ -73,12 +78,4 @@ void wire_join(struct buffer *out, struct span message, uint32_t number)
 {
 	FOR_EACH_NUMBERED(part, message, number)
 		buffer_append(out, part->bytes.data, part->bytes.size);
-}
-
-uint64_t wire_get_uint_or(struct span message, uint32_t number, uint64_t if_absent)
-{
-	uint64_t value = if_absent;
-	FOR_EACH_NUMBERED(field, message, number)
-		value = field->value;
-	return value;
 }

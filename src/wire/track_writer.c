@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/procfs.h"
 #include "base/text.h"
 #include "trace_numbers.h"
@@ -133,8 +134,7 @@ uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid)
 // and are still unlikely to collide with another producer's uuid.
 static uint64_t hash_uuid(uint64_t hash, uint64_t value)
 {
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return (hash ^ hash >> 29) * UINT64_C(0xbf58476d1ce4e5b9) >> 8 | 1;
+	return hash_mix(hash, value) * UINT64_C(0xbf58476d1ce4e5b9) >> 8 | 1;
 }
 
 static size_t begin_description(struct tracks *tracks, uint64_t uuid)
@@ -262,8 +262,7 @@ void tracks_write_counter(struct tracks *tracks, uint64_t time, uint64_t uuid, u
 		store_le64(out, value);
 		out += 8;
 	} else {
-		out = varint_put(out, WIRE_TAG(TRACK_EVENT_COUNTER_VALUE, WIRE_VARINT));
-		out = varint_put(out, value);
+		out = varint_put_field(out, TRACK_EVENT_COUNTER_VALUE, value);
 	}
 	tracks_close(tracks, out);
 }

@@ -21,3 +21,8 @@ uint8_t *varint_close_long(uint8_t *body, const uint8_t *end)
 	memcpy(body - 1, length, length_size);
 	return body - 1 + length_size + size;
 }
+
+uint8_t *varint_put_field(uint8_t *out, uint32_t number, uint64_t value)
+{
+	return varint_put(varint_put_small(out, WIRE_TAG(number, WIRE_VARINT)), value);
+}

@@ -192,6 +192,9 @@ static ALWAYS_INLINE uint8_t *varint_put_padded(uint8_t *out, uint32_t value)
 	return out + VARINT_PADDED_SIZE;
 }
 
+// Writes a field's tag and its value. May store 2 * VARINT_MAX_SIZE bytes.
+uint8_t *varint_put_field(uint8_t *out, uint32_t number, uint64_t value);
+
 // The slow path of varint_close.
 uint8_t *varint_close_long(uint8_t *body, const uint8_t *end);
 

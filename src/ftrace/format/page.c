@@ -74,6 +74,7 @@ bool page_split(const struct page_layout *layout, uint8_t *page, uint64_t time, 
 	return true;
 }
 
+// Deltas stay as they are. Only the page's own time and its timestamp records are absolute.
 void page_shift(const struct page_layout *layout, uint8_t *page, uint64_t offset)
 {
 	bool big_endian = layout->big_endian;
@@ -83,8 +84,8 @@ void page_shift(const struct page_layout *layout, uint8_t *page, uint64_t offset
 	store_uint(page, cursor.timestamp + offset, sizeof(uint64_t), big_endian);
 	while (cursor.end - cursor.pos >= 8) {
 		uint8_t *at = page + (cursor.pos - page);
-		uint32_t header = load_u32(at, big_endian),
-			 type = page_header_type(header, big_endian);
+		uint32_t header = load_u32(at, big_endian);
+		uint32_t type = page_header_type(header, big_endian);
 		if (page_type_is_short(type))
 			cursor.pos += MIN(4 + 4 * type, (size_t)(cursor.end - cursor.pos));
 		else if (page_next_special(&cursor, big_endian, &(struct page_record){ 0 }) !=
@@ -92,12 +93,9 @@ void page_shift(const struct page_layout *layout, uint8_t *page, uint64_t offset
 			return;
 		if (type != TYPE_TIMESTAMP)
 			continue;
-		uint64_t time = cursor.timestamp + offset,
-			 low = time & ((1U << PAGE_DELTA_BITS) - 1);
-		store_uint(at,
-			   big_endian ? type << PAGE_DELTA_BITS | low
-				      : low << PAGE_TYPE_BITS | type,
-			   4, big_endian);
+		uint64_t time = cursor.timestamp + offset;
+		uint32_t low = time & ((1U << PAGE_DELTA_BITS) - 1);
+		store_uint(at, page_header_make(type, low, big_endian), 4, big_endian);
 		store_uint(at + 4, time >> PAGE_DELTA_BITS, 4, big_endian);
 	}
 }

@@ -118,6 +118,12 @@ static ALWAYS_INLINE uint32_t page_header_delta(uint32_t header, bool big_endian
 	return big_endian ? header & ((1U << PAGE_DELTA_BITS) - 1) : header >> PAGE_TYPE_BITS;
 }
 
+// `delta` must fit into PAGE_DELTA_BITS.
+static inline uint32_t page_header_make(uint32_t type, uint32_t delta, bool big_endian)
+{
+	return big_endian ? type << PAGE_DELTA_BITS | delta : delta << PAGE_TYPE_BITS | type;
+}
+
 // Returns a record's first 8 bytes with all but its type and its event id masked out. Two short
 // records have the same signature if they are of the same event and size.
 static ALWAYS_INLINE uint64_t page_record_signature(const uint8_t *header, bool big_endian)

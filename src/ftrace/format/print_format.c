@@ -109,28 +109,27 @@ static void read_state_letters(struct event_format *format, const char *text)
 	}
 }
 
+// Pairs each argument with its conversion in the format string. Each * in a conversion takes an
+// argument of its own, a width, before the value.
 void print_format_apply(struct event_format *format, const char *text)
 {
 	AUTO_FREE char *copy = xstrdup(text);
 	const char *conversions = copy, *end = print_format_argument_end(copy);
-	size_t stars = 0;
-	bool is_last = !*end, has_conversion = false;
-	unsigned printed_as = 0;
+	struct conversion_spec spec = { 0 };
+	size_t arguments_left = 0; // of that conversion
+	bool is_last = !*end;
 	for (char *argument = copy + (end - copy); !is_last;) {
 		argument += 1 + strspn(argument + 1, TEXT_SPACE);
 		char *comma = argument + (print_format_argument_end(argument) - argument);
 		is_last = !*comma;
 		*comma = '\0';
-		if (!has_conversion) {
-			struct conversion_spec spec =
-				print_format_next_conversion(&conversions, end);
-			printed_as = printed_by(spec.letters);
-			stars = spec.stars;
+		if (!arguments_left) {
+			spec = print_format_next_conversion(&conversions, end);
+			arguments_left = spec.stars + 1;
 		}
-		has_conversion = stars > 0;
-		if (has_conversion)
-			stars--;
-		apply_argument(format, argument, has_conversion ? PRINTED_AS_NUMBERS : printed_as);
+		bool is_width = --arguments_left > 0;
+		apply_argument(format, argument,
+			       is_width ? PRINTED_AS_NUMBERS : printed_by(spec.letters));
 		argument = comma;
 	}
 	if (text_equal(format->name, "sched_switch"))

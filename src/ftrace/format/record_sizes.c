@@ -3,8 +3,9 @@
 #include "base/text.h"
 
 enum {
-	MAX_PADDING =
-		11 // to 8 bytes for the struct, and to 4 more on a machine that aligns records
+	// A struct is padded to a multiple of 8 bytes, and a machine that aligns records adds 4
+	// more.
+	MAX_PADDING = 11
 };
 
 // A value of the map has the least size in its upper half, and the greatest in its lower one.
@@ -13,14 +14,15 @@ void record_sizes_add(struct map *sizes, const struct event_format *format)
 	uint32_t size = 0;
 	// Some of the kernel's own records, such as stacks, are longer or shorter than they
 	// declare.
-	bool is_open = text_equal(format->group, "ftrace");
+	bool is_ftrace = text_equal(format->group, "ftrace");
+	bool has_no_limit = is_ftrace;
 	FOR_EACH(field, format->fields, format->field_count) {
-		if (!field->dimensions || !text_equal(format->group, "ftrace"))
+		if (!field->dimensions || !is_ftrace)
 			size = MAX(size, field->offset + field->size);
-		is_open |= field->location != LOCATION_INLINE || !field->size;
+		has_no_limit |= field->location != LOCATION_INLINE || !field->size;
 	}
 	map_set(sizes, format->id,
-		(uint64_t)size << 32 | (is_open ? UINT32_MAX : size + MAX_PADDING));
+		(uint64_t)size << 32 | (has_no_limit ? UINT32_MAX : size + MAX_PADDING));
 }
 
 bool record_sizes_fit(const struct map *sizes, const struct page_layout *layout,

@@ -17,9 +17,7 @@ static uint8_t *put_record(uint8_t *out, struct page_record record, uint32_t del
 {
 	bool is_short = record.size % 4 == 0 && record.size / 4 <= PAGE_MAX_SHORT_TYPE;
 	uint32_t type = is_short ? (uint32_t)(record.size / 4) : 0;
-	out = store_uint(
-		out, big_endian ? type << PAGE_DELTA_BITS | delta : delta << PAGE_TYPE_BITS | type,
-		4, big_endian);
+	out = store_uint(out, page_header_make(type, delta, big_endian), 4, big_endian);
 	if (!is_short)
 		out = store_uint(out, record.size + 4, 4, big_endian);
 	return mempcpy(out, record.data, record.size);

@@ -210,10 +210,12 @@ static void append_bundle_fields(struct translator *t, struct buffer *out)
 	t->output.origin = NO_ORIGIN;
 }
 
-// They follow the first bundle that needs them, so that events get the sink's room first.
+// A print format follows the first bundle that needs it, so that events get the sink's room first.
 static void write_due_formats(struct translator *t)
 {
-	FOR_EACH(plan, t->described, t->has_due_formats ? t->described_count : 0) {
+	if (!t->has_due_formats)
+		return;
+	FOR_EACH(plan, t->described, t->described_count) {
 		if ((*plan)->format_state != FORMAT_DUE)
 			continue;
 		if (!sink_write(t->sink, span_of(&(*plan)->print_format)))

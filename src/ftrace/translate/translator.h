@@ -52,8 +52,9 @@ struct translator;
 struct translator *translator_create(const struct translator_options *options,
 				     struct packet_sink *sink);
 void translator_destroy(struct translator *translator); // accepts NULL
-// For two that write to one sequence: a reader takes a CPU's bundles for one series, of which each
-// says where the earlier ones ended. Once one is destroyed, the other may only be destroyed.
+// Links two translators that write to one sequence. Each bundle says when the CPU's previous bundle
+// ended, and that may be the other translator's. Once one is destroyed, the other may only be
+// destroyed.
 void translator_pair(struct translator *a, struct translator *b);
 
 // Events can be added and removed only before the first pass. The translator fills in the request's

@@ -104,7 +104,8 @@ static bool refresh(void *context, enum kallsyms_owner owner)
 	return true;
 }
 
-// The generated code in a cached table may be out of date, which `refresh` sees to.
+// A cached table may have stale names of generated code, such as BPF programs. `refresh` reads the
+// table anew at the first address there.
 static int load_table(struct live_symbols *symbols, struct kallsyms **out, struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer key = { 0 };

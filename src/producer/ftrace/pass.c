@@ -125,14 +125,16 @@ static void take_batch(struct ftrace_instance *instance, uint32_t cpu, int new_f
 static bool has_other_formats(struct ftrace_instance *instance)
 {
 	const struct page_batch *batch = &instance->batch;
-	FOR_EACH(page, batch->pages, instance->control.read_only ? batch->count : 0)
+	if (!instance->control.read_only)
+		return false;
+	FOR_EACH(page, batch->pages, batch->count)
 		instance->has_other_formats |=
 			!record_sizes_fit(&instance->record_sizes, &batch->layout, page->iov_base);
 	return instance->has_other_formats;
 }
 
-// Returns the number of pages read. Those that may be from after a suspend that this pass does not
-// know of go to `held`.
+// Returns the number of pages read. If the system has been suspended since this pass read its
+// clocks, the pages' times cannot be converted yet, so they go to `held` for the next pass.
 static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
 			struct held_pages *held)
 {

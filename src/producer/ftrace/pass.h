@@ -45,10 +45,11 @@ bool pass_begin(struct ftrace_instance *instance);
 void pass_hand_page(struct ftrace_instance *instance, uint32_t cpu, const uint8_t *page);
 void pass_hand_fault(struct ftrace_instance *instance, uint32_t cpu, int fault);
 void pass_end(struct ftrace_instance *instance);
-// So that those who read the trace do not take what lies around a gap for one stretch.
+// Marks a gap on every CPU, so that readers do not join the events before it to those after it.
 void pass_mark_gap(const struct ftrace_instance *instance);
-// Gives each the instance's losses since its own start.
+// Gives each subscriber the instance's losses since its own start.
 void pass_share_losses(struct ftrace_instance *instance);
+// Tells each subscriber that this is a good moment for a checkpoint.
 void pass_announce_counts(const struct ftrace_instance *instance);
 
 // Compares the kernel's counters and settings with ours.

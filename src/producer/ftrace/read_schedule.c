@@ -98,7 +98,8 @@ static void on_task_change(void *context)
 		schedule_pass(instance, DEFAULT_PERIOD_MS);
 }
 
-// The processes that events mention have to be looked up before they exit.
+// The processes that events mention have to be looked up before they exit. So passes may be rare
+// only if all tasks are known, and the kernel will tell us of a new one.
 static bool observers_can_wait(struct ftrace_instance *instance)
 {
 	FOR_EACH_LINKED(subscriber, instance->subscribers)
@@ -143,8 +144,8 @@ void read_schedule_begin(struct ftrace_instance *instance)
 void read_schedule_update(struct ftrace_instance *instance)
 {
 	uint32_t period_ms = 0, percent = 0;
-	// On any other clock a suspend costs all events before it. A persistent instance has no
-	// choice.
+	// Pages wait in the kernel only on the boot clock: on another, a suspend would cost all
+	// events before it. The exception is a persistent instance, whose pages must stay there.
 	bool is_on_demand = (instance->control.clock.id == FTRACE_CLOCK_UNSPECIFIED ||
 			     (instance->control.is_persistent && !instance->control.preserved)) &&
 			    !instance->control.read_only;
