@@ -59,7 +59,7 @@ static bool parse_cid_and_port(const char *text, uint64_t *cid, uint64_t *port)
 		return false;
 	AUTO_FREE char *cid_text = xstrndup(text, (size_t)(port_text - 1 - text));
 	if (text_equal(cid_text, "-1")) {
-		*cid = VMADDR_CID_ANY;
+		*cid = (uint32_t)VMADDR_CID_ANY;
 		return true;
 	}
 	return text_to_u64(cid_text, cid) && *cid <= UINT32_MAX;

@@ -24,9 +24,12 @@ UPSTREAM, TUNED, TRACE_CMD, DAEMONS, RECORD = TRACERS = [
     "Our daemons",
     "`traceferry record`",
 ]
-HUGE_KB, LARGE_KB, SMALL_KB = 256 << 10, 32 << 10, 256
+HUGE_KB, LARGE_KB = 256 << 10, 32 << 10
+# The load cannot overrun the fastest tracers in the first of these, so the second tells them apart.
+RATE_BUFFERS_KB = 256, 64
 SETTLING_S, QUIET_S = 3, 10
 COST_LOADS = {"sched": live.SCHED, "syscalls": live.SCHED + live.SYSCALLS}
+QUIET_LOADS = {"no events": False, "a few events": True}
 RATES = [round(25000 * 2 ** (step / 2)) for step in range(19)]
 # Makes that many events in half a second, evenly. Fails if it cannot keep the pace.
 PACED_LOAD = """
@@ -49,6 +52,16 @@ int main(int argc, char **argv)
             getppid();
     }
     return now() > start + 0.55;
+}
+"""
+# Wakes ten times a second, for that many seconds.
+SLEEPY_LOAD = """
+#include <stdlib.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    for (int i = 0; i < 10 * atoi(argv[1]); i++)
+        usleep(100000);
 }
 """
 
@@ -165,9 +178,9 @@ def compare_costs(runs: int) -> None:
         _table(title, ".0f", functools.partial(_cost, events), runs)
 
 
-def _highest_rate(tracer: Tracer) -> float:
+def _highest_rate(size_kb: int, tracer: Tracer) -> float:
     held = 0
-    with _recording(tracer, live.SYSCALLS, SMALL_KB, 1) as running:
+    with _recording(tracer, live.SYSCALLS, size_kb, 1) as running:
         load = live.build_load(running.work, PACED_LOAD)
         for rate in RATES:
             kept_pace = live.run_traced([*load, str(rate)], check=False)
@@ -181,7 +194,9 @@ def _highest_rate(tracer: Tracer) -> float:
 
 
 def compare_rates(runs: int) -> None:
-    _table("Events a second without loss, in 256 KiB", ",.0f", _highest_rate, runs)
+    for size_kb in RATE_BUFFERS_KB:
+        title = f"Events a second without loss, in {size_kb} KiB"
+        _table(title, ",.0f", functools.partial(_highest_rate, size_kb), runs)
 
 
 def _sleeps(pid: int) -> int:
@@ -193,16 +208,22 @@ def _sleeps(pid: int) -> int:
     return own + sum(_sleeps(child) for _, child in peers.named_children(pid))
 
 
-def _wake_ups(tracer: Tracer) -> float:
+def _wake_ups(has_events: bool, tracer: Tracer) -> float:
     with _recording(tracer, live.SCHED, LARGE_KB, 1) as running:
-        time.sleep(SETTLING_S)
-        before = sum(_sleeps(process.pid) for process in running.processes)
-        time.sleep(QUIET_S)
-        return (sum(_sleeps(process.pid) for process in running.processes) - before) / QUIET_S
+        seconds = SETTLING_S + QUIET_S if has_events else 0
+        with subprocess.Popen(
+            live.traced([*live.build_load(running.work, SLEEPY_LOAD), str(seconds)])
+        ):
+            time.sleep(SETTLING_S)
+            before = sum(_sleeps(process.pid) for process in running.processes)
+            time.sleep(QUIET_S)
+            return (sum(_sleeps(process.pid) for process in running.processes) - before) / QUIET_S
 
 
 def compare_wake_ups(runs: int) -> None:
-    _table("Wake-ups a second with no events", ".1f", _wake_ups, runs)
+    for name, has_events in QUIET_LOADS.items():
+        title = f"Wake-ups a second with {name}"
+        _table(title, ".1f", functools.partial(_wake_ups, has_events), runs)
 
 
 def _measurements(title: str, unit: str, measure: Callable[[Tracer], float]) -> Measurements:
@@ -224,8 +245,15 @@ def cost_measurements() -> Measurements:
 
 
 def rate_measurements() -> Measurements:
-    return _measurements("Highest rate", "ns between events", lambda t: 1e9 / _highest_rate(t))
+    def shortest_interval(tracer: Tracer) -> float:
+        return 1e9 / _highest_rate(min(RATE_BUFFERS_KB), tracer)
+
+    return _measurements("Highest rate", "ns between events", shortest_interval)
 
 
 def wake_up_measurements() -> Measurements:
-    return _measurements("No events", "wake-ups/s", _wake_ups)
+    found: Measurements = {}
+    for name, has_events in QUIET_LOADS.items():
+        measure = functools.partial(_wake_ups, has_events)
+        found |= _measurements(name.capitalize(), "wake-ups/s", measure)
+    return found
