@@ -144,24 +144,27 @@ static int add_events(struct capture *c, struct failure *err)
 	return 0;
 }
 
+// How far the number after `label` has grown from its first occurrence to its last.
+static uint64_t growth_of(const char *text, const char *label)
+{
+	uint64_t first = 0, last = 0;
+	for (const char *at = text; (at = strstr(at, label));) {
+		at += strlen(label);
+		last = text_leading_u64(at);
+		if (!first)
+			first = last;
+	}
+	return last - MIN(first, last);
+}
+
 // The file clock_readings has two or more pairs of lines: "now ts: TICKS" from a CPU's stats, and
 // "now at NANOSECONDS nsecs" from /proc/timer_list. Returns 0 without them.
 static uint64_t read_multiplier(const struct capture *c)
 {
 	AUTO_FREE char *text = file_text(c->fs.fd, "clock_readings");
-	uint64_t first[2] = { 0 }, last[2] = { 0 };
-	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
-		const char *ticks = strstr(line, "now ts:"), *ns = strstr(line, "now at ");
-		if (!ticks && !ns)
-			continue;
-		int kind = !ticks;
-		last[kind] = text_leading_u64((ticks ? ticks : ns) + strlen("now ts:"));
-		if (!first[kind])
-			first[kind] = last[kind];
-	}
-	if (last[0] < first[0] || last[1] < first[1])
+	if (!text)
 		return 0;
-	return trace_clock_multiplier(last[0] - first[0], last[1] - first[1]);
+	return trace_clock_multiplier(growth_of(text, "now ts:"), growth_of(text, "now at "));
 }
 
 static int begin_part(struct capture *c, const char *folder, struct failure *err)

@@ -220,27 +220,37 @@ int inputs_open(struct inputs *all, char *const *paths, size_t count, struct fai
 	return result;
 }
 
+// Converts either the Perfetto traces or the other files and captures. `left` counts the inputs
+// that have yet to be converted.
+static int convert_some(struct conversion *c, const struct inputs *all, bool wants_perfetto,
+			size_t *left, struct failure *err)
+{
+	FOR_EACH(input, all->items, all->count) {
+		if (c->stopped || (input->kind == INPUT_PERFETTO) != wants_perfetto)
+			continue;
+		c->is_last_input = --*left == 0;
+		int result = convert_one(c, input, err);
+		if (result < 0)
+			return result;
+	}
+	return 0;
+}
+
 int inputs_convert(struct conversion *c, const struct inputs *all, struct failure *err)
 {
 	int result = check_encoding(c->options, all, err);
 	// CTF traces are read together, and their clocks agree on the date, so they count as one
 	// input. Any two other inputs have only the time since boot in common.
-	size_t input_count = all->count;
+	size_t left = all->count;
 	if (all->ctf_folders.count)
-		input_count++;
-	c->counts_from_boot = c->has_several_parts = input_count > 1;
-	// Perfetto traces say most about their boots and threads, and the others are placed by
-	// that.
-	size_t left = input_count;
-	for (int is_first_round = 1; is_first_round >= 0; is_first_round--) {
-		FOR_EACH(input, all->items, all->count) {
-			if (result < 0 || c->stopped ||
-			    (input->kind == INPUT_PERFETTO) != is_first_round)
-				continue;
-			c->is_last_input = !--left;
-			result = convert_one(c, input, err);
-		}
-	}
+		left++;
+	c->counts_from_boot = c->has_several_parts = left > 1;
+	// Perfetto traces come first: they say most about their boots and threads, and the other
+	// inputs are placed by that.
+	if (result == 0)
+		result = convert_some(c, all, true, &left, err);
+	if (result == 0)
+		result = convert_some(c, all, false, &left, err);
 	if (result == 0 && all->ctf_folders.count && !c->stopped)
 		result = ctf_import_by_boots(c, &all->ctf_folders, err);
 	if (result == 0 && c->repeats.is_full && c->repeats.has_found)

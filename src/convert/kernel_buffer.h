@@ -32,8 +32,7 @@ struct kernel_buffer {
 	struct translator *translator;
 	const struct kernel_part *part;
 	struct page_layout layout;
-	// The input's own correction, which comes before that of the part. It may be set after
-	// init.
+	// The input's own correction of times, which comes before the part's. Set it after init.
 	time_corrector *correct;
 	const void *context;
 	uint8_t *retimed;    // a page; NULL until one is needed

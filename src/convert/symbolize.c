@@ -26,9 +26,9 @@ struct module {
 	uint32_t file, build_id; // texts of the stack table
 	char *hex_id;
 	struct map addresses;
-	bool lacks_names; // some of its frames
+	bool lacks_names; // some of its frames have none
 	char *found;	  // the best file for it so far, or NULL
-	int rank;	  // of that
+	int rank;	  // of that file; see rank_of
 };
 
 struct modules {
@@ -67,14 +67,23 @@ static void list_modules(const struct stack_table *table, struct modules *module
 	}
 }
 
+// A file with DWARF is best, and then one with a full symbol table.
+static int rank_of(const struct elf_file *elf)
+{
+	int rank = elf_section(elf, ".symtab") ? 2 : 1;
+	return debug_file_has_dwarf(elf) ? rank + 2 : rank;
+}
+
 static void consider_file(struct modules *modules, const char *path)
 {
 	AUTO(elf_close) struct elf_file elf;
 	if (elf_open(&elf, path, path, &(struct failure){ 0 }) < 0)
 		return;
 	AUTO_FREE char *id = elf_build_id(&elf);
-	int rank = 1 + !!elf_section(&elf, ".symtab") + 2 * debug_file_has_dwarf(&elf);
-	FOR_EACH(module, modules->items, id ? modules->count : 0) {
+	if (!id)
+		return;
+	int rank = rank_of(&elf);
+	FOR_EACH(module, modules->items, modules->count) {
 		if (rank <= module->rank || !text_equal(module->hex_id, id))
 			continue;
 		free(module->found);
@@ -100,7 +109,7 @@ static void search(struct modules *modules, const char *path, int depth)
 	}
 }
 
-// The outermost function goes by its symbol, as on the device.
+// The outermost function is named by its symbol, as on the device, and inlined ones by the DWARF.
 static void write_address(struct function_names *names, struct debug_info *debug, uint64_t address,
 			  struct buffer *out)
 {
@@ -114,8 +123,9 @@ static void write_address(struct function_names *names, struct debug_info *debug
 	wire_uint(out, ADDRESS_SYMBOLS_ADDRESS, address);
 	FOR_EACH(line, lines, count) {
 		const char *name = or_empty(line->function);
-		AUTO_FREE char *short_name = symbol_short_name(&(struct symbol){
-			.name = name, .is_go = *name != '_' && strchr(name, '.') });
+		bool is_go = *name != '_' && strchr(name, '.'); // as in "main.f"
+		AUTO_FREE char *short_name =
+			symbol_short_name(&(struct symbol){ .name = name, .is_go = is_go });
 		size_t begun = wire_begin(out, ADDRESS_SYMBOLS_LINES);
 		wire_string(out, LINE_FUNCTION_NAME,
 			    outermost && line == lines + count - 1 ? outermost : short_name);

@@ -149,8 +149,7 @@ static uint64_t add_members(struct interner *interner, struct buffer *out, uint3
 		add_field(interner, out, number,
 			  bt.field_class_structure_member_get_name(
 				  bt.field_class_structure_borrow_member_by_index_const(class, i)),
-			  bt.field_structure_borrow_member_field_by_index_const(structure, i),
-			  depth);
+			  ctf_member_at(structure, i), depth);
 	return count;
 }
 

@@ -250,6 +250,14 @@ const bt_field *ctf_member(const bt_field *structure, const char *name)
 	return bt.field_structure_borrow_member_field_by_name_const(structure, name);
 }
 
+int ctf_member_index(const bt_field *structure, const char *name)
+{
+	for (uint64_t i = 0; i < ctf_member_count(structure); i++)
+		if (text_equal(ctf_member_name(structure, i), name))
+			return (int)i;
+	return -1;
+}
+
 bool ctf_integer(const bt_field *field, uint64_t *value)
 {
 	if (!field)

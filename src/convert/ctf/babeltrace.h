@@ -118,6 +118,15 @@ static inline const char *ctf_member_name(const bt_field *structure, uint64_t in
 			bt.field_borrow_class_const(structure), index));
 }
 
+// The structure must have that member.
+static inline const bt_field *ctf_member_at(const bt_field *structure, uint64_t index)
+{
+	return bt.field_structure_borrow_member_field_by_index_const(structure, index);
+}
+
+// Returns -1 if there is no such member. The field must be a structure, or NULL.
+int ctf_member_index(const bt_field *structure, const char *name);
+
 // The value of an integer member, or `otherwise` if there is no such member.
 static inline uint64_t ctf_number(const bt_field *structure, const char *name, uint64_t otherwise)
 {

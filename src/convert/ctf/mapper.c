@@ -21,7 +21,7 @@ enum {
 	// Our own reader sorts events, and holds them until it is told that no earlier ones will
 	// come. It is told so after this many.
 	EVENTS_BETWEEN_ADVANCES = 4096,
-	// How long a checkpoint lets a library's load wait for its build id and debug link.
+	// How long a library's load may wait for its build id and debug link.
 	LOAD_WAIT_NS = 100 * 1000 * 1000,
 };
 
@@ -70,13 +70,14 @@ void mapper_add_loss(struct mapper *m, struct ctf_stream *stream, uint64_t time,
 	mapper_write_loss(m, stream, time, events, packets);
 }
 
-// The index of the member `name`, or else of `other`, which may be NULL. -1 if there is neither.
-static int index_in(const bt_field *context, const char *name, const char *other)
+// The index of a thread's or a process's id in the context, or -1. The id in a pid namespace serves
+// only outside a kernel trace, whose sched events do not use it.
+static int index_of_id(const struct ctf_event *e, const char *name, const char *name_in_namespace)
 {
-	for (uint64_t i = 0; i < ctf_member_count(context); i++)
-		if (text_equal(ctf_member_name(context, i), name))
-			return (int)i;
-	return other ? index_in(context, other, NULL) : -1;
+	int index = ctf_member_index(e->context, name);
+	if (index < 0 && !e->stream->is_kernel)
+		index = ctf_member_index(e->context, name_in_namespace);
+	return index;
 }
 
 static void choose_role(struct mapper *m, const struct ctf_event *e, struct event_plan *plan)
@@ -124,10 +125,9 @@ static NO_INLINE const struct event_plan *make_plan(struct mapper *m, const stru
 	plan->name = bt.event_class_get_name(class);
 	if (!plan->name)
 		plan->name = "unnamed";
-	// In a kernel trace, vtid and vpid are a namespace's ids, which sched events do not use.
-	plan->tid = index_in(e->context, "tid", e->stream->is_kernel ? NULL : "vtid");
-	plan->pid = index_in(e->context, "pid", e->stream->is_kernel ? NULL : "vpid");
-	plan->procname = index_in(e->context, "procname", NULL);
+	plan->tid = index_of_id(e, "tid", "vtid");
+	plan->pid = index_of_id(e, "pid", "vpid");
+	plan->procname = ctf_member_index(e->context, "procname");
 	choose_role(m, e, plan);
 	if (stays_plain(m->conversion->options, plan))
 		plan->role = CTF_PLAIN;
@@ -140,9 +140,7 @@ static NO_INLINE const struct event_plan *make_plan(struct mapper *m, const stru
 
 static ALWAYS_INLINE const bt_field *context_member(const struct ctf_event *e, int index)
 {
-	if (index < 0)
-		return NULL;
-	return bt.field_structure_borrow_member_field_by_index_const(e->context, (uint64_t)index);
+	return index < 0 ? NULL : ctf_member_at(e->context, (uint64_t)index);
 }
 
 // The thread is the one in the event's context or else, for a kernel event, the CPU's running task.
@@ -222,7 +220,7 @@ static void write_instant(struct mapper *m, const struct ctf_event *e)
 }
 
 // Writes what is held back, and tells our own reader up to which time it has all events.
-static void write_checkpoint(struct mapper *m, uint64_t time)
+static void advance_reader(struct mapper *m, uint64_t time)
 {
 	// A bundle that has only a loss stays, because the event after a loss gives it its time.
 	for (uint32_t cpu = 0; cpu < m->cpu_count; cpu++)
@@ -230,7 +228,7 @@ static void write_checkpoint(struct mapper *m, uint64_t time)
 			kernel_flush(m, cpu);
 	uint64_t earliest_load = libraries_flush(m, time - MIN(time, LOAD_WAIT_NS));
 	conversion_advance(m->conversion, MIN(time, earliest_load));
-	m->since_checkpoint = 0;
+	m->since_advance = 0;
 }
 
 // Returns false if the event is still to be written, as a plain instant.
@@ -256,8 +254,8 @@ void mapper_add_event(struct mapper *m, struct ctf_stream *stream, const bt_even
 		      uint64_t time)
 {
 	if (m->conversion->options->purpose != FOR_PERFETTO &&
-	    ++m->since_checkpoint > EVENTS_BETWEEN_ADVANCES)
-		write_checkpoint(m, time);
+	    ++m->since_advance > EVENTS_BETWEEN_ADVANCES)
+		advance_reader(m, time);
 	m->conversion->events++;
 	struct ctf_event e = { .stream = stream,
 			       .event = event,

@@ -249,19 +249,26 @@ void kernel_update_threads(struct mapper *m, struct ctf_event *e)
 		update_for_state_dump(m, e);
 }
 
+// A bundle describes the extra fields of each message once. So if another trace's class has
+// described the same message, perhaps with other fields, a new bundle begins.
+static void describe_extras(struct mapper *m, const struct ctf_event *e, struct kernel_cpu *cpu)
+{
+	const struct event_plan *plan = e->plan;
+	const struct event_plan *described = map_get_pointer(&cpu->described, plan->known->number);
+	if (described == plan)
+		return;
+	if (described)
+		kernel_flush(m, e->stream->cpu);
+	map_set(&cpu->described, plan->known->number, (uintptr_t)plan);
+	buffer_append(&cpu->events, plan->descriptor.data, plan->descriptor.size);
+}
+
 static void write_message(struct mapper *m, const struct ctf_event *e)
 {
 	const struct event_plan *plan = e->plan;
 	struct kernel_cpu *cpu = kernel_cpu(m, e->stream->cpu);
-	const void *described = plan->descriptor.size
-					? map_get_pointer(&cpu->described, plan->known->number)
-					: plan;
-	if (described != plan) {
-		if (described) // by another trace's class, whose fields may differ
-			kernel_flush(m, e->stream->cpu);
-		map_set(&cpu->described, plan->known->number, (uintptr_t)plan);
-		buffer_append(&cpu->events, plan->descriptor.data, plan->descriptor.size);
-	}
+	if (plan->descriptor.size)
+		describe_extras(m, e, cpu);
 	size_t begun[2];
 	begin_message(m, e, plan->known->number, begun);
 	message_write_fields(m, e, &cpu->events);
@@ -297,7 +304,7 @@ bool kernel_write(struct mapper *m, const struct ctf_event *e)
 	if (e->plan->role == CTF_KERNEL_MESSAGE)
 		write_message(m, e);
 	else if (e->plan->role == CTF_THREAD_STATE)
-		m->conversion->events--; // it was no event of the trace that we exported
+		m->conversion->events--; // our export added it, only to name a thread
 	else
 		return write_syscall(m, e);
 	return true;

@@ -140,7 +140,7 @@ static void annotate_load(struct buffer *fields, const struct ctf_event *e,
 	annotate_text(fields, "build_id", file ? file->build_id : NULL);
 }
 
-// An unload takes the same way as a load, and has no details to wait for.
+// An unload also becomes a pending load, which has no details to wait for.
 static void begin_load(struct mapper *m, const struct ctf_event *e, uint64_t base)
 {
 	static const char *const names[] = {

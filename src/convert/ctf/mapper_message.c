@@ -14,9 +14,9 @@ enum field_conversion {
 	CONVERT_PRIORITY,
 	CONVERT_STATE,
 	CONVERT_TEXT,
-	CONVERT_SYMBOL,	 // a function's name becomes its interned id
-	CONVERT_BYTES,	 // an array of integers becomes a bytes field
-	CONVERT_SPELLED, // anything else becomes a text such as {1,2} or {a=1,b="x"}
+	CONVERT_SYMBOL, // a function's name becomes its interned id
+	CONVERT_BYTES,	// an array of integers becomes a bytes field
+	CONVERT_NESTED, // anything else becomes a text such as {1,2} or {a=1,b="x"}
 };
 
 // How one member of a CTF event fills one field of an ftrace message.
@@ -35,22 +35,9 @@ struct planner {
 	struct buffer described; // the fields of a DescriptorProto
 };
 
-static int64_t member_index(const bt_field *payload, const char *name)
-{
-	for (uint64_t i = 0; i < ctf_member_count(payload); i++)
-		if (text_equal(ctf_member_name(payload, i), name))
-			return (int64_t)i;
-	return -1;
-}
-
-static const bt_field *member_at(const bt_field *structure, uint64_t index)
-{
-	return bt.field_structure_borrow_member_field_by_index_const(structure, index);
-}
-
 static const bt_field_class *class_at(const bt_field *structure, uint64_t index)
 {
-	return bt.field_borrow_class_const(member_at(structure, index));
+	return bt.field_borrow_class_const(ctf_member_at(structure, index));
 }
 
 static bool is_a(const bt_field_class *class, bt_field_class_type type)
@@ -67,7 +54,8 @@ static const bt_field_class *integers_in(const bt_field_class *class)
 	return is_a(class, BT_FIELD_CLASS_TYPE_INTEGER) ? class : NULL;
 }
 
-// The id of a symbol has a `symbol_field` and no class, and any other field the reverse.
+// Adds a field to the message's descriptor. For a symbol's id, `class` is NULL and `symbol_field`
+// is the number of the field with the symbol's name. For any other field, `symbol_field` is 0.
 static void describe(struct planner *p, const char *name, uint32_t number,
 		     const bt_field_class *class, uint32_t symbol_field)
 {
@@ -108,63 +96,63 @@ static void add_extra(struct planner *p, bool is_of_context, uint64_t index)
 	if (is_a(class, BT_FIELD_CLASS_TYPE_STRING))
 		field.conversion = CONVERT_TEXT;
 	else if (!is_a(class, BT_FIELD_CLASS_TYPE_INTEGER))
-		field.conversion = CONVERT_SPELLED;
+		field.conversion = CONVERT_NESTED;
 	describe(p, name, p->next_extra++, class, 0);
 	add_field(p, field);
 }
 
 // Our export has NAME_symbol beside a function's address. Perfetto wants the id of that name in the
 // address's place.
-static bool plan_symbol(struct planner *p, const struct known_field *place)
+static bool plan_symbol(struct planner *p, const struct known_field *known)
 {
 	const bt_field *payload = p->event->payload;
-	AUTO_FREE char *name = xasprintf("%s_symbol", place->name);
-	int64_t symbol = place->target & TO_INTEGER && known_field_is_symbol(place)
-				 ? member_index(payload, name)
-				 : -1;
+	if (!(known->target & TO_INTEGER) || !known_field_is_symbol(known))
+		return false;
+	AUTO_FREE char *name = xasprintf("%s_symbol", known->name);
+	int symbol = ctf_member_index(payload, name);
 	if (symbol < 0 || !is_a(class_at(payload, (uint64_t)symbol), BT_FIELD_CLASS_TYPE_STRING))
 		return false;
 	add_field(p, (struct message_field){ .member = (uint64_t)symbol,
-					     .number = place->number,
+					     .number = known->number,
 					     .conversion = CONVERT_SYMBOL });
-	describe(p, place->name, place->number, NULL, p->next_extra);
+	describe(p, known->name, known->number, NULL, p->next_extra);
 	add_extra(p, false, (uint64_t)symbol);
 	return true;
 }
 
 // Fills a field of Perfetto's message, if the payload has a member of a fitting type. Returns that
 // member's index, or -1.
-static int64_t plan_place(struct planner *p, const struct known_field *place)
+static int plan_known_field(struct planner *p, const struct known_field *known)
 {
 	const bt_field *payload = p->event->payload;
 	const char *group = p->plan->known->group;
-	AUTO_FREE char *lttng_name = lttng_field_name(group, place->name);
+	AUTO_FREE char *lttng_name = lttng_field_name(group, known->name);
 	bool is_switch = p->plan->thread_update == UPDATE_SWITCH;
-	bool is_state = is_switch && text_equal(place->name, "prev_state");
-	int64_t index = is_state ? member_index(payload, CTF_OWN_STATE) : -1;
+	bool is_state = is_switch && text_equal(known->name, "prev_state");
+	int index = is_state ? ctf_member_index(payload, CTF_OWN_STATE) : -1;
 	if (index < 0)
-		index = member_index(payload, lttng_name);
-	if (plan_symbol(p, place) || index < 0)
+		index = ctf_member_index(payload, lttng_name);
+	if (plan_symbol(p, known) || index < 0)
 		return index;
 
 	const bt_field_class *class = class_at(payload, (uint64_t)index);
 	struct message_field field = { .member = (uint64_t)index,
-				       .number = place->number,
+				       .number = known->number,
 				       .is_of_previous_task = is_switch && !is_state &&
-							      text_after(place->name, "prev_") };
-	if (place->target == TO_BYTES && integers_in(class))
+							      text_after(known->name, "prev_") };
+	if (known->target == TO_BYTES && integers_in(class))
 		field.conversion = CONVERT_BYTES;
-	else if (place->target & TO_TEXT && is_a(class, BT_FIELD_CLASS_TYPE_STRING))
+	else if (known->target & TO_TEXT && is_a(class, BT_FIELD_CLASS_TYPE_STRING))
 		field.conversion = CONVERT_TEXT;
-	else if (place->target & TO_TEXT || !is_a(class, BT_FIELD_CLASS_TYPE_INTEGER))
+	else if (known->target & TO_TEXT || !is_a(class, BT_FIELD_CLASS_TYPE_INTEGER))
 		return -1;
 	else if (is_state)
 		field.conversion = CONVERT_STATE;
-	else if (lttng_is_priority(group, place->name))
+	else if (lttng_is_priority(group, known->name))
 		field.conversion = CONVERT_PRIORITY;
 	else if (is_a(class, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER) &&
-		 !(place->target & (TO_INT32 | TO_INT64)))
-		describe(p, place->name, place->number, class, 0);
+		 !(known->target & (TO_INT32 | TO_INT64)))
+		describe(p, known->name, known->number, class, 0);
 	add_field(p, field);
 	return index;
 }
@@ -180,12 +168,13 @@ static bool is_planned(const struct event_plan *plan, uint64_t index, const char
 		(text_equal(name, "parent_pid") || text_equal(name, "child_pid")));
 }
 
+// Perfetto's own fields come first. The members that fill none of them become extra fields.
 void message_plan(const struct ctf_event *e, struct event_plan *plan)
 {
 	struct planner p = { e, plan, .next_extra = FIRST_EXTRA_FIELD };
 	AUTO(map_deinit) struct map placed = { 0 };
-	FOR_EACH(place, plan->known->fields, plan->known->field_count)
-		map_set(&placed, (uint64_t)plan_place(&p, place), true);
+	FOR_EACH(known, plan->known->fields, plan->known->field_count)
+		map_set(&placed, (uint64_t)plan_known_field(&p, known), true);
 	for (uint64_t i = 0; i < ctf_member_count(e->payload); i++)
 		if (!map_get(&placed, i) && !is_planned(plan, i, ctf_member_name(e->payload, i)))
 			add_extra(&p, false, i);
@@ -212,12 +201,12 @@ void message_write_fields(struct mapper *m, const struct ctf_event *e, struct bu
 	FOR_EACH(field, e->plan->fields, e->plan->field_count) {
 		if (field->is_of_previous_task && e->tid == NO_TID)
 			continue;
-		const bt_field *member =
-			member_at(field->is_of_context ? e->context : e->payload, field->member);
+		const bt_field *member = ctf_member_at(
+			field->is_of_context ? e->context : e->payload, field->member);
 		uint64_t value = 0;
 		if (field->conversion == CONVERT_BYTES) {
 			write_bytes(out, field->number, member);
-		} else if (field->conversion == CONVERT_SPELLED) {
+		} else if (field->conversion == CONVERT_NESTED) {
 			size_t begun = wire_begin(out, field->number);
 			m->interner.too_deep += ctf_field_text(out, member);
 			wire_end(out, begun);

@@ -77,8 +77,8 @@ enum thread_update {
 // What is decided once for a class of events.
 struct event_plan {
 	enum ctf_role role;
-	int subtype; // enum library_event for CTF_LIBRARY; TRACK_EVENT_TYPE_* for
-		     // CTF_OWN_TRACK_EVENT
+	// An enum library_event for CTF_LIBRARY, and a TRACK_EVENT_TYPE_* for CTF_OWN_TRACK_EVENT.
+	int subtype;
 	const char *name;
 	uint64_t name_id;	// the interned name of its instants or slices
 	int tid, pid, procname; // indexes in the common context, or -1
@@ -111,8 +111,8 @@ struct kernel_cpu {
 	uint64_t written_until; // the time of the previous bundle's last event
 	uint64_t last_time;	// the time of the latest event
 	struct buffer events;
-	struct map
-		described; // the plans whose descriptors the bundle has, by their messages' numbers
+	// The plans whose descriptors the bundle has, by their messages' numbers.
+	struct map described;
 };
 
 struct mapper {
@@ -120,9 +120,9 @@ struct mapper {
 	struct sequence sequence;
 	struct tracks tracks;
 	struct interner interner;
-	struct buffer fields;	   // of the track event that is being built
-	struct map plans;	   // by event class
-	uint64_t since_checkpoint; // events
+	struct buffer fields;	// of the track event that is being built
+	struct map plans;	// by event class
+	uint64_t since_advance; // events since conversion_advance
 
 	struct track_owner **threads; // also those whose tid has been reused
 	size_t thread_count;

@@ -62,13 +62,11 @@ static void shorten_page(const struct page_layout *layout, uint8_t *page, size_t
 	while (page_next(&cursor, layout->big_endian, &record) == PAGE_RECORD &&
 	       cursor.pos <= page + size)
 		end = cursor.pos;
-	// The commit field follows the timestamp. Its low 32 bits have the size and, in bit 31, the
-	// flag for lost events, which stays. Bit 30 goes, since the count after the data is cut
-	// off.
-	uint8_t *commit = page + 8 + (layout->big_endian ? layout->long_size - 4 : 0);
-	uint32_t word =
-		(load_u32(commit, layout->big_endian) & UINT32_C(1) << 31) | (uint32_t)(end - data);
-	store_le32(commit, layout->big_endian ? __builtin_bswap32(word) : word);
+	// The commit field follows the timestamp. It keeps its flag for lost events, but not the
+	// flag for their count, which stood after the data.
+	uint8_t *commit = page + sizeof(uint64_t);
+	uint64_t loss = load_uint(commit, layout->long_size, layout->big_endian) & PAGE_COMMIT_LOSS;
+	store_uint(commit, loss | (uint64_t)(end - data), layout->long_size, layout->big_endian);
 }
 
 // Converts r->pages, which came from that offset of the file. The last page may be cut short.
@@ -304,7 +302,7 @@ static int convert_part(struct reader *r, size_t first_index, struct failure *er
 			continue;
 		}
 		open_instance(r, buffer, &r->instances[i]);
-		buffer->extent_count = 0;
+		buffer->extent_count = 0; // so that no later part takes the buffer
 	}
 	if (!r->cpu_buffer_count)
 		return 0;
@@ -341,8 +339,10 @@ int trace_dat_convert(struct conversion *c, int fd, const char *path, struct fai
 	for (size_t i = 0; i < file->buffer_count && result == 0; i++)
 		if (file->buffers[i].extent_count)
 			result = convert_part(&r, i, err);
-	FOR_EACH(instance, r.instances, result == 0 ? file->buffer_count : 0)
+	if (result < 0)
+		return result;
+	FOR_EACH(instance, r.instances, file->buffer_count)
 		if (instance->buffer.translator)
 			kernel_buffer_finish(&instance->buffer);
-	return result;
+	return 0;
 }
