@@ -67,7 +67,8 @@ void fault_ring_close(struct fault_ring *faults)
 void fault_ring_find(const struct fault_ring *faults, uint32_t tid, uint32_t signal,
 		     struct fault *latest)
 {
-	struct perf_ring whole = faults->ring; // the next search may be for another of its records
+	// Reading a copy of the struct leaves all records there for the next search.
+	struct perf_ring whole = faults->ring;
 	AUTO(buffer_deinit) struct buffer records = { 0 };
 	perf_ring_take_newest(&whole, &records);
 	bool is_signal_first = SIGNAL_REGISTER < ADDRESS_REGISTER;

@@ -9,7 +9,7 @@
 #include "symbols/mappings.h"
 
 enum process_events_topic {
-	PROCESS_EVENTS_MAPPINGS, // of code, and all that the next one has
+	PROCESS_EVENTS_MAPPINGS, // mappings of code, and also forks, renames and exits
 	PROCESS_EVENTS_NAMES,	 // forks, renames and exits
 	PROCESS_EVENTS_ANY_TASK, // the same in a tiny ring, which wakes the loop for each record
 	PROCESS_EVENTS_SYMBOLS,	 // kernel code that is no module's, such as BPF; from Linux 5.1
@@ -37,7 +37,7 @@ void process_events_destroy(struct process_events *events); // accepts NULL
 // Passes on all records that are in the rings. When all threads are followed, the loop also calls
 // this whenever a ring is half full, and CPUs that have come online get rings here.
 void process_events_drain(struct process_events *events);
-// Whether the loop does that. It does at first.
+// Sets whether the loop drains a ring that is half full, as it does at first.
 void process_events_watch(struct process_events *events, bool is_watched);
 
 enum process_event_kind {

@@ -15,8 +15,8 @@ int perf_event_open(const struct perf_event_attr *attributes, int pid, uint32_t 
 	return fd < 0 ? -errno : (int)fd;
 }
 
-// sysfs makes this folder anew each time, and asking it wakes no other CPU, as asking an event
-// would.
+// sysfs makes this folder anew, with another inode, whenever the CPU comes online. Reading an event
+// would tell too, but would wake that CPU.
 uint64_t perf_cpu_generation(uint32_t cpu)
 {
 	char path[64];
@@ -124,7 +124,8 @@ bool perf_ring_take_newest(struct perf_ring *ring, struct buffer *records)
 	buffer_append(records, ring->data + start, first);
 	buffer_append(records, ring->data, size - first);
 	ring->head = head;
-	// What the kernel has written meanwhile, or is writing now, has replaced the copy's end.
+	// The copy ends with the oldest records. The kernel may have overwritten those meanwhile,
+	// and may be writing a record that data_head does not show yet.
 	uint64_t unsafe = head - load_head(ring) + (written > ring->size / 2 ? ring->size / 16 : 0);
 	size_t end = at + MIN(size, ring->size - (size_t)MIN(unsafe, ring->size)), begin = at;
 	while (at + sizeof(struct perf_event_header) <= end) {

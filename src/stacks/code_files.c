@@ -159,6 +159,7 @@ static void open_contents(struct code_files *files, struct code_file *file, cons
 		bool is_new = !file->contents;
 		if (is_new)
 			file->contents = xcalloc(1, sizeof(*file->contents));
+		// The two are swapped, so that the earlier one is freed on return.
 		struct elf_file closed = file->contents->elf;
 		file->contents->elf = elf;
 		elf = closed;
@@ -168,7 +169,7 @@ static void open_contents(struct code_files *files, struct code_file *file, cons
 	end_parsing(files);
 }
 
-static void describe(struct code_file *file, const struct elf_file *elf)
+static void read_build_id_and_segments(struct code_file *file, const struct elf_file *elf)
 {
 	AUTO_FREE char *hex = elf_build_id(elf);
 	for (const char *at = or_empty(hex); *at; at += 2)
@@ -203,7 +204,7 @@ struct code_file *code_files_open(struct code_files *files, const char *where, c
 			return file;
 	open_contents(files, file, where);
 	if (file->contents)
-		describe(file, &file->contents->elf);
+		read_build_id_and_segments(file, &file->contents->elf);
 	return file;
 }
 
@@ -242,6 +243,7 @@ static void make_go_rule(struct go_frame frame, struct rule *rule)
 	}
 }
 
+// Whether code without a rule is likely to be a program's entry, or where a new thread begins.
 static bool starts_thread(const struct elf_file *elf, uint64_t address, const char *name)
 {
 	uint64_t entry = elf->machine == EM_ARM ? elf->entry & ~UINT64_C(1) : elf->entry;

@@ -164,7 +164,7 @@ static bool describe_index(struct query *query, unw_word_t address, unw_dyn_info
 #endif
 }
 
-// Any other error would make the library guess.
+// With any error other than UNW_ESTOPUNWIND, the library would guess a rule.
 static int find_function(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info,
 			 int needs_rules, void *context)
 {
@@ -204,7 +204,8 @@ int library_rules_load(struct failure *err)
 	return address_space ? 0 : refuse(err, "libunwind does not work");
 }
 
-// Asked for the link register, the library gives the pc.
+// Asked for the link register, the library gives the pc. So that register is loaded from where it
+// was saved.
 static bool read_register(unw_cursor_t *cursor, struct rule *rule, int index, unw_word_t *word)
 {
 	unw_save_loc_t place;
@@ -250,14 +251,16 @@ void library_rules_find(const struct elf_file *elf, const struct frame_table *ta
 	struct query query = {
 		.elf = elf, .table = table, .address = (unw_word_t)address + is_return, .rule = rule
 	};
+	// A signal's return is recognised at the return address, and any other code just before it.
 	query.has_entry = start_at_signal_return(cursor, &query);
-	query.address -= is_return && !query.has_entry;
+	if (!query.has_entry)
+		query.address = (unw_word_t)address;
 	int result = unw.init_remote(cursor, address_space, &query) < 0 ? -1 : unw.step(cursor);
+	// Arm's tables mark the outermost function in the same way as one without rules.
+	bool is_outermost = query.has_entry && result == 0 && elf->machine != EM_ARM;
 	if (query.has_entry && result > 0)
 		take_registers(cursor, rule);
-	else // Arm's tables mark both the outermost function and those without rules in one way.
-		*rule = (struct rule){ .kind = query.has_entry && !result && elf->machine != EM_ARM
-						       ? RULE_OUTERMOST
-						       : RULE_NONE };
+	else
+		*rule = (struct rule){ .kind = is_outermost ? RULE_OUTERMOST : RULE_NONE };
 	buffer_deinit(&query.block);
 }

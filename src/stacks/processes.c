@@ -12,10 +12,15 @@
 #include "stacks/jit_names.h"
 
 enum {
-	MAX_MAPPINGS = 1 << 16, // of one process, and as many threads
+	// Of one process.
+	MAX_MAPPINGS = 1 << 16,
+	MAX_THREADS = 1 << 16,
 	MAX_ANCESTORS = 8,
 };
 
+// A process outlives its exit, since samples of it may still be in a ring.
+//
+//   RUNNING --exit record--> MAIN_THREAD_EXITED --sweep: no such pid--> GONE --sweep--> freed
 enum exit_stage {
 	RUNNING,
 	MAIN_THREAD_EXITED,
@@ -145,7 +150,7 @@ static struct sampled_thread *name_thread(struct process *process, uint32_t tid,
 	struct sampled_thread named = { 0 }, *thread = map_get_pointer(&process->threads, tid);
 	snprintf(named.name, sizeof(named.name), "%s", name);
 	if (!thread) {
-		if (process->threads.count == MAX_MAPPINGS)
+		if (process->threads.count == MAX_THREADS)
 			forget_threads(process);
 		thread = xmalloc(sizeof(*thread));
 		map_set(&process->threads, tid, (uintptr_t)thread);
@@ -259,8 +264,8 @@ static bool is_mapped_file(const struct code_mapping *code, const char *where)
 		       code->wall_ns;
 }
 
-// A path by which the file can be opened, for the caller to free, or NULL. A process in a container
-// that has gone is likely to have had the root of an ancestor.
+// A path by which the file can be opened, for the caller to free, or NULL. If a process in a
+// container has gone, the file is looked for under the roots of its ancestors.
 static char *locate(const struct processes *all, const struct process *process,
 		    const struct code_mapping *code)
 {
@@ -290,20 +295,16 @@ static void open_file(struct processes *all, const struct process *process,
 	const struct mapping *mapping = &code->mapping;
 	AUTO_FREE char *where = locate(all, process, code);
 	bool has_name = mapping_has_file(mapping) || *mapping->path == '[';
-	if (text_equal(mapping->path, "[vdso]") && (sizeof(long) == 4 || mapping->start >> 32))
+	// A 32-bit program on a 64-bit kernel has another vDSO, which lies below 4 GiB.
+	bool has_our_word_size = sizeof(long) == 4 || mapping->start > UINT32_MAX;
+	if (text_equal(mapping->path, "[vdso]") && has_our_word_size)
 		code->file = code_files_open_vdso(&all->files);
 	else
 		code->file =
 			code_files_open(&all->files, where, has_name ? mapping->path : "[anon]");
 	uint64_t offset = mapping_has_file(mapping) ? mapping->offset : 0;
-	code->bias = mapping->start - offset;
-	FOR_EACH(segment, code->file->code, code->file->code_count) {
-		if (segment->offset < offset + mapping->size &&
-		    offset < segment->offset + segment->file_size) {
-			code->bias -= segment->address - segment->offset;
-			break;
-		}
-	}
+	code->bias = elf_load_bias(code->file->code, code->file->code_count, mapping->start,
+				   mapping->size, offset);
 }
 
 static const char *name_of_generated(const struct processes *all, struct process *process,

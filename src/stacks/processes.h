@@ -14,7 +14,8 @@ enum {
 
 struct sampled_thread {
 	char name[THREAD_NAME_SIZE];
-	uint64_t written_in; // for sample_writer.c; 0 after a change of name
+	// The sample_writer's generation in which the name was written; 0 after a change of name.
+	uint64_t written_in;
 };
 
 struct process {
@@ -22,12 +23,13 @@ struct process {
 	struct range_map code; // to struct code_mapping
 	struct map threads;    // by tid, to struct sampled_thread
 	char *program;	       // the path of the first mapping after its exec, or NULL
-	// It has no code of its own to run yet, so its registers are still the old program's.
+	// No sample since its exec has been in the new program, so a sample's registers may still
+	// be those of the old one.
 	bool is_in_exec;
 	uint8_t scope; // for scope.c; 0 at first, and after an exec
 
-	uint8_t exit_stage;
-	uint64_t read_ns; // when its mappings last came from /proc
+	uint8_t exit_stage; // 0 until its main thread exits
+	uint64_t read_ns;   // when its mappings last came from /proc
 	struct jit_names *jit;
 	uint64_t jit_read_ns;
 };
@@ -44,9 +46,9 @@ void processes_deinit(struct processes *all);
 
 // Adds the process from /proc if it is new.
 struct process *processes_get(struct processes *all, uint32_t pid);
-// The same with the name of its main thread, but it leaves out the threads of the kernel.
+// The same, and reads the name of its main thread. A thread of the kernel is not added.
 void processes_add_if_it_has_code(struct processes *all, uint32_t pid);
-// The same for a thread. Its name is empty if it is not known.
+// Adds the thread from /proc if it is new. Its name is empty if it is not known.
 struct sampled_thread *process_thread(struct process *process, uint32_t tid);
 
 // Records must come in the order of their times. `wall_ns` is that time on CLOCK_REALTIME.

@@ -1,7 +1,8 @@
 #include "stacks/rule.h"
 
 enum {
-	WORD = sizeof(uintptr_t)
+	WORD = sizeof(uintptr_t),
+	UNKNOWN_VALUE = REGISTER_COUNT + RULE_MAX_LOADS, // the number of a value that no load sets
 };
 
 enum certainty {
@@ -31,10 +32,13 @@ int rule_add_load(struct rule *rule, int base, int32_t offset)
 void rule_make_for_leaf(struct rule *rule, int32_t frame_size)
 {
 	*rule = (struct rule){ .kind = RULE_CALL };
-	bool is_pushed = REGISTER_LINK < 0;
-	rule_set(rule, REGISTER_PC,
-		 is_pushed ? rule_add_load(rule, REGISTER_SP, frame_size) : REGISTER_LINK, 0);
-	rule_set(rule, REGISTER_SP, REGISTER_SP, frame_size + is_pushed * WORD);
+	if (REGISTER_LINK < 0) { // the call has pushed the return address
+		rule_set(rule, REGISTER_PC, rule_add_load(rule, REGISTER_SP, frame_size), 0);
+		frame_size += WORD;
+	} else {
+		rule_set(rule, REGISTER_PC, REGISTER_LINK, 0);
+	}
+	rule_set(rule, REGISTER_SP, REGISTER_SP, frame_size);
 }
 
 void rule_make_for_frame_pointer(struct rule *rule)
@@ -46,8 +50,7 @@ void rule_make_for_frame_pointer(struct rule *rule)
 	rule_set(rule, REGISTER_PC, rule_add_load(rule, REGISTER_FP, WORD), 0);
 	rule_set(rule, REGISTER_FP, rule_add_load(rule, REGISTER_FP, 0), 0);
 	// On arm64 the two words can be anywhere in the frame, so the stack pointer is not known.
-	rule_set(rule, REGISTER_SP,
-		 REGISTER_LINK < 0 ? REGISTER_FP : REGISTER_COUNT + RULE_MAX_LOADS, 2 * WORD);
+	rule_set(rule, REGISTER_SP, REGISTER_LINK < 0 ? REGISTER_FP : UNKNOWN_VALUE, 2 * WORD);
 }
 
 static enum certainty load(const struct stack_copy *stack, uintptr_t *value)
@@ -63,7 +66,7 @@ static enum certainty load(const struct stack_copy *stack, uintptr_t *value)
 
 bool rule_apply(const struct rule *rule, const struct stack_copy *stack, struct registers *state)
 {
-	// The last is never loaded.
+	// The last of each is for UNKNOWN_VALUE.
 	uintptr_t loaded[RULE_MAX_LOADS + 1] = { 0 };
 	uint8_t certainties[RULE_MAX_LOADS + 1] = { UNKNOWN };
 	size_t load_count = 0;

@@ -31,7 +31,7 @@ struct sample_writer {
 	struct buffer packet, interned, scratch;
 };
 
-// Has the next packet depend on no earlier one.
+// Clears the interned data, so that the next packet depends on no earlier one.
 void sample_writer_clear(struct sample_writer *writer);
 
 // Writes the thread's name, unless that has been done.
@@ -42,5 +42,5 @@ void sample_writer_add(struct sample_writer *writer, const struct sample *sample
 // A StackSample, with the wait as its weight.
 void sample_writer_add_wait(struct sample_writer *writer, const struct sample *sample,
 			    uint64_t wait_ns);
-// A PerfSample that is no sample, with these fields.
+// A PerfSample that has only these fields, to report a loss or a stop.
 void sample_writer_add_notice(struct sample_writer *writer, uint64_t time, struct span fields);

@@ -4,7 +4,9 @@
 
 enum {
 	// How much a function in assembly may have pushed, where the link register has its caller.
-	MAX_LEAF_FRAME = REGISTER_LINK < 0 ? 0 : 16 * sizeof(uintptr_t)
+	MAX_LEAF_FRAME = REGISTER_LINK < 0 ? 0 : 16 * sizeof(uintptr_t),
+	// A valid index even where there is no frame pointer, and so no rule that uses one.
+	FP_INDEX = MAX(REGISTER_FP, 0),
 };
 
 struct walk {
@@ -57,14 +59,14 @@ static bool follow_frame_pointer(const struct walk *walk, struct registers *stat
 {
 	struct rule rule;
 	rule_make_for_frame_pointer(&rule);
-	uintptr_t own = state->values[MAX(REGISTER_FP, 0)];
+	uintptr_t own = state->values[FP_INDEX];
 	if (own % sizeof(uintptr_t) ||
 	    (is_known(state, REGISTER_SP) && own < state->values[REGISTER_SP]) ||
 	    !rule_apply(&rule, &walk->copy, state))
 		return false;
-	uintptr_t callers = state->values[MAX(REGISTER_FP, 0)];
+	uintptr_t callers = state->values[FP_INDEX];
 	if (callers && callers <= own)
-		state->known &= ~(UINT64_C(1) << MAX(REGISTER_FP, 0));
+		state->known &= ~(UINT64_C(1) << FP_INDEX);
 	return true;
 }
 
@@ -88,7 +90,9 @@ static bool guess_caller_of_leaf(const struct walk *walk, const struct registers
 	return false;
 }
 
-// Returns the stack's error.
+// Adds frames up to the thread's start, and returns the stack's error. A caller is found by the
+// file's rule. Where there is none, and `may_guess` is set, an interrupted function is tried as a
+// leaf, and then the frame pointer is followed.
 static int walk_from(const struct walk *walk, struct registers state, bool is_return,
 		     bool may_guess)
 {
@@ -101,7 +105,7 @@ static int walk_from(const struct walk *walk, struct registers state, bool is_re
 		enum rule_kind kind = rule->kind;
 		if (kind == RULE_OUTERMOST ||
 		    (walk->by_frame_pointer && is_known(&state, REGISTER_FP) &&
-		     !state.values[MAX(REGISTER_FP, 0)]))
+		     !state.values[FP_INDEX]))
 			return 0;
 		if (walk->by_frame_pointer)
 			kind = RULE_NONE;
@@ -131,7 +135,9 @@ void unwind(struct processes *all, struct process *process, struct registers reg
 	};
 	size_t count = stack->count;
 	int error = walk_from(&walk, registers, false, !by_frame_pointer);
-	process->is_in_exec &= stack->count == count;
+	if (stack->count > count)
+		process->is_in_exec = false;
+	// During an exec the registers are those of the old program, and the stack is not cut.
 	if (!process->is_in_exec)
 		stack->error = error;
 }

@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 
-// It outlasts a pass, so it has its own share of the files, and copies of the names.
+// A wait outlasts a pass, so it has its own share of the files, and copies of the names.
 struct wait {
 	struct sample sample;
-	bool has_left;
+	bool has_left; // the switch away from its thread has been seen
 	int error;
 	size_t count;
 	struct stack_frame frames[]; // the names follow
@@ -84,7 +84,7 @@ void waits_switch(struct waits *waits, uint32_t tid, bool is_leaving, uint64_t t
 		wait->has_left = true;
 		return;
 	}
-	if (is_leaving)
+	if (is_leaving) // a second time, so the switch back to the thread was missed
 		waits->dropped++;
 	else
 		write_wait(waits, wait, time);

@@ -22,7 +22,7 @@ void waits_deinit(struct waits *waits);
 void waits_begin(struct waits *waits, const struct sample *sample);
 // Takes a context switch. A wait begins just before its thread leaves the CPU.
 void waits_switch(struct waits *waits, uint32_t tid, bool is_leaving, uint64_t time);
-// Writes each wait as far as it has got. The rest of it becomes another.
+// Writes each wait up to that time, from which it goes on as a new one.
 void waits_flush(struct waits *waits, uint64_t time);
 // For when switches have been lost.
 void waits_drop_all(struct waits *waits);

@@ -27,6 +27,7 @@ static int compare_symbols(const void *a, const void *b)
 	return order ? order : strcmp(left->name, right->name);
 }
 
+// Keeps only the functions that have a size, and of those at one address only the best name.
 void function_names_load(struct function_names *names, const struct elf_file *elf,
 			 const struct elf_file *debug_elf)
 {
@@ -70,9 +71,12 @@ const char *function_names_at(struct function_names *names, uint64_t address)
 		else
 			high = middle;
 	}
-	if (!low-- || address - items[low].address >= items[low].size)
+	if (!low)
 		return NULL;
-	if (!names->short_names[low])
-		names->short_names[low] = symbol_short_name(&items[low]);
-	return names->short_names[low];
+	size_t index = low - 1; // the last function that starts at or before the address
+	if (address - items[index].address >= items[index].size)
+		return NULL;
+	if (!names->short_names[index])
+		names->short_names[index] = symbol_short_name(&items[index]);
+	return names->short_names[index];
 }

@@ -46,7 +46,7 @@ enum {
 static const struct {
 	uint8_t type;	    // enum type_kind
 	uint8_t more_words; // after the first three
-	uint8_t words_each; // and this many for each that the count counts
+	uint8_t words_each; // and this many for each member
 } kinds[KIND_COUNT] = {
 	[INT] = { TYPE_INTEGER, 1, 0 },		[PTR] = { TYPE_POINTER, 0, 0 },
 	[ARRAY] = { TYPE_ARRAY, 3, 0 },		[STRUCT] = { TYPE_STRUCT, 0, 3 },
@@ -182,7 +182,7 @@ static int index_types(struct btf *btf, uint64_t at, uint64_t end, struct failur
 		*APPEND(btf->offsets, btf->count) = (uint32_t)at;
 		at += 4 * (ENTRY_WORDS + kinds[kind].more_words +
 			   (uint64_t)kinds[kind].words_each * count_of(btf, entry));
-		// Only the size of a long tells that of a pointer.
+		// BTF does not state the size of a pointer, but it is that of a long.
 		const char *name = kind == INT ? name_at(btf, word_of(btf, entry, 0)) : NULL;
 		if (name &&
 		    (text_equal(name, "long unsigned int") || text_equal(name, "unsigned long")))
@@ -211,10 +211,11 @@ static int parse(struct btf *btf, struct failure *err)
 static int read_bytes(const char *path, struct buffer *out, struct failure *err)
 {
 	AUTO(elf_close) struct elf_file elf;
-	if (elf_open(&elf, path, path, err) == 0)
-		return elf_read_section(&elf, elf_section(&elf, ".BTF"), out)
-			       ? 0
-			       : refuse(err, "%s has no BTF", path);
+	if (elf_open(&elf, path, path, err) == 0) {
+		if (!elf_read_section(&elf, elf_section(&elf, ".BTF"), out))
+			return refuse(err, "%s has no BTF", path);
+		return 0;
+	}
 	if (elf.fd < 0)
 		return -ENOENT;
 	int result = fd_read_all(elf.fd, out);

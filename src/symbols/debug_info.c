@@ -38,7 +38,9 @@ static uint64_t libdw_version(void)
 static int check_compression(const struct elf_file *elf, struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer method = { 0 };
-	FOR_EACH(section, elf->sections, libdw_version() < FIRST_WITH_ZSTD ? elf->section_count : 0)
+	if (libdw_version() >= FIRST_WITH_ZSTD)
+		return 0;
+	FOR_EACH(section, elf->sections, elf->section_count)
 		if (section->flags & SHF_COMPRESSED && elf_read(elf, section->offset, 4, &method) &&
 		    load_u32(method.data, elf->big_endian) == COMPRESSED_BY_ZSTD)
 			return refuse(

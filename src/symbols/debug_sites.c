@@ -18,6 +18,10 @@ struct search {
 
 static bool name_matches(const struct search *search, const char *name)
 {
+	if (search->has_go && strchr(name, '.')) // a Go function's name starts with its package
+		return symbol_matches(
+			&(struct symbol){ .name = name, .type = STT_FUNC, .is_go = true },
+			search->query->function);
 	if (search->is_glob)
 		return fnmatch(search->name, name, 0) == 0;
 	// DWARF's name for an instance of a template includes the template arguments.
@@ -31,11 +35,7 @@ static bool is_wanted(const struct search *search, Dwarf_Die *function)
 	if (!search->name)
 		return true;
 	const char *name = dw.diename(function);
-	bool is_go = name && search->has_go && strchr(name, '.'); // which has its package
-	if (is_go ? !symbol_matches(
-			    &(struct symbol){ .name = name, .type = STT_FUNC, .is_go = true },
-			    query->function)
-		  : !name || !name_matches(search, name))
+	if (!name || !name_matches(search, name))
 		return false;
 	// Only the mangled name has the function's scopes and signature.
 	if (strstr(query->function, "::") || strchr(query->function, '(')) {
@@ -99,8 +99,8 @@ static void find_copies(struct search *search, Dwarf_Die *parent, Dwarf_Die *cal
 	}
 }
 
-// Nothing tells whether a unit of another compiler comes from link-time optimisation.
-static bool is_gccs(Dwarf_Die *unit)
+// Only GCC marks the units that come from link-time optimisation.
+static bool is_from_gcc(Dwarf_Die *unit)
 {
 	const char *producer =
 		dw.formstring(dw.attr(unit, DW_AT_producer, &(Dwarf_Attribute){ 0 }));
@@ -112,7 +112,7 @@ static bool is_gccs(Dwarf_Die *unit)
 // one has imports, is Go's or comes from link-time optimisation. Such units are always searched.
 static bool may_have_copies(struct search *search, Dwarf_Die *unit)
 {
-	if (search->has_go || die_is_named(unit, "<artificial>") || !is_gccs(unit))
+	if (search->has_go || die_is_named(unit, "<artificial>") || !is_from_gcc(unit))
 		return true;
 	FOR_EACH_CHILD(child, unit) {
 		int tag = dw.tag(child);
@@ -232,6 +232,7 @@ static Dwarf_Die *function_of_row(struct scopes *scopes, struct row row, int *fi
 	return NULL;
 }
 
+// Makes the row a candidate if it is in a wanted function, on the wanted line or after it.
 static void consider_row(struct search *search, struct scopes *scopes, struct row row,
 			 struct candidates *candidates)
 {
@@ -328,12 +329,12 @@ const char *debug_sites_file_at(struct debug_info *debug, uint64_t address)
 
 // Optimised code describes a parameter by a location list that is valid from the entry on.
 // Unoptimised code gives a single place on the stack, where the prologue has yet to store it. And
-// a place that counts from a register holds only once the prologue has set that.
+// a place that is relative to a register is valid only once the prologue has set the register.
 static bool spills_parameters(Dwarf_Die *function)
 {
 	Dwarf_Op *ops;
 	size_t count;
-	bool counts_from_caller =
+	bool is_base_the_cfa =
 		dw.getlocation(dw.attr(function, DW_AT_frame_base, &(Dwarf_Attribute){ 0 }), &ops,
 			       &count) == 0 &&
 		count && ops->atom == DW_OP_call_frame_cfa;
@@ -342,8 +343,7 @@ static bool spills_parameters(Dwarf_Die *function)
 		    dw.getlocation(dw.attr(child, DW_AT_location, &(Dwarf_Attribute){ 0 }), &ops,
 				   &count) == 0 &&
 		    count &&
-		    ((ops->atom == DW_OP_fbreg &&
-		      (!counts_from_caller || (int64_t)ops->number < 0)) ||
+		    ((ops->atom == DW_OP_fbreg && (!is_base_the_cfa || (int64_t)ops->number < 0)) ||
 		     (ops->atom >= DW_OP_breg0 && ops->atom <= DW_OP_breg31)))
 			return true;
 	}

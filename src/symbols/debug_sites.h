@@ -7,13 +7,13 @@
 // A place in the code. It borrows from the symbol table and the debug_info that it was found in.
 struct site {
 	uint64_t address;
-	const struct symbol
-		*symbol;      // set if the site is that function's entry, or an offset from it
+	// Set if the site is that function's entry, or an offset from it.
+	const struct symbol *symbol;
 	const char *function; // otherwise, the innermost function at the site
 	const char *file;
 	unsigned line;
 	bool is_inlined_entry;
-	bool is_after_stack_check; // of Go's function, which has changed no register yet
+	bool is_after_stack_check; // in a Go function, which has changed no register yet
 };
 
 // A zeroed struct is empty. The owner frees `items`.

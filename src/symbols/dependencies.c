@@ -74,31 +74,35 @@ static bool add_from_cache(struct search *search, const char *name)
 	return false;
 }
 
+// Searches as the dynamic linker does: in DT_RPATH unless there is a DT_RUNPATH, and then in
+// $LD_LIBRARY_PATH, DT_RUNPATH, the cache and the usual folders. `preloaded` may be NULL.
 static void add_needed(struct search *search, const char *path, const char *preloaded)
 {
 	AUTO(elf_close) struct elf_file elf;
-	AUTO(strings_deinit) struct strings names = { 0 };
-	AUTO(strings_deinit) struct strings lists = { 0 };
-	AUTO(strings_deinit) struct strings folders = { 0 };
-	AUTO(strings_deinit) struct strings usual = { 0 };
 	if (elf_open(&elf, path, path, &(struct failure){ 0 }) < 0)
 		return;
+	AUTO(strings_deinit) struct strings lists = { 0 };
 	elf_dynamic_texts(&elf, DT_RPATH, &lists);
 	if (lists.count)
 		add_folders(&search->rpath, lists.items[0], path);
 	strings_deinit(&lists);
-	elf_dynamic_texts(&elf, DT_RUNPATH, &lists);
+
+	AUTO(strings_deinit) struct strings folders = { 0 };
 	add_folders(&folders, getenv("LD_LIBRARY_PATH"), path);
-	if (lists.count)
+	elf_dynamic_texts(&elf, DT_RUNPATH, &lists);
+	bool has_runpath = lists.count;
+	if (has_runpath)
 		add_folders(&folders, lists.items[0], path);
+	AUTO(strings_deinit) struct strings usual = { 0 };
 	add_folders(&usual, USUAL_LIBRARY_FOLDERS, path);
 
+	AUTO(strings_deinit) struct strings names = { 0 };
 	add_folders(&names, preloaded, path);
 	elf_dynamic_texts(&elf, DT_NEEDED, &names);
 	FOR_EACH(name, names.items, names.count) {
 		if (strchr(*name, '/'))
 			add_file(search, *name);
-		else if ((lists.count || !add_from_folders(search, &search->rpath, *name)) &&
+		else if ((has_runpath || !add_from_folders(search, &search->rpath, *name)) &&
 			 !add_from_folders(search, &folders, *name) &&
 			 !add_from_cache(search, *name))
 			add_from_folders(search, &usual, *name);

@@ -1,5 +1,5 @@
-// Stands in for debug_info.c and debug_sites.c in a build without libdw. Since debug_info_open
-// fails, no other function but debug_info_close is ever called.
+// Stands in for debug_info.c, debug_sites.c and source_lines.c in a build without libdw. Since
+// debug_info_open fails, no other function but debug_info_close is ever called.
 #include "symbols/debug_info.h"
 #include "symbols/debug_sites.h"
 #include "symbols/source_lines.h"
@@ -47,11 +47,10 @@ uint64_t debug_sites_after_prologue(struct debug_info *debug, const struct symbo
 	return function->address;
 }
 
-// NOLINTEND(misc-unused-parameters)
-
 size_t source_lines_at(struct debug_info *debug, uint64_t address, struct source_line *lines,
 		       size_t capacity)
 {
-	(void)debug, (void)address, (void)lines, (void)capacity;
 	return 0;
 }
+
+// NOLINTEND(misc-unused-parameters)

@@ -70,9 +70,10 @@ static bool is_signed(Dwarf_Die die)
 {
 	// An enum has the encoding of the type below it, unless it gives one itself.
 	Dwarf_Word encoding = 0;
-	for (int depth = 0; depth < MAX_DEPTH && !die_number(&die, DW_AT_encoding, &encoding) &&
-			    die_reference(&die, DW_AT_type, &die);)
-		depth++;
+	for (int depth = 0; depth < MAX_DEPTH; depth++)
+		if (die_number(&die, DW_AT_encoding, &encoding) ||
+		    !die_reference(&die, DW_AT_type, &die))
+			break;
 	return encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
 }
 
@@ -92,7 +93,8 @@ struct type dwarf_type_of(struct debug_info *debug, Dwarf_Die *owner)
 	Dwarf_Word encoding = 0;
 	if (dw.tag(&die) == DW_TAG_base_type && die_number(&die, DW_AT_encoding, &encoding))
 		type.kind = kind_of_base_type(encoding);
-	if (type.kind == TYPE_POINTER && type.name && *type.name == '&') // Rust's
+	if (type.kind == TYPE_POINTER && type.name &&
+	    *type.name == '&') // Rust names its references so
 		type.kind = TYPE_REFERENCE;
 	if (type.kind == TYPE_INTEGER || type.kind == TYPE_ENUM)
 		type.is_signed = is_signed(die);

@@ -147,6 +147,16 @@ bool elf_address_of(const struct elf_file *elf, uint64_t offset, uint64_t *addre
 	return false;
 }
 
+uint64_t elf_load_bias(const struct elf_segment *segments, size_t count, uint64_t start,
+		       uint64_t size, uint64_t offset)
+{
+	FOR_EACH(segment, segments, count)
+		if (segment->offset < offset + size &&
+		    offset < segment->offset + segment->file_size)
+			return start - offset - (segment->address - segment->offset);
+	return start - offset;
+}
+
 bool elf_take_note(struct span *rest, bool big_endian, uint32_t *type, struct span *owner,
 		   struct span *body)
 {

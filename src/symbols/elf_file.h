@@ -1,4 +1,4 @@
-// Reads the headers, notes and symbols of an ELF file of any class and byte order. Any bytes are
+// Reads the headers, sections and notes of an ELF file of any class and byte order. Any bytes are
 // safe input, and the file may shrink meanwhile: it is read, never mapped.
 #pragma once
 
@@ -47,6 +47,10 @@ const struct elf_section *elf_section(const struct elf_file *elf, const char *na
 // Converts a virtual address to a file offset. False if no loaded segment has it in the file.
 bool elf_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *offset);
 bool elf_address_of(const struct elf_file *elf, uint64_t offset, uint64_t *address); // the reverse
+// What a loader has added to a file's addresses, if it has mapped `size` bytes from that offset at
+// `start`. If that overlaps none of the segments, addresses are taken to equal offsets.
+uint64_t elf_load_bias(const struct elf_segment *segments, size_t count, uint64_t start,
+		       uint64_t size, uint64_t offset);
 
 // Takes a note off the front of `rest`. False at the end, or if the note is cut short. `owner`
 // includes its NUL.

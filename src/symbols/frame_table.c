@@ -2,11 +2,16 @@
 //
 //   header   | version | three encodings | s32 .eh_frame | u32 row count |
 //   row      | s32 function | s32 its entry in .eh_frame |
-//   entry    | u32 length | u32 common part | s32 function, from this word | u32 its size |
+//   entry    | u32 length | u32 its CIE | s32 function, from this word | u32 its size |
+//
+// The entry of a function is called an FDE. A CIE has what several share, and 0 as its second word.
 #include "symbols/frame_table.h"
 
 #include "base/bytes.h"
 #include "base/cleanup.h"
+
+// Version 1, and the encodings of the header's two words and of the rows, as shown above.
+#define USUAL_HEADER "\x01\x1b\x03\x3b"
 
 enum {
 	HEADER_SIZE = 12,
@@ -39,7 +44,7 @@ static void make_index(struct frame_table *table, const struct elf_file *elf)
 		length = load_u32(entry, elf->big_endian);
 		uint32_t start = (uint32_t)at + ENTRY_FUNCTION +
 				 load_u32(entry + ENTRY_FUNCTION, elf->big_endian);
-		if (length && load_u32(entry + 4, elf->big_endian)) // else it is a common part
+		if (length && load_u32(entry + 4, elf->big_endian)) // else it is a CIE
 			buffer_append(&table->rows, (uint32_t[]){ start, (uint32_t)at }, ROW_SIZE);
 	}
 	if (table->rows.size)
@@ -52,7 +57,7 @@ void frame_table_read(struct frame_table *table, const struct elf_file *elf)
 		if (segment->type != PT_GNU_EH_FRAME ||
 		    !elf_read(elf, segment->offset, segment->file_size, &table->rows) ||
 		    table->rows.size < HEADER_SIZE ||
-		    memcmp(table->rows.data, "\x01\x1b\x03\x3b", 4) != 0)
+		    memcmp(table->rows.data, USUAL_HEADER, 4) != 0)
 			continue;
 		size_t count = load_u32(table->rows.data + HEADER_SIZE - 4, elf->big_endian);
 		buffer_consume(&table->rows, HEADER_SIZE);

@@ -22,7 +22,7 @@ void go_symbols_add(struct symbols *symbols, const struct elf_file *elf)
 {
 	if (!elf_section(elf, ".go.buildinfo"))
 		return;
-	// What is outside these two has been linked in from C.
+	// Code outside these two symbols has been linked in from C.
 	const struct symbol *start = symbols_find(symbols, "runtime.text");
 	const struct symbol *end = symbols_find(symbols, "runtime.etext");
 	if (!start || !end) {

@@ -66,8 +66,8 @@ static bool find_function(const struct go_table *table, uint64_t address, struct
 	return low && go_table_function(table, low - 1, out) && address - out->address < out->size;
 }
 
-// Where the header leaves the start out, that of the section is a guess, and holds only if it puts
-// the runtime's first function at the binary's entry.
+// For a header that leaves the base out. The start of .text is accepted only if that puts the
+// runtime's first function at the binary's entry.
 static bool guess_base(struct go_table *table, const struct elf_file *elf)
 {
 	const struct elf_section *text = elf_section(elf, ".text");
@@ -110,17 +110,15 @@ void go_table_deinit(struct go_table *table)
 	table->count = 0;
 }
 
-// The sizes of a function's frame are pairs of varints: how the size changes, from -1 on and with
-// the sign in the lowest bit, and for how many instructions it then holds.
+// The sizes of a function's frame are pairs of varints: a change of the size in zigzag form, and
+// the number of instructions for which the new size holds. The size starts at -1.
 bool go_table_frame(const struct go_table *table, uint64_t address, struct go_frame *out)
 {
 	struct go_function function;
 	if (!find_function(table, address, &function))
 		return false;
-	uint8_t flags =
-		table->bytes
-			.data[function.record +
-			      (word_at(table, 0) == GO_1_18_MAGIC ? FLAGS_AT_IN_1_18 : FLAGS_AT)];
+	size_t flags_at = word_at(table, 0) == GO_1_18_MAGIC ? FLAGS_AT_IN_1_18 : FLAGS_AT;
+	uint8_t flags = table->bytes.data[function.record + flags_at];
 	// The scheduler runs below mcall, on a stack that has nothing further out.
 	*out = (struct go_frame){ .size = UINT32_MAX,
 				  .is_outermost = flags & FLAG_OUTERMOST ||
@@ -131,7 +129,7 @@ bool go_table_frame(const struct go_table *table, uint64_t address, struct go_fr
 	struct span rest = span_from(span_of(&table->bytes), (size_t)MIN(start, table->bytes.size));
 	for (uint64_t at = function.address, change, length;
 	     wire_take_varint(&rest, &change) && change && wire_take_varint(&rest, &length);) {
-		out->size += (uint32_t)(change >> 1 ^ -(change & 1));
+		out->size += (uint32_t)zigzag_decode(change);
 		at += length * table->bytes.data[INSTRUCTION_SIZE_AT];
 		if (address < at)
 			return true;

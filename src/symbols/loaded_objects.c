@@ -75,17 +75,10 @@ bool loaded_objects_describe(struct loaded_objects *all, const struct mapping *m
 	const struct object_file *file = find_file(all, mapping);
 	if (!file || (file->was_read && !file->code_count))
 		return false;
-	// A segment's address usually equals its offset, and that is the guess if the file could
-	// not be read. Otherwise the segment that the mapping overlaps gives the difference.
-	*out = (struct loaded_object){ file, mapping->start - mapping->offset, mapping->start };
-	FOR_EACH(segment, file->code, file->code_count) {
-		if (segment->offset < mapping->offset + mapping->size &&
-		    mapping->offset < segment->offset + segment->file_size) {
-			out->base -= segment->address - segment->offset;
-			break;
-		}
-	}
-	const struct loaded_object *known = loaded_objects_find(all, mapping->pid, out->base);
+	uint64_t base = elf_load_bias(file->code, file->code_count, mapping->start, mapping->size,
+				      mapping->offset);
+	*out = (struct loaded_object){ file, base, mapping->start };
+	const struct loaded_object *known = loaded_objects_find(all, mapping->pid, base);
 	return !known || known->file != file || known->code_address == mapping->start;
 }
 

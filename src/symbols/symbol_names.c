@@ -101,7 +101,7 @@ static bool matches_cxx(const char *mangled, const char *pattern, bool is_glob)
 	if (!is_glob && text_only_has(plain, TEXT_IDENTIFIER) && !strstr(mangled, plain))
 		return false;
 	AUTO_FREE char *title = demangle_cxx(mangled);
-	// The compiler's helpers for a function, as in "transaction clone for f()", are not it.
+	// The compiler's helpers for a function, as in "transaction clone for f()", never match.
 	if (strstr(title, " for ") || strstr(title, "thunk to "))
 		return false;
 	AUTO_FREE char *bare = qualified_name(title, false);

@@ -9,7 +9,6 @@
 #include "perf/permission.h"
 
 enum {
-	FORMAT_LOST = 1 << 4, // PERF_FORMAT_LOST; the headers may be older
 	TASKS_RING_BYTES = 256 << 10,
 	SWITCHES_RING_BYTES = 1 << 20,
 	MIN_TASKS_RING_BYTES = 64 << 10,
@@ -32,20 +31,27 @@ void sampled_cpus_close(struct sampled_cpus *cpus)
 	*cpus = (struct sampled_cpus){ 0 };
 }
 
-// `*failed` is the event that the kernel has refused, and stays as it is for any other failure.
+// What the kernel has refused. It is zeroed if something else has failed, such as a ring.
+struct refusal {
+	const struct counted_event *event;
+	bool is_filter; // the event itself was accepted
+};
+
 static int open_events(struct sampled_cpu *cpu, const struct sampling_plan *plan,
-		       const struct counted_event **failed, bool *is_filter)
+		       struct refusal *refusal)
 {
 	FOR_EACH(event, plan->events, plan->event_count) {
 		int fd = perf_event_open(&event->attributes, plan->pid, cpu->number,
 					 event->is_follower ? cpu->fds[0] : -1);
-		if (fd >= 0)
-			*APPEND(cpu->fds, cpu->fd_count) = fd;
-		*is_filter = fd >= 0 && event->filter && *event->filter &&
-			     ioctl(fd, PERF_EVENT_IOC_SET_FILTER, event->filter) < 0;
-		if (fd < 0 || *is_filter) {
-			*failed = event;
-			return fd < 0 ? fd : -errno;
+		if (fd < 0) {
+			*refusal = (struct refusal){ event, false };
+			return fd;
+		}
+		*APPEND(cpu->fds, cpu->fd_count) = fd;
+		if (event->filter && *event->filter &&
+		    ioctl(fd, PERF_EVENT_IOC_SET_FILTER, event->filter) < 0) {
+			*refusal = (struct refusal){ event, true };
+			return -errno;
 		}
 	}
 	return 0;
@@ -80,23 +86,32 @@ static int open_tasks(struct sampled_cpu *cpu, const struct sampling_plan *plan)
 	if (fd < 0)
 		return fd;
 	*APPEND(cpu->fds, cpu->fd_count) = fd;
-	return (plan->overwrites_tasks ? perf_ring_map_overwriting : perf_ring_map)(&cpu->tasks, fd,
-										    size);
+	if (plan->overwrites_tasks)
+		return perf_ring_map_overwriting(&cpu->tasks, fd, size);
+	return perf_ring_map(&cpu->tasks, fd, size);
+}
+
+// All tracepoints of a pattern write into the ring of the first.
+static int open_rings(struct sampled_cpu *cpu, const struct sampling_plan *plan)
+{
+	int result = perf_ring_map(&cpu->samples, cpu->fds[0], plan->ring_size);
+	if (result < 0)
+		return result;
+	for (size_t i = 1; i < plan->event_count; i++)
+		if (!plan->events[i].is_follower &&
+		    ioctl(cpu->fds[i], PERF_EVENT_IOC_SET_OUTPUT, cpu->fds[0]) < 0)
+			return -errno;
+	return open_tasks(cpu, plan);
 }
 
 static int open_cpu(struct sampled_cpu *cpu, const struct sampling_plan *plan,
-		    const struct counted_event **failed, bool *is_filter)
+		    struct refusal *refusal)
 {
+	*refusal = (struct refusal){ 0 };
 	cpu->generation = perf_cpu_generation(cpu->number);
-	int result = open_events(cpu, plan, failed, is_filter);
+	int result = open_events(cpu, plan, refusal);
 	if (result == 0 && !plan->polls)
-		result = perf_ring_map(&cpu->samples, cpu->fds[0], plan->ring_size);
-	for (size_t i = 1; result == 0 && !plan->polls && i < plan->event_count; i++)
-		if (!plan->events[i].is_follower &&
-		    ioctl(cpu->fds[i], PERF_EVENT_IOC_SET_OUTPUT, cpu->fds[0]) < 0)
-			result = -errno;
-	if (result == 0 && !plan->polls)
-		result = open_tasks(cpu, plan);
+		result = open_rings(cpu, plan);
 	if (result < 0)
 		close_cpu(cpu);
 	return result;
@@ -105,7 +120,7 @@ static int open_cpu(struct sampled_cpu *cpu, const struct sampling_plan *plan,
 bool sampled_cpu_reopen(struct sampled_cpu *cpu, const struct sampling_plan *plan)
 {
 	close_cpu(cpu);
-	if (open_cpu(cpu, plan, &(const struct counted_event *){ NULL }, &(bool){ false }) < 0)
+	if (open_cpu(cpu, plan, &(struct refusal){ 0 }) < 0)
 		cpu->generation = 0;
 	return cpu->generation;
 }
@@ -129,45 +144,51 @@ static bool is_chosen(const Pb__PerfEventConfig *config, uint32_t number)
 	return !config->n_target_cpu;
 }
 
+// Succeeds if any CPU can be sampled, and each of the others is offline or may be left out.
 static int open_all(struct sampled_cpus *cpus, const struct sampling_plan *plan,
-		    const struct counted_event **failed, bool *is_filter)
+		    struct refusal *refusal)
 {
 	int result = -ENODEV; // which also says that a CPU is offline
+	bool has_any = false;
 	for (uint32_t number = 0, count = system_cpu_count(); number < count; number++) {
 		if (!is_chosen(plan->config, number))
 			continue;
 		struct sampled_cpu *cpu = APPEND(cpus->items, cpus->count);
 		cpu->number = number;
-		*failed = NULL;
-		int own = open_cpu(cpu, plan, failed, is_filter);
+		result = open_cpu(cpu, plan, refusal);
 		// CPUs of two kinds have different counters.
-		bool may_lack = own == -ENODEV || (plan->config->ignore_open_failure && *failed);
-		if (own < 0 && !may_lack)
-			return own;
-		result = result ? own : 0;
+		bool may_lack =
+			result == -ENODEV || (plan->config->ignore_open_failure && refusal->event);
+		if (result < 0 && !may_lack)
+			return result;
+		has_any |= result == 0;
 	}
-	return result;
+	return has_any ? 0 : result;
 }
 
-// Asks for less, after a failure that this may help. False if there is nothing left to give up.
-static bool ask_for_less(struct sampled_cpus *cpus, struct sampling_plan *plan, int result,
-			 const struct counted_event *failed)
+// Changes the plan to ask for less, if that may help after this failure. Returns whether it has.
+static bool ask_for_less(struct sampling_plan *plan, int result,
+			 const struct counted_event *refused)
 {
-	bool lacks_memory = !failed && (result == -EPERM || result == -ENOMEM) &&
+	bool lacks_memory = !refused && (result == -EPERM || result == -ENOMEM) &&
 			    !plan->config->ring_buffer_pages &&
 			    plan->ring_size >= 4 * plan->sample_size;
-	bool is_old = result == -EINVAL && cpus->counts_lost;
+	bool is_old = result == -EINVAL && sampled_cpus_count_lost(plan);
 	// A user may be allowed to sample only what runs outside the kernel.
-	bool hides_kernel = result == -EACCES && plan->pid > 0 && failed &&
-			    !failed->attributes.exclude_kernel &&
-			    failed->attributes.type != PERF_TYPE_TRACEPOINT;
-	plan->ring_size >>= lacks_memory;
-	plan->has_kernel_frames &= !hides_kernel;
-	cpus->counts_lost &= !is_old;
+	bool hides_kernel = result == -EACCES && plan->pid > 0 && refused &&
+			    !refused->attributes.exclude_kernel &&
+			    refused->attributes.type != PERF_TYPE_TRACEPOINT;
+	if (lacks_memory)
+		plan->ring_size /= 2;
+	if (hides_kernel)
+		plan->has_kernel_frames = false;
 	FOR_EACH(event, plan->events, plan->event_count) {
-		event->attributes.wakeup_watermark >>= lacks_memory;
-		event->attributes.exclude_kernel |= hides_kernel;
-		event->attributes.read_format &= ~(uint64_t)(is_old ? FORMAT_LOST : 0);
+		if (lacks_memory)
+			event->attributes.wakeup_watermark /= 2;
+		if (hides_kernel)
+			event->attributes.exclude_kernel = true;
+		if (is_old)
+			event->attributes.read_format &= ~(uint64_t)FORMAT_LOST;
 	}
 	return lacks_memory || is_old || hides_kernel;
 }
@@ -182,15 +203,15 @@ int sampled_cpus_explain_filter(const struct sampling_plan *plan, const struct t
 	return -EINVAL;
 }
 
-static int explain(int result, const struct counted_event *failed, bool is_filter,
-		   struct failure *err)
+static int explain(int result, struct refusal refusal, struct failure *err)
 {
+	const struct counted_event *failed = refusal.event;
 	if (!failed && result == -ENODEV)
 		return refuse(err, "none of the CPUs of target_cpu is online");
 	if (!failed)
 		return fail(err, -result,
 			    "cannot map the rings of its samples, whose memory is locked");
-	if (is_filter) {
+	if (refusal.is_filter) {
 		failure_set(err, -result, "perf events do not take the filter of %s", failed->name);
 		return -EBADMSG;
 	}
@@ -211,16 +232,13 @@ int sampled_cpus_open(struct sampled_cpus *cpus, struct sampling_plan *plan, str
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 	FOR_EACH(event, plan->events, plan->event_count)
 		event->attributes.read_format |= FORMAT_LOST;
-	for (bool counts_lost = true;;) {
-		const struct counted_event *failed = NULL;
-		bool is_filter = false;
-		cpus->counts_lost = counts_lost;
-		int result = open_all(cpus, plan, &failed, &is_filter);
+	for (;;) {
+		struct refusal refusal = { 0 };
+		int result = open_all(cpus, plan, &refusal);
 		if (result == 0)
 			return 0;
-		if (is_filter || !ask_for_less(cpus, plan, result, failed))
-			return explain(result, failed, is_filter, err);
-		counts_lost = cpus->counts_lost;
+		if (refusal.is_filter || !ask_for_less(plan, result, refusal.event))
+			return explain(result, refusal, err);
 		sampled_cpus_close(cpus);
 	}
 }
@@ -232,6 +250,13 @@ void sampled_cpu_enable(const struct sampled_cpu *cpu, const struct sampling_pla
 		if (!plan->events[i].is_follower)
 			ioctl(cpu->fds[i],
 			      is_enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void sampled_cpus_enable(const struct sampled_cpus *cpus, const struct sampling_plan *plan,
+			 bool is_enabled)
+{
+	FOR_EACH(cpu, cpus->items, cpus->count)
+		sampled_cpu_enable(cpu, plan, is_enabled);
 }
 
 const uint64_t *counter_values_take(const struct perf_event_attr *attributes, const uint64_t *words,

@@ -21,7 +21,6 @@ struct sampled_cpu {
 struct sampled_cpus {
 	struct sampled_cpu *items;
 	size_t count;
-	bool counts_lost; // the events have PERF_FORMAT_LOST, as from Linux 6.0
 };
 
 // Opens the events with their sampling switched off. Changes the plan where the kernel allows less.
@@ -32,13 +31,25 @@ int sampled_cpus_open(struct sampled_cpus *cpus, struct sampling_plan *plan, str
 int sampled_cpus_explain_filter(const struct sampling_plan *plan, const struct tracefs *top,
 				struct failure *err);
 void sampled_cpus_close(struct sampled_cpus *cpus);
+void sampled_cpus_enable(const struct sampled_cpus *cpus, const struct sampling_plan *plan,
+			 bool is_enabled);
 
-// For a child of fork.
+// A child of fork does not inherit the rings' mappings, and must call this.
 void sampled_cpu_map_again(struct sampled_cpu *cpu);
 // For a CPU that has come online. False if it is not ready.
 bool sampled_cpu_reopen(struct sampled_cpu *cpu, const struct sampling_plan *plan);
 void sampled_cpu_enable(const struct sampled_cpu *cpu, const struct sampling_plan *plan,
 			bool is_enabled);
+
+enum {
+	FORMAT_LOST = 1 << 4 // PERF_FORMAT_LOST; the headers may be older
+};
+
+// Whether a read of the plan's open events gives the number of lost samples, as from Linux 6.0.
+static inline bool sampled_cpus_count_lost(const struct sampling_plan *plan)
+{
+	return plan->events->attributes.read_format & FORMAT_LOST;
+}
 
 // What a read of an event gives, which a sample can have too.
 struct counter_values {
@@ -46,7 +57,7 @@ struct counter_values {
 	uint64_t lost; // samples
 };
 
-// Takes them off the front of `words`, and returns what follows.
+// Adds the values at the front of `words` to *values, and returns what follows them.
 const uint64_t *counter_values_take(const struct perf_event_attr *attributes, const uint64_t *words,
 				    struct counter_values *values);
 struct counter_values sampled_cpu_read(const struct sampled_cpu *cpu,

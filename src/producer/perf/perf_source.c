@@ -38,7 +38,8 @@ struct perf_state {
 	struct timer *deadline;
 	struct buffer input;
 	unsigned awaited; // how many SAMPLER_DONE are to come
-	bool is_stopping, is_checked;
+	bool is_stopping;
+	bool is_checked;  // the sampler has counted its losses since its last packet
 	bool lacks_state; // a packet was lost, and the sampler has not begun anew yet
 	struct losses losses;
 
@@ -57,8 +58,9 @@ static void fail_source(struct source *source, int result, const struct failure 
 
 static void send_command(struct perf_state *state, uint8_t command)
 {
-	if (state->sampler && send(state->fd, &command, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1)
-		state->awaited += command >= SAMPLER_FLUSH;
+	if (state->sampler && send(state->fd, &command, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1 &&
+	    (command == SAMPLER_FLUSH || command == SAMPLER_STOP))
+		state->awaited++;
 }
 
 // Without the interned data of a lost packet, the later ones would be wrong.
@@ -168,8 +170,8 @@ static void watch_sampler(struct perf_state *state)
 }
 
 // The file that the sampler was parsing is not read again. Its frames then have no names.
-// A SIGKILL can come from anywhere, so it is blamed on a file only if it comes there twice in a
-// row.
+// A SIGKILL can come from anywhere, so a file is blamed for one only if two samplers in a row were
+// killed while they parsed it.
 static void replace_sampler(struct perf_state *state)
 {
 	bool was_killed = end_sampler(state) == SIGKILL;
@@ -187,8 +189,7 @@ static void replace_sampler(struct perf_state *state)
 	if (result < 0) {
 		fail_source(state->source, OUTCOME_LIMITED, &err);
 		losses_set_ongoing(&state->losses, LOSS_SAMPLER, true);
-		FOR_EACH(cpu, state->cpus.items, state->cpus.count)
-			sampled_cpu_enable(cpu, &state->plan, false);
+		sampled_cpus_enable(&state->cpus, &state->plan, false);
 		state->awaited = 0;
 		return;
 	}
@@ -197,10 +198,12 @@ static void replace_sampler(struct perf_state *state)
 		send_command(state, state->is_stopping ? SAMPLER_STOP : SAMPLER_FLUSH);
 }
 
+// Ends a drain, when the sampler has answered or its time is up.
 static void on_deadline(void *context)
 {
 	struct perf_state *state = context;
-	state->losses.by[LOSS_SAMPLER].gaps += state->is_stopping && state->awaited;
+	if (state->is_stopping && state->awaited) // the sampler's last data has not come
+		state->losses.by[LOSS_SAMPLER].gaps++;
 	source_end_drain(state->source);
 }
 
@@ -218,7 +221,7 @@ static void on_readable(void *context, int events)
 		timer_start(state->deadline, 0);
 }
 
-// The session's probes exist once its other sources are set up. That is known only when it starts.
+// Waits until the session's other sources are set up, since only then do its probes exist.
 static void find_probes(struct source *source, const char *pattern, struct strings *events)
 {
 	source->uses_probes = true;
@@ -311,8 +314,8 @@ static void start(struct source *source)
 		end_sampler(state);
 		return;
 	}
-	FOR_EACH(cpu, state->cpus.items, state->plan.pid < 0 ? state->cpus.count : 0)
-		sampled_cpu_enable(cpu, &state->plan, true);
+	if (state->plan.pid < 0) // a command's events are enabled by its exec
+		sampled_cpus_enable(&state->cpus, &state->plan, true);
 	send_command(state, SAMPLER_START);
 }
 
@@ -320,7 +323,8 @@ static bool drain(struct source *source, bool is_last)
 {
 	struct perf_state *state = source->state;
 	state->is_stopping = is_last;
-	state->is_checked &= !state->sampler;
+	if (state->sampler)
+		state->is_checked = false;
 	send_command(state, is_last ? SAMPLER_STOP : SAMPLER_FLUSH);
 	uint64_t timeout_ms = is_last ? STOP_TIMEOUT_MS : FLUSH_TIMEOUT_MS;
 	timer_start(state->deadline, state->sampler ? timeout_ms : 0);

@@ -25,7 +25,7 @@ enum {
 	MIN_RING_BYTES = 128 << 10,  // of each CPU
 	MAX_RING_BYTES = 8 << 20,    // of each CPU, by default
 	MAX_RINGS_BYTES = 128 << 20, // of all CPUs, by default
-	RINGS_IN_MEMORY = 32,	     // by default they take at most this part of it
+	RINGS_IN_MEMORY = 32,	     // by default they take at most 1/32 of the memory
 	RING_HOLDS_MS = 1000, // the first reading of a large file can take a slow board that long
 };
 
@@ -57,12 +57,14 @@ static struct perf_event_attr *add_event(struct sampling_plan *plan, const char 
 	*attributes = (struct perf_event_attr){ .size = sizeof(*attributes),
 						.type = type,
 						.config = config };
-	unsigned counted = 0;
+	unsigned counted = 0; // a bit for each modifier
 	FOR_EACH(modifier, given->modifiers, given->n_modifiers)
 		counted |= 1U << (*modifier & 3);
-	attributes->exclude_user = counted > 1 && !(counted >> MODIFIER(USERSPACE) & 1);
-	attributes->exclude_kernel = counted > 1 && !(counted >> MODIFIER(KERNEL) & 1);
-	attributes->exclude_hv = counted > 1 && !(counted >> MODIFIER(HYPERVISOR) & 1);
+	if (counted > 1) { // bit 0 is the unknown modifier; without a known one, everything counts
+		attributes->exclude_user = !(counted >> MODIFIER(USERSPACE) & 1);
+		attributes->exclude_kernel = !(counted >> MODIFIER(KERNEL) & 1);
+		attributes->exclude_hv = !(counted >> MODIFIER(HYPERVISOR) & 1);
+	}
 	return attributes;
 }
 
@@ -196,15 +198,15 @@ static int choose_stacks(struct sampling_plan *plan, const Pb__DataSourceConfig 
 #undef COPY_LIST
 		scope->additional_cmdline_count = config->additional_cmdline_count;
 	}
-	// All sources of a session must choose alike, and the sessions of a fleet evenly.
+	// The sources of a session must choose one shard, and a fleet's sessions spread evenly.
 	AUTO_FREE char *boot_id = system_boot_id();
 	if (scope->process_shard_count)
 		plan->shard = (uint32_t)((strtoul(or_empty(boot_id), NULL, 16) +
 					  source->tracing_session_id) %
 					 scope->process_shard_count);
-	return plan->polls && plan->has_stacks
-		       ? refuse(err, "counters that are polled have no stacks")
-		       : 0;
+	if (plan->polls && plan->has_stacks)
+		return refuse(err, "counters that are polled have no stacks");
+	return 0;
 }
 
 // The kernel allows the boot clock only for software counters, since the others can fire in an NMI.
@@ -231,6 +233,8 @@ static int choose_clock(struct sampling_plan *plan, const Pb__PerfEvents__Timeba
 	return clocks[index].number;
 }
 
+// A ring starts at ring_buffer_pages or at MAX_RING_BYTES. It is halved until all rings are within
+// their limit and, unless its size was given, for as long as it still holds enough samples.
 static int choose_ring_size(struct sampling_plan *plan, uint64_t frequency, struct failure *err)
 {
 	const Pb__PerfEventConfig *config = plan->config;
@@ -239,7 +243,7 @@ static int choose_ring_size(struct sampling_plan *plan, uint64_t frequency, stru
 	if (pages & (pages - 1) || pages * 4096 * cpus > memory / 4)
 		return refuse(err, "ring_buffer_pages must be a power of two, and the rings of all "
 				   "CPUs may take a quarter of the memory");
-	// The rings are the only queue.
+	// The rings are the only queue, so max_enqueued_footprint_kb limits them.
 	uint64_t limit = pages ? UINT64_MAX : MIN(memory / RINGS_IN_MEMORY, MAX_RINGS_BYTES);
 	if (config->max_enqueued_footprint_kb)
 		limit = MIN(limit / 1024, config->max_enqueued_footprint_kb) * 1024;
@@ -262,14 +266,15 @@ static void set_sampling(struct sampling_plan *plan, const Pb__PerfEvents__Timeb
 {
 	attributes->disabled = true;
 	attributes->enable_on_exec = plan->pid > 0;
-	attributes->read_format = PERF_FORMAT_GROUP * !!plan->follower_count;
+	attributes->read_format = plan->follower_count ? PERF_FORMAT_GROUP : 0;
 	if (plan->polls)
 		return;
 	attributes->freq = timebase->frequency != 0;
 	attributes->sample_period = timebase->frequency ? timebase->frequency : timebase->period;
 	attributes->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	// Where there is not just one counter for a CPU, the periods are summed. Asked for a period
-	// that is fixed, the kernel would sample every event.
+	// A sample reads the counter if its CPU has just one timebase for all threads. Otherwise
+	// the count is the sum of the periods. A fixed period is not asked for: with
+	// PERF_SAMPLE_PERIOD, the kernel would sample every event.
 	if (plan->pid < 0 && plan->event_count == 1 + plan->follower_count)
 		attributes->sample_type |= PERF_SAMPLE_READ;
 	else if (attributes->freq)

@@ -40,10 +40,8 @@ static void add_kernel_frame(struct record_reader *reader, uint64_t address)
 	if (stack->count == ARRAY_SIZE(reader->kernel_names))
 		return;
 	struct kernel_symbol *symbol = &reader->kernel_names[stack->count];
-	stack->frames[stack->count++] =
-		(struct stack_frame){ reader->kernel, 0,
-				      table && kallsyms_find(table, address, symbol) ? symbol->name
-										     : NULL };
+	const char *name = table && kallsyms_find(table, address, symbol) ? symbol->name : NULL;
+	stack->frames[stack->count++] = (struct stack_frame){ reader->kernel, 0, name };
 }
 
 // Returns what follows the chain. In it, a marker comes before the addresses of each context.
@@ -82,7 +80,7 @@ static void add_user_frames(struct record_reader *reader, struct process *proces
 		*value = (uintptr_t)*words++;
 	uint64_t size = *words++;
 	struct span copy = { words, size ? (size_t)MIN(words[size / sizeof(*words)], size) : 0 };
-	// A thread that has lost its memory at its end, or that only the kernel runs, has no stack.
+	// A kernel thread has no user stack to miss, nor has one in its exit or in an exec.
 	if (is_in_kernel && !copy.size &&
 	    (!registers.values[REGISTER_PC] || !process->code.count || process->exit_stage ||
 	     process->is_in_exec))
@@ -142,8 +140,8 @@ static void take_sample(struct record_reader *reader, uint32_t cpu, struct cpu_c
 	struct process *process = processes_get(&reader->processes, sample.pid);
 	sample.is_out_of_scope =
 		plan->has_stacks && !scope_admits(plan, process, &reader->additional_commands);
-	// The counts are sums, so one that is left out costs only the followers' detail. The
-	// sampler itself blocks after each pass.
+	// A sample that is out of scope is written only for its followers' counts. The sampler's
+	// own waits are left out, since it blocks after each pass.
 	if ((sample.is_out_of_scope && !plan->follower_count) ||
 	    (plan->is_off_cpu && sample.pid == (uint32_t)getpid()))
 		return;

@@ -36,7 +36,8 @@ struct record_reader {
 // What is counted for each CPU.
 struct cpu_counts {
 	uint64_t period_sum;
-	uint64_t lost_by_records, lost_told;
+	uint64_t lost_by_records; // the sum of the kernel's PERF_RECORD_LOST
+	uint64_t lost_told;	  // how many lost samples have been reported
 };
 
 void record_reader_init(struct record_reader *reader, struct packet_sink *sink);

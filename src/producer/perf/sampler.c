@@ -26,7 +26,7 @@ enum {
 	MEMORY_SHARE = 4, // by default it may take this part of the machine's memory
 };
 
-// One of a CPU's two rings.
+// One of a CPU's two rings. That of its samples comes just before that of its tasks.
 struct queue {
 	struct sampled_cpu *cpu;
 	struct perf_ring *ring;
@@ -129,7 +129,7 @@ static void read_rings(struct sampler *sampler, uint64_t until)
 		else
 			heap_pop(heap);
 		bool misses_tasks = !record.size && !has_samples(queue) && queue->ring->was_full;
-		// Samples that need no new frames add little, and their rings must be freed too.
+		// A ring can fill before the batch does, and only sending the batch frees it.
 		if (sampler->batch.size >= BATCH_BYTES || misses_tasks ||
 		    (!is_rate_limited(sampler, queue) &&
 		     queue->ring->next - queue->ring->control->data_tail > queue->ring->size / 4))
@@ -144,7 +144,7 @@ static void read_rings(struct sampler *sampler, uint64_t until)
 static void count_untold_losses(struct sampler *sampler, struct queue *queue, uint64_t now)
 {
 	struct record_reader *reader = &sampler->reader;
-	if (sampler->options.cpus->counts_lost)
+	if (sampled_cpus_count_lost(reader->plan))
 		record_reader_tell_lost(reader, queue->cpu->number, &queue->counts,
 					sampled_cpu_read(queue->cpu, reader->plan).lost, now);
 	else if (queue->ring->was_full)
@@ -157,7 +157,7 @@ static void poll_counters(struct sampler *sampler)
 {
 	const struct sampling_plan *plan = sampler->options.plan;
 	const struct sampled_cpus *cpus = sampler->options.cpus;
-	FOR_EACH(cpu, cpus->items, sampler->options.has_started ? cpus->count : 0) {
+	FOR_EACH(cpu, cpus->items, cpus->count) {
 		struct counter_values values = sampled_cpu_read(cpu, plan);
 		if (cpu->fd_count)
 			sample_writer_add(
@@ -173,7 +173,9 @@ static void poll_counters(struct sampler *sampler)
 static void follow_hotplug(struct sampler *sampler)
 {
 	const struct sampling_plan *plan = sampler->options.plan;
-	FOR_EACH(queue, sampler->queues, plan->pid < 0 ? sampler->queue_count : 0) {
+	if (plan->pid >= 0)
+		return;
+	FOR_EACH(queue, sampler->queues, sampler->queue_count) {
 		struct sampled_cpu *cpu = queue->cpu;
 		uint64_t generation = has_samples(queue) ? perf_cpu_generation(cpu->number) : 0;
 		if (!generation || generation == cpu->generation)
@@ -192,11 +194,10 @@ static void follow_hotplug(struct sampler *sampler)
 
 static void flush(struct sampler *sampler, bool stops)
 {
-	const struct sampled_cpus *cpus = sampler->options.cpus;
 	if (sampler->has_stopped)
 		return;
-	FOR_EACH(cpu, cpus->items, stops ? cpus->count : 0)
-		sampled_cpu_enable(cpu, sampler->options.plan, false);
+	if (stops)
+		sampled_cpus_enable(sampler->options.cpus, sampler->options.plan, false);
 	uint64_t now = now_of(sampler);
 	read_rings(sampler, now);
 	waits_flush(&sampler->reader.waits, now);
@@ -214,6 +215,7 @@ static uint64_t used_memory_kb(void)
 	       text_leading_u64(text_value_of(or_empty(status), "VmSwap"));
 }
 
+// Drops the caches when that is due or memory is short, and stops if it is still short.
 static void limit_memory(struct sampler *sampler)
 {
 	struct code_files *files = &sampler->reader.processes.files;
@@ -240,7 +242,7 @@ static void end_period(struct sampler *sampler)
 {
 	struct processes *processes = &sampler->reader.processes;
 	uint64_t now = processes->files.now_ns;
-	if (sampler->options.plan->polls)
+	if (sampler->options.plan->polls && sampler->options.has_started)
 		poll_counters(sampler);
 	processes_sweep(processes);
 	if (now - sampler->checked_ns >= NS_PER_S) {
@@ -262,10 +264,9 @@ static void run_command(struct sampler *sampler)
 		_exit(0);
 	if (command == SAMPLER_START) {
 		sampler->options.has_started = true;
-		FOR_EACH(cpu, sampler->options.cpus->items,
-			 sampler->options.plan->pid < 0 ? sampler->options.cpus->count : 0)
-			sampled_cpu_enable(cpu, sampler->options.plan,
-					   true); // if it has been reopened
+		// The producer cannot enable the events that have been reopened here.
+		if (sampler->options.plan->pid < 0)
+			sampled_cpus_enable(sampler->options.cpus, sampler->options.plan, true);
 	} else if (command == SAMPLER_CLEAR) {
 		sample_writer_clear(&sampler->reader.writer);
 	} else {
@@ -306,8 +307,8 @@ static void leave_parent(const struct sampler_options *options)
 	free(kept);
 	journal_disown();
 	prctl(PR_SET_NAME, "tf-sampler");
-	// These reach a whole group of processes, and the producer ends us when it has our last
-	// data.
+	// These signals are sent to a whole process group. The sampler must outlast them, until the
+	// producer has its last data.
 	static const int ignored[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM };
 	FOR_EACH(number, ignored, ARRAY_SIZE(ignored))
 		signal(*number, SIG_IGN);
@@ -351,9 +352,10 @@ static struct sampler *create_sampler(const struct sampler_options *options)
 		sampled_cpu_map_again(cpu);
 		// An earlier sampler has told of what was lost before it ended.
 		uint64_t lost = sampled_cpu_read(cpu, plan).lost;
-		*APPEND(sampler->queues, sampler->queue_count) = (struct queue){
-			.cpu = cpu, .ring = &cpu->samples, .counts = { 0, lost, lost }
-		};
+		*APPEND(sampler->queues, sampler->queue_count) =
+			(struct queue){ .cpu = cpu,
+					.ring = &cpu->samples,
+					.counts = { .lost_by_records = lost, .lost_told = lost } };
 		*APPEND(sampler->queues, sampler->queue_count) =
 			(struct queue){ .cpu = cpu, .ring = &cpu->tasks };
 	}

@@ -31,8 +31,8 @@ static bool matches(char *const *patterns, size_t count, const char *command)
 	return false;
 }
 
-// Its first argument. That of a process which has gone is taken to be its program, and a thread of
-// the kernel has only its name.
+// The first word of the command line. For a process that has gone it is the program's path, and for
+// a kernel thread the name.
 static char *command_of(struct process *process)
 {
 	AUTO_FREE char *arguments = procfs_text(process->pid, "cmdline");
