@@ -147,41 +147,68 @@ def test_functions_become_slices_on_their_threads(recorded, tmp_path):
     assert samples == [(line.time, line.tid) for line in lines if line.name == "app:sample"]
 
 
+UST_EVENTS = ctf_metadata(
+    {
+        "lttng_ust_statedump:bin_info": "u64 baddr, memsz; u8 has_build_id; string path;",
+        "lttng_ust_statedump:build_id": "u64 baddr; u8 build_id[20];",
+        "lttng_ust_cyg_profile_fast:func_entry": "u64 addr;",
+        "lttng_ust_cyg_profile_fast:func_exit": "",
+    }
+)
+
+
+def load(time, path, base, size):
+    return ctf_event(0, time, "QQB", base, size, 1) + path + b"\0"
+
+
+def call(begin, end, address):
+    return ctf_event(2, begin, "Q", address) + ctf_event(3, end)
+
+
+def ust_slices(tmp_path, *events):
+    folder = write_ctf(tmp_path / "in", UST_EVENTS, ctf_packet(b"".join(events), 1, 99))
+    return {row["name"]: row["total"] for row in report(folder)["slices"]}
+
+
 @optimised
 @pytest.mark.parametrize("is_the_same_build", [True, False])
 def test_a_function_is_named_from_the_file_that_ran(tmp_path, is_the_same_build):
+    """The first call is another thread's, which comes before the file's build id is known."""
     address = int(re.search(r"(\w+) T main$", tool("nm", OPTIMISED), re.M)[1], 16)
     build_id = bytes.fromhex(re.search(r"Build ID: (\w+)", tool("readelf", "-n", OPTIMISED))[1])
-    metadata = ctf_metadata(
-        {
-            "lttng_ust_statedump:bin_info": "u64 baddr, memsz; u8 has_build_id; string path;",
-            "lttng_ust_statedump:build_id": "u64 baddr; u8 build_id[20];",
-            "lttng_ust_cyg_profile_fast:func_entry": "u64 addr;",
-            "lttng_ust_cyg_profile_fast:func_exit": "",
-        }
+    totals = ust_slices(
+        tmp_path,
+        load(1, bytes(OPTIMISED), 1 << 40, 1 << 30),
+        call(2, 3, (1 << 40) + address),
+        ctf_event(1, 4, "Q20s", 1 << 40, build_id if is_the_same_build else b"other"),
+        call(5, 10, (1 << 40) + address),
     )
-    events = [
-        ctf_event(0, 1, "QQB", 1 << 40, 1 << 30, 1) + bytes(OPTIMISED) + b"\0",
-        ctf_event(1, 2, "Q20s", 1 << 40, build_id if is_the_same_build else b"other"),
-        ctf_event(2, 3, "Q", (1 << 40) + address),
-        ctf_event(3, 8),
-    ]
-    folder = write_ctf(tmp_path / "in", metadata, ctf_packet(b"".join(events), 1, 8))
-    (row,) = report(folder)["slices"]
-    assert row["name"] == ("main" if is_the_same_build else f"traceferry+{address:#x}")
-    assert row["total"] == 5
+    unnamed = f"traceferry+{address:#x}"
+    assert totals == ({unnamed: 1, "main": 5} if is_the_same_build else {unnamed: 6})
+
+
+def test_a_function_is_of_the_file_that_was_last_loaded_at_its_address(tmp_path):
+    totals = ust_slices(
+        tmp_path,
+        load(1, b"/first.so", 0x5000, 0x1000),
+        load(2, b"/second.so", 0x4000, 0x2000),
+        call(3, 4, 0x5010),
+        load(5, b"/third.so", 0x5000, 0x1000),
+        call(6, 8, 0x5010),
+    )
+    assert totals == {"second.so+0x1010": 1, "third.so+0x10": 2}
 
 
 def test_the_loaders_events_have_the_arguments_of_our_own(recorded, tmp_path):
     lines = babeltrace(recorded / "lttng-ust/app")[0]
     at = next(n for n, line in enumerate(lines) if line.name == "lttng_ust_lib:load")
-    load, build_id, link = (line.fields for line in lines[at : at + 3])
+    loaded, build_id, link = (line.fields for line in lines[at : at + 3])
     trace = convert(recorded / "lttng-ust/app", tmp_path / "out").trace
-    libz = [s for s in slices_of(trace) if s.args.get("path") == load["path"]]
+    libz = [s for s in slices_of(trace) if s.args.get("path") == loaded["path"]]
     assert sorted(s.name for s in libz) == ["dlclose", "dlopen", "load", "unload"]
     assert {
-        "base_address": load["baddr"],
-        "memory_size": load["memsz"],
+        "base_address": loaded["baddr"],
+        "memory_size": loaded["memsz"],
         "build_id": bytes(build_id["build_id"]).hex(),
         "debug_link": link["filename"],
         "debug_link_crc": link["crc"],
@@ -221,10 +248,10 @@ def test_a_kernel_trace_becomes_scheduling_interrupts_and_system_calls(tmp_path)
         (300, 1, 0, "softirq_entry", 1),
     ]
     assert [bundle.get("lost_events") for bundle in trace.bundles] == [None, 1]
-    call, other = slices_of(trace)[1:]
-    assert (call.name, call.start, call.duration) == ("sys_close", 120, 30)
-    assert (call.args["fd"], call.args["ret"], other.args["ptr"]) == (3, -9, 0xABC)
-    assert (call.thread["tid"], call.thread["pid"], other.thread["tid"]) == (7, 5, 7)
+    close, other = slices_of(trace)[1:]
+    assert (close.name, close.start, close.duration) == ("sys_close", 120, 30)
+    assert (close.args["fd"], close.args["ret"], other.args["ptr"]) == (3, -9, 0xABC)
+    assert (close.thread["tid"], close.thread["pid"], other.thread["tid"]) == (7, 5, 7)
 
     summary = report(tmp_path / "in")
     assert summary["threads"] == [{"tid": 7, "pid": 5, "name": "job", "cpu_time": 50}]
@@ -248,6 +275,16 @@ def test_fields_that_perfettos_message_lacks_are_kept(tmp_path):
     assert [event["fields"] for event in dump(tmp_path / "out")] == [want]
 
 
+def test_only_the_length_of_a_sequence_is_left_out_for_its_underscore(tmp_path):
+    """A reader takes one underscore off each name."""
+    fields = "s32 irq; string name; u8 __spare; u8 __list_length; u8 _list[__list_length];"
+    stream = ctf_packet(ctf_event(0, 100, "i5s4B", 9, b"eth0", 7, 2, 3, 4), 90, 160)
+    metadata = ctf_metadata({"irq_handler_entry": fields}, LTTNG_KERNEL % "6.1.0")
+    succeed("convert", write_ctf(tmp_path / "in", metadata, stream), "-o", tmp_path / "out")
+    (event,) = dump(tmp_path / "out")
+    assert event["fields"] == {"irq": 9, "name": "eth0", "_spare": 7, "list": [3, 4]}
+
+
 # TASK_IDLE, TASK_DEAD and preemption in Linux 4.4's sched.h, as Linux 4.14 reports them.
 @pytest.mark.parametrize("raw, reported", [(0x402, 0x80), (0x40, 0x10), (0x800, 0x100), (2, 2)])
 def test_the_task_states_of_an_old_kernel(tmp_path, raw, reported):
@@ -265,6 +302,17 @@ def test_an_empty_string_does_not_repeat_an_earlier_one(tmp_path):
     assert [event.fields["name"] for event in trace.events] == names
     again = to_ctf(tmp_path / "out", tmp_path / "again")
     assert [event["fields"]["name"] for event in dump(again)] == names
+
+
+def test_nor_does_one_inside_an_extra_field(tmp_path):
+    notes = ["up"] * 50 + [""] * 50
+    events = [ctf_event(0, 1 + n, "I", 3) + f"{note}\0".encode() for n, note in enumerate(notes)]
+    fields = "u32 vec; struct { string note; } more;"
+    metadata = ctf_metadata({"irq_softirq_entry": fields}, LTTNG_KERNEL % "6.1")
+    folder = write_ctf(tmp_path / "in", metadata, ctf_packet(b"".join(events), 1, 100))
+    succeed("convert", folder, "-o", tmp_path / "out")
+    got = [event["fields"]["more"] for event in dump(tmp_path / "out")]
+    assert got == [f'{{note="{note}"}}' for note in notes]
 
 
 def ticks(*times):

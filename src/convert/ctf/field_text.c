@@ -70,7 +70,7 @@ static void put_field(struct printer *p, const char *name, const bt_field *field
 	} else if (ctf_integer(field, &number)) {
 		buffer_printf(out, "%" PRIu64, number);
 	} else if (type == BT_FIELD_CLASS_TYPE_STRING) {
-		put_quoted(out, bt.field_string_get_value(field));
+		put_quoted(out, ctf_text(field));
 	} else if (type == BT_FIELD_CLASS_TYPE_DOUBLE_PRECISION_REAL) {
 		buffer_printf(out, "%.17g", bt.field_real_double_precision_get_value(field));
 	} else if (type == BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL) {

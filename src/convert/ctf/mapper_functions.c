@@ -66,11 +66,11 @@ static char *name_of(struct mapper *m, const struct track_owner *process, uint64
 }
 
 // The cache is keyed by a hash of process and address, to keep one lookup per call. The key also
-// has load_count, since a load may put another function at the same address.
+// has files_version, since a load or a build id can change the name at an address.
 static uint64_t name_id_of(struct mapper *m, const struct ctf_event *e, uint64_t address)
 {
 	const struct track_owner *process = mapper_process_of(m, e);
-	uint64_t key = hash_mix(hash_mix((uintptr_t)process, process->load_count), address);
+	uint64_t key = hash_mix(hash_mix((uintptr_t)process, process->files_version), address);
 	uint64_t id = map_get(&m->function_names, key);
 	if (id)
 		return id;

@@ -67,20 +67,24 @@ static struct loaded_file *file_at(struct track_owner *process, uint64_t base)
 	return NULL;
 }
 
+// The files stay in the order of their loads, so one that replaces another at its base goes last.
 static void remember_file(struct track_owner *process, uint64_t base, const bt_field *payload)
 {
-	struct loaded_file *file = file_at(process, base);
-	if (!file && process->file_count == MAX_FILES)
+	struct loaded_file *old = file_at(process, base);
+	if (old) {
+		free(old->path);
+		free(old->build_id);
+		const struct loaded_file *last = &process->files[--process->file_count];
+		memmove(old, old + 1, (size_t)(last - old) * sizeof(*old));
+	}
+	if (process->file_count == MAX_FILES)
 		return;
-	if (!file)
-		file = APPEND(process->files, process->file_count);
-	free(file->path);
-	free(file->build_id);
-	*file = (struct loaded_file){ .base = base,
+	*APPEND(process->files, process->file_count) =
+		(struct loaded_file){ .base = base,
 				      .size = ctf_number(payload, "memsz", 0),
 				      .is_relocated = ctf_number(payload, "is_pic", true),
 				      .path = xstrdup(ctf_text(ctf_member(payload, "path"))) };
-	process->load_count++;
+	process->files_version++;
 }
 
 static void write_pending_load(struct mapper *m, struct track_owner *owner)
@@ -201,9 +205,12 @@ static void add_detail(struct mapper *m, const struct ctf_event *e, struct pendi
 	}
 	AUTO_FREE char *build_id = build_id_in(e->payload);
 	annotate_text(&load->fields, "build_id", build_id);
-	struct loaded_file *file = file_at(mapper_process_of(m, e), load->base);
-	if (file && !file->build_id)
+	struct track_owner *process = mapper_process_of(m, e);
+	struct loaded_file *file = file_at(process, load->base);
+	if (file && !file->build_id) {
 		file->build_id = TAKE_PTR(build_id);
+		process->files_version++;
+	}
 }
 
 bool libraries_write(struct mapper *m, const struct ctf_event *e)

@@ -91,7 +91,7 @@ static void add_extra(struct planner *p, bool is_of_context, uint64_t index)
 	const char *name = ctf_member_name(structure, index);
 	struct message_field field = { index, p->next_extra, CONVERT_INTEGER, is_of_context,
 				       false };
-	if (*name == '_') // the length of a sequence
+	if (*name == '_' && text_ends_with(name, "_length")) // LTTng's length of a sequence
 		return;
 	if (is_a(class, BT_FIELD_CLASS_TYPE_STRING))
 		field.conversion = CONVERT_TEXT;

@@ -40,7 +40,7 @@ struct track_owner {
 	// A process's files are kept with its main thread.
 	struct loaded_file *files;
 	size_t file_count;
-	size_t load_count; // grows whenever `files` changes
+	size_t files_version; // grows whenever `files` changes
 };
 
 struct ctf_stream {
