@@ -24,8 +24,6 @@ enum {
 	FILE_BYTES = 512, // are charged for each file, besides its contents
 };
 
-#define VDSO_PATH "[vdso]"
-
 struct known_site {
 	const char *name;
 	size_t rule; // its number in `rules`
@@ -115,19 +113,17 @@ static bool is_open(const struct code_file *file)
 	return file->contents && file->contents->elf.fd >= 0;
 }
 
-// The vDSO cannot be opened again.
-static bool is_vdso(const struct code_file *file)
-{
-	return text_equal(file->path, VDSO_PATH);
-}
-
+// Closes all files if more than `allowed` are open. The vDSO stays, since it cannot be opened
+// again.
 static void close_files(const struct code_files *files, size_t allowed)
 {
 	size_t count = 0;
 	FOR_EACH(file, files->items, files->count)
 		count += is_open(*file);
-	FOR_EACH(file, files->items, count > allowed ? files->count : 0)
-		if (is_open(*file) && !is_vdso(*file))
+	if (count <= allowed)
+		return;
+	FOR_EACH(file, files->items, files->count)
+		if (is_open(*file) && *file != files->vdso)
 			close_fd(&(*file)->contents->elf.fd);
 }
 
@@ -211,9 +207,8 @@ struct code_file *code_files_open(struct code_files *files, const char *where, c
 // All processes of our word size have the vDSO that we have. It ends with its section headers.
 struct code_file *code_files_open_vdso(struct code_files *files)
 {
-	FOR_EACH(file, files->items, files->count)
-		if (is_vdso(*file))
-			return code_file_share(*file);
+	if (files->vdso)
+		return code_file_share(files->vdso);
 	// NOLINTNEXTLINE(performance-no-int-to-ptr)
 	const uint8_t *image = (const uint8_t *)getauxval(AT_SYSINFO_EHDR);
 	const struct elf_file *elf =
@@ -225,7 +220,8 @@ struct code_file *code_files_open_vdso(struct code_files *files)
 			 (size_t)(ELF_GET(image, Ehdr, e_shoff) +
 				  ELF_GET(image, Ehdr, e_shnum) * ELF_SIZE(Shdr))) == 0)
 		where = xasprintf("/proc/self/fd/%d", fd);
-	return code_files_open(files, where, VDSO_PATH);
+	files->vdso = code_files_open(files, where, "[vdso]");
+	return code_file_share(files->vdso);
 }
 
 // Go saves the link register at the bottom of a frame, unless the function has none.
@@ -325,7 +321,7 @@ void code_files_trim(struct code_files *files, size_t kept_bytes, uint64_t unuse
 	bool has_freed = false;
 	FOR_EACH(place, files->items, files->count) {
 		struct code_file *file = *place;
-		if (bytes > kept_bytes && file->used_ns < unused_since_ns && !is_vdso(file)) {
+		if (bytes > kept_bytes && file->used_ns < unused_since_ns && file != files->vdso) {
 			bytes -= bytes_of(file);
 			has_freed |= file->contents != NULL;
 			drop_contents(file);

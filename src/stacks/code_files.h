@@ -36,6 +36,7 @@ struct code_files {
 	struct code_file **items;
 	size_t count;
 	struct map by_identity;
+	struct code_file *vdso; // this program's own; NULL until it is needed, and then kept
 	uint64_t last_id;
 };
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.compiled import install, tool
+from support.compiled import build, install, tool
 from support.marks import sanitized
 from support.messages import NOTHING_LOST
 from support.other_tracers import succeed
@@ -151,6 +151,39 @@ def test_a_container_has_its_own_files_and_its_own_map(alone, tmp_path):
     found = samples(alone.record_once("--profile=300 -- unshare -mpf sh /tmp/inside"))
     all_have(running_in(found, "contained"), "_start", "main", "contained")
     assert running_in(found, "JS:*hot a;b\033[2J") and not any(s.has("spin") for s in found)
+
+
+# Calls getpid for ever through the vDSO, whose entry is AT_SYSINFO in the auxiliary vector.
+VDSO_CALLS_32 = """
+    .globl _start
+_start: mov (%esp), %eax
+    lea 8(%esp,%eax,4), %esi
+1:  lodsl  # skips the environment
+    test %eax, %eax
+    jnz 1b
+2:  lodsl
+    cmp $32, %eax
+    lodsl
+    jne 2b
+    mov %eax, %esi
+3:  mov $20, %eax
+    call *%esi
+    jmp 3b
+"""
+
+
+@forky
+def test_the_vdso_of_a_32_bit_program_is_not_taken_for_ours(alone, tmp_path):
+    (tmp_path / "calls.s").write_text(VDSO_CALLS_32)
+    flags = "-m32", "-nostdlib", "-static"
+    install(alone, build(tmp_path / "calls32", *flags, sources=[tmp_path / "calls.s"]))
+    script = "/tmp/calls32 & sleep 0.5; timeout 2 /tmp/cases vdso; kill $!"
+    found = samples(alone.record_once(f"--profile=300 --only-command -- sh -c '{script}'"))
+    frames = [(s, frame) for s in found for frame in s.frames if frame.file == "/[vdso]"]
+    first = frames[0][0]
+    later = [frame for sample, frame in frames if sample.fields["pid"] != first.fields["pid"]]
+    # The kernel links its vDSO with a build id, which a frame has only if the file was read.
+    assert first.is_cut and later and all(frame.build_id for frame in later)
 
 
 def perf(settings):
