@@ -196,8 +196,10 @@ static void follow_fork(struct processes *all, const struct process_event *event
 void processes_follow(struct processes *all, enum process_event_kind kind,
 		      const struct process_event *event, uint64_t wall_ns)
 {
-	if (kind == PROCESS_EVENT_LOST)
+	if (kind == PROCESS_EVENT_LOST) {
 		all->missed_ns = all->files.now_ns;
+		all->may_have_missed_exits = true;
+	}
 	if (kind == PROCESS_EVENT_LOST || kind == PROCESS_EVENT_OTHER || !event->pid)
 		return;
 	if (kind == PROCESS_EVENT_FORK) {
@@ -233,11 +235,12 @@ void processes_follow(struct processes *all, enum process_event_kind kind,
 
 void processes_sweep(struct processes *all)
 {
-	// The record of an exit may have been lost.
-	FOR_EACH(slot, all->by_pid.slots,
-		 all->missed_ns == all->files.now_ns ? all->by_pid.capacity : 0)
-		if (slot->value && !exists((uint32_t)slot->key))
-			note_exit(all, map_get_pointer(&all->by_pid, slot->key));
+	if (all->may_have_missed_exits) {
+		all->may_have_missed_exits = false;
+		FOR_EACH(slot, all->by_pid.slots, all->by_pid.capacity)
+			if (slot->value && !exists((uint32_t)slot->key))
+				note_exit(all, map_get_pointer(&all->by_pid, slot->key));
+	}
 	size_t kept = 0;
 	FOR_EACH(pid, all->ending.items, all->ending.count) {
 		struct process *process = map_get_pointer(&all->by_pid, *pid);

@@ -38,8 +38,9 @@ struct process {
 struct processes {
 	struct code_files files;
 	struct map by_pid;
-	struct numbers ending; // the pids of those whose main thread has exited
-	uint64_t missed_ns;    // when records were last lost, by files.now_ns
+	struct numbers ending;	    // the pids of those whose main thread has exited
+	uint64_t missed_ns;	    // when records were last lost, by files.now_ns
+	bool may_have_missed_exits; // since the last sweep
 };
 
 void processes_deinit(struct processes *all);

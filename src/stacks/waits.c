@@ -41,11 +41,14 @@ void waits_drop_all(struct waits *waits)
 void waits_begin(struct waits *waits, const struct sample *sample)
 {
 	struct wait *wait = map_get_pointer(&waits->by_tid, sample->tid);
-	waits->dropped += wait || waits->by_tid.count == WAITS_MAX;
-	if (wait)
+	if (wait) { // the thread has run in between
+		waits->dropped++;
 		remove_wait(waits, wait);
-	if (waits->by_tid.count == WAITS_MAX)
+	}
+	if (waits->by_tid.count == WAITS_MAX) {
+		waits->over_limit++;
 		return;
+	}
 	const struct stack *stack = sample->stack;
 	size_t size = sizeof(*wait) + stack->count * sizeof(*stack->frames);
 	FOR_EACH(frame, stack->frames, stack->count)

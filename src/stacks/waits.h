@@ -12,9 +12,10 @@ enum {
 struct waits {
 	struct sample_writer *writer;
 	struct map by_tid;
-	uint64_t dropped;   // waits whose end was missed, or for which there was no room
-	uint64_t cut;	    // written waits whose stacks are cut
-	struct stack stack; // of the one being written
+	uint64_t dropped;    // waits whose end was missed
+	uint64_t over_limit; // waits that began while there were WAITS_MAX
+	uint64_t cut;	     // written waits whose stacks are cut
+	struct stack stack;  // of the one being written
 };
 
 void waits_deinit(struct waits *waits);

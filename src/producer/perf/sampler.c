@@ -79,8 +79,9 @@ static void send_batch(struct sampler *sampler)
 {
 	struct record_reader *reader = &sampler->reader;
 	reader->losses.by[LOSS_PERF_RING].items.events += reader->waits.dropped;
+	reader->losses.by[LOSS_RATE_LIMIT].items.events += reader->waits.over_limit;
 	reader->losses.by[LOSS_CUT_STACK].gaps += reader->waits.cut;
-	reader->waits.dropped = reader->waits.cut = 0;
+	reader->waits.dropped = reader->waits.over_limit = reader->waits.cut = 0;
 	losses_encode(&reader->losses, SAMPLER_LOSS, &sampler->batch);
 	reader->losses = (struct losses){ 0 };
 	AUTO(buffer_deinit) struct buffer framed = { 0 };
