@@ -135,7 +135,7 @@ extern volatile unsigned short traceferry_semaphore_ __attribute__((__visibility
 	" 4@%[types]\"\n"                                                              \
 	"992: .balign 4\n .popsection"
 
-/* Of a string that is too long, the end. */
+/* The string, or its last `limit` bytes if it is longer. */
 TRACEFERRY_INLINE_ const char *traceferry_fit_(const char *text, size_t limit)
 {
 	size_t size = text ? __builtin_strlen(text) : 0;
@@ -248,7 +248,8 @@ TRACEFERRY_KIND_((std::is_same<decltype(std::declval<const T &>().c_str()), cons
 #define TRACEFERRY_EVALUATE_(n, key, value) \
 	TRACEFERRY_HOLD_(n, value) uint64_t traceferry_value_##n = TRACEFERRY_CONVERT_(n, value);
 
-/* Passes a marker, and leaves the name's address in `result`. */
+/* Evaluates the arguments and passes a marker. `result` is put before the name's address: it is
+ * either an assignment's left side or a cast to void. */
 #define TRACEFERRY_PASS_(kind, result, ...)                                                       \
 	{                                                                                         \
 		const size_t traceferry_limit_ =                                                  \

@@ -5,7 +5,8 @@
 #include "base/bytes.h"
 #include "probe/x86.h"
 
-// An instruction is of this form if (word & mask) == value. The first form that fits counts.
+// An instruction is of this form if (word & mask) == value. The first form that fits counts, and
+// each table ends with a zeroed form, which fits all.
 struct form {
 	uint32_t mask, value;
 	uint8_t flow, hint;
@@ -61,7 +62,7 @@ static const struct form arm_forms[] = {
 	{ 0 },
 };
 
-// Of the first four bytes. A branch's second nibble is a mask of conditions.
+// These match an instruction's first four bytes. A branch's second nibble is a mask of conditions.
 static const struct form s390_forms[] = {
 	{ 0xfff00000, 0x07000000, FLOW_NEXT, HINT_PADDING, false, 0, 0 }, // nopr
 	{ 0xff0f0000, 0x07000000, FLOW_NEXT, 0, false, 0, 0 },		  // bcr without a target
@@ -113,9 +114,13 @@ static struct instruction match(const struct form *form, uint32_t word, size_t s
 				     .flow = form->flow,
 				     .hint = form->hint,
 				     .is_conditional = form->is_conditional };
-	if (form->bits)
-		*(form->flow == FLOW_JUMP ? &found.target : &found.data) =
-			address + 4 * signed_field(word >> form->shift, form->bits);
+	if (!form->bits)
+		return found;
+	uint64_t reached = address + 4 * signed_field(word >> form->shift, form->bits);
+	if (form->flow == FLOW_JUMP)
+		found.target = reached;
+	else
+		found.data = reached;
 	return found;
 }
 
@@ -147,7 +152,7 @@ static struct instruction decode_s390(const uint8_t *bytes, uint64_t address)
 	static const uint8_t sizes[] = { 2, 4, 4, 6 };
 	struct instruction found =
 		match(s390_forms, load_u32(bytes, true), sizes[bytes[0] >> 6], address);
-	if (found.hint == HINT_SHRINKS_STACK && bytes[5] != 0x04) // only lmg does
+	if (found.hint == HINT_SHRINKS_STACK && bytes[5] != 0x04) // it is not lmg
 		found.hint = HINT_NONE;
 	static const uint8_t compares[] = { 0x44, 0x45, 0x64, 0x65, 0x76,
 					    0x77, 0x7c, 0x7d, 0x7e, 0x7f };
@@ -172,6 +177,7 @@ static uint64_t gather(uint32_t word, const char *places)
 
 static struct instruction decode_riscv(uint32_t word, uint64_t address)
 {
+	// Indexed by whether the instruction has 4 bytes, and by whether it is conditional.
 	static const char
 		places[2][2][21] = {
 			{ { 3, 4, 5, 11, 2, 7, 6, 9, 10, 8, 12 }, { 3, 4, 10, 11, 2, 5, 6, 12 } },
@@ -193,7 +199,7 @@ struct instruction decode_instruction(const struct probe_machine *machine, struc
 		return (struct instruction){ 0 };
 	memcpy(bytes, code.data, MIN(code.size, sizeof(bytes)));
 	struct instruction found;
-	if (machine->call_pushes_address)
+	if (machine_is_x86(machine))
 		found = x86_decode(code, machine->word_size == 8, address);
 	else if (machine->elf_machine == EM_AARCH64)
 		found = decode_arm64(load_u32(bytes, false), address);
@@ -206,7 +212,7 @@ struct instruction decode_instruction(const struct probe_machine *machine, struc
 	return found.size <= code.size ? found : (struct instruction){ 0 };
 }
 
-// Either may first mark itself as a branch target, with endbr64 or bti:
+// A stub looks like this, perhaps after an endbr64 or a bti that marks it as a branch target:
 //
 //   x86-64   jmp *SLOT(%rip)
 //   arm64    adrp x16, PAGE; ldr x17, [x16, OFFSET]; ...

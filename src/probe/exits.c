@@ -1,6 +1,6 @@
 // A probe on a byte that starts no instruction corrupts the program. So the code is followed from
 // the entry along every jump, which also leads into the parts that the compiler has moved away, and
-// into the functions that it ends with. Only the cases of a switch and the handlers of exceptions
+// into the functions that it tail-calls. Only the cases of a switch and the handlers of exceptions
 // are not reached in that way. They are the gaps that remain, which must decode without a conflict.
 #include "probe/exits.h"
 
@@ -16,7 +16,7 @@
 
 enum {
 	MAX_REGIONS = 32,
-	TABLE_ENTRIES = 4, // that are read to see whose table it is
+	TABLE_ENTRIES = 4, // of a jump table, that are read to see where it leads
 	MAX_CATCH_CALLS = 16,
 };
 
@@ -32,9 +32,11 @@ enum {
 struct region {
 	uint64_t start;
 	struct buffer code;
-	uint8_t *marks;
-	bool is_shared, has_calls;
-	bool has_switch, has_frame_at_switch, has_computed_goto;
+	uint8_t *marks; // one for each byte of the code
+	bool is_shared; // it is another function, which the probed one jumps to
+	bool has_calls;
+	bool has_switch; // an indirect jump stays in the region, and so can lead to its gaps
+	bool has_frame_at_switch, has_computed_goto;
 };
 
 // A place from which code is yet to be followed.
@@ -47,7 +49,7 @@ struct branch {
 struct walk {
 	struct target *target;
 	const struct symbol *function;
-	bool follows_calls;
+	bool follows_calls; // a tail call is followed into its function
 	bool has_conditional_return;
 	struct region regions[MAX_REGIONS];
 	size_t region_count;
@@ -79,7 +81,7 @@ static bool holds(const struct region *region, uint64_t address)
 	return address - region->start < region->code.size;
 }
 
-// NULL if the bounds of the code there are not known.
+// The region that has the address, which is read if it is new. NULL if its bounds are not known.
 static struct region *region_at(struct walk *walk, uint64_t address)
 {
 	FOR_EACH(region, walk->regions, walk->region_count)
@@ -99,7 +101,9 @@ static struct region *region_at(struct walk *walk, uint64_t address)
 	const char *suffix = symbol ? text_after(symbol->name, walk->function->name) : NULL;
 	region->start = start;
 	region->marks = xcalloc(region->code.size, 1);
-	region->is_shared = walk->region_count++ && !(suffix && text_after(suffix, ".cold"));
+	// The first region is the function itself, and NAME.cold is a part of it.
+	region->is_shared = walk->region_count > 0 && !(suffix && text_after(suffix, ".cold"));
+	walk->region_count++;
 	return region;
 }
 
@@ -109,7 +113,8 @@ static void add_branch(struct walk *walk, struct region *region, uint64_t addres
 		(struct branch){ region, (size_t)(address - region->start), has_frame };
 }
 
-// A jump to what is in another file. `name` is NULL if it is not known. The exit goes at `address`.
+// Adds an exit at `address`, for a tail call into another file. `name` is the called function's, or
+// NULL if that is not known.
 static void add_foreign_call(struct walk *walk, const char *name, uint64_t address, bool is_shared)
 {
 	bool is_harmless = name && import_is_harmless(walk->target, name);
@@ -130,6 +135,7 @@ static bool is_detour(const struct walk *walk, uint64_t address, uint64_t target
 	return back.flow == FLOW_JUMP && !back.is_conditional && back.target == address + 4;
 }
 
+// A jump to a fixed target becomes a branch to follow, or an exit if the target cannot be followed.
 static int take_jump(struct walk *walk, struct branch at, struct instruction jump)
 {
 	uint64_t address = at.region->start + at.offset;
@@ -163,6 +169,7 @@ static int take_jump(struct walk *walk, struct branch at, struct instruction jum
 	return 0;
 }
 
+// True if one of the first addresses in the table is in the region, and is not its entry.
 static bool is_own_table(const struct walk *walk, const struct region *region, uint64_t table)
 {
 	size_t word = walk->target->machine->word_size;
@@ -174,6 +181,8 @@ static bool is_own_table(const struct walk *walk, const struct region *region, u
 	return false;
 }
 
+// An indirect jump is either that of a switch or a tail call. `before` is the hint of the
+// instruction before it.
 static void take_indirect(struct walk *walk, struct branch at, struct instruction jump,
 			  enum hint before)
 {
@@ -220,7 +229,8 @@ static struct instruction decode_at(const struct walk *walk, const struct region
 				  region->start + offset);
 }
 
-// False if the instruction overlaps another.
+// Marks the instruction's bytes, and those of a constant that it loads. False if the instruction is
+// unknown, or overlaps another.
 static bool mark(struct region *region, size_t offset, struct instruction instruction)
 {
 	for (size_t i = 0; i < instruction.size; i++) {
@@ -234,7 +244,7 @@ static bool mark(struct region *region, size_t offset, struct instruction instru
 	return instruction.size;
 }
 
-// Goes on until the code ends, leaves, or meets what is known.
+// Decodes from the branch on, until the code ends, jumps away, or meets code that has been seen.
 static int follow(struct walk *walk, struct branch at)
 {
 	for (enum hint before = HINT_NONE; at.offset < at.region->code.size;) {
@@ -277,7 +287,7 @@ static size_t find_gap(const struct walk *walk, const struct region *region, siz
 }
 
 // If code is left over, and nothing else can lead there, then what looked like a tail call through
-// a pointer is a computed goto.
+// a pointer is a computed goto. Removes those exits, and returns whether there were any.
 static bool take_back_tail_calls(struct walk *walk, struct region *region)
 {
 	struct exits *exits = walk->exits;
@@ -329,6 +339,8 @@ static int follow_all(struct walk *walk)
 	return 0;
 }
 
+// Drops the exits. Succeeds if the function calls nothing, so that the kernel's return probe is
+// safe.
 static int check_conditional_return(struct walk *walk)
 {
 	bool is_leaf = !walk->exits->has_calls && !walk->function->is_go;
@@ -370,7 +382,8 @@ int exits_find(struct target *target, const struct symbol *function, struct exit
 {
 	if (!target->machine)
 		return refuse(err, "the instructions of this architecture are not known");
-	// If the fault is in a function that it ends with, the jump there can still be probed.
+	// If the trouble is in a function that this one tail-calls, the jump there can still be
+	// probed.
 	if (find(target, function, true, exits, err) == 0)
 		return 0;
 	return find(target, function, false, exits, err);
@@ -407,8 +420,8 @@ static void add_catch_calls(struct target *target, const char *name, uint64_t ne
 			add_exit(exits, calls[i], EXIT_KIND(CATCH), true);
 }
 
-// Each of these is called by the function that catches, so its stack pointer is where that of the
-// outermost call that was left has been.
+// The function that catches calls one of these helpers. The helper's stack pointer is thus that of
+// the outermost call that the exception has left.
 void exits_add_catch(struct target *target, const struct symbol *function, struct exits *exits)
 {
 	const char *name = function->is_go ? "runtime.deferreturn" : "__cxa_begin_catch";

@@ -25,10 +25,10 @@ struct exits {
 };
 
 void exits_deinit(struct exits *exits);
-// Fails, with the reason, unless it can prove that each exit is an instruction. It gives no exits
-// for a function that calls nothing and returns on a condition, which a probe there cannot tell
-// from going on. Nothing is below such a function, so the kernel's return probe will do.
+// Fails, with the reason, unless it can prove that each exit is an instruction. A probe on a
+// conditional return cannot tell whether it is taken. If a function that has one calls nothing, the
+// kernel's return probe is safe, so this succeeds without exits.
 int exits_find(struct target *target, const struct symbol *function, struct exits *exits,
 	       struct failure *err);
-// Adds the place in the same file, if there is one, that runs when an exception or panic is caught.
+// Adds the places in the same file that run when an exception or a panic is caught.
 void exits_add_catch(struct target *target, const struct symbol *function, struct exits *exits);

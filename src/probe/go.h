@@ -9,6 +9,6 @@
 int go_check_convention(const struct target *target, const struct symbol *function,
 			struct failure *err);
 
-// Where a call begins for good. A function first checks that its stack has room, and if not, grows
-// that and starts again.
+// The first address that each call passes only once. A function first checks that its stack has
+// room, and if not, grows the stack and starts again.
 uint64_t go_after_stack_check(const struct target *target, const struct symbol *function);

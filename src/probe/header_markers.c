@@ -91,7 +91,9 @@ static int on_marker(void *context, const struct marker *marker)
 		return 0;
 	if (search->probes->n_probe == HEADER_MAX_SITES)
 		return refuse(search->err, "a session can have %d markers", HEADER_MAX_SITES);
-	// A list of its own spares the search for a free name, which these probes do not need.
+	// These probes need no unique names, and there can be more than PROBES_MAX. So each is made
+	// in
+	// a list of its own, and then moved.
 	AUTO_MESSAGE Pb__Probes *one = probes_create();
 	Pb__Probe *probe = marker_place(&search->target, &(struct definition){ 0 }, marker, one,
 					search->notices, search->err);

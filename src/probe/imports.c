@@ -14,18 +14,16 @@ static const char *const stub_sections[] = { ".plt.sec", ".plt", ".plt.got", ".i
 
 // These call nothing back, and throw nothing. The last two are C++'s operator delete.
 static const char plain_functions[] =
-	" atoi atol calloc clock_gettime free getenv getpid malloc memchr memcmp memcpy memmove "
-	"memset"
-	" mmap munmap pthread_mutex_lock pthread_mutex_unlock realloc sched_yield snprintf strchr"
-	" strcmp strcpy strdup strlen strncmp strrchr strstr strtol strtoul time _ZdlPv _ZdlPvm ";
+	" atoi atol calloc clock_gettime free getenv getpid malloc memchr memcmp memcpy memmove"
+	" memset mmap munmap pthread_mutex_lock pthread_mutex_unlock realloc sched_yield snprintf"
+	" strchr strcmp strcpy strdup strlen strncmp strrchr strstr strtol strtoul time"
+	" _ZdlPv _ZdlPvm ";
 // The same, except that the stack is unwound if a thread is cancelled in them.
 static const char waiting_functions[] =
-	" accept clock_nanosleep close connect epoll_wait fclose fdatasync fflush fopen fprintf "
-	"fputs"
-	" fread fsync fwrite ioctl nanosleep open open64 poll pread pread64 printf "
-	"pthread_cond_wait"
-	" pthread_join putchar puts pwrite pwrite64 read recv select sem_wait send sleep usleep"
-	" waitpid write __fprintf_chk __printf_chk ";
+	" accept clock_nanosleep close connect epoll_wait fclose fdatasync fflush fopen fprintf"
+	" fputs fread fsync fwrite ioctl nanosleep open open64 poll pread pread64 printf"
+	" pthread_cond_wait pthread_join putchar puts pwrite pwrite64 read recv select sem_wait"
+	" send sleep usleep waitpid write __fprintf_chk __printf_chk ";
 
 static const struct elf_imports *imports_of(struct target *target)
 {
@@ -58,7 +56,9 @@ bool import_of_stub(struct target *target, uint64_t address, const char **name)
 uint64_t import_stub_of(struct target *target, const char *name)
 {
 	const struct elf_import *import = elf_import_named(imports_of(target), name);
-	FOR_EACH(section_name, stub_sections, import ? ARRAY_SIZE(stub_sections) : 0) {
+	if (!import)
+		return 0;
+	FOR_EACH(section_name, stub_sections, ARRAY_SIZE(stub_sections)) {
 		const struct elf_section *section = elf_section(&target->elf, *section_name);
 		AUTO(buffer_deinit) struct buffer code = { 0 };
 		elf_read_section(&target->elf, section, &code);
@@ -80,6 +80,7 @@ const uint64_t *import_calls_of(struct target *target, const char *name, size_t 
 		elf_read_section(&target->elf, text, &code);
 		free(calls->addresses);
 		*calls = (struct import_calls){ .import = import };
+		// FF 15 is call *DISTANCE(%rip).
 		for (size_t at = 0; at + 1 < code.size; at++)
 			if (code.data[at] == 0xff && code.data[at + 1] == 0x15 &&
 			    decode_instruction(target->machine, span_from(span_of(&code), at),

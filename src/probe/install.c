@@ -163,9 +163,9 @@ static int define_sites(const struct tracefs *top, struct undo_log *log, Pb__Pro
 }
 
 // The kernel lists a binary by the path that it was given, in which a blank or '#' would end the
-// command. Such a binary gets a link for the moment, whose name spells its path. Returns the link's
-// path for the caller to remove and free, or NULL.
-static char *make_spelling_link(const char *binary, int fd)
+// command. Such a binary is given by a temporary link, whose name has the real path in octal
+// escapes. Returns the link's path for the caller to remove and free, or NULL.
+static char *make_spelling_link(const char *binary, const char *target)
 {
 	uint32_t tag;
 	random_fill(&tag, sizeof(tag));
@@ -175,7 +175,6 @@ static char *make_spelling_link(const char *binary, int fd)
 		buffer_printf(&link,
 			      strchr(TEXT_SPACE "\v\f#/\\", *at) || *at & 0x80 ? "\\%03o" : "%c",
 			      (unsigned char)*at);
-	AUTO_FREE char *target = xasprintf("/proc/self/fd/%d", fd);
 	if (!strpbrk(buffer_text(&link), TEXT_SPACE "#") &&
 	    symlink(target, buffer_text(&link)) == 0)
 		return buffer_text(&link);
@@ -204,11 +203,13 @@ int probe_install(const struct tracefs *top, Pb__Probe **sites, size_t count, st
 		free((*site)->event);
 		(*site)->event = xstrdup(probe->event);
 	}
-	bool is_plain = probe->binary && !strpbrk(probe->binary, TEXT_SPACE "\v\f\xa0#");
-	AUTO_FREE char *link =
-		probe->binary && !is_plain ? make_spelling_link(probe->binary, elf.fd) : NULL;
-	AUTO_FREE char *path = is_plain || link ? xstrdup(link ? link : probe->binary)
-						: xasprintf("/proc/self/fd/%d", elf.fd);
+	const char *path = probe->binary;
+	AUTO_FREE char *by_descriptor = xasprintf("/proc/self/fd/%d", elf.fd);
+	AUTO_FREE char *link = NULL;
+	if (path && strpbrk(path, TEXT_SPACE "\v\f\xa0#")) {
+		link = make_spelling_link(path, by_descriptor);
+		path = link ? link : by_descriptor;
+	}
 	AUTO_FREE char *event = xasprintf("%s/%s", probe->group, probe->event);
 	result = define_sites(top, NULL, sites, count, event, path, err);
 	// The kernel has opened the path anew. In another file than the one that was checked, the

@@ -18,7 +18,8 @@ bool probe_events_have_sites(void);
 int probe_install(const struct tracefs *top, Pb__Probe **sites, size_t count, struct failure *err);
 // `event` is GROUP/NAME. Fails while the event is enabled.
 int probe_remove(const struct tracefs *top, bool is_user, const char *event, struct failure *err);
-// The binary's own path, for one that uprobe_events lists. Changes the text, and points into it.
+// The real path of a binary that uprobe_events lists, which may be by a link of probe_install's.
+// Changes the text, and points into it.
 char *probe_path_as_given(char *listed);
 
 // The probes of one instance's sessions, which are in a group of their own. A zeroed struct is

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The next instruction runs after the first two, and after the others only if they are conditional.
 enum flow {
 	FLOW_NEXT,
 	FLOW_CALL,
@@ -12,7 +13,7 @@ enum flow {
 	FLOW_INDIRECT, // a jump through a register or memory
 	FLOW_RETURN,
 	FLOW_TRAP,
-	FLOW_UNPROBEABLE_RETURN,
+	FLOW_UNPROBEABLE_RETURN, // one that checks a signed address, as retaa on arm64
 };
 
 // What helps to tell the jump of a switch from a tail call.

@@ -48,6 +48,7 @@ static void resolve_in_child(void *context, struct buffer *reply)
 	write_reply(task->probes, first, &resolver.notices, reply);
 }
 
+// Runs the function in a child process, and adds its reply to `out`. `file` is for messages.
 static void run(void (*function)(void *, struct buffer *), const struct task *task,
 		const char *file, struct resolved out)
 {
@@ -56,8 +57,7 @@ static void run(void (*function)(void *, struct buffer *), const struct task *ta
 	struct failure err;
 	if (program_call(title, function, (void *)task, &reply, &err) < 0) {
 		strings_addf(out.failures, "%s; the file may be damaged", err.message);
-		probes_truncate(out.probes, task->replaces_all ? 0 : SIZE_MAX);
-		return;
+		reply.size = 0;
 	}
 	if (task->replaces_all)
 		probes_truncate(out.probes, 0);
@@ -95,6 +95,7 @@ static void upgrade_in_child(void *context, struct buffer *reply)
 	write_reply(kept, 0, &notices, reply);
 }
 
+// Gives exits to the returns that were saved without them.
 static void upgrade(struct resolved out)
 {
 	const char *binary = NULL;
@@ -129,8 +130,10 @@ static int load_saved(const struct probe_request *request, Pb__Probes *probes, s
 static const char *file_of(const struct probe_request *request)
 {
 	const struct target_name *name = &request->target;
-	if (name->binary || name->module)
-		return name->binary ? name->binary : name->module;
+	if (name->binary)
+		return name->binary;
+	if (name->module)
+		return name->module;
 	return name->vmlinux ? name->vmlinux : "the kernel's symbols";
 }
 

@@ -1,7 +1,5 @@
 #include "probe/machine.h"
 
-#include <elf.h>
-
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/cleanup.h"

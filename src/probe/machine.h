@@ -2,6 +2,7 @@
 // results are passed.
 #pragma once
 
+#include <elf.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -36,6 +37,11 @@ struct probe_machine {
 // Both give NULL for an architecture that we do not know.
 const struct probe_machine *machine_find(uint16_t elf_machine, bool is_64);
 const struct probe_machine *machine_of_this_program(void);
+
+static inline bool machine_is_x86(const struct probe_machine *machine)
+{
+	return machine->elf_machine == EM_X86_64 || machine->elf_machine == EM_386;
+}
 
 // Each gives a fetch argument, such as "%di" or "+8(%sp)", for the caller to free. NULL if there is
 // none, or if `machine` is NULL.

@@ -78,9 +78,9 @@ static bool entry_reads_variables(const struct definition *definition)
 	return false;
 }
 
-// Moves a site at a function's start to where a call has begun for good, and with `for_variables`,
-// to where its parameters are as the DWARF says. As in a debugger, a line always gets both.
-static struct site settle(struct target *target, struct site site, bool for_variables)
+// Moves a site at a function's start past Go's check of the stack. In other languages it moves it
+// past the prologue, as a debugger does, if the site is a line or variables are to be read there.
+static struct site skip_prologue(struct target *target, struct site site, bool for_variables)
 {
 	const struct symbol *function =
 		site.line ? symbols_function_at(&target->symbols, site.address) : site.symbol;
@@ -115,7 +115,7 @@ static int add_probe(const struct resolution *resolution, struct site site, bool
 	struct target *target = resolution->target;
 	struct failure *err = resolution->err;
 	bool is_entry = site_is_function_entry(&site);
-	site = settle(target, site, !on_return && entry_reads_variables(definition));
+	site = skip_prologue(target, site, !on_return && entry_reads_variables(definition));
 	Pb__Probe *probe =
 		probe_place(target, definition, &site, on_return, resolution->probes, err);
 	if (!probe ||
@@ -146,28 +146,29 @@ static int add_site(const struct resolution *resolution, const struct site *site
 	return result == 0 && definition->on_return ? add_probe(resolution, *site, true) : result;
 }
 
+// A match of a glob that cannot be probed is left out, unless that leaves none or the list is full.
 static int add_sites(const struct resolution *resolution, const struct sites *sites)
 {
 	const struct definition *definition = resolution->definition;
 	Pb__Probes *probes = resolution->probes;
 	size_t first = probes->n_probe;
+	bool is_full = false;
 	FOR_EACH(site, sites->items, sites->count) {
 		size_t before = probes->n_probe;
 		if (add_site(resolution, site) == 0)
 			continue;
 		if (!is_glob(definition))
 			return -EINVAL;
-		if (probes->n_probe >= PROBES_MAX) {
-			first = probes->n_probe;
+		is_full = probes->n_probe >= PROBES_MAX;
+		if (is_full)
 			break;
-		}
 		probes_truncate(probes, before);
 		AUTO_FREE char *name = site->symbol ? symbol_short_name(site->symbol)
 						    : xstrdup(or_empty(site->function));
 		strings_addf(resolution->notices, "%s is left out: %s", name,
 			     resolution->err->message);
 	}
-	if (probes->n_probe > first)
+	if (!is_full && probes->n_probe > first)
 		return 0;
 	definition_point_at(definition, definition->position, resolution->err);
 	return -EINVAL;
@@ -185,7 +186,7 @@ static int list_sites(const struct resolution *resolution, const struct sites *s
 {
 	int result = -ENOENT;
 	FOR_EACH(found, sites->items, sites->count) {
-		struct site site = settle(resolution->target, *found, true);
+		struct site site = skip_prologue(resolution->target, *found, true);
 		AUTO_FREE char *place = name_of_address(resolution->target, &site);
 		AUTO(strings_deinit) struct strings variables = { 0 };
 		if (variables_list(resolution->target, &site, &variables, resolution->err) == 0)

@@ -28,14 +28,16 @@ int returns_set_exits(struct target *target, const struct symbol *function, Pb__
 		exit->has_offset = elf_offset_of(&target->elf, found->address, &exit->offset);
 		if (!exit->has_offset)
 			return refuse(err, "an exit of %s is not in the file", probe->title);
-		exit->has_kind = (exit->kind = found->kind) != EXIT_KIND(RETURN);
+		exit->kind = found->kind;
+		exit->has_kind = found->kind != EXIT_KIND(RETURN);
 		exit->has_is_shared = exit->is_shared = found->is_shared;
 		has_tail_call |= found->kind == EXIT_KIND(TAIL_CALL);
 	}
 	const struct probe_machine *machine = target->machine;
 	probe->result = machine_register(machine, machine->result);
 	PB_SET(probe, call_size, machine->call_pushes_address ? machine->word_size : 0);
-	if (function->is_go) // its jump to the entry comes before the probe there
+	// Go's jump back to the entry, after its stack has grown, passes no probe twice.
+	if (function->is_go)
 		probe->goroutine = machine_register(machine, machine->goroutine);
 	else
 		probe->has_loops = probe->loops = exits.loops;

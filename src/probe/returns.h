@@ -17,7 +17,8 @@ int returns_upgrade(Pb__Probe *probe, struct strings *notices, struct failure *e
 // Appends the probe for one exit. It has the arguments only where the result is there to be read.
 Pb__Probe *returns_add_exit(Pb__Probes *probes, const Pb__Probe *probe,
 			    const Pb__Probe__Exit *exit);
-// A copy of the list for the kernel alone, which cannot tell whose call a shared exit ends. Each
-// probe that has exits gives way to those of the function's own code: the event NAME__return at its
-// return instructions, and NAME__tail_call at its jumps. The sites of one event follow each other.
+// A copy of the list for `probe --add`, in which each probe that has exits is replaced by plain
+// ones: the event NAME__return at its return instructions, and NAME__tail_call at its jumps. The
+// sites of one event follow each other. Shared exits are left out, since without the timeline
+// nothing can tell whose call they end.
 Pb__Probes *returns_expand(const Pb__Probes *probes);

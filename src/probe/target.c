@@ -47,7 +47,8 @@ static int open_kernel_file(struct target *target, struct target_name name, bool
 	    (result == 0 && elf_section(&target->elf, ".symtab") &&
 	     elf_section(&target->elf, ".text")))
 		return result;
-	// It is no whole image, so it can only be BTF, which then gives the symbols too.
+	// The file of -k is no whole image, so it can only be BTF, which then gives the symbols
+	// too.
 	elf_close(&target->elf);
 	if (!target_btf(target, NULL, err))
 		return -EINVAL;

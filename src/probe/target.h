@@ -16,6 +16,7 @@ struct target_name {
 	const char *module;  // a name, or the path of its file
 };
 
+// The last answer of import_calls_of.
 struct import_calls {
 	const struct elf_import *import;
 	uint64_t *addresses;

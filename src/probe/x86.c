@@ -287,9 +287,9 @@ struct instruction x86_decode(struct span code, bool is_64, uint64_t address)
 
 	const uint8_t *at = bytes;
 	struct prefixes prefixes = read_prefixes(&at, is_64);
-	// In 32-bit mode this prefix selects 16-bit addressing, whose ModRM is not decoded.
 	const uint8_t *opcode = at;
 	enum form form = read_opcode(&at, is_64);
+	// In 32-bit mode the address-size prefix selects 16-bit addressing, which is not decoded.
 	if (form == UNKNOWN || (prefixes.address_size && !is_64))
 		return (struct instruction){ 0 };
 	// ModRM's reg extends these opcodes. 0 and 1 are TEST; NOT, NEG, MUL and DIV follow.

@@ -193,7 +193,7 @@ static uint8_t *put_text(const struct annotation *annotation, uint8_t *out, cons
 	uint64_t length = load_uint(length_at, word, annotation->access.big_endian);
 	if (length <= size)
 		return put_as_string(out, (struct span){ text, (size_t)length }, "");
-	// The cut goes before the last character that begins, which may not be whole.
+	// The last UTF-8 character may not be whole, so the text is cut before it.
 	while (size && text[--size] >> 6 == 2)
 		continue;
 	return put_as_string(out, (struct span){ text, size }, ANNOTATION_CUT_MARK);

@@ -23,7 +23,7 @@ struct annotation {
 	bool is_float;		   // the integer holds the bits of a 32-bit float
 	uint32_t signed_bits;	   // the width of a signed bitfield, or 0
 	struct buffer label;	   // the encoded name, and the tag of the value
-	// That of an enum or of a text with a length; otherwise NULL.
+	// The probe's argument, if that is an enum or a text with a length; otherwise NULL.
 	const Pb__Probe__Argument *argument;
 	uint32_t length_offset, length_size; // of the field that has a text's length
 };

@@ -7,9 +7,10 @@
 #include "wire/writer.h"
 
 enum {
-	SCOPE_PAIR = 1
+	SCOPE_PAIR = 1 // the `pair` of all scopes; any other slice has the hash of its name
 };
 
+// From BEGIN on they are ends of slices, and from ASYNC_BEGIN on of slices across threads.
 enum marker_kind {
 	INSTANT,
 	TRIGGER,
@@ -50,7 +51,8 @@ static struct span read_string(const struct annotation *field, struct page_recor
 	return (struct span){ text, strnlen(text, size) };
 }
 
-// A string that fills its share is the end of a longer one.
+// A string that fills its share of HEADER_TEXT_BUDGET is taken for the end of a longer one. Its
+// first UTF-8 character, which may not be whole, is replaced by an ellipsis.
 static void append_string(const struct header_listener *listener, struct span text,
 			  struct buffer *out)
 {
@@ -135,7 +137,7 @@ static int pair_slice(const struct header_listener *listener, const struct timel
 		slice_stacks_push(open, slice, event->time);
 		return TRACK_EVENT_TYPE_SLICE_BEGIN;
 	}
-	// The track of a slice across threads has no other.
+	// A slice across threads is alone on its track. For an empty stack this gives SIZE_MAX.
 	size_t at = listener->kind == ASYNC_END ? stack->count - 1
 						: slice_stack_find(stack, slice.pair, slice.value);
 	if (at != SIZE_MAX) {

@@ -8,7 +8,7 @@
 #include "wire/message.h"
 
 enum {
-	PAIRING_ARGUMENTS = 3
+	PAIRING_ARGUMENTS = 3 // the most that finish_event adds to a probe
 };
 
 void probe_events_deinit(struct probe_events *events)
@@ -38,19 +38,22 @@ static const char *add_hidden(Pb__Probe *site, const char *name, char *fetch)
 	return argument->name;
 }
 
-// Call it when the event has its sites. `end` is the return of the slice that it is a part of, or
+// Completes the request, once the event has its sites. If the event is a part of a slice, `end` is
+// that slice's return, and each site gets the hidden arguments that pair calls. Otherwise it is
 // NULL.
 static void finish_event(struct probe_event *event, const Pb__Probe *end)
 {
 	struct track_mapping_request *request = &event->request;
 	request->probe = event->sites->probe[0];
 	request->pair = (uintptr_t)end;
-	// Equal probes would be one event, and so could not fire in the order that is planned
-	// below.
-	bool is_ordered = end && request->call.is_shared && request->kind != MAP_TO_CATCH;
+	if (!end)
+		return;
+	// The registry makes one kernel event of equal probes, which could then not fire in the
+	// order of probe_events_plan. So at a shared exit, the argument's name keeps them apart.
+	bool is_ordered = request->call.is_shared && request->kind != MAP_TO_CATCH;
 	AUTO_FREE char *name =
 		is_ordered ? xasprintf("tf_stack%zu", end->n_exit) : xstrdup("tf_stack");
-	FOR_EACH(site, event->sites->probe, end ? event->sites->n_probe : 0) {
+	FOR_EACH(site, event->sites->probe, event->sites->n_probe) {
 		request->field = add_hidden(*site, name, xstrdup("$stack"));
 		if (!end->goroutine)
 			continue;
@@ -67,7 +70,9 @@ static void finish_event(struct probe_event *event, const Pb__Probe *end)
 static const Pb__Probe *find_on_same_function(const Pb__Probes *probes, const Pb__Probe *probe,
 					      bool on_return)
 {
-	FOR_EACH(other, probes->probe, probe->function ? probes->n_probe : 0)
+	if (!probe->function)
+		return NULL;
+	FOR_EACH(other, probes->probe, probes->n_probe)
 		if ((bool)(*other)->on_return == on_return &&
 		    text_equal(or_empty((*other)->function), probe->function) &&
 		    text_equal(or_empty((*other)->binary), or_empty(probe->binary)) &&
@@ -101,6 +106,7 @@ static void plan_plain(struct probe_events *events, const Pb__Probe *probe, cons
 	finish_event(event, end);
 }
 
+// Plans the entry of a function for which only a return was asked for.
 static void plan_implied_entry(struct probe_events *events, const Pb__Probe *end)
 {
 	Pb__Probe entry = *end;
@@ -128,12 +134,15 @@ static void plan_exits(struct probe_events *events, const Pb__Probe *probe, cons
 			site->event = xstrdup("catch");
 		}
 	}
-	// At a return instruction or a jump, the stack is as it was at the function's start.
+	// At a return instruction or a jump, the stack pointer is as it was at the function's
+	// start. If
+	// the entry probe is later than that, calls are paired by where it is after the return.
 	bool is_exact = entry && entry->offset == probe->offset;
-	int offset =
-		(is_exact || kind == EXIT_KIND(CATCH) ? 0 : 1) - (kind == EXIT_KIND(HARMLESS_CALL));
-	for (struct probe_event *event = events->items + first;
-	     first < events->count && event < events->items + events->count; event++) {
+	int offset = is_exact || kind == EXIT_KIND(CATCH) ? 0 : 1; // in units of call_size
+	if (kind == EXIT_KIND(HARMLESS_CALL)) // the kernel's return probe fires after the return
+		offset--;
+	for (size_t i = first; i < events->count; i++) {
+		struct probe_event *event = &events->items[i];
 		if (entry && kind == EXIT_KIND(CATCH))
 			event->request.kind = MAP_TO_CATCH;
 		else if (entry)
@@ -154,8 +163,11 @@ static void plan_return(struct probe_events *events, const Pb__Probes *probes,
 	static const Pb__Probe__Exit__Kind kinds[] = { EXIT_KIND(RETURN), EXIT_KIND(HARMLESS_CALL),
 						       EXIT_KIND(TAIL_CALL), EXIT_KIND(CATCH) };
 	const Pb__Probe *entry = NULL;
-	if (end_of_slice(probes, probe) && !(entry = find_on_same_function(probes, probe, false)))
-		entry = probe;
+	if (end_of_slice(probes, probe)) {
+		entry = find_on_same_function(probes, probe, false);
+		if (!entry) // plan_implied_entry makes one at the return's own offset
+			entry = probe;
+	}
 	FOR_EACH(kind, kinds, ARRAY_SIZE(kinds)) {
 		plan_exits(events, probe, entry, *kind, false);
 		if (entry)
@@ -164,8 +176,8 @@ static void plan_return(struct probe_events *events, const Pb__Probes *probes,
 }
 
 // Of several probes on one instruction, the kernel fires the last that was enabled first. So
-// entries come after exits. A function that ends with another has all of that one's exits and more,
-// so those with the most exits come first, and their slices end last.
+// entries come after exits. A function that tail-calls another has all of that one's exits and
+// more, so those with the most exits come first, and their slices end last.
 void probe_events_plan(struct probe_events *events, const Pb__Probes *probes)
 {
 	for (size_t count = PROBE_MAX_EXITS; count; count--)
@@ -199,9 +211,11 @@ void probe_events_group(struct probe_events *events, const Pb__Probes *probes)
 	bool may_group = probe_events_have_sites();
 	FOR_EACH(probe, probes->probe, probes->n_probe) {
 		struct probe_event *found = NULL;
-		FOR_EACH(event, events->items, may_group ? events->count : 0)
-			if (are_alike(event->origin, *probe))
+		FOR_EACH(event, events->items, events->count)
+			if (may_group && are_alike(event->origin, *probe))
 				found = event;
-		probes_add_copy((found ? found : add_event(events, *probe, ""))->sites, *probe);
+		if (!found)
+			found = add_event(events, *probe, "");
+		probes_add_copy(found->sites, *probe);
 	}
 }

@@ -23,6 +23,6 @@ void probe_events_deinit(struct probe_events *events);
 // A function's first entry probe and first return probe form a slice, and any other probe is an
 // instant. A return that has exits gets an entry if it has none.
 void probe_events_plan(struct probe_events *events, const Pb__Probes *probes);
-// For the probes of header_markers.h: makes one event of all sites that are alike. The requests are
-// of no use.
+// For the probes of header_markers.h: makes one event of all sites that are alike. Such an event
+// goes to header_slices_add, and its request is not filled in.
 void probe_events_group(struct probe_events *events, const Pb__Probes *probes);

@@ -17,8 +17,8 @@ struct open_slice {
 	uint64_t value; // for a call, its stack pointer
 	// Stack pointers this far apart are on different stacks. 0 if the slice is no call.
 	uint64_t stack_size;
-	bool stack_is_lower; // at the entry, the stack pointer is below where it is after the
-			     // return
+	// At the entry, the stack pointer is below where it is after the return.
+	bool stack_is_lower;
 };
 
 // The outermost comes first.

@@ -39,7 +39,7 @@ void timeline_add_page(struct timeline *timeline, uint32_t cpu, const uint8_t *p
 void timeline_add_record(struct timeline *timeline, uint32_t feed, uint32_t cpu, uint64_t time,
 			 struct span record);
 
-// Has the records from before that time left out, since other CPUs have lost theirs.
+// Drops the records from before that time, for when some CPUs have lost theirs.
 void timeline_skip_until(struct timeline *timeline, uint64_t time);
 // Passes on the records up to that time, but no further than the CPUs that are behind have been
 // read. UINT64_MAX passes on everything.

@@ -41,7 +41,7 @@ static ALWAYS_INLINE void write_event(const struct track_mapping *mapping,
 					     &mapping->owner->context));
 }
 
-// For the rarer events, so that the code above is not repeated for each.
+// The rarer kinds of event share this one copy of write_event.
 static NO_INLINE void write_rare_event(const struct track_mapping *mapping,
 				       const struct timeline_event *event, uint64_t track, int type)
 {
@@ -145,8 +145,9 @@ static int64_t depth_below(const struct open_slice *call, const struct track_map
 	return (int64_t)distance;
 }
 
-// A new call shows that those below its stack pointer are gone. One at the same place is gone only
-// if it is of the same function, since another one may have made a tail call.
+// A new call shows that the open calls below its stack pointer have ended. One at the same stack
+// pointer has ended only if it is of the same function: another function may have tail-called this
+// one. If the function jumps to its own entry, it is the same call.
 static void on_call(void *context, const struct timeline_event *event)
 {
 	const struct track_mapping *mapping = context;
@@ -214,7 +215,7 @@ static void on_return(void *context, const struct timeline_event *event)
 	write_event(mapping, event, track, TRACK_EVENT_TYPE_SLICE_END);
 }
 
-// If no call is at this stack pointer, the jump was none of its ends.
+// If no open call has this stack pointer, the jump ends none, and is ignored.
 static void on_tail_call(void *context, const struct timeline_event *event)
 {
 	const struct track_mapping *mapping = context;

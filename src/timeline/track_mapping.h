@@ -18,11 +18,12 @@ struct track_mapper {
 	struct page_layout layout;
 
 	uint64_t skipped_returns; // of calls that nest more deeply than the kernel follows
-	bool has_calls;		  // so the threads' own tracks are taken
+	bool has_calls;		  // which are on the threads' own tracks
 	struct slice_stacks open;
 	struct field_context context;
 	struct track_mapping *first;
-	// The last call that a shared exit has ended.
+	// The last call that a shared exit has ended. Only then does a counter at that exit get a
+	// value.
 	uint64_t ended_pair, ended_time;
 };
 
@@ -33,7 +34,7 @@ enum track_mapping_kind {
 	MAP_TO_COUNTER,
 	MAP_TO_BEGIN,
 	MAP_TO_END,
-	MAP_TO_CALL,
+	MAP_TO_CALL, // this and the rest are paired by the stack pointer
 	MAP_TO_RETURN,
 	MAP_TO_TAIL_CALL, // ends a call before its result is known
 	MAP_TO_CATCH,	  // ends the calls that an exception has left
@@ -41,11 +42,11 @@ enum track_mapping_kind {
 
 // How the stack pointer pairs an entry with its return.
 struct call_rule {
-	// With `is_exact`, both see the same one once `stack_offset` is added to the return's.
-	// Otherwise that sum is where it is after the return.
+	// `stack_offset` is added to the event's stack pointer. With `is_exact`, the return's then
+	// equals the entry's. Otherwise it is then the stack pointer after the return.
 	int stack_offset;
 	bool is_exact;
-	bool stack_is_lower;	// at the entry, it is below where it is after the return
+	bool stack_is_lower;	// as in struct open_slice
 	bool is_shared;		// other calls pass this exit too, and they do not count
 	bool loops;		// one call can pass the entry again
 	bool has_kernel_return; // so the kernel follows only so many nested calls

@@ -10,8 +10,8 @@ static bool is_variable(Dwarf_Die *die)
 	return dw.tag(die) == DW_TAG_variable || dw.tag(die) == DW_TAG_formal_parameter;
 }
 
-// A definition comes before a declaration. dwz moves what units have in common into units of their
-// own, which they import.
+// Finds the variable of that name, and prefers one that has a location to a declaration. The search
+// goes into namespaces, and into imported units, to which dwz moves what units have in common.
 static bool find_in_scope(Dwarf_Die *scope, const char *name, int depth, Dwarf_Die *out)
 {
 	bool is_found = false;
@@ -20,9 +20,10 @@ static bool find_in_scope(Dwarf_Die *scope, const char *name, int depth, Dwarf_D
 		bool is_nested = dw.tag(child) == DW_TAG_namespace ||
 				 (dw.tag(child) == DW_TAG_imported_unit &&
 				  die_reference(child, DW_AT_import, &inner));
-		if (is_nested ? depth == MAX_DEPTH / 8 ||
-					!find_in_scope(&inner, name, depth + 1, &found)
-			      : !is_variable(child) || !die_is_named(child, name))
+		bool matches = is_variable(child) && die_is_named(child, name);
+		if (is_nested && depth < MAX_DEPTH / 8)
+			matches = find_in_scope(&inner, name, depth + 1, &found);
+		if (!matches)
 			continue;
 		*out = found;
 		is_found = true;
@@ -113,19 +114,26 @@ int dwarf_scope_read(struct target *target, const struct site *site, struct vari
 		add_block(&frame, &frame.scopes.items[at], scope);
 	Dwarf_Word convention = 0;
 	die_number(&frame.scopes.items[0], DW_AT_calling_convention, &convention);
-	if (site->symbol && !site->symbol->is_go)
-		*APPEND(scope->variables, scope->count) = (struct variable){
-			.role = VARIABLE_RESULT,
-			.type = dwarf_type_of(target->debug, &frame.scopes.items[0]),
-			.place = convention == DW_CC_nocall
-					 ? place_make(
-						   NOWHERE,
-						   "the compiler has changed how this function is "
-						   "called, and may have dropped its result",
-						   0)
-					 : (struct place){ 0 },
-		};
+	if (!site->symbol || site->symbol->is_go) // add_block has added Go's results
+		return 0;
+	struct variable *result = APPEND(scope->variables, scope->count);
+	result->role = VARIABLE_RESULT;
+	result->type = dwarf_type_of(target->debug, &frame.scopes.items[0]);
+	if (convention == DW_CC_nocall)
+		result->place = place_make(NOWHERE,
+					   "the compiler has changed how this function is called, "
+					   "and may have dropped its result",
+					   0);
 	return 0;
+}
+
+// True if no other unit can say more about the global. After link-time optimisation, one unit has
+// its name and another its place.
+static bool ends_search(Dwarf_Die *global, const Dwarf_Die *own_unit)
+{
+	return global->addr &&
+	       (global->cu == own_unit->cu || dw.hasattr(global, DW_AT_location) ||
+		dw.hasattr(global, DW_AT_const_value) || dw.hasattr(global, DW_AT_declaration));
 }
 
 void dwarf_scope_add_global(struct target *target, const struct site *site, const char *name,
@@ -137,17 +145,14 @@ void dwarf_scope_add_global(struct target *target, const struct site *site, cons
 		return;
 	// Go's globals have their package in their name.
 	const char *function = or_empty(dw.diename(&frame.scopes.items[0]));
-	const char *dot = strchr(function + strlen(function) - strlen(basename(function)), '.');
+	const char *dot = strchr(basename(function), '.');
 	AUTO_FREE char *full =
 		xasprintf("%.*s%s", dot ? (int)(dot + 1 - function) : 0, function, name);
-	// A global of the site's own unit hides those of the other units. After link-time
-	// optimisation, one unit has its name and another its place.
+	// A global of the site's own unit hides those of the other units.
 	find_in_scope(&frame.scopes.unit, full, 0, &best);
-	for (Dwarf_CU *cursor = NULL;
-	     (!best.addr ||
-	      (!dw.hasattr(&best, DW_AT_location) && !dw.hasattr(&best, DW_AT_const_value) &&
-	       !dw.hasattr(&best, DW_AT_declaration) && best.cu != frame.scopes.unit.cu)) &&
-	     debug_next_unit(target->debug, &cursor, &skeleton, &unit);)
+	Dwarf_CU *cursor = NULL;
+	while (!ends_search(&best, &frame.scopes.unit) &&
+	       debug_next_unit(target->debug, &cursor, &skeleton, &unit))
 		if (find_in_scope(&unit, full, 0, &other))
 			best = other;
 	if (!best.addr)

@@ -82,8 +82,12 @@ int strings_add_value(struct value value, const char *name, Pb__Probe *probe, st
 		pointer = length = place_make(NOWHERE, "its members are not those of a string", 0);
 		find_parts(value, 0, &pointer, &length);
 	}
-	pointer.offset += layout == LIBCXX ? 2 * word : (layout == LENGTH_FIRST) * word;
-	length.offset += (layout == POINTER_FIRST) * word;
+	if (layout == LIBCXX)
+		pointer.offset += 2 * word;
+	else if (layout == LENGTH_FIRST)
+		pointer.offset += word;
+	else if (layout == POINTER_FIRST)
+		length.offset += word;
 	if (place_follow(&pointer, word, err) < 0)
 		return -EINVAL;
 	if (layout == TERMINATED) {

@@ -144,6 +144,7 @@ static void add_or_leave_out(struct addition *addition, const struct variable *v
 			     addition->probe->title, addition->err->message);
 }
 
+// True for a parameter or a local variable that no inner one of its name hides.
 static bool is_visible(const struct variable_scope *scope, const struct variable *variable)
 {
 	return variable->role <= VARIABLE_LOCAL &&
