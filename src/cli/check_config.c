@@ -21,11 +21,12 @@
 // What configs are checked against, and what has been found.
 struct checker {
 	const struct tracefs *fs;  // NULL if there is none
-	bool is_on_device;	   // and not on a build host, whose memory and service say nothing
+	bool is_on_device;	   // false on a build host, whose memory and service do not count
 	struct strings registered; // the names of the data sources that exist
 	struct strings errors;	   // each makes a file invalid
-	struct strings files, sessions, findings; // side by side; a session may be empty
-	bool uses_ftrace;			  // one of the configs has an ftrace source
+	// Three lists of one length: each finding has a file, and a session's name or "".
+	struct strings files, sessions, findings;
+	bool uses_ftrace; // one of the configs has an ftrace source
 };
 
 static void checker_deinit(struct checker *checker)
@@ -51,8 +52,8 @@ static void try_sources(struct checker *checker, const struct trace_config *conf
 				outcome_explain(outcome);
 }
 
-// No kernel is needed to know that these cannot be enabled for a trigger.
-static void find_markers(struct checker *checker, char *const *events, size_t count)
+// Events of the group "ftrace" cannot be triggers, which is known without a kernel.
+static void check_trigger_events(struct checker *checker, char *const *events, size_t count)
 {
 	FOR_EACH(event, events, count)
 		if (text_after(*event, "ftrace/") || text_after(*event, "ftrace:"))
@@ -62,7 +63,8 @@ static void find_markers(struct checker *checker, char *const *events, size_t co
 				*event);
 }
 
-// A board may have producers that a build host knows nothing of, but a misspelt name is clear.
+// A board may have data sources that a build host lacks. So there, an unknown source is reported
+// only if the config has a name that is nearly one of ours.
 static bool misspells_a_source(const struct checker *checker, const struct trace_config *config)
 {
 	enum {
@@ -94,9 +96,9 @@ static void collect_findings(struct checker *checker, const char *file,
 	if (checker->fs) {
 		try_sources(checker, config, plan);
 	} else if (recorder) {
-		find_markers(checker, recorder->kernel_event, recorder->n_kernel_event);
-		find_markers(checker, recorder->optional_kernel_event,
-			     recorder->n_optional_kernel_event);
+		check_trigger_events(checker, recorder->kernel_event, recorder->n_kernel_event);
+		check_trigger_events(checker, recorder->optional_kernel_event,
+				     recorder->n_optional_kernel_event);
 	}
 	while (checker->files.count < checker->findings.count) {
 		strings_add(&checker->files, file);
@@ -119,7 +121,9 @@ static void check_standing(struct checker *checker, struct plan_set *set)
 			strings_add(&checker->errors, file->error.message);
 	if (result < 0 && !strings_contain(&checker->errors, err.message))
 		strings_add(&checker->errors, err.message);
-	FOR_EACH(plan, set->plans, result < 0 ? 0 : set->plan_count)
+	if (result < 0)
+		return;
+	FOR_EACH(plan, set->plans, set->plan_count)
 		collect_findings(checker, (*plan)->file, &(*plan)->config,
 				 message_span((*plan)->message->trace_config), *plan);
 }
@@ -192,13 +196,14 @@ static void print_text(const struct checker *checker, const struct strings *path
 		else
 			cli_print("%s: %s", file, checker->findings.items[i]);
 	}
+	if (checker->errors.count || checker->findings.count)
+		return;
 	const char *rest = checker->is_on_device ? ", and all that it names exists here"
 						 : ", and the saved formats have all its events";
 	if (!checker->fs)
 		rest = checker->uses_ftrace ? "; without tracefs, its events were not looked up"
 					    : "";
-	FOR_EACH(path, paths->items,
-		 checker->errors.count || checker->findings.count ? 0 : paths->count)
+	FOR_EACH(path, paths->items, paths->count)
 		cli_print("%s is valid%s", text_equal(*path, "-") ? "standard input" : *path, rest);
 }
 

@@ -15,6 +15,8 @@ struct check_request {
 	bool ignores_kernel, as_json;
 };
 
-// The standing configs among the paths are checked together, and each other one alone.
+// From the first standing config or folder on, the paths are checked together, as `service` would
+// read them. Each TraceConfig before that is checked alone.
 int check_configs(const struct check_request *request);
+// Writes the config in binary form to `encoded_path`.
 int check_and_encode(const char *path, const char *encoded_path);

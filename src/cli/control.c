@@ -28,10 +28,10 @@ static int control(const struct command *command, const char *method, int argc, 
 		AUTO_FREE char *line = span_to_text(field->bytes);
 		if (field->number == CONTROL_RESPONSE_RESULT)
 			cli_print("%s", line);
-		if (field->number != CONTROL_RESPONSE_ERROR)
-			continue;
-		log_error("%s", line);
-		status = STATUS_FAILED;
+		if (field->number == CONTROL_RESPONSE_ERROR) {
+			log_error("%s", line);
+			status = STATUS_FAILED;
+		}
 	}
 	return wire_get_uint(span_of(&reply), CONTROL_RESPONSE_IS_INVALID) ? STATUS_USAGE : status;
 }

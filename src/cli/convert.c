@@ -21,7 +21,8 @@ static bool ignore_event(struct event_consumer *consumer, struct machine *machin
 	return true;
 }
 
-// Packets are copied whole, so what only the order of their events shows cannot be mended.
+// A Perfetto trace is merged by copying whole packets, so an event that two inputs have recorded
+// cannot be left out. `checker` has read the same packets, and has counted such events.
 static int check_merge(struct event_reader *checker, struct failure *err)
 {
 	int status = event_reader_finish(checker, NULL, err);

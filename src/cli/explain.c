@@ -24,7 +24,8 @@ static void window_deinit(struct delay_window *window)
 	free(window->name);
 }
 
-// The second pass, whose warnings would repeat those of the first.
+// Reads the inputs a second time, for what happened in the window, and appends the explanation.
+// Warnings are switched off, since they would repeat those of the first pass.
 static int explain_window(const struct request *request, const struct inputs *inputs,
 			  const struct delay_window *window, struct buffer *out,
 			  struct failure *err)

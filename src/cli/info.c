@@ -24,7 +24,8 @@ static int describe(char *path, bool as_json, bool is_first)
 		verdict_add_doubt(&verdict, VERDICT_DAMAGED_INPUT);
 
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	buffer_append(&text, "\n", !as_json && !is_first);
+	if (!as_json && !is_first)
+		buffer_append(&text, "\n", 1);
 	(as_json ? trace_info_write_json : trace_info_write_text)(&info, path, &verdict, &text);
 	return inspect_print(&text) && !conversion.damaged ? STATUS_DONE : STATUS_FAILED;
 }

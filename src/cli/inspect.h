@@ -10,14 +10,13 @@
 // they have no events. The conversion needs only its options.
 int inspect_inputs(struct conversion *conversion, struct event_reader *reader, int argc,
 		   char **argv, struct failure *err);
-// The same for inputs that are open, but it takes those without events too.
+// The same for inputs that are open already. It does not fail if they have no events.
 int inspect_read(struct conversion *conversion, struct event_reader *reader,
 		 const struct inputs *inputs, struct failure *err);
 // Fills in the failure for inputs that hold no events, and returns -ENODATA.
 int inspect_refuse_empty(int argc, char **argv, struct failure *err);
 
-// The option --tick-rate, for getopt's table and for the help. The function reads optarg, and exits
-// after a usage error.
+// The shared options that have no letter. A command numbers its own from INSPECT_FIRST_OWN.
 enum {
 	OPTION_TICK_RATE = OPTION_FIRST_OWN,
 	OPTION_FROM,
@@ -27,6 +26,9 @@ enum {
 	OPTION_CPU,
 	INSPECT_FIRST_OWN
 };
+
+// Takes the place of COMMON_OPTIONS, and adds --tick-rate. The function parses that option's
+// optarg, and exits after a usage error.
 #define INSPECT_OPTIONS                                                \
 	COMMON_OPTIONS,                                                \
 	{                                                              \

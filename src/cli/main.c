@@ -10,6 +10,7 @@
 #include "cli/cli.h"
 #include "version.h"
 
+// The command, or if the meson option has left it out, a stand-in that says so.
 #define OPTIONAL(is_there, option, word)                                         \
 	((is_there) ? &word##_command                                            \
 		    : &(const struct command){ .name = #word,                    \
@@ -40,6 +41,7 @@ static const struct command *const commands[] = {
 	OPTIONAL(HAS_DUMP, "dump", info),
 };
 
+// The commands that a link to the program selects by its name.
 static const struct command *const linked_commands[] = {
 	&producer_command,
 	&service_command,

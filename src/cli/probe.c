@@ -60,6 +60,7 @@ static void print_probes(const Pb__Probes *probes, bool as_json, bool as_lines)
 	table_finish(&table);
 }
 
+// True for two exits of one function, which returns_expand has given the same event.
 static bool is_same_event(const Pb__Probe *a, const Pb__Probe *b)
 {
 	return a->function && b->function && text_equal(a->function, b->function) &&
@@ -136,8 +137,10 @@ static void list_target(void *context, struct buffer *reply)
 {
 	const struct request *request = context;
 	int (*list)(struct target_name, const char *, bool) = probe_list_variables;
-	if (request->action != VARIABLES)
-		list = request->action == FUNCTIONS ? probe_list_functions : probe_list_markers;
+	if (request->action == FUNCTIONS)
+		list = probe_list_functions;
+	else if (request->action == MARKERS)
+		list = probe_list_markers;
 	signal(SIGPIPE, SIG_IGN);
 	int status = list(request->probes.current, pattern_of(request), request->as_json);
 	buffer_printf(reply, "%c", cli_flush_output(status));

@@ -31,17 +31,17 @@ static int save_unread_events(const struct record_request *request,
 }
 
 // Returns a socket to the running service, or else to a service and a producer that it starts as
-// helper processes. A negative result is an errno. --stop-on needs a second, for its clone.
+// helper processes. A negative result is an errno. With --stop-on, *clone_fd gets a second socket,
+// on which the session is cloned.
 static int connect_to_service(const struct record_request *request, struct helpers *helpers,
 			      int *clone_fd, struct failure *err)
 {
 	bool clones = request->stop_triggers.count;
 	if (request->uses_system) {
-		*clone_fd =
-			clones ? service_socket_connect(service_socket_for_consumers(), err) : -1;
-		return clones && *clone_fd < 0
-			       ? *clone_fd
-			       : service_socket_connect(service_socket_for_consumers(), err);
+		struct service_socket socket = service_socket_for_consumers();
+		if (clones && (*clone_fd = service_socket_connect(socket, err)) < 0)
+			return *clone_fd;
+		return service_socket_connect(socket, err);
 	}
 	int fd = -1;
 	const struct helper_options options = {

@@ -81,7 +81,7 @@ static int make_base(const struct record_request *request, struct oneshot_option
 
 // Warns of each data source that no producer has registered. Returns an exit status.
 static int check_sources(const struct record_request *request, const struct trace_config *config,
-			 const struct strings *registered)
+			 const struct strings *registered, bool has_own_producer)
 {
 	if (record_request_has_stacks(request) && !strings_contain(registered, PERF_SOURCE)) {
 		log_error("%s", request->uses_system
@@ -91,9 +91,8 @@ static int check_sources(const struct record_request *request, const struct trac
 					  "-Dstacks=enabled");
 		return STATUS_FAILED;
 	}
-	// Upstream's would sample every process.
-	if (record_request_has_stacks(request) &&
-	    !strings_contain(registered, "traceferry.libraries")) {
+	// Upstream's producer would ignore our options, and sample every process.
+	if (record_request_has_stacks(request) && !has_own_producer) {
 		log_error("these options for stacks need traceferry's producer");
 		return STATUS_FAILED;
 	}
@@ -151,6 +150,7 @@ static int build_and_validate(const struct config_builder *builder,
 	return 0;
 }
 
+// For --stop-on: makes the session a flight recorder, whose first snapshot is the trace.
 static int add_stop_triggers(const struct record_request *request, struct oneshot_options *options,
 			     struct buffer *base, Pb__Options *timeline,
 			     struct config_builder *builder, struct failure *err)
@@ -216,7 +216,8 @@ static int build(const struct record_request *request, const struct tracefs *fs,
 	return result;
 }
 
-// The kernel's filter keeps an event only if a chosen task is running, whomever the event is about.
+// For --only-command, the kernel keeps an event only if it fires while the command is running on
+// that CPU. This names the chosen groups whose events about the command may fire in other tasks.
 static void log_hidden_events(const struct record_request *request, const struct tracefs *fs)
 {
 	static const char *const own_groups[] = { "sched",    "task",	"raw_syscalls",
@@ -284,6 +285,7 @@ int record_config_make(const struct record_request *request, struct trace_config
 		if (request->only_command)
 			log_hidden_events(request, &fs);
 	}
-	return sources_result < 0 ? cli_fail(&sources_err)
-				  : check_sources(request, config, &registered);
+	return sources_result < 0
+		       ? cli_fail(&sources_err)
+		       : check_sources(request, config, &registered, options->has_own_producer);
 }

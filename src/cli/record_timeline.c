@@ -66,7 +66,7 @@ static bool add_markers(Pb__Options *options, const struct strings *paths)
 	return has_any;
 }
 
-// The program that counts may be a later word, as in `taskset 1 app` or `sh -c 'app 3'`.
+// The program that has markers may be a later word, as in `taskset 1 app` or `sh -c 'app 3'`.
 static void add_markers_of_command(Pb__Options *options, char **command)
 {
 	AUTO(strings_deinit) struct strings words = { 0 };
@@ -109,10 +109,10 @@ static int add_markers_of_binary(const struct timeline_request *request, Pb__Opt
 int timeline_request_fill(const struct timeline_request *request, bool has_own_producer,
 			  Pb__Options *options, struct failure *err)
 {
-	if (!HAS_PROBES)
-		return timeline_request_kinds(request) || request->with_libraries
-			       ? refuse(err, PROBES_ARE_ABSENT)
-			       : 0;
+	if (!HAS_PROBES) {
+		bool needs_probes = timeline_request_kinds(request) || request->with_libraries;
+		return needs_probes ? refuse(err, PROBES_ARE_ABSENT) : 0;
+	}
 	AUTO_MESSAGE Pb__Probes *probes = probes_create();
 	if (probe_requests_resolve(&request->probes, probes, err) < 0)
 		return -EINVAL;

@@ -4,6 +4,8 @@
 // With -o, this process clones the session as a consumer of the service, and writes the file.
 #include "recorder/snapshot.h"
 
+#include <stdio.h>
+
 #include "base/cleanup.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -20,8 +22,6 @@
 #include "wire/reader.h"
 #include "wire/writer.h"
 
-#include <stdio.h>
-
 enum {
 	JSON_VERSION = 1
 };
@@ -31,8 +31,8 @@ struct snapshot_request {
 	bool as_json;
 };
 
-// Tells of a file that was saved. Returns an exit status: without the newest events of a stalled
-// source, the snapshot has failed at its purpose.
+// Prints the path and the verdict of a file that was saved. Returns an exit status, which is a
+// failure if a stalled source has kept its newest events out of the file.
 static int report(const struct snapshot_request *request, const char *path,
 		  const struct verdict *verdict)
 {
@@ -101,7 +101,8 @@ static void on_cloned(void *context, const char *error)
 		return;
 	}
 	output_chain_use_filter(&copy->writing.output->chain, snapshot_filter(copy->snapshot));
-	if (!snapshot_knows_filter(copy->snapshot)) // it may be meant to hide the device's identity
+	// A filter that we cannot apply may be meant to hide the device's identity.
+	if (!snapshot_knows_filter(copy->snapshot))
 		copy->writing.first_packets.size = 0;
 	copy->writing.snapshot_time = snapshot_time(copy->snapshot);
 	snapshot_read(copy->snapshot, &copy->writing.queue, 0, on_done, copy);
@@ -169,7 +170,7 @@ static int save_as(const struct snapshot_request *request, struct span clone_req
 }
 
 // Lists the flight recorders in a StatusResponse, or only the one with `name` if that is not NULL.
-// Those that are stopped count only by name. Returns the StandingStatus of the last, which points
+// A stopped one is listed only if it is named. Returns the StandingStatus of the last, which points
 // into `status`.
 static struct span find_flight_recorders(struct span status, const char *name,
 					 struct strings *recorders)

@@ -22,7 +22,8 @@ static void answers_deinit(struct answers *answers)
 	buffer_deinit(&answers->standing);
 }
 
-// The recorder comes first, because it brings the service's figures up to date.
+// The recorder is asked first, because it brings the service's figures up to date. A user who may
+// not use its port tries the socket of the status_group, which gives both answers.
 static int ask(struct answers *answers, bool wants_config, struct failure *err)
 {
 	AUTO(buffer_deinit) struct buffer request = { 0 };
@@ -52,13 +53,13 @@ static int check(const struct answers *answers, bool prints)
 {
 	AUTO(strings_deinit) struct strings problems = { 0 };
 	status_report_problems(span_of(&answers->standing), &problems);
-	FOR_EACH(problem, problems.items, prints ? problems.count : 0)
-		cli_print("%s", *problem);
-	if (problems.count)
-		return STATUS_FAILED;
-	if (prints)
-		cli_print("healthy");
-	return STATUS_DONE;
+	if (prints) {
+		FOR_EACH(problem, problems.items, problems.count)
+			cli_print("%s", *problem);
+		if (!problems.count)
+			cli_print("healthy");
+	}
+	return problems.count ? STATUS_FAILED : STATUS_DONE;
 }
 
 static int run(int argc, char **argv)

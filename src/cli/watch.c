@@ -9,7 +9,8 @@
 #include "cli/record.h"
 #include "inspect/live_view.h"
 
-// The view ends with the trace, so that it shows the last events after Ctrl-C too.
+// The child ignores signals and ends when the pipe does, so that it shows the last events after
+// Ctrl-C too.
 static void run_view(const int pipe_fds[2], enum line_style style)
 {
 	close(pipe_fds[1]);
@@ -34,7 +35,7 @@ static int watch(const struct record_arguments *arguments, enum line_style style
 	close(pipe_fds[0]);
 	close(pipe_fds[1]);
 	int status = record_run(arguments);
-	dup2(STDERR_FILENO, STDOUT_FILENO); // which ends the trace
+	dup2(STDERR_FILENO, STDOUT_FILENO); // closes the pipe, which ends the child
 	int view_status = 0;
 	while (waitpid(view, &view_status, 0) < 0 && errno == EINTR)
 		continue;
@@ -51,9 +52,9 @@ static int run(int argc, char **argv)
 		return cli_usage_error(
 			&watch_command,
 			"-o, -z and --stop-on are for `record`; `watch` writes no trace");
-	enum line_style style = options->prints_json ? LINES_JSON
-				: arguments.is_raw   ? LINES_RAW
-						     : LINES_NAMED;
+	enum line_style style = arguments.is_raw ? LINES_RAW : LINES_NAMED;
+	if (options->prints_json)
+		style = LINES_JSON;
 	options->path = "-";
 	options->is_live = true;
 	return watch(&arguments, style);

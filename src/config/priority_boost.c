@@ -51,7 +51,7 @@ static int apply_highest(void)
 	if (setpriority(PRIO_PROCESS, 0, wanted.nice) < 0)
 		return -errno;
 	applied_nice = wanted.nice;
-	// Only a process with CAP_SYS_NICE can take the flag off again.
+	// Only a process with CAP_SYS_NICE can clear SCHED_RESET_ON_FORK; any other keeps it.
 	if (!rank && syscall(SYS_sched_setscheduler, 0, wanted.policy, &param) == 0)
 		return 0;
 	return syscall(SYS_sched_setscheduler, 0, wanted.policy | SCHED_RESET_ON_FORK, &param) < 0

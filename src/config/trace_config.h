@@ -43,15 +43,15 @@ struct trace_config {
 int trace_config_init(struct trace_config *config, struct span bytes, struct failure *err);
 void trace_config_deinit(struct trace_config *config); // accepts a zeroed struct
 
-// What a binary TraceConfig asks for. If that is zstd, which is missing, and also deflate, it is
-// deflate.
+// The compression that a binary TraceConfig asks for. If it allows both codecs, that is zstd where
+// the library can be loaded, and otherwise deflate.
 struct compression trace_config_compression(struct span bytes);
 // The config's builtin_data_sources, or the defaults if it has none. Never NULL.
 const Pb__TraceConfig__BuiltinDataSource *trace_config_builtins(const struct trace_config *config);
 bool trace_config_has_source(const struct trace_config *config, const char *name);
 // True for the sources of process names and of system information.
 bool trace_config_source_has_only_names(const char *source);
-// False for a buffer that has only those.
+// False for a buffer that only such sources write to.
 bool trace_config_buffer_has_events(const struct trace_config *config, size_t index);
 // True if the entry's filter on machine names lets in the machine that the service runs on.
 bool source_entry_wants_this_machine(const struct source_entry *source);

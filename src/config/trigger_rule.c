@@ -59,7 +59,7 @@ uint32_t trigger_rule_pressure_percent(const Pb__Pressure *pressure,
 {
 	const uint32_t given[] = { pressure->cpu_percent, pressure->memory_percent,
 				   pressure->io_percent };
-	// All tasks of a system are never waiting for a CPU at once.
+	// The kernel has no full pressure for the CPU, since some task is always running.
 	const uint32_t usual[] = { pressure->full ? 0 : 90, 20, 50 };
 	bool has_any = pressure->has_cpu_percent || pressure->has_memory_percent ||
 		       pressure->has_io_percent;

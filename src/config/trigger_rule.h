@@ -11,7 +11,7 @@
 enum {
 	TRIGGER_RULES_MAX = 16,
 	CORE_SIGNAL_COUNT = 10,
-	// Of each CPU, in the kernel.
+	// The sizes of the kernel's buffers for a trigger, on each CPU.
 	TRIGGER_EVENT_BUFFER_KB = 16,
 	TRIGGER_DURATION_BUFFER_KB = 256,
 	TRIGGER_CRASH_RING_KB = 128, // there is one for stacks and one for mappings
@@ -33,24 +33,25 @@ extern const struct core_signal {
 	const char *name;
 } core_signals[CORE_SIGNAL_COUNT];
 
-// The filter of CRASH_SIGNAL_EVENT for those, which the caller frees.
+// The filter of CRASH_SIGNAL_EVENT for those signals. The caller frees it.
 char *trigger_rule_crash_filter(void);
 // Adds the events that a session records for the rule, each as "PATTERN" or "PATTERN if FILTER".
 void trigger_rule_list_events(const Pb__Options__Trigger *rule, struct strings *entries);
 
+// Refuses too many triggers, and one that is incomplete or that the kernel cannot watch for.
 int trigger_rules_check(const Pb__Options *options, struct failure *err);
 
 // Such as "slow_call handle over 50 ms", or the event as it was written. The caller frees it.
 char *trigger_rule_describe(const Pb__Options__Trigger *rule);
-// Of a slow call or a slow wake-up; else 0.
+// The time above which a slow call or a slow wake-up fires. 0 for any other rule.
 uint64_t trigger_rule_threshold_ns(const Pb__Options__Trigger *rule);
 // 0 for a resource that is not watched.
 uint32_t trigger_rule_pressure_percent(const Pb__Pressure *pressure,
 				       enum pressure_resource resource);
-// What the kernel takes for it on each CPU.
+// The size of the kernel's buffers for the rule, on each CPU.
 uint32_t trigger_rule_kernel_kb(const Pb__Options__Trigger *rule);
 
-// True if it times slices that are written to trace_marker.
+// True if the rule times slices that are written to trace_marker.
 static inline bool trigger_rule_needs_markers(const Pb__Options__Trigger *rule)
 {
 	return rule->slow_call && rule->slow_call->slice && !rule->slow_call->binary;

@@ -93,6 +93,8 @@ static void add_categories(const struct perfetto_options *options, struct buffer
 	}
 }
 
+// Makes a config from --time, --buffer, --size, --app and the categories, which Perfetto calls the
+// light options.
 static int make_light(const struct perfetto_options *options, struct buffer *out,
 		      struct failure *err)
 {
@@ -154,7 +156,8 @@ int perfetto_config_make(const struct perfetto_options *options, struct buffer *
 	    wire_get_uint_or(delay, MIN_DELAY_MS, UINT64_MAX) > wire_get_uint(delay, MAX_DELAY_MS))
 		return refuse(err, "cmd_trace_start_delay needs min_delay_ms and a max_delay_ms "
 				   "that is no less");
-	// The guardrails are for uploads.
+	// Perfetto's client keeps enable_extra_guardrails only for an upload, which ours never
+	// makes.
 	wire_copy_except(out, config, (uint32_t[]){ TRACE_CONFIG_ENABLE_EXTRA_GUARDRAILS, 0 });
 	buffer_append(out, options->config_fields.data, options->config_fields.size);
 	return 0;

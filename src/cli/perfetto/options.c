@@ -133,7 +133,7 @@ static int take_notify_fd(struct perfetto_options *options)
 	return PERFETTO_GOES_ON;
 }
 
-// Those that only set a member.
+// Handles an option that only sets members of the struct. False for any other option.
 static bool take_plain_option(struct perfetto_options *o, int option)
 {
 	const struct {

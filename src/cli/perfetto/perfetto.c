@@ -79,7 +79,8 @@ static void on_slow_start(void *context)
 
 static void on_snapshot_done(void *context, enum plain_result result);
 
-// Saves one at a time, so that a burst of triggers does not pass the service's limit on sessions.
+// Starts the next snapshot, or ends the loop when nothing is left to do. Snapshots are saved one at
+// a time, so that a burst of triggers does not pass the service's limit on sessions.
 static void advance(struct client_run *run)
 {
 	struct job *job = run->snapshots;
@@ -160,6 +161,7 @@ static int run_session(struct client_run *run, struct failure *err)
 	const struct perfetto_options *given = &run->options;
 	struct plain_options options = {
 		.attach_key = given->attach_key,
+		// --is_detached attaches, and detaches again under the same key.
 		.detach_key = given->only_checks ? given->attach_key : given->detach_key,
 		.output = run->main.output.path ? &run->main.output : NULL,
 		.on_started = on_started,
@@ -167,8 +169,10 @@ static int run_session(struct client_run *run, struct failure *err)
 		.on_done = on_done,
 		.context = run,
 	};
-	*(perfetto_is_clone(given) ? &options.clone_request : &options.config) =
-		span_of(&run->main.message);
+	if (perfetto_is_clone(given))
+		options.clone_request = span_of(&run->main.message);
+	else
+		options.config = span_of(&run->main.message);
 	uv_sleep(perfetto_config_delay_ms(options.config));
 	int result = loop_init(&run->loop, err);
 	if (result < 0)
@@ -191,7 +195,7 @@ static int run_session(struct client_run *run, struct failure *err)
 static int make_clone_request(const struct perfetto_options *options, struct buffer *out,
 			      struct failure *err)
 {
-	int64_t id = -1; // the best for a bug report
+	int64_t id = -1; // has the service choose the best session for a bug report
 	if (options->clone_id && !text_to_i64(options->clone_id, &id))
 		return refuse(err, "--clone needs a session's id, as --query lists it");
 	if (options->clone_name)
@@ -228,7 +232,7 @@ static int open_output(struct client_run *run, struct span config, struct failur
 	int result = output_open_trace(output, path ? path : bugreport, NULL, err);
 	if (result < 0 || !options->keeps_existing_file || output->folder_fd < 0)
 		return result;
-	// This takes the name, so that of two such runs only one goes on.
+	// For --no-clobber, an empty file reserves the name, so that of two such runs one fails.
 	AUTO_CLOSE int fd = output_create_private(output->folder_fd, output->name);
 	run->has_placeholder = fd >= 0;
 	return fd < 0 ? fail(err, errno, "--no-clobber refuses %s", output->path) : 0;
@@ -256,8 +260,7 @@ static int record(struct client_run *run)
 	}
 	AUTO(strings_deinit) struct strings triggers = { 0 };
 	FOR_EACH_NUMBERED(name, config, TRACE_CONFIG_ACTIVATE_TRIGGERS)
-		*APPEND(triggers.items, triggers.count) =
-			xstrndup(name->bytes.data, name->bytes.size);
+		*APPEND(triggers.items, triggers.count) = span_to_text(name->bytes);
 	if ((!options->attach_key && !triggers.count && open_output(run, config, &err) < 0) ||
 	    (options->is_background && daemon_detach(&err) < 0))
 		return cli_fail(&err);
