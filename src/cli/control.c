@@ -86,9 +86,8 @@ const struct command stop_command = {
 	.name = "stop",
 	.summary = "Stop one standing session",
 	.help = "Usage: traceferry stop NAME\n"
-		"Stop a session, and wait until its files are finished. A flight recorder's "
-		"buffer\n"
-		"is not saved. That holds through reloads, until the service ends.\n"
+		"Stop a session, and wait until its files are finished. A flight recorder's\n"
+		"buffer is not saved. That holds through reloads, until the service ends.\n"
 		"\n"
 		"Example, as root:\n"
 		"  traceferry stop crash\n",

@@ -51,9 +51,8 @@ const struct command info_command = {
 	.name = "info",
 	.summary = "Say where a trace is from, what it has recorded and what it has lost",
 	.help = "Usage: traceferry info TRACE... [--json]\n"
-		"Print each trace's device, boot, session, number, time, trigger and labels, its "
-		"data\n"
-		"sources, and its account of loss.\n"
+		"Print each trace's device, boot, session, number, time, trigger and labels, its\n"
+		"data sources, and its account of loss.\n"
 		"\n"
 		"  --json  one JSON object to a line, with null for what is not known\n"
 		"\n"

@@ -124,9 +124,8 @@ const struct command list_command = {
 	.name = "list",
 	.summary = "List this kernel's events, or the data sources",
 	.help = "Usage: traceferry list [PATTERN]... [OPTION]...\n"
-		"List the kernel's events as GROUP/NAME. A pattern is written as for `record -e`; "
-		"a\n"
-		"word that names no event is taken as a group, or else as a part of a name.\n"
+		"List the kernel's events as GROUP/NAME. A pattern is written as for `record -e`;\n"
+		"a word that names no event is taken as a group, or else as a part of a name.\n"
 		"\n"
 		"  --fields       also each event's fields, which a filter can test\n"
 		"  --sources      list data sources instead: ours, and the running service's\n"

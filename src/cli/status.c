@@ -112,9 +112,8 @@ const struct command status_command = {
 	.name = "status",
 	.summary = "Show the running service's sessions, rates, loss and health",
 	.help = "Usage: traceferry status [--json] [--check] [--config]\n"
-		"Show the producers and sessions of the running service, and its config. "
-		"Upstream's\n"
-		"service tells neither rates nor loss.\n"
+		"Show the producers and sessions of the running service, and its config.\n"
+		"Upstream's service tells neither rates nor loss.\n"
 		"\n"
 		"  --json    one JSON object, with null for what is not known\n"
 		"  --check   print only what is wrong, and then exit with status 1\n"
