@@ -23,14 +23,28 @@ void definition_point_at(const struct definition *definition, size_t position, s
 			    position + 1, (int)MIN(strcspn(rest, TEXT_SPACE), 40), rest);
 }
 
+// If the keyword "operator" of C++ is at `at`, returns the end of the symbols after it, and
+// otherwise NULL. In "operator+%return" and "operator++8", the modifier is not among the symbols.
+static const char *skip_operator(const char *start, const char *at)
+{
+	const char *symbols = text_after(at, "operator");
+	if (!symbols || (at > start && strchr(TEXT_IDENTIFIER, at[-1])))
+		return NULL;
+	const char *end = symbols + strspn(symbols, "+-*/%=<>!&|^~");
+	if (text_after(end - 1, "%return") || (end[-1] == '+' && strspn(end, TEXT_DIGITS)))
+		end--;
+	return end;
+}
+
 // The first of the delimiters that is neither escaped nor part of a C++ name or signature, as in
 // "a::b", "operator+" and "f<int>(char *)". Returns `end` if there is none.
 static const char *find_delimiter(const char *at, const char *end, const char *delimiters)
 {
+	const char *start = at;
 	for (int depth = 0; at < end; at++) {
-		const char *symbols = text_after(at, "operator");
-		if (symbols && symbols <= end)
-			at = symbols + strspn(symbols, "+-*/%=<>!&|^~") - 1;
+		const char *after_operator = skip_operator(start, at);
+		if (after_operator)
+			at = after_operator - 1;
 		else if ((*at == '\\' && at + 1 < end) || (at[0] == ':' && at[1] == ':'))
 			at++;
 		else if (*at == '(' || *at == '<')
@@ -147,8 +161,8 @@ static int parse_location(struct definition *definition, const char *at, const c
 	definition->position = (size_t)(at - definition->text);
 	if (at == end || strchr("+:@;", *at))
 		return reject(at, "expected a function, FILE:LINE or PROVIDER:MARKER");
-	// The first character is skipped, since a marker may start with '%'.
-	const char *delimiter = find_delimiter(at + 1, end, MODIFIERS);
+	// A marker may start with '%'.
+	const char *delimiter = find_delimiter(*at == '%' ? at + 1 : at, end, MODIFIERS);
 	AUTO_FREE char *name = unescape(at, delimiter);
 	bool is_file = is_source_file(name, *delimiter);
 	// After a colon, a number is a line, and anything else a marker.
