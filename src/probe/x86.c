@@ -7,7 +7,8 @@
 //                     \_ or a VEX or _/
 //                        EVEX prefix
 //
-//   REX    | 0 1 0 0 | W | R | X | B |   only in 64-bit mode; W selects 64-bit operands
+//   REX    | 0 1 0 0 | W | R | X | B |   only in 64-bit mode; W selects 64-bit operands,
+//                                        and B adds 8 to the register that rm names
 //   ModRM  | mod:2 | reg:3   | rm:3   |
 //   SIB    | scale:2 | index:3 | base:3 |
 //
@@ -91,6 +92,7 @@ enum {
 	ADDRESS_SIZE_PREFIX = 0x67,
 	NO_TRACK_PREFIX = 0x3e,
 	REX_W = 0x08,
+	REX_B = 0x01,
 	ESCAPE = 0x0f,
 	VEX2 = 0xc5, // the first byte of a prefix of 2 bytes
 	VEX3 = 0xc4, // of 3 bytes
@@ -99,7 +101,7 @@ enum {
 };
 
 struct prefixes {
-	bool operand_size, address_size, rex_w;
+	bool operand_size, address_size, rex_w, rex_b;
 	bool no_track; // lets an indirect jump land anywhere, and is given only to a switch's
 };
 
@@ -128,6 +130,7 @@ static struct prefixes read_prefixes(const uint8_t **at, bool is_64)
 		prefixes.no_track |= **at == NO_TRACK_PREFIX;
 		// The CPU ignores a REX prefix that is not the last.
 		prefixes.rex_w = is_rex(**at) && (**at & REX_W);
+		prefixes.rex_b = is_rex(**at) && (**at & REX_B);
 	}
 	return prefixes;
 }
@@ -243,22 +246,27 @@ static void describe_group(const uint8_t *op, bool is_64, uint64_t next, struct 
 	}
 }
 
-static enum hint hint_of(const uint8_t *op)
+static enum hint hint_of(const uint8_t *op, struct prefixes prefixes)
 {
-	bool has_immediate = *op == 0x81 || *op == 0x83;
 	if (*op == 0x90 || *op == 0xcc || (*op == ESCAPE && op[1] == 0x1f))
 		return HINT_PADDING;
-	if (*op >> 3 == 0x50 >> 3 || (has_immediate && op[1] == 0xec)) // push; sub from rsp
+	if (*op >> 3 == 0x50 >> 3) // push
 		return HINT_GROWS_STACK;
-	if (*op >> 3 == 0x58 >> 3 || *op == 0xc9 || (has_immediate && op[1] == 0xc4))
-		return HINT_SHRINKS_STACK; // pop; leave; add to rsp
+	if (*op >> 3 == 0x58 >> 3 || *op == 0xc9) // pop, leave
+		return HINT_SHRINKS_STACK;
+	// A constant is subtracted from rsp, or added to it. GCC adds -128, which fits in one byte.
+	bool subtracts = op[1] == 0xec, adds = op[1] == 0xc4;
+	if ((*op == 0x81 || *op == 0x83) && (subtracts || adds) && !prefixes.rex_b) {
+		bool is_negative = op[*op == 0x83 ? 2 : 5] & 0x80;
+		return subtracts != is_negative ? HINT_GROWS_STACK : HINT_SHRINKS_STACK;
+	}
 	return *op == 0x01 || *op == 0x03 ? HINT_ADDS_REGISTERS : HINT_NONE;
 }
 
 // `op` is the instruction after its prefixes, and `next` the address of the one that follows.
 static void describe(const uint8_t *op, bool is_64, uint64_t next, struct instruction *out)
 {
-	out->hint = hint_of(op);
+
 	if (*op >> 4 == 7 || *op >> 2 == 0xe0 >> 2 || *op == 0xeb) { // jcc, loop, jmp
 		out->flow = FLOW_JUMP;
 		out->is_conditional = *op != 0xeb;
@@ -302,8 +310,10 @@ struct instruction x86_decode(struct span code, bool is_64, uint64_t address)
 	if (form == MODRM || form == MODRM_IMM_1 || form == MODRM_IMM_WORD)
 		size += modrm_size(at);
 	struct instruction found = { .size = size <= available ? size : 0 };
-	if (found.size)
-		describe(opcode, is_64, address + size, &found);
+	if (!found.size)
+		return found;
+	found.hint = hint_of(opcode, prefixes);
+	describe(opcode, is_64, address + size, &found);
 	if (found.flow == FLOW_INDIRECT && prefixes.no_track)
 		found.hint = HINT_SWITCH;
 	return found;

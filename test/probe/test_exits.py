@@ -6,9 +6,10 @@ import re
 
 import pytest
 
-from support.compiled import build, tool
+from support.compiled import build, offsets, tool
 from support.marks import long, slow
 from support.product import SANITIZED, missing, run
+from support.resolved import Resolved
 
 # The prefix of binutils, the library, and objdump's text for a return and for any other jump.
 LIBRARIES = {
@@ -120,3 +121,21 @@ def test_a_byte_that_only_looks_like_a_return(tmp_path, code, outcome):
     else:
         entry, *exits = (int(line.rpartition(":")[2], 16) for line in result.stdout.splitlines())
         assert [exit - entry for exit in exits] == outcome
+
+
+@pytest.mark.parametrize(
+    "before, after",
+    [
+        ("push %rbx; call *%rdi; add $8, %r12", "pop %rbx"),
+        ("add $-128, %rsp", "sub $-128, %rsp"),
+        ("add $-4096, %rsp", "sub $-4096, %rsp"),
+    ],
+    ids=["r12", "short distance", "long distance"],
+)
+def test_a_jump_inside_a_frame_is_no_tail_call(tmp_path, before, after):
+    """An interpreter's computed goto, whose handler returns."""
+    code = f"test %esi, %esi; jnz 1f; call *%rdx; ud2; 1: {before}; jmp *%rax; {after}; done: ret"
+    (tmp_path / "goto.s").write_text(f".type f, @function; f: {code}; .size f, . - f\n")
+    path = build(tmp_path / "goto", "-nostdlib", "-shared", "-g0", sources=[tmp_path / "goto.s"])
+    resolved = Resolved(path, "f%return")
+    assert (resolved.events, resolved.offsets) == (["f__return"], offsets(path, "done"))
