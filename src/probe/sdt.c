@@ -10,7 +10,8 @@
 #include "wire/message.h"
 
 enum {
-	STAPSDT_NOTE_TYPE = 3
+	STAPSDT_NOTE_TYPE = 3,
+	MAX_REGISTERS = 32, // for integers, on any architecture
 };
 
 static bool is_in_code(const struct elf_file *elf, uint64_t address)
@@ -61,17 +62,19 @@ int markers_visit(const struct elf_file *elf, int (*visit)(void *, const struct 
 	return result;
 }
 
-// The kernel's spelling of the x86 register that `name` is a part of. The caller frees it.
+// The kernel's spelling of the x86 register that `name` is a part of. The caller frees it. Any
+// other name, such as a global's, gives one that is no register's.
 static char *whole_x86_register(const char *name)
 {
-	size_t size = strlen(name);
-	if (name[0] == 'r' && strspn(name + 1, TEXT_DIGITS)) // r8, r8d, r8b
-		return xasprintf("%%r%" PRIu64, text_leading_u64(name + 1));
+	int size = (int)strlen(name);
+	bool is_numbered = name[0] == 'r' && strspn(name + 1, TEXT_DIGITS);
 	if (size == 2 && name[1] == 'l') // al
 		return xasprintf("%%%cx", name[0]);
-	if (size == 3 && (name[0] == 'r' || name[0] == 'e')) // rax, eax
-		name++;
-	return xasprintf("%%%.2s", name); // ax, sil
+	if (size == 3 && !is_numbered && (name[0] == 'r' || name[0] == 'e')) // rax, eax
+		return xasprintf("%%%s", name + 1);
+	if (size > 2 && strchr(is_numbered ? "dwb" : "l", name[size - 1])) // r8d, sil
+		size--;
+	return xasprintf("%%%.*s", size, name);
 }
 
 // From the assembler's name for a register, or for a part of one, to the kernel's name for the
@@ -80,14 +83,16 @@ static char *register_of(const struct probe_machine *machine, const char *name)
 {
 	if (*name == '%')
 		name++;
-	AUTO_FREE char *whole = NULL;
-	if (machine && (machine->elf_machine == EM_X86_64 || machine->elf_machine == EM_386))
-		whole = whole_x86_register(name);
-	else if (*name == 'w') // on arm64, w0 is the low half of x0
-		whole = xasprintf("%%x%s", name + 1);
-	else
-		whole = xasprintf("%%%s", name);
-	for (unsigned number = 0; number < 32; number++) {
+	if (!machine || !*name)
+		return NULL;
+	// Outside x86, rN, xN and its low half wN have the DWARF number N. The kernel may know the
+	// register only by another name, as Arm's r11 by "fp".
+	bool is_x86 = machine_is_x86(machine);
+	uint64_t given;
+	if (!is_x86 && strchr("rxw", *name) && text_to_u64(name + 1, &given))
+		return given < MAX_REGISTERS ? machine_register(machine, (unsigned)given) : NULL;
+	AUTO_FREE char *whole = is_x86 ? whole_x86_register(name) : xasprintf("%%%s", name);
+	for (unsigned number = 0; number < MAX_REGISTERS; number++) {
 		AUTO_FREE char *known = machine_register(machine, number);
 		if (known && text_equal(known, whole))
 			return TAKE_PTR(whole);
