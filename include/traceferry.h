@@ -206,7 +206,8 @@ TRACEFERRY_KIND_(std::is_floating_point<T>::value, TRACEFERRY_REAL_,
 TRACEFERRY_KIND_((!std::is_class<T>::value && std::is_convertible<T, const char *>::value),
 		 TRACEFERRY_STRING_, traceferry_string_(value, limit))
 TRACEFERRY_KIND_((std::is_pointer<T>::value && !std::is_convertible<T, const char *>::value),
-		 TRACEFERRY_POINTER_, traceferry_pointer_(value, limit))
+		 TRACEFERRY_POINTER_,
+		 traceferry_unsigned_(reinterpret_cast<uintptr_t>(value), limit))
 TRACEFERRY_KIND_((std::is_same<decltype(std::declval<const T &>().c_str()), const char *>::value),
 		 TRACEFERRY_STRING_, traceferry_string_(value.c_str(), limit))
 

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from support import matrix, versions
+from support import ROOT, matrix, versions
 from support.compiled import SOURCES, addresses, build, file_offset, offsets, tool
 from support.marks import slow
 from support.product import run
@@ -143,6 +143,26 @@ def test_short_names(tmp_path, symbol, definition, title):
     assert Resolved(assembled(tmp_path, symbol), definition).titles == [title]
 
 
+@pytest.mark.parametrize(
+    "symbol, name",
+    [
+        ("apply_operator", "apply_operator"),
+        ("operator", "operator"),
+        ("_ZN2ns1VplERKS0_", "V::operator+"),
+        ("_ZN2ns1VrmERKS0_", "V::operator%"),
+        ("_ZN2ns1VppEv", "V::operator++"),
+        ("_ZeqRK1VS1_", "operator=="),
+        ("_ZplRK1VS1_", "operator+"),
+    ],
+)
+def test_the_word_operator_does_not_swallow_a_modifier(tmp_path, symbol, name):
+    """The function is one return instruction, so that all four are at its address."""
+    path = assembled(tmp_path, symbol)
+    resolved = Resolved(path, name, f"{name}%return", f"{name}+0", f"by_operator={name}")
+    assert resolved.offsets == offsets(path, ".*operator.*") * 4
+    assert resolved.events[1].endswith("__return") and resolved.events[3] == "by_operator"
+
+
 def test_gos_packages_methods_and_generics(tmp_path):
     folder = tmp_path / "store"
     folder.mkdir()
@@ -232,6 +252,49 @@ def test_a_markers_arguments_are_listed_named_and_typed(tmp_path):
     ):
         assert Resolved(path, f"shop:sale {given}").arguments == want.format(place)
     assert "has only 1" in run("probe", "-x", path, "--dry-run", "shop:sale $arg2").stderr
+
+
+@pytest.mark.parametrize(
+    "target, operands, fetches",
+    [
+        (
+            "x86_64",
+            "%r8d %r10 %r15b %sil %al %bx %eax",
+            ["%r8", "%r10", "%r15", "%si", "%ax", "%bx", "%ax"],
+        ),
+        ("i386", "speed distance+4 %esi", [None, None, "%si"]),
+        ("aarch64", "x30 w30 w3 [x29,-8] [sp,8]", ["%lr", "%lr", "%x3", "-8(%x29)", "+8(%sp)"]),
+        ("armv7", "[r11,#-8] [fp,#-8] r12 r10", ["-8(%fp)", "-8(%fp)", "%ip", "%r10"]),
+    ],
+    ids=["x86_64", "i386", "aarch64", "armv7"],
+)
+def test_a_markers_registers_get_the_kernels_names(tmp_path, target, operands, fetches):
+    """The names are those of regoffset_table in each architecture's ptrace.c."""
+    word = ".8byte" if "64" in target else ".4byte"
+    arguments = " ".join(f"4@{operand}" for operand in operands.split())
+    (tmp_path / "note.s").write_text(
+        f""".globl _start; _start: nop
+        .section .note.stapsdt, "", %note; .balign 4; .4byte 8, 2f - 1f, 3; .asciz "stapsdt"
+        1: {word} _start, 0, 0; .asciz "p", "m", "{arguments}"; 2: .balign 4\n"""
+    )
+    flags = [f"--target={target}-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld", "-g0", "-w"]
+    path = build(tmp_path / "note", *flags, sources=[tmp_path / "note.s"], compiler="clang")
+    assert Resolved(path, "p:m").arguments.split() == [
+        f"arg{number}={fetch}:u32" for number, fetch in enumerate(fetches, 1) if fetch
+    ]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "g++", "clang++"])
+def test_a_value_of_the_header_may_point_at_a_function(tmp_path, compiler):
+    (tmp_path / "app.c").write_text(
+        """#include <traceferry.h>
+        static void done(void) {}
+        int main(void) { TRACEFERRY_INSTANT("call", "a", done, "b", &done); }"""
+    )
+    sources = ["-xc++" if "+" in compiler else "-xc", tmp_path / "app.c"]
+    path = build(tmp_path / "app", f"-I{ROOT}/include", sources=sources, compiler=compiler)
+    version, pointer = 1, 6  # as the manual numbers them
+    assert f"4@${version | pointer << 3 | pointer << 6}\n" in tool("readelf", "-n", path)
 
 
 def test_a_crash_inside_libdw_is_an_error(tmp_path):
