@@ -46,7 +46,10 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
 	case ':':
 		exit(cli_usage_error(command, "%s needs a value", argv[optind - 1]));
 	case '?':
-		if (optopt && !text_after(argv[optind - 1], "--"))
+		// Inside a word such as "-abc", optind has not moved on, so only optopt names the
+		// letter.
+		// For a long option, optopt is 0 or that option's own value.
+		if (optopt && optopt < OPTION_VERSION && !strchr(all_letters, optopt))
 			exit(cli_usage_error(command, "unknown option -%c", optopt));
 		exit(cli_usage_error(command, "unknown option %s", argv[optind - 1]));
 	default:
