@@ -155,7 +155,7 @@ static int define_sites(const struct tracefs *top, struct undo_log *log, Pb__Pro
 			result = define(top, site == sites ? log : NULL, *site, event,
 					buffer_text(&body), err);
 		if (result < 0 && site > sites && !log)
-			probe_remove(top, true, event, &(struct failure){ 0 });
+			probe_remove(top, (*site)->binary, event, &(struct failure){ 0 });
 		if (result < 0)
 			return result;
 	}
