@@ -20,28 +20,26 @@ void probe_requests_set_target(struct probe_requests *requests, int option, cons
 		*name = (struct target_name){ .vmlinux = value };
 	else if (option == 'm')
 		*name = (struct target_name){ .module = value };
+	else
+		return;
+	requests->has_target = requests->ends_with_target = true;
 }
 
 void probe_requests_add(struct probe_requests *requests, const char *text, bool is_file)
 {
 	*APPEND(requests->items, requests->count) =
 		(struct probe_request){ requests->current, text, is_file };
-}
-
-// Compares pointers, so two targets are the same only if they come from the same option.
-static bool is_same_option(struct target_name a, struct target_name b)
-{
-	return a.binary == b.binary && a.vmlinux == b.vmlinux && a.module == b.module;
+	requests->ends_with_target = false;
+	if (!requests->has_target)
+		requests->untargeted_count++;
 }
 
 void probe_requests_finish(struct probe_requests *requests)
 {
-	if (requests->count &&
-	    is_same_option(requests->items[requests->count - 1].target, requests->current))
+	if (!requests->ends_with_target)
 		return;
-	FOR_EACH(request, requests->items, requests->count)
-		if (is_same_option(request->target, (struct target_name){ 0 }))
-			request->target = requests->current;
+	FOR_EACH(request, requests->items, requests->untargeted_count)
+		request->target = requests->current;
 }
 
 int probe_requests_resolve(const struct probe_requests *requests, Pb__Probes *probes,

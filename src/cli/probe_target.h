@@ -17,6 +17,9 @@ struct probe_requests {
 	struct target_name current;
 	struct probe_request *items;
 	size_t count;
+	size_t untargeted_count; // the first definitions, which came before any target
+	bool has_target;
+	bool ends_with_target; // no definition has followed the last one
 };
 
 void probe_requests_deinit(struct probe_requests *requests);

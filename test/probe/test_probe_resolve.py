@@ -381,6 +381,12 @@ def test_the_running_kernel_needs_no_root_or_tracefs():
     ]
 
 
+def test_a_last_target_applies_only_to_definitions_that_have_none(app):
+    result = run("probe", "--dry-run", "--json", "work", "-x", "kernel", "vfs_read", "-x", app())
+    assert result.returncode == 0, result.stderr
+    assert [probe["binary"] for probe in json.loads(result.stdout)] == [str(app()), None]
+
+
 def test_listings(app, library):
     def listed(binary, *options):
         return json.loads(run("probe", "-x", binary, "--json", *options).stdout)
@@ -437,6 +443,18 @@ def test_a_return_saved_by_version_1_moves_to_its_exits_even_if_stripped(app, tm
     assert (
         resolved.lines[0].startswith("p:g/work__return") and resolved.arguments == "retval=%ax:s32"
     )
+
+
+def test_a_kernel_event_is_removed_if_its_second_site_is_refused(kernel):
+    for name in ("kprobe_events", "uprobe_events"):
+        kernel.capture.write(name, "")
+    site = 'probe {{ group: "g" event: "e" title: "f" symbol: "f" function: "f+0" {} }}'
+    too_long = f'argument {{ name: "a" fetch: "@{"x" * 4096}" }}'
+    saved = site.format("") + site.format(too_long)
+    result = run("probe", "--add", "--tracefs", kernel.path, "--load", "-", input=saved)
+    assert result.returncode == 1 and "the kernel takes 4094" in result.stderr
+    assert (kernel.path / "kprobe_events").read_text() == "p:g/e f+0\n-:g/e\n"
+    assert (kernel.path / "uprobe_events").read_text() == ""
 
 
 def test_a_damaged_binary_is_an_error_at_worst(app, tmp_path):
