@@ -79,7 +79,7 @@ uint64_t budget_left(struct budget_share *share, enum urgency urgency)
 		return UINT64_MAX;
 	budget_update(budget);
 	follow_day(share);
-	uint64_t own = share->is_for_crashes
+	uint64_t own = share->is_flight_recorder
 			       ? crash_bytes(budget) / MAX(budget->flight_recorders, 1)
 			       : continuous_bytes(budget) / MAX(budget->continuous_sessions, 1);
 	uint64_t spent = budget->day.spent_bytes;

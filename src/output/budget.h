@@ -41,7 +41,7 @@ struct budget {
 // One session's part.
 struct budget_share {
 	struct budget *budget;
-	bool is_for_crashes;
+	bool is_flight_recorder;
 	uint64_t day, spent_bytes;
 };
 

@@ -37,3 +37,8 @@ bool file_name_parse(const char *name, struct file_name *parts)
 	       time[-1] == '-' && strspn(time, TEXT_DIGITS "TZ") == TIME_SIZE &&
 	       text_after(time + TIME_SIZE, SUFFIX);
 }
+
+bool file_name_is_of(const char *name, const struct file_name *parts, const char *session)
+{
+	return parts->number && parts->session_size == strlen(session) && text_after(name, session);
+}

@@ -12,7 +12,7 @@
 #define ARMED_BOOT_SUFFIX ".boot"
 
 struct file_name {
-	size_t session_size;
+	size_t session_size; // the length of SESSION
 	uint64_t number;
 	bool is_partial;
 };
@@ -21,3 +21,5 @@ struct file_name {
 char *file_name_create(const char *session, uint64_t number);
 // False for a name of another form.
 bool file_name_parse(const char *name, struct file_name *parts);
+// True if the parsed name is one that the session gives its files.
+bool file_name_is_of(const char *name, const struct file_name *parts, const char *session);

@@ -4,7 +4,9 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "output/folder_access.h"
+#include "base/text.h"
+#include "base/worker.h"
+#include "output/file_name.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -13,7 +15,13 @@ enum {
 	FORMAT_VERSION = 1
 };
 
-bool folder_state_read(int folder_fd, const char *name, struct folder_state *state)
+struct folder_state {
+	uint64_t last_number;
+	struct budget_day day;
+	uint64_t own_spent_bytes;
+};
+
+static bool read_state(int folder_fd, const char *name, struct folder_state *state)
 {
 	AUTO_CLOSE int fd = folder_access_open_own(folder_fd, name, O_RDONLY);
 	uint8_t bytes[512];
@@ -28,7 +36,8 @@ bool folder_state_read(int folder_fd, const char *name, struct folder_state *sta
 #undef GET
 }
 
-int folder_state_write(int folder_fd, const char *name, struct folder_state state)
+// The file is rewritten in place, which also works on a full disk. Returns 0 or a negative errno.
+static int write_state(int folder_fd, const char *name, struct folder_state state)
 {
 	const uint64_t fields[] = {
 		[FOLDER_STATE_VERSION] = FORMAT_VERSION,
@@ -55,4 +64,48 @@ int folder_state_write(int folder_fd, const char *name, struct folder_state stat
 	if (is_new)
 		file_sync_folder(folder_fd);
 	return result;
+}
+
+static char *state_name(const struct trace_folder *folder)
+{
+	return xasprintf(".%s" FOLDER_STATE_SUFFIX, folder->session);
+}
+
+void folder_state_restore(struct trace_folder *folder, int folder_fd, const char *name)
+{
+	struct folder_state state;
+	if (!WAIT_FOR(read_state(folder_fd, name, &state)))
+		return;
+	budget_restore(&folder->set->budget, &state.day);
+	AUTO_FREE char *own_name = state_name(folder);
+	if (!text_equal(name, own_name))
+		return;
+	folder->last_number = MAX(folder->last_number, state.last_number);
+	if (state.day.number > folder->share.day ||
+	    state.own_spent_bytes > folder->share.spent_bytes) {
+		folder->share.day = state.day.number;
+		folder->share.spent_bytes = state.own_spent_bytes;
+	}
+}
+
+void folder_state_save(struct trace_folder *folder, bool is_last)
+{
+	struct budget *budget = &folder->set->budget;
+	budget_update(budget);
+	budget_spend(&folder->share, 0); // brings the share to the present day
+	if (is_last)
+		budget->recorded_bytes = budget->day.spent_bytes;
+	struct folder_state state = { folder->last_number, budget->day, folder->share.spent_bytes };
+	state.day.spent_bytes = MAX(state.day.spent_bytes, budget->recorded_bytes);
+	if (!state.last_number)
+		return;
+	AUTO_CLOSE int folder_fd = folder_access_open(folder->path, &(struct failure){ 0 });
+	AUTO_FREE char *name = state_name(folder);
+	WAIT_FOR(write_state(folder_fd, name, state));
+}
+
+void folder_state_charge(struct trace_folder *folder, int64_t bytes)
+{
+	if (budget_spend(&folder->share, bytes))
+		folder_state_save(folder, false);
 }

@@ -2,6 +2,7 @@ sources += files(
   'budget.c',
   'crash_repair.c',
   'disk_reserve.c',
+  'file_class.c',
   'file_name.c',
   'folder_access.c',
   'folder_state.c',
@@ -12,6 +13,7 @@ sources += files(
   'quota.c',
   'rotation.c',
   'sync_rename.c',
+  'trace_file.c',
   'trace_folder.c',
   'trace_writing.c',
 )

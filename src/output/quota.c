@@ -10,17 +10,12 @@ enum {
 	BLOCK_BYTES = 4096,
 };
 
-static bool is_flight_recorder(const struct trace_folder *folder)
-{
-	return folder->snapshot_bytes[FILE_TRUSTED] > 0;
-}
-
 // On a disk that sessions share, a flight recorder need not leave room for a continuous session.
 static bool leaves_room_for(const struct trace_folder *folder, const struct trace_folder *other)
 {
 	if (other == folder || other->device != folder->device)
 		return false;
-	return is_flight_recorder(other) || !is_flight_recorder(folder);
+	return other->share.is_flight_recorder || !folder->share.is_flight_recorder;
 }
 
 uint64_t quota_disk_limit(const struct trace_folder *folder)
@@ -49,7 +44,7 @@ static uint64_t effective_limit(const struct trace_folder *folder)
 static uint64_t stored_bytes(const struct trace_folder *folder, enum file_class class)
 {
 	uint64_t bytes = 0;
-	FOR_EACH(file, folder->stored, folder->stored_count)
+	FOR_EACH(file, folder->stored.items, folder->stored.count)
 		if (file->class == class)
 			bytes += file->size;
 	return bytes;
@@ -61,11 +56,11 @@ static uint64_t mark_oldest(struct trace_folder *folder, enum file_class class, 
 			    uint64_t limit, uint64_t hard_limit)
 {
 	uint64_t freed = 0;
-	for (size_t i = 0; i < folder->stored_count; i++) {
-		struct stored_file *file = &folder->stored[i];
+	for (size_t i = 0; i < folder->stored.count; i++) {
+		struct stored_file *file = &folder->stored.items[i];
 		if (file->class != class)
 			continue;
-		bool is_newest = i + 1 == folder->stored_count;
+		bool is_newest = i + 1 == folder->stored.count;
 		uint64_t allowed = is_newest ? hard_limit : limit;
 		if (total - freed > allowed) {
 			file->is_marked = true;
@@ -80,7 +75,7 @@ static uint64_t mark_oldest(struct trace_folder *folder, enum file_class class, 
 static bool mark_for_limit(struct trace_folder *folder, uint64_t size, enum file_class class,
 			   uint64_t limit, uint64_t *freed)
 {
-	FOR_EACH(file, folder->stored, folder->stored_count)
+	FOR_EACH(file, folder->stored.items, folder->stored.count)
 		file->is_marked = false;
 	uint64_t total = trace_folder_bytes(folder) + size;
 	*freed = 0;
@@ -113,27 +108,39 @@ static void delete_marked(struct trace_folder *folder)
 	const char *reason = "quota_kb is reached";
 	if (quota_disk_limit(folder) < folder->quota_bytes)
 		reason = "the disk is too small for quota_kb";
-	for (size_t i = 0; i < folder->stored_count;) {
-		if (folder->stored[i].is_marked)
-			trace_folder_delete(folder, i, reason);
+	for (size_t i = 0; i < folder->stored.count;) {
+		struct stored_file *file = &folder->stored.items[i];
+		if (file->is_marked)
+			trace_folder_delete(folder, &folder->stored, file, reason);
 		else
 			i++;
 	}
+}
+
+// Different sessions' numbers cannot be compared, so this goes by the files' times.
+static void delete_oldest_orphan(struct trace_folder *folder)
+{
+	struct stored_file *oldest = folder->orphans.items;
+	FOR_EACH(file, folder->orphans.items, folder->orphans.count)
+		if (file->modified_s < oldest->modified_s)
+			oldest = file;
+	trace_folder_delete(folder, &folder->orphans, oldest,
+			    "its session is gone, and the folder's quota_kb is reached");
 }
 
 // The sessions' own quotas add up to no more than the directory's, so only orphans can be in the
 // way.
 static void make_room_in_directory(struct trace_folder *folder, uint64_t size)
 {
-	while (folder->orphan_count && folder->set->quota_bytes) {
-		uint64_t total = folder->orphan_bytes + size;
+	while (folder->orphans.count && folder->set->quota_bytes) {
+		uint64_t total = folder->orphans.bytes + size;
 		FOR_EACH_LINKED(other, folder->set->folders)
 			if (text_equal(other->path, folder->path))
 				total += MAX(trace_folder_bytes(other),
-					     other->stored_bytes + other->promised_bytes);
+					     other->stored.bytes + other->promised_bytes);
 		if (total <= folder->set->quota_bytes)
 			return;
-		trace_folder_delete_orphan(folder);
+		delete_oldest_orphan(folder);
 	}
 }
 

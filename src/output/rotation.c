@@ -30,6 +30,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "output/quota.h"
+#include "output/trace_file.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -213,13 +214,13 @@ static bool can_afford(const struct rotation *rotation, uint64_t size)
 	if (budget_left(&folder->share, URGENCY_FULL) >= size)
 		return true;
 	flush_files(rotation); // compressed, they may cost less than was charged
-	trace_folder_settle(folder);
+	trace_files_settle(folder);
 	return budget_left(&folder->share, URGENCY_FULL) >= size;
 }
 
 static void write_to_file(struct trace_file *file, struct span packet)
 {
-	trace_folder_spend(file->folder, 1 + VARINT_MAX_SIZE + packet.size);
+	trace_files_prepay(file->folder, 1 + VARINT_MAX_SIZE + packet.size);
 	sink_write(&file->chain.sink, packet);
 }
 
@@ -534,7 +535,7 @@ static void check_places(struct rotation *rotation)
 void rotation_flush(struct rotation *rotation)
 {
 	flush_files(rotation);
-	trace_folder_settle(rotation->folder);
+	trace_files_settle(rotation->folder);
 	while (rotation->is_over_budget && rotation->folder->open_files)
 		finish_oldest_file(rotation);
 	check_places(rotation);

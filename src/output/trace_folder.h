@@ -1,5 +1,6 @@
-// A standing session's files: naming, creating, finishing and deleting them. quota.h decides how
-// many there may be.
+// What a standing session has in its directory: a list of its files, and the room on their disk.
+// trace_file.h writes the files, quota.h decides which to delete, and folder_state.h keeps the
+// numbers that must outlast them.
 //
 // Whatever touches the disk does so in a wait (base/worker.h). Only the jobs of one worker may
 // change a folder, and others may read its figures.
@@ -9,6 +10,7 @@
 #include "base/string_list.h"
 #include "output/budget.h"
 #include "output/disk_reserve.h"
+#include "output/file_class.h"
 #include "output/folder_access.h"
 #include "output/identity.h"
 #include "output/output_chain.h"
@@ -17,14 +19,7 @@ enum {
 	TRACE_FILE_MODE = 0640
 };
 
-// An untrusted file is a snapshot that only other users asked for. Its first packet says so.
-enum file_class {
-	FILE_TRUSTED,
-	FILE_UNTRUSTED,
-	FILE_CLASSES
-};
-
-// A file that is being written. Its packets go to the chain.
+// A file that is being written. Its packets go to the chain, and trace_file.h has its functions.
 struct trace_file {
 	struct trace_folder *folder;
 	char *path;	  // the final one, without ".partial"
@@ -32,20 +27,14 @@ struct trace_file {
 	int fd, folder_fd;
 	bool was_synced;
 	struct output_chain chain;
-	uint64_t beginning_bytes; // see trace_folder_begin_trace
-	uint64_t settled_bytes;	  // of the chain's, which the budget has counted
-	uint64_t reserved_bytes;  // the size of the reserve that the file was made from, or 0
+	uint64_t header_bytes;	 // the size of its mark and its identity
+	uint64_t settled_bytes;	 // how much of chain.size the budget has counted
+	uint64_t reserved_bytes; // the size of the reserve that the file was made from, or 0
 	enum file_class class;
 	// For rotation.c.
 	struct rotation *rotation;
 	uint64_t cut_number; // 0 until it is cut
 	struct trace_file *next;
-};
-
-enum file_place {
-	FILE_IN_PLACE,
-	FILE_MOVED,
-	FILE_REMOVED,
 };
 
 // A finished file.
@@ -55,6 +44,12 @@ struct stored_file {
 	time_t modified_s;
 	enum file_class class;
 	bool is_marked; // for quota.c, while it chooses what to delete
+};
+
+struct stored_files {
+	struct stored_file *items; // sorted by name, so a session's oldest comes first
+	size_t count;
+	uint64_t bytes;
 };
 
 // What all the sessions of a process have in common. The owner sets all but the list.
@@ -74,26 +69,22 @@ struct trace_folder {
 	struct trace_encoding encoding; // the filter is borrowed
 	struct folder_set *set;
 	struct file_identity identity; // without the number and the trigger
-	struct budget_share share;     // only is_for_crashes
+	struct budget_share share;     // of which the owner sets only is_flight_recorder
 
 	// Set by a flight recorder: the largest size of a snapshot, or 0 for a class that has none.
 	uint64_t snapshot_bytes[FILE_CLASSES];
 
 	struct trace_file *open_files; // the oldest first
-	struct stored_file *stored;    // the oldest first
-	size_t stored_count;
-	uint64_t stored_bytes;
+	struct stored_files stored;
+	// The directory's traces of sessions that no longer exist. Empty unless the set has a
+	// quota.
+	struct stored_files orphans;
 	uint64_t last_number; // the highest that has been seen or given out
-	uint64_t deleted_count;
-	// Only if the set has a quota: the directory's traces of sessions that no longer exist.
-	struct stored_file *orphans;
-	size_t orphan_count;
-	uint64_t orphan_bytes;
+	uint64_t deleted_count, finished_count;
+	char *last_finished;	 // the path of a file; NULL before the first
 	uint64_t promised_bytes; // the size that the snapshot which is being written will have
-	uint64_t advanced_bytes; // that the budget has been charged since the last settling
+	uint64_t prepaid_bytes;	 // see trace_files_prepay
 	uint64_t last_write_ns;	 // on the boot clock; 0 before the first
-	uint64_t finished_count;
-	char *last_finished; // the path of a file; NULL before the first
 
 	// The disk, as of the last rescan.
 	dev_t device;
@@ -106,46 +97,23 @@ struct trace_folder {
 	struct trace_folder *next; // in the set
 };
 
-// Adds the folder to its set.
+// Adds the folder to its set. The first job is then trace_files_recover.
 void trace_folder_init(struct trace_folder *folder);
-// Takes up the last run's numbers and budget, finishes the files that a crash has left, and scans
-// the directory. This comes before all else.
-void trace_folder_recover(struct trace_folder *folder);
 // No file may be open.
 void trace_folder_deinit(struct trace_folder *folder);
 
+// Returns a descriptor of the directory, which is not created. A failure need not be checked, as
+// the *at calls fail on a negative descriptor. Open it for each use, since users may move it away.
+int trace_folder_open(const struct trace_folder *folder);
 // Lists the stored files and measures the disk again, since users take files away.
 void trace_folder_rescan(struct trace_folder *folder);
 // The size of the stored files, and the most that the open ones can have after a flush.
 uint64_t trace_folder_bytes(const struct trace_folder *folder);
+
 uint64_t trace_folder_reserved_bytes(const struct trace_folder *folder);
-// Deletes stored[index], and logs that with the reason. The entry goes even if the file does not.
-void trace_folder_delete(struct trace_folder *folder, size_t index, const char *reason);
-// The same for the oldest orphan. There must be one.
-void trace_folder_delete_orphan(struct trace_folder *folder);
+void trace_folder_release_reserves(struct trace_folder *folder);
 
-// Charges the budget for bytes that are about to be written.
-void trace_folder_spend(struct trace_folder *folder, uint64_t bytes);
-// Puts what the open files have really taken in place of those charges. They must be flushed.
-void trace_folder_settle(struct trace_folder *folder);
-// Writes the last number and the budget to the disk, unless the session has never had a file.
-// `is_last` is for the session's end.
-void trace_folder_save_state(struct trace_folder *folder, bool is_last);
-
-// Appends the packets with which the next file will begin. They are never compressed. `trigger` may
-// be NULL.
-void trace_folder_begin_trace(const struct trace_folder *folder, enum file_class class,
-			      const char *trigger, struct buffer *trace);
-// Creates the next file, from the class's reserve if there is one, and adds it to open_files.
-int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum file_class class,
-		      const char *trigger, struct failure *err);
-// What another program has done to the file or its directory.
-enum file_place trace_file_place(const struct trace_file *file);
-// Makes what has been flushed survive a power cut. Returns 0 or a negative errno.
-int trace_file_sync(struct trace_file *file);
-// Flushes the file, gives it its final name and frees the struct. What was written is kept even
-// after a failure, but a file with only its beginning is removed. Unless `path` is NULL, *path is
-// set to the file's path, for the caller to free, or to NULL if no file was safely kept.
-int trace_file_finish(struct trace_file *file, char **path, struct failure *err);
-// Removes the file and frees the struct.
-void trace_file_discard(struct trace_file *file);
+// Deletes a file of one of the folder's two lists, and logs that with the reason. The entry is
+// removed even if the file cannot be.
+void trace_folder_delete(struct trace_folder *folder, struct stored_files *list,
+			 struct stored_file *file, const char *reason);

@@ -12,6 +12,7 @@
 #include "ftrace/control/control.h"
 #include "ftrace/control/page_reader.h"
 #include "output/file_name.h"
+#include "output/folder_state.h"
 #include "output/sync_rename.h"
 #include "recorder/persistent/earlier_boot.h"
 #include "recorder/persistent/saved_ring.h"
@@ -98,12 +99,6 @@ static uint64_t read_text_address(int symbols_fd, struct buffer *start)
 	return line ? strtoull(line, NULL, 16) : 0;
 }
 
-static void spend(struct trace_folder *folder, int64_t bytes)
-{
-	if (bytes > 0 && budget_spend(&folder->share, bytes))
-		trace_folder_save_state(folder, false);
-}
-
 int armed_boot_save(const struct tracefs *top, const struct standing_plan *plan,
 		    struct trace_folder *folder, struct failure *err)
 {
@@ -131,7 +126,7 @@ int armed_boot_save(const struct tracefs *top, const struct standing_plan *plan,
 		replace_file(files.folder_fd, files.name, span_of(&boot), -1, 0, spare_bytes));
 	if (size < 0)
 		return fail(err, (int)-size, "cannot write %s/%s", plan->directory, files.name);
-	spend(folder, size);
+	folder_state_charge(folder, size);
 	if (!text_address || !earlier_boot_wants_symbols(plan))
 		return 0;
 
@@ -143,7 +138,8 @@ int armed_boot_save(const struct tracefs *top, const struct standing_plan *plan,
 			    plan->message->name,
 			    size == -EDQUOT ? "today's budget has no room for them"
 					    : strerror((int)-size));
-	spend(folder, size);
+	else
+		folder_state_charge(folder, size);
 	return 0;
 }
 
@@ -303,7 +299,7 @@ int armed_boot_rescue(const struct tracefs *top, const struct standing_plan *pla
 	if (result < 0)
 		return fail(err, -result, "cannot save the events of the earlier boot in %s/%s",
 			    plan->directory, files.name);
-	spend(folder, (int64_t)(boot.size - size_before));
+	folder_state_charge(folder, (int64_t)(boot.size - size_before));
 	if (!wire_get_bytes(boot, ARMED_BOOT_PAGE).data)
 		log_warning("%s: the earlier boot ended while this was recording, but its events "
 			    "have not "

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "ipc/machine_info.h"
 #include "output/quota.h"
+#include "output/trace_file.h"
 #include "recorder/persistent/saved_ring.h"
 #include "recorder/snapshot_cause.h"
 #include "wire/buffer_sink.h"
@@ -14,7 +15,7 @@
 
 enum {
 	EVENTS_SEQUENCE_ID = SERVICE_SEQUENCE_ID + 1,
-	BEGINNING_BYTES = 16 << 10, // an allowance for the file's identity
+	HEADER_BYTES = 16 << 10, // an allowance for the file's identity
 };
 
 struct earlier_boot {
@@ -87,7 +88,7 @@ static uint64_t choose_length(struct earlier_boot *boot, struct trace_folder *fo
 		AUTO(output_chain_deinit) struct output_chain meter;
 		output_chain_init(&meter, OUTPUT_ONLY_MEASURES, &folder->encoding);
 		write_trace(boot, *length, &meter);
-		uint64_t size = meter.size + BEGINNING_BYTES;
+		uint64_t size = meter.size + HEADER_BYTES;
 		if (!*length || (size <= budget_left(&folder->share, URGENCY_FULL) &&
 				 quota_has_room(folder, size, FILE_TRUSTED)))
 			return size;
@@ -126,11 +127,11 @@ static int write_file(struct earlier_boot *boot, struct trace_folder *folder, st
 	}
 	if (!quota_has_room(folder, size, FILE_TRUSTED))
 		return refuse(err, "no room for the trace of a reset in %s", folder->path);
-	trace_folder_spend(folder, size);
+	trace_files_prepay(folder, size);
 	quota_make_room(folder, size, FILE_TRUSTED);
 	struct trace_file *file;
 	if (create_file(boot, folder, &file, err) < 0) {
-		trace_folder_settle(folder);
+		trace_files_settle(folder);
 		return -EIO;
 	}
 	write_trace(boot, length, &file->chain);

@@ -19,7 +19,7 @@ static void rescan_folder(void *context)
 	struct standing_session *session = context;
 	struct trace_folder *folder = &session->folder;
 	struct failure error = { "" };
-	bool is_waiting = folder->share.is_for_crashes && !session->is_off;
+	bool is_waiting = folder->share.is_flight_recorder && !session->is_off;
 	AUTO_CLOSE int folder_fd = is_waiting ? folder_access_open(folder->path, &error) : -1;
 	trace_folder_rescan(folder);
 	if (folder_fd >= 0)
@@ -128,7 +128,7 @@ void standing_session_describe(struct standing_session *session, struct buffer *
 	wire_string(out, STANDING_STATUS_NAME, session->plan->message->name);
 	wire_string(out, STANDING_STATUS_MODE, session->mode->name);
 	wire_string(out, STANDING_STATUS_DIRECTORY, folder->path);
-	wire_uint(out, STANDING_STATUS_FILE_COUNT, folder->stored_count);
+	wire_uint(out, STANDING_STATUS_FILE_COUNT, folder->stored.count);
 	wire_uint(out, STANDING_STATUS_DISK_BYTES, trace_folder_bytes(folder));
 	wire_uint(out, STANDING_STATUS_DELETED_FILES, folder->deleted_count);
 	wire_uint(out, STANDING_STATUS_QUOTA_BYTES, folder->quota_bytes);

@@ -20,6 +20,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/quota.h"
+#include "output/trace_file.h"
 
 enum {
 	RETRY_MS = 5000,
@@ -170,12 +171,12 @@ static enum next_step choose_next_step(struct snapshot_saver *saver)
 		saver->percent = percent;
 		return STEP_MEASURE;
 	}
-	trace_folder_spend(folder, saver->size);
+	trace_files_prepay(folder, saver->size);
 	quota_make_room(folder, saver->size, saver->options.class);
 	if (trace_file_create(&saver->file, folder, saver->options.class, saver->options.trigger,
 			      &saver->error) == 0)
 		return STEP_WRITE;
-	trace_folder_settle(folder);
+	trace_files_settle(folder);
 	return STEP_FAIL_ATTEMPT;
 }
 
@@ -192,10 +193,10 @@ static void finish_measuring(void *context)
 	if (*saver->error.message)
 		return;
 	write_last_packets(saver);
-	AUTO(buffer_deinit) struct buffer beginning = { 0 };
-	trace_folder_begin_trace(saver->options.folder, saver->options.class,
-				 saver->options.trigger, &beginning);
-	saver->size = beginning.size + saver->meter.size + SLACK_BYTES;
+	AUTO(buffer_deinit) struct buffer header = { 0 };
+	trace_file_write_header(saver->options.folder, saver->options.class, saver->options.trigger,
+				&header);
+	saver->size = header.size + saver->meter.size + SLACK_BYTES;
 	if (saver->percent == 100)
 		saver->full_size = saver->size;
 	choose_size(saver);

@@ -4,7 +4,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "ftrace/control/selection.h"
+#include "output/folder_state.h"
 #include "output/quota.h"
+#include "output/trace_file.h"
 #include "recorder/persistent/armed_boot.h"
 #include "recorder/unread_events.h"
 
@@ -210,7 +212,7 @@ static void save_unread_events(void *context)
 	if (!fs || attempt->result < 0)
 		return;
 	if (plan->lacks_folder)
-		trace_folder_recover(&session->folder);
+		trace_files_recover(&session->folder);
 	attempt->result = armed_boot_rescue(fs, plan, &session->folder, &attempt->err);
 	if (attempt->result < 0)
 		return;
@@ -264,17 +266,10 @@ static void adopt_plan(struct standing_session *session, struct standing_plan *p
 	folder->encoding = (struct trace_encoding){ plan->compression, plan->config.filter };
 }
 
-// To close a reserve frees its blocks, which waits for the disk.
-static void release_reserves(struct trace_folder *folder)
-{
-	FOR_EACH(reserve, folder->reserves, FILE_CLASSES)
-		disk_reserve_deinit(reserve);
-}
-
 static void put_folder_in_order(void *context)
 {
 	struct trace_folder *folder = context;
-	trace_folder_recover(folder);
+	trace_files_recover(folder);
 	quota_enforce(folder);
 	if (folder->set->group == NO_GROUP)
 		return;
@@ -296,7 +291,7 @@ static void change_plan(void *context)
 	AUTO(standing_plan_release) struct standing_plan *old = session->plan;
 	timer_stop(session->ready_timer);
 	if (!text_equal(old->directory, change->plan->directory))
-		release_reserves(&session->folder);
+		trace_folder_release_reserves(&session->folder);
 	adopt_plan(session, change->plan);
 	if (session->recording)
 		recording_change_triggers(session->recording, &session->plan->config);
@@ -342,7 +337,7 @@ void standing_session_switch_on(struct standing_session *session)
 
 static void save_state(void *context)
 {
-	trace_folder_save_state(context, false);
+	folder_state_save(context, false);
 }
 
 void standing_session_save_state(struct standing_session *session)
@@ -370,7 +365,7 @@ struct standing_session *standing_session_create(struct standing_environment *en
 		.is_off = is_off,
 		.mode = mode,
 		.folder = { .set = &environment->folders,
-			    .share.is_for_crashes = plan->message->flight_recorder != NULL },
+			    .share.is_flight_recorder = plan->message->flight_recorder != NULL },
 		.worker = worker_create(environment->loop),
 		.retry_timer = loop_timer_create(environment->loop, start_recording, session),
 		.ready_timer = loop_timer_create(environment->loop, on_tried, session),
@@ -416,8 +411,8 @@ static void leave_folder(void *context)
 {
 	struct standing_session *session = context;
 	armed_boot_forget(session->plan);
-	release_reserves(&session->folder);
-	trace_folder_save_state(&session->folder, true);
+	trace_folder_release_reserves(&session->folder);
+	folder_state_save(&session->folder, true);
 }
 
 bool standing_session_wind_down(struct standing_session *session)
