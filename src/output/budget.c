@@ -6,10 +6,12 @@
 enum {
 	DAY_S = 24 * 3600,
 	CLOCK_IS_SET_S = 1577836800, // 2020
-	// The disk is told so many times a day at most, and a crash costs so small a part.
+	// recorded_bytes runs ahead by this fraction of the day's budget. That limits both the
+	// writes of the state, and what a crash costs.
 	RECORDINGS_A_DAY = 64,
 };
 
+// Subtracts, but not below 0.
 static uint64_t without(uint64_t all, uint64_t part)
 {
 	return all - MIN(all, part);

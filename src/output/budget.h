@@ -5,7 +5,7 @@
 //                                     a third of the rest     crash_percent
 //
 // The last two parts are divided equally among their sessions. So no session can use up another's
-// share, and no flood that of a crash.
+// share, and a flood of events leaves enough for the snapshot of a crash.
 //
 // A day ends after 24 hours of running, or by the date if that comes first. So it also ends on a
 // board that has no clock, and on one that is mostly switched off.
@@ -14,7 +14,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// How much of its own share a session may use, in halves.
+// How much of its own share a session may use: none, half or all. The values count halves.
 enum urgency {
 	URGENCY_NONE,	 // a snapshot for an untrusted user
 	URGENCY_REQUEST, // a snapshot for a named trigger, a signal or a command
@@ -22,7 +22,8 @@ enum urgency {
 };
 
 struct budget_day {
-	uint64_t number, age_s;
+	uint64_t number;  // counts the days
+	uint64_t age_s;	  // for how long we have been running in this day
 	uint64_t start_s; // since 1970; 0 if the clock was not set
 	uint64_t spent_bytes;
 };
@@ -42,7 +43,8 @@ struct budget {
 struct budget_share {
 	struct budget *budget;
 	bool is_flight_recorder;
-	uint64_t day, spent_bytes;
+	uint64_t day;	      // the number of the day that spent_bytes is for
+	uint64_t spent_bytes; // beyond the common part
 };
 
 // Begins a new day if that is due.

@@ -62,6 +62,7 @@ int folder_access_open_own(int folder_fd, const char *name, int flags)
 	return take_fd(&fd);
 }
 
+// True if the names are only those of traces and of our hidden files.
 static bool has_only_ours(const struct strings *names)
 {
 	struct file_name parts;
@@ -76,7 +77,7 @@ static bool has_only_ours(const struct strings *names)
 	return true;
 }
 
-// A file with a second link may be someone else's.
+// Gives one of our traces to the group. A file with a second link may be someone else's.
 static bool share_trace(int folder_fd, const char *name, gid_t group)
 {
 	AUTO_CLOSE int fd = openat(folder_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);

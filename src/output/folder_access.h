@@ -1,4 +1,5 @@
-// Who may use the directory of a standing session. Both functions wait for the disk.
+// Who may use the directory of a standing session. The first two functions wait for the disk
+// (base/worker.h), and the third must be called inside a wait.
 #pragma once
 
 #include <stdbool.h>

@@ -53,10 +53,12 @@ static void add_release_value(struct buffer *out, uint32_t number, const char *l
 		if (!at)
 			continue;
 		at += strlen(*keys);
+		// A value without quotes ends at the \r of a DOS line.
 		int quote = *at == '"' || *at == '\'' ? *at++ : '\r';
 		AUTO(buffer_deinit) struct buffer value = { 0 };
 		for (; *at && *at != '\n' && *at != quote; at++) {
-			at += *at == '\\' && quote != '\'' && at[1];
+			if (*at == '\\' && quote != '\'' && at[1])
+				at++;
 			buffer_append(&value, at, 1);
 		}
 		if (value.size) {

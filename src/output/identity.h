@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/span.h"
 
-// What the device itself cannot tell. Whatever is NULL, 0 or empty is left out.
+// The facts that the caller supplies. Whatever is NULL, 0 or empty is left out.
 struct file_identity {
 	const char *session, *trigger;
 	uint64_t number, withheld_snapshots;

@@ -10,6 +10,7 @@ sources += files(
   'output.c',
   'output_chain.c',
   'output_queue.c',
+  'packet_role.c',
   'quota.c',
   'rotation.c',
   'sync_rename.c',

@@ -90,7 +90,7 @@ static bool mark_for_limit(struct trace_folder *folder, uint64_t size, enum file
 	return total - *freed <= limit;
 }
 
-// The same for whichever limit applies.
+// Calls mark_for_limit with whichever limit applies.
 static bool mark_for_deletion(struct trace_folder *folder, uint64_t size, enum file_class class,
 			      uint64_t *freed)
 {

@@ -19,7 +19,7 @@
 //                            +-------------failure-------------+
 //
 // `error` is set while SUSPENDED and ON TRIAL. While SUSPENDED no file is opened, so without a
-// current file the packets are dropped, and the next file tells of them. The same goes while the
+// current file the packets are dropped, and the next file counts them. The same goes while the
 // budget for writing is spent, and the next flush then finishes the open files.
 #include "output/rotation.h"
 
@@ -37,89 +37,14 @@
 
 enum {
 	MAX_OPEN_FILES = 64,
-	MAX_PREAMBLE_PART_BYTES =
-		4 << 20, // for each system packet, for all process trees, and for all print formats
+	MAX_PREAMBLE_PART_BYTES = 4 << 20,
 	MAX_SEQUENCES = 1 << 16,
 	RETRY_S = 5,
-	// Of the budget: what is kept for the last packets of each open file, and for a last file
-	// that tells what was withheld; and the least for which a new file is begun.
-	CLOSING_BYTES = 1 << 10,
-	LAST_FILE_BYTES = 8 << 10,
-	MIN_FILE_BYTES = 16 << 10,
+	// The budget that is kept back for the end.
+	CLOSING_BYTES = 1 << 10,   // for the last packets of each open file
+	LAST_FILE_BYTES = 8 << 10, // for a last file that counts what was withheld
+	MIN_FILE_BYTES = 16 << 10, // no file is opened with less budget than this
 };
-
-// A packet with one of these fields describes the system. Its kind is the index in this table.
-static const uint32_t system_fields[ROTATION_SYSTEM_KINDS] = {
-	TRACE_PACKET_CLOCK_SNAPSHOT, TRACE_PACKET_TRACE_CONFIG,	  TRACE_PACKET_SYSTEM_INFO,
-	TRACE_PACKET_CPU_INFO,	     TRACE_PACKET_INTERRUPT_INFO, TRACE_PACKET_FTRACE_STATS,
-};
-
-enum {
-	KIND_NONE = -1,
-	KIND_CLOCK_SNAPSHOT = 0,
-};
-
-// What decides where a packet goes.
-struct packet_info {
-	uint64_t sequence;
-	int system_kind; // an index into system_fields, or KIND_NONE
-	bool has_process_tree, has_process_stats, has_uuid, has_print_format;
-	bool is_checkpoint;
-	bool follows_flush; // a checkpoint that does; our sources keep no state across a flush
-	bool clears_state;  // no later packet of the sequence refers to an earlier one
-};
-
-static struct packet_info examine(struct span packet)
-{
-	struct packet_info info = { .system_kind = KIND_NONE };
-	FOR_EACH_FIELD(field, packet) {
-		for (int kind = 0; kind < ROTATION_SYSTEM_KINDS; kind++)
-			if (field->number == system_fields[kind])
-				info.system_kind = kind;
-
-		switch (field->number) {
-		case TRACE_PACKET_FTRACE_STATS:
-			// Only the first statistics hold for every file: they tell of the setup.
-			if (wire_get_uint(field->bytes, FTRACE_STATS_PHASE) !=
-			    FTRACE_STATS_START_OF_TRACE)
-				info.system_kind = KIND_NONE;
-			break;
-		case TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID:
-			info.sequence = field->value;
-			break;
-		case TRACE_PACKET_PROCESS_TREE:
-			info.has_process_tree = true;
-			break;
-		case TRACE_PACKET_PRINT_FORMAT:
-			info.has_print_format = true;
-			break;
-		case TRACE_PACKET_PROCESS_STATS:
-			info.has_process_stats = true;
-			break;
-		case TRACE_PACKET_CHECKPOINT:
-			info.is_checkpoint = true;
-			info.follows_flush = wire_get_uint(field->bytes, CHECKPOINT_TIME);
-			break;
-		case TRACE_PACKET_TRACE_UUID:
-			info.has_uuid = true;
-			break;
-		case TRACE_PACKET_INCREMENTAL_STATE_CLEARED:
-			if (field->value)
-				info.clears_state = true;
-			break;
-		case TRACE_PACKET_SEQUENCE_FLAGS:
-			if (field->value & TRACE_PACKET_SEQ_INCREMENTAL_STATE_CLEARED)
-				info.clears_state = true;
-			break;
-		default:
-			break;
-		}
-	}
-	// A producer's own clocks are a part of its sequence's state, and not of the system.
-	if (info.system_kind == KIND_CLOCK_SNAPSHOT && info.sequence != SERVICE_SEQUENCE_ID)
-		info.system_kind = KIND_NONE;
-	return info;
-}
 
 static void suspend(struct rotation *rotation, const struct failure *why)
 {
@@ -152,7 +77,7 @@ static void on_batch(void *context, struct span written, struct span unwritten)
 	rotation->unwritten_bytes += unwritten.size;
 }
 
-// After this, the positions are up to date.
+// Brings the positions up to date, since they count a packet only once it has been written.
 static void flush_files(const struct rotation *rotation)
 {
 	FOR_EACH_LINKED(file, rotation->folder->open_files)
@@ -165,6 +90,7 @@ static void write_positions(struct trace_file *file, const struct buffer *trace)
 	output_chain_write(&file->chain, span_of(trace));
 }
 
+// Writes the file's last positions and gives it its final name. A failure suspends the rotation.
 static void finish_file(struct rotation *rotation, struct trace_file *file)
 {
 	if (file == rotation->current)
@@ -204,7 +130,7 @@ static void finish_failed_files(struct rotation *rotation)
 			finish_file(rotation, file);
 }
 
-// True if the budget has so many bytes, beside those that are kept for the end.
+// True if the budget has `size` bytes left, beside those that are kept back for the end.
 static bool can_afford(const struct rotation *rotation, uint64_t size)
 {
 	struct trace_folder *folder = rotation->folder;
@@ -213,7 +139,7 @@ static bool can_afford(const struct rotation *rotation, uint64_t size)
 		size += CLOSING_BYTES;
 	if (budget_left(&folder->share, URGENCY_FULL) >= size)
 		return true;
-	flush_files(rotation); // compressed, they may cost less than was charged
+	flush_files(rotation); // compressed packets may cost less than was prepaid
 	trace_files_settle(folder);
 	return budget_left(&folder->share, URGENCY_FULL) >= size;
 }
@@ -250,43 +176,37 @@ static void write_uuid(struct trace_file *file)
 static void write_preamble(const struct rotation *rotation, struct trace_file *file)
 {
 	write_uuid(file);
-	FOR_EACH(packet, rotation->system_packets, ROTATION_SYSTEM_KINDS)
-		write_if_it_fits(file, span_of(packet));
-	FOR_EACH_FIELD(packet, span_of(&rotation->process_trees))
-		write_if_it_fits(file, packet->bytes);
-	FOR_EACH_FIELD(packet, span_of(&rotation->print_formats))
-		write_if_it_fits(file, packet->bytes);
+	FOR_EACH(part, rotation->preamble, PREAMBLE_PARTS)
+		FOR_EACH_FIELD(packet, span_of(part))
+			write_if_it_fits(file, packet->bytes);
 }
 
 // Appends the packet, marked so that the account counts it in one file only.
-static void append_copy(struct buffer *out, const struct packet_info *info, struct span packet)
+static void append_copy(struct buffer *out, const struct packet_role *role, struct span packet)
 {
 	buffer_append(out, packet.data, packet.size);
-	if (info->sequence != SERVICE_SEQUENCE_ID)
+	if (role->sequence != SERVICE_SEQUENCE_ID)
 		wire_uint(out, TRACE_PACKET_IS_COPY, true);
 }
 
 // Keeps a copy of the packet if later files need it.
-static void update_preamble(struct rotation *rotation, const struct packet_info *info,
+static void update_preamble(struct rotation *rotation, const struct packet_role *role,
 			    struct span packet)
 {
-	uint64_t limit = MIN(MAX_PREAMBLE_PART_BYTES, rotation->folder->quota_bytes / 16);
-	if (info->system_kind != KIND_NONE && packet.size <= limit) {
-		struct buffer *latest = &rotation->system_packets[info->system_kind];
-		latest->size = 0;
-		append_copy(latest, info, packet);
-	}
 	// After linux.process_stats has cleared its state, it names the processes again.
-	if (info->clears_state && (info->has_process_tree || info->has_process_stats))
-		rotation->process_trees.size = 0;
-	struct buffer *list =
-		info->has_print_format ? &rotation->print_formats : &rotation->process_trees;
-	if ((info->has_process_tree || info->has_print_format) &&
-	    list->size + packet.size <= limit) {
-		size_t begun = wire_begin(list, TRACE_PACKET);
-		append_copy(list, info, packet);
-		wire_end(list, begun);
-	}
+	if (role->clears_state && role->is_of_processes)
+		rotation->preamble[PREAMBLE_PROCESS_TREES].size = 0;
+	if (role->part == PREAMBLE_NONE)
+		return;
+	struct buffer *part = &rotation->preamble[role->part];
+	size_t kept_size = role->part >= PREAMBLE_PROCESS_TREES ? part->size : 0;
+	if (kept_size + packet.size >
+	    MIN(MAX_PREAMBLE_PART_BYTES, rotation->folder->quota_bytes / 16))
+		return;
+	part->size = kept_size;
+	size_t begun = wire_begin(part, TRACE_PACKET);
+	append_copy(part, role, packet);
+	wire_end(part, begun);
 }
 
 // Sets rotation->current, unless the rotation is suspended or the file cannot be created.
@@ -309,6 +229,7 @@ static void open_file(struct rotation *rotation)
 static bool is_current_file_full(const struct rotation *rotation, size_t packet_size)
 {
 	const struct output_chain *chain = &rotation->current->chain;
+	// The compressed size of buffered packets is not known yet, so those do not count.
 	uint64_t size =
 		chain->encoding.compression.codec ? chain->size : output_chain_max_size(chain);
 	// A file with a large preamble still gets at least as much data as that.
@@ -320,7 +241,9 @@ static bool is_current_file_full(const struct rotation *rotation, size_t packet_
 	return size + packet_size > limit;
 }
 
-// A cut waits for the checkpoint that counts a marked loss, so that both are in one file.
+// False if the cut of a full file has to wait: because too many files are open, or for the
+// checkpoint that counts a loss which this file has marked, so that both are in one file. A file of
+// half the quota waits for nothing.
 static bool may_cut(struct rotation *rotation)
 {
 	size_t open_count = 0;
@@ -354,7 +277,8 @@ static void make_room_on_disk(struct rotation *rotation, size_t packet_size)
 	}
 }
 
-// The same where the quota is the limit. That limit is strict, so even the current file may go.
+// Finishes files so that the quota can delete them. The quota is strict, so this may include the
+// current file.
 static void make_room_in_quota(struct rotation *rotation, size_t packet_size)
 {
 	struct trace_folder *folder = rotation->folder;
@@ -375,12 +299,13 @@ static bool is_within_budget(struct rotation *rotation, size_t packet_size)
 			    rotation->folder->session);
 	if (was_over && !rotation->is_over_budget) {
 		log_info("%s is within its budget again", rotation->folder->session);
-		rotation->options.on_cut(rotation->options.context); // for the incremental state
+		rotation->options.on_cut(
+			rotation->options.context); // the lost packets may have held state
 	}
 	return !rotation->is_over_budget;
 }
 
-// Sees to it that there is a current file, and room for the packet. False if that is not possible.
+// Ensures that there is a current file, and room for the packet. False if that is not possible.
 static bool prepare_for_packet(struct rotation *rotation, size_t packet_size)
 {
 	if (packet_size > rotation->folder->quota_bytes / 2 ||
@@ -397,61 +322,68 @@ static bool prepare_for_packet(struct rotation *rotation, size_t packet_size)
 	return rotation->current != NULL;
 }
 
-// A sequence shows that it has state by clearing it, and is bound to the file that is current then.
-// The state of linux.process_stats is its process trees, which every file has.
-static struct trace_file *choose_file(struct rotation *rotation, const struct packet_info *info)
+// A sequence that clears its incremental state evidently has some. It is bound to the file that is
+// current then, until it clears the state again. linux.process_stats is never bound, since its
+// state is its process trees, which every file has.
+static struct trace_file *choose_file(struct rotation *rotation, const struct packet_role *role)
 {
 	struct map *files = &rotation->sequence_files;
-	if (info->clears_state && !info->has_process_stats && !info->has_process_tree &&
-	    files->count < MAX_SEQUENCES)
-		map_set(files, info->sequence, (uintptr_t)rotation->current);
-	struct trace_file *file = map_get_pointer(files, info->sequence);
-	if (file && info->follows_flush)
-		map_remove(files, info->sequence);
+	if (role->clears_state && !role->is_of_processes && files->count < MAX_SEQUENCES)
+		map_set(files, role->sequence, (uintptr_t)rotation->current);
+	struct trace_file *file = map_get_pointer(files, role->sequence);
+	if (file && role->follows_flush)
+		map_remove(files, role->sequence);
 	return file ? file : rotation->current;
 }
 
 // Writes the packet to the file or files where it belongs. There must be a current file.
-static void route(struct rotation *rotation, const struct packet_info *info, struct span packet)
+static void route(struct rotation *rotation, const struct packet_role *role, struct span packet)
 {
-	struct trace_file *file = choose_file(rotation, info);
-	if (positions_must_enter(&rotation->positions, info->sequence, file)) {
+	struct trace_file *file = choose_file(rotation, role);
+	if (positions_must_enter(&rotation->positions, role->sequence, file)) {
 		flush_files(rotation);
 		AUTO(buffer_deinit) struct buffer trace = { 0 };
-		positions_enter(&rotation->positions, info->sequence, file, &trace);
+		positions_enter(&rotation->positions, role->sequence, file, &trace);
 		write_positions(file, &trace);
 	}
 	write_to_file(file, packet);
-	if (info->system_kind == KIND_NONE && !info->has_process_tree && !info->has_print_format)
+	if (role->part == PREAMBLE_NONE)
 		return;
 
 	AUTO(buffer_deinit) struct buffer copy = { 0 };
-	append_copy(&copy, info, packet);
+	append_copy(&copy, role, packet);
 	FOR_EACH_LINKED(other, rotation->folder->open_files)
 		if (other != file)
 			write_if_it_fits(other, span_of(&copy));
+}
+
+// Why prepare_for_packet has failed.
+static int cause_of_loss(const struct rotation *rotation)
+{
+	if (rotation->is_over_budget)
+		return LOSS_BUDGET;
+	return *rotation->error.message ? LOSS_DISK : LOSS_QUOTA;
 }
 
 // `field` is a packet of a Trace.
 static void write_packet(struct rotation *rotation, const struct wire_field *field)
 {
 	struct span packet = field->bytes;
-	struct packet_info info = examine(packet);
-	if (info.has_uuid) // see write_uuid
+	struct packet_role role = packet_role_of(packet);
+	if (role.has_uuid) // see write_uuid
 		return;
 	if (prepare_for_packet(rotation, packet.size)) {
-		route(rotation, &info, packet);
+		route(rotation, &role, packet);
 	} else {
 		flush_files(rotation);
-		int cause = *rotation->error.message ? LOSS_DISK : LOSS_QUOTA;
 		positions_add_unwritten(&rotation->positions, field->whole,
-					rotation->is_over_budget ? LOSS_BUDGET : cause);
+					cause_of_loss(rotation));
 		rotation->unwritten_bytes += packet.size;
 	}
-	if (info.is_checkpoint)
+	if (role.is_checkpoint)
 		rotation->awaits_checkpoint = false;
 	// This comes after the write, or a file that was opened for the packet would have it twice.
-	update_preamble(rotation, &info, packet);
+	update_preamble(rotation, &role, packet);
 	finish_failed_files(rotation);
 }
 
@@ -469,7 +401,7 @@ void rotation_init(struct rotation *rotation, const struct rotation_options *opt
 void rotation_deinit(struct rotation *rotation)
 {
 	rotation->is_ending = true;
-	// A last file can tell of what a failed disk or the budget has cost.
+	// A last file records what was lost to a failed disk or to the budget.
 	if (!rotation->current && (*rotation->error.message || rotation->is_over_budget) &&
 	    can_afford(rotation, 0)) {
 		rotation->retry_ns = 0;
@@ -477,10 +409,8 @@ void rotation_deinit(struct rotation *rotation)
 	}
 	while (rotation->folder->open_files)
 		finish_oldest_file(rotation);
-	FOR_EACH(packet, rotation->system_packets, ROTATION_SYSTEM_KINDS)
-		buffer_deinit(packet);
-	buffer_deinit(&rotation->process_trees);
-	buffer_deinit(&rotation->print_formats);
+	FOR_EACH(part, rotation->preamble, PREAMBLE_PARTS)
+		buffer_deinit(part);
 	map_deinit(&rotation->sequence_files);
 	positions_deinit(&rotation->positions);
 }
@@ -501,7 +431,8 @@ void rotation_complete_cuts(struct rotation *rotation, uint64_t cut_count)
 			finish_file(rotation, file);
 }
 
-// A quiet session's files grow too, but only by packets that are not worth a flash memory's wear.
+// Syncs only if something has been recorded. A quiet session's files still grow by checkpoints,
+// which are not worth the wear on flash memory.
 static void sync_if_due(struct rotation *rotation)
 {
 	const struct account *account = &rotation->positions.account;
@@ -518,7 +449,7 @@ static void sync_if_due(struct rotation *rotation)
 	}
 }
 
-// A file that is no longer where it should be makes way for a new one.
+// Starts a new file if another program has moved or removed an open one.
 static void check_places(struct rotation *rotation)
 {
 	FOR_EACH_LINKED(file, rotation->folder->open_files) {

@@ -21,12 +21,8 @@
 
 #include "account/positions.h"
 #include "base/map.h"
+#include "output/packet_role.h"
 #include "output/trace_folder.h"
-
-// The kinds of packet that describe the system. rotation.c lists them.
-enum {
-	ROTATION_SYSTEM_KINDS = 6
-};
 
 struct rotation_options {
 	struct trace_folder *folder; // borrowed
@@ -41,9 +37,8 @@ struct rotation_options {
 // Must not move. The owner may read the first group of members.
 struct rotation {
 	struct positions positions; // has the account of all that was given to be written
-	uint64_t
-		unwritten_bytes; // of the packets that were lost for want of a disk, room or budget
-	struct failure error;	 // why nothing is being written; empty while all is well
+	uint64_t unwritten_bytes;   // lost to the disk, the quota or the budget
+	struct failure error;	    // why nothing is being written; empty while all is well
 	bool is_over_budget;
 	uint64_t cut_count;
 
@@ -51,15 +46,14 @@ struct rotation {
 	struct trace_folder *folder;	 // has the list of the open files
 	struct trace_file *current; // NULL from a cut or a failure until the next file is opened
 	uint64_t preamble_bytes;    // of the current file
-	bool awaits_checkpoint, is_ending;
+	bool awaits_checkpoint;	    // a cut is due, but has to wait; see may_cut
+	bool is_ending;
 	uint64_t retry_ns;	   // on the boot clock; no file is opened before then
-	uint64_t next_sync_ns;	   // nor synced before then
-	uint64_t synced_items;	   // how many events and other packets had been written by then
+	uint64_t next_sync_ns;	   // likewise, no file is synced before then
+	uint64_t synced_items;	   // the events and other packets written before the last sync
 	struct map sequence_files; // from the id of a sequence with state to its open file
 
-	// The next preamble.
-	struct buffer system_packets[ROTATION_SYSTEM_KINDS]; // the latest TracePacket of each kind
-	struct buffer process_trees, print_formats;	     // each a Trace
+	struct buffer preamble[PREAMBLE_PARTS]; // for the next file; each part is a Trace
 };
 
 void rotation_init(struct rotation *rotation, const struct rotation_options *options);
@@ -72,6 +66,6 @@ void rotation_write(struct rotation *rotation, struct span trace);
 void rotation_cut(struct rotation *rotation);
 // Finishes the files of the first `cut_count` cuts.
 void rotation_complete_cuts(struct rotation *rotation, uint64_t cut_count);
-// Hands what the open files hold back to the kernel. Call it regularly, since it also syncs them,
-// and notices when one is removed or a failed disk works again.
+// Writes out the packets that the open files have buffered. Call it regularly, since it also syncs
+// them, and notices when one is removed or a failed disk works again.
 void rotation_flush(struct rotation *rotation);

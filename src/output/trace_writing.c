@@ -8,7 +8,7 @@
 enum {
 	STALL_MS = 3000,
 	STALL_CHECK_MS = 250,
-	LAST_PACKETS_BYTES = 1024, // of `max_size`, for the account of what it leaves out
+	LAST_PACKETS_BYTES = 1024, // kept back from `max_size`, to count what was left out
 };
 
 static void on_batch(void *context, struct span written, struct span unwritten)
@@ -67,8 +67,9 @@ void trace_writing_deinit(struct trace_writing *writing)
 	verdict_deinit(&writing->verdict);
 }
 
-// A file that is full may still have room for the few bytes that say what it lacks.
-static void tell_of_unwritten(struct trace_writing *writing)
+// A file that is full may still have room for the few bytes that say what it lacks. Its chain takes
+// no more, so they go through a second one.
+static void append_loss_counts(struct trace_writing *writing)
 {
 	struct output_chain *chain = &writing->output->chain;
 	AUTO(buffer_deinit) struct buffer trace = { 0 };
@@ -99,7 +100,7 @@ static void write_last_packets(void *context)
 	}
 	writing->verdict = account_judge(account);
 	if (!writing->snapshot_time && (chain->error || chain->is_at_max))
-		tell_of_unwritten(writing);
+		append_loss_counts(writing);
 }
 
 static void stop_loop(void *context)

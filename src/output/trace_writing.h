@@ -20,7 +20,7 @@ struct trace_writing {
 
 	uv_loop_t *loop;
 	uint64_t max_size;
-	struct buffer first_packets; // a Trace, which waits for the first of the queue
+	struct buffer first_packets; // a Trace, written before the queue's first batch
 	struct timer *stall_timer;
 	unsigned signal_count;
 	bool is_abandoned; // the output has stalled, and the process must end without any cleanup
@@ -36,6 +36,6 @@ void trace_writing_deinit(struct trace_writing *writing);
 // Writes the rest, gives the verdict, and then stops the loop.
 void trace_writing_finish(struct trace_writing *writing);
 // Call this for each signal that asks the command to end. If the output then takes nothing for
-// three seconds, it is abandoned and the loop stops. A disk, which may only be slow, takes two
-// signals.
+// three seconds, it is abandoned and the loop stops. A regular file, whose disk may only be
+// slow, is abandoned only after a second signal.
 void trace_writing_hurry(struct trace_writing *writing);
