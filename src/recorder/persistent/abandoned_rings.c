@@ -5,6 +5,7 @@
 #include "ftrace/control/page_reader.h"
 #include "ftrace/control/placement.h"
 #include "ftrace/control/tracefs_instances.h"
+#include "recorder/config_builder.h"
 #include "recorder/persistent/saved_ring.h"
 #include "wire/buffer_sink.h"
 #include "wire/message.h"
@@ -19,7 +20,8 @@ struct rescue {
 	uint32_t sequence_id;
 };
 
-// The kernel goes on recording, so a ring may never be empty.
+// Reads at most one ring's worth of each CPU. The kernel goes on recording, so a ring may never
+// become empty.
 static void copy_pages(const struct tracefs *fs, const struct page_layout *layout,
 		       struct buffer *saved)
 {
@@ -41,6 +43,7 @@ static void copy_pages(const struct tracefs *fs, const struct page_layout *layou
 	}
 }
 
+// Translates the instance's pages, and shortens the result until it fits the session's buffers.
 static void read_ring(struct rescue *rescue, const struct tracefs *fs, struct span source)
 {
 	struct page_layout layout;
@@ -66,6 +69,7 @@ static void read_ring(struct rescue *rescue, const struct tracefs *fs, struct sp
 	buffer_deinit(&sink.trace);
 }
 
+// Reads each instance in which the producer has placed the source, if its events wait there.
 static void read_source(struct rescue *rescue, const struct tracefs *top, pid_t producer,
 			struct span source)
 {
@@ -96,8 +100,10 @@ static void read_source(struct rescue *rescue, const struct tracefs *top, pid_t 
 void abandoned_rings_read(const struct tracefs *top, const struct standing_plan *plan,
 			  pid_t producer, struct buffer *trace)
 {
+	if (!top)
+		return;
 	struct rescue rescue = { plan, trace, FIRST_SEQUENCE_ID };
-	FOR_EACH(source, plan->config.sources, top ? plan->config.source_count : 0)
-		if (text_equal(source->name, "linux.ftrace"))
+	FOR_EACH(source, plan->config.sources, plan->config.source_count)
+		if (text_equal(source->name, FTRACE_SOURCE))
 			read_source(&rescue, top, producer, source->config);
 }

@@ -25,8 +25,8 @@
 
 enum {
 	FORMAT_VERSION = 1,
-	PIECE_BYTES = 64 << 10, // of kallsyms; the first has _text
-	HEAD_BYTES = 256,	// which have the version and the boot id
+	PIECE_BYTES = 64 << 10, // kallsyms is copied in such pieces, and the first has _text
+	HEAD_BYTES = 256,	// the version and the boot id are within these
 };
 
 struct boot_files {
@@ -57,7 +57,8 @@ static int remove_files(const struct boot_files *files)
 }
 
 // Writes `start`, and then what `source_fd` has unless that is -1. The file gets its name only if
-// all that is within `max_bytes`. Returns its size, or a negative errno.
+// all that is within `max_bytes`. `spare_bytes` are allocated beyond its end. Returns its size, or
+// a negative errno.
 static int64_t replace_file(int folder_fd, const char *name, struct span start, int source_fd,
 			    uint64_t max_bytes, uint64_t spare_bytes)
 {
@@ -71,8 +72,10 @@ static int64_t replace_file(int folder_fd, const char *name, struct span start, 
 	for (ssize_t count;
 	     result == 0 && source_fd >= 0 && (count = read(source_fd, piece, PIECE_BYTES)) != 0;) {
 		size += (uint64_t)MAX(count, 0);
-		if (count < 0 || size > max_bytes)
-			result = count < 0 ? -errno : -EDQUOT;
+		if (count < 0)
+			result = -errno;
+		else if (size > max_bytes)
+			result = -EDQUOT;
 		else
 			result = fd_write_all(fd, piece, (size_t)count);
 	}
@@ -184,15 +187,16 @@ static int map_file(int fd, struct span *file)
 	return 0;
 }
 
-// From Linux 6.15 the kernel tells where that boot's code was. With KASLR that shows a boot in
+// True if the instance holds the pages of the boot that `boot` describes. From Linux 6.15 the
+// kernel says where the code of the pages' boot was. With KASLR, another address reveals a boot in
 // between, in which we did not run.
 static bool has_pages_of(const struct tracefs *fs, struct span boot,
 			 const struct page_layout *layout)
 {
 	AUTO_FREE char *info = file_text(fs->fd, "last_boot_info");
 	uint64_t saved = wire_get_uint(boot, ARMED_BOOT_TEXT_ADDRESS);
-	uint64_t told = info && strstr(info, "[kernel]") ? strtoull(info, NULL, 16) : 0;
-	return control_holds_earlier_boot(fs) && (!saved || !told || saved == told) &&
+	uint64_t reported = info && strstr(info, "[kernel]") ? strtoull(info, NULL, 16) : 0;
+	return control_holds_earlier_boot(fs) && (!saved || !reported || saved == reported) &&
 	       layout->size == wire_get_uint(boot, ARMED_BOOT_PAGE_SIZE);
 }
 
@@ -233,7 +237,8 @@ static int append_pages_of(const struct tracefs *fs, uint32_t cpu, struct span b
 	return 0;
 }
 
-// `boot` is the file so far. Returns 0 or a negative errno.
+// Moves the earlier boot's pages from the kernel to the file. `boot` is the file so far. Returns 0
+// or a negative errno.
 static int append_pages(const struct tracefs *top, const char *instance, struct span boot, int fd)
 {
 	AUTO(tracefs_close) struct tracefs fs;
@@ -301,10 +306,10 @@ int armed_boot_rescue(const struct tracefs *top, const struct standing_plan *pla
 			    plan->directory, files.name);
 	folder_state_charge(folder, (int64_t)(boot.size - size_before));
 	if (!wire_get_bytes(boot, ARMED_BOOT_PAGE).data)
-		log_warning("%s: the earlier boot ended while this was recording, but its events "
-			    "have not "
-			    "survived: the power was cut, or the reserved memory has moved",
-			    plan->message->name);
+		log_warning(
+			"%s: the earlier boot ended while this was recording, but its events "
+			"have not survived: the power was cut, or the reserved memory has moved",
+			plan->message->name);
 	else if (make_trace(plan, &files, boot, folder, err) < 0)
 		return -EIO;
 	WAIT_FOR(remove_files(&files));

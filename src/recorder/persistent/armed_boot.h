@@ -12,12 +12,13 @@
 #include "output/trace_folder.h"
 #include "recorder/persistent/standing_plan.h"
 
-// Call it once the events are enabled.
+// Writes the files. Call it once the events are enabled.
 int armed_boot_save(const struct tracefs *top, const struct standing_plan *plan,
 		    struct trace_folder *folder, struct failure *err);
 // Removes the files, unless they are from another boot.
 void armed_boot_forget(const struct standing_plan *plan);
 
+// If an earlier boot has left the files, makes a trace of its events and removes them.
 // After a failure the pages are still in the kernel or in the file, and the session must not start.
 int armed_boot_rescue(const struct tracefs *top, const struct standing_plan *plan,
 		      struct trace_folder *folder, struct failure *err);

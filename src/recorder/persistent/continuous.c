@@ -1,3 +1,12 @@
+// The loop reads the recording into a queue, and jobs of the session's worker hand that to the
+// rotation. A cut takes both sides:
+//
+//   job    rotation_cut --> on_cut                              complete_cuts: the file is finished
+//                              |                                      ^
+//   loop                       +--> recording_sync --> on_synced -----+
+//
+// `traceferry rotate` takes two such syncs. The first brings in all that has happened until the
+// command, and its complete_cuts makes the cut. The second finishes the file.
 #include "recorder/persistent/continuous.h"
 
 #include "base/cleanup.h"
@@ -21,9 +30,8 @@ struct files {
 	// again leaves no files to push out the good ones.
 	bool may_write;
 	struct buffer early_packets;
-	// Of the rotations that were asked for: the latest for which the file has been cut, and the
-	// rotation's cut_count after that.
-	uint64_t rotated, rotated_cuts;
+	uint64_t rotated;      // the number of the latest `rotate` for which the file has been cut
+	uint64_t rotated_cuts; // rotation.cut_count after that cut
 };
 
 struct continuous {
@@ -32,7 +40,7 @@ struct continuous {
 	uint32_t file_seconds;
 	// The sum of the losses in the last warning, and the loop's time then.
 	uint64_t logged_losses, logged_ms;
-	uint64_t rotations_asked, rotations_done;
+	uint64_t rotations_asked, rotations_done; // count the `rotate` commands
 };
 
 static struct continuous *state_of(const struct standing_session *session)
@@ -78,6 +86,7 @@ static void cut_file(void *context)
 	rotation_cut(&((struct files *)context)->rotation);
 }
 
+// The counts of cuts and of `rotate` commands at the end of a sync.
 struct synced_cuts {
 	struct files *files;
 	uint64_t count, rotations_asked;
@@ -88,8 +97,7 @@ static void complete_cuts(void *context)
 	const struct synced_cuts *cuts = context;
 	struct files *files = cuts->files;
 	rotation_complete_cuts(&files->rotation, cuts->count);
-	if (cuts->rotations_asked >
-	    files->rotated) { // the file now has all from before the command
+	if (cuts->rotations_asked > files->rotated) {
 		rotation_cut(&files->rotation);
 		files->rotated = cuts->rotations_asked;
 		files->rotated_cuts = files->rotation.cut_count;
@@ -119,7 +127,7 @@ static void on_file_too_old(void *context)
 static void on_cut(void *context)
 {
 	struct files *files = context;
-	if (state_of(files->session)->files != files)
+	if (state_of(files->session)->files != files) // their recording has ended
 		return;
 	recording_sync(files->session->recording);
 	restart_age_timer(files->session);
@@ -202,7 +210,7 @@ static void on_changed(struct standing_session *session)
 	struct rotation_options *options = &files->rotation.options;
 	options->file_bytes = standing_plan_file_bytes(session->plan);
 	options->sync_period_ms = session->plan->message->continuous->sync_period_ms;
-	// A reload that leaves it alone must not put the next file off.
+	// A reload that does not change file_seconds must not put off the next cut.
 	if (state_of(session)->file_seconds != session->plan->message->continuous->file_seconds)
 		restart_age_timer(session);
 }

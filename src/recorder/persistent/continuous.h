@@ -5,7 +5,8 @@
 
 extern const struct standing_mode continuous_mode;
 
-// Has a recording session finish its file, with all that has happened until now. That is done once
-// the second function returns the first one's result, or more.
+// Has a session that is recording finish its file, with all that has happened until now. Returns
+// the number of this request.
 uint64_t continuous_rotate(struct standing_session *session);
+// The number of the latest such request that is done.
 uint64_t continuous_rotations(const struct standing_session *session);

@@ -95,6 +95,7 @@ static uint64_t choose_length(struct earlier_boot *boot, struct trace_folder *fo
 	}
 }
 
+// The file's identity is that of the earlier boot, at the time of its last event.
 static int create_file(const struct earlier_boot *boot, struct trace_folder *folder,
 		       struct trace_file **file, struct failure *err)
 {
@@ -120,8 +121,7 @@ static int write_file(struct earlier_boot *boot, struct trace_folder *folder, st
 	if (size > budget_left(&folder->share, URGENCY_FULL)) {
 		folder->identity.withheld_snapshots++;
 		log_error("%s: the trace of a reset is withheld, since today's budget for writing "
-			  "has "
-			  "no room for it",
+			  "has no room for it",
 			  folder->session);
 		return 0;
 	}

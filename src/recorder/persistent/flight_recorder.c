@@ -48,11 +48,12 @@ struct flight_recorder {
 	struct snapshot_queue *queues[QUEUE_COUNT];
 	struct timer *reserve_timer;
 	uint64_t put_off_count;	 // of causes that came over the rate limit
-	uint64_t withheld_count; // of snapshots, by the budget
-	// If the last attempt was withheld, the budget's day plus 1, and else 0; and its size then.
-	uint64_t withheld_day, withheld_budget_bytes;
-	struct items withheld; // in those, and in the parts that it has cut from others
-	struct failure error;  // of the last attempt to save; empty if that went well
+	uint64_t withheld_count; // of snapshots that the budget had no room for
+	struct items withheld;	 // in those, and in the parts that it has cut from others
+	struct failure error;	 // of the last attempt to save; empty if that went well
+	// If the budget was the cause, the error holds only while its day and its size are these.
+	bool is_error_of_budget;
+	uint64_t error_day, error_day_bytes;
 };
 
 static const Pb__StandingSession__FlightRecorder *
@@ -93,15 +94,17 @@ static void on_outcome(void *context, const struct snapshot_result *result)
 	struct flight_recorder *recorder = session->state;
 	items_add(&recorder->withheld, result->withheld);
 	recorder->withheld_count += result->is_withheld;
-	uint64_t *untold = &session->folder.identity.withheld_snapshots;
-	*untold = result->path ? 0 : *untold + result->is_withheld;
+	// Each file's identity counts the snapshots that were withheld since the file before it.
+	uint64_t *unreported = &session->folder.identity.withheld_snapshots;
+	*unreported = result->path ? 0 : *unreported + result->is_withheld;
 	const char *error = result->error;
 	// An error that repeats with every attempt is logged once.
 	if (error && !text_equal(error, recorder->error.message))
 		log_error("%s: %s", session->plan->message->name, error);
 	failure_set(&recorder->error, 0, "%s", or_empty(error));
-	recorder->withheld_day = result->is_withheld ? session->folder.share.day + 1 : 0;
-	recorder->withheld_budget_bytes = session->folder.set->budget.day_bytes;
+	recorder->is_error_of_budget = result->is_withheld;
+	recorder->error_day = session->folder.share.day;
+	recorder->error_day_bytes = session->folder.set->budget.day_bytes;
 	reserve_room(session);
 	standing_session_notify(session);
 }
@@ -209,8 +212,8 @@ static void describe(struct standing_session *session, struct running_session *r
 	running->withheld = recorder->withheld;
 	const struct budget *budget = &session->folder.set->budget;
 	bool has_new_budget =
-		recorder->withheld_day && (recorder->withheld_day != budget->day.number + 1 ||
-					   recorder->withheld_budget_bytes != budget->day_bytes);
+		recorder->is_error_of_budget && (recorder->error_day != budget->day.number ||
+						 recorder->error_day_bytes != budget->day_bytes);
 	if (*recorder->error.message && !has_new_budget)
 		wire_string(out, STANDING_STATUS_ERROR, recorder->error.message);
 	// With this request, `traceferry snapshot -o` makes its own clone.

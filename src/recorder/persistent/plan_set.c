@@ -41,13 +41,13 @@ static void read_file(struct plan_set *set, const char *path)
 	AUTO(config_file_deinit) struct config_file file = { 0 };
 	struct failure err;
 	struct stat status;
-	if (set->file_count >= MAX_FILES)
+	if (set->file_count >= MAX_FILES) {
 		failure_set(&err, 0, "%s: there may be %d files at most", path, MAX_FILES);
-	else if (set->has_folder && stat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
-		 !S_ISCHR(status.st_mode))
-		failure_set(&err, 0, "%s is no plain file",
-			    path); // a pipe would hold up all others
-	else if (config_file_read(&file, path, &err) == 0) {
+	} else if (set->has_folder && stat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
+		   !S_ISCHR(status.st_mode)) {
+		// Reading a pipe could block, and so hold up the other files.
+		failure_set(&err, 0, "%s is no plain file", path);
+	} else if (config_file_read(&file, path, &err) == 0) {
 		plan_set_add_file(set, &file);
 		return;
 	}
@@ -145,7 +145,7 @@ static int parse_file(struct plan_file *file, struct failure *err)
 	return -EINVAL;
 }
 
-// The caller frees the result.
+// The directory for the traces of the file's sessions. The caller frees the result.
 static char *locate_directory(const struct plan_set *set, const struct plan_file *file)
 {
 	if (!file->config->directory && set->has_main_file)
@@ -240,8 +240,9 @@ static int add_plan(struct plan_set *set, const struct plan_set_options *options
 	}
 	if (options->refuses_probes && defines_probes(&plan->config))
 		return refuse(err, "it has probes, which take --allow-probes");
-	FOR_EACH(other, set->plans, plan->persistent_instance ? set->plan_count : 0)
-		if (text_equal(or_empty((*other)->persistent_instance), plan->persistent_instance))
+	FOR_EACH(other, set->plans, set->plan_count)
+		if (plan->persistent_instance &&
+		    text_equal(or_empty((*other)->persistent_instance), plan->persistent_instance))
 			return refuse(err, "the session %s has the persistent instance %s already",
 				      (*other)->message->name, plan->persistent_instance);
 	set->service_bytes += plan->service_bytes;
@@ -265,7 +266,10 @@ static uint64_t sum_of_quotas(const struct plan_set *set, const struct standing_
 // session's files push out another's.
 static void divide_quota(struct plan_set *set)
 {
-	FOR_EACH(plan, set->plans, set->settings->quota_kb ? set->plan_count : 0) {
+	if (!set->settings->quota_kb)
+		return;
+	FOR_EACH(plan, set->plans, set->plan_count) {
+		// A binary search for the highest cap on each quota with which the sum fits.
 		uint64_t most = 0;
 		for (uint64_t step = PLAN_MAX_KB; step; step /= 2)
 			if (sum_of_quotas(set, *plan, most + step) <= set->settings->quota_kb)
@@ -274,19 +278,27 @@ static void divide_quota(struct plan_set *set)
 	}
 }
 
-// A limit that the main file's sessions do not fit into is the fault of the file that has set it.
+static bool is_main_file(const struct plan_set *set, const struct plan_file *file)
+{
+	return set->has_main_file && file == set->files;
+}
+
+// The file to leave out when a session of `file` does not fit into memory_kb or quota_kb. That is
+// `file` itself, unless it is the main file: then it is the last file that has set the limit.
 static struct plan_file *blame_limit(const struct plan_set *set, struct plan_file *file,
 				     bool is_of_memory)
 {
+	if (!is_main_file(set, file))
+		return file;
 	struct plan_file *setter = file;
-	FOR_EACH(other, set->files, file == set->files && set->has_main_file ? set->file_count : 0)
+	FOR_EACH(other, set->files, set->file_count)
 		if (other->config &&
 		    (is_of_memory ? other->config->has_memory_kb : other->config->has_quota_kb))
 			setter = other;
 	return setter;
 }
 
-// Returns NULL, or the file that is at fault.
+// Adds the plans of the file's sessions. Returns NULL, or the file that is at fault.
 static struct plan_file *add_plans(struct plan_set *set, const struct plan_set_options *options,
 				   struct plan_file *file, struct failure *err)
 {
@@ -317,7 +329,7 @@ static struct plan_file *add_plans(struct plan_set *set, const struct plan_set_o
 	return NULL;
 }
 
-// The same.
+// Builds the settings and all plans anew. Returns NULL, or the first file that is at fault.
 static struct plan_file *try_to_build(struct plan_set *set, const struct plan_set_options *options,
 				      struct failure *err)
 {
@@ -339,7 +351,7 @@ static struct plan_file *try_to_build(struct plan_set *set, const struct plan_se
 	return NULL;
 }
 
-// Goes back to the text that is in force, or failing that does without the file.
+// Gives a faulty file its text that is in force. If it has none, or that fails too, it is left out.
 static void set_aside(struct plan_file *file, const struct plan_set *old, const struct failure *why)
 {
 	message_free(TAKE_PTR(file->config));
@@ -347,11 +359,13 @@ static void set_aside(struct plan_file *file, const struct plan_set *old, const 
 	if (file->has_old_text)
 		return;
 	file->error = *why;
-	FOR_EACH(former, old ? old->files : NULL, old ? old->file_count : 0) {
+	if (!old)
+		return;
+	FOR_EACH(former, old->files, old->file_count) {
 		if (text_equal(former->path, file->path)) {
 			file->text.size = 0;
 			buffer_append(&file->text, former->text.data, former->text.size);
-			buffer_text(&file->text);
+			buffer_text(&file->text); // ends it with a NUL
 			file->has_old_text = true;
 			file->is_left_out = false;
 		}
@@ -361,8 +375,9 @@ static void set_aside(struct plan_file *file, const struct plan_set *old, const 
 int plan_set_build(struct plan_set *set, const struct plan_set_options *options,
 		   struct failure *err)
 {
+	// One file's settings bear on all plans, so each faulty file means starting over.
 	for (struct plan_file *file; (file = try_to_build(set, options, err));) {
-		if (file == set->files && set->has_main_file) {
+		if (is_main_file(set, file)) {
 			file->error = *err;
 			return -EINVAL;
 		}

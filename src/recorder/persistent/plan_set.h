@@ -14,7 +14,8 @@ struct plan_file {
 	struct buffer text;
 	struct failure error;	   // why the file, as it is on the disk, is not in force; or empty
 	Pb__ServiceConfig *config; // of `text`; NULL if the file is left out
-	bool is_left_out, has_old_text;
+	bool is_left_out;
+	bool has_old_text; // `text` is the one in force, in place of that on the disk
 };
 
 // A zeroed struct is empty.
@@ -32,7 +33,7 @@ struct plan_set {
 	uint64_t service_bytes, kernel_bytes; // that the plans need
 	uint64_t service_limit_bytes;	      // what is left for the service's buffers
 	uint64_t loaded_unix_ms;
-	struct strings problems; // for those who apply the set: what has not taken effect, and why
+	struct strings problems; // what has not taken effect, and why; the set's users add to it
 };
 
 struct plan_set_options {
@@ -40,7 +41,7 @@ struct plan_set_options {
 	uint64_t max_buffer_bytes; // of the service
 	bool is_limit_given;	   // by the user, so that it counts the kernel's buffers too
 	bool refuses_probes;
-	const struct plan_set *old; // has the files in force, and need not be built; may be NULL
+	const struct plan_set *old; // only the texts in force are used; may be NULL
 };
 
 void plan_set_deinit(struct plan_set *set); // leaves it empty

@@ -23,7 +23,8 @@ enum {
 	MAX_PART_BYTES = 32 << 10,
 };
 
-// One connection, which has one call at a time. It outlives the connection while it is held.
+// One connection, which has one call at a time. A call that takes time either polls its `check`
+// function, or holds the caller until a callback comes. A held caller outlives its connection.
 struct caller {
 	struct recorder_port *port;
 	struct peer *peer; // NULL once the peer has disconnected
@@ -36,7 +37,8 @@ struct caller {
 	bool (*check)(struct caller *caller, bool is_late);
 	struct timer *timer;
 	uint64_t begun_ms, timeout_ms;
-	uint64_t awaited;	 // the count of reloads or rotations, or whether the session is on
+	uint64_t awaited;	 // the number of the reload or the rotation
+	bool wants_on;		 // of a Start or a Stop
 	uint64_t finished_count; // of the session's files, before a rotation
 };
 
@@ -54,8 +56,8 @@ static void destroy_caller(struct caller *caller)
 	free(caller);
 }
 
-// False if the peer has gone meanwhile, and with it now the caller.
-static bool let_go(struct caller *caller)
+// Ends the hold. If the peer has gone meanwhile, it destroys the caller and returns false.
+static bool release_caller(struct caller *caller)
 {
 	caller->is_held = false;
 	if (caller->peer)
@@ -89,7 +91,7 @@ static void send_reply(struct caller *caller)
 	buffer_deinit(&caller->reply);
 }
 
-// The longer it has taken, the less often it looks.
+// Polls `check`: the longer the call has taken, the less often.
 static void on_timer(void *context)
 {
 	struct caller *caller = context;
@@ -100,8 +102,8 @@ static void on_timer(void *context)
 		timer_start(caller->timer, FIRST_CHECK_MS + waited_ms / 32);
 }
 
-static void await(struct caller *caller, bool (*check)(struct caller *caller, bool is_late),
-		  uint64_t timeout_ms)
+static void poll_until_done(struct caller *caller,
+			    bool (*check)(struct caller *caller, bool is_late), uint64_t timeout_ms)
 {
 	caller->check = check;
 	caller->begun_ms = uv_now(caller->port->standing->environment.loop);
@@ -125,7 +127,7 @@ static void fetch_service_state(void *context)
 	if (caller->peer &&
 	    WAIT_FOR(service_state_fetch(service, &state, &(struct failure){ 0 })) == 0)
 		add_in_parts(&caller->reply, STATUS_RESPONSE_SERVICE_STATE, span_of(&state));
-	if (let_go(caller))
+	if (release_caller(caller))
 		send_reply(caller);
 }
 
@@ -165,13 +167,13 @@ static void status(void *state, struct span arguments, struct pending_reply pend
 	FOR_EACH_LINKED(session, caller->port->standing->environment.sessions)
 		if (!is_quick)
 			standing_session_refresh(session);
-	await(caller, check_status, is_quick ? 0 : REFRESH_TIMEOUT_MS);
+	poll_until_done(caller, check_status, is_quick ? 0 : REFRESH_TIMEOUT_MS);
 }
 
 static void on_saved(void *context, const struct snapshot_result *result)
 {
 	struct caller *caller = context;
-	if (!let_go(caller))
+	if (!release_caller(caller))
 		return;
 	wire_string(&caller->reply, SNAPSHOT_RESPONSE_PATH, or_empty(result->path));
 	wire_string(&caller->reply, SNAPSHOT_RESPONSE_ERROR, or_empty(result->error));
@@ -216,6 +218,7 @@ static bool finish_control(struct caller *caller, const char *error)
 
 static const char too_slow[] = "it is not done yet, but goes on; see `traceferry status`";
 
+// Why the session is not running as its config says. Empty if it is.
 static const char *start_error(const struct standing_session *session)
 {
 	if (session->is_recording || session->is_off)
@@ -250,7 +253,7 @@ static void reload(void *state, struct span arguments, struct pending_reply pend
 		return;
 	caller->awaited = caller->port->reloads_begun + 1;
 	caller->port->reload(caller->port->context);
-	await(caller, check_reload, CONTROL_TIMEOUT_MS);
+	poll_until_done(caller, check_reload, CONTROL_TIMEOUT_MS);
 }
 
 static const char no_such_session[] =
@@ -262,9 +265,9 @@ static bool check_switch(struct caller *caller, bool is_late)
 	const struct standing_session *session = standing_find(standing, caller->name);
 	if (!plan_set_find(&standing->config, caller->name))
 		return finish_control(caller, no_such_session);
-	if (!session || !session->has_tried)
+	if (!session || !session->is_settled)
 		return is_late && finish_control(caller, too_slow);
-	if (session->is_off == caller->awaited)
+	if (session->is_off == caller->wants_on)
 		return finish_control(caller, "another command has undone that");
 	return finish_control(caller, start_error(session));
 }
@@ -274,9 +277,9 @@ static void switch_session(struct caller *caller, struct span arguments,
 {
 	if (!begin_call(caller, arguments, pending_reply))
 		return;
-	caller->awaited = on;
+	caller->wants_on = on;
 	standing_switch(caller->port->standing, caller->name, on);
-	await(caller, check_switch, CONTROL_TIMEOUT_MS);
+	poll_until_done(caller, check_switch, CONTROL_TIMEOUT_MS);
 }
 
 static void start(void *state, struct span arguments, struct pending_reply pending_reply)
@@ -323,7 +326,7 @@ static void rotate(void *state, struct span arguments, struct pending_reply pend
 		caller->finished_count = session->folder.finished_count;
 		caller->awaited = continuous_rotate(session);
 	}
-	await(caller, check_rotation, CONTROL_TIMEOUT_MS);
+	poll_until_done(caller, check_rotation, CONTROL_TIMEOUT_MS);
 }
 
 static void *on_connect(void *context, struct peer *peer)
@@ -344,6 +347,7 @@ static void on_disconnect(void *state)
 		destroy_caller(caller);
 }
 
+// Status comes first, since the status socket offers only the first method.
 static const struct port_method methods[] = { { "Status", status }, { "Snapshot", snapshot },
 					      { "Reload", reload }, { "Start", start },
 					      { "Stop", stop },	    { "Rotate", rotate } };

@@ -14,13 +14,13 @@
 struct recorder_port {
 	struct standing *standing;
 	struct worker *worker; // for asking the service
-	// Asks for a reload, which the owner counts as it begins and once it has taken effect or
-	// failed.
+	// Asks the owner for a reload.
 	void (*reload)(void *context);
 	void *context;
+	// The owner keeps the rest up to date. A reload ends when it has taken effect or failed.
 	uint64_t reloads_begun, reloads_ended;
 	struct failure refusal; // why the latest has changed nothing; empty if it has taken effect
-	bool is_invalid;	// the config was why
+	bool is_invalid;	// it was refused for an invalid config
 };
 
 // For the caller to free. NULL if the consumer socket is not local.

@@ -23,7 +23,7 @@ struct cpu_pages {
 static void add_formats(const struct tracefs *fs, struct buffer *out)
 {
 	AUTO_FREE char *enabled = file_text(fs->fd, "set_event");
-	// The kernel's own events are never listed there.
+	// set_event never lists the events of the group ftrace.
 	AUTO_FREE char *list = xasprintf("ftrace:print ftrace:bprint ftrace:bputs "
 					 "ftrace:kernel_stack ftrace:funcgraph_entry "
 					 "ftrace:funcgraph_exit %s",
@@ -100,8 +100,9 @@ static uint64_t end_of(const struct saved_ring *ring, const struct span *page)
 	return cursor.timestamp + ring->to_boot;
 }
 
-// The counters do not outlast a reset, so a ring has wrapped if it is full. Its first page may then
-// be the reader's, which was never overwritten and is far older than the rest.
+// Sorts the pages by CPU, and finds the ring's two times. The kernel's counters do not outlast a
+// reset, so a ring counts as wrapped if it is full. Its first page may then be the reader's, which
+// was never overwritten and is far older than the rest.
 static void list_pages(struct saved_ring *ring)
 {
 	FOR_EACH_NUMBERED(page, ring->saved, ARMED_BOOT_PAGE) {
@@ -185,7 +186,7 @@ uint64_t saved_ring_write(struct saved_ring *ring, uint64_t length, struct packe
 	translator_begin_pass(translator, (struct pass_clock){ 0 }, NULL);
 	for (uint32_t number = 0; number < ring->cpu_count; number++) {
 		const struct cpu_pages *cpu = &ring->cpus[number];
-		size_t first = cpu->has_wrapped;
+		size_t first = cpu->has_wrapped ? 1 : 0; // see list_pages
 		while (first + 1 < cpu->count && start_of(ring, cpu->items + first + 1) <= since)
 			first++;
 		if (first)

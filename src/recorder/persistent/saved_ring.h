@@ -13,20 +13,22 @@ uint64_t saved_ring_describe(const struct tracefs *fs, const struct page_layout 
 			     struct buffer *out);
 void saved_ring_add_page(uint32_t cpu, struct span page, struct buffer *out);
 
+// Translates such a message. Others may read `saved` and the two times.
 struct saved_ring {
-	struct packet_sink sink; // first
+	struct packet_sink sink; // adds the sequence id, and passes on to `output`; must be first
 	struct packet_sink *output;
 	uint32_t sequence_id;
 	struct span saved;
 	struct page_layout layout;
 	struct pointer_policy pointers;
-	uint64_t to_boot;
+	uint64_t to_boot; // turns a page's time into one on the boot clock
 	Pb__DataSourceConfig *source;
 	Pb__Options *options;
 	struct print_filter print_filter;
 	struct cpu_pages *cpus;
 	size_t cpu_count;
-	uint64_t complete_since, end; // on the boot clock
+	uint64_t complete_since; // on the boot clock; no CPU has overwritten a later event
+	uint64_t end;		 // the time of the last event
 };
 
 // `source` is the DataSourceConfig that has recorded the pages, and `symbols` may be NULL. All are

@@ -13,14 +13,15 @@ enum {
 	MIN_FILE_BYTES = 16 << 10
 };
 
-// A flight recorder must be known to be unable to write before it has something to save.
+// A job. It also checks whether a flight recorder could write, so that `status` can warn before a
+// snapshot fails.
 static void rescan_folder(void *context)
 {
 	struct standing_session *session = context;
 	struct trace_folder *folder = &session->folder;
 	struct failure error = { "" };
-	bool is_waiting = folder->share.is_flight_recorder && !session->is_off;
-	AUTO_CLOSE int folder_fd = is_waiting ? folder_access_open(folder->path, &error) : -1;
+	bool checks_access = folder->share.is_flight_recorder && !session->is_off;
+	AUTO_CLOSE int folder_fd = checks_access ? folder_access_open(folder->path, &error) : -1;
 	trace_folder_rescan(folder);
 	if (folder_fd >= 0)
 		error.message[0] = '\0';
@@ -73,7 +74,7 @@ static struct verdict judge(const struct standing_session *session,
 	return verdict;
 }
 
-// NULL if the service's word for it is right.
+// The session's `state` for `status`, or NULL if the state that the service gives is right.
 static const char *state_of(const struct standing_session *session, const struct verdict *verdict)
 {
 	if (session->is_recording && verdict->is_stalled)
@@ -93,7 +94,8 @@ static void write_age(struct buffer *out, uint32_t number, uint64_t time_ns)
 		wire_uint(out, number, (clock_boot_ns() - time_ns) / NS_PER_MS);
 }
 
-// Beside linux.ftrace, the other sources repeat themselves on a timer, which is no sign of events.
+// Appends the recent rates and the age of the last event. Where there is a linux.ftrace, only that
+// counts for the age, since the other sources write on a timer.
 static void describe_activity(const struct standing_session *session, struct span stats,
 			      struct buffer *out)
 {
@@ -144,7 +146,7 @@ void standing_session_describe(struct standing_session *session, struct buffer *
 		add_error(out, session->folder_error.message);
 		if (budget_bytes < MIN_FILE_BYTES)
 			add_error(out, STANDING_BUDGET_IS_SPENT);
-	} else if (session->has_tried && !session->is_off && !session->is_ending) {
+	} else if (session->is_settled && !session->is_off && !session->is_ending) {
 		add_error(out, "it is taking long to start");
 	}
 	struct running_session running = { .config = span_of(&session->plan->config.bytes) };
@@ -162,10 +164,9 @@ void standing_session_describe(struct standing_session *session, struct buffer *
 		AUTO_FREE char *error =
 			xasprintf("the disk of %s has not answered for %s", folder->path,
 				  units_time(worker_waiting_ms(session->worker)).text);
-		wire_string(out, STANDING_STATUS_ERROR, error);
+		add_error(out, error);
 	}
 	if (verdict.is_stalled)
-		wire_string(out, STANDING_STATUS_ERROR,
-			    "a producer is stalled: it does not answer");
+		add_error(out, "a producer is stalled: it does not answer");
 	add_error(out, session->error.message);
 }

@@ -150,8 +150,9 @@ static void save_held(struct snapshot_queue *queue)
 	const struct snapshot_queue_options *options = &queue->options;
 	AUTO(buffer_deinit) struct buffer trailer = { 0 };
 	snapshot_causes_write(queue->causes, queue->held_end, &trailer);
-	const struct snapshot_cause *chief = snapshot_causes_main(queue->causes, queue->held_end);
-	enum urgency urgency = chief->is_crash ? URGENCY_FULL : URGENCY_REQUEST;
+	const struct snapshot_cause *main_cause =
+		snapshot_causes_main(queue->causes, queue->held_end);
+	enum urgency urgency = main_cause->is_crash ? URGENCY_FULL : URGENCY_REQUEST;
 
 	const struct snapshot_saver_options saver_options = {
 		.loop = options->loop,
@@ -159,7 +160,7 @@ static void save_held(struct snapshot_queue *queue)
 		.worker = options->worker,
 		.class = options->class,
 		.urgency = options->class == FILE_TRUSTED ? urgency : URGENCY_NONE,
-		.trigger = chief->name,
+		.trigger = main_cause->name,
 		.on_attempt_failed = on_attempt_failed,
 		.on_done = on_saved,
 		.context = queue,

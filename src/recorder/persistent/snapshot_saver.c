@@ -26,7 +26,7 @@ enum {
 	RETRY_MS = 5000,
 	BUSY_RETRY_MS = 20,
 	MIN_PERCENT = 5,	   // of the events; no smaller part is saved
-	MIN_PERCENT_OF_BUDGET = 1, // where the budget decides, and so there is no second chance
+	MIN_PERCENT_OF_BUDGET = 1, // the same if the budget is short, since no retry follows then
 	// The service stamps some packets with the time of the reading, so two reads differ a
 	// little.
 	SLACK_BYTES = 512,
@@ -47,14 +47,15 @@ struct snapshot_saver {
 	struct buffer trailer;
 	struct timer *timer;
 	struct output_queue queue;
-	bool is_busy, is_last_attempt;
-	bool was_last_attempt; // when the present one began
+	bool is_busy;	       // an attempt is under way; otherwise the timer begins the next
+	bool is_last_attempt;  // snapshot_saver_finish has been called
+	bool was_last_attempt; // it had been called when the present attempt began
 
 	uint32_t percent;   // the share of the events that the file is to have
 	uint64_t size;	    // of a file with that share, once it is measured
 	uint64_t full_size; // of a file with all events; 0 until it is measured
 	bool is_cut_by_budget, is_withheld;
-	struct output_chain meter;
+	struct output_chain meter;  // takes the packets while they are only measured
 	struct trace_file *file;    // while it is being written
 	struct account whole, kept; // of all the clone's packets, and of the latest read's
 
@@ -214,7 +215,7 @@ static void on_read(void *context, const char *error)
 			  take_next_step, saver);
 }
 
-// Into the file if there is one, and otherwise to measure.
+// Reads into the file if there is one, and otherwise into the meter.
 static void read_clone(struct snapshot_saver *saver)
 {
 	account_deinit(&saver->kept);
@@ -234,7 +235,7 @@ static uint64_t count_packets(const struct account *account)
 	return count;
 }
 
-static void end(struct snapshot_saver *saver)
+static void report_result(struct snapshot_saver *saver)
 {
 	if (saver->path && saver->percent < 100)
 		log_warning("%s has only the newest %u%% of its %s, for want of %s", saver->path,
@@ -263,7 +264,7 @@ static void take_next_step(void *context)
 	} else if (saver->next_step == STEP_WAIT_FOR_FOLDER) {
 		timer_start(saver->timer, BUSY_RETRY_MS);
 	} else if (saver->next_step == STEP_END || saver->was_last_attempt) {
-		end(saver);
+		report_result(saver);
 	} else {
 		timer_start(saver->timer, saver->is_last_attempt ? 0 : RETRY_MS);
 		saver->options.on_attempt_failed(saver->options.context, saver->error.message);

@@ -17,7 +17,7 @@ struct snapshot_result {
 	const char *error; // NULL if all went well; both are set for a file that is incomplete
 	const struct verdict *verdict; // on the file; NULL if there is none
 	struct items withheld;	       // what the budget has kept out of the file
-	bool is_withheld;	       // that is all of it
+	bool is_withheld;	       // the budget has kept out the whole snapshot
 };
 
 struct snapshot_saver_options {

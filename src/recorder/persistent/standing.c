@@ -51,11 +51,12 @@ struct standing_session *standing_find(const struct standing *standing, const ch
 
 static bool is_to_be_on(const struct standing *standing, const struct standing_plan *plan)
 {
-	return !plan->message->autostart == strings_contain(&standing->switched, name_of(plan));
+	bool autostart = plan->message->autostart;
+	return strings_contain(&standing->switched, name_of(plan)) ? !autostart : autostart;
 }
 
-// A new session waits for the old ones, whose memory and instances it may need. For their disks it
-// waits only if it has the name of one.
+// A new session waits for the ending ones, whose memory and instances it may need. One that is only
+// waiting for a stalled disk holds up nothing but a session of the same name.
 static bool may_start(const struct standing *standing, const struct standing_plan *plan)
 {
 	FOR_EACH_LINKED(session, standing->environment.sessions)
@@ -81,10 +82,10 @@ static void start_new_sessions(struct standing *standing)
 	}
 }
 
-static bool have_all_tried(const struct standing *standing)
+static bool are_all_settled(const struct standing *standing)
 {
 	FOR_EACH_LINKED(session, standing->environment.sessions)
-		if (!session->has_tried)
+		if (!session->is_settled)
 			return false;
 	return true;
 }
@@ -94,7 +95,8 @@ static bool has_spent_much(const struct budget *budget)
 	return budget->day_bytes && budget->day.spent_bytes > budget->day_bytes / 16;
 }
 
-// Flight recorders tell of each file that they write, so until then nothing need wake up for them.
+// Starts the timer of save_budget, unless that can have nothing to do. Flight recorders alone need
+// no timer while they have spent little, since each snapshot leads here again.
 static void watch_budget(struct standing *standing)
 {
 	const struct budget *budget = &standing->environment.folders.budget;
@@ -114,7 +116,7 @@ static void reconcile(void *context)
 	watch_budget(standing);
 	if (!are_all_gone)
 		timer_start(standing->reconcile_timer, ENDING_CHECK_MS);
-	else if (!standing->is_applied && have_all_tried(standing)) {
+	else if (!standing->is_applied && are_all_settled(standing)) {
 		standing->is_applied = true;
 		standing->options.on_settled(standing->options.context);
 	}
@@ -126,25 +128,26 @@ static bool records_the_same(const struct standing_session *session,
 	return span_equal(span_of(&plan->recorded), span_of(&session->latest_plan->recorded));
 }
 
-// A session is switched off by ending it, and making it anew.
+// A session is switched off by ending it. reconcile then creates it anew, as one that is off.
 static void follow_switch(struct standing *standing, struct standing_session *session,
 			  const struct standing_plan *plan)
 {
-	if (session->is_off != is_to_be_on(standing, plan))
-		return;
-	if (session->is_off)
+	bool is_wanted = is_to_be_on(standing, plan);
+	if (session->is_off && is_wanted)
 		standing_session_switch_on(session);
-	else
+	else if (!session->is_off && !is_wanted)
 		standing_session_end(session);
 }
 
-// Returns what becomes of the session.
+// Applies a reloaded plan to the session of its name, and returns the word for what that does. If
+// the session is better off as it is, *plan is replaced by its old plan.
 static const char *follow_plan(struct standing *standing, struct standing_session *session,
 			       struct standing_plan **plan)
 {
 	bool was_off = session->is_off, is_off = !is_to_be_on(standing, *plan);
 	bool is_same = records_the_same(session, *plan);
 	const char *flaw = (*plan)->flaw.message;
+	// A trigger that cannot fire counts only against a session that lacks nothing now.
 	if (!*flaw && !*session->shortfall.message)
 		flaw = (*plan)->trigger_flaw.message;
 	if (*flaw && session->is_recording && !is_off && (!is_same || (*plan)->lacks_folder)) {
@@ -167,7 +170,7 @@ static const char *follow_plan(struct standing *standing, struct standing_sessio
 	return is_same ? "kept" : "restarted";
 }
 
-// A command's word is dropped once the config says the same, or no longer has the session.
+// Forgets a `start` or `stop` if the new config changes that session's autostart, or lacks it.
 static void prune_switched(struct standing *standing, const struct plan_set *config)
 {
 	struct strings kept = { 0 };
@@ -198,7 +201,8 @@ static void set_limits(struct folder_set *folders, const struct plan_set *config
 	budget_update(budget);
 }
 
-// On a board without a clock that is only ever unplugged, the day would otherwise never end.
+// Saves the age of the budget's day. On a board that has no clock and is never shut down in good
+// order, the day would otherwise never end.
 static void save_budget(void *context)
 {
 	struct standing *standing = context;
@@ -241,11 +245,11 @@ void standing_apply(struct standing *standing, struct plan_set *config, gid_t gr
 	schedule_reconcile(standing);
 }
 
-bool standing_switch(struct standing *standing, const char *name, bool on)
+void standing_switch(struct standing *standing, const char *name, bool on)
 {
 	struct standing_plan **plan = plan_set_find(&standing->config, name);
 	if (!plan)
-		return false;
+		return;
 	struct strings others = { 0 };
 	FOR_EACH(other, standing->switched.items, standing->switched.count)
 		if (!text_equal(*other, name))
@@ -258,7 +262,6 @@ bool standing_switch(struct standing *standing, const char *name, bool on)
 	if (session)
 		follow_switch(standing, session, *plan);
 	schedule_reconcile(standing);
-	return true;
 }
 
 bool standing_save_all(struct standing *standing, const char *cause, pid_t lost_producer)

@@ -26,7 +26,7 @@ struct standing {
 	struct standing_options options;
 	struct strings switched; // the sessions that a command has set against their autostart
 	struct timer *reconcile_timer, *budget_timer;
-	bool is_saving_budget; // its timer runs
+	bool is_saving_budget; // budget_timer is running
 	bool is_applied;       // the owner has been told that the config has taken effect
 };
 
@@ -42,9 +42,9 @@ void standing_apply(struct standing *standing, struct plan_set *config, gid_t gr
 
 // NULL if there is no such session, or only one that is ending.
 struct standing_session *standing_find(const struct standing *standing, const char *name);
-// Holds until the next such call, or until the config comes to say the same. False if the config
-// has no such session.
-bool standing_switch(struct standing *standing, const char *name, bool on);
+// Switches a session on or off, whatever its autostart says. That holds until the next such call,
+// or until a reload changes its autostart. An unknown name is ignored.
+void standing_switch(struct standing *standing, const char *name, bool on);
 
 // Has every flight recorder take a snapshot, within its rate limit. False if none is recording.
 // See flight_recorder_save for `lost_producer`.

@@ -128,8 +128,8 @@ static char *persistent_instance_of(struct span source, const struct tracefs *fs
 {
 	struct span ftrace = wire_get_bytes(source, DATA_SOURCE_CONFIG_FTRACE_CONFIG);
 	AUTO_FREE char *name = wire_get_string(ftrace, FTRACE_CONFIG_INSTANCE_NAME);
-	bool is_taken_over = !wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER);
-	return is_taken_over && tracefs_is_persistent(fs, name) ? TAKE_PTR(name) : NULL;
+	bool is_cleared = !wire_get_uint(ftrace, FTRACE_CONFIG_PRESERVE_FTRACE_BUFFER);
+	return is_cleared && tracefs_is_persistent(fs, name) ? TAKE_PTR(name) : NULL;
 }
 
 static void find_persistent_instance(struct standing_plan *plan, const struct tracefs *fs)
@@ -140,6 +140,15 @@ static void find_persistent_instance(struct standing_plan *plan, const struct tr
 		if (plan->persistent_instance)
 			return;
 	}
+}
+
+// True if the session names no event, probe or data source beside its `counters`.
+static bool has_only_counters(const Pb__StandingSession *session)
+{
+	return session->n_counters && !session->n_event && !session->n_optional_event &&
+	       !session->from_boot && !session->n_markers && !session->n_probe &&
+	       !session->stacks &&
+	       !wire_get_bytes(message_span(session->trace_config), TRACE_CONFIG_DATA_SOURCES).data;
 }
 
 // Makes plan->config.
@@ -163,7 +172,8 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		*APPEND(options->markers, options->n_markers) = xstrdup(*binary);
 
 	AUTO(strings_deinit) struct strings events = { 0 };
-	// Such a buffer is never taken over: it has an earlier boot's events, or the wrong clock.
+	// A persistent buffer is never preserved: it has an earlier boot's events, or the wrong
+	// clock.
 	bool is_persistent = session->instance && tracefs_is_persistent(fs, session->instance);
 	FOR_EACH_NUMBERED(entry, span_of(&base), TRACE_CONFIG_DATA_SOURCES) {
 		AUTO_FREE char *name = persistent_instance_of(
@@ -176,10 +186,8 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		strings_add(&events, *event);
 	FOR_EACH(event, session->optional_event, session->n_optional_event)
 		strings_add(&events, *event);
-	// With a source of its own, the session does not get the default ones.
-	if (session->continuous && session->n_counters && !events.count && !session->from_boot &&
-	    !session->n_markers && !session->n_probe && !session->stacks &&
-	    !wire_get_bytes(span_of(&base), TRACE_CONFIG_DATA_SOURCES).data)
+	// Adding any source keeps the builder from adding the default ones.
+	if (session->continuous && has_only_counters(session))
 		config_builder_add_source(&base, "linux.system_info", 0, 0, NO_BYTES);
 
 	struct config_builder builder = {
@@ -242,7 +250,7 @@ int standing_plan_check_labels(Pb__ConfigLabel *const *labels, size_t count, str
 	return 0;
 }
 
-// Of several with one key, the last counts.
+// Appends those labels whose keys are not in `keys` yet. Of several with one key, the last counts.
 static void add_labels(Pb__ConfigLabel *const *labels, size_t count, struct strings *keys,
 		       struct buffer *out)
 {
@@ -264,7 +272,8 @@ static void describe_binary(const char *path, struct buffer *out)
 	buffer_printf(out, " %ju", (uintmax_t)status.st_ino);
 }
 
-// The block without the fields that only say when and how its data is saved.
+// Sets plan->recorded: the block without the fields that only say when and how its data is saved,
+// and then what else decides the recording. The bytes are only ever compared.
 static void describe_recording(struct standing_plan *plan, const struct plan_context *context)
 {
 	Pb__StandingSession session = *plan->message;
@@ -287,7 +296,7 @@ static void describe_recording(struct standing_plan *plan, const struct plan_con
 	buffer_printf(&plan->recorded, "%" PRIu64 " %" PRIu32 " %s", plan->config.buffer_bytes,
 		      has_default_size ? default_kernel_buffer_kb(context) : 0,
 		      session.continuous || plan->persistent_instance ? plan->directory : "");
-	// Probes stay with their file, so a program that has been replaced needs a new recording.
+	// A uprobe is tied to an inode, so a program that has been replaced needs a new recording.
 	FOR_EACH(binary, session.markers, session.n_markers)
 		describe_binary(*binary, &plan->recorded);
 	FOR_EACH(probe, session.probe, session.n_probe)
@@ -343,7 +352,8 @@ void standing_plan_release(struct standing_plan **place)
 	free(plan);
 }
 
-// An outcome names a trigger with its filter, and an event without.
+// True if one of the entries has that name. An outcome names a trigger with its filter, and an
+// event without.
 static bool lists(char *const *entries, size_t count, const char *name)
 {
 	FOR_EACH(entry, entries, count) {
@@ -368,8 +378,8 @@ static bool is_optional(const Pb__StandingSession *session, const struct outcome
 	       !lists(session->event, session->n_event, outcome->name);
 }
 
-// A source that has nothing to record is explained by the first event that it lacks. NULL if all
-// that it lacks is optional.
+// The outcome that explains a source's outcome. For a source that has nothing to record, that is
+// the first event that it lacks, or NULL if all that it lacks is optional.
 static const struct outcome *reason_for(const struct standing_plan *plan,
 					const struct outcomes *outcomes,
 					const struct outcome *source)

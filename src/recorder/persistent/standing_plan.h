@@ -14,7 +14,7 @@ enum {
 
 // A plan owns its members, and is shared by a config and by the session that runs it.
 struct standing_plan {
-	unsigned users;
+	unsigned users;		      // its reference count
 	Pb__StandingSession *message; // the session's block, as the user wrote it
 	char *file;		      // that has the block
 	char *directory;	      // where the traces go
@@ -24,13 +24,13 @@ struct standing_plan {
 	// The ftrace instance that outlasts a reset, or NULL, and its DataSourceConfig in `config`.
 	char *persistent_instance;
 	struct span persistent_source;
-	struct buffer labels;	// fields of an Identity
-	uint64_t quota_bytes;	// its quota_kb, or less if the directory's demands that
-	uint64_t service_bytes; // its buffers, and a flight recorder's snapshot of them
-	uint64_t kernel_bytes;
+	struct buffer labels;	     // fields of an Identity
+	uint64_t quota_bytes;	     // its quota_kb, or less if the directory's demands that
+	uint64_t service_bytes;	     // its buffers, and a flight recorder's snapshot of them
+	uint64_t kernel_bytes;	     // its ring buffers in the kernel
 	struct failure flaw;	     // why it cannot start, as far as that is known; empty if not
 	struct failure trigger_flaw; // likewise, why a trigger that is not optional cannot fire
-	bool lacks_folder;	     // the directory was the flaw
+	bool lacks_folder;	     // the directory could not be used when the config was loaded
 	struct compression compression;
 };
 
@@ -46,7 +46,7 @@ struct plan_context {
 int standing_plan_create(struct standing_plan **out, const Pb__StandingSession *session,
 			 const struct plan_context *context, struct failure *err);
 struct standing_plan *standing_plan_share(struct standing_plan *plan);
-// Gives up one user's hold, and leaves NULL. Accepts a NULL plan.
+// Drops a reference, and leaves NULL. Accepts a NULL plan.
 void standing_plan_release(struct standing_plan **plan);
 
 // For a continuous session: the size at which a file is cut.

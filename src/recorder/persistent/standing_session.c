@@ -14,7 +14,7 @@ enum {
 	RETRY_S = 10,
 	MAX_ABSENT_PERIOD_S = 640,
 	MAX_UNREAD_FILES = 8,
-	DISK_STALL_MS = 1500, // one call that takes this long is told of, and not waited for
+	DISK_STALL_MS = 1500, // a disk that takes this long for one call counts as stalled
 };
 
 void standing_session_notify(const struct standing_session *session)
@@ -29,19 +29,20 @@ static void on_worker_idle(void *context)
 	standing_session_notify(session);
 }
 
-static void on_tried(void *context)
+static void mark_settled(void *context)
 {
 	struct standing_session *session = context;
-	session->has_tried = true;
-	timer_stop(session->ready_timer);
+	session->is_settled = true;
+	timer_stop(session->settle_timer);
 	standing_session_notify(session);
 }
 
-// Whoever waits for the start expects the folder to be in order too.
-static void note_attempt(struct standing_session *session)
+// Marks the session as settled once its jobs have run, since whoever waits for that expects the
+// folder to be in order too. A stalled disk is not waited for.
+static void settle_after_jobs(struct standing_session *session)
 {
-	worker_post(session->worker, NULL, on_tried, session);
-	timer_start(session->ready_timer, DISK_STALL_MS);
+	worker_post(session->worker, NULL, mark_settled, session);
+	timer_start(session->settle_timer, DISK_STALL_MS);
 }
 
 // A failure that repeats is logged once.
@@ -53,7 +54,8 @@ static void set_error(struct standing_session *session, const char *error)
 	failure_set(&session->error, 0, "%s", error);
 }
 
-// A module may load long after us. The session then ends, and its owner starts it anew.
+// A kernel module may bring an absent event long after our start. The session then ends, and its
+// owner creates it anew. The time between two looks doubles.
 static void look_for_absent_events(void *context)
 {
 	struct standing_session *session = context;
@@ -83,10 +85,12 @@ static void note_absent(struct standing_session *session, const struct outcome *
 	const char *filter;
 	AUTO_FREE char *pattern = selection_split_filter(outcome->name, &filter);
 	AUTO(strings_deinit) struct strings events = { 0 };
-	if (!selection_add_pattern(fs, pattern, &events)) // or it would start again without end
+	// If the event exists, it is absent for another reason, and restarts would never end.
+	if (!selection_add_pattern(fs, pattern, &events))
 		strings_add(&session->absent, pattern);
 }
 
+// Logs what the recording lacks, and sets `shortfall` and `absent`.
 static void note_outcomes(struct standing_session *session, const struct outcomes *outcomes)
 {
 	session->shortfall.message[0] = '\0';
@@ -97,7 +101,7 @@ static void note_outcomes(struct standing_session *session, const struct outcome
 			continue;
 		AUTO_FREE char *line = outcome_explain(outcome);
 		log_warning("%s: %s", session->plan->message->name, line);
-		// trace_printk comes with markers where it can, and nobody has asked for it.
+		// trace_printk is added to markers unasked, so its absence degrades nothing.
 		bool is_lacking = outcome->result != OUTCOME_IGNORED &&
 				  !(outcome->result == OUTCOME_ABSENT &&
 				    text_equal(outcome->name, "trace_printk"));
@@ -110,7 +114,7 @@ static void note_outcomes(struct standing_session *session, const struct outcome
 }
 
 // A job.
-static void arm(void *context)
+static void arm_for_reset(void *context)
 {
 	struct standing_session *session = context;
 	struct failure err;
@@ -139,19 +143,20 @@ static void on_started(void *context, const struct outcomes *outcomes)
 	session->error.message[0] = '\0';
 	if (session->mode->on_started)
 		session->mode->on_started(session);
-	worker_post(session->worker, arm, NULL, session);
-	note_attempt(session);
+	worker_post(session->worker, arm_for_reset, NULL, session);
+	settle_after_jobs(session);
 }
 
 static void on_slow_start(void *context)
 {
 	struct standing_session *session = context;
-	if (!session->has_tried)
+	if (!session->is_settled)
 		log_warning("%s is still being set up after %d s", session->plan->message->name,
 			    RECORDING_START_TIMEOUT_S);
-	note_attempt(session);
+	settle_after_jobs(session);
 }
 
+// The recording has ended, or could not be created.
 static void on_done(void *context, const char *error)
 {
 	struct standing_session *session = context;
@@ -165,7 +170,7 @@ static void on_done(void *context, const char *error)
 		recording_destroy(TAKE_PTR(session->recording));
 		timer_start(session->retry_timer, (uint64_t)RETRY_S * 1000);
 	}
-	note_attempt(session);
+	settle_after_jobs(session);
 	standing_session_notify(session);
 }
 
@@ -187,45 +192,53 @@ static int create_recording(struct standing_session *session, struct failure *er
 				&handler, err);
 }
 
-// An attempt to start, while the unread events of other programs are being saved.
-struct attempt {
-	struct standing_session *session;
-	bool only_looks;
-	int result;
-	struct failure err;
-};
-
 // The files' names start with a dot, so that a program that uploads the traces passes them over.
-static void save_unread_events(void *context)
+static int save_unread_events(struct standing_session *session, bool only_looks,
+			      struct failure *err)
 {
-	struct attempt *attempt = context;
-	struct standing_session *session = attempt->session;
 	const struct standing_plan *plan = session->plan;
 	const struct tracefs *fs = session->environment->fs;
-	if ((plan->lacks_folder || plan->persistent_instance) && attempt->only_looks) {
-		attempt->result = 1;
-		return;
-	}
-	AUTO_CLOSE int folder_fd =
-		plan->lacks_folder ? folder_access_open(plan->directory, &attempt->err) : -1;
-	attempt->result = plan->lacks_folder ? MIN(folder_fd, 0) : 0;
-	if (!fs || attempt->result < 0)
-		return;
-	if (plan->lacks_folder)
-		trace_files_recover(&session->folder);
-	attempt->result = armed_boot_rescue(fs, plan, &session->folder, &attempt->err);
-	if (attempt->result < 0)
-		return;
+	if (!fs)
+		return 0;
 	AUTO_FREE char *prefix = xasprintf("%s/.%s.unread-", plan->directory, plan->message->name);
 	struct unread_destination destination = {
 		.prefix = prefix,
 		.max_files = MAX_UNREAD_FILES,
 		.saved_count = session->unread_count,
-		.only_looks = attempt->only_looks,
+		.only_looks = only_looks,
 	};
-	attempt->result =
-		WAIT_FOR(unread_events_save(fs, &plan->config, &destination, &attempt->err));
+	int result = WAIT_FOR(unread_events_save(fs, &plan->config, &destination, err));
 	session->unread_count = destination.saved_count;
+	return result;
+}
+
+// Saves all that a new recording would erase in the kernel: the events of an earlier boot, and
+// those that other programs have not read. A directory that was missing must be there by now.
+static int prepare_recording(struct standing_session *session, struct failure *err)
+{
+	const struct standing_plan *plan = session->plan;
+	if (plan->lacks_folder) {
+		AUTO_CLOSE int folder_fd = folder_access_open(plan->directory, err);
+		if (folder_fd < 0)
+			return folder_fd;
+		trace_files_recover(&session->folder);
+	}
+	int result = armed_boot_rescue(session->environment->fs, plan, &session->folder, err);
+	return result < 0 ? result : save_unread_events(session, false, err);
+}
+
+// An attempt to start a recording.
+struct attempt {
+	struct standing_session *session;
+	int result; // of prepare_recording
+	struct failure err;
+};
+
+// A job.
+static void prepare_attempt(void *context)
+{
+	struct attempt *attempt = context;
+	attempt->result = prepare_recording(attempt->session, &attempt->err);
 }
 
 static void complete_attempt(void *context)
@@ -242,16 +255,15 @@ static void complete_attempt(void *context)
 // The start waits for the disk only if there is something to save, or the folder was missing.
 static void start_recording(void *context)
 {
-	struct attempt *attempt = xmalloc(sizeof(*attempt));
-	*attempt = (struct attempt){ .session = context, .only_looks = true };
-	attempt->session->is_attempting = true;
-	save_unread_events(attempt);
-	attempt->only_looks = false;
-	if (attempt->result == 0) {
+	struct standing_session *session = context;
+	struct attempt *attempt = xcalloc(1, sizeof(*attempt));
+	attempt->session = session;
+	session->is_attempting = true;
+	if (session->plan->lacks_folder || session->plan->persistent_instance ||
+	    save_unread_events(session, true, &attempt->err) < 0)
+		worker_post(session->worker, prepare_attempt, complete_attempt, attempt);
+	else
 		complete_attempt(attempt);
-		return;
-	}
-	worker_post(attempt->session->worker, save_unread_events, complete_attempt, attempt);
 }
 
 static void adopt_plan(struct standing_session *session, struct standing_plan *plan)
@@ -266,6 +278,7 @@ static void adopt_plan(struct standing_session *session, struct standing_plan *p
 	folder->encoding = (struct trace_encoding){ plan->compression, plan->config.filter };
 }
 
+// A job, at the start and after each change of the plan.
 static void put_folder_in_order(void *context)
 {
 	struct trace_folder *folder = context;
@@ -284,12 +297,13 @@ struct change {
 	struct standing_plan *plan;
 };
 
+// A job, so that no other job sees the plan change under it.
 static void change_plan(void *context)
 {
 	AUTO_FREE struct change *change = context;
 	struct standing_session *session = change->session;
 	AUTO(standing_plan_release) struct standing_plan *old = session->plan;
-	timer_stop(session->ready_timer);
+	timer_stop(session->settle_timer);
 	if (!text_equal(old->directory, change->plan->directory))
 		trace_folder_release_reserves(&session->folder);
 	adopt_plan(session, change->plan);
@@ -302,10 +316,10 @@ static void change_plan(void *context)
 	// A session that has failed need not wait for its next attempt.
 	if (!session->recording && *session->error.message && !session->is_ending &&
 	    !session->is_attempting) {
-		session->has_tried = false;
+		session->is_settled = false;
 		timer_start(session->retry_timer, 0);
 	} else if (session->is_recording || session->is_off) {
-		note_attempt(session);
+		settle_after_jobs(session);
 	}
 }
 
@@ -314,8 +328,8 @@ void standing_session_change(struct standing_session *session, struct standing_p
 	struct change *change = xmalloc(sizeof(*change));
 	*change = (struct change){ session, standing_plan_share(plan) };
 	session->latest_plan = plan;
-	session->has_tried = false;
-	timer_start(session->ready_timer, DISK_STALL_MS);
+	session->is_settled = false;
+	timer_start(session->settle_timer, DISK_STALL_MS);
 	worker_post(session->worker, change_plan, NULL, change);
 }
 
@@ -328,11 +342,10 @@ static void switch_on(void *context)
 	start_recording(session);
 }
 
-// That waits for any change of the plan.
 void standing_session_switch_on(struct standing_session *session)
 {
-	session->is_off = session->has_tried = false;
-	worker_post(session->worker, NULL, switch_on, session);
+	session->is_off = session->is_settled = false;
+	worker_post(session->worker, NULL, switch_on, session); // after any pending change_plan
 }
 
 static void save_state(void *context)
@@ -345,8 +358,8 @@ void standing_session_save_state(struct standing_session *session)
 	worker_post(session->worker, save_state, NULL, &session->folder);
 }
 
-// A job, for a session that is off. It may have been switched on before the reset.
-static void rescue(void *context)
+// A job, for a session that is off. It may have been on when the system was reset.
+static void rescue_earlier_boot(void *context)
 {
 	struct standing_session *session = context;
 	struct failure err;
@@ -368,7 +381,7 @@ struct standing_session *standing_session_create(struct standing_environment *en
 			    .share.is_flight_recorder = plan->message->flight_recorder != NULL },
 		.worker = worker_create(environment->loop),
 		.retry_timer = loop_timer_create(environment->loop, start_recording, session),
-		.ready_timer = loop_timer_create(environment->loop, on_tried, session),
+		.settle_timer = loop_timer_create(environment->loop, mark_settled, session),
 		.absent_timer =
 			loop_timer_create(environment->loop, look_for_absent_events, session),
 	};
@@ -377,8 +390,8 @@ struct standing_session *standing_session_create(struct standing_environment *en
 	worker_post(session->worker, put_folder_in_order, NULL, &session->folder);
 	mode->init(session);
 	if (is_off) {
-		worker_post(session->worker, rescue, NULL, session);
-		note_attempt(session);
+		worker_post(session->worker, rescue_earlier_boot, NULL, session);
+		settle_after_jobs(session);
 	} else {
 		start_recording(session);
 	}
@@ -393,7 +406,7 @@ void standing_session_destroy(struct standing_session *session)
 	recording_destroy(session->recording);
 	worker_destroy(session->worker);
 	loop_timer_destroy(session->retry_timer);
-	loop_timer_destroy(session->ready_timer);
+	loop_timer_destroy(session->settle_timer);
 	trace_folder_deinit(&session->folder);
 	loop_timer_destroy(session->absent_timer);
 	strings_deinit(&session->absent);
@@ -407,6 +420,7 @@ void standing_session_end(struct standing_session *session)
 	timer_stop(session->retry_timer);
 }
 
+// The session's last job.
 static void leave_folder(void *context)
 {
 	struct standing_session *session = context;

@@ -39,7 +39,7 @@ struct standing_environment {
 
 struct standing_session {
 	struct standing_environment *environment;
-	struct standing_plan *plan;	   // held; a job changes it, so a job may borrow from it
+	struct standing_plan *plan;	   // only a job replaces it, so a job may borrow from it
 	struct standing_plan *latest_plan; // what `plan` will be once those jobs have run
 	const struct standing_mode *mode;
 	void *state; // the mode's own
@@ -47,19 +47,24 @@ struct standing_session {
 	struct worker *worker;	     // does all that touches the folder
 	struct recording *recording; // NULL while the session waits to try again
 	struct timer *retry_timer;
-	struct timer *ready_timer;   // limits how long a slow disk can put off `has_tried`
-	uint64_t unread_count;	     // the unread events that were saved before the latest attempt
+	struct timer *settle_timer;  // limits how long a slow disk can put off `is_settled`
+	uint64_t unread_count;	     // see saved_count in unread_events.h
 	struct failure error;	     // why the last recording ended; empty once another has started
 	struct failure shortfall;    // the first thing that the recording lacks; empty if none
-	struct failure folder_error; // as of the last refresh
+	struct failure folder_error; // why no snapshot could be saved, as of the last refresh
+
 	struct strings absent; // the patterns of events that this kernel did not have at the start
 	struct timer *absent_timer; // looks whether a module has brought one
 	uint32_t absent_period_s;
 
-	bool has_tried;				// a recording has started or failed
-	bool is_recording, has_failed_to_start; // the present recording
-	bool is_rescanning, has_left_folder, is_attempting, awaits_worker;
+	// The latest creation, change or switch has had its effect: the session is recording, has
+	// failed, or is off. Commands and the start of the process wait for this.
+	bool is_settled;
 	bool is_off, is_ending;
+	bool is_attempting;			// a job is preparing the next recording
+	bool is_recording, has_failed_to_start; // said of the present recording
+	bool is_rescanning;			// a refresh has posted its job
+	bool has_left_folder, awaits_worker;	// steps of standing_session_wind_down
 	bool has_stopped; // the session is ending, and keeps its recording only for snapshots
 	struct standing_session *next;
 };
@@ -70,7 +75,8 @@ struct standing_mode {
 	void (*init)(struct standing_session *session);
 	void (*deinit)(struct standing_session *session);
 	// Called before each recording, to fill in the options and callbacks that the mode needs.
-	// The callbacks get the session as their context. on_started and on_done are taken.
+	// The callbacks get the session as their context. on_started, on_slow_start and on_done are
+	// set already.
 	void (*prepare)(struct standing_session *session, struct recording_options *options,
 			struct recording_handler *handler);
 	void (*on_started)(struct standing_session *session); // not for a failed start; may be NULL
@@ -82,8 +88,8 @@ struct standing_mode {
 	// Called while the session is ending. True once the mode has nothing left to save. Until
 	// then, the mode calls standing_session_notify whenever that may have changed. May be NULL.
 	bool (*finish_saving)(struct standing_session *session);
-	// Appends the mode's fields of a StandingStatus, and says what becomes of the service's
-	// buffers.
+	// Appends the mode's fields of a StandingStatus, and fills in what `running` needs to know
+	// of the mode for a verdict.
 	void (*describe)(struct standing_session *session, struct running_session *running,
 			 struct buffer *out);
 };
@@ -96,7 +102,7 @@ struct standing_session *standing_session_create(struct standing_environment *en
 // Only after standing_session_wind_down has returned true.
 void standing_session_destroy(struct standing_session *session);
 
-// Goes on by a plan that records the same, or by any plan of its mode if it is switched off.
+// Replaces the plan by one that records the same. The recording goes on.
 void standing_session_change(struct standing_session *session, struct standing_plan *plan);
 void standing_session_switch_on(struct standing_session *session);
 // Has the budget and the last number written to the disk.

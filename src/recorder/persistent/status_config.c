@@ -53,7 +53,8 @@ void status_config_write_files(const struct plan_set *config, struct buffer *out
 			continue;
 		text_append_line(out, "# %s", file->path);
 		buffer_append(out, file->text.data, file->text.size);
-		buffer_append(out, "\n", out->data[out->size - 1] != '\n');
+		if (out->data[out->size - 1] != '\n')
+			buffer_append(out, "\n", 1);
 	}
 }
 

@@ -60,7 +60,7 @@ static uint64_t per_second(uint64_t total, uint64_t elapsed_ms)
 	return total * 1000 / elapsed_ms;
 }
 
-// Only a standing session has been flushed for this, and is known to keep what its buffers get.
+// The counts of events are known only for a standing session. No other has been flushed for them.
 static void read_verdict(struct span stats, struct span standing, struct session_status *status)
 {
 	struct verdict *verdict = &status->verdict;
@@ -113,11 +113,10 @@ static struct session_status read_status(struct span session, struct span standi
 		.is_in_kernel = wire_get_uint(standing, STANDING_STATUS_IS_IN_KERNEL),
 		.budget_bytes = get_number(standing, STANDING_STATUS_BUDGET_LEFT_BYTES),
 	};
-	if (session.data) {
+	if (session.data)
 		status.name = wire_get_string(session, SESSION(UNIQUE_SESSION_NAME));
-	} else {
+	else
 		status.name = wire_get_string(standing, STANDING_STATUS_NAME);
-	}
 	status.state = wire_get_string(standing, STANDING_STATUS_STATE);
 	if (!*status.state) {
 		free(status.state);
