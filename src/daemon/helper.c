@@ -263,10 +263,11 @@ static void on_control_readable(void *context, int events)
 	}
 }
 
+// A helper that is stalled must not block us, so a message that finds no room is dropped.
 static void send_message(struct helper *helper, uint64_t limit)
 {
-	helper->unanswered +=
-		send(helper->control_fd, &limit, sizeof(limit), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+	if (send(helper->control_fd, &limit, sizeof(limit), MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
+		helper->unanswered++;
 }
 
 void helpers_ping(struct helpers *helpers, void (*on_answered)(void *context), void *context)

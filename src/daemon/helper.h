@@ -28,7 +28,7 @@
 struct helper {
 	const char *role;    // for messages
 	pid_t pid;	     // 0 if the helper is not running
-	unsigned unanswered; // messages
+	unsigned unanswered; // how many of our messages it has yet to answer
 	int control_fd;
 	struct watch *watch;
 	bool has_died; // set before on_death is called
@@ -40,7 +40,7 @@ struct helpers {
 	void (*on_death)(void *context);
 	void *context;
 	void (*on_answered)(void *context); // NULL unless a ping is under way
-	void *pinger;
+	void *pinger;			    // the context of on_answered
 };
 
 struct helper_options {
@@ -62,9 +62,9 @@ int helpers_start(struct helpers *helpers, const struct helper_options *options,
 void helpers_watch(struct helpers *helpers, uv_loop_t *loop, void (*on_death)(void *context),
 		   void *context);
 
-// These need helpers_watch. The first calls on_answered once the loops of both have turned.
+// These need helpers_watch. The first calls on_answered once both helpers have answered.
 void helpers_ping(struct helpers *helpers, void (*on_answered)(void *context), void *context);
-// One that has yet to answer the latest ping, or NULL.
+// A helper that has yet to answer the latest ping, or NULL.
 const struct helper *helpers_find_silent(const struct helpers *helpers);
 void helpers_set_buffer_limit(struct helpers *helpers, uint64_t bytes);
 

@@ -15,5 +15,5 @@ int standing_config_load(const struct service_options *options, const struct tra
 int standing_config_find_flaws(const struct service_options *options, const struct plan_set *config,
 			       struct failure *err);
 
-// True if none of its sessions can do without.
+// True if every session of the config has an ftrace source.
 bool standing_config_needs_tracefs(const struct plan_set *config);

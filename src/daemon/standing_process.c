@@ -132,7 +132,7 @@ static void apply(struct standing_process *process, struct plan_set *config)
 		       find_group(config, "file_group", config->settings->file_group));
 }
 
-// The texts in force, which the loop may free while a reload waits.
+// Copies the texts in force, since the loop may free them while a reload waits.
 static void copy_texts(const struct plan_set *config, struct plan_set *copy)
 {
 	FOR_EACH(file, config->files, config->file_count) {
@@ -172,6 +172,7 @@ static void load_again(void *context)
 	}
 }
 
+// Requests that come before the job has begun share one reload.
 static void on_hangup(void *context)
 {
 	struct standing_process *process = context;
@@ -181,7 +182,7 @@ static void on_hangup(void *context)
 	worker_post(process->loader, load_again, NULL, process);
 }
 
-// systemd is about to end us all, and the flight recorders' buffers with us.
+// systemd is about to kill all three processes, which would lose the flight recorders' buffers.
 static void on_stall(void *context)
 {
 	struct standing_process *process = context;

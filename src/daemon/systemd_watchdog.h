@@ -1,6 +1,6 @@
-// Feeds systemd's watchdog, as in sd_watchdog_enabled(3), for as long as the loops of all three
-// processes keep turning. A slow disk or another user's producer does not stop that, since a
-// restart would cure neither.
+// Feeds systemd's watchdog, as in sd_watchdog_enabled(3), for as long as the event loops of all
+// three processes run. A slow disk or another user's producer does not stop that, since a restart
+// would cure neither.
 #pragma once
 
 #include "daemon/helper.h"
@@ -10,7 +10,7 @@ struct systemd_watchdog {
 	struct helpers *helpers;
 	struct timer *timer;
 	uint64_t period_ms;
-	bool has_told; // of the present stall
+	bool has_told; // the present stall has been logged, and on_stall called
 	// A helper has not answered for a third of the timeout, and another third is left.
 	void (*on_stall)(void *context);
 	void *context;

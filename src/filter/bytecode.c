@@ -20,7 +20,7 @@ enum {
 	OPCODE_BITS = 3,
 	OPCODE_MASK = (1 << OPCODE_BITS) - 1,
 	SEMANTIC_TYPE_MASK = 0xffff,
-	LOW_LIMIT = 128,
+	LOW_LIMIT = 128,	 // lower field numbers are looked up in an array
 	OVERLAY_ENTRY_WORDS = 3, // a message's type, a field with its opcode, and an argument
 };
 

@@ -69,8 +69,8 @@ void pattern_destroy(struct pattern *pattern)
 
 int pattern_match(struct pattern *pattern, struct span text, size_t offset, const size_t **bounds)
 {
-	// Perfetto searches the rest as a text of its own, so that ^ matches there. It has no
-	// look-behind, which needs the whole text.
+	// Perfetto searches the rest as a text of its own, so that ^ matches there. A
+	// look-behind, which Perfetto lacks, needs the whole text.
 	size_t skipped = pattern->looks_behind ? 0 : offset;
 	text = span_from(text, skipped);
 	int count = pcre2.match_8(pattern->code, text.data, text.size, offset - skipped, 0,

@@ -30,8 +30,8 @@ static void rule_deinit(struct redaction_rule *rule)
 // A rule takes the place of an earlier one with the same name.
 static struct redaction_rule *place_for(struct redaction *redaction, const char *name)
 {
-	FOR_EACH(rule, redaction->rules, *name ? redaction->count : 0) {
-		if (text_equal(rule->name, name)) {
+	FOR_EACH(rule, redaction->rules, redaction->count) {
+		if (*name && text_equal(rule->name, name)) {
 			rule_deinit(rule);
 			return rule;
 		}
@@ -102,13 +102,13 @@ static bool payload_starts_with(const uint8_t *text, size_t text_size, const cha
 	return bar && size < (size_t)(text + text_size - bar) && memcmp(bar + 1, prefix, size) == 0;
 }
 
-// True if the rule has decided.
+// True if the rule has matched, so that no later one applies.
 static bool apply_rule(const struct redaction_rule *rule, uint8_t *text, size_t size)
 {
 	struct span subject = { text, size };
-	bool is_for_all =
+	bool is_for_any_string =
 		rule->policy == POLICY(MATCH_REDACT_GROUPS) || rule->policy == POLICY(MATCH_BREAK);
-	if (!is_for_all && !payload_starts_with(text, size, rule->atrace_prefix))
+	if (!is_for_any_string && !payload_starts_with(text, size, rule->atrace_prefix))
 		return false;
 	bool has_matched = false;
 	for (size_t offset = 0; offset <= size;) {
@@ -129,7 +129,9 @@ static bool apply_rule(const struct redaction_rule *rule, uint8_t *text, size_t 
 		if (rule->policy != POLICY(ATRACE_REPEATED_SEARCH_REDACT_GROUPS))
 			return true;
 		has_matched = true;
-		offset = MAX(offset, bounds[1]) + (bounds[1] <= MAX(offset, bounds[0]));
+		// The search goes on after the match, and after an empty one a byte further.
+		bool is_empty = bounds[1] <= MAX(offset, bounds[0]);
+		offset = MAX(offset, bounds[1]) + is_empty;
 	}
 	return has_matched;
 }

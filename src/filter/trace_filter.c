@@ -78,7 +78,8 @@ static ALWAYS_INLINE void put_length(uint8_t *room, const uint8_t *body, size_t 
 	*room = (uint8_t)length;
 }
 
-// Returns the end of the output, or NULL for a failure.
+// Copies the fields that may pass, for a message of that type. Returns the end of the output, or
+// NULL if the message is malformed or too deep.
 static uint8_t *filter_message(const struct run *run, uint32_t type, const uint8_t *in,
 			       const uint8_t *end, uint8_t *out, unsigned depth)
 {
@@ -105,6 +106,7 @@ static uint8_t *filter_message(const struct run *run, uint32_t type, const uint8
 		}
 		if (depth == MAX_DEPTH)
 			return NULL;
+		// The new length is not known yet. It gets as many bytes as the old one needs.
 		uint8_t *length = copy(run, out, field, value), *body = length + 1;
 		for (uint64_t rest = size >> 7; rest; rest >>= 7)
 			body++;

@@ -7,7 +7,7 @@
 #include "base/failure.h"
 #include "base/span.h"
 
-// It has room for its searches, so it must not be used inside a worker's wait.
+// Its users share the memory of its searches, so it must not be used inside a worker's wait.
 struct trace_filter;
 
 // Takes a TraceConfig.TraceFilter.

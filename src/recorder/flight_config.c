@@ -25,7 +25,7 @@ static void add_trigger(struct buffer *config, const char *name, bool is_watched
 	wire_end(config, begun);
 }
 
-// Has the producer watch for it. `rule` is copied.
+// Adds a copy of the rule to those that the producer watches for, unless it is there already.
 static void add_rule(Pb__Options__Trigger rule, const char *session, Pb__Options *options)
 {
 	AUTO_FREE char *what = trigger_rule_describe(&rule);
@@ -71,7 +71,8 @@ static void add_clear_period(uint32_t seconds, struct buffer *config)
 	wire_end(config, begun);
 }
 
-// False if its settings say when to read, or need a clock or a ring that cannot wait.
+// True if the ftrace source's events can stay in the kernel until a snapshot. They cannot if its
+// settings say when to read, or need a reader all the time.
 static bool can_wait(struct span source)
 {
 	struct span ftrace = wire_get_bytes(source, DATA_SOURCE_CONFIG_FTRACE_CONFIG);
@@ -84,6 +85,8 @@ static bool can_wait(struct span source)
 	       !options->libraries;
 }
 
+// True if the config leaves its sources to the defaults, or has one ftrace source that can wait
+// and otherwise only sources of names.
 static bool has_only_events_and_names(struct span base)
 {
 	size_t count = 0, ftrace_count = 0;
@@ -112,14 +115,16 @@ int flight_config_add(const flight_settings *recorder, const char *name, bool ha
 		      struct buffer *base, Pb__Options *options, struct config_builder *builder,
 		      struct failure *err)
 {
+	// The producer can sleep until a trigger if nothing has to be polled or read meanwhile.
 	bool can_sleep = has_only_events_and_names(span_of(base)) && !has_counters &&
 			 !builder->stacks && !builder->preserve && !options->libraries &&
 			 offers_boot_clock(builder->fs);
 	bool has_size =
 		builder->buffer_kb || wire_get_bytes(span_of(base), TRACE_CONFIG_BUFFERS).data;
-	builder->is_in_kernel = recorder->has_in_kernel
-					? recorder->in_kernel
-					: builder->is_persistent || (can_sleep && !has_size);
+	if (recorder->has_in_kernel)
+		builder->is_in_kernel = recorder->in_kernel;
+	else
+		builder->is_in_kernel = builder->is_persistent || (can_sleep && !has_size);
 	options->has_in_kernel = options->in_kernel = builder->is_in_kernel;
 	if (builder->is_in_kernel)
 		options->owner = xstrdup(name);

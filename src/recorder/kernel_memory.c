@@ -8,9 +8,8 @@
 #include "ftrace/control/placement.h"
 #include "wire/message.h"
 
-// For each CPU.
 enum {
-	NAMES_RING_KB = 68, // of perf
+	NAMES_RING_KB = 68, // each CPU's perf ring, which reports the names of threads
 };
 
 uint32_t kernel_memory_cpus(const struct tracefs *fs)
@@ -37,11 +36,14 @@ static uint64_t kb_for_each_cpu(const struct source_entry *source, const struct 
 		size_kb = MAX(size_kb, control_default_buffer_kb());
 	if (config->preserve_ftrace_buffer)
 		size_kb = 0;
-	// In the kernel's ring there is a second buffer to swap in, and a copy during a snapshot.
-	unsigned copies = options->in_kernel ? 2U + (options->swap && options->own_instance) : 1;
+	// Events that wait in the kernel are copied for a snapshot, and `swap` takes a second ring.
+	unsigned per_ring = options->in_kernel ? 2 : 1;
+	unsigned copies = per_ring;
+	if (options->in_kernel && options->swap && options->own_instance)
+		copies++;
 	if (fs &&
 	    placement_choose(fs, config, options->own_instance).marker_route == MARKERS_FROM_TOP)
-		copies += options->in_kernel ? 2 : 1;
+		copies += per_ring; // the top level's
 	uint64_t total_kb = copies * size_kb + (options->in_kernel ? 0 : NAMES_RING_KB);
 	FOR_EACH(rule, options->trigger, options->n_trigger)
 		total_kb += trigger_rule_kernel_kb(*rule);

@@ -19,7 +19,7 @@ struct plain_session {
 	struct consumer_port *port;
 	// Limits the service's silence. At the end it calls on_done, which may destroy the port.
 	struct timer *timer;
-	bool service_writes; // into the file
+	bool service_writes; // the service has the file, so nothing is read from it
 	bool is_running, wants_stop, is_done;
 	enum plain_result result;
 };
@@ -120,7 +120,8 @@ static void enable(struct plain_session *session, int fd)
 		log_info("Connected to the Perfetto traced service, starting tracing");
 	session->service_writes = wire_get_uint(config, TRACE_CONFIG_WRITE_INTO_FILE);
 	consumer_port_enable(session->port, config, session->service_writes ? fd : -1);
-	// A session that is accepted gets no reply until its end. This one comes after a refusal.
+	// An accepted session gets no reply until its end. A refusal would come before the
+	// statistics, so on_stats takes those as a sign of success.
 	consumer_port_get_stats(session->port);
 	run_or_detach(session);
 }
@@ -138,6 +139,7 @@ static void on_bound(void *context)
 		enable(session, fd);
 }
 
+// The service has accepted the session. If it writes the file, that gets its final name now.
 static void on_stats(void *context, struct span stats)
 {
 	(void)stats;
@@ -169,7 +171,7 @@ static void on_attached(void *context, bool success)
 		run_or_detach(session);
 		return;
 	}
-	if (!session->options.detach_key) // which only asks whether there is one
+	if (!session->options.detach_key) // with both keys, the user only asks whether it exists
 		log_error("no session is detached as \"%s\"", session->options.attach_key);
 	finish(session, PLAIN_NOT_ATTACHED);
 }
@@ -211,7 +213,7 @@ static void on_packet(void *context, struct span packet)
 {
 	struct plain_session *session = context;
 	if (!session->is_done && !sink_write(&session->options.output->chain.sink, packet))
-		finish(session, PLAIN_DONE); // and the commit tells of the failure
+		finish(session, PLAIN_DONE); // the commit then reports the failure
 	wait_for_service(session, 0);
 }
 

@@ -26,7 +26,7 @@ struct plain_options {
 
 	void (*on_started)(void *context);			  // may be NULL
 	void (*on_clone_trigger)(void *context, struct span hit); // may be NULL
-	// The last call, which has been preceded by a message. It may destroy the session.
+	// The last call. Any failure has been logged. It may destroy the session.
 	void (*on_done)(void *context, enum plain_result result);
 	void *context;
 };

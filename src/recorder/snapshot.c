@@ -68,7 +68,7 @@ static void on_timer(void *context)
 {
 	struct snapshot *snapshot = context;
 	if (snapshot->is_waiting && snapshot->queue && snapshot->queue->is_full) {
-		timer_start(snapshot->timer, TIMEOUT_MS); // it is we who are slow
+		timer_start(snapshot->timer, TIMEOUT_MS); // our output is slow, and not the service
 		return;
 	}
 	if (snapshot->is_waiting) {

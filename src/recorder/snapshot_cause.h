@@ -17,7 +17,7 @@ struct snapshot_cause {
 	uint32_t uid;		 // of that producer
 	uint32_t delay_ms;	 // how long to go on recording after the cause
 	uint64_t time_ns;	 // on the boot clock
-	bool is_crash;		 // our producer has watched for it, or is in trouble itself
+	bool is_crash;		 // a watched trigger, or our producer has died or stalled
 	snapshot_waiter *waiter; // called exactly once; may be NULL
 	void *context;
 };

@@ -25,7 +25,7 @@ enum {
 	FLUSH_PERIOD_MS = 1000,
 	LIVE_PERIOD_MS = 50,
 	PROGRESS_PERIOD_MS = 1000,
-	LATE_WRITER_MS = 5, // an event has its time a moment before it can be read
+	LATE_WRITER_MS = 5, // an event gets its timestamp a moment before it can be read
 	MAX_CAUSES = 16,
 };
 
@@ -43,9 +43,9 @@ struct oneshot {
 	size_t cause_count;
 	uint64_t end_ns;	   // on the boot clock
 	uint64_t start_ms, end_ms; // on the loop's clock; 0 before the start and the stop
-	struct outcomes told;
-	struct failure error; // empty while all is well
-	bool failed_to_start; // so the trace is of no use, and is not kept
+	struct outcomes told;	   // those that the user has been warned of
+	struct failure error;	   // empty while all is well
+	bool failed_to_start;	   // so the trace is of no use, and is not kept
 };
 
 void oneshot_stop(struct oneshot *oneshot, const char *error)
@@ -144,6 +144,7 @@ static struct summary_figures figures_of(const struct oneshot *oneshot)
 					 oneshot->options.output->chain.size };
 }
 
+// Updates the line of progress. It also stops the recording once the file takes no more.
 static void show_progress(void *context)
 {
 	struct oneshot *oneshot = context;
@@ -174,7 +175,7 @@ static void on_read(void *context)
 			  complete_until - LATE_WRITER_MS * NS_PER_MS);
 		sink_send(&oneshot->writing.queue.sink, &packet);
 	}
-	// A write costs two wake-ups, so what a quiet system gives can wait.
+	// A write costs two wake-ups, so mere statistics wait for the next batch.
 	if (oneshot->writing.queue.has_data)
 		output_queue_flush(&oneshot->writing.queue);
 	worker_post(oneshot->writing.queue.worker, NULL, show_progress, oneshot);
@@ -193,6 +194,7 @@ static void on_trigger(void *context, struct span hit)
 	oneshot_stop(oneshot, NULL);
 }
 
+// The queue has all of the recording or of its snapshot. This adds the triggers, and ends the file.
 static void on_written(void *context, const char *error)
 {
 	struct oneshot *oneshot = context;
@@ -357,7 +359,7 @@ static void commit_and_report(struct oneshot *oneshot)
 	struct output *output = oneshot->options.output;
 	struct verdict *verdict = &oneshot->writing.verdict;
 	summary_log_outcomes(&verdict->outcomes, &oneshot->told);
-	outcomes_add_all(&verdict->outcomes, &oneshot->told); // a timeout is in no packet
+	outcomes_add_all(&verdict->outcomes, &oneshot->told); // no packet reports a timeout
 	report_workload(oneshot->options.workload);
 	if (oneshot->options.is_live)
 		return;

@@ -19,8 +19,8 @@ struct oneshot_options {
 	int clone_fd;
 	uint64_t keep_ms;  // of that snapshot, before the trigger or the end; 0 for all
 	bool is_streaming; // write the file while recording, not only at the end
-	// The reader of the output shows it at once, and sums it up. It is told up to which time
-	// the trace is complete, and may close the output.
+	// For `watch`, which reads the output as it comes and prints its own summary. Packets tell
+	// it up to which time the trace is complete, and it may close the output.
 	bool is_live;
 	struct compression compression;
 	bool has_helpers;      // the service and the producer are our own children
@@ -33,8 +33,8 @@ struct oneshot_options {
 
 struct oneshot;
 
-// Starts recording. Takes the socket, which is connected to a service. When the
-// recording is over it stops the loop, and the owner calls oneshot_finish.
+// Starts recording. Takes the socket, which is connected to a service. When the recording is over,
+// it stops the loop, and the owner calls oneshot_finish.
 int oneshot_create(struct oneshot **out, uv_loop_t *loop, int fd,
 		   const struct oneshot_options *options, struct failure *err);
 
@@ -44,7 +44,7 @@ void oneshot_stop(struct oneshot *oneshot, const char *error);
 
 // The same for a signal, which also ends the wait for an output that has stalled.
 void oneshot_interrupt(struct oneshot *oneshot);
-// True if that has happened. The process must then exit without oneshot_finish.
+// True if the output was given up as stalled. The process must then exit without oneshot_finish.
 bool oneshot_is_abandoned(const struct oneshot *oneshot);
 // Call this on SIGCHLD. It stops the recording if the command has exited.
 void oneshot_poll_workload(struct oneshot *oneshot);

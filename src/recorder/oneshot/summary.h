@@ -12,9 +12,10 @@ struct summary_figures {
 	uint64_t elapsed_ms, file_bytes;
 };
 
-bool summary_has_progress(void); // which takes a terminal
-// Shows one line in place of the last. While the trace is not
-// being read, `stats` has the service's TraceStats, which are then all that is known.
+// True if standard error is a terminal, and so can show a line of progress.
+bool summary_has_progress(void);
+// Shows that line in place of the last. While the trace is not being read, `stats` has the
+// service's TraceStats, which are then all that is known.
 void summary_show_progress(const struct summary_figures *figures, struct span stats);
 void summary_clear_progress(void);
 
