@@ -27,8 +27,7 @@ struct packet_role {
 	enum preamble_part part;
 	bool is_of_processes; // it is from linux.process_stats
 	bool has_uuid, is_checkpoint;
-	bool follows_flush; // it is a checkpoint that does; our sources keep no state across a
-			    // flush
+	bool follows_flush; // a checkpoint after a flush, across which our sources keep no state
 	bool clears_state;  // no later packet of the sequence refers to an earlier one
 };
 

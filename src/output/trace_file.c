@@ -149,8 +149,7 @@ int trace_file_create(struct trace_file **out, struct trace_folder *folder, enum
 	};
 	output_chain_init(&file->chain, fd, NULL);
 	file->name = strrchr(file->path, '/') + 1;
-	// The filter and the compression are switched on only after the packets that they must
-	// spare.
+	// The empty mark comes before the filter is set, and the header before the compression is.
 	if (folder->encoding.filter && class == FILE_UNTRUSTED)
 		output_chain_write(&file->chain, file_class_untrusted_mark(true));
 	output_chain_use_filter(&file->chain, folder->encoding.filter);

@@ -76,8 +76,7 @@ struct trace_folder {
 
 	struct trace_file *open_files; // the oldest first
 	struct stored_files stored;
-	// The directory's traces of sessions that no longer exist. Empty unless the set has a
-	// quota.
+	// Only if the set has a quota: the directory's traces of sessions that no longer exist.
 	struct stored_files orphans;
 	uint64_t last_number; // the highest that has been seen or given out
 	uint64_t deleted_count, finished_count;

@@ -172,8 +172,7 @@ static int build_config(struct standing_plan *plan, const struct plan_context *c
 		*APPEND(options->markers, options->n_markers) = xstrdup(*binary);
 
 	AUTO(strings_deinit) struct strings events = { 0 };
-	// A persistent buffer is never preserved: it has an earlier boot's events, or the wrong
-	// clock.
+	// A persistent buffer is not preserved: it has an earlier boot's events, or a wrong clock.
 	bool is_persistent = session->instance && tracefs_is_persistent(fs, session->instance);
 	FOR_EACH_NUMBERED(entry, span_of(&base), TRACE_CONFIG_DATA_SOURCES) {
 		AUTO_FREE char *name = persistent_instance_of(
