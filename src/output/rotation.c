@@ -20,7 +20,8 @@
 //
 // `error` is set while SUSPENDED and ON TRIAL. While SUSPENDED no file is opened, so without a
 // current file the packets are dropped, and the next file counts them. The same goes while the
-// budget for writing is spent, and the next flush then finishes the open files.
+// budget for writing is spent, and the next flush then finishes the open files. If only an older
+// file has failed, the current one goes on, and its next flush ends the suspension.
 #include "output/rotation.h"
 
 #include <assert.h>
@@ -475,6 +476,7 @@ void rotation_flush(struct rotation *rotation)
 	if (rotation->current && *rotation->error.message) {
 		log_info("writing to %s again", rotation->folder->path);
 		rotation->error.message[0] = '\0';
+		rotation->retry_ns = 0;
 		// The lost packets may have held incremental state. A cut has it written again.
 		rotation_cut(rotation);
 	}

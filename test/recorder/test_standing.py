@@ -134,6 +134,20 @@ def test_a_failing_disk_is_reported_and_recording_goes_on_after(daemon):
     assert daemon.markers() == kept + later
 
 
+def test_an_old_file_that_cannot_be_finished_costs_the_next_no_events(daemon):
+    daemon.start(session())
+    daemon.mark(1)
+    (partial,) = daemon.folder.glob("*.partial")
+    partial.with_suffix("").mkdir()  # no file can be renamed to that
+    daemon.command("rotate", "s")
+    daemon.wait_for_log("traces again")
+    partial.with_suffix("").rmdir()
+    partial.unlink()
+    later = daemon.mark(10)
+    daemon.stop()
+    assert daemon.markers() == later
+
+
 def test_a_flight_recorder_saves_on_command_trigger_and_signal(daemon):
     daemon.start(flight('trigger: "crash" min_interval_seconds: 0'))
     written = daemon.mark(10)
