@@ -160,25 +160,22 @@ static int save(const struct unread *unread, const struct unread_destination *de
 	return -EIO;
 }
 
-// Looks at the instance that `unread` has open, and saves what a session would clear there.
-static int save_instance(struct unread *unread, struct unread_destination *destination,
-			 struct failure *err)
+static void unread_close(struct unread *unread)
 {
-	if (!control_would_clear(&unread->fs))
+	tracefs_close(&unread->fs);
+}
+
+// Opens the instance, and finds what a session would clear there. Returns the number of events,
+// with a snapshot counted as one. unread_close is due whatever the result.
+static uint64_t unread_open(struct unread *unread, const struct tracefs *top, const char *name)
+{
+	*unread = (struct unread){ 0 };
+	if (tracefs_open_instance(&unread->fs, top, name, &(struct failure){ 0 }) < 0 ||
+	    !control_would_clear(&unread->fs))
 		return 0;
 	unread->count = ftrace_unread_events(&unread->fs);
 	unread->has_snapshot = copy_text(&unread->fs, "snapshot", 1, NO_OUTPUT) > 0;
-
-	uint64_t count = unread->count;
-	if (unread->has_snapshot)
-		count++;
-	int result = 0;
-	if (count && count != destination->saved_count && destination->only_looks)
-		return -EAGAIN;
-	if (count && count != destination->saved_count)
-		result = save(unread, destination, err);
-	destination->saved_count = result < 0 ? 0 : count;
-	return result;
+	return unread->count + unread->has_snapshot;
 }
 
 int unread_events_save(const struct tracefs *top, const struct trace_config *config,
@@ -192,14 +189,21 @@ int unread_events_save(const struct tracefs *top, const struct trace_config *con
 	}
 	strings_sort(&names); // which also removes repeats
 
+	uint64_t total = 0;
 	FOR_EACH(name, names.items, names.count) {
-		struct unread unread = { 0 };
-		int result = 0;
-		if (tracefs_open_instance(&unread.fs, top, *name, err) == 0)
-			result = save_instance(&unread, destination, err);
-		tracefs_close(&unread.fs);
-		if (result < 0)
-			return result;
+		AUTO(unread_close) struct unread unread;
+		total += unread_open(&unread, top, *name);
 	}
+	if (total && total != destination->saved_count) {
+		if (destination->only_looks)
+			return -EAGAIN;
+		destination->saved_count = 0;
+		FOR_EACH(name, names.items, names.count) {
+			AUTO(unread_close) struct unread unread;
+			if (unread_open(&unread, top, *name) && save(&unread, destination, err) < 0)
+				return -EIO;
+		}
+	}
+	destination->saved_count = total;
 	return 0;
 }

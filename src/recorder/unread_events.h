@@ -11,11 +11,11 @@ struct unread_destination {
 	// written, the file goes into the folder for temporary files.
 	const char *prefix;
 	unsigned max_files; // older files with the prefix are deleted; 0 for no limit
-	// How many events were saved last. Pass the value back in when a session is tried again, so
-	// that a buffer with the same count is not saved twice.
+	// How many events were saved last, of all instances together. Pass the value back in when a
+	// session is tried again, so that buffers with the same count are not saved twice.
 	uint64_t saved_count;
-	bool only_looks; // leaves the disk alone, and fails with -EAGAIN if there is anything to
-			 // save
+	// Leaves the disk alone, and fails with -EAGAIN if there is anything to save.
+	bool only_looks;
 };
 
 // Saves the buffer of each instance that the config will clear, and logs where each file is. After

@@ -1,5 +1,6 @@
 """What did not start is said to have failed. Plain files stand in for tracefs."""
 import os
+import shutil
 import signal
 
 import pytest
@@ -51,6 +52,20 @@ def test_an_unknown_atrace_category_is_named(recorder, daemon, kernel):
     result = recorder.run("-c", daemon.config, "-t", "100ms")
     assert "nonesuch" in result.stderr
     assert outcomes(loss_of(recorder.path))["nonesuch"] == ("atrace", "absent")
+
+
+def test_two_instances_with_equally_many_unread_events_are_both_saved(recorder, kernel):
+    kernel.set_stats(entries=1)
+    shutil.copytree(kernel.path, recorder.peers.work / "copy")
+    (kernel.path / "instances").mkdir()
+    config = ""
+    for name in ("first", "second"):
+        shutil.copytree(recorder.peers.work / "copy", kernel.path / "instances" / name)
+        (kernel.path / "instances" / name / "trace").write_text(f"event of the {name}\n")
+        config += ftrace("print", config=f'instance_name: "{name}"')
+    recorder.run("-t", "10ms", *recorder.config(config))
+    saved = sorted(path.read_text() for path in recorder.peers.work.glob("out.pftrace.unread-*"))
+    assert saved == ["event of the first\n", "event of the second\n"]
 
 
 @pytest.mark.long
