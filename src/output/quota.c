@@ -195,6 +195,8 @@ static bool reserve_for_class(struct trace_folder *folder, int folder_fd, enum f
 {
 	struct disk_reserve *reserve = &folder->reserves[class];
 	uint64_t wanted = MIN(folder->snapshot_bytes[class], folder->quota_bytes);
+	if (!wanted) // a reload may have done away with the class
+		disk_reserve_deinit(reserve);
 	if (reserve->size >= wanted)
 		return true;
 	trace_folder_rescan(folder);

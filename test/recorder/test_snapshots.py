@@ -141,3 +141,12 @@ def test_a_finished_snapshot_takes_no_more_blocks_than_its_size(daemon):
     assert daemon.sessions()["s"]["reserved_bytes"] > 1 << 20 and sorted(
         os.listdir(daemon.folder)
     ) == [".s.state", daemon.files()[0].name]
+
+
+def test_the_reserve_for_untrusted_snapshots_goes_with_the_last_trigger(daemon):
+    daemon.start(flight())
+    one = daemon.session()["reserved_bytes"]
+    daemon.reload(flight('trigger: "t"'))
+    assert daemon.session()["reserved_bytes"] == 2 * one > 0
+    daemon.reload(flight())
+    assert daemon.session()["reserved_bytes"] == one
