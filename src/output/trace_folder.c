@@ -142,7 +142,10 @@ static void scan_entry(struct scan *scan, int folder_fd, const char *name)
 	uint64_t allocated = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES;
 	if (allocated > size)
 		scan->padding_bytes += allocated - size;
-	scan->last_number = MAX(scan->last_number, parts.number);
+	// Counting on from a stray file's number could outgrow the digits of a name, and the quota
+	// would not see such files.
+	if (parts.number <= UINT32_MAX)
+		scan->last_number = MAX(scan->last_number, parts.number);
 }
 
 // True if the trace belongs to a session that is in the config, or is still finishing its files.

@@ -54,6 +54,15 @@ def test_names_never_repeat(daemon, removed):
     )
 
 
+def test_a_stray_file_with_the_highest_number_does_not_lift_the_quota(daemon):
+    daemon.folder.mkdir()
+    (daemon.folder / "s-9999999999-20260101T000000Z.pftrace").write_bytes(b"")
+    daemon.start(session(mode=SMALL_FILES, rest=f"{PRINT} quota_kb: 256"))
+    flood(daemon, 1000)
+    daemon.stop()
+    assert 0 < size_of(daemon) <= 256 * KIB
+
+
 @pytest.mark.parametrize("compress", ["false", "true"])
 def test_a_flood_stays_within_the_budget_and_what_is_withheld_is_counted(daemon, compress):
     config = BUDGET + session(rest=f"{PRINT} compress: {compress}") + flight('trigger: "t"', "f")
