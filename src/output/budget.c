@@ -26,7 +26,7 @@ void budget_update(struct budget *budget)
 	budget->counted_s = now_s;
 	if (day->age_s >= DAY_S || (day->start_s && date_s >= day->start_s + DAY_S)) {
 		*day = (struct budget_day){ .number = day->number + 1 };
-		budget->recorded_bytes = 0;
+		budget->recorded_bytes = budget->peak_recorded_bytes = 0;
 	}
 	if (!day->start_s && date_s >= CLOCK_IS_SET_S)
 		day->start_s = date_s - day->age_s;
@@ -42,11 +42,11 @@ uint64_t budget_seconds_left(const struct budget *budget)
 
 void budget_restore(struct budget *budget, const struct budget_day *day)
 {
-	uint64_t known = MAX(budget->recorded_bytes, budget->day.spent_bytes);
+	uint64_t known = MAX(budget->peak_recorded_bytes, budget->day.spent_bytes);
 	if (day->number > budget->day.number ||
 	    (day->number == budget->day.number && day->spent_bytes > known)) {
 		budget->day = *day;
-		budget->recorded_bytes = day->spent_bytes;
+		budget->recorded_bytes = budget->peak_recorded_bytes = day->spent_bytes;
 	} else if (day->number == budget->day.number) {
 		budget->day.age_s = MAX(budget->day.age_s, day->age_s);
 	}
@@ -107,5 +107,6 @@ bool budget_spend(struct budget_share *share, int64_t bytes)
 	if (!budget->day_bytes || *spent <= budget->recorded_bytes)
 		return false;
 	budget->recorded_bytes = *spent + budget->day_bytes / RECORDINGS_A_DAY;
+	budget->peak_recorded_bytes = MAX(budget->peak_recorded_bytes, budget->recorded_bytes);
 	return true;
 }

@@ -37,6 +37,9 @@ struct budget {
 	uint64_t counted_s; // the boot clock's time up to which age_s counts
 	// What the disk says has been spent. It runs ahead, so that a crash cannot give bytes back.
 	uint64_t recorded_bytes;
+	// Its highest value today. It is lowered when a session ends, but the other sessions' state
+	// files keep the higher figure, which must not be taken for an earlier run's.
+	uint64_t peak_recorded_bytes;
 };
 
 // One session's part.

@@ -109,6 +109,14 @@ def test_a_crash_of_the_service_gives_no_budget_back(daemon):
     assert 512 * KIB < size_of(daemon) <= 1024 * KIB
 
 
+def test_stopping_a_session_costs_no_budget(daemon):
+    """A crash would cost a 64th, which is 10 MiB."""
+    daemon.start("write_kb_per_day: 655360 " + session() + session("other"))
+    daemon.mark(10)
+    assert daemon.command("stop", "other").returncode == 0
+    assert daemon.system.status()["config"]["written_today_bytes"] < size_of(daemon) + 64 * KIB
+
+
 def test_one_sessions_flood_leaves_the_others_their_share(daemon):
     daemon.start(BUDGET + session() + session("quiet", rest='event: "workqueue/*"'))
     flood(daemon, 2000)
