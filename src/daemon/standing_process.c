@@ -183,11 +183,13 @@ static void on_hangup(void *context)
 }
 
 // systemd is about to kill all three processes, which would lose the flight recorders' buffers.
-static void on_stall(void *context)
+static void on_stall(void *context, const struct helper *silent)
 {
 	struct standing_process *process = context;
-	standing_save_all(process->standing, "the producer is stalled",
-			  process->helpers.producer.pid);
+	if (silent == &process->helpers.producer)
+		standing_save_all(process->standing, "the producer is stalled", silent->pid);
+	else // this is saved only if the service answers again
+		standing_save_all(process->standing, "the service is stalled", 0);
 }
 
 static void on_user(void *context)

@@ -23,12 +23,14 @@ static void on_timer(void *context)
 		watchdog->has_told = true;
 		log_error("the %s does not answer, so systemd's watchdog is no longer fed",
 			  silent->role);
-		watchdog->on_stall(watchdog->context);
+		watchdog->on_stall(watchdog->context, silent);
 	}
 }
 
 void systemd_watchdog_start(struct systemd_watchdog *watchdog, uv_loop_t *loop,
-			    struct helpers *helpers, void (*on_stall)(void *context), void *context)
+			    struct helpers *helpers,
+			    void (*on_stall)(void *context, const struct helper *silent),
+			    void *context)
 {
 	uint64_t timeout_us = text_leading_u64(getenv("WATCHDOG_USEC"));
 	uint64_t pid = text_leading_u64(getenv("WATCHDOG_PID"));

@@ -272,3 +272,16 @@ def test_the_watchdog_is_fed_only_while_the_producer_answers(daemon):
         assert manager.recv(99) == b"WATCHDOG=1"
     trace = daemon.traces()[0]
     assert (trace.markers, cause(trace)) == (written, "the producer is stalled")
+
+
+def test_a_stalled_service_is_not_blamed_on_the_producer(daemon):
+    daemon.peers.env["WATCHDOG_USEC"] = "6000000"
+    daemon.start(flight())
+    service = children(daemon.process.pid)["tf-service"]
+    os.kill(service, signal.SIGSTOP)
+    try:
+        daemon.wait_for_log("the service does not answer")
+    finally:
+        os.kill(service, signal.SIGCONT)
+    daemon.wait_for_files(1)
+    assert cause(daemon.traces()[0]) == "the service is stalled"
