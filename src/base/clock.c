@@ -21,7 +21,8 @@ static uint64_t parse_offset(const char *offsets, const char *clock)
 	return seconds * NS_PER_S + strtoull(rest, NULL, 10);
 }
 
-// The file is about the namespace of our children. That is ours too, except after an unshare.
+// timens_offsets describes the time namespace of our children, which is also ours except after an
+// unshare. In that case our own offsets stay as they are, and each child of fork reads the file.
 static void read_offsets(void)
 {
 	AUTO_FREE char *offsets = file_text(AT_FDCWD, "/proc/self/timens_offsets");

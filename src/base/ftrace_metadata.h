@@ -21,19 +21,21 @@ struct metadata_item {
 };
 
 enum task_update_kind {
-	TASK_IS_STALE,	// what /proc has said of it may no longer hold
-	TASK_HAS_ENDED, // and another has its id from now on
-	TASK_IS_NEW,	// it has been created, or may have been renamed since
+	TASK_IS_STALE,	// what was read from /proc about the thread may be out of date
+	TASK_HAS_ENDED, // from now on its id belongs to another thread
+	TASK_IS_NEW,	// the thread has been created; `name` may be one that it took later
 	TASK_IS_RENAMED,
-	TASK_MAKES_CALLS, // its system calls are recorded, whose numbers depend on its program
+	// The thread's system calls are recorded. Their numbers depend on whether it is 32-bit.
+	TASK_MAKES_CALLS,
 };
 
-// News of a thread, which /proc may no longer have when it is asked.
+// A change to a thread. It carries the facts itself, since the thread may have left /proc by the
+// time that it is looked up.
 struct task_update {
 	uint64_t time; // on the boot clock
 	enum task_update_kind kind;
 	uint32_t tid;
-	uint32_t sibling; // of a new one: another thread of its process, or its own id
+	uint32_t sibling; // for TASK_IS_NEW: another thread of its process, or else `tid`
 	bool is_in_trace; // an event of the trace says the same
 	char name[16];
 };

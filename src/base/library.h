@@ -17,14 +17,15 @@ const char *library_load(const char *soname, const struct library_function *func
 #define LIBRARY_TEXT_OF(name) LIBRARY_TEXT_OF_EXPANDED(name)
 #define LIBRARY_TEXT_OF_EXPANDED(name) #name
 
-// Defines the struct `table` with a pointer to each function, and `load_TABLE()`, which fills it
-// and returns as library_load does. FUNCTIONS(X, prefix) must expand to X(prefix, name) for each,
-// where the two make up the function's symbol. A static program has the library linked in.
+// The macros below take a library's functions as a macro: FUNCTIONS(X, prefix) must expand to
+// X(prefix, name) for each function, where the two make up its symbol.
 // NOLINTBEGIN(bugprone-macro-parentheses): names being declared
 #define LIBRARY_MEMBER(prefix, name) __typeof__(prefix##name) *name;
 #define LIBRARY_ENTRY(prefix, name) { LIBRARY_TEXT_OF(prefix##name), &pointers->name },
 
-// Fills a table that several files share, whose members are FUNCTIONS(LIBRARY_MEMBER, prefix).
+// Defines `load_TABLE()`, which fills the struct `table` and returns as library_load does. The
+// struct's members must be FUNCTIONS(LIBRARY_MEMBER, prefix). Use this for a table that several
+// files share.
 #define LIBRARY_DEFINE_LOADER(table, soname, FUNCTIONS, prefix)                             \
 	static const char *load_##table(void)                                               \
 	{                                                                                   \
@@ -33,6 +34,8 @@ const char *library_load(const char *soname, const struct library_function *func
 		return library_load(soname, all, sizeof(all) / sizeof(*all));               \
 	}
 
+// LIBRARY_DEFINE defines both a static `table` and its `load_TABLE()`. A static program has the
+// library linked in, so there the table is constant and loading does nothing.
 #ifdef LIBRARIES_ARE_LINKED
 #define LIBRARY_ADDRESS(prefix, name) prefix##name,
 #define LIBRARY_DEFINE(table, soname, FUNCTIONS, prefix)  \

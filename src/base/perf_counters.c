@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-// The first has the number 1.
+// In the order of Perfetto's PerfEvents.Counter, which starts at 1.
 static const struct perf_counter counters[] = {
 	{ "cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK },
 	{ "page-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS },

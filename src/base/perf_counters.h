@@ -11,9 +11,10 @@ struct perf_counter {
 
 // NULL for an unknown number.
 const struct perf_counter *perf_counter_numbered(uint64_t number);
-// The number, or 0.
+// The number of the counter of that name, or 0.
 int perf_counter_named(const char *name);
-// True if it counts nanoseconds. Accepts NULL.
+// True if the counter counts nanoseconds. Accepts NULL.
 bool perf_counter_is_clock(const struct perf_counter *counter);
-// True if it counts something that the kernel handles, such as a page fault.
+// True for a software event, such as a page fault. Unlike a clock or a hardware counter, it is rare
+// enough for a sample at each occurrence.
 bool perf_counter_is_rare(const struct perf_counter *counter);

@@ -15,9 +15,10 @@
 #include "base/worker.h"
 
 enum {
-	NOT_RUN = 127,
-	FIRST_PAUSE_MS = 1,
-	LONGEST_PAUSE_MS = 50,
+	STATUS_NOT_RUN = 127, // as in a shell
+	// Between checks for the child's exit. Once it has closed its pipe, that is imminent.
+	POLL_MS = 50,
+	POLL_AFTER_CLOSE_MS = 1,
 };
 
 static void reset_signals(void)
@@ -29,14 +30,15 @@ static void reset_signals(void)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void become(const char *path, char *const *arguments, int captured_fd, int pipe_fd)
+static _Noreturn void execute(const char *path, char *const *arguments, int captured_fd,
+			      int pipe_fd)
 {
 	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(fd == captured_fd ? pipe_fd : null_fd, fd);
 	reset_signals();
 	execv(path, arguments);
-	_exit(NOT_RUN);
+	_exit(STATUS_NOT_RUN);
 }
 
 // A child process, and the pipe that it writes to.
@@ -48,7 +50,7 @@ struct child {
 	size_t max_output;
 };
 
-// Takes one read's worth, and closes the pipe at its end. False if nothing came.
+// Reads from the pipe once, and closes it at the end of the output. False if nothing came.
 static bool collect(struct child *child, int timeout_ms, struct buffer *output)
 {
 	char bytes[1024];
@@ -76,13 +78,14 @@ static int start(struct child *child, struct failure *err)
 	return 0;
 }
 
-// Its exit decides, not the pipe's end: a child of its own may hold that open.
+// Waits for the child's exit rather than for the end of its output, because a grandchild may hold
+// the pipe open.
 static int wait_for_exit(struct child *child, struct buffer *output, struct failure *err)
 {
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + child->timeout_s * NS_PER_S;
 	int status = 0;
 	while (waitpid(child->pid, &status, WNOHANG) == 0) {
-		collect(child, child->fd < 0 ? FIRST_PAUSE_MS : LONGEST_PAUSE_MS, output);
+		collect(child, child->fd < 0 ? POLL_AFTER_CLOSE_MS : POLL_MS, output);
 		if (clock_ns(CLOCK_MONOTONIC) < deadline && !worker_is_cancelled())
 			continue;
 		kill(child->pid, SIGKILL);
@@ -121,7 +124,7 @@ int program_run(const char *path, const struct strings *arguments, int captured_
 	if (result < 0)
 		return result;
 	if (!child.pid)
-		become(path, list, captured_fd, child.fd);
+		execute(path, list, captured_fd, child.fd);
 	return finish(&child, output, err);
 }
 
@@ -155,8 +158,10 @@ int program_call(const char *title, void (*function)(void *context, struct buffe
 			       .timeout_s = PROGRAM_CALL_TIMEOUT_S,
 			       .max_output = SIZE_MAX };
 	int result = start(&child, err);
-	if (result < 0 || child.pid)
-		return result < 0 ? result : finish(&child, reply, err);
+	if (result < 0)
+		return result;
+	if (child.pid)
+		return finish(&child, reply, err);
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	program_set_up_child(&child.fd, 1);

@@ -12,16 +12,18 @@ enum {
 	PROGRAM_CALL_TIMEOUT_S = 300,
 };
 
-// `arguments` start with its name. What it writes to `captured_fd`, 1 or 2, is appended to
-// `output`. Fails unless it exits with status 0. If the calling job is cancelled, it is killed.
+// Runs the program at `path`; `arguments` start with its name. What it writes to `captured_fd`, 1
+// or 2, is appended to `output`. Fails unless it exits with status 0. The program is killed if the
+// calling job is cancelled.
 int program_run(const char *path, const struct strings *arguments, int captured_fd,
 		struct buffer *output, struct failure *err);
 
-// For work that a damaged file can make crash, hang or use up memory. What the function appends to
-// its buffer is appended to `reply`; nothing else that it changes in memory comes back. Fails
-// unless it returns. `title` is the subject of the message.
+// Calls the function in a child process, for work that a damaged file can make crash, hang or use
+// up memory. What the function appends to its buffer is appended to `reply`; nothing else that it
+// changes in memory comes back. Fails unless the function returns. `title` names the child in the
+// failure's message.
 int program_call(const char *title, void (*function)(void *context, struct buffer *reply),
 		 void *context, struct buffer *reply, struct failure *err);
-// For a child of fork that does such work. It gets default signals, loses its parent's other
-// descriptors, leaves no core file, and is the process to end if memory runs out.
+// Prepares a child of fork for such work. The child gets default signals, closes the close-on-exec
+// descriptors other than `kept_fds`, leaves no core file, and is the OOM killer's first choice.
 void program_set_up_child(const int *kept_fds, size_t count);

@@ -39,7 +39,8 @@ void range_map_set(struct range_map *map, struct range range)
 	size_t first = first_ending_after(map, range.start), end = first, count = 0;
 	while (end < map->count && map->items[end].start < range.end)
 		end++;
-	// The ranges that it overlaps can leave a piece at either side.
+	// The new range replaces the items from `first` up to `end`. The outer two of those may
+	// reach past it, and then leave a piece each.
 	struct range pieces[3];
 	if (first < end && map->items[first].start < range.start) {
 		pieces[count] = map->items[first];

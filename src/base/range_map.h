@@ -11,9 +11,9 @@ struct range {
 };
 
 struct range_map {
-	struct range *items; // sorted, and apart from each other
+	struct range *items; // sorted; no two overlap
 	size_t count;
-	// Is told whenever a value gains or loses a range. May be NULL.
+	// Called with 1 or -1 whenever a value gains or loses a range. May be NULL.
 	void (*count_use)(uintptr_t value, int change);
 };
 

@@ -60,9 +60,8 @@ void sha256(struct span message, uint8_t digest[SHA256_SIZE])
 	buffer_append(&padded, "\x80", 1);
 	while (padded.size % BLOCK_SIZE != BLOCK_SIZE - 8)
 		buffer_append(&padded, "", 1);
-	for (int shift = 56; shift >= 0; shift -= 8)
-		buffer_append(&padded, &(uint8_t){ (uint8_t)((uint64_t)message.size * 8 >> shift) },
-			      1);
+	store_uint(buffer_reserve(&padded, 8), (uint64_t)message.size * 8, 8, true);
+	padded.size += 8;
 	for (size_t at = 0; at < padded.size; at += BLOCK_SIZE)
 		add_block(state, padded.data + at);
 	for (size_t i = 0; i < SHA256_SIZE; i++)

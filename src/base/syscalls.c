@@ -9,14 +9,24 @@
 
 #include "syscalls.inc"
 
-// Returns the machine's column of protos/syscalls.tsv, or -1.
+// The columns of protos/syscalls.tsv. arm64 has the kernel's generic numbers, as do newer machines.
+enum {
+	X86_64,
+	X86,
+	ARM64,
+	ARM,
+	S390X
+};
+
+// Returns the machine's column, or -1.
 static int column_of(const char *machine)
 {
 	static const struct {
 		const char *pattern;
 		int column;
-	} machines[] = { { "x86_64", 0 },      { "i?86", 1 },  { "aarch64*", 2 }, { "riscv64", 2 },
-			 { "loongarch64", 2 }, { "armv*", 3 }, { "s390x", 4 } };
+	} machines[] = { { "x86_64", X86_64 }, { "i?86", X86 },		 { "aarch64*", ARM64 },
+			 { "riscv64", ARM64 }, { "loongarch64", ARM64 }, { "armv*", ARM },
+			 { "s390x", S390X } };
 	FOR_EACH(known, machines, ARRAY_SIZE(machines))
 		if (fnmatch(known->pattern, machine, 0) == 0)
 			return known->column;

@@ -26,7 +26,8 @@ static char *trimmed_copy(char *text)
 
 bool system_uname(struct utsname *system)
 {
-	// A personality belongs to one thread, and the programs that we start must inherit it.
+	// linux32 sets a personality under which uname reports a 32-bit machine. It is dropped only
+	// for this call and this thread, since the programs that we start must inherit it.
 	int persona = personality(0xffffffff);
 	bool has_changed = persona > 0 && personality(PER_LINUX) >= 0;
 	bool has_worked = uname(system) == 0;
@@ -199,7 +200,8 @@ char *system_android_property(const char *name)
 
 int system_set_nice(pid_t pid, int nice)
 {
-	// New threads take it from the first.
+	// The main thread comes first, so that a thread which it starts meanwhile inherits the
+	// value.
 	if (setpriority(PRIO_PROCESS, (id_t)pid, nice) < 0)
 		return -errno;
 	AUTO_FREE char *path = xasprintf("/proc/%d/task", (int)pid);

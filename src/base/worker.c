@@ -60,7 +60,8 @@ struct worker {
 static _Thread_local struct worker *current;
 static _Thread_local unsigned wait_depth;
 
-// The mutex is released for a moment, or the other thread would wake only to wait for that.
+// Called with the mutex held. It is released for the signal, or the other thread would wake only to
+// block on it.
 static void set_turn(struct worker *worker, enum turn turn)
 {
 	worker->turn = turn;
