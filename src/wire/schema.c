@@ -13,8 +13,9 @@ static struct schema_member members[MEMBER_COUNT];
 //
 //             names    numbers, as varints
 //   a type    name     member count
-//   a member  name     its number less the previous one's, 2 * index into kinds + repeated, type
-//   index
+//   a member  name     its number less the previous member's
+//                      2 * its index into `kinds`, plus 1 if it is repeated
+//                      the index of its type
 static void unpack(void)
 {
 	const char *name = (const char *)packed_table_open(&names);

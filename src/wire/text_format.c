@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "wire/schema.h"
 #include "wire/text_lexer.h"
-#include "wire/varint.h"
 #include "wire/writer.h"
 
 // A recursive-descent parser, which appends each field to the output as soon as it is read:
@@ -284,12 +283,4 @@ int text_format_parse(const char *type_name, const char *source_name, const char
 		result = parse_fields(&parser, type, NULL);
 	text_lexer_deinit(&parser.lexer);
 	return result;
-}
-
-void text_format_quote(struct buffer *out, const char *text)
-{
-	buffer_append(out, "\"", 1);
-	for (const uint8_t *at = (const uint8_t *)text; *at; at++)
-		buffer_printf(out, *at < ' ' || *at == '"' || *at == '\\' ? "\\%03o" : "%c", *at);
-	buffer_append(out, "\"", 1);
 }

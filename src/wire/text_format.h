@@ -19,7 +19,7 @@ int text_format_parse(const char *type_name, const char *source_name, const char
 		      struct buffer *out, struct failure *err);
 
 // Appends the text form of a binary message. This handles only the kinds of field that our own
-// files have, so the message must be one that this program made.
+// files have: messages, strings, enums, bools and unsigned varints.
 void text_format_write(const char *type_name, struct span message, struct buffer *out);
 // Appends the text in quotes, with the escapes of the text format.
 void text_format_quote(struct buffer *out, const char *text);

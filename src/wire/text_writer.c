@@ -6,6 +6,14 @@
 #include "wire/schema.h"
 #include "wire/text_format.h"
 
+void text_format_quote(struct buffer *out, const char *text)
+{
+	buffer_append(out, "\"", 1);
+	for (const uint8_t *at = (const uint8_t *)text; *at; at++)
+		buffer_printf(out, *at < ' ' || *at == '"' || *at == '\\' ? "\\%03o" : "%c", *at);
+	buffer_append(out, "\"", 1);
+}
+
 static void write_scalar(const struct schema_member *member, const struct wire_field *field,
 			 struct buffer *out)
 {
