@@ -208,7 +208,7 @@ void clone_start(struct consumer_link *consumer, struct span request,
 	}
 
 	struct flush_request flush = { .flags = FLUSH_FOR_CLONE,
-				       .awaits_end = true,
+				       .is_for_clone = true,
 				       .done = on_flushed,
 				       .context = consumer };
 	if (wire_get_uint(request, REQUEST(FOR_BUGREPORT)) ||

@@ -4,9 +4,9 @@
 
 #include "service/model.h"
 
-// Tells the consumer after the rule's stop_delay_ms. Does nothing if the same rule is waiting
-// already for a producer of the same trust, since one clone will cover both activations. With a
-// `cause`, a TriggerCause, that goes only for a storm of them.
+// Tells the consumer after the rule's stop_delay_ms. An activation is dropped if the same rule is
+// waiting already for a producer of the same trust, since one clone will cover both. One with a
+// `cause`, a TriggerCause, has details of its own, and is dropped only if 16 are waiting.
 void clone_triggers_add(struct session *session, const trigger_rule *rule,
 			const struct producer_link *producer, struct span cause);
 

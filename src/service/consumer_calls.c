@@ -1,6 +1,6 @@
 // The consumer port's messages are read in place with wire/reader.h, here, in clone.c and in
-// ipc/consumer_port.c. protobuf-c's tables for those 14 messages would add 9.4 KB to the board
-// build (x86-64, -Os, CODE_SIZE) and save 0.5 KB of code, and most of them have one or two fields.
+// ipc/consumer_port.c. Most have one or two fields, and protobuf-c's tables for them would be far
+// larger than this code.
 #include "service/consumer_calls.h"
 
 #include "base/cleanup.h"
@@ -123,18 +123,23 @@ static void start_tracing(void *state, struct span arguments, struct pending_rep
 	reply_with_status(consumer, pending_reply, true);
 }
 
-static bool has_same_sources(const struct trace_config *a, const struct trace_config *b)
+// The data sources must stay the same. With `changes_triggers`, clones are made by the new config,
+// so the trigger mode and the number and total size of the buffers must stay too.
+static bool can_change(const struct trace_config *old, const struct trace_config *new,
+		       bool changes_triggers)
 {
-	if (a->source_count != b->source_count)
+	if (new->source_count != old->source_count)
 		return false;
-	for (size_t i = 0; i < a->source_count; i++)
-		if (!text_equal(a->sources[i].name, b->sources[i].name))
+	for (size_t i = 0; i < new->source_count; i++)
+		if (!text_equal(new->sources[i].name, old->sources[i].name))
 			return false;
-	return true;
+	return !changes_triggers ||
+	       (new->trigger_mode == old->trigger_mode &&new->buffer_bytes ==
+		old->buffer_bytes &&new->message->n_buffers == old->message->n_buffers);
 }
 
 // The filters on producer names are taken from the new config. They can add instances, but stop
-// none.
+// none. With changes_triggers, so are the triggers and the clear period.
 static void change_trace_config(void *state, struct span arguments,
 				struct pending_reply pending_reply)
 {
@@ -143,17 +148,13 @@ static void change_trace_config(void *state, struct span arguments,
 	AUTO_FREE struct trace_config *config = xmalloc(sizeof(*config));
 	struct failure err;
 	struct span bytes = wire_get_bytes(arguments, CHANGE_TRACE_CONFIG_REQUEST_TRACE_CONFIG);
-	bool is_usable = trace_config_init(config, bytes, &err) == 0 && session &&
-			 has_same_sources(config, &session->config);
 	bool changes_triggers =
 		wire_get_uint(arguments, CHANGE_TRACE_CONFIG_REQUEST_CHANGES_TRIGGERS);
-	if (is_usable && changes_triggers)
-		is_usable = config->trigger_mode == session->config.trigger_mode &&
-			    config->buffer_bytes == session->config.buffer_bytes &&
-			    config->message->n_buffers == session->config.message->n_buffers;
+	bool is_usable = trace_config_init(config, bytes, &err) == 0 && session &&
+			 can_change(&session->config, config, changes_triggers);
 	if (is_usable) {
-		if (session->has_changed_triggers ||
-		    changes_triggers) { // which point into the old config
+		// The pending triggers point to rules that are being replaced.
+		if (session->has_changed_triggers || changes_triggers) {
 			clone_triggers_send_due(session);
 			clone_triggers_cancel(session);
 		}

@@ -15,5 +15,6 @@ void events_send_instance(const struct instance *instance);
 void events_send_all_started(const struct session *session);
 // `hit` is a CloneTriggerHit.
 void events_send_clone_trigger(const struct session *session, struct span hit);
-// For each chunk that is committed. Tells a consumer that waits for data when there is enough.
+// Call this for each chunk that is stored. Sends has_more_data once the consumer's announce_bytes
+// have arrived, or the buffer is an eighth full.
 void events_count_data(const struct session_buffer *buffer, size_t size);

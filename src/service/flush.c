@@ -57,7 +57,7 @@ static void on_timer(void *context)
 		if (map_get(&flush->awaited, instance->producer->id))
 			instance->is_late = true;
 	if (flush->awaited.count && flush->request.flags != FLUSH_PERIODIC)
-		session_events_tell_slow_flush(session, flush->request.awaits_end);
+		session_events_tell_slow_flush(session, flush->request.is_for_clone);
 	if (flush->awaited.count)
 		session->flushes_failed++;
 	else
@@ -76,7 +76,7 @@ static bool can_flush(const struct instance *instance)
 
 static void set_timer(struct flush *flush)
 {
-	bool awaits_end = flush->request.awaits_end && flush->session->state == SESSION_STOPPING;
+	bool awaits_end = flush->request.is_for_clone && flush->session->state == SESSION_STOPPING;
 	if (!flush->awaited.count && !awaits_end)
 		timer_start(flush->timer, 0);
 	else if (flush->trusted_count || awaits_end)

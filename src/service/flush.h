@@ -29,8 +29,9 @@ struct flush_request {
 	// These two are only handed back in the result.
 	void *context;
 	struct pending_reply pending_reply;
-	// Sources that are stopping take no flush. This waits for them to write their last data.
-	bool awaits_end;
+	// Data sources that are stopping take no flush. So the flush for a clone of a stopping
+	// session waits for the session's end, by which they have written their last data.
+	bool is_for_clone;
 };
 
 // False, and `done` is not called, if too many flushes are waiting already.
@@ -41,5 +42,5 @@ void flush_acknowledge(struct producer_link *producer, uint64_t id);
 void flush_cancel_callbacks(struct service *service, const void *context);
 // Ends the flushes of a session that is being destroyed, and calls back for each.
 void flush_abort_all(struct session *session);
-// To be called when the session has ended.
+// Call this when the session has ended, to release the flushes that wait for that.
 void flush_notice_end(struct session *session);

@@ -111,16 +111,19 @@ static bool is_ours(const struct producer_link *producer)
 }
 
 // Our producer has the name of upstream's, and may run beside it. A data source that both offer
-// goes to ours, unless upstream's records it already.
-static bool is_left_to_namesake(const struct session *session, const struct source_entry *entry,
-				const struct producer_link *producer)
+// goes to ours, unless upstream's records it already. True if this producer is the one that yields.
+static bool yields_to_other_producer(const struct session *session,
+				     const struct source_entry *entry,
+				     const struct producer_link *producer)
 {
 	FOR_EACH_LINKED(instance, session->instances)
 		if (instance->entry == entry && instance->producer->is_trusted &&
 		    is_ours(instance->producer) != is_ours(producer) &&
 		    text_equal(instance->producer->name, producer->name))
 			return true;
-	FOR_EACH_LINKED(other, is_ours(producer) ? NULL : session->service->producers) {
+	if (is_ours(producer))
+		return false;
+	FOR_EACH_LINKED(other, session->service->producers) {
 		if (!is_ours(other) || !text_equal(other->name, producer->name))
 			continue;
 		FOR_EACH_LINKED(data_source, other->data_sources)
@@ -139,7 +142,7 @@ static void match_entry(struct session *session, size_t index, struct producer_l
 		session->changed_config ? &session->changed_config->sources[index] : entry;
 	if (text_equal(data_source->name, entry->name) &&
 	    source_entry_wants(filter, producer->name) &&
-	    !is_left_to_namesake(session, entry, producer))
+	    !yields_to_other_producer(session, entry, producer))
 		add_instance(session, producer, data_source, entry);
 }
 

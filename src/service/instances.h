@@ -46,5 +46,6 @@ bool instances_trusted_are(const struct session *session, enum instance_state st
 // into.
 void instances_keep_checkpoint(const struct producer_link *producer, uint64_t id,
 			       struct span checkpoint);
-// Appends the SourceState fields of a TraceStats.
+// Appends the SourceState fields of a TraceStats. Past a limit on their size, one state without a
+// checkpoint stands for all further instances.
 void instances_write_states(const struct session *session, struct buffer *out);

@@ -161,13 +161,12 @@ struct session {
 	bool is_complete; // the session has ended, and its file, if any, is written
 	uint32_t duration_ms, stop_timeout_ms;
 	uint64_t start_realtime_ns, start_ms, stop_ms;
-	// On the boot clock: when the last source had started; and of a clone, when it was asked
-	// for.
-	uint64_t recording_since_ms, cloned_ms;
-	uint64_t wanted_history_ms; // of a clone; 0 for all that there is
-	struct timer *end_timer;    // runs until the final flush is to begin
-	struct timer *stop_timer;   // runs while the session waits for its data sources to stop
-	struct timer *slow_timer;   // runs while it waits for them to start
+	uint64_t recording_since_ms; // on the boot clock: when all data sources had started
+	uint64_t cloned_ms;	     // of a clone, on the boot clock: when it was asked for
+	uint64_t wanted_history_ms;  // of a clone; 0 for all that there is
+	struct timer *end_timer;     // runs until the final flush is to begin
+	struct timer *stop_timer;    // runs while the session waits for its data sources to stop
+	struct timer *slow_timer;    // runs while it waits for them to start
 	struct periodic periodic;
 	struct failure error; // why the session ended early; empty if it did not
 

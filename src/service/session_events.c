@@ -13,7 +13,8 @@ enum {
 	MAX_NAMED_SOURCES = 32
 };
 
-// As in a query, only root learns of other users' sessions.
+// Adds the subject's state to the listener's trace. As in a query, only root learns of other users'
+// sessions.
 static void tell(struct session *listener, const struct session *subject)
 {
 	static const uint8_t states[] = {

@@ -5,7 +5,7 @@
 
 // Changes the state, and tells the sessions that have enable_concurrent_session_events.
 void session_events_set_state(struct session *session, enum session_state state);
-// For a new session: tells the others of it, and it of them.
+// Reports a new session to the other sessions, and their present states to the new one.
 void session_events_introduce(struct session *session);
 
 // These two name the data sources that have not started, or have not answered the latest flush.

@@ -105,7 +105,7 @@ bool triggers_activate(struct producer_link *producer, const char *name,
 	bool has_daily_limit = false, is_awaited = false;
 	FOR_EACH_LINKED(session, producer->service->sessions) {
 		bool is_meant = activation->session_id == session->id;
-		if (!session->config.trigger_mode || (activation->is_for_it_alone && !is_meant))
+		if (!session->config.trigger_mode || (activation->is_for_that_session && !is_meant))
 			continue;
 		bool is_own_kernel_event = producer->is_trusted && is_meant;
 		const Pb__TraceConfig__TriggerConfig *list =

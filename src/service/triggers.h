@@ -6,9 +6,9 @@
 
 // What our own producer adds to the name of a trigger.
 struct activation {
-	uint64_t session_id; // for which it has watched, or 0
-	bool is_for_it_alone;
-	struct span cause; // a TriggerCause, or empty
+	uint64_t session_id;	  // the session for which the producer saw the event, or 0
+	bool is_for_that_session; // and for no other that lists the same name
+	struct span cause;	  // a TriggerCause, or empty
 };
 
 // Activates the trigger in every session that lets this producer do so. True if there is such a
