@@ -3,6 +3,7 @@
 //
 // Input: a byte for the kernel's word size and byte order, the options of translation.h, and these
 // parts: the group, the name, the format, printk_formats, kallsyms, and the record.
+#include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "ftrace/translate/field_encoders.h"
@@ -27,11 +28,12 @@ static uint8_t *make_page(const struct page_layout *layout, struct span record, 
 {
 	uint8_t *page = xcalloc(layout->size + PAGE_SLACK, 1);
 	uint8_t *header = page + layout->size - page_capacity(layout);
-	store_for_kernel(page, 1, sizeof(uint64_t), layout);
-	store_for_kernel(page + sizeof(uint64_t), page_capacity(layout), layout->long_size, layout);
-	store_for_kernel(header + 4, record.size + 4, 4, layout);
+	store_uint(page, 1, sizeof(uint64_t), layout->big_endian);
+	store_uint(page + sizeof(uint64_t), page_capacity(layout), layout->long_size,
+		   layout->big_endian);
+	store_uint(header + 4, record.size + 4, 4, layout->big_endian);
 	memcpy(header + LONG_RECORD_HEADER, record.data, record.size);
-	store_for_kernel(header + LONG_RECORD_HEADER, id, 2, layout);
+	store_uint(header + LONG_RECORD_HEADER, id, 2, layout->big_endian);
 	return page;
 }
 

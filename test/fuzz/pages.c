@@ -2,6 +2,7 @@
 //
 // Input: a byte that picks the kernel, one that says whether the page's length is put right, the
 // options of translation.h, and the page, which is as long as the rest.
+#include "base/bytes.h"
 #include "base/cleanup.h"
 #include "ftrace/control/selection.h"
 #include "support/fuzz.h"
@@ -85,8 +86,8 @@ bool fuzz_one(struct span input)
 	AUTO_FREE uint8_t *page = xcalloc(layout.size + PAGE_SLACK, 1);
 	memcpy(page, input.data, input.size);
 	if (fixes_length)
-		store_for_kernel(page + sizeof(uint64_t), page_capacity(&layout), layout.long_size,
-				 &layout);
+		store_uint(page + sizeof(uint64_t), page_capacity(&layout), layout.long_size,
+			   layout.big_endian);
 
 	AUTO(translation_deinit) struct translation translation;
 	translation_init(&translation, &options, layout, kernel->symbols);

@@ -151,9 +151,3 @@ bool translation_run(struct translation *translation, const uint8_t *page)
 		translation->rounds * count_records(&translation->layout, page));
 	return counts.written;
 }
-
-void store_for_kernel(uint8_t *to, uint64_t value, size_t size, const struct page_layout *layout)
-{
-	for (size_t i = 0; i < size; i++)
-		to[layout->big_endian ? size - 1 - i : i] = (uint8_t)(value >> 8 * i);
-}

@@ -25,6 +25,3 @@ bool translation_add_event(struct translation *translation, const struct event_f
 
 // PAGE_SLACK readable bytes must follow the page. Returns true if an event was written.
 bool translation_run(struct translation *translation, const uint8_t *page);
-
-// Stores an integer of 2, 4 or 8 bytes as that kernel would.
-void store_for_kernel(uint8_t *to, uint64_t value, size_t size, const struct page_layout *layout);
