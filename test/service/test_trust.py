@@ -70,8 +70,8 @@ def test_kernel_packets_pass_from_no_other_source_either(peers, start_service, n
     assert texts(consumer.finish()) == ["own"] + ["forged"] * is_trusted
 
 
-def test_an_unknown_user_cannot_be_trusted():
-    result = run("service", "--trust-user", "no such user")
+def test_an_unknown_user_cannot_be_trusted(peers):
+    result = run("service", "--trust-user", "no such user", env=peers.env)
     assert result.returncode == 2 and "no such user" in result.stderr
 
 
