@@ -64,7 +64,8 @@ bool units_parse_time(const char *text, uint64_t *time_ms)
 	FOR_EACH(unit, units, ARRAY_SIZE(units)) {
 		if (text_equal(end + strspn(end, " "), unit->name) && number * unit->ms >= 1 &&
 		    number * unit->ms < 1e15) {
-			*time_ms = (uint64_t)(number * unit->ms);
+			*time_ms =
+				(uint64_t)(number * unit->ms + 0.5); // 1.001 * 1000 is below 1001
 			return true;
 		}
 	}

@@ -15,5 +15,6 @@ struct phrase units_bytes(uint64_t bytes);		  // 1.2 MiB
 struct phrase units_time(uint64_t time_ms);		  // 5.0 s, 3 min 20 s, 2 h 5 min
 
 // Parses a number, which may have a fraction, and a unit: ms, s, m, min, h or d. Without a unit the
-// number is seconds. Returns false for anything else, and for a time below 1 ms.
+// number is seconds. Rounds to the nearest millisecond. Returns false for anything else, and for a
+// time below 1 ms.
 bool units_parse_time(const char *text, uint64_t *time_ms);

@@ -9,6 +9,7 @@
 #include "base/range_map.h"
 #include "base/string_table.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "ftrace/control/tracefs.h"
 
 TEST(a_map_keeps_its_other_keys_through_removals)
@@ -105,6 +106,17 @@ TEST(a_key_matches_only_a_whole_name_at_the_start_of_a_line)
 	assert_int_equal(text_leading_u64(text_value_of(stats, "overrun")), 7);
 	assert_int_equal(text_leading_u64(text_value_of(stats, "Pss")), 2);
 	assert_null(text_value_of(stats, "Anon"));
+}
+
+TEST(a_time_with_a_fraction_loses_no_millisecond)
+{
+	for (uint64_t wanted_ms = 1; wanted_ms < 10000; wanted_ms++) {
+		AUTO_FREE char *text = xasprintf("%u.%03us", (unsigned)(wanted_ms / 1000),
+						 (unsigned)(wanted_ms % 1000));
+		uint64_t time_ms = 0;
+		assert_true(units_parse_time(text, &time_ms));
+		assert_int_equal(time_ms, wanted_ms);
+	}
 }
 
 TEST(names_that_could_leave_a_folder_or_start_a_command_are_unsafe)
