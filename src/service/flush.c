@@ -139,6 +139,9 @@ void flush_acknowledge(struct producer_link *producer, uint64_t id)
 			map_remove(&flush->awaited, producer->id);
 			if (producer->is_trusted)
 				flush->trusted_count--;
+			FOR_EACH_LINKED(instance, session->instances)
+				if (instance->producer == producer)
+					instance->is_late = false;
 			set_timer(flush);
 		}
 	}

@@ -30,6 +30,20 @@ def test_a_source_that_misses_the_last_flush_is_named(peers, start_service, whos
 
 
 @both_services
+def test_a_source_that_has_missed_only_an_earlier_flush_is_not_named(peers, start_service, whose):
+    start_service(whose)
+    producer, recovered = Producer(peers), Producer(peers, "recovered")
+    owner = Consumer(peers).enable(config(unique_session_name="s", flush_timeout_ms=2000))
+    assert owner.call("Flush", timeout_ms=50) is None
+    recovered.command("flush")
+    clone = Consumer(peers)
+    call = clone.start("CloneSession", unique_session_name="s")
+    recovered.answer_flush()
+    assert clone.reply(call, "CloneSession")["success"]
+    assert events(clone.read(), "last_flush_slow_data_sources") == [NAMED] and producer
+
+
+@both_services
 def test_a_clone_tells_of_its_own_start_and_flush(peers, start_service, whose):
     start_service(whose)
     producer = Producer(peers)
