@@ -14,6 +14,7 @@
 #include "service/flush.h"
 #include "service/held_clone.h"
 #include "service/instances.h"
+#include "service/periodic.h"
 #include "service/query.h"
 #include "service/session.h"
 #include "trace_numbers.h"
@@ -164,6 +165,7 @@ static void change_trace_config(void *state, struct span arguments,
 		session->changed_config = config;
 		config = old;
 		instances_match_all(session);
+		periodic_schedule_clear(session);
 	}
 	if (config)
 		trace_config_deinit(config);

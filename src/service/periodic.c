@@ -29,12 +29,16 @@ static uint32_t clear_period_ms(const struct session *session)
 	return config ? config->clear_period_ms : 0;
 }
 
+void periodic_schedule_clear(struct session *session)
+{
+	if (session->state == SESSION_STARTED && clear_period_ms(session))
+		timer_start_aligned(session->periodic.clear_timer, clear_period_ms(session));
+}
+
 static void on_clear_period(void *context)
 {
-	struct session *session = context;
-	instances_clear_state(session);
-	if (clear_period_ms(session))
-		timer_start_aligned(session->periodic.clear_timer, clear_period_ms(session));
+	instances_clear_state(context);
+	periodic_schedule_clear(context);
 }
 
 static uint32_t write_period_ms(const struct session *session)

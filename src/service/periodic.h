@@ -10,3 +10,5 @@ void periodic_deinit(struct session *session);
 
 void periodic_start(struct session *session);
 void periodic_stop(struct session *session);
+// Sets the time of the next clear by the latest config. Call this when that has changed.
+void periodic_schedule_clear(struct session *session);

@@ -173,6 +173,16 @@ def test_periodic_flushes_and_clears(peers, start_service, whose):
     consumer.close()
 
 
+def test_a_changed_config_can_add_a_clear_period(peers, start_service):
+    start_service()
+    producer = Producer(peers, flags={"handles_incremental_state_clear": 1})
+    consumer = Consumer(peers).enable(config())
+    producer.await_start()
+    changed = config(incremental_state_config={"clear_period_ms": 50})
+    assert consumer.call("ChangeTraceConfig", trace_config=changed, changes_triggers=True) == {}
+    assert producer.command("clear_incremental_state") == {"data_source_ids": [producer.instance]}
+
+
 @both_services
 def test_registering_updating_and_unregistering(peers, start_service, whose):
     start_service(whose)
