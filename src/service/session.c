@@ -228,6 +228,24 @@ static void add_buffers(struct session *session)
 	session->charged_bytes = session->config.buffer_bytes;
 }
 
+static bool is_writing_file(const struct session *session)
+{
+	return session->file && !session->is_complete;
+}
+
+// Ends a session in favour of one with a higher exclusive_prio. A file still gets what has been
+// recorded, and the consumer is told when that is written.
+static void displace(struct session *session)
+{
+	static const char reason[] = "ended by a session with a higher exclusive_prio";
+	if (!is_writing_file(session)) {
+		session_destroy(session, reason);
+	} else if (session->state <= SESSION_STARTED) {
+		failure_set(&session->error, 0, "%s", reason);
+		session_stop(session);
+	}
+}
+
 // Applies the parts of a config that reach beyond its own session.
 static void apply_to_service(struct session *session)
 {
@@ -240,7 +258,7 @@ static void apply_to_service(struct session *session)
 	// A held clone is spared: it records nothing, and may hold a crash that is yet to be saved.
 	FOR_EACH_LINKED(other, session->service->sessions)
 		if (other != session && !other->held)
-			session_destroy(other, "ended by a session with a higher exclusive_prio");
+			displace(other);
 }
 
 // A file that is full or has failed stops a session that still runs.
@@ -310,7 +328,7 @@ void session_detach(struct session *session, char *key)
 void session_abandon(struct session *session)
 {
 	session_detach(session, NULL);
-	if (session->file && !session->is_complete)
+	if (is_writing_file(session))
 		session_stop_after(session, 0);
 	else
 		session_destroy(session, NULL);

@@ -359,6 +359,28 @@ def test_a_file_gets_its_last_data(peers, start_service, tmp_path, how):
     assert texts(Trace.read(path).packets) == ["last"]
 
 
+def record_into(peers, path):
+    """Returns the consumer of a session that has a packet, and has not yet written to its file."""
+    consumer = Consumer(peers).enable(
+        config(write_into_file=1, output_path=str(path), file_write_period_ms=1000000)
+    )
+    producer = Producer(peers, flags={"no_flush": 1})
+    producer.await_start().commit(chunk(0, packet("last")))
+    producer.close()
+    return consumer
+
+
+@both_services
+def test_a_file_session_that_is_displaced_writes_what_it_holds(
+    peers, start_service, whose, tmp_path
+):
+    start_service(whose)
+    consumer = record_into(peers, tmp_path / "trace")
+    exclusive = Consumer(peers).enable(config(exclusive_prio=1))
+    assert consumer.end() and exclusive
+    assert texts(Trace.read(tmp_path / "trace").packets) == ["last"]
+
+
 def wake_ups(pid):
     with open(f"/proc/{pid}/status") as status:
         return int(re.findall(r"^voluntary_ctxt_switches:\s+(\d+)", status.read(), re.M)[0])
