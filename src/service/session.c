@@ -319,30 +319,35 @@ void session_detach(struct session *session, char *key)
 {
 	struct consumer_link *consumer = TAKE_PTR(session->consumer);
 	session->detach_key = key;
-	if (!consumer)
-		return;
 	consumer_read_cancel(consumer);
 	consumer->session = NULL;
 }
 
+// Answers the calls that wait for the session, and parts it from its consumer, if it has one.
+static void release_consumer(struct session *session, const char *error)
+{
+	struct consumer_link *consumer = session->consumer;
+	if (!consumer)
+		return;
+	consumer_reply_enable(consumer->peer, &consumer->enable_reply, or_empty(error));
+	if (session->state == SESSION_CLONED)
+		consumer_reply_clone(consumer, error ? error : "the clone was freed");
+	session_detach(session, NULL);
+}
+
 void session_abandon(struct session *session)
 {
-	session_detach(session, NULL);
-	if (is_writing_file(session))
+	if (is_writing_file(session)) {
+		release_consumer(session, "the session was freed before its file was complete");
 		session_stop_after(session, 0);
-	else
+	} else {
 		session_destroy(session, NULL);
+	}
 }
 
 void session_destroy(struct session *session, const char *error)
 {
-	struct consumer_link *consumer = session->consumer;
-	if (consumer) {
-		consumer_reply_enable(consumer->peer, &consumer->enable_reply, or_empty(error));
-		if (session->state == SESSION_CLONED)
-			consumer_reply_clone(consumer, error ? error : "the clone was freed");
-		session_detach(session, NULL);
-	}
+	release_consumer(session, error);
 	if (session->state_since_ns && session->state < SESSION_ENDED)
 		session_events_set_state(session, SESSION_ENDED);
 	instances_stop(session);

@@ -38,10 +38,12 @@ void session_stop(struct session *session);
 // Flushes and then stops the session after the delay. Replaces any earlier such delay.
 void session_stop_after(struct session *session, uint32_t delay_ms);
 
-// For a session whose consumer has freed it or gone. If its file is still being written, the
-// session is flushed and stopped first; otherwise it is destroyed at once.
+// For a session whose consumer has freed it or gone. The calls that wait for the session are
+// answered. If its file is still being written, the session is flushed and stopped before it is
+// destroyed.
 void session_abandon(struct session *session);
-// Parts the session from its consumer. Takes the key by which Attach can find it, or NULL.
+// Parts the session from its consumer, which it must have. Takes the key by which Attach can find
+// it, or NULL.
 void session_detach(struct session *session, char *key);
 // Call this after an instance has changed its state or gone: the session may have waited for that.
 void session_check_instances(struct session *session);

@@ -381,6 +381,18 @@ def test_a_file_session_that_is_displaced_writes_what_it_holds(
     assert texts(Trace.read(tmp_path / "trace").packets) == ["last"]
 
 
+@both_services
+def test_freeing_a_file_session_answers_the_call_that_began_it(
+    peers, start_service, whose, tmp_path
+):
+    start_service(whose)
+    consumer = record_into(peers, tmp_path / "trace")
+    consumer.call("FreeBuffers")
+    assert consumer.reply(consumer.ending, "EnableTracing")["disabled"]
+    wait_until("the session went", lambda: not consumer.state()["num_sessions"])
+    assert texts(Trace.read(tmp_path / "trace").packets) == ["last"]
+
+
 def wake_ups(pid):
     with open(f"/proc/{pid}/status") as status:
         return int(re.findall(r"^voluntary_ctxt_switches:\s+(\d+)", status.read(), re.M)[0])
