@@ -64,8 +64,8 @@ bool units_parse_time(const char *text, uint64_t *time_ms)
 	FOR_EACH(unit, units, ARRAY_SIZE(units)) {
 		if (text_equal(end + strspn(end, " "), unit->name) && number * unit->ms >= 1 &&
 		    number * unit->ms < 1e15) {
-			*time_ms =
-				(uint64_t)(number * unit->ms + 0.5); // 1.001 * 1000 is below 1001
+			// In floating point, 1.001 * 1000 is just below 1001.
+			*time_ms = (uint64_t)(number * unit->ms + 0.5);
 			return true;
 		}
 	}
