@@ -56,6 +56,7 @@ static void on_timer(void *context)
 	FOR_EACH_LINKED(instance, session->instances)
 		if (map_get(&flush->awaited, instance->producer->id))
 			instance->is_late = true;
+	service_packets_remove(&session->service_packets, SERVICE_PACKET_SLOW_FLUSH);
 	if (flush->awaited.count && flush->request.flags != FLUSH_PERIODIC)
 		session_events_tell_slow_flush(session, flush->request.is_for_clone);
 	if (flush->awaited.count)

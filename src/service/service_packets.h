@@ -15,6 +15,7 @@ enum service_packet_kind {
 	SERVICE_PACKET_LASTING, // stays after it has been written, because a later clone needs it
 	SERVICE_PACKET_CLOCKS,
 	SERVICE_PACKET_FLUSH,
+	SERVICE_PACKET_SLOW_FLUSH, // only of the latest flush
 	SERVICE_PACKET_TRIGGER,
 	SERVICE_PACKET_SESSION, // of another session
 	SERVICE_PACKET_CLONE,	// only for the clone that is being made

@@ -94,6 +94,6 @@ void session_events_tell_slow_start(struct session *session)
 
 void session_events_tell_slow_flush(struct session *session, bool is_for_clone)
 {
-	tell_of_sources(session, is_for_clone ? SERVICE_PACKET_CLONE : SERVICE_PACKET_FLUSH,
+	tell_of_sources(session, is_for_clone ? SERVICE_PACKET_CLONE : SERVICE_PACKET_SLOW_FLUSH,
 			TRACING_SERVICE_EVENT_LAST_FLUSH_SLOW_DATA_SOURCES, is_late);
 }
