@@ -105,6 +105,7 @@ void query_write_stats(const struct session *session, bool with_sources, struct 
 struct state_stream {
 	struct peer *peer;
 	struct pending_reply pending_reply;
+	size_t burst;	    // the backlog that all parts together may need
 	struct buffer part; // the fields of the next reply
 	struct buffer item; // the nested message that is being written
 };
@@ -113,6 +114,9 @@ static void send_part(struct state_stream *stream, bool is_last)
 {
 	AUTO(buffer_deinit) struct buffer reply = { 0 };
 	wire_span(&reply, QUERY_SERVICE_STATE_RESPONSE_SERVICE_STATE, span_of(&stream->part));
+	// All parts are queued at once, however slowly the consumer reads. The allowance lapses
+	// whenever the socket has taken everything, so each part renews it.
+	channel_allow_burst(stream->peer->channel, stream->burst);
 	if (is_last)
 		peer_reply(stream->peer, &stream->pending_reply, span_of(&reply));
 	else
@@ -182,12 +186,12 @@ static void describe_session(const struct session *session, struct buffer *out)
 void query_send_state(struct consumer_link *consumer, struct pending_reply pending_reply,
 		      bool sessions_only)
 {
-	struct state_stream stream = { .peer = consumer->peer, .pending_reply = pending_reply };
-	size_t descriptor_bytes = 0, count = 0, started = 0;
+	struct state_stream stream = { .peer = consumer->peer,
+				       .pending_reply = pending_reply,
+				       .burst = CHANNEL_MAX_BACKLOG };
+	size_t count = 0, started = 0;
 	FOR_EACH_LINKED(producer, consumer->service->producers)
-		descriptor_bytes += producer->descriptor_bytes;
-	// All parts are queued at once, however slowly the consumer reads.
-	channel_allow_burst(consumer->peer->channel, descriptor_bytes + CHANNEL_MAX_BACKLOG);
+		stream.burst += producer->descriptor_bytes;
 
 	FOR_EACH_LINKED(producer, consumer->service->producers)
 		if (producer->name && !sessions_only)

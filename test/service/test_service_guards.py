@@ -117,6 +117,22 @@ def test_a_read_goes_on_when_another_reply_has_emptied_its_backlog(peers, start_
     assert service.poll() is None and texts(consumer.finish()) == []
 
 
+def test_a_state_that_is_larger_than_the_backlog_reaches_a_slow_consumer(peers, start_service):
+    start_service()
+    producer, consumer = Producer(peers), Consumer(peers)
+    for i in range(200):
+        descriptor = {"name": f"s{i}", "#999": b"x" * 60000}
+        assert producer.call("RegisterDataSource", data_source_descriptor=descriptor) == {}
+    call_id, count = consumer.start("QueryServiceState"), 0
+    assert still_serves(peers)  # by now every part is queued
+    while True:
+        state = consumer.reply(call_id, "QueryServiceState")["service_state"]
+        count += sum("#999" in found["ds_descriptor"] for found in state.get("data_sources", []))
+        if not consumer.has_more:
+            break
+    assert count == 200
+
+
 def test_a_full_pipe_holds_up_nobody_and_loses_nothing(peers, start_service):
     start_service()
     producer = Producer(peers, flags={"no_flush": 1})
