@@ -386,14 +386,14 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 	} else if (e.samples_number == TRACE_PACKET_ANDROID_LOG ||
 		   e.samples_number == TRACE_PACKET_JOURNALD_EVENT) {
 		decode_logs(d, packet, e.samples_number, e.samples, record);
+	} else if (e.samples_number == TRACE_PACKET_TRIGGER) {
+		decode_trigger(d, e.samples, record);
 	} else if (e.samples.data) {
 		d->earliest = record.time;
 		bool has_stack = e.samples_number == TRACE_PACKET_PERF_SAMPLE ||
 				 e.samples_number == TRACE_PACKET_STACK_SAMPLE;
 		if (d->sorter && has_stack)
 			decode_stack_sample(d, e.samples_number, e.samples, record);
-		else if (d->sorter && e.samples_number == TRACE_PACKET_TRIGGER)
-			decode_trigger(d, e.samples, record);
 		else if (d->sorter)
 			decode_samples(d, e.samples_number, e.samples, record);
 	}

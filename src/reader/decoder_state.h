@@ -15,6 +15,7 @@ enum {
 	RECORD_GAP = EVENT_LOSS + 1,
 	RECORD_POLLED_COUNTER,
 	RECORD_POLLED_ENTRY,
+	RECORD_TRIGGER,
 	RECORD_STACK_SAMPLE,
 	RECORD_FIRST_KERNEL,
 	RECORD_CONTEXT_SHIFT = 24, // the type of a kernel event has its `context` from this bit on

@@ -26,7 +26,6 @@ enum {
 };
 #define NO_TID UINT32_MAX
 #define PROCESS_ENTRY "process" // the name of an entry of the process table
-#define TRIGGER_EVENT "trigger"
 
 // A field of an event, or a member of a list or a struct.
 struct value {

@@ -110,6 +110,16 @@ static void report(struct reader *r, uint64_t offset, const char *what)
 				  what);
 }
 
+// Stores the earliest time that the prescan has found in the current segment.
+static void note_earliest(struct reader *r)
+{
+	if (!r->is_prescan)
+		return;
+	if (r->segment == r->segment_count)
+		*APPEND(r->earliest, r->segment_count) = UINT64_MAX;
+	r->earliest[r->segment] = r->parts.earliest;
+}
+
 static void pass_on(struct reader *r, struct span packet, struct packet_outline outline)
 {
 	if (r->segment_size >= SEGMENT_BYTES) {
@@ -122,11 +132,7 @@ static void pass_on(struct reader *r, struct span packet, struct packet_outline 
 	r->segment_size += packet.size;
 	parts_add(&r->parts, packet, outline);
 	r->error = MIN(r->error, r->parts.error);
-	if (!r->is_prescan)
-		return;
-	if (r->segment == r->segment_count)
-		*APPEND(r->earliest, r->segment_count) = UINT64_MAX;
-	r->earliest[r->segment] = r->parts.earliest;
+	note_earliest(r);
 }
 
 static bool add_packet(struct reader *r, struct span packet, uint64_t offset, bool was_packed);
@@ -207,6 +213,7 @@ static void read_packets(struct reader *r)
 		}
 	}
 	parts_end_pass(&r->parts);
+	note_earliest(r); // of the packets that were held back until now
 	r->error = MIN(r->error, r->parts.error);
 	conversion_end_progress(r->conversion);
 }

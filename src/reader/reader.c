@@ -143,6 +143,8 @@ static void emit_gap(struct event_reader *r, const struct origin *origin,
 		tell_gap(r, origin, record->cpu, record->time, gap->until);
 }
 
+// Hands out a polled value or a trigger. These are in no stream of events, so they have no part in
+// finding gaps or duplicates.
 static NO_INLINE void emit_sample(struct event_reader *r, struct machine *machine,
 				  const struct record *record)
 {
@@ -158,8 +160,7 @@ static NO_INLINE void emit_sample(struct event_reader *r, struct machine *machin
 		.machine = facts_label(&r->facts, machine),
 	};
 	read_track_event(r, machine, (struct span){ record + 1, record->size }, &event);
-	event.is_trigger =
-		event.kind == EVENT_INSTANT && span_equal(event.name, span_of_text(TRIGGER_EVENT));
+	event.is_trigger = record->type == RECORD_TRIGGER;
 	event.is_sample = !event.is_trigger;
 	event.tid = record->tid; // a sample has no track
 	event.track = NULL;
@@ -172,8 +173,7 @@ static void emit(struct event_reader *r, const struct record *record)
 {
 	struct origin *origin = r->facts.origins[record->origin];
 	struct machine *machine = origin->machine;
-	if (UNLIKELY(record->type == RECORD_POLLED_COUNTER ||
-		     record->type == RECORD_POLLED_ENTRY)) {
+	if (UNLIKELY(record->type >= RECORD_POLLED_COUNTER && record->type <= RECORD_TRIGGER)) {
 		emit_sample(r, machine, record);
 		return;
 	}

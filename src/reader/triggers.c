@@ -17,11 +17,29 @@ static const char *const names[] = {
 	[TRIGGER_CAUSE_TEXT] = "text",
 };
 
+static bool has_relayed_machines(const struct decoder *d)
+{
+	FOR_EACH(other, d->facts->machines, d->facts->machine_count)
+		if (*other != d->machine && (*other)->host == d->machine)
+			return true;
+	return false;
+}
+
 void decode_trigger(struct decoder *d, struct span trigger, struct record record)
 {
 	struct span cause = wire_get_bytes(trigger, TRIGGER_CAUSE);
 	if (!cause.size)
 		return;
+	// A service stamps the packet when the trigger arrives, which is after its cause. The
+	// cause's own time is on its producer's clock, and the packet does not say on which machine
+	// that runs.
+	uint64_t cause_time = wire_get_uint(cause, TRIGGER_CAUSE_TIME);
+	if (cause_time && !has_relayed_machines(d))
+		record.time = MIN(record.time, cause_time + d->machine->to_timeline);
+	d->earliest = record.time;
+	if (!d->sorter)
+		return;
+
 	struct buffer *out = &d->scratch;
 	out->size = 0;
 	FOR_EACH_FIELD(field, cause) {
@@ -37,7 +55,7 @@ void decode_trigger(struct decoder *d, struct span trigger, struct record record
 			wire_uint(out, DEBUG_ANNOTATION_UINT_VALUE, field->value);
 		wire_end(out, begun);
 	}
-	record.type = RECORD_POLLED_ENTRY;
+	record.type = RECORD_TRIGGER;
 	record.tid = (uint32_t)wire_get_uint_or(cause, TRIGGER_CAUSE_TID, NO_TID);
-	add_named_record(d, record, 0, span_of_text(TRIGGER_EVENT));
+	add_named_record(d, record, 0, span_of_text("trigger"));
 }

@@ -3,5 +3,5 @@
 
 #include "reader/decoder_state.h"
 
-// `trigger` is a Trigger. The decoder must have a sorter.
+// `trigger` is a Trigger, and the record has its packet's time. Also sets decoder->earliest.
 void decode_trigger(struct decoder *decoder, struct span trigger, struct record record);

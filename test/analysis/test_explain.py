@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import marks, wire
-from support.handmade_traces import bundle, event, mark
+from support.handmade_traces import bundle, event, mark, of_service
 from support.other_tracers import dump, report, succeed
 from support.product import SANITIZED, run
 
@@ -94,6 +94,30 @@ def test_a_gap_is_unknown_and_nobody_is_blamed_for_it(save):
     found = explain(path, "--thread", "high", "--from", "0.012", "--to", "0.098")
     assert (found["cause"], found["culprit"], tree(found)) == ("unknown", None, [("unknown", 86)])
     assert "events were lost" in found["limits"][0]
+
+
+def trigger(ms, **cause):
+    """As a service writes it, with the time of its arrival."""
+    cause |= {"kind": "slow_call", "tid": 1}
+    return of_service(timestamp=ms * MS, trigger={"trigger_name": "late", "cause": cause})
+
+
+def test_a_trigger_that_arrives_late_is_explained_at_the_time_of_its_cause(save):
+    late = trigger(105, time=98 * MS, duration=86 * MS)
+    found = explain(save(late, bundle(0, *INVERSION)))
+    assert (found["chosen_by"], found["start"], found["end"]) == ("trigger", 12 * MS, 98 * MS)
+
+
+def test_a_cause_that_may_be_on_a_relayed_machines_clock_is_placed_at_its_arrival(save):
+    relayed = bundle(0, mark(MS, 1, "x")) | {"machine_id": 77, "trusted_packet_sequence_id": 3}
+    path = save(trigger(105, time=2 * MS), bundle(0, *INVERSION), relayed)
+    assert [e["time"] for e in dump(path, "-e", "trigger")] == [105 * MS]
+
+
+def test_a_trigger_in_the_last_packet_is_dumped_in_the_order_of_time(save):
+    bundles = [bundle(0, mark(ms * MS, 1, "x" * 40_000)) for ms in range(10, 90, 10)]
+    times = [e["time"] // MS for e in dump(save(*bundles, trigger(15)))]
+    assert times == [10, 15, *range(20, 90, 10)]
 
 
 def cycles(waits, asks):
