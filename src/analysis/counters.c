@@ -45,6 +45,27 @@ static bool parse_marker(const struct event *event, struct buffer *name, struct 
 	return !*end;
 }
 
+// Takes the text up to the next bar, and the bar, off the front of a marker.
+static struct span take_part(struct span *marker)
+{
+	const char *start = marker->data;
+	const char *bar = marker->size ? memchr(start, '|', marker->size) : NULL;
+	struct span part = { start, bar ? (size_t)(bar - start) : marker->size };
+	*marker = span_from(*marker, part.size + (bar != NULL));
+	return part;
+}
+
+struct span counter_plain_name(const struct event *event)
+{
+	const struct value *marker = event->type ? event_operand(event, 0, true) : NULL;
+	if (!marker)
+		return event->name;
+	struct span rest = marker->text;
+	take_part(&rest); // C
+	take_part(&rest); // PID
+	return take_part(&rest);
+}
+
 bool counter_of(const struct event *event, struct buffer *name, struct value *value)
 {
 	if (event->type && event->type->role == ROLE_PRINT)

@@ -13,6 +13,9 @@ enum {
 // `name`. The name of a process's counter ends in "(PROCESS PID)".
 bool counter_of(const struct event *event, struct buffer *name, struct value *value);
 
+// For a marker or an EVENT_COUNTER: the counter's name without its process.
+struct span counter_plain_name(const struct event *event);
+
 struct counter_row {
 	char *name;
 	uint64_t count;

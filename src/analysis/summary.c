@@ -96,6 +96,14 @@ static void add_slice(struct machine_summary *s, const struct event *event,
 	histogram_add(&row->values, slice.duration);
 }
 
+// A slice or a counter has a name of its own, which -e can match in place of its event's.
+static bool is_wanted_as(struct event_filter *filter, const struct event *event, const char *source,
+			 struct span name)
+{
+	return event_filter_wants(filter, event->thread, event->cpu) &&
+	       event_filter_wants_name(filter, source, name);
+}
+
 // Every event is followed, since it may change a state or begin a slice. The filter decides what is
 // counted.
 static void add_event(struct machine_summary *s, struct event_filter *filter,
@@ -113,8 +121,11 @@ static void add_event(struct machine_summary *s, struct event_filter *filter,
 	}
 	if (UNLIKELY(event->stack) && is_wanted)
 		profiles_add(&s->profiles, event);
-	if (is_wanted &&
-	    (event->type ? event->type->role == ROLE_PRINT : event->kind == EVENT_COUNTER))
+	bool may_be_counter =
+		event->type ? event->type->role == ROLE_PRINT : event->kind == EVENT_COUNTER;
+	if (may_be_counter &&
+	    (is_wanted ||
+	     (is_in_time && is_wanted_as(filter, event, "", counter_plain_name(event)))))
 		counter_rows_add(&s->counters, event);
 
 	struct finished_slice slice = { "track", event->name, event->duration };
@@ -124,8 +135,7 @@ static void add_event(struct machine_summary *s, struct event_filter *filter,
 		ends_slice = kernel_slices_add(&s->kernel_slices, event, &slice);
 	}
 	if (ends_slice &&
-	    (is_wanted || (is_in_time && event_filter_wants(filter, event->thread, event->cpu) &&
-			   event_filter_wants_name(filter, slice.source, slice.name))))
+	    (is_wanted || (is_in_time && is_wanted_as(filter, event, slice.source, slice.name))))
 		add_slice(s, event, slice);
 }
 
@@ -143,7 +153,9 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 										    : FILTER_SKIP;
 		else
 			verdict = event_filter_apply(filter, machine, event);
-		if (verdict == FILTER_STOP && s->has_begun)
+		// Only a later event shows that events were still being recorded at the filter's
+		// end.
+		if (verdict == FILTER_STOP && s->has_begun && !event->is_sample)
 			s->end = event_filter_time(filter, &filter->to, 0);
 		// The rest of the trace is still read, for its account of loss.
 		if (verdict == FILTER_STOP)

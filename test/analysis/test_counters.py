@@ -91,6 +91,24 @@ def test_samples_change_nothing_that_is_said_of_kernel_events(save):
     assert dump(both, "--processes")[0]["name"] == "process"
 
 
+def test_a_later_sample_does_not_stretch_the_events_to_the_filters_end(save):
+    events = bundle(0, switch(5 * S, 0, 7), mark(6 * S, 7, "x"))
+    summary = report(save(events, usage(9 * S, vm_rss_kb=2)), "--to", "8")
+    assert (summary["end"], summary["threads"][0]["cpu_time"]) == (6 * S, S)
+
+
+def test_a_markers_counter_is_chosen_by_its_own_name(save):
+    texts = ["C|7|depth|1", "C|7|other|2", "C|7", "", "B|7|depth", "C|7|depth|3"]
+    path = save(bundle(0, *(mark(n * S, 7, text) for n, text in enumerate(texts, 1))))
+
+    def counters(*options):
+        return [(row["name"], row["count"]) for row in report(path, *options)["counters"]]
+
+    assert counters("-e", "depth") == [("depth (7)", 2)]
+    assert counters("-e", "depth", "--from", "2") == [("depth (7)", 1)]
+    assert counters("-e", "depth", "--cpu", "1") == []
+
+
 @pytest.mark.parametrize(
     "name, cell",
     [
