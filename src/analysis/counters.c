@@ -23,7 +23,7 @@ static void set_name(struct buffer *name, struct span text, const struct thread 
 
 static bool parse_marker(const struct event *event, struct buffer *name, struct value *value)
 {
-	const struct value *marker = event_operand(event, 0, true);
+	const struct value *marker = event_operand(event, OPERAND_MARKER, true);
 	if (!marker || marker->text.size < 2 || memcmp(marker->text.data, "C|", 2) != 0)
 		return false;
 	AUTO_FREE char *text = span_to_text(span_from(marker->text, 2));
@@ -57,7 +57,8 @@ static struct span take_part(struct span *marker)
 
 struct span counter_plain_name(const struct event *event)
 {
-	const struct value *marker = event->type ? event_operand(event, 0, true) : NULL;
+	const struct value *marker =
+		event->type ? event_operand(event, OPERAND_MARKER, true) : NULL;
 	if (!marker)
 		return event->name;
 	struct span rest = marker->text;
@@ -68,7 +69,7 @@ struct span counter_plain_name(const struct event *event)
 
 bool counter_of(const struct event *event, struct buffer *name, struct value *value)
 {
-	if (event->type && event->type->role == ROLE_PRINT)
+	if (event_role_of(event) == ROLE_PRINT)
 		return parse_marker(event, name, value);
 	if (event->kind != EVENT_COUNTER)
 		return false;

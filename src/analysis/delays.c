@@ -178,7 +178,7 @@ static void add_slice(struct delays *all, struct machine_delays *m, const struct
 {
 	struct finished_slice slice = { "track", event->name, event->duration };
 	bool ends_slice = event->has_duration;
-	if (event->kind == EVENT_KERNEL || (event->kind == EVENT_LOSS && !event->is_track_loss))
+	if (event->kind == EVENT_KERNEL || event_is_kernel_loss(event))
 		ends_slice = kernel_slices_add(&m->kernel_slices, event, &slice);
 	if (!ends_slice || event->time < m->from || event->time - slice.duration > m->to)
 		return;
@@ -228,7 +228,7 @@ static void begin_anew(struct machine_delays *m, const struct event *event)
 	bool is_new = thread_states_of(&m->waits.schedule.states, event->thread)->is_new &&
 		      !own->has_slept;
 	if (event->type->role == ROLE_EXEC ||
-	    (is_new && event_number(event, 0, event->tid) == event->tid))
+	    (is_new && event_number(event, OPERAND_PID, event->tid) == event->tid))
 		own->present = own->longest = (struct interval){ 0 };
 }
 
@@ -245,12 +245,12 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 	}
 	if (UNLIKELY(event->is_trigger))
 		add_trigger(m, event);
-	m->has_gaps |= event->kind == EVENT_LOSS && !event->is_track_loss;
+	m->has_gaps |= event_is_kernel_loss(event);
 	m->has_stacks |= event->stack != NULL;
 	wake_causes_add(&m->waits, event);
 	if (all->slice)
 		add_slice(all, m, event);
-	enum event_role role = event->type && event->thread ? event->type->role : ROLE_NONE;
+	enum event_role role = event->thread ? event_role_of(event) : ROLE_NONE;
 	if (role == ROLE_WAKING || role == ROLE_WAKEUP) {
 		m->has_contexts |= event->context;
 	} else if (role == ROLE_PAGE_FAULT &&

@@ -36,26 +36,34 @@ void interrupts_deinit(struct interrupts *all)
 	free(all->cpus);
 }
 
+static struct span text_in(const struct event *event, int operand)
+{
+	const struct value *text = event_operand(event, operand, true);
+	return text ? text->text : NO_BYTES;
+}
+
+// Numbers a name such as "irq 24 eth0", "softirq NET_RX", "local_timer" or "timer
+// tick_sched_timer".
 static NO_INLINE uint32_t name_of(struct interrupts *all, const struct event *event)
 {
 	enum event_role role = event->type->role;
-	const struct value *text = event_operand(event,
-						 role == ROLE_IPI_ENTER	  ? 0
-						 : role == ROLE_IRQ_ENTER ? 1
-									  : 2,
-						 true);
-	struct span own = text ? text->text : NO_BYTES;
+	struct span own;
 	struct buffer *name = &all->name;
 	name->size = 0;
 	if (role == ROLE_IRQ_ENTER) {
-		buffer_printf(name, "irq %" PRIu64, event_number(event, 0, 0));
+		buffer_printf(name, "irq %" PRIu64, event_number(event, OPERAND_IRQ, 0));
+		own = text_in(event, OPERAND_IRQ_NAME);
 	} else if (role == ROLE_SOFTIRQ_ENTER) {
 		buffer_printf(name, "softirq");
-		own = name_of_softirq(event_number(event, 0, 0));
+		own = name_of_softirq(event_number(event, OPERAND_VECTOR, 0));
 	} else if (role == ROLE_VECTOR_ENTER) {
 		own = (struct span){ event->name.data, event->name.size - strlen("_entry") };
+	} else if (role == ROLE_IPI_ENTER) {
+		buffer_printf(name, "IPI");
+		own = text_in(event, OPERAND_REASON);
 	} else {
-		buffer_printf(name, role == ROLE_IPI_ENTER ? "IPI" : "timer");
+		buffer_printf(name, "timer");
+		own = text_in(event, OPERAND_TIMER_FUNCTION);
 	}
 	buffer_append(name, " ", name->size && own.size);
 	buffer_append(name, own.data, MIN(own.size, MAX_NAME_BYTES));
@@ -75,8 +83,8 @@ static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const stru
 	*open = (struct open_interrupt){ role, event->time,
 					 .name = all->keeps_names ? name_of(all, event) : 0 };
 	if (role == ROLE_TIMER_ENTER) {
-		open->timer = event_number(event, 0, 0);
-		open->timer_now = event_number(event, 1, 0);
+		open->timer = event_number(event, OPERAND_HRTIMER, 0);
+		open->timer_now = event_number(event, OPERAND_NOW, 0);
 	}
 }
 
@@ -139,7 +147,7 @@ void interrupts_add(struct interrupts *all, const struct event *event)
 		break;
 	case ROLE_IO_DONE:
 		cpu->io_type = event->type;
-		cpu->io_device = event_number(event, 0, 0);
+		cpu->io_device = event_number(event, OPERAND_DEVICE, 0);
 		cpu->io_context = event->context;
 		break;
 	default:

@@ -209,7 +209,7 @@ static struct edge edge_of(struct kernel_slices *slices, const struct event *eve
 			return end(SOURCE_KPROBE);
 		break;
 	case ROLE_PRINT:
-		return edge_of_marker(event_operand(event, 0, true));
+		return edge_of_marker(event_operand(event, OPERAND_MARKER, true));
 	default:
 		break;
 	}

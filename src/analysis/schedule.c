@@ -74,7 +74,7 @@ static enum thread_state if_known(const struct schedule *s, const struct thread 
 
 static enum thread_state state_after(const struct schedule *s, const struct event *event)
 {
-	const struct value *value = event_operand(event, 4, false);
+	const struct value *value = event_operand(event, OPERAND_PREV_STATE, false);
 	if (!value)
 		return STATE_UNKNOWN;
 	uint64_t state = reported_state_of_switch(value->number, event->type->state_letters,
@@ -102,7 +102,7 @@ static void switch_out(struct schedule *s, const struct thread *thread, const st
 				     if_known(s, thread, state_after(s, event), event->time),
 				     event->time, event);
 	status->cpu = (uint16_t)event->cpu;
-	take_priority(status, event, 5);
+	take_priority(status, event, OPERAND_PREV_PRIO);
 }
 
 // Accounts for the run of the CPU's current thread up to `time`. Unless a switch ends it, the
@@ -143,9 +143,11 @@ static void add_wakeup(struct schedule *s, struct thread_status *status, const s
 	if (!s->worst_limit || event->time < MAX(status->woken_at, s->states.start) ||
 	    (UNLIKELY(filter) && !event_filter_wants(filter, event->next, event->cpu)))
 		return;
-	struct wakeup wakeup = { status->woken_at, event->time - status->woken_at,
-				 event->cpu,	   (int16_t)event_number(event, 6, NO_PRIORITY),
-				 event->next,	   status->waker };
+	struct wakeup wakeup = {
+		status->woken_at, event->time - status->woken_at,
+		event->cpu,	  (int16_t)event_number(event, OPERAND_NEXT_PRIO, NO_PRIORITY),
+		event->next,	  status->waker
+	};
 	status->wake_ups++;
 	status->latency_total += wakeup.latency;
 	status->latency_max = MAX(status->latency_max, wakeup.latency);
@@ -175,7 +177,7 @@ static void begin_run(struct schedule *s, uint32_t number, struct thread *thread
 	status = thread_states_enter(&s->states, thread, STATE_RUNNING, time, cause);
 	status->cpu = (uint16_t)number;
 	if (cause)
-		take_priority(status, cause, 6);
+		take_priority(status, cause, OPERAND_NEXT_PRIO);
 }
 
 static void add_switch(struct schedule *s, struct cpu_schedule *cpu, const struct event *event)
@@ -231,10 +233,12 @@ static void add_waking(struct schedule *s, const struct event *event)
 		return;
 	// Only these two come after the kernel has chosen the CPU.
 	if (state != STATE_PREEMPTED)
-		status->cpu = (uint16_t)(role == ROLE_WAKING
-						 ? (state == STATE_WOKEN ? status->cpu : NO_CPU)
-						 : MIN(event_number(event, 3, NO_CPU), NO_CPU));
-	take_priority(status, event, 2);
+		status->cpu =
+			(uint16_t)(role == ROLE_WAKING
+					   ? (state == STATE_WOKEN ? status->cpu : NO_CPU)
+					   : MIN(event_number(event, OPERAND_TARGET_CPU, NO_CPU),
+						 NO_CPU));
+	take_priority(status, event, OPERAND_PRIO);
 	if (status->has_wake_up)
 		return;
 	status->has_wake_up = true;
@@ -246,14 +250,14 @@ static void add_waking(struct schedule *s, const struct event *event)
 static void add_migration(struct schedule *s, const struct event *event)
 {
 	const struct thread *thread =
-		map_get_pointer(&s->machine->threads.by_id, event_number(event, 0, 0));
+		map_get_pointer(&s->machine->threads.by_id, event_number(event, OPERAND_PID, 0));
 	struct thread_status *status = thread ? thread_states_of(&s->states, thread) : NULL;
 	if (!status || !state_is_runnable(status->state))
 		return;
 	if (status->cpu != NO_CPU)
 		thread_states_cut(&s->states, thread, event->time);
 	thread_states_of(&s->states, thread)->cpu =
-		(uint16_t)MIN(event_number(event, 1, NO_CPU), NO_CPU);
+		(uint16_t)MIN(event_number(event, OPERAND_DEST_CPU, NO_CPU), NO_CPU);
 }
 
 // What ran is known only up to the last event before the gap. `lossy` is a CPU, or NO_CPU for all.
@@ -277,14 +281,14 @@ void schedule_add_gap(struct schedule *s, const struct gap *gap, uint64_t latest
 
 static bool is_action(const struct event *event, const char *name)
 {
-	const struct value *action = event_operand(event, 1, true);
+	const struct value *action = event_operand(event, OPERAND_ACTION, true);
 	return action && span_equal(action->text, span_of_text(name));
 }
 
 // The clocks stop between these events: in a suspend to memory or disk, and in one to idle.
 static void add_suspend(struct schedule *s, const struct event *event)
 {
-	const struct value *start = event_operand(event, 0, false);
+	const struct value *start = event_operand(event, OPERAND_START, false);
 	if (!start || !(is_action(event, start->number ? "syscore_suspend" : "syscore_resume") ||
 			is_action(event, "timekeeping_freeze")))
 		return;

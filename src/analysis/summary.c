@@ -121,8 +121,7 @@ static void add_event(struct machine_summary *s, struct event_filter *filter,
 	}
 	if (UNLIKELY(event->stack) && is_wanted)
 		profiles_add(&s->profiles, event);
-	bool may_be_counter =
-		event->type ? event->type->role == ROLE_PRINT : event->kind == EVENT_COUNTER;
+	bool may_be_counter = event->kind == EVENT_COUNTER || event_role_of(event) == ROLE_PRINT;
 	if (may_be_counter &&
 	    (is_wanted ||
 	     (is_in_time && is_wanted_as(filter, event, "", counter_plain_name(event)))))
@@ -130,7 +129,7 @@ static void add_event(struct machine_summary *s, struct event_filter *filter,
 
 	struct finished_slice slice = { "track", event->name, event->duration };
 	bool ends_slice = event->has_duration;
-	if (event->kind == EVENT_KERNEL || (event->kind == EVENT_LOSS && !event->is_track_loss)) {
+	if (event->kind == EVENT_KERNEL || event_is_kernel_loss(event)) {
 		schedule_add(&s->schedule, event);
 		ends_slice = kernel_slices_add(&s->kernel_slices, event, &slice);
 	}

@@ -74,16 +74,17 @@ void wake_causes_deinit(struct wake_causes *waits)
 void wake_causes_add(struct wake_causes *waits, const struct event *event)
 {
 	waits->latest = MAX(waits->latest, event->time);
-	if (event->kind != EVENT_KERNEL && (event->kind != EVENT_LOSS || event->is_track_loss))
+	if (event->kind != EVENT_KERNEL && !event_is_kernel_loss(event))
 		return;
-	enum event_role role = event->type ? event->type->role : ROLE_NONE;
+	enum event_role role = event_role_of(event);
 	waits->roles |= UINT64_C(1) << role;
 	interrupts_add(&waits->interrupts, event);
 	schedule_add(&waits->schedule, event);
 	if (event->kind == EVENT_LOSS || waits->expiries.count == MAX_TIMERS)
 		map_clear(&waits->expiries);
-	if (role == ROLE_HRTIMER_START && event_number(event, 1, 0)) {
-		map_set(&waits->expiries, event_number(event, 0, 0), event_number(event, 1, 0));
+	if (role == ROLE_HRTIMER_START && event_number(event, OPERAND_EXPIRES, 0)) {
+		map_set(&waits->expiries, event_number(event, OPERAND_HRTIMER, 0),
+			event_number(event, OPERAND_EXPIRES, 0));
 	} else if (role == ROLE_WAKING && event->next) {
 		const struct thread_status *status =
 			thread_states_of(&waits->schedule.states, event->next);

@@ -161,18 +161,20 @@ static void add_mark(struct window_history *h, const struct event *event, enum e
 	const struct thread *thread = event->thread;
 	struct history_step step = { event->time, event->time, .kind = STEP_PAGE_FAULT };
 	const struct value *caller =
-		role == ROLE_BLOCK_REASON ? event_operand(event, 1, true) : NULL;
+		role == ROLE_BLOCK_REASON ? event_operand(event, OPERAND_CALLER, true) : NULL;
 	if (event->stack) {
 		h->stacks = event->stack->table;
 		step.kind = event->stack->is_wait ? STEP_WAIT_STACK : STEP_STACK;
 		step.subject = event->stack->number;
 	} else if (role == ROLE_FILE_FAULT || role == ROLE_FILE_READ) {
-		const struct file_id file = { device_of(h, event->type, event_number(event, 0, 0)),
-					      event_number(event, 1, 0) };
+		const struct file_id file = { device_of(h, event->type,
+							event_number(event, OPERAND_DEVICE, 0)),
+					      event_number(event, OPERAND_INODE, 0) };
 		step.kind = STEP_FILE_PAGE;
 		step.subject = number_in(&h->files, (struct span){ &file, sizeof(file) });
 	} else if (caller) {
-		thread = map_get_pointer(&h->machine->threads.by_id, event_number(event, 0, 0));
+		thread = map_get_pointer(&h->machine->threads.by_id,
+					 event_number(event, OPERAND_PID, 0));
 		step.kind = STEP_BLOCK_REASON;
 		step.subject = number_in(&h->functions, caller->text);
 	} else if (role != ROLE_PAGE_FAULT) {
@@ -223,18 +225,19 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		return false;
 	}
 	bool is_inside = event->time >= h->window->from;
-	h->has_gap |= event->kind == EVENT_LOSS && !event->is_track_loss;
+	h->has_gap |= event_is_kernel_loss(event);
 	wake_causes_add(&h->waits, event);
-	enum event_role role = event->type ? event->type->role : ROLE_NONE;
+	enum event_role role = event_role_of(event);
 	if ((role == ROLE_SYSCALL_ENTER || role == ROLE_SYSCALL_EXIT) && event->thread) {
 		if (is_inside)
 			update_cpu(h, event->cpu, event->time);
 		last_of(h, event->thread)->follows_fault = false;
 		last_of(h, event->thread)->call = (uint16_t)event->thread->open_call;
-	} else if (role == ROLE_FREQUENCY && event_number(event, 1, NO_CPU) < TRANSLATOR_MAX_CPUS) {
-		uint32_t cpu = (uint32_t)event_number(event, 1, 0);
+	} else if (role == ROLE_FREQUENCY &&
+		   event_number(event, OPERAND_CPU_ID, NO_CPU) < TRANSLATOR_MAX_CPUS) {
+		uint32_t cpu = (uint32_t)event_number(event, OPERAND_CPU_ID, 0);
 		update_cpu(h, cpu, event->time);
-		cpu_of(h, cpu)->frequency_khz = (uint32_t)event_number(event, 0, 0);
+		cpu_of(h, cpu)->frequency_khz = (uint32_t)event_number(event, OPERAND_KHZ, 0);
 	} else {
 		add_mark(h, event, role);
 	}

@@ -292,7 +292,7 @@ static bool append_field(struct field_names *names, struct machine *machine,
 	struct buffer *out = &names->texts;
 	if (rule->notation == AS_IP_ADDRESS || rule->notation == AS_MAC_ADDRESS)
 		return value->kind == VALUE_LIST && append_address(rule, event, out);
-	if (value->kind < VALUE_UNSIGNED || value->kind > VALUE_BOOL)
+	if (!value_is_integer(value))
 		return false;
 	if (rule->piece_count)
 		return append_pieces(rules, rule, event, out);

@@ -97,7 +97,7 @@ static uint64_t cast(uint64_t value, int64_t bits)
 static bool number_of(const struct value *value, uint64_t *out)
 {
 	*out = value->number;
-	return value->kind >= VALUE_UNSIGNED && value->kind <= VALUE_BOOL;
+	return value_is_integer(value);
 }
 
 static bool evaluate(const struct expressions *all, uint32_t index, const struct event *event,

@@ -44,11 +44,6 @@ void duplicates_continue(struct duplicates *duplicates, uint16_t origin, uint32_
 		map_set(&duplicates->floors, (uint64_t)origin << 32 | cpu, time);
 }
 
-static bool is_integer(const struct value *value)
-{
-	return value->kind >= VALUE_UNSIGNED && value->kind <= VALUE_ADDRESS;
-}
-
 // Each session hashes pointers in its own way, into numbers that have bit 31.
 static bool may_be_pointer(const struct value *value)
 {
@@ -58,7 +53,7 @@ static bool may_be_pointer(const struct value *value)
 static bool values_differ(const struct value *a, const struct value *all_a, const struct value *b,
 			  const struct value *all_b)
 {
-	if (is_integer(a) && is_integer(b))
+	if (value_is_integer(a) && value_is_integer(b))
 		return a->number != b->number && !(may_be_pointer(a) && may_be_pointer(b));
 	if (a->kind != b->kind)
 		return false; // one side lacks it, or has it in another form

@@ -45,6 +45,11 @@ struct value {
 	};
 };
 
+static inline bool value_is_integer(const struct value *value)
+{
+	return value->kind >= VALUE_UNSIGNED && value->kind <= VALUE_BOOL;
+}
+
 // The kernel events that the reader or an analysis interprets. A row has the role, the event's
 // group and name, which may be a glob, and the role's operands: the fields that event_operand finds
 // by their position here.
@@ -96,9 +101,30 @@ enum event_role {
 };
 #undef AS_ROLE
 
+// The positions of the operands in those rows.
+// clang-format off
 enum {
+	OPERAND_PREV_PID = 0, OPERAND_PREV_COMM, OPERAND_NEXT_PID, OPERAND_NEXT_COMM,
+	OPERAND_PREV_STATE, OPERAND_PREV_PRIO, OPERAND_NEXT_PRIO,        // SWITCH
+	OPERAND_PID = 0, OPERAND_COMM, OPERAND_PRIO, OPERAND_TARGET_CPU, // wakings; others begin alike
+	OPERAND_DEST_CPU = 1,                                            // MIGRATE
+	OPERAND_CALLER = 1,                                              // BLOCK_REASON
+	OPERAND_CLONE_FLAGS = 2,                                         // NEW_TASK
+	OPERAND_CHILD_PID = 2, OPERAND_CHILD_COMM,                       // FORK
+	OPERAND_FILENAME = 1,                                            // EXEC
+	OPERAND_START = 0, OPERAND_ACTION,                               // SUSPEND
+	OPERAND_SYSCALL = 0,                                             // SYSCALL_ENTER, SYSCALL_EXIT
+	OPERAND_IRQ = 0, OPERAND_IRQ_NAME,                               // IRQ_ENTER
+	OPERAND_VECTOR = 0,                                              // SOFTIRQ_ENTER
+	OPERAND_REASON = 0,                                              // IPI_ENTER
+	OPERAND_HRTIMER = 0, OPERAND_EXPIRES,                            // HRTIMER_START
+	OPERAND_NOW = 1, OPERAND_TIMER_FUNCTION,                         // TIMER_ENTER
+	OPERAND_DEVICE = 0, OPERAND_INODE,                               // IO_DONE, FILE_FAULT, FILE_READ
+	OPERAND_KHZ = 0, OPERAND_CPU_ID,                                 // FREQUENCY
+	OPERAND_MARKER = 0,                                              // PRINT
 	ROLE_MAX_OPERANDS = 7
 };
+// clang-format on
 
 struct type_field;
 
@@ -117,8 +143,8 @@ struct event_type {
 	size_t number_count;
 	bool has_symbols; // some field has a symbol_number
 	uint32_t number;  // in FtraceEvent if it has a Perfetto message, and else 0
-	struct buffer
-		descriptor;  // a DescriptorProto, of the type or of its extra fields; may be empty
+	// A DescriptorProto, of the type or of its extra fields. It may be empty.
+	struct buffer descriptor;
 	char *state_letters; // of a switch, if the trace has them; see task_states.h
 	bool has_success;    // the kernel's sched_waking has that field
 };
@@ -170,11 +196,21 @@ struct event {
 	uint64_t lost;	    // how many events a loss stands for; 0 if that is not known
 	bool counts_ticks;  // `time` is in ticks of an unknown length
 	bool is_track_loss; // the loss is of track events only
-	// It was read from /proc or /sys, and did not happen: a counter, or an instant that is an
-	// entry of the process table.
+	// A value that was polled from /proc or /sys: a counter, or an instant that is an entry of
+	// the process table. A profiler's sample has `stack` instead.
 	bool is_sample;
 	bool is_trigger; // an instant that is the cause of a snapshot; see triggers.c
 };
+
+static inline enum event_role event_role_of(const struct event *event)
+{
+	return event->type ? event->type->role : ROLE_NONE;
+}
+
+static inline bool event_is_kernel_loss(const struct event *event)
+{
+	return event->kind == EVENT_LOSS && !event->is_track_loss;
+}
 
 // Returns an operand of a kernel event's role, as EVENT_ROLES lists them. Returns NULL if the event
 // lacks that field, or if the field is not of the wanted kind: a text, or else an integer.
@@ -186,7 +222,7 @@ static inline struct value *event_operand(const struct event *event, int operand
 	struct value *value = &event->values[index];
 	if (is_text)
 		return value->kind == VALUE_TEXT ? value : NULL;
-	return value->kind >= VALUE_UNSIGNED && value->kind <= VALUE_BOOL ? value : NULL;
+	return value_is_integer(value) ? value : NULL;
 }
 
 // An operand that is an integer, or `otherwise` if the event lacks it.

@@ -127,8 +127,8 @@ static ALWAYS_INLINE struct thread *follow_name(struct threads *threads, const s
 
 static void follow_switch(struct threads *threads, struct event *event)
 {
-	struct thread *before = event->previous = follow_name(threads, event, 0);
-	int index = event->type->operands[1]; // prev_comm, which a compact switch lacks
+	struct thread *before = event->previous = follow_name(threads, event, OPERAND_PREV_PID);
+	int index = event->type->operands[OPERAND_PREV_COMM]; // a compact switch lacks it
 	if (before && index >= 0 && !event->values[index].kind) {
 		// Our traces, which give the states' letters, have a compact switch only where the
 		// name has not changed. task_rename comes before the change, so it may be ahead.
@@ -139,12 +139,12 @@ static void follow_switch(struct threads *threads, struct event *event)
 		event->values[index].kind = VALUE_TEXT;
 		event->values[index].text = (struct span){ name->text, name->size };
 	}
-	event->next = follow_name(threads, event, 2);
+	event->next = follow_name(threads, event, OPERAND_NEXT_PID);
 	if (event->next)
 		event->next->name_at_switch = event->next->name;
 
 	// No kernel has had a dead state in the lower bits.
-	const struct value *state = event_operand(event, 4, false);
+	const struct value *state = event_operand(event, OPERAND_PREV_STATE, false);
 	if (UNLIKELY(state && state->number >= REPORTED_DEAD && before && before->tid))
 		before->is_dead =
 			reported_state_of_switch(state->number, event->type->state_letters,
@@ -156,24 +156,24 @@ static void follow_switch(struct threads *threads, struct event *event)
 // sched_wakeup_new.
 static void follow_waking(struct threads *threads, struct event *event)
 {
-	const struct value *tid = event_operand(event, 0, false);
+	const struct value *tid = event_operand(event, OPERAND_PID, false);
 	struct thread *thread = tid ? map_get_pointer(&threads->by_id, tid->number) : NULL;
 	if (LIKELY(thread && thread->has_event_name && event->type->role != ROLE_WAKEUP_NEW)) {
 		thread->is_dead = false;
 		event->next = thread;
 	} else {
-		event->next = follow_name(threads, event, 0);
+		event->next = follow_name(threads, event, OPERAND_PID);
 	}
 }
 
 static void follow_new_task(struct threads *threads, struct event *event)
 {
-	const struct value *tid = event_operand(event, 0, false);
-	const struct value *flags = event_operand(event, 2, false);
+	const struct value *tid = event_operand(event, OPERAND_PID, false);
+	const struct value *flags = event_operand(event, OPERAND_CLONE_FLAGS, false);
 	const struct thread *old = tid ? map_get_pointer(&threads->by_id, tid->number) : NULL;
 	if (old && old->tid && (old->was_seen || old->was_described))
 		threads_add(threads, old->tid, 0); // the kernel has reused the id for a new thread
-	struct thread *thread = event->next = follow_name(threads, event, 0);
+	struct thread *thread = event->next = follow_name(threads, event, OPERAND_PID);
 	if (!thread || !flags)
 		return;
 	thread->is_newborn = true;
@@ -191,13 +191,13 @@ static void follow_new_task(struct threads *threads, struct event *event)
 // better.
 static void follow_fork(struct threads *threads, struct event *event)
 {
-	const struct value *tid = event_operand(event, 2, false);
+	const struct value *tid = event_operand(event, OPERAND_CHILD_PID, false);
 	struct thread *child = tid ? threads_find(threads, tid->number) : NULL;
 	if (child && child->was_seen && !child->is_newborn)
 		child = threads_add(threads, child->tid, 0);
 	if (!child)
 		return;
-	const struct value *name = event_operand(event, 3, true);
+	const struct value *name = event_operand(event, OPERAND_CHILD_COMM, true);
 	if (name && !child->name.size)
 		set_name(child, name->text);
 	child->is_32_bit |= event->thread && event->thread->is_32_bit;
@@ -209,8 +209,8 @@ static void follow_fork(struct threads *threads, struct event *event)
 // Newer kernels leave the id out of task_rename. The renamed thread is then the running one.
 static void follow_rename(struct threads *threads, const struct event *event)
 {
-	struct thread *thread = thread_in(threads, event, 0);
-	const struct value *name = event_operand(event, 1, true);
+	struct thread *thread = thread_in(threads, event, OPERAND_PID);
+	const struct value *name = event_operand(event, OPERAND_COMM, true);
 	threads->has_renames = true;
 	if (!thread)
 		thread = event->thread;
@@ -221,7 +221,7 @@ static void follow_rename(struct threads *threads, const struct event *event)
 // The kernel names a task after the file that it executes.
 static void follow_exec(struct threads *threads, const struct event *event)
 {
-	const struct value *path = event_operand(event, 1, true);
+	const struct value *path = event_operand(event, OPERAND_FILENAME, true);
 	if (threads->has_renames || !event->thread || !path || !path->text.size)
 		return;
 	const char *slash = memrchr(path->text.data, '/', path->text.size);
@@ -233,7 +233,7 @@ static void follow_exec(struct threads *threads, const struct event *event)
 
 static void follow_exit(struct threads *threads, const struct event *event)
 {
-	struct thread *thread = follow_name(threads, event, 0);
+	struct thread *thread = follow_name(threads, event, OPERAND_PID);
 	if (thread)
 		thread->has_exited = true;
 }
@@ -241,7 +241,7 @@ static void follow_exit(struct threads *threads, const struct event *event)
 // The id may be in use again by the time that the old task is freed.
 static void follow_free(struct threads *threads, const struct event *event)
 {
-	const struct value *tid = event_operand(event, 0, false);
+	const struct value *tid = event_operand(event, OPERAND_PID, false);
 	struct thread *thread = tid ? map_get_pointer(&threads->by_id, tid->number) : NULL;
 	if (thread && thread->has_exited)
 		thread->is_dead = true;
@@ -257,7 +257,7 @@ static void follow_call(const struct event *event)
 		EXECVEAT_64 = 322
 	};
 	struct thread *thread = event->thread;
-	const struct value *id = event_operand(event, 0, false);
+	const struct value *id = event_operand(event, OPERAND_SYSCALL, false);
 	if (!thread || !id)
 		return;
 	int32_t entered = thread->open_call - 1;
