@@ -26,7 +26,7 @@ static const struct cause {
 	[LOSS_MALFORMED] = { "malformed", "in pages or packets that were malformed",
 			     "debug_ftrace_abi in a config keeps such pages" },
 	[LOSS_MISSED_PROBE] = { "missed_probe", "in probes that the kernel had to skip",
-				"probe a function that nests less deeply" },
+				"probe a function that fewer threads are in at once" },
 	[LOSS_PERF_RING] = { "perf_ring",
 			     "in a perf ring of samples or library loads, which overflowed",
 			     "record fewer processes, as with --only-command, or sample less "

@@ -7,7 +7,6 @@
 #include "base/text.h"
 
 enum {
-	KERNEL_NAME_BYTES = 15,
 	MAX_NEAREST = 3,
 	MAX_LISTED = 12,
 };
@@ -21,7 +20,7 @@ bool thread_has_name(const struct thread *thread, const char *name)
 {
 	size_t size = thread->name.size;
 	return size && strncmp(thread->name.text, name, size) == 0 &&
-	       (!name[size] || size == KERNEL_NAME_BYTES);
+	       (!name[size] || size == THREAD_COMM_MAX);
 }
 
 bool process_has_name(const struct thread *thread, const char *name)

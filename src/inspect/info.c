@@ -15,7 +15,7 @@
 enum {
 	JSON_VERSION = 1,
 	MAX_KEPT_BYTES = 16 << 20,
-	MAX_SOURCES = 1024,
+	MAX_LISTED = 1024, // data sources, and causes
 };
 
 static const struct fact {
@@ -51,7 +51,7 @@ static void add_config(struct trace_info *info, struct span config)
 		AUTO_FREE char *name = wire_get_string(
 			wire_get_bytes(entry->bytes, TRACE_CONFIG_DATA_SOURCE_CONFIG),
 			DATA_SOURCE_CONFIG_NAME);
-		if (info->sources.count < MAX_SOURCES && !strings_contain(&info->sources, name))
+		if (info->sources.count < MAX_LISTED && !strings_contain(&info->sources, name))
 			strings_add(&info->sources, name);
 	}
 }
@@ -83,7 +83,7 @@ static void add_clocks(struct trace_info *info, struct span snapshot)
 static void add_cause(struct trace_info *info, struct span cause)
 {
 	AUTO_FREE char *text = wire_get_string(cause, TRIGGER_CAUSE_TEXT);
-	if (*text && info->causes.count < MAX_SOURCES)
+	if (*text && info->causes.count < MAX_LISTED)
 		strings_add(&info->causes, text);
 }
 
@@ -201,11 +201,6 @@ static void write_identity_text(struct span identity, struct buffer *out)
 	}
 }
 
-static uint64_t count_events(const struct trace_info *info)
-{
-	return account_events(&info->account);
-}
-
 void trace_info_write_text(const struct trace_info *info, const char *path,
 			   const struct verdict *verdict, struct buffer *out)
 {
@@ -219,7 +214,8 @@ void trace_info_write_text(const struct trace_info *info, const char *path,
 		text_append_line(out, "%-10s%s", "Cause", *cause);
 	AUTO_FREE char *sources = strings_join(&info->sources, ", ");
 	text_append_line(out, "%-10s%s", "Sources", *sources ? sources : "not known");
-	text_append_line(out, "%-10s%s", "Events", units_count(count_events(info)).text);
+	text_append_line(out, "%-10s%s", "Events",
+			 units_count(account_events(&info->account)).text);
 	buffer_printf(out, "%-10s", "Lost");
 	verdict_write_text(verdict, "          ", out);
 }
@@ -267,7 +263,7 @@ void trace_info_write_json(const struct trace_info *info, const char *path,
 	}
 	json_strings(out, "causes", &info->causes);
 	json_strings(out, "data_sources", &info->sources);
-	json_uint(out, "events", count_events(info));
+	json_uint(out, "events", account_events(&info->account));
 	json_open(out, "loss", '{');
 	verdict_write_json(verdict, out);
 	json_close(out, '}');

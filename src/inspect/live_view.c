@@ -82,8 +82,7 @@ static void take_packets(struct packet_sink *sink, struct buffer *bytes)
 		sink_write(sink, packet->bytes);
 		taken += packet->whole.size;
 	}
-	bytes->size -= taken;
-	memmove(bytes->data, bytes->data + taken, bytes->size);
+	buffer_consume(bytes, taken);
 }
 
 static void log_summary(struct live_view *view)

@@ -11,9 +11,6 @@ enum {
 	MAX_STATE_BYTES = 256 << 20,
 	ENTRY_BYTES = 64, // charged for each entry, besides its contents
 	MAX_SAMPLE_DEFAULTS_BYTES = 4 << 10,
-	// Perfetto's clock ids in this range mean something only within one sequence.
-	FIRST_SEQUENCE_CLOCK = 64,
-	LAST_SEQUENCE_CLOCK = 127,
 };
 
 // Charges a new entry against the limit. If it does not fit, it counts as unreadable.

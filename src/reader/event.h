@@ -23,6 +23,10 @@ enum {
 	VALUE_MAX_DEPTH = 64,
 	NO_CPU = UINT16_MAX,
 	CONTEXT_IS_KNOWN = 1,
+	// Perfetto's clock ids in this range mean something only within one sequence. Only such a
+	// clock can be incremental.
+	FIRST_SEQUENCE_CLOCK = 64,
+	LAST_SEQUENCE_CLOCK = 127,
 };
 #define NO_TID UINT32_MAX
 #define PROCESS_ENTRY "process" // the name of an entry of the process table

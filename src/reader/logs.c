@@ -10,12 +10,8 @@
 
 static void add_text(struct buffer *out, const char *name, struct span text)
 {
-	if (!text.size)
-		return;
-	size_t begun = wire_begin(out, TRACK_EVENT_DEBUG_ANNOTATIONS);
-	wire_string(out, DEBUG_ANNOTATION_NAME, name);
-	wire_span(out, DEBUG_ANNOTATION_STRING_VALUE, text);
-	wire_end(out, begun);
+	if (text.size)
+		add_text_argument(out, name, text);
 }
 
 static void add_priority(struct buffer *out, const char *const names[8], uint64_t priority)
@@ -69,7 +65,7 @@ static void decode_journal(struct decoder *d, struct span entry, struct record r
 	add_text(out, "tag", wire_get_bytes(entry, JOURNAL(TAG)));
 	add_text(out, "message", wire_get_bytes(entry, JOURNAL(MESSAGE)));
 	uint64_t pid = wire_get_uint(entry, JOURNAL(PID));
-	if (out->size) // or it has only the counts
+	if (out->size) // else the packet has only the source's statistics
 		add_entry(d, record, wire_get_uint_or(entry, JOURNAL(TID), pid), pid,
 			  wire_get_bytes(entry, JOURNAL(COMM)));
 }
@@ -89,7 +85,8 @@ static void decode_logcat(struct decoder *d, struct span entry, struct record re
 		  NO_BYTES);
 }
 
-// Our producer says how the entry's clock stood. That holds even if the clock has jumped since.
+// Our producer gives the offset from the entry's clock to the boot clock. Unlike that of a clock
+// snapshot, it holds even if the clock has been set since.
 static uint64_t boot_time(struct decoder *d, struct span packet, uint32_t clock, uint64_t time)
 {
 	FOR_EACH_NUMBERED(offset, packet, TRACE_PACKET_LOG_CLOCK_OFFSET)

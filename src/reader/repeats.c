@@ -2,13 +2,10 @@
 
 #include "account/packet_contents.h"
 #include "base/hash.h"
+#include "reader/event.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
-
-enum {
-	FIRST_SEQUENCE_CLOCK = 64 // only these clocks can count from the packet before
-};
 
 void repeats_deinit(struct repeats *repeats)
 {

@@ -8,6 +8,7 @@
 #include "reader/track_events.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
+#include "wire/track_writer.h"
 #include "wire/writer.h"
 
 #include "counters.inc"
@@ -76,10 +77,7 @@ struct sampler {
 
 static void add_number(struct buffer *out, const char *name, uint64_t value)
 {
-	size_t begun = wire_begin(out, TRACK_EVENT_DEBUG_ANNOTATIONS);
-	wire_string(out, DEBUG_ANNOTATION_NAME, name);
-	wire_uint(out, DEBUG_ANNOTATION_INT_VALUE, value);
-	wire_end(out, begun);
+	annotate_number(out, name, DEBUG_ANNOTATION_INT_VALUE, value);
 }
 
 static PRINTF_LIKE(3, 4) void add_counter(struct sampler *s, uint64_t value, const char *format,
@@ -117,7 +115,7 @@ static void add_keyed(struct sampler *s, const char *file, const struct name_tab
 	add_counter(s, value, "%s.%" PRIu64 "%s", file, key, unit);
 }
 
-// Of a text from the trace that becomes a part of a name. The caller frees it.
+// A text field, cut to a length that suits a part of a counter's name. The caller frees it.
 static char *get_name(struct span message, uint32_t number)
 {
 	struct span text = wire_get_bytes(message, number);
@@ -225,11 +223,7 @@ static void add_descriptor(struct sampler *s, struct span file)
 	struct buffer *out = &s->decoder->scratch;
 	out->size = 0;
 	add_number(out, "fd", wire_get_uint(file, PROCESS_STATS_FDINFO_FD));
-	size_t begun = wire_begin(out, TRACK_EVENT_DEBUG_ANNOTATIONS);
-	wire_string(out, DEBUG_ANNOTATION_NAME, "path");
-	wire_span(out, DEBUG_ANNOTATION_STRING_VALUE,
-		  wire_get_bytes(file, PROCESS_STATS_FDINFO_PATH));
-	wire_end(out, begun);
+	add_text_argument(out, "path", wire_get_bytes(file, PROCESS_STATS_FDINFO_PATH));
 	add_entry(s, "process.fd");
 }
 

@@ -33,7 +33,8 @@ static bool has_text(struct span message, uint32_t number, const char *text)
 	return span_equal(wire_get_bytes(message, number), (struct span){ text, strlen(text) });
 }
 
-// The usual rule drops only counters.
+// True if a rule of print_filter may drop a marker that begins or ends a slice. The usual rule
+// drops only counters.
 static bool may_drop_slices(struct span rule)
 {
 	struct span atrace = wire_get_bytes(rule, FTRACE_CONFIG_PRINT_FILTER_RULE_ATRACE_MSG);
@@ -45,14 +46,14 @@ static bool may_drop_slices(struct span rule)
 	       (!*start || strchr("BESF", *start));
 }
 
-static void add_tids(struct scope *scope, struct span ftrace, bool has_switches)
+// The field may be packed or not.
+static void add_tids(struct scope *scope, struct span ftrace)
 {
 	FOR_EACH_NUMBERED(field, ftrace, FTRACE_CONFIG_TIDS_TO_TRACE) {
-		scope->has_tid_filter = true;
 		uint64_t tid = field->value;
 		bool is_single = field->type == WIRE_VARINT;
 		for (; is_single || wire_take_varint(&field->bytes, &tid); is_single = false)
-			if (has_switches && scope->tids.count < MAX_TIDS)
+			if (scope->tids.count < MAX_TIDS)
 				map_set(&scope->tids, tid, true);
 	}
 }
@@ -73,7 +74,8 @@ static void add_ftrace_config(struct scope *scope, struct span ftrace)
 				wire_get_uint(field->bytes, FTRACE_CONFIG_TRACEFS_OPTION_STATE) ==
 				FTRACE_CONFIG_TRACEFS_OPTION_STATE_ENABLED;
 	}
-	add_tids(scope, ftrace, has_switches);
+	if (has_switches)
+		add_tids(scope, ftrace);
 	FOR_EACH_NUMBERED(rule, wire_get_bytes(ftrace, FTRACE_CONFIG_PRINT_FILTER),
 			  FTRACE_CONFIG_PRINT_FILTER_RULES)
 		scope->drops_slice_markers |= may_drop_slices(rule->bytes);

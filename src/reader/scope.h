@@ -7,9 +7,8 @@
 
 // A zeroed struct has no filter. With several configs or data sources, it has the filters of all.
 struct scope {
-	struct map tids;     // that the scheduler's events were limited to; empty for all
-	bool follows_forks;  // their children were added
-	bool has_tid_filter; // of any events
+	struct map tids;    // that the scheduler's events were limited to; empty for all
+	bool follows_forks; // their children were added
 	bool has_cpu_mask;
 	bool asks_for_kernel_events;
 	bool drops_slice_markers; // print_filter may have

@@ -8,7 +8,6 @@
 
 enum {
 	KERNEL_CLONE_THREAD = 0x10000,
-	KERNEL_MAX_NAME = 15,
 	MAX_PROCESS_NAME = 255,
 };
 
@@ -227,7 +226,7 @@ static void follow_exec(struct threads *threads, const struct event *event)
 	const char *slash = memrchr(path->text.data, '/', path->text.size);
 	struct span name = span_from(
 		path->text, slash ? (size_t)(slash + 1 - (const char *)path->text.data) : 0);
-	name.size = MIN(name.size, KERNEL_MAX_NAME);
+	name.size = MIN(name.size, THREAD_COMM_MAX);
 	thread_rename(event->thread, name);
 }
 

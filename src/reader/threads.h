@@ -7,6 +7,7 @@
 enum {
 	THREADS_MAX = 1 << 20,
 	THREAD_NAME_MAX = 63,
+	THREAD_COMM_MAX = 15, // the kernel cuts a name there
 };
 
 struct thread_name {

@@ -114,6 +114,14 @@ static enum event_kind kind_of(uint64_t track_event_type)
 	}
 }
 
+void add_text_argument(struct buffer *arguments, const char *name, struct span text)
+{
+	size_t begun = wire_begin(arguments, TRACK_EVENT_DEBUG_ANNOTATIONS);
+	wire_string(arguments, DEBUG_ANNOTATION_NAME, name);
+	wire_span(arguments, DEBUG_ANNOTATION_STRING_VALUE, text);
+	wire_end(arguments, begun);
+}
+
 void add_named_record(struct decoder *d, struct record record, uint64_t uuid, struct span name)
 {
 	const struct track_start start = { uuid, name.size };

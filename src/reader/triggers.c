@@ -3,7 +3,7 @@
 #include "reader/track_events.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
-#include "wire/writer.h"
+#include "wire/track_writer.h"
 
 // The fields of a TriggerCause that become arguments, by their numbers.
 static const char *const names[] = {
@@ -45,15 +45,13 @@ void decode_trigger(struct decoder *d, struct span trigger, struct record record
 	FOR_EACH_FIELD(field, cause) {
 		if (field->number >= ARRAY_SIZE(names) || !names[field->number])
 			continue;
-		size_t begun = wire_begin(out, TRACK_EVENT_DEBUG_ANNOTATIONS);
-		wire_string(out, DEBUG_ANNOTATION_NAME, names[field->number]);
+		const char *name = names[field->number];
 		if (field->bytes.data)
-			wire_span(out, DEBUG_ANNOTATION_STRING_VALUE, field->bytes);
+			add_text_argument(out, name, field->bytes);
 		else if (field->number == TRIGGER_CAUSE_FAULT_ADDRESS)
-			wire_uint(out, DEBUG_ANNOTATION_POINTER_VALUE, field->value);
+			annotate_number(out, name, DEBUG_ANNOTATION_POINTER_VALUE, field->value);
 		else
-			wire_uint(out, DEBUG_ANNOTATION_UINT_VALUE, field->value);
-		wire_end(out, begun);
+			annotate_number(out, name, DEBUG_ANNOTATION_UINT_VALUE, field->value);
 	}
 	record.type = RECORD_TRIGGER;
 	record.tid = (uint32_t)wire_get_uint_or(cause, TRIGGER_CAUSE_TID, NO_TID);
