@@ -125,6 +125,7 @@ static struct stream *stream_of(struct account *account, const struct checkpoint
 	return stream && begin_checkpoints(account, stream, checkpoint) ? stream : NULL;
 }
 
+// Keeps the source's name and outcomes, if the checkpoint has them.
 static void take_details(struct account *account, struct stream *stream, struct span message)
 {
 	if (!wire_get_bytes(message, CHECKPOINT_SOURCE).data)
@@ -142,8 +143,9 @@ static void take_details(struct account *account, struct stream *stream, struct 
 	outcomes_decode(&account->ended.outcomes, message, CHECKPOINT_OUTCOME);
 }
 
-// A file may end before a check, or have no closing because the disk has failed. If the next one
-// opens at the same place, it answers for all that was found later.
+// A file's closing may be unchecked, or missing because the disk has failed. If the next file opens
+// at the same position, it counts any loss that was found later. So its opening serves as a checked
+// closing of the earlier file.
 static void close_at_opening(struct stream *stream, struct checkpoint opening)
 {
 	if (opening.passed_on.packets != stream_position(stream).passed_on.packets)
@@ -159,18 +161,19 @@ static void add_on_sequence(struct account *account, const struct packet_content
 {
 	bool is_opening = checkpoint->kind == CHECKPOINT_OPENING;
 	bool begins_part = is_opening || checkpoint->kind == CHECKPOINT_START;
-	struct stream *namesake = map_get_pointer(&account->by_id, checkpoint->stream);
-	// So far the file has had only the service's word, which is about the whole session.
-	if (namesake && is_opening && !namesake->sequence &&
-	    !stream_has_kind(namesake, CHECKPOINT_CLOSING))
-		remove_stream(account, TAKE_PTR(namesake));
-	if (namesake && is_opening)
-		close_at_opening(namesake, *checkpoint);
-	if (namesake && (begins_part || namesake->sequence != contents->sequence ||
-			 stream_has_kind(namesake, CHECKPOINT_CLOSING)))
-		end_part(account, TAKE_PTR(namesake));
+	struct stream *same_id = map_get_pointer(&account->by_id, checkpoint->stream);
+	// A stream without a sequence is known only from the service's copy of a checkpoint. That
+	// counts the whole session, so the file's own opening replaces it.
+	if (same_id && is_opening && !same_id->sequence &&
+	    !stream_has_kind(same_id, CHECKPOINT_CLOSING))
+		remove_stream(account, TAKE_PTR(same_id));
+	if (same_id && is_opening)
+		close_at_opening(same_id, *checkpoint);
+	if (same_id && (begins_part || same_id->sequence != contents->sequence ||
+			stream_has_kind(same_id, CHECKPOINT_CLOSING)))
+		end_part(account, TAKE_PTR(same_id));
 	struct stream *stream = map_get_pointer(&account->by_sequence, contents->sequence);
-	if (stream && stream != namesake && (begins_part || stream->checkpoints))
+	if (stream && stream != same_id && (begins_part || stream->checkpoints))
 		end_part(account, stream);
 
 	stream = stream_on(account, contents->sequence);
@@ -214,7 +217,8 @@ static void add_unwritten(struct account *account, const struct checkpoint *unwr
 		items_add(&stream->found, losses_total(&unwritten->losses).items);
 }
 
-// The account of a session's files sees its own positions pass, once they have reached a file.
+// With spans_files, the checkpoints that positions.c has made come back here once they are in a
+// file.
 static void note_written_position(struct account *account, const struct checkpoint *checkpoint)
 {
 	struct stream *stream = map_get_pointer(&account->by_id, checkpoint->stream);
@@ -336,7 +340,8 @@ static struct stream *add_data(struct account *account, struct packet_contents *
 	return stream;
 }
 
-// Takes any packet. True if it is left to add_data.
+// Takes a checkpoint or a packet of the service. Returns true if the packet is instead a data
+// source's, which the caller must pass to add_data.
 static bool add_unless_data(struct account *account, const struct packet_contents *contents)
 {
 	if (contents->checkpoint.data) {
@@ -421,7 +426,8 @@ void account_doubt_missing_sources(struct span config, const struct strings *sou
 	}
 }
 
-// A single file needs none of this, and may have the times of several machines.
+// Counts what is missing between several files. A single file is not examined, since its streams
+// may have the times of several machines.
 static void add_missing_files(const struct account *account, struct verdict *verdict)
 {
 	if (account->config_count < 2 || account->spans_files)

@@ -1,5 +1,6 @@
-// What a config asked for, and did not simply start: a data source, an event, a filter, a trigger,
-// a probe or a setting. Code decides by an outcome's kind and result. Its text is only for people.
+// Reports on what a config asked for and did not start as asked: a data source, an event, a filter,
+// a trigger, a probe or a setting. Code decides by an outcome's kind and result. Its text is only
+// for people.
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +23,7 @@ struct outcomes {
 };
 
 void outcomes_deinit(struct outcomes *list);
-// Does nothing if the list has the same outcome, or is at its limit of 1000.
+// Does nothing if the list has the same outcome, or is at its limit: 1000, or 2000 for a source's.
 PRINTF_LIKE(5, 6)
 void outcomes_add(struct outcomes *list, int kind, int result, const char *name, const char *format,
 		  ...);
@@ -33,7 +34,7 @@ void outcomes_remove(struct outcomes *list, const char *name);
 bool outcome_costs_events(const struct outcome *outcome);
 // "WHAT (WHY)", for the caller to free.
 char *outcome_describe(const struct outcome *outcome);
-// The same after what became of it, such as "not recorded: ".
+// The same, after a heading for its result, such as "not recorded: ".
 char *outcome_explain(const struct outcome *outcome);
 // A warning for each, which starts with `subject` unless that is NULL.
 void outcomes_log(const struct outcomes *list, const char *subject);

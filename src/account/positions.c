@@ -92,6 +92,7 @@ bool positions_must_enter(const struct positions *positions, uint64_t sequence, 
 	return stream && stream->checkpoints->file != file;
 }
 
+// Writes the stream's opening. If it comes from another file, its closing there is kept for later.
 static void enter(struct positions *positions, struct stream *stream, void *file,
 		  struct buffer *trace)
 {
@@ -113,7 +114,7 @@ static void enter(struct positions *positions, struct stream *stream, void *file
 	checkpoints->is_in_file = false;
 	write_packet(CHECKPOINT_OPENING, checkpoints->boundary, NULL, stream, trace);
 
-	// The file tells of all that came while the stream had no file.
+	// This file counts all that was lost while the stream had no file.
 	if (!was_in_a_file && losses_total(&checkpoints->untold).items.packets) {
 		write_unwritten(&checkpoints->untold, stream, trace);
 		write_packet(CHECKPOINT_RUNNING, position, NULL, stream, trace);

@@ -36,7 +36,8 @@ static void add_source(struct span state, struct verdict *verdict, struct string
 		verdict_add_doubt(verdict, "the last events of %.100s could not be checked", name);
 }
 
-// Adds what was lost after the producer. Of the rest, the service's word is newer than the files'.
+// Takes from the files' account what was lost after the producer. For the other causes, the
+// service's copies of the checkpoints are newer than the files.
 static void add_written(const struct account *written, const struct service_counters *service,
 			struct verdict *verdict)
 {

@@ -63,7 +63,8 @@ bool stream_balance(const struct stream *stream, const struct service_counters *
 		counted.by[LOSS_UNKNOWN].gaps++;
 	losses_add(&verdict->losses, &counted);
 
-	// What others have reported only names the cause of the difference.
+	// What was passed on and is not here was lost on the way. The service's reports only decide
+	// which cause that gets.
 	bool service_has_lost =
 		stream->follows_a_loss || service->overwritten_chunks || service->discarded_chunks;
 	struct items passed_on = items_without(end.passed_on, checkpoints->opening.passed_on);

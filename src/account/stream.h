@@ -27,14 +27,14 @@ struct stream_checkpoints {
 	void *file;		    // that takes the stream's packets; NULL if that is finished
 	bool is_in_file;	    // the stream's opening has reached that file
 	struct checkpoint boundary; // where the stream entered that file, or else left its last one
-	struct items found_before;  // that position
-	struct items unwritten_since;
-	struct losses untold; // unwritten packets that no file tells of yet
+	struct items found_before;  // the stream's `found` at the boundary
+	struct items unwritten_since; // since the boundary
+	struct losses untold;	      // unwritten packets that no file has counted yet
 };
 
 // The packets of one sequence, up to where its part ends.
 struct stream {
-	uint64_t sequence; // 0 if the trace has only the service's word of the stream
+	uint64_t sequence; // 0 if the stream is known only from the service's packets
 	struct items found, found_since_latest;
 	bool has_hole;	     // a loss is marked, and no checkpoint has counted it yet
 	bool marks_a_loss;   // some bundle has lost_events
@@ -64,5 +64,6 @@ bool stream_has_last_checkpoint(const struct stream *stream);
 // checkpoint.
 struct checkpoint stream_position(const struct stream *stream);
 
-// Grows with each loss whose place in the stream is not marked.
+// A count that grows with each loss that is found only by a check, and so has no known place in the
+// stream. If it is equal at two checks, no such loss lies between them.
 uint64_t losses_interference(const struct losses *losses);

@@ -49,7 +49,9 @@ static uint64_t overlap(uint64_t from, uint64_t to, uint64_t counted_until)
 	return MIN(to, counted_until) - MIN(from, MIN(to, counted_until));
 }
 
-// The counters only grow, so a stretch has counted again whatever lies below the highest so far.
+// Subtracts the losses that overlapping stretches have both counted. A stream's counters only grow,
+// so the part of a stretch's range that lies below the highest count so far has been counted
+// already.
 static void take_off_overlaps(const struct stretches *list, struct losses *losses)
 {
 	struct losses highest = { 0 };

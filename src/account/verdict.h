@@ -44,10 +44,10 @@ char *verdict_headline(const struct verdict *verdict);
 // Warns of each outcome, of each cause of loss with its remedy, and of each doubt. The lines start
 // with `subject` unless that is NULL.
 void verdict_log(const struct verdict *verdict, const char *subject);
-// Says so if a snapshot reaches back less far than it was to.
-void verdict_log_history(const struct verdict *verdict, const char *subject);
 // The same for the causes of loss alone.
 void losses_log(const struct losses *losses, const char *subject);
+// Logs a line if a snapshot reaches back less far than was asked for.
+void verdict_log_history(const struct verdict *verdict, const char *subject);
 // Appends the verdict, to follow a heading such as "Lost", and then a line that starts with
 // `indent` for each cause, doubt and outcome.
 void verdict_write_text(const struct verdict *verdict, const char *indent, struct buffer *out);

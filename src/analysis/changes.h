@@ -17,8 +17,8 @@ enum measure {
 struct trace_change {
 	enum measure measure;
 	char *name;
-	// Before and after. An amount that grows with the length of a trace is for each second,
-	// unless it is that of threads whose whole lives both traces have.
+	// Before and after. Counts and CPU times are per second, since they grow with a trace's
+	// length. But the CPU time of threads that start and end within both traces is their total.
 	double values[2];
 	bool is_in[2];
 	bool is_rate, is_time;

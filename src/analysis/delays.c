@@ -9,9 +9,11 @@
 #include "base/text.h"
 
 enum {
-	USUAL_WAITS = 3, // from so many on, a thread's waits have a usual length
+	// Once a thread has had USUAL_WAITS paced waits, the longest is a delay only if it is over
+	// UNUSUAL_FACTOR times the mean of the others.
+	USUAL_WAITS = 3,
 	UNUSUAL_FACTOR = 3,
-	MAX_SLICE_NAMES = 4096, // for the nearest
+	MAX_SLICE_NAMES = 4096, // that are kept to suggest one for a misspelt name
 };
 
 struct interval {
@@ -19,18 +21,22 @@ struct interval {
 	uint64_t weight; // how much longer the thread was held up than it ran
 };
 
+// The search for the longest delay is that for a maximum subarray: time held up adds to the weight
+// of `present`, running subtracts from it, and at a weight of 0 the next delay starts afresh.
 struct thread_delays {
 	uint64_t first, last; // of its known periods
 	struct interval present, longest;
-	uint64_t judged_until;		// its running has been counted up to here
-	uint64_t fault_time;		// of its latest page fault
-	const struct thread *has_asked; // the last that it has woken since it slept
+	uint64_t judged_until;		 // its running has been counted up to here
+	uint64_t fault_time;		 // of its latest page fault
+	const struct thread *last_woken; // by this thread, since its latest sleep
 	struct interval rest; // its own latest, or that of the thread that it has waited for
 
-	// Of its waits for threads that rest.
+	// A wait is paced if the thread that ends it has rested for most of it, as when a worker
+	// waits for a job from a periodic thread.
 	uint64_t paced_count, paced_total;
 	struct interval longest_paced;
-	bool has_slept, is_paced_last;
+	bool has_slept;
+	bool is_paced_last; // longest_paced is the latest sleep
 
 	struct interval slice; // its slowest
 };
@@ -69,7 +75,7 @@ static void hold_up(struct thread_delays *own, uint64_t start, uint64_t end)
 		own->longest = own->present;
 }
 
-// Counts the running since it was last judged.
+// Accounts for the thread's running from judged_until to `time`.
 static void run_until(struct thread_delays *own, uint64_t time, bool is_held_up)
 {
 	if (time <= own->judged_until)
@@ -87,6 +93,7 @@ static void rest(struct thread_delays *own, uint64_t start, uint64_t end)
 	own->rest = (struct interval){ start, end, 0 };
 }
 
+// Such a wait is a delay, unless it is paced. A wait for the answer to a request is one even then.
 static void wait_for_thread(struct machine_delays *m, const struct state_period *period,
 			    const struct thread *waker)
 {
@@ -95,7 +102,7 @@ static void wait_for_thread(struct machine_delays *m, const struct state_period 
 	uint64_t length = period->end - period->start;
 	struct interval shared = { MAX(other.rest.start, period->start), other.rest.end, 0 };
 	bool is_paced = shared.end > shared.start && shared.end - shared.start > length / 2;
-	if (!is_paced || own->has_asked == waker) {
+	if (!is_paced || own->last_woken == waker) {
 		hold_up(own, period->start, period->end);
 		if (is_paced)
 			own->rest = shared;
@@ -103,7 +110,7 @@ static void wait_for_thread(struct machine_delays *m, const struct state_period 
 	}
 	rest(own, shared.start, shared.end);
 	hold_up(own, shared.end, period->end);
-	// The first wait is that for the start of the program.
+	// A thread's first wait is usually for the rest of its program to start.
 	if (!own->has_slept)
 		return;
 	own->paced_count++;
@@ -122,7 +129,7 @@ static void take_period(struct wake_causes *waits, const struct state_period *pe
 	if (!period->thread->tid)
 		return;
 	if (waker)
-		delays_of(m, waker)->has_asked = period->thread;
+		delays_of(m, waker)->last_woken = period->thread;
 	struct thread_delays *own = delays_of(m, period->thread);
 	if (period->state) {
 		own->first = own->first ? own->first : period->start;
@@ -143,7 +150,7 @@ static void take_period(struct wake_causes *waits, const struct state_period *pe
 	if (period->state == STATE_SLEEPING) {
 		hold_up(own, period->end - lateness, period->end);
 		own->has_slept = true;
-		own->has_asked = NULL;
+		own->last_woken = NULL;
 	}
 	own->judged_until = period->end;
 }
@@ -206,7 +213,7 @@ static const struct value *field_named(const struct event *event, const char *na
 	return NULL;
 }
 
-// One with a duration goes before others, and the longest first.
+// Keeps the trigger with the longest duration, or else the first.
 static NO_INLINE void add_trigger(struct machine_delays *m, const struct event *event)
 {
 	const struct value *duration = field_named(event, "duration_ns", VALUE_UNSIGNED);
@@ -220,8 +227,8 @@ static NO_INLINE void add_trigger(struct machine_delays *m, const struct event *
 	m->trigger_name = span_to_text(kind ? kind->text : NO_BYTES);
 }
 
-// What came before an exec was another program's, and what a new thread does before it names itself
-// is its start-up.
+// Forgets the delays before an exec, which were another program's, and those before a new thread
+// names itself, which belong to its start-up.
 static void begin_anew(struct machine_delays *m, const struct event *event)
 {
 	struct thread_delays *own = delays_of(m, event->thread);
@@ -298,7 +305,7 @@ void delays_deinit(struct delays *all)
 static struct interval longest_delay(const struct thread_delays *own)
 {
 	const struct interval *paced = &own->longest_paced;
-	// The last wait is that for the end of the program.
+	// A thread's last wait is usually for its program to end, and so is no delay.
 	bool is_unusual = own->paced_count < USUAL_WAITS ||
 			  paced->weight / UNUSUAL_FACTOR >
 				  (own->paced_total - paced->weight) / (own->paced_count - 1);
@@ -327,7 +334,8 @@ static int refuse_slice(const struct delays *all, struct failure *err)
 		      nearest.best);
 }
 
-// Keeps those that have the slice, or that are there at the filter's time, if any does or is.
+// Keeps only the threads that have the slice, or without one those that exist during the filter's
+// time. If that would leave none, it keeps all.
 static void narrow(struct delays *all, struct chosen_threads *chosen)
 {
 	size_t kept = 0;
@@ -341,6 +349,7 @@ static void narrow(struct delays *all, struct chosen_threads *chosen)
 	chosen->count = kept ? kept : chosen->count;
 }
 
+// Takes the thread that is wanted, or else that of the slowest slice, or else that of the trigger.
 static int choose_thread(struct delays *all, const struct trace_facts *facts, const char *wanted,
 			 struct chosen_thread *out, struct failure *err)
 {
@@ -356,12 +365,12 @@ static int choose_thread(struct delays *all, const struct trace_facts *facts, co
 	FOR_EACH(m, all->machines, all->machine_count) {
 		if (!*m)
 			continue;
-		uint64_t weight = all->slice ? (*m)->slice.weight
-					     : (*m)->trigger.weight + !!(*m)->trigger_thread;
+		const struct thread *thread =
+			all->slice ? (*m)->slice_thread : (*m)->trigger_thread;
+		// A trigger without a duration must still outweigh none.
+		uint64_t weight = all->slice ? (*m)->slice.weight : (*m)->trigger.weight + !!thread;
 		if (weight > best)
-			*out = (struct chosen_thread){ (*m)->machine,
-						       all->slice ? (*m)->slice_thread
-								  : (*m)->trigger_thread };
+			*out = (struct chosen_thread){ (*m)->machine, thread };
 		best = MAX(best, weight);
 	}
 	if (out->thread && out->thread->tid)

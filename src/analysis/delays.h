@@ -31,7 +31,7 @@ struct delay_window {
 	uint64_t from, to;
 	enum window_reason reason;
 	char *name;	// of the slice or the trigger, or NULL; the caller frees it
-	uint64_t roles; // a bit for each that the machine's events have
+	uint64_t roles; // a bit for each event_role that the machine's events have
 	bool has_stacks, has_contexts, has_gaps; // anywhere in the trace
 };
 
@@ -39,7 +39,7 @@ struct delays {
 	struct event_consumer consumer;
 	struct machine_delays **machines; // by their indexes; may have NULLs
 	size_t machine_count;
-	struct event_filter *filter; // only its times count
+	struct event_filter *filter; // only its `from` and `to` are used
 	const char *slice;	     // may be NULL
 };
 

@@ -17,12 +17,14 @@ static struct time_range overlap(struct time_range range, const struct history_s
 	return (struct time_range){ from, MAX(from, MIN(range.to, step->end)) };
 }
 
-// Is told what a CPU did in a range: a STEP_RUN, a STEP_INTERRUPT, or NULL if that is not known.
+// `visit` is told what a CPU did in a range: a STEP_RUN, a STEP_INTERRUPT, or NULL if that is not
+// known.
 struct cpu_visitor {
 	void (*visit)(struct cpu_visitor *visitor, const struct history_step *step,
 		      struct time_range range);
 };
 
+// Visits a range without interrupts. What `run` does not cover of it is unknown.
 static void visit_run(struct cpu_visitor *visitor, const struct history_step *run,
 		      struct time_range range)
 {
@@ -41,7 +43,8 @@ static void visit_run(struct cpu_visitor *visitor, const struct history_step *ru
 	}
 }
 
-// Going back in time, a run comes before the interrupts that are inside it.
+// Visits all of a range, going back in time from the CPU's step `number`. Steps are in the order of
+// their ends, so a run is met before the interrupts that are inside it.
 static void walk_cpu(struct step_history *history, uint32_t number, struct time_range rest,
 		     struct cpu_visitor *visitor)
 {
@@ -152,9 +155,10 @@ static void add_sleep(struct explanation *e, const struct history_step *step,
 		[WOKEN_BY_IO] = PART_IO_WAIT,
 	};
 	bool has_waker = step->wake_kind == WOKEN_BY_THREAD;
-	part.kind = step->kind != STEP_UNBORN ? kinds[step->wake_kind]
-		    : has_waker		      ? PART_UNBORN
-					      : PART_UNKNOWN;
+	if (step->kind == STEP_UNBORN)
+		part.kind = has_waker ? PART_UNBORN : PART_UNKNOWN;
+	else
+		part.kind = kinds[step->wake_kind];
 	part.subject = step->subject;
 	part.is_uninterruptible = step->kind == STATE_BLOCKED;
 	uint32_t index = add_part(e, part, range, step);
@@ -187,12 +191,14 @@ static void add_period(struct explanation *e, const struct history_step *step,
 	}
 }
 
+// True for a thread's step that has no length, such as a page fault.
 static bool is_mark(const struct history_step *step)
 {
 	return step->kind >= STEP_PAGE_FAULT;
 }
 
-// `part` has the parent and the thread. A mark comes before the period that it is in.
+// Divides a range among the thread's periods, going back in time from its step `number`. Time that
+// no period covers is unknown. `part` gives the parent and the thread of the new parts.
 static void walk_thread(struct explanation *e, uint32_t number, struct time_range whole,
 			struct time_part part, int depth)
 {
@@ -238,6 +244,7 @@ static int shorter_first(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
+// Puts each part at the front of its parent's list, the shortest first, so that the longest leads.
 static void link_parts(struct explanation *e)
 {
 	size_t count = e->part_count - 1;

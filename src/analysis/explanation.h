@@ -46,7 +46,8 @@ struct time_part {
 enum detail_kind {
 	DETAIL_SYSCALL,	  // the time in the call `subject`
 	DETAIL_FREQUENCY, // the time of running at `subject` kHz
-	// These count, and their subjects are as in the steps.
+	// These count steps. They have the order and the subjects of STEP_PAGE_FAULT and what
+	// follows.
 	DETAIL_PAGE_FAULTS,
 	DETAIL_FILE_PAGES,
 	DETAIL_STACK,
@@ -68,7 +69,7 @@ struct explanation {
 	struct detail *details;
 	size_t part_count, detail_count;
 	struct string_table part_keys, detail_keys;
-	uint64_t moved_time; // of waits for a CPU that has_moved
+	uint64_t moved_time; // the sum of the steps that have `has_moved`
 	bool is_cut;	     // at a limit
 };
 

@@ -23,7 +23,7 @@ struct event_filter {
 	bool lacks_times;		// there are bounds, and the events have only ticks
 	bool has_start;
 	uint64_t start;		      // the time of the first event
-	bool has_met_thread;	      // which may have another name by the end
+	bool has_met_thread;	      // `thread` has matched, though it may be renamed later
 	struct strings matched_names; // among `names`
 	struct buffer matches; // for each event type's index, a byte: whether the patterns match it
 	struct buffer name;    // a track event's name, with a NUL

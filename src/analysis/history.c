@@ -20,8 +20,9 @@ struct history_block {
 
 void history_deinit(struct step_history *history)
 {
-	FOR_EACH(block, history->blocks, history->blocks ? PLACES : 0)
-		free(block->steps);
+	if (history->blocks)
+		FOR_EACH(block, history->blocks, PLACES)
+			free(block->steps);
 	free(history->blocks);
 	if (history->has_file)
 		close(history->fd);
@@ -41,7 +42,8 @@ static int store(struct step_history *history, const struct history_block *block
 	return 0;
 }
 
-// Returns NULL after an error.
+// Brings a block into memory, after writing out the one that has its place. A new block is not in
+// the file yet. Returns NULL after an error.
 static struct history_block *load(struct step_history *history, uint32_t number, bool is_new)
 {
 	if (!history->blocks)

@@ -34,18 +34,18 @@ enum step_kind {
 struct history_step {
 	uint64_t start, end;
 	uint32_t earlier, link;
-	// Of a run, the CPU's frequency in kHz. Of a sleep, the waker's index, the interrupt's name
-	// or the device.
+	// Of STATE_RUNNING, the CPU's frequency in kHz. Of a sleep, the waker's index, the
+	// interrupt's name or the device.
 	uint32_t subject;
 	int16_t priority;
 	uint16_t cpu;
 	uint16_t call; // the thread's system call plus 1, or 0
-	uint16_t file; // the number of that which it has last read in its page fault, or 0
+	uint16_t file; // numbers the file that its latest page fault has read, or is 0
 	uint8_t kind;
 	uint8_t wake_kind;  // of a sleep
-	bool follows_fault; // and no system call or sleep since
-	bool has_moved; // it has then run on another CPU, and no event says since when it waited
-			// there
+	bool follows_fault; // the thread has had a page fault, and no system call or sleep since
+	// Of a wait for `cpu`: the thread then ran on another CPU, and no event says when it moved.
+	bool has_moved;
 };
 
 // A zeroed struct is empty.

@@ -22,8 +22,8 @@ struct open_interrupt {
 struct cpu_interrupts {
 	struct open_interrupt open[MAX_NESTING];
 	size_t depth;
-	// A request that has been completed in the present interrupt, or in the present run of a
-	// thread.
+	// A block request that has been completed in the present interrupt, or in the present run
+	// of a thread.
 	const struct event_type *io_type; // NULL if there is none
 	uint64_t io_device;
 	uint8_t io_context;
@@ -88,6 +88,7 @@ static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const stru
 	}
 }
 
+// The name of the longest inner interrupt if that took more than half of the time, or else its own.
 static uint32_t best_name(const struct open_interrupt *open, uint64_t end)
 {
 	return open->longest_inner > (end - open->start) / 2 ? open->inner_name : open->name;

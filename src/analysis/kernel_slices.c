@@ -55,8 +55,9 @@ static struct edge end(enum slice_source source)
 	return (struct edge){ .kind = EDGE_END, .source = source };
 }
 
-// A filter on both edges tests fields that they share. Where slices do not nest, one unfiltered
-// edge is enough, since it ends or replaces the open slice.
+// True if the trace may have one edge of a slice without the other. The same filter on both events
+// tests fields that they share, and keeps both or neither. Where slices do not nest, a filter on
+// only one is harmless too, since the other event ends or replaces the open slice.
 static bool may_part_edges(const struct scope *scope, enum slice_source source)
 {
 	if (scope->has_cpu_mask && !sources[source].is_per_cpu)

@@ -7,8 +7,8 @@
 
 struct kernel_slices {
 	struct machine *machine;
-	// Bits, by the source: those whose edges a filter may have parted, and those that occurred.
-	unsigned filtered, left_out;
+	unsigned filtered;    // a bit for each source whose beginnings or ends a filter may hide
+	unsigned left_out;    // those of them that have occurred
 	uint64_t blind_until; // up to this time, the events of some CPU are missing
 	struct open_slices open;
 	struct buffer name;

@@ -55,8 +55,8 @@ void process_table_add(struct process_table *table, const struct event *sample)
 static int compare(const void *a, const void *b)
 {
 	const struct process_row *left = a, *right = b;
-	uint64_t first = left->peak_rss_kb + 1,
-		 second = right->peak_rss_kb + 1; // unknown becomes 0
+	// PROCESS_UNKNOWN wraps around to 0, and so comes last.
+	uint64_t first = left->peak_rss_kb + 1, second = right->peak_rss_kb + 1;
 	if (first != second)
 		return first > second ? -1 : 1;
 	return (left->pid > right->pid) - (left->pid < right->pid);

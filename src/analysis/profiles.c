@@ -114,8 +114,10 @@ static uint32_t child_of(struct summing *s, uint32_t parent, const char *name)
 	struct profile *profile = s->profile;
 	uint64_t key = (uint64_t)parent << 32 | string_table_add(&s->names, span_of_text(name));
 	uint32_t child = (uint32_t)map_get(&s->children, key);
-	if (child || profile->call_count == PROFILE_MAX_CALLS)
-		return child ? child : parent;
+	if (child)
+		return child;
+	if (profile->call_count == PROFILE_MAX_CALLS)
+		return parent;
 	child = (uint32_t)profile->call_count;
 	*APPEND(profile->calls, profile->call_count) =
 		(struct call_node){ .name = name, .parent = parent };
@@ -138,10 +140,13 @@ static bool is_idle(struct summing *s, const char *process)
 	return true;
 }
 
-// Every wait ends in the scheduler, so it is the own time of the last function outside the kernel.
+// The frame whose own time a stack counts as: the innermost. But the innermost frames of every wait
+// are the scheduler's, so a wait takes the innermost one outside the kernel.
 static uint32_t own_frame(const struct summing *s)
 {
-	FOR_EACH(number, s->frames, s->profile->is_wait ? s->frame_count : 0)
+	if (!s->profile->is_wait)
+		return *s->frames;
+	FOR_EACH(number, s->frames, s->frame_count)
 		if (!stack_table_is_in_kernel(s->table, stack_table_frame(s->table, *number)))
 			return *number;
 	return *s->frames;
@@ -159,6 +164,7 @@ static void add_stack(struct summing *s, const struct stack_sum *sum, const char
 	}
 	profile->samples += sum->samples;
 	profile->total += sum->weight;
+	// A recursive function adds to its total only once for each stack.
 	uint64_t stamp = (uint64_t)(sum - profile->stacks) + 1;
 	uint32_t node = child_of(s, 0, process);
 	for (size_t i = s->frame_count; i--;) {
@@ -195,7 +201,8 @@ static int smaller_first(const void *a, const void *b)
 	return strcmp(right->name, left->name);
 }
 
-// A child comes after its parent in the array.
+// Sums the totals, and links the siblings. A child comes after its parent in the array, so one pass
+// from the end is enough for the totals.
 static void link_calls(struct profile *profile)
 {
 	struct call_node *calls = profile->calls;

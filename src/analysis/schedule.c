@@ -34,7 +34,8 @@ static bool is_visible(const struct schedule *s, const struct thread *thread)
 	       visibility_has_all_switches(&s->visibility, thread);
 }
 
-// This thread takes its CPU offline, which no switch records.
+// A CPU's stopper thread is the last to run before the CPU goes offline, and no switch ends that
+// run.
 static bool may_stop_cpu(const struct thread *thread)
 {
 	return text_after(thread->name.text, "migration/");
@@ -63,7 +64,8 @@ static void add_load(struct load *load, uint64_t time, bool is_busy)
 		load->busy += time;
 }
 
-// The state of a thread that is not running. On a CPU that is not recorded, it may run unseen.
+// For a thread that is not running: returns `state`, or STATE_UNKNOWN if the thread could run again
+// without the trace showing it.
 static enum thread_state if_known(const struct schedule *s, const struct thread *thread,
 				  enum thread_state state, uint64_t time)
 {
@@ -231,13 +233,13 @@ static void add_waking(struct schedule *s, const struct event *event)
 		status = thread_states_enter(&s->states, thread, STATE_WOKEN, event->time, event);
 	if (role == ROLE_NEW_TASK)
 		return;
-	// Only these two come after the kernel has chosen the CPU.
-	if (state != STATE_PREEMPTED)
+	// sched_waking comes before the kernel has chosen a CPU, and the other two events after
+	// that. A preempted thread stays where it is.
+	if (state != STATE_PREEMPTED && role != ROLE_WAKING)
 		status->cpu =
-			(uint16_t)(role == ROLE_WAKING
-					   ? (state == STATE_WOKEN ? status->cpu : NO_CPU)
-					   : MIN(event_number(event, OPERAND_TARGET_CPU, NO_CPU),
-						 NO_CPU));
+			(uint16_t)MIN(event_number(event, OPERAND_TARGET_CPU, NO_CPU), NO_CPU);
+	else if (!state_is_runnable(state))
+		status->cpu = NO_CPU;
 	take_priority(status, event, OPERAND_PRIO);
 	if (status->has_wake_up)
 		return;
@@ -285,7 +287,8 @@ static bool is_action(const struct event *event, const char *name)
 	return action && span_equal(action->text, span_of_text(name));
 }
 
-// The clocks stop between these events: in a suspend to memory or disk, and in one to idle.
+// The machine is asleep from syscore_suspend to syscore_resume, or in a suspend to idle for the
+// length of timekeeping_freeze. That time is taken out of each CPU's current run.
 static void add_suspend(struct schedule *s, const struct event *event)
 {
 	const struct value *start = event_operand(event, OPERAND_START, false);

@@ -49,7 +49,7 @@ struct schedule {
 	uint64_t blind_until;	     // up to this time, the switches of some CPU are missing
 	uint64_t suspended;	     // in all
 	uint64_t suspended_at;	     // when the current suspend began; 0 outside of one
-	uint64_t switches, breaks;   // a break stops another thread than the switch before started
+	uint64_t switches, breaks;   // a break is a switch whose prev_pid is not the last next_pid
 	unsigned bucket_bits; // a bucket is 2^bucket_bits ns wide, which grows with the trace
 };
 

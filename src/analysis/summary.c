@@ -45,7 +45,7 @@ static void note_time(struct machine_summary *s, const struct event_filter *filt
 		      const struct event *event)
 {
 	if (UNLIKELY(!s->has_begun)) {
-		// Only after earlier events is it known what happened from the filter's time on.
+		// The summary starts at --from only if the trace has events before that.
 		bool is_cut = filter && s->has_earlier_events;
 		s->schedule.states.start = s->start =
 			is_cut ? event_filter_time(filter, &filter->from, 0) : event->time;
@@ -291,6 +291,7 @@ static void list_times(struct machine_summary *s, const struct threads *threads)
 	}
 }
 
+// Decides which of the schedule's results can be trusted, and says why the others are left out.
 static void judge_schedule(struct machine_summary *s)
 {
 	const struct schedule *schedule = &s->schedule;

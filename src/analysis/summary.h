@@ -50,7 +50,7 @@ struct time_rows {
 	size_t count;
 };
 
-// What is said of each boot of each machine.
+// The summary of one boot of one machine.
 struct machine_summary {
 	const struct machine *machine; // NULL for a trace without events
 	uint64_t events, start, end;   // the times are those of the samples if there is no event
@@ -62,7 +62,7 @@ struct machine_summary {
 	struct named_rows types, slices;
 	struct time_rows threads, processes;
 	struct schedule schedule;
-	bool has_load, has_wakeups, has_waits; // the schedule's are right
+	bool has_load, has_wakeups, has_waits; // the trace can tell these
 	struct strings left_out;	       // each says what cannot be known, and why
 
 	struct map rows_by_type; // from an event type's index to that of its row, plus 1

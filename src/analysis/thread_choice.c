@@ -31,7 +31,8 @@ bool process_has_name(const struct thread *thread, const char *name)
 	       (slash && text_equal(slash + 1, name));
 }
 
-// The higher, the better the thread fits. 0 if it does not at all.
+// How well the thread fits: 0 for not at all. To be in an event counts for more than whether the
+// name is the thread's own or its process's.
 static int fit_of(const struct thread *thread, const char *wanted)
 {
 	uint64_t tid;

@@ -22,8 +22,8 @@ bool thread_has_name(const struct thread *thread, const char *name);
 bool process_has_name(const struct thread *thread, const char *name);
 
 // Lists the threads that have the id or the name, or failing that the main threads of the processes
-// that have it. One that is in no event counts only if none is. If there is none, this fails with
-// the nearest names.
+// that have it. Threads that occur in events are preferred to those that are only described. If
+// nothing matches, this fails with the nearest names.
 int threads_choose(const struct trace_facts *facts, const char *wanted, struct chosen_threads *out,
 		   struct failure *err);
 // Fails with the list, if it has more than one.

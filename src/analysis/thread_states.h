@@ -33,7 +33,7 @@ enum {
 // Who has woken a thread.
 struct waker {
 	const struct thread *thread; // that was running; NULL if unknown
-	bool is_interrupt;	     // of that thread
+	bool is_interrupt;	     // the waker was an interrupt of that thread
 };
 
 struct thread_status {
@@ -44,7 +44,7 @@ struct thread_status {
 	int16_t priority;
 	bool is_new;	   // the trace has its creation or its exec
 	bool has_wake_up;  // it has been woken, and has not run since
-	uint64_t woken_at; // then
+	uint64_t woken_at; // the time of that wake-up
 	struct waker waker;
 
 	uint64_t totals[STATE_COUNT];
@@ -67,7 +67,7 @@ struct state_observer {
 // Set the first three members, and zero the rest.
 struct thread_states {
 	uint64_t start;			 // no earlier time counts in the totals
-	struct event_filter *filter;	 // of the threads and CPUs that do; may be NULL
+	struct event_filter *filter;	 // chooses the threads and CPUs that count; may be NULL
 	struct state_observer *observer; // may be NULL
 	struct thread_status *items;	 // by the threads' indexes
 	size_t count;

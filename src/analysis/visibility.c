@@ -29,7 +29,8 @@ static void add_term(struct visibility *v, char *term)
 		strings_add(&side->names, value);
 }
 
-// Each alternative lets through what it says, whatever the others are.
+// Only a filter of the form A || B || ... is understood. There each term lets its tasks through,
+// whatever the other terms are.
 static void read_filter(struct visibility *v)
 {
 	if (strstr(v->filter, "&&") || strchr(v->filter, '!'))

@@ -19,6 +19,7 @@ static struct thread_waits *waits_of(struct wake_causes *waits, const struct thr
 	return &waits->threads[thread->index];
 }
 
+// Finds what has ended a sleep, and how late that was if it was a timer.
 static void take_period(struct state_observer *observer, const struct state_period *given)
 {
 	struct wake_causes *waits = (struct wake_causes *)observer;

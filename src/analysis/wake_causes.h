@@ -23,9 +23,9 @@ struct wake_causes {
 	struct interrupts interrupts;
 	struct thread_waits *threads; // by their indexes
 	size_t thread_count;
-	struct map expiries; // by the address of an hrtimer, on its own clock
+	struct map expiries; // from an hrtimer's address to when it is due, on its own clock
 	uint64_t latest;     // the time of the latest event
-	uint64_t roles;	     // a bit for each that has occurred
+	uint64_t roles;	     // a bit for each event_role that has occurred
 };
 
 // The struct must be zeroed.

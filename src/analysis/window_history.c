@@ -8,7 +8,7 @@ enum {
 
 struct last_step {
 	uint32_t number;
-	// As in a step.
+	// What the thread's next step gets; see struct history_step.
 	uint16_t call, file;
 	bool follows_fault;
 };
@@ -155,7 +155,8 @@ static uint32_t number_in(struct string_table *table, struct span text)
 						   : string_table_find(table, text));
 }
 
-// What happens to a thread at one moment.
+// Adds a step without length, if the event is a sample, a page fault, a file's page or a block
+// reason.
 static void add_mark(struct window_history *h, const struct event *event, enum event_role role)
 {
 	const struct thread *thread = event->thread;

@@ -42,19 +42,21 @@ static struct phrase value_of(const struct trace_change *change, int side)
 	return phrase;
 }
 
+static char *growth_of(const struct trace_change *change)
+{
+	if (!change->is_in[1])
+		return xstrdup("gone");
+	double growth = change_growth(change);
+	return isinf(growth) ? xstrdup("new") : xasprintf("%+.1f%%", growth);
+}
+
 static void write_row(const struct changes_view *view, const struct trace_change *change,
 		      struct buffer *out)
 {
-	double growth = change_growth(change);
-	AUTO_FREE char *percent = !change->is_in[1] ? xstrdup("gone")
-				  : isinf(growth)   ? xstrdup("new")
-						    : xasprintf("%+.1f%%", growth);
-	colour_append_line(out,
-			   !change->is_solid ? COLOUR_NONE
-			   : growth > 0	     ? COLOUR_RED
-					     : COLOUR_GREEN,
-			   "%13s %12s %10s %c %s", value_of(change, 0).text,
-			   value_of(change, 1).text, percent,
+	AUTO_FREE char *percent = growth_of(change);
+	enum colour colour = change_growth(change) > 0 ? COLOUR_RED : COLOUR_GREEN;
+	colour_append_line(out, change->is_solid ? colour : COLOUR_NONE, "%13s %12s %10s %c %s",
+			   value_of(change, 0).text, value_of(change, 1).text, percent,
 			   change_fails(change, view->limit_percent) ? '!' : ' ', change->name);
 }
 

@@ -13,16 +13,18 @@ enum {
 	SMALL_SHARE = 200, // less than this fraction of the window is not divided further
 };
 
-// Breaks the text at spaces.
+// Breaks the text into lines at spaces. The first line begins with `start`, and the others are
+// indented as far.
 static void write_paragraph(const char *text, const char *start, enum colour colour,
 			    struct buffer *out)
 {
 	int indent = (int)strlen(start);
 	for (size_t room = LINE_WIDTH - strlen(start); *text; start = "") {
-		const char *space = strlen(text) > room ? memrchr(text, ' ', room + 1) : NULL;
-		size_t size = space		    ? (size_t)(space - text)
-			      : strlen(text) > room ? strcspn(text, " ")
-						    : strlen(text);
+		size_t size = strlen(text);
+		if (size > room) {
+			const char *space = memrchr(text, ' ', room + 1);
+			size = space ? (size_t)(space - text) : strcspn(text, " ");
+		}
 		colour_append_line(out, colour, "%-*s%.*s", indent, start, (int)size, text);
 		text += size + (text[size] == ' ');
 	}

@@ -90,14 +90,17 @@ char *explanation_detail_name(const struct explanation *e, const struct detail *
 	}
 }
 
-// The part with the most time, and what leads to it.
+// The part with the most time, and the parts that lead to it. The tell_of functions make a verdict
+// of it:
+//
+//   TITLE: THREAD was held up for 86 ms, and waited for OTHER. For 77 ms of that, OTHER ACTION.
 struct main_part {
 	const struct explanation *e;
 	const struct time_part *part, *parent;
 	const struct time_part *first_wait, *last_wait; // for threads; NULL if there is none
 	struct finding *finding;
 	const char *title;
-	struct buffer deed; // what the part's thread did
+	struct buffer action; // what the part's thread did
 };
 
 static bool has_role(const struct explanation *e, enum event_role role)
@@ -105,157 +108,177 @@ static bool has_role(const struct explanation *e, enum event_role role)
 	return e->history->window->roles >> role & 1;
 }
 
-static void conclude(struct main_part *a, const char *cause, const char *title)
+static void conclude(struct main_part *m, const char *cause, const char *title)
 {
-	a->finding->cause = cause;
-	a->title = title;
+	m->finding->cause = cause;
+	m->title = title;
 }
 
-static void tell_of_call(struct main_part *a)
+static void tell_of_call(struct main_part *m)
 {
 	AUTO_FREE char *name =
-		a->part->call ? name_of_call(a->e, a->part->thread, a->part->call - 1U) : NULL;
+		m->part->call ? name_of_call(m->e, m->part->thread, m->part->call - 1U) : NULL;
 	if (name)
-		buffer_printf(&a->deed, ", in %s", name);
+		buffer_printf(&m->action, ", in %s", name);
 }
 
-static void tell_of_faults(struct main_part *a, const struct detail *faults)
+static void tell_of_faults(struct main_part *m, const struct detail *faults)
 {
-	const struct detail *pages = explanation_detail(a->e, DETAIL_FILE_PAGES, a->part->thread);
-	buffer_printf(&a->deed, " and took %s", units_of(faults->amount, "page fault").text);
-	AUTO_FREE char *file = pages ? explanation_detail_name(a->e, pages) : NULL;
+	const struct detail *pages = explanation_detail(m->e, DETAIL_FILE_PAGES, m->part->thread);
+	buffer_printf(&m->action, " and took %s", units_of(faults->amount, "page fault").text);
+	AUTO_FREE char *file = pages ? explanation_detail_name(m->e, pages) : NULL;
 	if (file)
-		buffer_printf(&a->deed, ", with %s of %s", units_of(pages->amount, "page").text,
+		buffer_printf(&m->action, ", with %s of %s", units_of(pages->amount, "page").text,
 			      file);
 }
 
-static void tell_of_running(struct main_part *a)
+static void tell_of_running(struct main_part *m)
 {
-	const struct detail *faults = explanation_detail(a->e, DETAIL_PAGE_FAULTS, a->part->thread);
-	const struct detail *stack = explanation_detail(a->e, DETAIL_STACK, a->part->thread);
-	const struct detail *call = explanation_detail(a->e, DETAIL_SYSCALL, a->part->thread);
-	conclude(a, "running", a->last_wait ? "A busy thread" : "Its own work");
-	buffer_printf(&a->deed, "was running");
+	const struct detail *faults = explanation_detail(m->e, DETAIL_PAGE_FAULTS, m->part->thread);
+	const struct detail *stack = explanation_detail(m->e, DETAIL_STACK, m->part->thread);
+	const struct detail *call = explanation_detail(m->e, DETAIL_SYSCALL, m->part->thread);
+	conclude(m, "running", m->last_wait ? "A busy thread" : "Its own work");
+	buffer_printf(&m->action, "was running");
 	if (faults && faults->amount >= MANY_FAULTS &&
-	    a->part->time / faults->amount < CLOSE_FAULTS_NS) {
-		conclude(a, "page_faults", "Page faults");
-		tell_of_faults(a, faults);
+	    m->part->time / faults->amount < CLOSE_FAULTS_NS) {
+		conclude(m, "page_faults", "Page faults");
+		tell_of_faults(m, faults);
 	} else if (stack) {
-		AUTO_FREE char *name = explanation_detail_name(a->e, stack);
-		buffer_printf(&a->deed, ", most often in %s", name);
-	} else if (call && a->part->call == call->subject + 1 &&
-		   a->part->longest > a->part->time / 2) {
-		tell_of_call(a);
+		AUTO_FREE char *name = explanation_detail_name(m->e, stack);
+		buffer_printf(&m->action, ", most often in %s", name);
+	} else if (call && m->part->call == call->subject + 1 &&
+		   m->part->longest > m->part->time / 2) {
+		tell_of_call(m);
 	}
 }
 
-static void tell_of_other_thread(struct main_part *a)
+// Compares priorities, of which the lower number is the higher one. It is an inversion if the first
+// thread of the chain outranks both the thread that waited for the CPU and the one that had it.
+static void tell_of_other_thread(struct main_part *m)
 {
-	const struct time_part *other = a->part, *wait = a->parent;
+	const struct time_part *other = m->part, *wait = m->parent;
 	bool is_known = other->priority != NO_PRIORITY && wait->priority != NO_PRIORITY;
-	int first = a->first_wait ? a->first_wait->priority : NO_PRIORITY;
-	a->finding->culprit = explanation_part_thread(a->e, other);
+	int first = m->first_wait ? m->first_wait->priority : NO_PRIORITY;
+	m->finding->culprit = explanation_part_thread(m->e, other);
 	if (is_known && first < other->priority && first < wait->priority)
-		conclude(a, "priority_inversion", "Priority inversion");
+		conclude(m, "priority_inversion", "Priority inversion");
 	else if (is_known && other->priority < wait->priority)
-		conclude(a, "higher_priority", "A thread of higher priority");
+		conclude(m, "higher_priority", "A thread of higher priority");
 	else if (is_known && other->priority > wait->priority &&
 		 wait->priority < FIRST_FAIR_PRIORITY)
-		conclude(a, "lower_priority", "A thread of lower priority kept the CPU");
+		conclude(m, "lower_priority", "A thread of lower priority kept the CPU");
 	else
-		conclude(a, "shared_cpu", "A shared CPU");
+		conclude(m, "shared_cpu", "A shared CPU");
 }
 
 // For a part that is inside a wait for a CPU, or for a late timer.
-static void tell_of_cpu(struct main_part *a)
+static void tell_of_cpu(struct main_part *m)
 {
-	const struct time_part *part = a->part;
-	bool is_late = a->parent->kind == PART_LATE_TIMER;
-	AUTO_FREE char *interrupt = explanation_part_subject(a->e, part);
-	buffer_printf(&a->deed,
+	const struct time_part *part = m->part;
+	bool is_late = m->parent->kind == PART_LATE_TIMER;
+	AUTO_FREE char *interrupt = explanation_part_subject(m->e, part);
+	buffer_printf(&m->action,
 		      is_late ? "slept past its timer, while CPU %u "
 			      : "was ready to run, while CPU %u ",
-		      a->parent->cpu);
+		      m->parent->cpu);
 	if (part->kind == PART_OTHER_THREAD) {
-		buffer_printf(&a->deed, "ran %s (%s)",
-			      figure_thread(explanation_part_thread(a->e, part)).text,
+		buffer_printf(&m->action, "ran %s (%s)",
+			      figure_thread(explanation_part_thread(m->e, part)).text,
 			      figure_priority(part->priority).text);
 		if (is_late)
-			conclude(a, "late_timer", "A late timer");
+			conclude(m, "late_timer", "A late timer");
 		else
-			tell_of_other_thread(a);
+			tell_of_other_thread(m);
 	} else if (part->kind == PART_INTERRUPT) {
-		buffer_printf(&a->deed, "was in %s", interrupt ? interrupt : "an interrupt");
-		conclude(a, "interrupts", "Interrupts");
+		buffer_printf(&m->action, "was in %s", interrupt ? interrupt : "an interrupt");
+		conclude(m, "interrupts", "Interrupts");
 	} else {
-		buffer_printf(&a->deed, "was idle");
-		conclude(a, is_late ? "late_timer" : "idle_cpu",
+		buffer_printf(&m->action, "was idle");
+		conclude(m, is_late ? "late_timer" : "idle_cpu",
 			 is_late ? "A late timer" : "An idle CPU");
 	}
 }
 
-static void tell_of_sleep(struct main_part *a)
+static void tell_of_sleep(struct main_part *m)
 {
-	const struct time_part *part = a->part;
-	AUTO_FREE char *subject = explanation_part_subject(a->e, part);
+	const struct time_part *part = m->part;
+	AUTO_FREE char *subject = explanation_part_subject(m->e, part);
 	const char *verb = part->is_uninterruptible ? "was blocked" : "slept";
-	conclude(a, part->is_uninterruptible ? "blocked" : "sleep",
+	conclude(m, part->is_uninterruptible ? "blocked" : "sleep",
 		 part->is_uninterruptible ? "An uninterruptible sleep" : "A sleep");
 	if (part->kind == PART_IO_WAIT) {
-		conclude(a, "io", "Disk I/O");
-		buffer_printf(&a->deed, "waited for I/O on device %s", subject);
+		conclude(m, "io", "Disk I/O");
+		buffer_printf(&m->action, "waited for I/O on device %s", subject);
 	} else if (part->kind == PART_UNSEEN_WAIT) {
-		buffer_printf(&a->deed, "%s, and the trace does not have its wake-up", verb);
+		buffer_printf(&m->action, "%s, and the trace does not have its wake-up", verb);
+	} else if (part->kind == PART_TIMER_WAIT) {
+		buffer_printf(&m->action, "%s until a timer", verb);
 	} else {
-		buffer_printf(&a->deed, "%s until %s", verb,
-			      part->kind == PART_TIMER_WAIT ? "a timer"
-			      : subject			    ? subject
-							    : "an interrupt");
+		buffer_printf(&m->action, "%s until %s", verb, subject ? subject : "an interrupt");
 	}
-	tell_of_call(a);
+	tell_of_call(m);
 	if (!part->follows_fault || !part->is_uninterruptible)
 		return;
 	// Without system calls in the trace, the fault may have been over.
-	bool is_in_fault = has_role(a->e, ROLE_SYSCALL_ENTER) && !part->call;
+	bool is_in_fault = has_role(m->e, ROLE_SYSCALL_ENTER) && !part->call;
 	if (is_in_fault)
-		conclude(a, "page_faults", "Page faults");
+		conclude(m, "page_faults", "Page faults");
 	const struct detail pages = { DETAIL_FILE_PAGES, .subject = part->file };
-	AUTO_FREE char *file = part->file ? explanation_detail_name(a->e, &pages) : NULL;
-	buffer_printf(&a->deed, ", %s a page fault%s%s", is_in_fault ? "in" : "after",
+	AUTO_FREE char *file = part->file ? explanation_detail_name(m->e, &pages) : NULL;
+	buffer_printf(&m->action, ", %s a page fault%s%s", is_in_fault ? "in" : "after",
 		      file ? " on " : "", or_empty(file));
 }
 
-static void tell_of_part(struct main_part *a)
+static void tell_of_part(struct main_part *m)
 {
-	const struct time_part *part = a->part;
-	AUTO_FREE char *subject = explanation_part_subject(a->e, part);
-	a->finding->culprit = a->last_wait ? explanation_part_thread(a->e, a->last_wait) : NULL;
-	conclude(a, "unknown", "Not in the trace");
+	const struct time_part *part = m->part;
+	AUTO_FREE char *subject = explanation_part_subject(m->e, part);
+	m->finding->culprit = m->last_wait ? explanation_part_thread(m->e, m->last_wait) : NULL;
+	conclude(m, "unknown", "Not in the trace");
 	if (part->kind == PART_RUNNING) {
-		tell_of_running(a);
-	} else if (a->parent->kind == PART_INTERRUPTED) {
-		conclude(a, "interrupts", "Interrupts");
-		buffer_printf(&a->deed, "was interrupted by %s on CPU %u",
-			      subject ? subject : "an interrupt", a->parent->cpu);
+		tell_of_running(m);
+	} else if (m->parent->kind == PART_INTERRUPTED) {
+		conclude(m, "interrupts", "Interrupts");
+		buffer_printf(&m->action, "was interrupted by %s on CPU %u",
+			      subject ? subject : "an interrupt", m->parent->cpu);
 	} else if (part->kind >= PART_OTHER_THREAD && part->kind <= PART_INTERRUPT) {
-		tell_of_cpu(a);
+		tell_of_cpu(m);
 	} else if (part->kind >= PART_TIMER_WAIT) {
-		tell_of_sleep(a);
-	} else if (a->parent->kind == PART_WAITING) {
-		buffer_printf(&a->deed,
+		tell_of_sleep(m);
+	} else if (m->parent->kind == PART_WAITING) {
+		buffer_printf(&m->action,
 			      "was ready to run, and the trace does not show what ran instead");
 	} else {
-		a->finding->culprit = NULL;
-		buffer_printf(&a->deed, "is in no state that the trace shows");
+		m->finding->culprit = NULL;
+		buffer_printf(&m->action, "is in no state that the trace shows");
 	}
 }
 
-static void tell_of_window(const struct main_part *a, struct buffer *out)
+// Names the chain of threads that waited for each other. The middle of a long one is left out.
+static void tell_of_waits(const struct main_part *m, struct buffer *out)
 {
-	const struct delay_window *window = a->e->history->window;
-	const struct time_part *top = &a->e->parts[a->e->parts->first_child];
-	struct phrase length = explanation_duration(a->e, a->e->parts->time);
-	buffer_printf(out, "%s: %s", a->title, figure_thread(window->thread).text);
+	const struct time_part *parts = m->e->parts, *wait = parts;
+	for (int count = 0; wait != m->last_wait; count++) {
+		wait = &parts[wait->first_child];
+		if (count >= MAX_NAMED_WAITS && wait != m->last_wait)
+			continue;
+		const char *link = count ? "which" : "and";
+		buffer_printf(out, ", %s %s %s",
+			      count > MAX_NAMED_WAITS ? "and so on to one that" : link,
+			      wait->kind == PART_UNBORN ? "was yet to be started by" : "waited for",
+			      figure_thread(explanation_part_thread(m->e, wait)).text);
+	}
+	int16_t priority = parts[wait->first_child].priority;
+	if (priority != NO_PRIORITY)
+		buffer_printf(out, " (%s)", figure_priority(priority).text);
+}
+
+static void tell_of_window(const struct main_part *m, struct buffer *out)
+{
+	const struct delay_window *window = m->e->history->window;
+	const struct time_part *top = &m->e->parts[m->e->parts->first_child];
+	struct phrase length = explanation_duration(m->e, m->e->parts->time);
+	buffer_printf(out, "%s: %s", m->title, figure_thread(window->thread).text);
 	if (top->priority != NO_PRIORITY)
 		buffer_printf(out, " (%s)", figure_priority(top->priority).text);
 	if (window->reason == WINDOW_OF_SLICE)
@@ -267,23 +290,8 @@ static void tell_of_window(const struct main_part *a, struct buffer *out)
 			      window->reason == WINDOW_OF_DELAY ? " was held up for %s"
 								: " is followed for %s",
 			      length.text);
-	int count = 0;
-	for (const struct time_part *wait = top; a->last_wait;
-	     wait = &a->e->parts[wait->first_child], count++) {
-		if (count < MAX_NAMED_WAITS || wait == a->last_wait)
-			buffer_printf(out, "%s %s %s",
-				      count > MAX_NAMED_WAITS ? ", and so on to one that"
-				      : count		      ? ", which"
-							      : ", and",
-				      wait->kind == PART_UNBORN ? "was yet to be started by"
-								: "waited for",
-				      figure_thread(explanation_part_thread(a->e, wait)).text);
-		if (wait == a->last_wait)
-			break;
-	}
-	const struct time_part *own = a->last_wait ? &a->e->parts[a->last_wait->first_child] : NULL;
-	if (own && own->priority != NO_PRIORITY)
-		buffer_printf(out, " (%s)", figure_priority(own->priority).text);
+	if (m->last_wait)
+		tell_of_waits(m, out);
 }
 
 static char *verdict_of(const struct explanation *e, struct finding *finding)
@@ -299,23 +307,23 @@ static char *verdict_of(const struct explanation *e, struct finding *finding)
 		return xasprintf("Nothing held %s up for long: its longest delay is %s.",
 				 figure_thread(window->thread).text, length.text);
 
-	struct main_part a = { e, explanation_main_part(e), .finding = finding };
-	a.parent = &e->parts[a.part->parent];
-	for (const struct time_part *part = a.parent; part != e->parts;
+	struct main_part m = { e, explanation_main_part(e), .finding = finding };
+	m.parent = &e->parts[m.part->parent];
+	for (const struct time_part *part = m.parent; part != e->parts;
 	     part = &e->parts[part->parent]) {
 		if (part->kind != PART_THREAD_WAIT && part->kind != PART_UNBORN)
 			continue;
-		a.first_wait = part;
-		a.last_wait = a.last_wait ? a.last_wait : part;
+		m.first_wait = part;
+		m.last_wait = m.last_wait ? m.last_wait : part;
 	}
-	tell_of_part(&a);
+	tell_of_part(&m);
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	tell_of_window(&a, &text);
-	buffer_printf(&text, ". For %s of that, %s %s.", explanation_duration(e, a.part->time).text,
-		      a.last_wait ? figure_thread(explanation_thread(e, a.part->thread)).text
+	tell_of_window(&m, &text);
+	buffer_printf(&text, ". For %s of that, %s %s.", explanation_duration(e, m.part->time).text,
+		      m.last_wait ? figure_thread(explanation_thread(e, m.part->thread)).text
 				  : "it",
-		      buffer_text(&a.deed));
-	buffer_deinit(&a.deed);
+		      buffer_text(&m.action));
+	buffer_deinit(&m.action);
 	return xstrdup(buffer_text(&text));
 }
 

@@ -106,6 +106,7 @@ static void add_argument(struct field_rule *rule, const struct type_field *field
 		rule->notation = notation;
 }
 
+// Returns the " NAME=" in which the text before a conversion ends, unless NAME is the field's own.
 static struct span label_in(const char *start, const char *end, struct span field)
 {
 	const char *space = memrchr(start, ' ', (size_t)(end - start));
@@ -116,7 +117,8 @@ static struct span label_in(const char *start, const char *end, struct span fiel
 	return (struct span){ space, size + 2 };
 }
 
-// `rules` has one for each field.
+// Pairs each conversion of a print format with its argument, and adds that to the rule of the field
+// that it is about. `rules` must have a rule for each field.
 static void read_format(struct type_rules *rules, const struct event_type *type, struct span format)
 {
 	const char *text = rules->text = wire_get_string(format, PRINT_FORMAT_TEXT);
@@ -153,7 +155,7 @@ static void read_format(struct type_rules *rules, const struct event_type *type,
 	rules->has_user_devices = wire_get_uint(format, PRINT_FORMAT_HAS_USER_DEVICES);
 }
 
-// What is known of a field besides its print format.
+// The notation for a system call, an errno or a signal, which no print format gives.
 static enum notation meaning_of(const struct event_type *type, const char *field)
 {
 	bool is_raw_call = type->role == ROLE_SYSCALL_ENTER || type->role == ROLE_SYSCALL_EXIT;
@@ -197,14 +199,15 @@ static void append_number(const struct field_rule *rule, const struct value *val
 	out->size += (size_t)(end - start);
 }
 
-// A table stands for the number where the kernel prints only the table, or where it has the whole
-// value. Other names follow the number, in parentheses.
+// Appends a field's names. They replace its number if the kernel prints only names from a table, or
+// if the one table is for the whole field: "READ|WRITE". Otherwise they follow it: "3(READ)".
+// Returns false if there is no name.
 static bool append_pieces(const struct type_rules *rules, const struct field_rule *rule,
 			  const struct event *event, struct buffer *out)
 {
 	bool replaces = rule->piece_count == 1 && rule->pieces->expression.is_look_up;
-	FOR_EACH(piece, rule->pieces, rule->is_printed_as_number ? 0 : rule->piece_count)
-		replaces |= piece->expression.has_table;
+	FOR_EACH(piece, rule->pieces, rule->piece_count)
+		replaces |= piece->expression.has_table && !rule->is_printed_as_number;
 	if (!replaces) {
 		append_number(rule, &event->values[rule->index], out);
 		buffer_append(out, "(", 1);

@@ -6,7 +6,7 @@
 
 // A zeroed struct is ready for use.
 struct field_names {
-	struct map by_type; // and by machine
+	struct map by_type; // from a machine's and a type's index to the rules for its fields
 	struct buffer texts;
 };
 

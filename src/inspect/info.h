@@ -8,10 +8,9 @@
 struct trace_info {
 	struct packet_sink sink; // takes the trace's packets
 	struct account account;
-	// An Identity for each file that went into the trace. Where there is none, the second has
-	// one that is made from the trace's other packets.
-	struct buffer identities, inferred;
-	struct strings causes; // of its triggers, as texts
+	struct buffer identities; // an Identity field for each file that went into the trace
+	struct buffer inferred;	  // an Identity made from other packets, for a trace that has none
+	struct strings causes;	  // of its triggers, as texts
 	struct strings sources;
 	struct buffer packet;
 };

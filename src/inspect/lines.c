@@ -159,8 +159,7 @@ static ALWAYS_INLINE void add_value(struct buffer *out, const struct event *even
 		add(out, is_json && is_list ? "]" : "}");
 		break;
 	default:
-		// Many fields hold a kernel address as a plain integer, which its top byte gives
-		// away.
+		// Many fields hold a kernel address as a plain integer. Its top byte is 0xff.
 		if (!is_json && (value->kind == VALUE_ADDRESS ||
 				 (value->kind == VALUE_UNSIGNED && value->number >> 56 == 0xff)))
 			commit(out, put_hex(reserve(out, 0), value->number));

@@ -11,5 +11,5 @@ enum {
 void line_of_text(struct buffer *out, const struct event *event, bool shows_context);
 // As one JSON object.
 void line_of_json(struct buffer *out, const struct event *event);
-// Only a counter's value, which is an integer or a real.
+// Appends just a counter's value, which is a signed integer or a real.
 void line_add_number(struct buffer *out, const struct value *value, bool is_json);

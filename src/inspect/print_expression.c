@@ -13,7 +13,8 @@ enum {
 	MAX_NODES = 1 << 16,
 };
 
-// The binary operators come first, and one that starts another comes after it.
+// The binary operators, with their precedences. They are tried in this order, so a token must not
+// come before a longer one that starts with it.
 // clang-format off
 #define OPERATORS(X) \
 	X(OR_ELSE, "||", 1) X(AND_ALSO, "&&", 2) X(OR, "|", 3) X(XOR, "^", 4) X(AND, "&", 5) \
@@ -61,8 +62,11 @@ void expressions_deinit(struct expressions *all)
 	buffer_deinit(&all->texts);
 }
 
+// Returns false for a division by 0.
 static bool operate(enum node_kind kind, uint64_t a, uint64_t b, uint64_t *out)
 {
+	bool is_less = (int64_t)a < (int64_t)b;
+	bool is_more = (int64_t)b < (int64_t)a;
 	const uint64_t results[] = {
 		[NODE_OR_ELSE] = a || b,
 		[NODE_AND_ALSO] = a && b,
@@ -73,9 +77,10 @@ static bool operate(enum node_kind kind, uint64_t a, uint64_t b, uint64_t *out)
 		[NODE_UNEQUAL] = a != b,
 		[NODE_LEFT] = a << (b & 63),
 		[NODE_RIGHT] = a >> (b & 63),
-		[NODE_AT_MOST] = (int64_t)a <= (int64_t)b,
-		[NODE_AT_LEAST] = (int64_t)a >= (int64_t)b,
-		[NODE_LESS] = (int64_t)a<(int64_t)b, [NODE_MORE] = (int64_t)a>(int64_t) b,
+		[NODE_AT_MOST] = !is_more,
+		[NODE_AT_LEAST] = !is_less,
+		[NODE_LESS] = is_less,
+		[NODE_MORE] = is_more,
 		[NODE_PLUS] = a + b,
 		[NODE_MINUS] = a - b,
 		[NODE_TIMES] = a * b,
@@ -100,6 +105,8 @@ static bool number_of(const struct value *value, uint64_t *out)
 	return value_is_integer(value);
 }
 
+// Returns false if the node has no number for this event. Without an event, only constants have
+// one.
 static bool evaluate(const struct expressions *all, uint32_t index, const struct event *event,
 		     uint64_t *out)
 {
@@ -160,6 +167,7 @@ static uint32_t add_operation(struct parser *p, enum node_kind kind, uint32_t a,
 			2);
 }
 
+// Takes the token if it comes next, and is not just the start of a longer word.
 static bool accept(struct parser *p, const char *token)
 {
 	p->at += strspn(p->at, TEXT_SPACE);
@@ -229,7 +237,7 @@ static uint32_t parse_table(struct parser *p, enum node_kind kind)
 {
 	struct expression_node node = { .kind = (uint8_t)kind, .is_text = true };
 	int outer_field = p->result.field;
-	p->result.field = -1; // that of a table goes before that of a condition
+	p->result.field = -1; // the field that is looked up wins over one in an outer condition
 	node.operands[0] = accept(p, "(") ? parse_choice(p) : 0;
 	p->result.field = p->result.field < 0 ? outer_field : p->result.field;
 	size_t separator = 0;

@@ -20,15 +20,16 @@ static void write_functions(const struct profile *profile, const struct profile_
 			    size_t count, const char *order, struct buffer *out)
 {
 	buffer_printf(out, "       own   share      total   share  function, by %s\n", order);
-	FOR_EACH(function, functions, count)
+	FOR_EACH(function, functions, count) {
+		bool shows_file = *function->name != '['; // else the name is the file's
 		text_append_line(out, "%10s %6.1f%% %10s %6.1f%%  %s%s%s%s",
 				 weight_of(profile, function->own).text,
 				 figure_percent(function->own, profile->total),
 				 weight_of(profile, function->total).text,
 				 figure_percent(function->total, profile->total), function->name,
-				 *function->name == '[' ? "" : " (",
-				 *function->name == '[' ? "" : function->file,
-				 *function->name == '[' ? "" : ")");
+				 shows_file ? " (" : "", shows_file ? function->file : "",
+				 shows_file ? ")" : "");
+	}
 }
 
 static int larger_total_first(const void *a, const void *b)
@@ -54,8 +55,8 @@ static void write_lists(const struct profile *profile, size_t top, struct buffer
 	write_functions(profile, sorted, count, "total share", out);
 }
 
-// A function's only callee goes straight below it, so that a long chain needs no width. Each level
-// of this recursion has fewer callees left to show.
+// Writes the subtree of the calls whose totals are at least `least`. A function's only callee goes
+// straight below it, so that a long chain needs neither indentation nor recursion.
 static void write_callees(const struct profile *profile, const struct call_node *node,
 			  uint64_t least, struct buffer *margin, struct buffer *out)
 {

@@ -69,7 +69,8 @@ static void write_times(const struct time_rows *rows, bool are_threads, size_t t
 static void write_states(const struct machine_summary *s, size_t top, struct buffer *out)
 {
 	json_open(out, "thread_states", '[');
-	FOR_EACH(row, s->threads.items, s->has_waits ? MIN(s->threads.count, top) : 0) {
+	size_t count = s->has_waits ? MIN(s->threads.count, top) : 0;
+	FOR_EACH(row, s->threads.items, count) {
 		const uint64_t *totals = row->status->totals;
 		json_open(out, NULL, '{');
 		json_uint(out, "tid", row->id);

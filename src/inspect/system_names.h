@@ -7,7 +7,7 @@
 
 #include "base/span.h"
 
-// False for those that have numbers of their own. `machine` is as uname gives it, or NULL.
+// False for an architecture that has numbers of its own. `machine` is as uname gives it, or NULL.
 bool system_names_hold_for(const char *machine);
 
 // Each is without its E or SIG, and empty for a number that has no name.

@@ -65,8 +65,9 @@ static bool is_long_before(int64_t a, int64_t b)
 
 static bool may_be_same(const struct boot *a, const struct boot *b)
 {
-	if (a->clock != b->clock && ((a->clock && b->clock) || a->clock == CLOCK_KIND_TICKS ||
-				     b->clock == CLOCK_KIND_TICKS))
+	// An unknown clock may be of any kind that counts nanoseconds.
+	bool has_ticks = a->clock == CLOCK_KIND_TICKS || b->clock == CLOCK_KIND_TICKS;
+	if (a->clock != b->clock && ((a->clock && b->clock) || has_ticks))
 		return false;
 	if (differ(a->clock_name, b->clock_name))
 		return false;

@@ -22,12 +22,13 @@ enum clock_kind {
 // What a recording says about its boot. An empty or zero member is unknown.
 struct boot {
 	char id[40], release[65], machine[65], host_name[65];
-	uint64_t text_start; // of the kernel, which most place at random
-	// The date less the boot clock, in two's complement. Setting the date makes this a range.
+	uint64_t text_start; // the kernel's address, which KASLR changes at each boot
+	// The date of the boot: the wall clock minus the boot clock. It is a range if the wall
+	// clock was set.
 	bool has_date;
 	int64_t earliest_date, latest_date;
 	enum clock_kind clock;
-	char clock_name[16]; // of the last two kinds, whose clocks have nothing in common
+	char clock_name[16]; // only for CLOCK_KIND_OTHER and CLOCK_KIND_TICKS
 	uint64_t suspended;  // how far the boot clock is ahead of the monotonic one
 
 	uint32_t machine_id; // set by boots_find
@@ -41,13 +42,14 @@ struct boots {
 
 void boots_deinit(struct boots *boots);
 
-// Returns the index of the first boot that nothing in `boot` contradicts, which then learns from
-// it, or else adds it. The first boot has the machine id 0. Returns SIZE_MAX past BOOTS_MAX.
+// Finds the first known boot that `boot` does not contradict, and fills in what that one lacked. If
+// there is none, `boot` is added. Returns the index. The first boot has the machine id 0. Returns
+// SIZE_MAX past BOOTS_MAX.
 size_t boots_find(struct boots *boots, const struct boot *boot);
 
 // Takes a name from trace_clock, or NULL. `has_rate` matters for a clock of ticks.
 void boot_set_clock(struct boot *boot, const char *name, bool has_rate);
-// Takes what uname said. A 64-bit kernel tells some programs that it has 32 bits.
+// Takes what uname said. Under linux32 that names a 32-bit machine, which `long_size` corrects.
 void boot_set_kernel(struct boot *boot, const char *release, const char *machine, size_t long_size);
 void boot_add_date(struct boot *boot, int64_t date);
 // Sets one of the texts, cut to fit. A NULL text is unknown.

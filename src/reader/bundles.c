@@ -44,7 +44,7 @@ struct bundle {
 	struct span waking_flags, contexts; // what is left of these columns
 	uint64_t next_context;		    // how many ordinary events come before the next change
 	uint8_t context;		    // of the latest ordinary event
-	uint8_t switch_context;		    // says whether the bundle has contexts
+	uint8_t switch_context;		    // of every compact switch: CONTEXT_IS_KNOWN, or 0
 	bool may_infer; // a compact event's running task is that of the switch before
 };
 
@@ -92,8 +92,9 @@ static const struct event_type *known_type(struct decoder *d, const char *name)
 	return numbered_type(d, known_event_find("sched", name)->number);
 }
 
-// Our producer checks each row, and describes its switches. Others write rows whatever a filter has
-// taken out from between them.
+// Our producer writes a compact event only if its running task is the next_pid of the switch
+// before, and its bundles can be told by their descriptor of sched_switch. Other producers write
+// compact events even where a filter has removed the switches between them.
 static bool may_infer(const struct bundle *b)
 {
 	const struct scope *scope = &b->decoder->machine->host->scope;
@@ -320,7 +321,8 @@ static void add_event(struct bundle *b, struct span event)
 			body = field.bytes;
 		}
 	}
-	// Our producer writes no row after another event of the same time.
+	// Of events with the same time, our producer makes only the first ones compact. So in its
+	// bundles, rows of this very time come first too.
 	add_compact_before(b, time + (b->switch_type && b->switch_type->descriptor.size), false);
 	const struct event_type *type = number && !event.size ? type_of(d, number, &body) : NULL;
 	if (UNLIKELY(!type)) {
@@ -400,6 +402,7 @@ static bool read_header(struct decoder *d, struct span rest, struct header *head
 	return !rest.size;
 }
 
+// What to add to a bundle's times for the boot clock. Also notes a clock of unknown ticks.
 static uint64_t offset_to_boot(struct decoder *d, const uint64_t *numbers)
 {
 	uint64_t clock = numbers[FTRACE_EVENT_BUNDLE_FTRACE_CLOCK];
@@ -425,6 +428,7 @@ static ALWAYS_INLINE bool take_event(struct span *rest, struct span *event)
 	return false;
 }
 
+// Adds a gap that begins at the CPU's latest event, or else at the sequence's first.
 static void add_gap(struct bundle *b, uint64_t until, uint64_t last_missing)
 {
 	const struct cpu_state *cpu = b->cpu;
@@ -506,7 +510,7 @@ void decode_bundle(struct decoder *d, struct span bundle)
 	first = (has_events ? first : previous_end) + b.to_boot;
 	if (has_events && !d->sequence->first_time)
 		d->sequence->first_time = first;
-	if (has_events) // the record of a gap has the time at which the gap begins
+	if (has_events) // a gap's record has the time of the gap's start, which is earlier
 		d->earliest =
 			has_loss && previous_end ? MIN(first, previous_end + b.to_boot) : first;
 	if (!d->sorter)

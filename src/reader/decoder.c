@@ -15,7 +15,7 @@ enum {
 	MAX_TRACK_NAME = 1024,
 };
 
-// The kernel's counters need not start at 0.
+// Takes an FtraceStats. The kernel's counters of lost events need not start at 0.
 static void add_stats(struct decoder *d, struct span stats)
 {
 	bool is_start = wire_get_uint(stats, FTRACE_STATS_PHASE) == FTRACE_STATS_START_OF_TRACE;
@@ -47,7 +47,8 @@ static struct origin *origin_of(const struct decoder *d)
 	return d->facts->origins[d->sequence->origin];
 }
 
-// A Perfetto trace's descriptions are all taken in the prescan, since they follow their events.
+// A description comes after the events that it is about. So those of a Perfetto trace are all taken
+// in the prescan, and skipped in the second pass.
 static void describe(struct decoder *d, uint64_t time, enum description_kind kind, uint64_t tid,
 		     uint64_t pid, struct span name)
 {
@@ -187,7 +188,7 @@ static void add_fact(struct decoder *d, const struct wire_field *field, uint64_t
 	case TRACE_PACKET_TRACE_PACKET_DEFAULTS:
 		decoder_set_defaults(d, bytes);
 		break;
-	case TRACE_PACKET_MODULE_SYMBOLS: // which follow their samples
+	case TRACE_PACKET_MODULE_SYMBOLS: // these come after the samples that need them
 		if (d->is_prescan)
 			stack_table_add_symbols(&d->facts->stacks, bytes);
 		break;
@@ -266,8 +267,8 @@ static struct envelope open_envelope(struct decoder *d, struct span packet)
 			e.clock = field.value;
 			break;
 		case TRACE_PACKET_SEQUENCE_FLAGS:
-		case TRACE_PACKET_INCREMENTAL_STATE_CLEARED: // a bool, whose 1 is also the flag's
-							     // bit
+		case TRACE_PACKET_INCREMENTAL_STATE_CLEARED:
+			// The second is a bool, whose 1 is also the flag's bit in the first.
 			e.clears_state |= field.value & TRACE_PACKET_SEQ_INCREMENTAL_STATE_CLEARED;
 			break;
 		case TRACE_PACKET_PREVIOUS_PACKET_DROPPED:
@@ -354,7 +355,7 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 		return UINT64_MAX;
 	}
 	if (UNLIKELY(d->complete_until && !e.sequence && !e.bundle.data && !e.track_event.data))
-		return UINT64_MAX; // a promise belongs to no machine
+		return UINT64_MAX; // the packet has only complete_until, and belongs to no machine
 	bool is_known = decoder_select_sequence(d, (uint32_t)e.machine_id, e.sequence);
 	if (!d->sequence)
 		return UINT64_MAX;

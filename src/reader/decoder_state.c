@@ -60,7 +60,8 @@ static struct sequence_state *add_sequence(struct decoder *d, uint32_t machine_i
 
 bool decoder_select_sequence(struct decoder *d, uint32_t machine_id, uint64_t id)
 {
-	// Every part has the service's sequence. The others' ids differ from part to part.
+	// The ids 0 and SERVICE_SEQUENCE_ID occur in every part, so each part gets keys of its own
+	// for them, from the top of the range. All other ids are unique already.
 	uint64_t key = id > SERVICE_SEQUENCE_ID ? (uint32_t)id : UINT32_MAX - 2 * d->part - id;
 	key = (uint32_t)key | (uint64_t)machine_id << 32;
 	struct sequence_state *known = map_get_pointer(&d->sequences, key);
@@ -130,6 +131,7 @@ void decoder_add_interned(struct decoder *d, struct span data)
 					   ? wire_get_bytes(entry->bytes, INTERNED_STRING_STR)
 					   : entry->bytes;
 		size_t start = sequence->texts.size;
+		// An address inside a kernel function is shown as NAME+0xOFFSET.
 		uint64_t offset = entry->number == INTERNED_DATA_KERNEL_SYMBOLS
 					  ? wire_get_uint(entry->bytes, INTERNED_STRING_OFFSET)
 					  : 0;

@@ -1,6 +1,5 @@
 // What the decoder remembers from one packet to the next, and the records that it makes. This is
-// shared by the decoder's parts: decoder.c, bundles.c, track_events.c, samples.c and
-// stack_samples.c.
+// shared by decoder.c and the modules that it hands each kind of packet to.
 #pragma once
 
 #include "reader/facts.h"
@@ -44,7 +43,7 @@ struct cpu_state {
 	bool knows_task;	// whether tid and priority hold
 	uint64_t tid, priority; // of the running task, by the latest sched_switch
 	uint64_t last_time;	// of its latest event, as recorded; 0 before the first
-	uint64_t to_timeline;	// what is added to that
+	uint64_t to_timeline;	// added to last_time for the time on the timeline
 	uint64_t lost_at_start; // the kernel's count of lost events when the trace began
 	uint64_t lost;		// since then
 };

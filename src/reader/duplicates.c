@@ -6,7 +6,7 @@
 enum {
 	KEPT_EVENTS = 8, // an interrupt's events may come between the copies
 	MAX_DISTANCE_NS = 10 * NS_PER_MS,
-	MAX_COPIES = 4, // that are told apart by their parts
+	MAX_COPIES = 4, // of one event, whose parts are remembered
 };
 
 struct recent_event {
@@ -20,8 +20,9 @@ struct recent_event {
 
 struct recent_events {
 	struct recent_event events[KEPT_EVENTS];
-	size_t count;			   // ever added
-	const struct origin *switchers[2]; // of the latest switch, and the other one before that
+	size_t count; // ever added
+	const struct origin
+		*switchers[2]; // that of the latest switch, and the latest of another part
 };
 
 void duplicates_deinit(struct duplicates *duplicates)
@@ -81,8 +82,9 @@ static bool has_same_values(struct duplicates *duplicates, const struct recent_e
 	return true;
 }
 
-// Where one part only begins as the other ends, equal events are more likely a repetition. Only
-// Perfetto's traces can rule that out, by saying which stream they continue.
+// If one part begins only after the other has ended, two equal events are more likely two
+// occurrences than copies. Two Perfetto traces need no such test: they say which stream they
+// continue, and duplicates_continue has been told.
 static bool may_overlap(const struct origin *a, const struct origin *b)
 {
 	return a->part != b->part &&
@@ -121,7 +123,9 @@ static bool find_copy(struct duplicates *duplicates, struct recent_events *cpu,
 	return false;
 }
 
-// Filtered recordings of one boot have different switches too.
+// Takes a switch that is no copy. If two parts take turns on one CPU and have no switch in common,
+// they are of different boots. That does not follow if both have boot ids, which have been compared
+// already, or if a filter has left each with other switches.
 static void note_switch(struct duplicates *duplicates, struct recent_events *cpu,
 			const struct origin *origin)
 {

@@ -13,7 +13,7 @@
 struct duplicates {
 	struct map cpus;     // by machine and CPU
 	struct map floors;   // by origin and CPU; see duplicates_continue
-	struct values other; // of a candidate
+	struct values other; // the fields of the earlier event that is being compared
 	uint64_t count;
 	bool has_same_switch, has_conflict;
 };

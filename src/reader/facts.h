@@ -61,12 +61,11 @@ struct origin {
 	struct machine *machine;
 	uint32_t part;
 	char *instance;		  // NULL for the top level
-	uint16_t instance_number; // counts the trace's names of instances from 1; 0 for the top
-				  // level
-	bool is_live;		  // its part was read as a Perfetto trace
+	uint16_t instance_number; // as in struct event
+	bool is_live;		  // its part is a Perfetto trace, and so has had a prescan
 	bool has_boot_id;
 
-	// Of its kernel events.
+	// About its kernel events.
 	uint64_t first_time, last_time;
 	bool has_bundles, has_switches;
 	uint64_t continues; // the stream_end_key of a bundle that came before its first, or 0
@@ -81,7 +80,7 @@ struct trace_facts {
 	struct map machines_by_id, origins_by_key;
 	struct string_table instances;
 	uint32_t part_count;
-	struct map live_parts;	// the numbers of those that a prescan has read
+	struct map live_parts;	// the numbers of the parts that have had a prescan
 	struct map stream_ends; // the stream_end_key wherever a CPU's run of bundles ends
 	struct event_types types;
 	struct stack_table stacks;

@@ -11,7 +11,7 @@ enum {
 	ENTRY_BYTES = 96, // an estimate of the tables' own
 };
 
-// No name of an event starts with a NUL.
+// Files and formats share one table. The key of a format is a text, and so never starts with a NUL.
 struct file_key {
 	uint64_t zero, device, inode;
 };
@@ -46,8 +46,8 @@ void value_names_add_format(struct value_names *names, struct span format)
 	AUTO_FREE char *event = wire_get_string(format, PRINT_FORMAT_NAME);
 	AUTO_FREE char *key = xasprintf("%s/%s", group, event);
 	names->format_count += add(names, span_of_text(key), format);
-	add(names, span_from(span_of_text(key), strlen(group)),
-	    format); // for events without a group
+	// The key "/NAME" is for events whose group the trace does not give.
+	add(names, span_from(span_of_text(key), strlen(group)), format);
 }
 
 void value_names_add_files(struct value_names *names, struct span map)
@@ -73,7 +73,7 @@ struct span value_names_path(const struct value_names *names, uint64_t device, u
 	return find(names, (struct span){ &key, sizeof(key) });
 }
 
-// Perfetto's producers, which store no format, convert a device too.
+// A trace without the format is from Perfetto's producer, which has converted the device already.
 uint64_t print_format_device(struct span format, uint64_t value)
 {
 	bool is_converted = wire_get_uint_or(format, PRINT_FORMAT_HAS_USER_DEVICES, true);

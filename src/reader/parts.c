@@ -37,7 +37,7 @@ static void prescan(struct parts *parts, struct span packet)
 	parts->earliest = MIN(parts->earliest, time);
 }
 
-// The first part keeps its ids.
+// The id that a sequence of the current part gets among all inputs. The first part keeps its ids.
 static uint64_t sequence_of(struct parts *parts, uint64_t old)
 {
 	struct conversion *c = parts->conversion;
@@ -53,7 +53,8 @@ static uint64_t sequence_of(struct parts *parts, uint64_t old)
 	return id;
 }
 
-// A later input of another kind takes the uuid over, or Perfetto would see two threads.
+// Remembers the uuid of a thread's track. A later input of another kind must use the same one, or
+// Perfetto would show the thread twice.
 static void note_thread_track(struct conversion *c, uint32_t machine_id, struct span packet)
 {
 	struct span track = wire_get_bytes(packet, TRACE_PACKET_TRACK_DESCRIPTOR);
@@ -148,6 +149,7 @@ static void learn_boot(struct boot *boot, struct span packets, uint32_t machine_
 	}
 }
 
+// The first pass finds the part's boot from the held packets, and the second reuses that result.
 static void begin_part(struct parts *parts)
 {
 	struct conversion *c = parts->conversion;
@@ -203,7 +205,9 @@ static NO_INLINE void release_held(struct parts *parts)
 	else if (!parts->is_second_pass) // the date may have been set meanwhile
 		learn_boot(&c->boots.items[parts->boots[parts->begun - 1]], span_of(&parts->held),
 			   parts->own_machine_id);
-	FOR_EACH_FIELD(packet, parts->error ? NO_BYTES : span_of(&parts->held)) {
+	if (parts->error)
+		parts->held.size = 0;
+	FOR_EACH_FIELD(packet, span_of(&parts->held)) {
 		struct packet_outline outline = { 0 };
 		FOR_EACH_FIELD(field, packet->bytes)
 			packet_outline_add(&outline, field->number, field->value);

@@ -58,13 +58,14 @@ struct parts {
 
 	int error; // a negative errno, with `err` set
 	bool is_second_pass;
-	uint64_t earliest; // of the events that the first pass has given to the prescan; the owner
-			   // resets it
-	size_t *boots;	   // of each part, as an index into the conversion's
+	// The earliest time of the events that the first pass has given to the prescan. The owner
+	// resets it.
+	uint64_t earliest;
+	size_t *boots;	     // of each part, as an index into the conversion's
 	size_t count, begun; // the parts that the first pass has found, and that this one has begun
 	uint32_t first_number;
 	struct buffer uuid;	 // of the current part
-	uint32_t own_machine_id; // that it has in the file
+	uint32_t own_machine_id; // the id that the current part's own machine has in the file
 	struct buffer held;	 // a Trace
 	struct map sequences;	 // from an id of the current part to its new one
 	struct map machines;	 // from an id in the file to its new one, plus 1

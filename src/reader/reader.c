@@ -123,8 +123,8 @@ static void tell_gap(struct event_reader *r, const struct origin *origin, uint32
 				      &(struct gap){ cpu, until, origin->has_switches });
 }
 
-// Each part has its origins, so before the first record of one lies whatever came between the
-// parts.
+// At the first record of an origin. Unless its bundles continue those of another part, the time
+// since the earlier parts is a gap.
 static NO_INLINE void begin_origin(struct event_reader *r, struct origin *origin, uint64_t time)
 {
 	origin->has_begun = true;
@@ -169,6 +169,7 @@ static NO_INLINE void emit_sample(struct event_reader *r, struct machine *machin
 	r->is_stopped = !r->consumer->take(r->consumer, machine, &event);
 }
 
+// Turns a record into an event, brings the threads up to date with it, and hands it out.
 static void emit(struct event_reader *r, const struct record *record)
 {
 	struct origin *origin = r->facts.origins[record->origin];
@@ -253,7 +254,8 @@ static bool write_packet(struct packet_sink *sink, const struct span *pieces, si
 	if (r->consumer->account)
 		account_add(r->consumer->account, packet);
 	decoder_add(&r->decoder, packet);
-	// The promise was made before the clocks of several machines were compared.
+	// complete_until does not allow for the offsets between machines, so with several it is
+	// ignored.
 	if (r->decoder.complete_until && r->facts.machine_count == 1)
 		emit_until(r, &r->facts.machines[0]->sorter, r->decoder.complete_until);
 	r->decoder.complete_until = 0;

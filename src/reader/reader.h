@@ -10,9 +10,9 @@
 #include "reader/conversion.h"
 #include "reader/facts.h"
 
-// From now on, the trace lacks kernel events that it would otherwise have. Unlike a loss, this is
-// told where it begins, and also where nothing was lost: before the oldest events of a ring, or
-// between two files.
+// From now on, the trace lacks kernel events that it would otherwise have. A loss is an event at
+// the end of the missing time, but a gap is reported at its start. There are also gaps that are no
+// loss: before the oldest events of a ring, and between two files.
 struct gap {
 	uint32_t cpu;	   // NO_CPU if all events since the latest are missing, up to now
 	uint64_t until;	   // when the CPU's events are complete again

@@ -34,9 +34,8 @@ struct sorter {
 	uint64_t batch_count;  // ever finished; it orders batches whose times are equal
 	size_t held_bytes;     // of the batches in memory
 	size_t stored_count;   // of the batches in the file
-	bool has_given; // the first batch has given a record, and its place in the heap is out of
-			// date
-	bool is_one_of_many; // so it may hold less in memory
+	bool has_given;	       // the first batch has given a record, so its time in the heap is old
+	bool is_one_of_many;   // it is not the first machine's, and may hold less in memory
 	bool has_file;
 	int fd;
 	uint64_t file_size;

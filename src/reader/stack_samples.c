@@ -44,13 +44,16 @@ static struct frame read_frame(struct decoder *d, uint64_t id)
 	};
 }
 
-// A stack whose interned data has been overwritten is cut altogether.
+// Returns the number of an interned callstack with SAMPLE_HAS_STACK, or 0 for the id 0. If a ring
+// has overwritten its interned data, the stack has only the frame CUT_FRAME_NAME.
 static uint64_t find_stack(struct decoder *d, uint64_t id)
 {
+	if (!id)
+		return 0;
 	struct stack_table *table = &d->facts->stacks;
 	uint32_t stack = (uint32_t)map_get(&d->sequence->stacks, id);
-	if (stack || !id)
-		return stack | (id ? SAMPLE_HAS_STACK : 0);
+	if (stack)
+		return stack | SAMPLE_HAS_STACK;
 	struct span callstack = decoder_interned(d, INTERNED_DATA_CALLSTACKS, id);
 	size_t depth = 0;
 	FOR_EACH_NUMBERED(frame, callstack, CALLSTACK_FRAME_IDS) {
@@ -77,7 +80,7 @@ static void add_argument(struct decoder *d, struct span name, uint64_t value)
 	wire_end(&d->scratch, begun);
 }
 
-// Of a timebase or a follower, by the numbers of its fields.
+// The name of a timebase or a follower. The two messages number the same fields differently.
 static struct span name_of(struct span event, uint32_t name_field, uint32_t tracepoint_field,
 			   uint32_t counter_field)
 {

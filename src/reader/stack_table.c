@@ -60,7 +60,9 @@ void stack_table_add_symbols(struct stack_table *table, struct span module)
 {
 	uint64_t build_id =
 		stack_table_add_text(table, wire_get_bytes(module, MODULE_SYMBOLS_BUILD_ID));
-	FOR_EACH_NUMBERED(entry, build_id ? module : NO_BYTES, MODULE_SYMBOLS_ADDRESS_SYMBOLS) {
+	if (!build_id)
+		return;
+	FOR_EACH_NUMBERED(entry, module, MODULE_SYMBOLS_ADDRESS_SYMBOLS) {
 		const uint64_t key[] = { build_id,
 					 wire_get_uint(entry->bytes, ADDRESS_SYMBOLS_ADDRESS) };
 		uint32_t place = add(table, &table->places, (struct span){ key, sizeof(key) });
@@ -96,6 +98,8 @@ uint32_t stack_table_push(struct stack_table *table, uint32_t caller, struct fra
 	}
 	if (!count)
 		caller = push_one(table, caller, frame);
+	// The lines have the innermost function first, and the last is the one that was really
+	// called.
 	for (count = MIN(count, MAX_INLINED); count--; frame.is_inlined = true) {
 		struct span name = wire_get_bytes(lines[count], LINE_FUNCTION_NAME);
 		if (name.size || frame.is_inlined)

@@ -129,8 +129,9 @@ static void follow_switch(struct threads *threads, struct event *event)
 	struct thread *before = event->previous = follow_name(threads, event, OPERAND_PREV_PID);
 	int index = event->type->operands[OPERAND_PREV_COMM]; // a compact switch lacks it
 	if (before && index >= 0 && !event->values[index].kind) {
-		// Our traces, which give the states' letters, have a compact switch only where the
-		// name has not changed. task_rename comes before the change, so it may be ahead.
+		// Our own traces, which can be told by their state_letters, have a compact switch
+		// only if the name is still that of the switch in. The thread's latest name may be
+		// too new, since task_rename comes before the change.
 		const struct thread_name *name =
 			event->type->state_letters && before->name_at_switch.size
 				? &before->name_at_switch
@@ -142,7 +143,7 @@ static void follow_switch(struct threads *threads, struct event *event)
 	if (event->next)
 		event->next->name_at_switch = event->next->name;
 
-	// No kernel has had a dead state in the lower bits.
+	// In no kernel is a dead state below REPORTED_DEAD, so most switches need no conversion.
 	const struct value *state = event_operand(event, OPERAND_PREV_STATE, false);
 	if (UNLIKELY(state && state->number >= REPORTED_DEAD && before && before->tid))
 		before->is_dead =
@@ -151,8 +152,8 @@ static void follow_switch(struct threads *threads, struct event *event)
 			(REPORTED_DEAD | REPORTED_ZOMBIE);
 }
 
-// A task can sleep once more after it has been marked as dead. A new one is woken by
-// sched_wakeup_new.
+// A task can sleep once more after it has been marked as dead, so a waking revives it. A new task
+// with the same id would be woken by sched_wakeup_new.
 static void follow_waking(struct threads *threads, struct event *event)
 {
 	const struct value *tid = event_operand(event, OPERAND_PID, false);

@@ -24,9 +24,9 @@ struct thread {
 	bool was_described;	     // by a description whose time has come
 	bool is_newborn;	     // task_newtask has made it, and sched_process_fork may follow
 	bool has_exited;
-	bool is_dead;	     // so an event with its id is about another thread
-	bool has_event_name; // which holds until the next such event, whatever /proc has said
-	bool is_32_bit;	     // its program, on a 64-bit kernel
+	bool is_dead;	     // a later event with its id is about another thread
+	bool has_event_name; // an event has named it, so names from /proc are ignored
+	bool is_32_bit;	     // it runs a 32-bit program on a 64-bit kernel
 	int32_t open_call;   // the number of its system call plus 1, or 0
 	struct thread_name name;
 	struct thread_name name_at_switch; // when it was last switched in
@@ -39,7 +39,7 @@ struct threads {
 	size_t count;
 	struct map by_id;
 	bool is_full;
-	bool has_renames;	 // so the names need not be guessed from the programs
+	bool has_renames;	 // the trace has renames, so an exec need not imply one
 	unsigned kernel_version; // see task_states.h
 };
 

@@ -16,7 +16,7 @@ enum {
 	// Perfetto's messages have no field for the name of a function that they point at. We add
 	// one, with this number plus that of the pointer's field.
 	FIRST_SYMBOL_NUMBER = 256,
-	MAX_NAME_TRIES = 10, // after which the numbers for a repeated name leap, to bound the work
+	MAX_NAME_TRIES = 10, // suffixes for a repeated name; then they leap, to bound the work
 };
 
 void event_types_deinit(struct event_types *types)
@@ -66,7 +66,8 @@ static void add_field(struct event_type *type, struct type_field field, uint64_t
 		free(field.name);
 		return;
 	}
-	// Other producers repeat a name that the kernel repeats.
+	// A kernel's format can have a name twice, and other producers keep both. The second
+	// becomes NAME_2.
 	AUTO_FREE char *wanted = index_of(type, field.name) < 0 ? NULL : TAKE_PTR(field.name);
 	for (size_t number = 2; wanted && (!field.name || index_of(type, field.name) >= 0);
 	     number += number < MAX_NAME_TRIES ? 1 : type->field_count) {

@@ -136,8 +136,7 @@ static NO_INLINE void read_list(struct values *values, size_t index, const struc
 				values, index,
 				(struct value){ .kind = field->kind, .size = 1, .number = *byte });
 	} else if (field->kind == VALUE_TEXT) {
-		// The first list makes room for all lists of the event, so that no text moves
-		// later.
+		// The first list makes room for all of the event's, so that no text moves.
 		if (!values->texts.size)
 			buffer_reserve(&values->texts, body.size);
 		parse_text_list(values, index, bytes);
