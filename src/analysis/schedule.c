@@ -289,17 +289,17 @@ static bool is_action(const struct event *event, const char *name)
 
 // The machine is asleep from syscore_suspend to syscore_resume, or in a suspend to idle for the
 // length of timekeeping_freeze. That time is taken out of each CPU's current run.
-static void add_suspend(struct schedule *s, const struct event *event)
+static void add_suspend(struct schedule *s, const struct event *event, uint64_t time)
 {
 	const struct value *start = event_operand(event, OPERAND_START, false);
 	if (!start || !(is_action(event, start->number ? "syscore_suspend" : "syscore_resume") ||
 			is_action(event, "timekeeping_freeze")))
 		return;
 	uint64_t from = s->suspended_at;
-	s->suspended_at = start->number ? event->time : 0;
-	if (start->number || !from || from > event->time)
+	s->suspended_at = start->number ? time : 0;
+	if (start->number || !from || from > time)
 		return;
-	s->suspended += event->time - MIN(event->time, MAX(from, s->states.start));
+	s->suspended += time - MIN(time, MAX(from, s->states.start));
 	s->states.epoch++;
 	for (uint32_t i = 0; i < s->cpu_count; i++) {
 		struct cpu_schedule *cpu = s->cpus[i];
@@ -309,8 +309,8 @@ static void add_suspend(struct schedule *s, const struct event *event)
 		end_run(s, i, may_stop_cpu(running) ? cpu->last_event : from, NULL);
 		if (may_stop_cpu(running))
 			continue;
-		begin_run(s, i, running, event->time, NULL);
-		cpu->last_event = event->time;
+		begin_run(s, i, running, time, NULL);
+		cpu->last_event = time;
 	}
 }
 
@@ -336,12 +336,21 @@ void schedule_add(struct schedule *s, const struct event *event)
 	else if (role == ROLE_MIGRATE)
 		add_migration(s, event);
 	else if (role == ROLE_SUSPEND)
-		add_suspend(s, event);
+		add_suspend(s, event, event->time);
 	const struct thread *started = role == ROLE_EXEC ? event->thread : event->next;
 	if (UNLIKELY(role == ROLE_EXEC || role == ROLE_NEW_TASK || role == ROLE_FORK) && started)
 		thread_states_of(&s->states, started)->is_new = true;
 	if (cpu->instance == event->instance)
 		cpu->last_event = event->time;
+}
+
+void schedule_add_after_end(struct schedule *s, const struct event *event, uint64_t end)
+{
+	enum event_role role = event_role_of(event);
+	if (role == ROLE_SWITCH) // the machine is still awake
+		s->suspended_at = 0;
+	else if (role == ROLE_SUSPEND && s->suspended_at)
+		add_suspend(s, event, end);
 }
 
 void schedule_finish(struct schedule *s, uint64_t end)

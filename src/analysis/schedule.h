@@ -59,6 +59,9 @@ void schedule_deinit(struct schedule *schedule);
 
 // Takes the next kernel event or loss. Nothing before states.start is counted.
 void schedule_add(struct schedule *schedule, const struct event *event);
+// Takes an event after `end`, the last time that counts. It may show that the machine was suspended
+// then.
+void schedule_add_after_end(struct schedule *schedule, const struct event *event, uint64_t end);
 // `latest` is the time of the latest event.
 void schedule_add_gap(struct schedule *schedule, const struct gap *gap, uint64_t latest);
 // Counts every thread as having kept its state until `end`.

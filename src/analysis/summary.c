@@ -138,6 +138,20 @@ static void add_event(struct machine_summary *s, struct event_filter *filter,
 		add_slice(s, event, slice);
 }
 
+// An event after --to shows that the recording went on until then. If there was one before --from
+// too, the whole time between the two is known, even if no event lies in it.
+static void add_event_after_end(struct machine_summary *s, const struct event_filter *filter,
+				const struct event *event)
+{
+	uint64_t to = event_filter_time(filter, &filter->to, 0);
+	if (!s->has_begun &&
+	    (!s->has_earlier_events || event_filter_time(filter, &filter->from, 0) > to))
+		return;
+	note_time(s, filter, event);
+	s->end = to;
+	schedule_add_after_end(&s->schedule, event, to);
+}
+
 static bool take_event(struct event_consumer *consumer, struct machine *machine,
 		       struct event *event)
 {
@@ -152,10 +166,8 @@ static bool take_event(struct event_consumer *consumer, struct machine *machine,
 										    : FILTER_SKIP;
 		else
 			verdict = event_filter_apply(filter, machine, event);
-		// Only a later event shows that events were still being recorded at the filter's
-		// end.
-		if (verdict == FILTER_STOP && s->has_begun && !event->is_sample)
-			s->end = event_filter_time(filter, &filter->to, 0);
+		if (verdict == FILTER_STOP && !event->is_sample)
+			add_event_after_end(s, filter, event);
 		// The rest of the trace is still read, for its account of loss.
 		if (verdict == FILTER_STOP)
 			return !filter->lacks_times;

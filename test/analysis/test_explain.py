@@ -285,6 +285,17 @@ def test_a_filter_chooses_what_is_counted_and_not_what_is_known(save):
     assert [e["time"] // MS for e in dump(path, "--pid", "medium")] == [20, 23, 94]
 
 
+def test_a_time_between_two_events_has_the_states_that_last_through_it(save):
+    path = save(bundle(0, *INVERSION))
+    assert states(path, "--from", "0.03", "--to", "0.09") == {
+        "high": [0, 0, 0, 60, 0],
+        "medium": [60, 0, 0, 0, 0],
+        "low": [0, 60, 60, 0, 0],
+    }
+    for start, end in [("0.09", "0.03"), ("0.001", "0.002"), ("0.2", "0.3")]:
+        assert report(path, "--from", start, "--to", end)["duration"] == 0
+
+
 def test_sleeps_are_left_out_without_wakings(save):
     found = report(save(bundle(0, switch(1, 0, 3), switch(2, 3, 0), switch(5, 0, 3))))
     assert found["thread_states"] == [] and "sched_waking" in found["left_out"][0]

@@ -149,11 +149,16 @@ def test_time_suspended_is_nobodys(save, first, last):
     assert (times(summary), latencies(summary)) == ({5: 14 * MS, 6: 2 * MS}, [])
     assert (summary["suspended"], summary["cpus"][0]["busy"]) == (6000 * MS, 16 * MS)
     assert "Suspended 6.00 s" in succeed("report", path).stdout
+    summary = report(path, "--to", "3")
+    assert (summary["suspended"], times(summary)) == (2990 * MS, {5: 9 * MS})
 
     # Until its last switch, the machine cannot have been asleep.
     events = [switch(1 * MS, 0, 5), edge(10, first, 1), switch(60 * MS, 5, 6), edge(6010, last, 0)]
-    summary = report(save(bundle(0, *events, switch(6015 * MS, 6, 0))))
+    path = save(bundle(0, *events, switch(6015 * MS, 6, 0)))
+    summary = report(path)
     assert (summary["suspended"], times(summary)) == (5950 * MS, {5: 59 * MS, 6: 5 * MS})
+    summary = report(path, "--to", "0.05")
+    assert (summary["suspended"], times(summary)) == (0, {5: 49 * MS})
 
 
 @pytest.mark.parametrize("sign", ["state", "fork", "free"])
