@@ -148,14 +148,11 @@ def test_waiting_for_work_is_no_delay_unless_it_is_unusual_or_for_an_answer(
 ):
     found = explain(save(cycles(waits, asks)), "--thread", "high")
     if delay:
-        assert (
-            found["duration"] == pytest.approx(delay * MS, rel=0.01)
-            and found["culprit"]["name"] == "low"
-        )
+        assert found["duration"] == pytest.approx(delay * MS, rel=0.01)
+        assert found["culprit"]["name"] == "low"
     else:
-        assert (found["cause"], found["culprit"]) == ("none", None) and "low" not in found[
-            "verdict"
-        ]
+        assert (found["cause"], found["culprit"]) == ("none", None)
+        assert "low" not in found["verdict"]
 
 
 def test_a_wait_that_spans_a_migration_is_divided_between_the_cpus(save):
@@ -167,10 +164,8 @@ def test_a_wait_that_spans_a_migration_is_divided_between_the_cpus(save):
         ("waiting_for_cpu", 7, ("high", 7)),
         ("waiting_for_cpu", 3, ("medium", 3)),
     ]
-    assert (
-        "sched_migrate_task"
-        in explain(save(bundle(0, *first), second), "--thread", "low")["limits"][0]
-    )
+    without_move = explain(save(bundle(0, *first), second), "--thread", "low")
+    assert "sched_migrate_task" in without_move["limits"][0]
 
 
 @marks.slow
@@ -237,10 +232,8 @@ def test_colour_follows_the_terminal_and_a_trace_sends_no_escape(save, command):
     arguments = command.split() + paths[: 1 + (command == "diff")]
     coloured = on_terminal(*arguments)
     assert b"\x1b[1m" in coloured and b"\x1b[2J" not in coloured and rb"\x1b[2Jevil" in coloured
-    assert (
-        b"\x1b" not in on_terminal(*arguments, NO_COLOR="1")
-        and "\x1b" not in run(*arguments).stdout
-    )
+    assert b"\x1b" not in on_terminal(*arguments, NO_COLOR="1")
+    assert "\x1b" not in run(*arguments).stdout
 
 
 def states(*arguments):
@@ -342,11 +335,6 @@ def test_diff_compares_the_whole_time_of_a_command_that_starts_and_ends_in_both(
         start = event(MS, 0, "task/task_newtask", pid=3, comm="low")
         return save(bundle(0, start, switch(1, 0, 3), switch(end, 3, 0, state=0x20)))
 
-    (row,) = (
-        row
-        for row in json.loads(succeed("diff", "--json", command(101), command(201)).stdout)[
-            "changes"
-        ]
-        if row["name"] == "low"
-    )
+    found = json.loads(succeed("diff", "--json", command(101), command(201)).stdout)
+    (row,) = (row for row in found["changes"] if row["name"] == "low")
     assert (row["before"], row["after"], row["per_second"]) == (100 * MS, 200 * MS, False)

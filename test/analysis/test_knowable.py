@@ -73,9 +73,8 @@ def test_a_run_that_began_under_another_name_is_not_joined_to_a_later_one(save):
         next_comm="t9",
         next_pid=9,
     )
-    assert times(report(save(config, bundle(0, switch(100, 9, 5), switch(110, 5, 6), end)))) == {
-        5: 10
-    }
+    path = save(config, bundle(0, switch(100, 9, 5), switch(110, 5, 6), end))
+    assert times(report(path)) == {5: 10}
 
 
 def test_children_count_if_the_filter_follows_them(save):
@@ -116,9 +115,10 @@ def test_a_mask_of_cpus_leaves_no_latencies_or_slices_of_threads(save):
     ],
 )
 def test_slices_whose_edges_are_filtered(save, filters, is_known):
-    edges = event(10, 5, "raw_syscalls/sys_enter", id=1), event(
-        30, 5, "raw_syscalls/sys_exit", id=1
-    )
+    edges = [
+        event(10, 5, "raw_syscalls/sys_enter", id=1),
+        event(30, 5, "raw_syscalls/sys_exit", id=1),
+    ]
     summary = report(save(ftrace_config(ftrace_events=filters), bundle(0, *edges)))
     assert (slices(summary), len(summary["left_out"])) == ([("sys_1", 20)] * is_known, not is_known)
 
@@ -165,10 +165,10 @@ def test_time_suspended_is_nobodys(save, first, last):
 def test_a_pid_that_is_used_again_has_two_rows(save, sign):
     events = [switch(10, 0, 5), event(15, 5, "sched/sched_process_exit", pid=5, comm="t5")]
     events += [switch(20, 5, 0, DEAD if sign == "state" else 1)]
-    events += [event(30, 1, "sched/sched_process_free", pid=5)] * (sign == "free")
-    events += [event(40, 1, "sched/sched_process_fork", parent_pid=1, child_pid=5)] * (
-        sign == "fork"
-    )
+    if sign == "free":
+        events += [event(30, 1, "sched/sched_process_free", pid=5)]
+    elif sign == "fork":
+        events += [event(40, 1, "sched/sched_process_fork", parent_pid=1, child_pid=5)]
     summary = report(save(bundle(0, *events, switch(50, 0, 5), switch(57, 5, 0))))
     for rows in (summary["threads"], summary["processes"]):
         assert [row["cpu_time"] for row in rows] == [10, 7]
