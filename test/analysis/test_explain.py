@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import marks, wire
+from support import handmade_traces, marks, wire
 from support.handmade_traces import bundle, event, mark, of_service
 from support.other_tracers import dump, report, succeed
 from support.product import SANITIZED, run
@@ -94,6 +94,18 @@ def test_a_gap_is_unknown_and_nobody_is_blamed_for_it(save):
     found = explain(path, "--thread", "high", "--from", "0.012", "--to", "0.098")
     assert (found["cause"], found["culprit"], tree(found)) == ("unknown", None, [("unknown", 86)])
     assert "events were lost" in found["limits"][0]
+
+
+def test_the_verdict_leaves_out_the_middle_of_a_long_chain(save):
+    """Each of eight threads waits for the next, and the last one runs for 92 ms."""
+    switch, waking = handmade_traces.switch, handmade_traces.waking
+    events = [switch((tid + 1) * MS, tid, tid + 1) for tid in range(8)]
+    for tid in range(8, 1, -1):
+        events += [waking((108 - tid) * MS, tid - 1, tid), switch((108 - tid) * MS, tid, tid - 1)]
+    verdict = explain(save(bundle(0, *events)), "--thread", "1")["verdict"]
+    chain = ", which waited for ".join(f"t{tid}-{tid}" for tid in range(2, 7))
+    assert f", and waited for {chain}, and so on to one that waited for t8-8 (nice 0)." in verdict
+    assert verdict.endswith("For 92.0 ms of that, t8-8 was running.")
 
 
 def trigger(ms, **cause):
