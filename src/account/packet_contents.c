@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 #include "trace_numbers.h"
-#include "wire/reader.h"
+#include "wire/fast_reader.h"
 
 // Counts the bytes below 0x80, since each varint ends in one and has no other.
 static uint64_t count_varints(struct span packed)
@@ -25,18 +25,11 @@ static uint64_t count_varints(struct span packed)
 // steps over such a run without decoding it, and returns the number of its events.
 static uint64_t skip_short_events(struct span *rest)
 {
-	const uint8_t *at = rest->data;
-	size_t left = rest->size;
+	struct span left = *rest, event; // a copy, which can stay in registers
 	uint64_t count = 0;
-	while (left >= 2 && at[0] == WIRE_TAG(FTRACE_EVENT_BUNDLE_EVENT, WIRE_DELIMITED)) {
-		size_t length = at[1];
-		if (length >= 0x80 || length > left - 2)
-			break;
-		left -= 2 + length;
-		at += 2 + length;
+	while (fast_take_short_bytes(&left, FTRACE_EVENT_BUNDLE_EVENT, &event))
 		count++;
-	}
-	*rest = (struct span){ at, left };
+	*rest = left;
 	return count;
 }
 

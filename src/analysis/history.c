@@ -38,7 +38,7 @@ static int store(struct step_history *history, const struct history_block *block
 			     : fd_write_all(history->fd, block->steps, BLOCK_BYTES);
 	if (result < 0)
 		return fail(&history->failure, -result, "cannot write a temporary file in %s",
-			    file_scratch_folder());
+			    scratch_folder());
 	return 0;
 }
 

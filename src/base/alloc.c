@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 static void *checked(void *memory)
 {
@@ -67,16 +65,6 @@ void memory_release(void)
 #ifdef __GLIBC__
 	malloc_trim(0);
 #endif
-}
-
-void memory_populate(void *start, size_t size)
-{
-	enum {
-		POPULATE_WRITE = 23 // Linux 5.14
-	};
-	size_t skipped = -(uintptr_t)start % (size_t)getpagesize();
-	if (size > skipped)
-		madvise((char *)start + skipped, size - skipped, POPULATE_WRITE);
 }
 
 void memory_keep_for_reuse(void)

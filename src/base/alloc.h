@@ -30,8 +30,6 @@ NEVER_NULL void *array_grow(void *array, size_t count, size_t element_size);
 void memory_release(void);
 // Keeps the C library from giving each new thread a heap of its own.
 void memory_share_among_threads(void);
-// Has the kernel provide fresh pages in one call, which is cheaper than a fault for each.
-void memory_populate(void *start, size_t size);
 // Has the C library keep up to 4 MiB of freed memory until memory_release. This is for a process
 // that frees and allocates the same few MiB all the time.
 void memory_keep_for_reuse(void);

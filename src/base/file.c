@@ -96,17 +96,18 @@ int fd_write_all(int fd, const void *data, size_t size)
 	return 0;
 }
 
-const char *file_scratch_folder(void)
+size_t file_read_at(int fd, uint64_t offset, size_t size, struct buffer *out)
 {
-	// /tmp is often held in memory, which is what a temporary file is meant to spare.
-	const char *named = getenv("TMPDIR");
-	if (named && *named)
-		return named;
-	if (access("/var/tmp", W_OK) == 0)
-		return "/var/tmp";
-	if (access("/data/local/tmp", W_OK) == 0) // Android's
-		return "/data/local/tmp";
-	return "/tmp";
+	uint8_t *to = buffer_reserve(out, size);
+	size_t done = 0;
+	while (done < size && offset <= (uint64_t)INT64_MAX - size) {
+		ssize_t got = pread(fd, to + done, size - done, (off_t)(offset + done));
+		if (got == 0 || (got < 0 && errno != EINTR))
+			break;
+		done += (size_t)MAX(got, 0);
+	}
+	out->size += done;
+	return done;
 }
 
 bool file_exists(int dir_fd, const char *path)
@@ -140,24 +141,6 @@ int file_list(int dir_fd, const char *path, struct strings *out)
 int file_list_all(int dir_fd, const char *path, struct strings *out)
 {
 	return list_folder(dir_fd, path, true, out);
-}
-
-void numbers_deinit(struct numbers *list)
-{
-	free(list->items);
-	*list = (struct numbers){ 0 };
-}
-
-static int compare_numbers(const void *a, const void *b)
-{
-	uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
-	return (left > right) - (left < right);
-}
-
-void numbers_sort(struct numbers *list)
-{
-	if (list->count)
-		qsort(list->items, list->count, sizeof(*list->items), compare_numbers);
 }
 
 struct numbers file_list_numbered(int dir_fd, const char *path, const char *prefix)

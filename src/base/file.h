@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/number_list.h"
 #include "base/string_list.h"
 
 enum {
@@ -37,22 +38,13 @@ void file_sync_folder(int dir_fd);
 
 bool file_exists(int dir_fd, const char *path);
 
-// The folder for temporary files: $TMPDIR, or else one of the system's.
-const char *file_scratch_folder(void);
+// Appends up to `size` bytes, and returns how many: fewer at the end of the file or on an error.
+size_t file_read_at(int fd, uint64_t offset, size_t size, struct buffer *out);
 
 // Adds a folder's entries to `out`, except those that start with a dot, and sorts it.
 int file_list(int dir_fd, const char *path, struct strings *out);
 // The same with the hidden entries, but without "." and "..".
 int file_list_all(int dir_fd, const char *path, struct strings *out);
-
-// A list of numbers, such as those of CPUs or threads. A zeroed struct is empty.
-struct numbers {
-	uint32_t *items;
-	size_t count;
-};
-
-void numbers_deinit(struct numbers *list);
-void numbers_sort(struct numbers *list);
 
 // The N of every entry named PREFIX followed by N, ascending. Empty if the folder is unreadable.
 struct numbers file_list_numbered(int dir_fd, const char *path, const char *prefix);

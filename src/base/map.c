@@ -56,3 +56,10 @@ void map_remove(struct map *map, uint64_t key)
 		*map_probe(map, moved.key) = moved;
 	}
 }
+
+void map_free_pointers(struct map *map)
+{
+	FOR_EACH(slot, map->slots, map->capacity)
+		free((void *)(uintptr_t)slot->value); // NOLINT(performance-no-int-to-ptr)
+	map_deinit(map);
+}

@@ -16,6 +16,8 @@ struct map {
 };
 
 void map_deinit(struct map *map);
+// Frees every value of a map of pointers, and then the map.
+void map_free_pointers(struct map *map);
 
 // Empties the map and keeps its memory.
 void map_clear(struct map *map);

@@ -11,6 +11,7 @@ sources += files(
   'loop.c',
   'map.c',
   'nearest.c',
+  'number_list.c',
   'perf_counters.c',
   'procfs.c',
   'program.c',

@@ -21,6 +21,12 @@ static inline struct span span_of(const struct buffer *buffer)
 	return (struct span){ buffer->data, buffer->size };
 }
 
+// Without its NUL.
+static inline struct span span_of_text(const char *text)
+{
+	return (struct span){ text, strlen(text) };
+}
+
 // What follows the first `offset` bytes, which must exist.
 static inline struct span span_from(struct span span, size_t offset)
 {

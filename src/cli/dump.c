@@ -33,7 +33,7 @@ static bool hides_process_table(struct dump *dump, const struct machine *machine
 	const struct trace_facts *facts = event_reader_facts(dump->reader);
 	FOR_EACH(origin, facts->origins, facts->origin_count)
 		if ((*origin)->machine == machine &&
-		    ((*origin)->has_bundles || !(*origin)->is_live))
+		    ((*origin)->has_bundles || !(*origin)->was_prescanned))
 			return !dump->lists_processes;
 	return false;
 }

@@ -124,7 +124,7 @@ const struct command explain_command = {
 		"longest delay, or in a snapshot what the trigger has fired for.\n"
 		"\n" INSPECT_INPUTS "\n"
 		"  --thread THREAD  its name or its id\n"
-		"  --slice NAME     the slowest slice of this name, as `report` lists it\n"
+		"  --slice NAME     the slowest slice of this name\n"
 		"  --from SECONDS   from this time on; +0.1 counts from the first event\n"
 		"  --to SECONDS     up to this time\n"
 		"  --top N          rows in each list; 5 by default\n"

@@ -17,6 +17,8 @@ enum {
 	TRACE_CONFIG_MAX_SOURCES = 1024,
 };
 
+#define FTRACE_SOURCE "linux.ftrace"
+
 // Our own extension: a trigger_timeout_ms of this value waits for as long as the session lives.
 #define TRIGGER_TIMEOUT_NEVER UINT32_MAX
 

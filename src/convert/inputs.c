@@ -141,8 +141,7 @@ static int copy_pipe(int fd, const char *path, struct buffer *bytes, struct fail
 		if (result == 0)
 			result = read_up_to(fd, COPY_SIZE, bytes);
 		if (result < 0)
-			return fail(err, -result, "cannot copy %s to %s", path,
-				    file_scratch_folder());
+			return fail(err, -result, "cannot copy %s to %s", path, scratch_folder());
 	}
 	return take_fd(&copy);
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/text.h"
+#include "convert/system_packets.h"
 #include "ftrace/control/selection.h"
 #include "ftrace/format/trace_clock.h"
 #include "wire/writer.h"

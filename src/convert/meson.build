@@ -8,6 +8,7 @@ sources += files(
   'capture.c',
   'kernel_buffer.c',
   'symbolize.c',
+  'system_packets.c',
   'ctf/boots.c',
   'ctf/encoding.c',
   'ctf/export.c',

@@ -6,7 +6,6 @@
 #include "output/folder_access.h"
 #include "producer/source_types.h"
 #include "producer/trial.h"
-#include "recorder/config_builder.h"
 #include "wire/message.h"
 
 static void report_files(struct plan_set *config)

@@ -1,6 +1,7 @@
 sources += files(
   'permission.c',
   'process_events.c',
+  'process_record.c',
   'ring.c',
 )
 

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "probe/sdt.h"
-#include "symbols/debug_file.h"
+#include "symbols/build_id.h"
 #include "wire/message.h"
 
 enum {

@@ -5,28 +5,21 @@
 
 #include "base/cleanup.h"
 #include "base/random.h"
+#include "base/scratch.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "probe/definition.h"
 #include "probe/global_offsets.h"
-#include "symbols/debug_file.h"
+#include "symbols/build_id.h"
 #include "wire/message.h"
 
 #define SPELLING_MARK "-traceferry="
 
 enum {
 	MAX_LINE = 4094, // the longest command that the kernel takes
-	MAX_REGISTERED = 4096,
 };
 
-struct registered_probe {
-	char *key; // the same for probes that can share an event
-	char *event;
-};
-
-// Checks that the probe's binary, module or kernel is the build that the probe was resolved for.
-// For a uprobe, `elf` is left open on the binary. Whatever the outcome, elf_close must follow.
-static int open_and_check_build(const Pb__Probe *probe, struct elf_file *elf, struct failure *err)
+int probe_open_checked(const Pb__Probe *probe, struct elf_file *elf, struct failure *err)
 {
 	*elf = (struct elf_file){ 0 };
 	int result = probe->binary ? elf_open(elf, probe->binary, probe->binary, err) : 0;
@@ -142,10 +135,8 @@ bool probe_events_have_sites(void)
 	return system_kernel_is_at_least(5, 4);
 }
 
-// `path` is the binary's name for the kernel. After a failure, the event may have some of the
-// sites.
-static int define_sites(const struct tracefs *top, struct undo_log *log, Pb__Probe **sites,
-			size_t count, const char *event, const char *path, struct failure *err)
+int probe_define_sites(const struct tracefs *top, struct undo_log *log, Pb__Probe **sites,
+		       size_t count, const char *event, const char *path, struct failure *err)
 {
 	FOR_EACH(site, sites, count) {
 		AUTO(buffer_deinit) struct buffer body = { 0 };
@@ -170,7 +161,7 @@ static char *make_spelling_link(const char *binary, const char *target)
 	uint32_t tag;
 	random_fill(&tag, sizeof(tag));
 	struct buffer link = { 0 };
-	buffer_printf(&link, "%s/%08" PRIx32 SPELLING_MARK, file_scratch_folder(), tag);
+	buffer_printf(&link, "%s/%08" PRIx32 SPELLING_MARK, scratch_folder(), tag);
 	for (const char *at = binary; *at; at++)
 		buffer_printf(&link,
 			      strchr(TEXT_SPACE "\v\f#/\\", *at) || *at & 0x80 ? "\\%03o" : "%c",
@@ -195,7 +186,7 @@ int probe_install(const struct tracefs *top, Pb__Probe **sites, size_t count, st
 {
 	Pb__Probe *probe = *sites;
 	AUTO(elf_close) struct elf_file elf;
-	int result = open_and_check_build(probe, &elf, err);
+	int result = probe_open_checked(probe, &elf, err);
 	if (result < 0)
 		return result;
 	choose_free_name(top, probe);
@@ -211,7 +202,7 @@ int probe_install(const struct tracefs *top, Pb__Probe **sites, size_t count, st
 		path = link ? link : by_descriptor;
 	}
 	AUTO_FREE char *event = xasprintf("%s/%s", probe->group, probe->event);
-	result = define_sites(top, NULL, sites, count, event, path, err);
+	result = probe_define_sites(top, NULL, sites, count, event, path, err);
 	// The kernel has opened the path anew. In another file than the one that was checked, the
 	// offset could be inside an instruction.
 	bool is_same = !probe->binary || is_same_file(elf.fd, path);
@@ -230,67 +221,4 @@ int probe_remove(const struct tracefs *top, bool is_user, const char *event, str
 	if (result == -EBUSY)
 		return refuse(err, "cannot remove %s while something records it", event);
 	return result < 0 ? fail(err, -result, "cannot remove %s", event) : 0;
-}
-
-int probe_registry_define(struct probe_registry *registry, struct undo_log *definitions,
-			  const struct tracefs *top, const Pb__Probes *sites, const char **event,
-			  struct failure *err)
-{
-	const Pb__Probe *probe = sites->probe[0];
-	AUTO(elf_close) struct elf_file elf;
-	struct stat status = { 0 };
-	int result = open_and_check_build(probe, &elf, err);
-	if (result < 0)
-		return result;
-	if (probe->binary)
-		fstat(elf.fd, &status);
-	// The key names the binary by device and inode. The kernel holds on to a probed inode, so
-	// its number cannot come to mean another file.
-	AUTO(buffer_deinit) struct buffer key = { 0 };
-	FOR_EACH(site, sites->probe, sites->n_probe)
-		probe_write_body(*site, " ", &key);
-	buffer_printf(&key, " %d %ju %ju", probe->on_return, (uintmax_t)status.st_dev,
-		      (uintmax_t)status.st_ino);
-	FOR_EACH(item, registry->items, registry->count) {
-		if (text_equal(item->key, buffer_text(&key))) {
-			*event = item->event;
-			return 0;
-		}
-	}
-	if (registry->count == MAX_REGISTERED)
-		return refuse(err,
-			      "this instance has %d probes, which go only when its last session "
-			      "has ended",
-			      MAX_REGISTERED);
-	if (!registry->group) {
-		uint32_t tag;
-		random_fill(&tag, sizeof(tag));
-		registry->group = xasprintf("traceferry_%08" PRIx32, tag);
-	}
-
-	AUTO_FREE char *name = xasprintf("%.56s_%zu", probe->event, registry->count);
-	AUTO_FREE char *full_name = xasprintf("%s/%s", registry->group, name);
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", elf.fd);
-	AUTO_MESSAGE Pb__Probes *adapted = message_clone(sites);
-	result = define_sites(top, definitions, adapted->probe, adapted->n_probe, full_name, path,
-			      err);
-	if (result < 0 && sites->n_probe == 1)
-		return result;
-	// An event that has got only some of its sites keeps its name, and is never used.
-	*event = name;
-	*APPEND(registry->items, registry->count) =
-		(struct registered_probe){ xstrdup(result < 0 ? "" : buffer_text(&key)),
-					   TAKE_PTR(name) };
-	return result;
-}
-
-void probe_registry_deinit(struct probe_registry *registry)
-{
-	FOR_EACH(item, registry->items, registry->count) {
-		free(item->key);
-		free(item->event);
-	}
-	free(registry->items);
-	free(registry->group);
-	*registry = (struct probe_registry){ 0 };
 }

@@ -9,6 +9,7 @@
 #include "base/string_list.h"
 #include "ftrace/control/undo.h"
 #include "probe/probe.h"
+#include "symbols/elf_file.h"
 
 // Before Linux 5.4, an event has one site.
 bool probe_events_have_sites(void);
@@ -22,18 +23,10 @@ int probe_remove(const struct tracefs *top, bool is_user, const char *event, str
 // Changes the text, and points into it.
 char *probe_path_as_given(char *listed);
 
-// The probes of one instance's sessions, which are in a group of their own. A zeroed struct is
-// empty.
-struct probe_registry {
-	char *group;
-	struct registered_probe *items;
-	size_t count;
-};
-
-// Defines an event, unless an equal one is defined already, and sets `*event` to its name in the
-// registry's group. The registry owns that name. Undoing `definitions` removes the event.
-int probe_registry_define(struct probe_registry *registry, struct undo_log *definitions,
-			  const struct tracefs *top, const Pb__Probes *sites, const char **event,
-			  struct failure *err);
-// Frees only memory, so call it after the definitions have been undone.
-void probe_registry_deinit(struct probe_registry *registry);
+// Checks that the probe's binary, module or kernel is the build that the probe was resolved for.
+// For a uprobe, `elf` is left open on the binary. Whatever the outcome, elf_close must follow.
+int probe_open_checked(const Pb__Probe *probe, struct elf_file *elf, struct failure *err);
+// Writes the command of each site. Undoing `log`, unless that is NULL, removes the event. `path` is
+// the binary's name for the kernel. After a failure, an event in `log` may have some of the sites.
+int probe_define_sites(const struct tracefs *top, struct undo_log *log, Pb__Probe **sites,
+		       size_t count, const char *event, const char *path, struct failure *err);

@@ -14,6 +14,7 @@ sources += files(
   'placement.c',
   'probe.c',
   'read_back.c',
+  'registry.c',
   'resolve.c',
   'returns.c',
   'sdt.c',

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "symbols/debug_file.h"
+#include "symbols/build_id.h"
 #include "symbols/symbol_names.h"
 #include "wire/message.h"
 

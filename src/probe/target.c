@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "symbols/binary_path.h"
 #include "symbols/binary_symbols.h"
+#include "symbols/build_id.h"
 #include "symbols/debug_file.h"
 
 // The kernel's name for a module that is given by name or path: "a/snd-pcm.ko" is "snd_pcm".

@@ -111,10 +111,3 @@ PRINTF_LIKE(2, 3) void conversion_damage(struct conversion *conversion, const ch
 // events.
 void conversion_progress(struct conversion *conversion, uint64_t done, uint64_t total);
 void conversion_end_progress(struct conversion *conversion);
-
-// Perfetto's importer takes the names of system calls from the machine, and the meaning of task
-// states from the kernel's release. Each text may be NULL or empty.
-void write_system_info(struct packet_sink *sink, const char *release, const char *machine,
-		       const char *boot_id);
-void write_thread_name(struct packet_sink *sink, uint64_t time, uint32_t tid, struct span name);
-void write_thread_group(struct packet_sink *sink, uint64_t time, uint32_t tid, uint32_t pid);

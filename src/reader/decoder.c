@@ -52,7 +52,7 @@ static struct origin *origin_of(const struct decoder *d)
 static void describe(struct decoder *d, uint64_t time, enum description_kind kind, uint64_t tid,
 		     uint64_t pid, struct span name)
 {
-	if ((!d->is_prescan && origin_of(d)->is_live) || tid > INT32_MAX || pid > INT32_MAX)
+	if ((!d->is_prescan && origin_of(d)->was_prescanned) || tid > INT32_MAX || pid > INT32_MAX)
 		return;
 	const struct description description = {
 		.time = time, .tid = (uint32_t)tid, .pid = (uint32_t)pid, .kind = (uint8_t)kind
@@ -336,7 +336,7 @@ static void begin_part(struct decoder *d, uint32_t machine_id, struct span part)
 	d->part = (uint32_t)wire_get_uint(part, PART_NUMBER);
 	facts->part_count = MAX(facts->part_count, d->part);
 	if (d->is_prescan)
-		map_set(&facts->live_parts, d->part, true);
+		map_set(&facts->prescanned_parts, d->part, true);
 	d->host = facts_machine(facts, machine_id, NULL);
 	if (!d->host)
 		return;

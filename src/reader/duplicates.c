@@ -88,7 +88,7 @@ static bool has_same_values(struct duplicates *duplicates, const struct recent_e
 static bool may_overlap(const struct origin *a, const struct origin *b)
 {
 	return a->part != b->part &&
-	       ((a->is_live && b->is_live) ||
+	       ((a->was_prescanned && b->was_prescanned) ||
 		(a->first_time <= b->last_time && b->first_time <= a->last_time));
 }
 

@@ -235,8 +235,3 @@ static inline uint64_t event_number(const struct event *event, int operand, uint
 	const struct value *value = event_operand(event, operand, false);
 	return value ? value->number : otherwise;
 }
-
-static inline struct span span_of_text(const char *text)
-{
-	return (struct span){ text, strlen(text) };
-}

@@ -41,7 +41,7 @@ void trace_facts_deinit(struct trace_facts *facts)
 	map_deinit(&facts->machines_by_id);
 	map_deinit(&facts->origins_by_key);
 	string_table_deinit(&facts->instances);
-	map_deinit(&facts->live_parts);
+	map_deinit(&facts->prescanned_parts);
 	map_deinit(&facts->stream_ends);
 	event_types_deinit(&facts->types);
 	stack_table_deinit(&facts->stacks);
@@ -86,7 +86,7 @@ int facts_origin(struct trace_facts *facts, struct machine *machine, uint32_t pa
 				   .part = part,
 				   .instance = number ? span_to_text(instance) : NULL,
 				   .instance_number = (uint16_t)number,
-				   .is_live = map_get(&facts->live_parts, part),
+				   .was_prescanned = map_get(&facts->prescanned_parts, part),
 				   .first_time = UINT64_MAX };
 	*APPEND(facts->origins, facts->origin_count) = origin;
 	map_set(&facts->origins_by_key, key, facts->origin_count);

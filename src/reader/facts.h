@@ -62,7 +62,7 @@ struct origin {
 	uint32_t part;
 	char *instance;		  // NULL for the top level
 	uint16_t instance_number; // as in struct event
-	bool is_live;		  // its part is a Perfetto trace, and so has had a prescan
+	bool was_prescanned;	  // its part is a Perfetto trace that was read twice
 	bool has_boot_id;
 
 	// About its kernel events.
@@ -80,8 +80,8 @@ struct trace_facts {
 	struct map machines_by_id, origins_by_key;
 	struct string_table instances;
 	uint32_t part_count;
-	struct map live_parts;	// the numbers of the parts that have had a prescan
-	struct map stream_ends; // the stream_end_key wherever a CPU's run of bundles ends
+	struct map prescanned_parts; // the numbers of the parts that have had a prescan
+	struct map stream_ends;	     // the stream_end_key wherever a CPU's run of bundles ends
 	struct event_types types;
 	struct stack_table stacks;
 	uint64_t unreadable; // events and packets that made no sense, or were past a limit
@@ -106,12 +106,4 @@ const char *machine_syscall_name(struct machine *machine, const struct thread *t
 static inline uint64_t stream_end_key(const struct machine *machine, uint32_t cpu, uint64_t time)
 {
 	return hash_mix(hash_mix(machine->index + UINT64_C(1), cpu), time) | 1;
-}
-
-// Frees every value of a map of pointers, and then the map.
-static inline void map_free_pointers(struct map *map)
-{
-	FOR_EACH(slot, map->slots, map->capacity)
-		free((void *)(uintptr_t)slot->value); // NOLINT(performance-no-int-to-ptr)
-	map_deinit(map);
 }

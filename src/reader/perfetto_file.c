@@ -12,7 +12,6 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/scratch.h"
 #include "reader/parts.h"
 #include "wire/reader.h"
 #include "wire/unpack/unpack.h"
@@ -63,8 +62,8 @@ static struct span bytes_at(struct reader *r, uint64_t offset, size_t size)
 		buffer_consume(&r->window,
 			       is_inside ? (size_t)(offset - r->window_offset) : r->window.size);
 		r->window_offset = offset;
-		read_at(r->fd, offset + r->window.size, size + READ_BYTES - r->window.size,
-			&r->window);
+		file_read_at(r->fd, offset + r->window.size, size + READ_BYTES - r->window.size,
+			     &r->window);
 	}
 	return span_from(span_of(&r->window), (size_t)(offset - r->window_offset));
 }

@@ -76,9 +76,8 @@ static void store(struct sorter *sorter, struct batch *batch)
 	if (!sorter->error)
 		result = fd_write_all(sorter->fd, sorter->filling.data, sorter->filling.size);
 	if (result < 0)
-		sorter->error =
-			fail(&sorter->failure, -result, "cannot sort the events in %s (set TMPDIR)",
-			     file_scratch_folder());
+		sorter->error = fail(&sorter->failure, -result,
+				     "cannot sort the events in %s (set TMPDIR)", scratch_folder());
 	batch->is_stored = true;
 	batch->offset = sorter->file_size;
 	sorter->file_size += sorter->filling.size;
@@ -135,9 +134,9 @@ static bool load(struct sorter *sorter, struct batch *batch, size_t size)
 	batch->taken = 0;
 	size_t wanted = (size_t)MIN(MAX(size, PIECE_BYTES), batch->end - batch->offset);
 	buffer_reserve(&batch->bytes, wanted + RECORD_SLACK);
-	if (read_at(sorter->fd, batch->offset, wanted, &batch->bytes) < wanted)
+	if (file_read_at(sorter->fd, batch->offset, wanted, &batch->bytes) < wanted)
 		sorter->error = fail(&sorter->failure, EIO, "cannot read back a file in %s",
-				     file_scratch_folder());
+				     scratch_folder());
 	batch->offset += wanted;
 	return batch->bytes.size >= size;
 }

@@ -164,9 +164,10 @@ static uint64_t default_kernel_buffer_kb(const struct config_builder *builder)
 	if (!builder->is_in_kernel)
 		return builder->default_kernel_buffer_kb;
 	uint64_t total_kb = default_buffer_kb(builder) / 2;
-	uint64_t least_kb = builder->memory_kb ? builder->default_kernel_buffer_kb : 0;
-	return MAX(total_kb / kernel_memory_cpus(builder->fs),
-		   least_kb ? least_kb : MIN(total_kb, MIN_KERNEL_RING_KB));
+	uint64_t least_kb = MIN(total_kb, MIN_KERNEL_RING_KB);
+	if (builder->memory_kb && builder->default_kernel_buffer_kb)
+		least_kb = builder->default_kernel_buffer_kb;
+	return MAX(total_kb / kernel_memory_cpus(builder->fs), least_kb);
 }
 
 // `entry` is one of a TraceConfig's data_sources.

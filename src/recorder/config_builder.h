@@ -11,8 +11,6 @@
 #include "ftrace/control/tracefs.h"
 #include "standing.pb-c.h"
 
-#define FTRACE_SOURCE "linux.ftrace"
-
 // A zeroed struct gives a system trace. All pointers are borrowed.
 struct config_builder {
 	// The encoded TraceConfig to start from. The default data sources are added if it has no

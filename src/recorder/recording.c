@@ -19,7 +19,6 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "ipc/consumer_port.h"
-#include "recorder/config_builder.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"

@@ -6,13 +6,13 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/safe_path.h"
+#include "base/scratch.h"
 #include "base/units.h"
 #include "config/options.h"
 #include "ftrace/control/control.h"
 #include "ftrace/control/placement.h"
 #include "ftrace/control/stats.h"
 #include "output/output.h"
-#include "recorder/config_builder.h"
 #include "trace_numbers.h"
 #include "wire/message.h"
 #include "wire/reader.h"
@@ -152,7 +152,7 @@ static int save(const struct unread *unread, const struct unread_destination *de
 		if (save_to(unread, destination->prefix, destination->max_files, err) == 0)
 			return 0;
 	}
-	AUTO_FREE char *prefix = xasprintf("%s/traceferry-unread-", file_scratch_folder());
+	AUTO_FREE char *prefix = xasprintf("%s/traceferry-unread-", scratch_folder());
 	if (save_to(unread, prefix, 0, err) == 0)
 		return 0;
 	failure_add_context(err, "%s holds unread events, which recording would clear",

@@ -2,6 +2,7 @@ sources += files(
   'binary_path.c',
   'binary_symbols.c',
   'btf.c',
+  'build_id.c',
   'debug_file.c',
   'dependencies.c',
   'elf_dynamic.c',

@@ -214,7 +214,7 @@ static void on_unmap(void *context, const struct timeline_event *event)
 {
 	const struct subscription *subscription = context;
 	struct libraries *libraries = subscription->owner;
-	uint32_t pid = tracks_process_of(libraries->options.tracks, event->tid);
+	uint32_t pid = task_uuids_process_of(&libraries->options.tracks->tasks, event->tid);
 	unload(libraries, pid, event->tid, event->time,
 	       field_of(subscription, UNMAP_ADDRESS, event),
 	       field_of(subscription, UNMAP_SIZE, event));
@@ -267,7 +267,7 @@ static void on_return(void *context, const struct timeline_event *event)
 		annotate_number(&fields, "handle", DEBUG_ANNOTATION_POINTER_VALUE, result);
 		const struct loaded_object *object = loaded_objects_find(
 			&libraries->objects,
-			tracks_process_of(libraries->options.tracks, event->tid),
+			task_uuids_process_of(&libraries->options.tracks->tasks, event->tid),
 			field_of(subscription, EXIT_BASE, event));
 		if (object) {
 			annotate_text(&fields, "file", object->file->path);
@@ -344,8 +344,8 @@ int libraries_start(struct libraries *libraries, struct failure *err)
 	if (!options->tid_count)
 		mappings_visit(0, on_existing_mapping, libraries);
 	FOR_EACH(tid, options->tids, options->tid_count)
-		mappings_visit(tracks_process_of(options->tracks, *tid), on_existing_mapping,
-			       libraries);
+		mappings_visit(task_uuids_process_of(&options->tracks->tasks, *tid),
+			       on_existing_mapping, libraries);
 	return result;
 }
 

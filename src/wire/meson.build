@@ -4,6 +4,7 @@ sources += files(
   'message.c',
   'reader.c',
   'schema.c',
+  'task_uuids.c',
   'text_format.c',
   'text_lexer.c',
   'text_writer.c',

@@ -3,25 +3,15 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/hash.h"
-#include "base/procfs.h"
-#include "base/text.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
-
-enum {
-	MAX_THREADS = 1 << 17 // that are remembered
-};
 
 void tracks_deinit(struct tracks *tracks)
 {
 	buffer_deinit(&tracks->packet);
 	map_deinit(&tracks->described);
-	map_deinit(&tracks->processes);
-	map_deinit(&tracks->starts);
-	map_deinit(&tracks->thread_uuids);
-	map_deinit(&tracks->process_uuids);
+	task_uuids_deinit(&tracks->tasks);
 	ftrace_metadata_deinit(&tracks->threads);
 }
 
@@ -32,102 +22,10 @@ void tracks_begin_batch(struct tracks *tracks)
 	tracks->last_uuid = 0;
 }
 
-static void remember(struct map *map, uint32_t id, uint64_t value)
-{
-	if (map->count == MAX_THREADS)
-		map_clear(map);
-	map_set(map, id, value);
-}
-
 void tracks_set_process(struct tracks *tracks, uint32_t tid, uint32_t pid)
 {
-	if (pid)
-		remember(&tracks->processes, tid, pid);
-	map_remove(&tracks->thread_uuids, tid);
+	task_uuids_set_process(&tracks->tasks, tid, pid);
 	tracks->last_uuid = 0;
-}
-
-// In clock ticks, plus 1. 0 if the process has gone.
-static uint64_t read_start(struct tracks *tracks, uint32_t pid)
-{
-	struct process_times times;
-	if (tracks->has_foreign_pids || !procfs_times(pid, &times))
-		return 0;
-	return times.start_ns / procfs_tick_ns() + 1;
-}
-
-void tracks_learn_starts(struct tracks *tracks)
-{
-	AUTO(numbers_deinit) struct numbers pids = file_list_numbered(AT_FDCWD, "/proc", "");
-	FOR_EACH(pid, pids.items, pids.count) {
-		uint64_t start = read_start(tracks, *pid);
-		if (start)
-			remember(&tracks->starts, *pid, start);
-	}
-}
-
-void tracks_forget_tasks(struct tracks *tracks)
-{
-	map_clear(&tracks->processes);
-	map_clear(&tracks->starts);
-	map_clear(&tracks->thread_uuids);
-	map_clear(&tracks->process_uuids);
-}
-
-void tracks_set_start(struct tracks *tracks, uint32_t pid, uint64_t time)
-{
-	map_remove(&tracks->process_uuids, pid);
-	remember(&tracks->starts, pid,
-		 (time + clock_namespace_offset(CLOCK_BOOTTIME)) / procfs_tick_ns() + 1);
-}
-
-// An id as the thread itself sees it: the last of the line "KEY:\tOUTER\tINNER" in its status.
-static uint32_t inner_id(const char *status, const char *key, uint32_t id)
-{
-	const char *line = status ? text_value_of(status, key) : NULL;
-	const char *tab = line ? memrchr(line, '\t', strcspn(line, "\n")) : NULL;
-	return tab ? (uint32_t)text_leading_u64(tab) : id;
-}
-
-static uint64_t add_fnv1a(uint64_t hash, const void *bytes, size_t size)
-{
-	FOR_EACH(byte, (const uint8_t *)bytes, size)
-		hash = (hash ^ *byte) * UINT64_C(0x100000001b3);
-	return hash;
-}
-
-// Perfetto's importer takes a second uuid for a thread to mean that its id was reused. The thread
-// may also write its own events through Perfetto's SDK, so this is the uuid that the SDK gives it:
-// the FNV-1a hash of its process's start and id, with its own id mixed in. With a tid of 0, it is
-// the process's uuid.
-static uint64_t make_thread_uuid(struct tracks *tracks, uint32_t pid, uint32_t tid)
-{
-	// The event that tells of a start comes just after it, and so may fall in the next tick.
-	uint64_t start = map_get(&tracks->starts, pid), now = read_start(tracks, pid);
-	if (!start || now + 1 == start)
-		start = now;
-	if (start)
-		remember(&tracks->starts, pid, start--);
-	AUTO_FREE char *status = now == start + 1 ? procfs_text(tid ? tid : pid, "status") : NULL;
-	uint32_t inner_pid = inner_id(status, "NStgid", pid);
-	uint64_t hash = add_fnv1a(UINT64_C(0xcbf29ce484222325), &start, sizeof(start));
-	return add_fnv1a(hash, &inner_pid, sizeof(inner_pid)) ^
-	       (tid ? inner_id(status, "NSpid", tid) : 0);
-}
-
-uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid)
-{
-	uint32_t pid = (uint32_t)map_get(&tracks->processes, tid);
-	if (pid || !tid)
-		return pid;
-	if (!tracks->has_foreign_pids)
-		pid = procfs_process_of(tid);
-	// If /proc cannot tell, as when the thread has gone, guess: most threads lead their
-	// process.
-	if (!pid)
-		pid = tid;
-	tracks_set_process(tracks, tid, pid);
-	return pid;
 }
 
 // Mixes a value into a uuid. The result is never 0. It has 56 bits, which take 8 bytes as a varint,
@@ -192,12 +90,8 @@ uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu
 		AUTO_FREE char *name = xasprintf("swapper/%" PRIu32, cpu);
 		return tracks_named(tracks, 0, name, 0, false);
 	}
-	uint32_t pid = tracks_process_of(tracks, tid);
-	uint64_t uuid = map_get(&tracks->thread_uuids, tid);
-	if (!uuid) {
-		uuid = make_thread_uuid(tracks, pid, tid);
-		remember(&tracks->thread_uuids, tid, uuid);
-	}
+	uint32_t pid = task_uuids_process_of(&tracks->tasks, tid);
+	uint64_t uuid = task_uuids_of(&tracks->tasks, pid, tid);
 	if (!map_get(&tracks->described, uuid)) {
 		tracks_describe_thread(tracks, uuid, pid, tid, NULL);
 		ftrace_metadata_add_task(&tracks->threads, tid);
@@ -208,12 +102,8 @@ uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu
 
 uint64_t tracks_of_process(struct tracks *tracks, uint32_t tid)
 {
-	uint32_t pid = tracks_process_of(tracks, tid);
-	uint64_t uuid = map_get(&tracks->process_uuids, pid);
-	if (!uuid) {
-		uuid = make_thread_uuid(tracks, pid, 0);
-		remember(&tracks->process_uuids, pid, uuid);
-	}
+	uint32_t pid = task_uuids_process_of(&tracks->tasks, tid);
+	uint64_t uuid = task_uuids_of(&tracks->tasks, pid, 0);
 	if (map_get(&tracks->described, uuid))
 		return uuid;
 	size_t begun = begin_description(tracks, uuid),

@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "trace_numbers.h"
 #include "wire/sink.h"
+#include "wire/task_uuids.h"
 #include "wire/varint.h"
 
 // The start of an event's packet. All of it but the time's low 28 bits and the type is usually the
@@ -23,19 +24,15 @@ struct track_event_prefix {
 	uint8_t bytes[32];
 };
 
-// Set the first two members and zero the rest. The sink is borrowed.
+// Set `sink` and tasks.has_foreign_pids, and zero the rest. The sink is borrowed.
 struct tracks {
 	struct packet_sink *sink;
-	bool has_foreign_pids; // the ids are not those of our /proc, which thus must not be read
+	struct task_uuids tasks;
 	struct ftrace_metadata threads; // that tracks_of_thread has described in this batch
 	uint64_t written, dropped;	// events
 
 	struct buffer packet;
 	struct map described;		 // the uuids of the tracks that this batch has described
-	struct map processes;		 // from a tid to its pid
-	struct map starts;		 // from a pid to its start in clock ticks, plus 1
-	struct map thread_uuids;	 // by tid
-	struct map process_uuids;	 // by pid
 	uint64_t last_thread, last_uuid; // caches tracks_of_thread; empty if last_uuid is 0
 	struct track_event_prefix prefix;
 	uint8_t *start, *event; // of the open packet, and of its TrackEvent
@@ -46,18 +43,8 @@ void tracks_deinit(struct tracks *tracks);
 // Makes each track be described again before its next event.
 void tracks_begin_batch(struct tracks *tracks);
 
-// A thread's track names its process. A thread that has not been set here is looked up in /proc.
+// Tells `tasks` of a thread's process, which the thread's track names.
 void tracks_set_process(struct tracks *tracks, uint32_t tid, uint32_t pid);
-uint32_t tracks_process_of(struct tracks *tracks, uint32_t tid);
-
-// A thread's uuid depends on when its process started, which /proc no longer says once that has
-// gone. So the first notes the processes that exist now, and the second one that is made at that
-// time on the boot clock.
-void tracks_learn_starts(struct tracks *tracks);
-void tracks_set_start(struct tracks *tracks, uint32_t pid, uint64_t time);
-
-// For when tasks may have come and gone unseen.
-void tracks_forget_tasks(struct tracks *tracks);
 
 // The slow path of tracks_of_thread.
 uint64_t tracks_look_up_thread(struct tracks *tracks, uint32_t tid, uint32_t cpu);

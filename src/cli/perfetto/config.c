@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "config/config_file.h"
+#include "config/trace_config.h"
 #include "recorder/config_builder.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/scratch.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "cli/ask.h"
@@ -223,8 +224,8 @@ static int open_output(struct client_run *run, struct span config, struct failur
 		return refuse(err, "--detach needs a config with write_into_file");
 
 	AUTO_FREE char *bugreport = xasprintf(
-		"%s/systrace.pftrace", system_is_android() ? "/data/misc/perfetto-traces/bugreport"
-							   : file_scratch_folder());
+		"%s/systrace.pftrace",
+		system_is_android() ? "/data/misc/perfetto-traces/bugreport" : scratch_folder());
 	const char *path = options->output_path;
 	if (!path && !options->saves_bugreport)
 		return refuse(err, "name the trace's file with --out");

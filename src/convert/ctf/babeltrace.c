@@ -133,7 +133,7 @@ static void explain_from_log(struct failure *err)
 	babeltrace_explain(err);
 	AUTO(buffer_deinit) struct buffer log = { 0 };
 	if (is_stderr_captured)
-		read_at(STDERR_FILENO, 0, 4 * (size_t)MAX_MESSAGE, &log);
+		file_read_at(STDERR_FILENO, 0, 4 * (size_t)MAX_MESSAGE, &log);
 	const char *place = strchr(buffer_text(&log), '@');
 	const char *space = place ? strchr(place, ' ') : NULL;
 	if (space && space[1] == '[')

@@ -12,6 +12,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/ctf/streams.h"
 #include "convert/ctf/watchdog.h"
@@ -118,8 +119,7 @@ static int import_in_child(struct conversion *c, const struct strings *folders,
 {
 	uint64_t number;
 	random_fill(&number, sizeof(number));
-	AUTO_FREE char *scratch =
-		xasprintf("%s/traceferry-%016" PRIx64, file_scratch_folder(), number);
+	AUTO_FREE char *scratch = xasprintf("%s/traceferry-%016" PRIx64, scratch_folder(), number);
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail(err, errno, "cannot start the reader of CTF");

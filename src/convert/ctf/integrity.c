@@ -7,7 +7,6 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/ctf/babeltrace.h"
 #include "convert/ctf/lttng.h"
@@ -45,7 +44,7 @@ static int open_regular(const char *path, uint64_t *size)
 static bool read_exactly(int fd, uint64_t offset, size_t size, struct buffer *out)
 {
 	out->size = 0;
-	return read_at(fd, offset, size, out) == size;
+	return file_read_at(fd, offset, size, out) == size;
 }
 
 // Any other fault of the metadata is left to the library, which reports it.

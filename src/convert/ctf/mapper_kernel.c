@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "convert/ctf/lttng.h"
 #include "convert/ctf/mapper_message.h"
+#include "convert/system_packets.h"
 #include "ftrace/control/stats.h"
 #include "reader/task_states.h"
 #include "trace_numbers.h"

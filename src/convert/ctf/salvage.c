@@ -5,7 +5,6 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/ctf/babeltrace.h"
 #include "convert/ctf/encoding.h"
@@ -46,7 +45,7 @@ static bool is_uuid(const uint8_t *bytes, const char *text)
 // that is taken for a bad packet, and the stream ends there.
 static void read_signature(struct buffer *signature, int fd, const char *uuid)
 {
-	size_t size = read_at(fd, 0, MAGIC_SIZE + UUID_SIZE, signature);
+	size_t size = file_read_at(fd, 0, MAGIC_SIZE + UUID_SIZE, signature);
 	if (size == MAGIC_SIZE + UUID_SIZE && is_uuid(signature->data + MAGIC_SIZE, uuid))
 		return;
 	bool big_endian = size >= MAGIC_SIZE && load_u32(signature->data, true) == CTF_MAGIC;
@@ -69,7 +68,7 @@ static void build_index(struct buffer *index, struct damaged_file *file, int fd,
 	for (uint64_t offset = 1; offset < size; offset += READ_SIZE) {
 		// The reads overlap, so that a signature on their border is found.
 		bytes.size = 0;
-		read_at(fd, offset, READ_SIZE + signature.size - 1, &bytes);
+		file_read_at(fd, offset, READ_SIZE + signature.size - 1, &bytes);
 		for (size_t at = 0; at + signature.size <= bytes.size; at++) {
 			if (bytes.data[at] != signature.data[0] ||
 			    memcmp(bytes.data + at, signature.data, signature.size) != 0)
@@ -112,7 +111,7 @@ static int copy_without_last_packet(struct damaged_file *file, const char *name,
 	for (uint64_t offset = 0; offset < file->last_packet_offset; offset += bytes.size) {
 		size_t size = (size_t)MIN(file->last_packet_offset - offset, READ_SIZE);
 		bytes.size = 0;
-		if (!read_at(stream_fd, offset, size, &bytes))
+		if (!file_read_at(stream_fd, offset, size, &bytes))
 			return -EIO;
 		int result = fd_write_all(fd, bytes.data, bytes.size);
 		if (result < 0)

@@ -2,7 +2,6 @@
 
 #include "base/bytes.h"
 #include "base/file.h"
-#include "base/scratch.h"
 
 enum {
 	WINDOW_SIZE = 64 << 10,
@@ -23,8 +22,8 @@ static const uint8_t *peek(struct cursor *cursor, uint64_t size)
 	    cursor->offset + size > cursor->window_offset + cursor->window.size) {
 		cursor->window.size = 0;
 		cursor->window_offset = cursor->offset;
-		if (read_at(cursor->fd, cursor->offset, MAX((size_t)size, WINDOW_SIZE),
-			    &cursor->window) < size)
+		if (file_read_at(cursor->fd, cursor->offset, MAX((size_t)size, WINDOW_SIZE),
+				 &cursor->window) < size)
 			return NULL;
 	}
 	return cursor->window.data + (cursor->offset - cursor->window_offset);

@@ -4,7 +4,6 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "base/scratch.h"
 #include "base/text.h"
 #include "convert/dat/open.h"
 #include "convert/kernel_buffer.h"
@@ -100,7 +99,7 @@ static void feed_plain(struct reader *r, struct cpu_buffer *cpu_buffer, struct d
 	size_t page_size = cpu_buffer->buffer->layout.size;
 	size_t wanted = (size_t)MIN(extent->end - extent->offset,
 				    MAX(READ_BYTES / page_size, 1) * page_size);
-	size_t size = read_at(r->file.fd, extent->offset, wanted, &r->pages);
+	size_t size = file_read_at(r->file.fd, extent->offset, wanted, &r->pages);
 	add_pages(r, cpu_buffer, extent->offset);
 	extent->offset += size;
 	r->bytes_read += size;
@@ -118,8 +117,8 @@ static void feed_chunk(struct reader *r, struct cpu_buffer *cpu_buffer, struct d
 	// Unless the chunk's size proves usable, there is no way to find the next chunk.
 	extent->offset = extent->end;
 	r->compressed.size = 0;
-	if (left < CHUNK_HEADER_SIZE ||
-	    read_at(r->file.fd, offset, CHUNK_HEADER_SIZE, &r->compressed) < CHUNK_HEADER_SIZE) {
+	if (left < CHUNK_HEADER_SIZE || file_read_at(r->file.fd, offset, CHUNK_HEADER_SIZE,
+						     &r->compressed) < CHUNK_HEADER_SIZE) {
 		report_gap(r, cpu_buffer, offset, "its data ends here");
 		return;
 	}
@@ -129,9 +128,9 @@ static void feed_chunk(struct reader *r, struct cpu_buffer *cpu_buffer, struct d
 	if (compressed_size && compressed_size <= left)
 		extent->offset = offset + CHUNK_HEADER_SIZE + compressed_size;
 	r->compressed.size = 0;
-	r->bytes_read +=
-		read_at(r->file.fd, offset + CHUNK_HEADER_SIZE,
-			(size_t)MIN(MIN(compressed_size, left), FILE_MAX_SIZE), &r->compressed);
+	r->bytes_read += file_read_at(r->file.fd, offset + CHUNK_HEADER_SIZE,
+				      (size_t)MIN(MIN(compressed_size, left), FILE_MAX_SIZE),
+				      &r->compressed);
 
 	struct failure cause;
 	int result = r->file.unpack(span_of(&r->compressed), MIN(size, FILE_MAX_SIZE), &r->pages,

@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "base/system.h"
 #include "ftrace/control/markers.h"
+#include "probe/registry.h"
 #include "producer/ftrace/on_demand.h"
 #include "producer/ftrace/pass.h"
 #include "producer/ftrace/read_schedule.h"

@@ -8,7 +8,7 @@
 #include "ftrace/control/control.h"
 #include "ftrace/control/page_reader.h"
 #include "ftrace/translate/translator.h"
-#include "probe/install.h"
+#include "probe/registry.h"
 #include "producer/ftrace/instance_check.h"
 
 // A session, as its instance sees it. The session owns this struct, and sets all but the last group

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "config/trigger_rule.h"
 #include "ftrace/control/selection.h"
-#include "probe/install.h"
 #include "probe/isolated.h"
+#include "probe/registry.h"
 #include "wire/message.h"
 
 struct timed_functions {

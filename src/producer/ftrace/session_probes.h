@@ -3,6 +3,7 @@
 // outcomes.
 #pragma once
 
+#include "probe/registry.h"
 #include "producer/ftrace/session.h"
 #include "timeline/header_slices.h"
 #include "timeline/probe_events.h"

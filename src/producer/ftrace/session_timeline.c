@@ -144,10 +144,10 @@ static void on_new_task(void *context, const struct timeline_event *event)
 	struct session_timeline *state = context;
 	uint32_t tid = (uint32_t)annotation_value(&state->new_tid, event->record.data);
 	bool is_thread = annotation_value(&state->clone_flags, event->record.data) & CLONE_THREAD;
-	uint32_t pid = is_thread ? tracks_process_of(&state->tracks, event->tid) : tid;
+	uint32_t pid = is_thread ? task_uuids_process_of(&state->tracks.tasks, event->tid) : tid;
 	tracks_set_process(&state->tracks, tid, pid);
 	if (!is_thread)
-		tracks_set_start(&state->tracks, pid, event->time);
+		task_uuids_set_start(&state->tracks.tasks, pid, event->time);
 }
 
 // Without this event only short-lived threads are affected, so a failure is not reported.
@@ -194,7 +194,7 @@ void ftrace_timeline_setup(struct ftrace_session *session)
 	*state = (struct session_timeline){
 		.timeline = timeline_create(&control->layout),
 		.tracks.sink = session->source->sink,
-		.tracks.has_foreign_pids = session->source->has_foreign_pids,
+		.tracks.tasks.has_foreign_pids = session->source->has_foreign_pids,
 	};
 	session->timeline = state;
 	state->mapper = (struct track_mapper){ .timeline = state->timeline,
@@ -226,7 +226,7 @@ void ftrace_timeline_start(struct ftrace_session *session)
 	struct session_timeline *state = timeline_of(session);
 	if (!state)
 		return;
-	tracks_learn_starts(&state->tracks);
+	task_uuids_learn_starts(&state->tracks.tasks);
 	struct failure err;
 	if (state->libraries && libraries_start(state->libraries, &err) < 0)
 		ftrace_session_fail(session, OUTCOME_LIBRARIES, "loads", &err);
@@ -275,7 +275,7 @@ void ftrace_timeline_skip_until(struct ftrace_session *session, uint64_t time)
 		return;
 	timeline_skip_until(state->timeline, time);
 	slice_stacks_deinit(&state->mapper.open);
-	tracks_forget_tasks(&state->tracks);
+	task_uuids_forget(&state->tracks.tasks);
 }
 
 void ftrace_timeline_add_stats(const struct ftrace_session *session, struct ftrace_stats *stats)

@@ -141,7 +141,7 @@ static int create(struct trigger *trigger, struct failure *err)
 		return result;
 	state->sink.write = take_packet;
 	state->tracks.sink = &state->sink;
-	state->tracks.has_foreign_pids = trigger->session->source->has_foreign_pids;
+	state->tracks.tasks.has_foreign_pids = trigger->session->source->has_foreign_pids;
 	state->mapper = (struct track_mapper){ .timeline = state->events.timeline,
 					       .tracks = &state->tracks,
 					       .layout = state->events.batch.layout,

@@ -11,7 +11,6 @@
 #include "base/units.h"
 #include "output/output.h"
 #include "output/trace_writing.h"
-#include "recorder/config_builder.h"
 #include "recorder/flight_config.h"
 #include "recorder/oneshot/summary.h"
 #include "recorder/recording.h"

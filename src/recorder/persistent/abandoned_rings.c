@@ -5,7 +5,6 @@
 #include "ftrace/control/page_reader.h"
 #include "ftrace/control/placement.h"
 #include "ftrace/control/tracefs_instances.h"
-#include "recorder/config_builder.h"
 #include "recorder/persistent/saved_ring.h"
 #include "wire/buffer_sink.h"
 #include "wire/message.h"

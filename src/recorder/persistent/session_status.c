@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "recorder/config_builder.h"
 #include "trace_numbers.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
