@@ -15,7 +15,6 @@ enum {
 	GOOD_READING_NS = 50000,
 	PASS_READINGS = 3,
 	RATE_READINGS = 20,
-	MIN_SUSPEND_NS = 10000000,
 };
 
 // One instant on the trace clock, in its own unit, and on the boot clock.
@@ -128,14 +127,16 @@ void instance_clock_set_resume(struct instance_clock *clock, struct resume_times
 	clock->resumed_at = times.resume - clock->jump;
 }
 
+uint64_t clock_suspended_ns(void)
+{
+	uint64_t boot_time = clock_boot_ns();
+	return boot_time - clock_kernel_ns(CLOCK_MONOTONIC);
+}
+
 bool instance_clock_is_stale(const struct instance_clock *clock)
 {
-	if (!clock->last_boot_time)
-		return false;
-	// In this order, being preempted makes the total too small, never too large.
-	uint64_t boot_time = clock_boot_ns();
-	uint64_t suspended = boot_time - clock_kernel_ns(CLOCK_MONOTONIC);
-	return (int64_t)(suspended - clock->last_suspended) >= MIN_SUSPEND_NS;
+	return clock->last_boot_time &&
+	       (int64_t)(clock_suspended_ns() - clock->last_suspended) >= MIN_SUSPEND_NS;
 }
 
 bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,

@@ -160,11 +160,13 @@ static void set_up_clock(struct control *control, const struct control_settings 
 	AUTO_FREE char *clocks = file_text(control->fs.fd, "trace_clock");
 	AUTO_FREE char *current = current_clock(clocks);
 	const char *name = current;
-	// At the next boot the kernel sets any other clock again, and that clears the first CPU.
 	enum preferred_clock first = settings->monotonic_raw_clock ? FROM_MONO_RAW : FROM_BOOT;
+	// At the next boot the kernel would restore any clock but `local`, and so clear the first
+	// CPU's events.
+	if (control->is_persistent)
+		first = FROM_LOCAL;
 	if (!settings->preserve && clocks)
-		name = choose_clock(control, control->is_persistent ? FROM_LOCAL : first, clocks,
-				    current, problems);
+		name = choose_clock(control, first, clocks, current, problems);
 	instance_clock_init(&control->clock, &control->fs, name, control->read_only);
 	if (control->clock.id == FTRACE_CLOCK_UNKNOWN)
 		outcomes_add(problems, OUTCOME_SETTING, OUTCOME_IGNORED, "times",

@@ -83,7 +83,9 @@ static struct watched *add_watch(struct guard *guard, struct watch_list *list, c
 		return NULL;
 	}
 	struct watched *watched = APPEND(list->items, list->count);
-	*watched = (struct watched){ xstrdup(path), id, LOSS_SETTING, NULL, -1, 0 };
+	*watched = (struct watched){
+		.path = xstrdup(path), .id = id, .cause = LOSS_SETTING, .fd = -1
+	};
 	return watched;
 }
 

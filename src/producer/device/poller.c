@@ -51,6 +51,5 @@ void poller_stop(struct source *source)
 {
 	struct poller *poller = source->state;
 	loop_timer_destroy(poller->timer);
-	if (poller->worker)
-		worker_destroy(poller->worker);
+	worker_destroy(poller->worker);
 }

@@ -184,10 +184,12 @@ void atrace_describe(struct buffer *out)
 	}
 }
 
-bool atrace_may_know(const char *category, bool asks)
+bool atrace_may_know(const char *category, bool checks_list)
 {
-	if (access(ATRACE, F_OK) < 0 || !asks)
-		return access(ATRACE, F_OK) == 0;
+	if (access(ATRACE, F_OK) < 0)
+		return false;
+	if (!checks_list)
+		return true;
 	AUTO(buffer_deinit) struct buffer descriptor = { 0 };
 	atrace_describe(&descriptor);
 	FOR_EACH_FIELD(entry, span_of(&descriptor)) {

@@ -29,5 +29,5 @@ void atrace_leave(struct atrace *atrace, const Pb__FtraceConfig *config);
 // Appends the device's categories as fields of an FtraceDescriptor. Perfetto's UI lists them on its
 // recording page.
 void atrace_describe(struct buffer *out);
-// False if the program is not installed. With `asks`, also if it does not list the category.
-bool atrace_may_know(const char *category, bool asks);
+// False if the program is not installed. With `checks_list`, also if it does not list the category.
+bool atrace_may_know(const char *category, bool checks_list);

@@ -31,11 +31,16 @@ void page_queue_read(struct page_queue *queue, int fd, struct page_batch *batch,
 				xmalloc(sizeof(*page) + read->iov_len + PAGE_SLACK);
 			page->next = NULL;
 			memcpy(page->bytes, read->iov_base, read->iov_len);
-			*(queue->last ? &queue->last->next : &queue->first) = page;
+			if (queue->last)
+				queue->last->next = page;
+			else
+				queue->first = page;
 			queue->last = page;
-			queue->first_new = queue->first_new ? queue->first_new : page;
+			if (!queue->first_new)
+				queue->first_new = page;
 		}
-		queue->fault = batch->fault ? batch->fault : queue->fault;
+		if (batch->fault)
+			queue->fault = batch->fault;
 		if (batch->caught_up)
 			break;
 	}
@@ -87,9 +92,9 @@ uint64_t page_queue_time(const struct page_queue *queue, const struct page_layou
 		return UINT64_MAX;
 	struct page_cursor cursor;
 	page_open(&cursor, layout, page->bytes, &(struct page_loss){ 0 });
-	return page_next(&cursor, layout->big_endian, &(struct page_record){ 0 }) == PAGE_RECORD
-		       ? cursor.timestamp
-		       : 0;
+	if (page_next(&cursor, layout->big_endian, &(struct page_record){ 0 }) != PAGE_RECORD)
+		return 0;
+	return cursor.timestamp;
 }
 
 bool page_queue_take(struct page_queue *queue, const struct page_layout *layout, uint64_t time,

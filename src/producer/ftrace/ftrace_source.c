@@ -16,7 +16,7 @@
 #include "wire/message.h"
 #include "wire/reader.h"
 
-static struct page_observer *observers_of(const struct subscriber *subscriber)
+static struct page_observer *marker_observers_of(const struct subscriber *subscriber)
 {
 	const struct ftrace_session *session = subscriber->owner;
 	return subscriber->wants_markers ? session->marker_observers : NULL;
@@ -29,11 +29,12 @@ static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 		session->first_chunk = trace_writer_begin_old_data(session->source->writer);
 		source_account_repeat(session->source); // a snapshot can begin with any part
 	}
-	if (subscriber == &session->main)
+	if (subscriber == &session->main) {
 		ftrace_timeline_begin_pass(session);
-	if (subscriber == &session->main && session->task_names)
-		task_names_begin_pass(session->task_names,
-				      ftrace_instance_to_boot(subscriber->instance));
+		if (session->task_names)
+			task_names_begin_pass(session->task_names,
+					      ftrace_instance_to_boot(subscriber->instance));
+	}
 	subscriber->is_streamed = session->options->is_streamed;
 	struct observers observers = source_observers(session->source);
 	// For system calls, each thread is looked up once more.
@@ -50,7 +51,7 @@ static void on_page(struct subscriber *subscriber, uint32_t cpu, const uint8_t *
 	struct ftrace_session *session = subscriber->owner;
 	if (subscriber == &session->main)
 		ftrace_timeline_add_page(session, cpu, page, is_behind);
-	FOR_EACH_LINKED(observer, observers_of(subscriber))
+	FOR_EACH_LINKED(observer, marker_observers_of(subscriber))
 		observer->on_page(observer->context, cpu, page,
 				  ftrace_instance_to_boot(subscriber->instance), is_behind);
 }
@@ -79,18 +80,20 @@ static void after_pass(struct subscriber *subscriber)
 		ftrace_timeline_end_pass(session, false);
 	trace_writer_publish(session->source->writer);
 	const struct ftrace_instance *instance = subscriber->instance;
-	uint64_t until = instance->is_passing_backlog ? instance->pass_until : 0;
-	FOR_EACH_LINKED(observer, observers_of(subscriber))
+	FOR_EACH_LINKED(observer, marker_observers_of(subscriber))
 		observer->on_pass(observer->context, instance->pass_until);
-	if (until)
-		trace_writer_end_old_data(session->source->writer, session->first_chunk, until);
-	// Who a task was can be told only once all renames up to now are known.
+	if (instance->is_passing_backlog)
+		trace_writer_end_old_data(session->source->writer, session->first_chunk,
+					  instance->pass_until);
+	// Tasks can be named only once all renames up to now are known, so at the backlog's end.
 	if (has_backlog(session))
 		return;
-	if (until && session->task_names)
-		task_names_expect_old_events(session->task_names, &session->controller->top);
-	if (until)
+	if (instance->is_passing_backlog) {
+		if (session->task_names)
+			task_names_expect_old_events(session->task_names,
+						     &session->controller->top);
 		source_clear_observers(session->source);
+	}
 	share_metadata(session, subscriber);
 	if (session->source->is_draining)
 		timer_start(session->drain_timer, 0);
@@ -102,7 +105,7 @@ static void on_overwritten(struct subscriber *subscriber, uint64_t until)
 	trace_writer_tell_overwritten(session->source->writer, until);
 	if (subscriber == &session->main)
 		ftrace_timeline_skip_until(session, until);
-	FOR_EACH_LINKED(observer, observers_of(subscriber))
+	FOR_EACH_LINKED(observer, marker_observers_of(subscriber))
 		observer->on_gap(observer->context, until);
 }
 
@@ -337,14 +340,10 @@ static bool drain(struct source *source, bool is_last)
 	struct ftrace_session *session = source->state;
 	if (session->is_refused)
 		return false;
-	if (is_last) {
+	if (is_last)
 		triggers_catch_up(session);
-		return must_wait(session);
-	}
-	struct ftrace_instance *instances[] = { session->main.instance, session->markers.instance };
-	FOR_EACH(instance, instances, source->is_flushed_for_clone ? ARRAY_SIZE(instances) : 0)
-		if (*instance && (*instance)->on_demand)
-			on_demand_take(*instance, TAKE_FOR_CLONE);
+	else if (source->is_flushed_for_clone)
+		ftrace_session_take_events(session, TAKE_FOR_CLONE);
 	return must_wait(session);
 }
 
@@ -353,8 +352,10 @@ static void write_late_packets(struct ftrace_session *session)
 	struct source *source = session->source;
 	FOR_EACH_FIELD(packet, span_of(&session->late_packets)) {
 		uint64_t samples = packet_contents_of(packet->bytes).samples;
-		bool is_written = sink_write(source->sink, packet->bytes);
-		*(is_written ? &source->written_events : &source->dropped_events) += samples;
+		if (sink_write(source->sink, packet->bytes))
+			source->written_events += samples;
+		else
+			source->dropped_events += samples;
 	}
 	buffer_deinit(&session->late_packets);
 }

@@ -16,8 +16,7 @@ enum {
 	MIN_PART_MS = 100,
 	CLONE_WAIT_MS = 5000, // for the clone that a trigger asks for
 	// Translating would slow down the processes that pass the trigger on.
-	TRIGGER_PAUSE_MS = 100,
-	MIN_SUSPEND_NS = 10000000,
+	AFTER_TRIGGER_MS = 100,
 };
 
 struct cpu_backlog {
@@ -52,7 +51,7 @@ static bool read_clocks(struct ftrace_instance *instance)
 	struct on_demand *state = instance->on_demand;
 	uint64_t to_boot = state->to_boot, suspended = state->suspended;
 	state->to_boot = instance_clock_to_boot(&instance->control.clock, &instance->control.fs);
-	state->suspended = clock_boot_ns() - clock_kernel_ns(CLOCK_MONOTONIC);
+	state->suspended = clock_suspended_ns();
 	instance->pass_clock = (struct pass_clock){ 0 }; // the pages are shifted
 	return (int64_t)(state->to_boot - to_boot) > MIN_SUSPEND_NS &&
 	       (int64_t)(state->suspended - suspended) > MIN_SUSPEND_NS;
@@ -95,7 +94,9 @@ void on_demand_begin(struct ftrace_instance *instance)
 void on_demand_end(struct ftrace_instance *instance)
 {
 	AUTO_FREE struct on_demand *state = TAKE_PTR(instance->on_demand);
-	FOR_EACH(cpu, state ? state->cpus : NULL, state ? instance->pipe_count : 0)
+	if (!state)
+		return;
+	FOR_EACH(cpu, state->cpus, instance->pipe_count)
 		page_queue_deinit(&cpu->pages);
 	instance->check.counters.overwrites = false;
 }
@@ -181,12 +182,14 @@ void on_demand_take(struct ftrace_instance *instance, enum take_cause cause)
 	struct on_demand *state = instance->on_demand;
 	bool was_idle = !state->has_backlog;
 	take(instance, true);
-	if (cause != TAKE_NOW)
-		state->kept_until =
-			cause == TAKE_FOR_TRIGGER ? state->taken_at + CLONE_WAIT_MS * NS_PER_MS : 0;
-	if (was_idle || cause != TAKE_FOR_TRIGGER)
-		timer_start(instance->backlog_timer,
-			    cause == TAKE_FOR_TRIGGER ? TRIGGER_PAUSE_MS : 0);
+	if (cause == TAKE_FOR_CLONE) {
+		state->kept_until = 0;
+		timer_start(instance->backlog_timer, 0);
+		return;
+	}
+	state->kept_until = state->taken_at + CLONE_WAIT_MS * NS_PER_MS;
+	if (was_idle)
+		timer_start(instance->backlog_timer, AFTER_TRIGGER_MS);
 }
 
 void on_demand_read_all(struct ftrace_instance *instance, bool is_tracing)
@@ -240,7 +243,9 @@ static void tell_overwritten(struct ftrace_instance *instance)
 {
 	struct on_demand *state = instance->on_demand;
 	uint64_t until = overwritten_until(instance);
-	FOR_EACH_LINKED(subscriber, until ? instance->subscribers : NULL) {
+	if (!until)
+		return;
+	FOR_EACH_LINKED(subscriber, instance->subscribers) {
 		if (!subscriber->started)
 			continue;
 		subscriber->on_overwritten(subscriber, MAX(until, state->previous_take));
@@ -269,9 +274,10 @@ void on_demand_translate_part(struct ftrace_instance *instance)
 		while (page_queue_take(&cpu->pages, &instance->control.layout,
 				       is_last ? UINT64_MAX : until, page))
 			pass_hand_page(instance, cpu->pages.cpu, page);
-		if (is_last && cpu->pages.fault)
+		if (is_last && cpu->pages.fault) {
 			pass_hand_fault(instance, cpu->pages.cpu, cpu->pages.fault);
-		cpu->pages.fault *= !is_last;
+			cpu->pages.fault = 0;
+		}
 	}
 	pass_end(instance);
 	instance->is_passing_backlog = false;

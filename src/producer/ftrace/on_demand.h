@@ -19,10 +19,9 @@ void on_demand_end(struct ftrace_instance *instance);
 // The rest need instance->on_demand.
 
 enum take_cause {
-	TAKE_FOR_TRIGGER, // a clone is about to be made, so these events must not give way to newer
-			  // ones
+	// A clone is about to be made, so these events must not give way to newer ones.
+	TAKE_FOR_TRIGGER,
 	TAKE_FOR_CLONE,
-	TAKE_NOW,
 };
 
 // Takes what the kernel has, and starts the instance's backlog_timer.

@@ -190,13 +190,17 @@ static void report_limits(struct ftrace_session *session, const struct subscribe
 	if (subscriber->instance->is_ours || control->is_trial || control->read_only)
 		return;
 	AUTO(numbers_deinit) struct numbers cpus = tracefs_cpus(&control->fs);
-	FOR_EACH(file, files, subscriber == &session->main ? ARRAY_SIZE(files) : 1) {
+	bool is_main = subscriber == &session->main;
+	FOR_EACH(file, files, ARRAY_SIZE(files)) {
+		bool is_cpu_mask = file == &files[0];
+		if (!is_main && !is_cpu_mask) // the lists of threads do not apply to markers
+			break;
 		AUTO_FREE char *value = file_text(control->fs.fd, "%s", *file);
 		if (!value || undo_has_file(&control->undo, *file))
 			continue;
-		if (file == files ? count_cpus(value) < cpus.count : *text_trim(value) != '\0')
+		if (is_cpu_mask ? count_cpus(value) < cpus.count : *text_trim(value) != '\0')
 			outcomes_add(&session->source->outcomes, OUTCOME_SETTING, OUTCOME_LIMITED,
-				     subscriber == &session->main ? "events" : "the markers",
+				     is_main ? "events" : "the markers",
 				     "another program has set %s/%s", control->fs.path, *file);
 	}
 }
@@ -312,4 +316,12 @@ void ftrace_session_leave(struct ftrace_session *session)
 	}
 	ftrace_controller_release_unused(session->controller);
 	session->pointers.symbols = NULL;
+}
+
+void ftrace_session_take_events(const struct ftrace_session *session, enum take_cause cause)
+{
+	const struct subscriber *readers[] = { &session->main, &session->markers };
+	FOR_EACH(reader, readers, ARRAY_SIZE(readers))
+		if ((*reader)->started && (*reader)->instance->on_demand)
+			on_demand_take((*reader)->instance, cause);
 }

@@ -65,7 +65,9 @@ bool session_probes_are_wanted(const Pb__Options *options)
 
 static bool has_probe_on_function(const Pb__Probes *probes, const Pb__Probe *probe, bool on_return)
 {
-	FOR_EACH(other, probes->probe, probe->function ? probes->n_probe : 0)
+	if (!probe->function)
+		return false;
+	FOR_EACH(other, probes->probe, probes->n_probe)
 		if ((bool)(*other)->on_return == on_return &&
 		    text_equal(or_empty((*other)->function), probe->function) &&
 		    text_equal(or_empty((*other)->binary), or_empty(probe->binary)))
@@ -93,7 +95,9 @@ static void resolve_slow_call(struct session_probes *probes, const Pb__SlowCall 
 				    "slow_call takes only the name of a function");
 	if (probes->defined->n_probe + timed->probes->n_probe > PROBES_MAX)
 		strings_addf(&timed->failures, "there are more than %d probes", PROBES_MAX);
-	FOR_EACH(probe, timed->probes->probe, timed->failures.count ? 0 : timed->probes->n_probe)
+	if (timed->failures.count)
+		return;
+	FOR_EACH(probe, timed->probes->probe, timed->probes->n_probe)
 		if ((*probe)->function &&
 		    !has_probe_on_function(probes->defined, *probe, (*probe)->on_return))
 			probes_add_copy(probes->defined, *probe);
@@ -212,8 +216,10 @@ static void enable_defined(struct session_probes *probes, struct ftrace_session 
 		else
 			ftrace_session_fail(session, OUTCOME_PROBE, event->name, &err);
 	}
-	FOR_EACH(outcome, left_out.items, optional_count ? 0 : left_out.count)
-		outcome->result = OUTCOME_FAILED;
+	if (!optional_count) {
+		FOR_EACH(outcome, left_out.items, left_out.count)
+			outcome->result = OUTCOME_FAILED;
+	}
 	outcomes_add_all(&session->source->outcomes, &left_out);
 }
 
@@ -270,12 +276,15 @@ int session_probes_map(struct session_probes *probes, struct ftrace_session *ses
 		    map_event(session, mapper, event, &request, err) < 0)
 			return -EINVAL;
 	}
-	// A title that is right tells more than that no tracepoint has this name.
-	FOR_EACH(event, probes->events.items, count ? 0 : probes->events.count)
-		if (request.field && is_named_by(event, pattern, NULL))
+	if (count || !request.field)
+		return count;
+	// If the pattern names a probe that lacks the field, say so. The caller would go on to look
+	// for a tracepoint of that name, and report that there is none.
+	FOR_EACH(event, probes->events.items, probes->events.count)
+		if (is_named_by(event, pattern, NULL))
 			return refuse(err, "%s has no argument \"%.100s\"", event->origin->title,
 				      request.field);
-	return count;
+	return 0;
 }
 
 char *session_probe_event_name(struct ftrace_session *session, struct probe_registry *registry,

@@ -238,14 +238,12 @@ const struct event_filter *task_names_filter(struct task_names *names,
 	if (!find_number(format, "common_pid", event, &event->common_pid) ||
 	    !find_field(format, is_birth ? "comm" : "newcomm", QUOTED, event, &event->name))
 		return NULL;
-	if (is_birth)
-		return find_number(format, "pid", event, &event->tid) &&
-				       find_number(format, "clone_flags", event,
-						   &event->clone_flags)
-			       ? &event->filter
-			       : NULL;
+	bool has_pid = find_number(format, "pid", event, &event->tid);
+	if (is_birth &&
+	    (!has_pid || !find_number(format, "clone_flags", event, &event->clone_flags)))
+		return NULL;
 	// Some kernels leave the id out of task_rename, and mean the running task.
-	if (!find_number(format, "pid", event, &event->tid))
+	if (!has_pid)
 		event->tid = event->common_pid;
 	return &event->filter;
 }
@@ -432,9 +430,11 @@ void task_names_end_pass(struct task_names *names, struct ftrace_metadata *metad
 		if (is_task(item))
 			note_mention(names, (uint32_t)item->id, now, read_until, metadata);
 	apply_changes(names, metadata);
-	FOR_EACH(item, metadata->items, names->has_calls ? metadata->count : 0)
-		if (is_task(item))
-			tell_calls(names, (uint32_t)item->id, read_until, metadata);
+	if (names->has_calls) {
+		FOR_EACH(item, metadata->items, metadata->count)
+			if (is_task(item))
+				tell_calls(names, (uint32_t)item->id, read_until, metadata);
+	}
 	free(TAKE_PTR(names->saved_text));
 	map_deinit(&names->saved);
 }

@@ -19,10 +19,10 @@ static void write_counter(struct tracks *tracks, uint64_t time, const char *name
 			  long millidegrees)
 {
 	AUTO_FREE char *title = xasprintf("%s %s (C)", name, type);
-	AUTO(buffer_deinit) struct buffer value = { 0 };
-	wire_double(&value, TRACK_EVENT_DOUBLE_COUNTER_VALUE, (double)millidegrees / 1000);
-	tracks_write(tracks, time, tracks_named(tracks, 0, title, 0, true),
-		     TRACK_EVENT_TYPE_COUNTER, NULL, span_of(&value));
+	double degrees = (double)millidegrees / 1000;
+	uint64_t bits;
+	memcpy(&bits, &degrees, sizeof(bits));
+	tracks_write_counter(tracks, time, tracks_named(tracks, 0, title, 0, true), bits, true);
 }
 
 // The importer takes an entry without a temperature for one of 0, so such a zone has no entry.

@@ -12,6 +12,7 @@
 #include "perf/fault_addresses.h"
 #include "producer/perf/records.h"
 #include "stacks/library_rules.h"
+#include "wire/buffer_sink.h"
 #include "wire/message.h"
 #include "wire/writer.h"
 
@@ -38,14 +39,12 @@ struct crash_cpu {
 };
 
 struct crash_stacks {
-	struct packet_sink sink; // first; the child's
-	struct buffer *reply;	 // likewise
 	struct trigger *trigger;
 	struct sampling_plan plan;
 	Pb__PerfEventConfig config;
 	char *filter;
 	struct sampled_cpus cpus;
-	struct crash_cpu *more; // one for each of those
+	struct crash_cpu *per_cpu; // one for each of those
 	struct processes processes;
 	bool is_stale; // records were overwritten since /proc was read
 	struct timer *refresh_timer, *deadline;
@@ -107,7 +106,7 @@ static void follow_mappings(struct crash_stacks *stacks)
 
 static void watch_mappings(struct crash_stacks *stacks, int events)
 {
-	FOR_EACH(cpu, stacks->more, stacks->cpus.count)
+	FOR_EACH(cpu, stacks->per_cpu, stacks->cpus.count)
 		if (cpu->watch)
 			watch_set(cpu->watch, events);
 }
@@ -174,7 +173,9 @@ static struct sample_start *start_of(const struct kept_sample *sample)
 static struct kept_sample *find_sample(const struct crash_stacks *stacks, const struct crash *crash)
 {
 	struct kept_sample *found = NULL;
-	FOR_EACH(sample, stacks->taken, crash->signal ? stacks->taken_count : 0)
+	if (!crash->signal) // the OOM killer leaves no sample
+		return NULL;
+	FOR_EACH(sample, stacks->taken, stacks->taken_count)
 		if (start_of(sample)->ids.tid == crash->tid &&
 		    start_of(sample)->time + FAULT_AGE_NS > clock_kernel_ns(CLOCK_MONOTONIC) &&
 		    (!found || start_of(sample)->time > start_of(found)->time))
@@ -202,36 +203,32 @@ void crash_stacks_identify(struct crash_stacks *stacks, struct crash *crash)
 							  .tid = crash->tid,
 							  .name = crash->comm },
 				 0);
+	if (!crash->is_fault)
+		return;
 	struct fault fault = { 0 };
-	FOR_EACH(cpu, stacks->more, crash->is_fault ? stacks->cpus.count : 0)
+	FOR_EACH(cpu, stacks->per_cpu, stacks->cpus.count)
 		fault_ring_find(&cpu->faults, crash->tid, crash->signal, &fault);
 	crash->has_address =
 		fault.time && fault.time + FAULT_AGE_NS > clock_kernel_ns(CLOCK_MONOTONIC);
 	crash->address = fault.address;
 }
 
-static bool add_packet(struct packet_sink *sink, const struct span *pieces, size_t count)
-{
-	struct buffer *reply = ((struct crash_stacks *)sink)->reply;
-	wire_header(reply, TRACE_PACKET, spans_size(pieces, count));
-	buffer_append_spans(reply, pieces, count);
-	return true;
-}
-
-// In the child. The first sample that waits is unwound.
+// Unwinds the first sample of `waiting`. This runs in a child process, and so frees nothing.
 static void write_sample(void *context, struct buffer *reply)
 {
 	struct crash_stacks *stacks = context;
 	static struct file_identity parsed;
 	struct record_reader *reader = xcalloc(1, sizeof(*reader));
-	stacks->reply = reply;
+	struct buffer_sink packets;
+	buffer_sink_init(&packets);
 	reader->plan = &stacks->plan;
 	reader->processes = stacks->processes;
 	reader->processes.files.parsed = &parsed;
 	library_rules_load(&(struct failure){ 0 });
-	record_reader_init(reader, &stacks->sink);
+	record_reader_init(reader, &packets.sink);
 	record_reader_take_sample(reader, stacks->waiting->cpu, &(struct cpu_counts){ 0 },
 				  span_of(&stacks->waiting->record));
+	buffer_append(reply, packets.trace.data, packets.trace.size);
 }
 
 // A job. Each sample has a child of its own, so that a damaged file costs only one.
@@ -296,10 +293,11 @@ static void begin_cpu(struct crash_stacks *stacks, size_t index)
 	const struct sampled_cpu *cpu = &stacks->cpus.items[index];
 	if (!cpu->fd_count)
 		return;
-	fault_ring_open(&stacks->more[index].faults, cpu->number);
+	fault_ring_open(&stacks->per_cpu[index].faults, cpu->number);
 	sampled_cpu_enable(cpu, &stacks->plan, true);
-	stacks->more[index].watch = watch_create(stacks->trigger->session->controller->loop,
-						 cpu->fds[cpu->fd_count - 1], on_half_full, stacks);
+	stacks->per_cpu[index].watch =
+		watch_create(stacks->trigger->session->controller->loop,
+			     cpu->fds[cpu->fd_count - 1], on_half_full, stacks);
 }
 
 void crash_stacks_follow_hotplug(struct crash_stacks *stacks)
@@ -313,8 +311,8 @@ void crash_stacks_follow_hotplug(struct crash_stacks *stacks)
 		uint64_t generation = perf_cpu_generation(cpu->number);
 		if (!generation || generation == cpu->generation)
 			continue;
-		watch_destroy(TAKE_PTR(stacks->more[i].watch));
-		fault_ring_close(&stacks->more[i].faults);
+		watch_destroy(TAKE_PTR(stacks->per_cpu[i].watch));
+		fault_ring_close(&stacks->per_cpu[i].faults);
 		if (sampled_cpu_reopen(cpu, &stacks->plan))
 			begin_cpu(stacks, i);
 	}
@@ -362,14 +360,13 @@ int crash_stacks_create(struct crash_stacks **out, struct trigger *trigger, stru
 	if (!tracefs_is_live(&trigger->session->controller->top))
 		return refuse(err, "this is no tracefs of the running kernel");
 	struct crash_stacks *stacks = xcalloc(1, sizeof(*stacks));
-	stacks->sink.write = add_packet;
 	stacks->trigger = trigger;
 	if (make_plan(stacks, err) < 0 ||
 	    WAIT_FOR(sampled_cpus_open(&stacks->cpus, &stacks->plan, err)) < 0) {
 		crash_stacks_destroy(stacks);
 		return -EINVAL;
 	}
-	stacks->more = xcalloc(stacks->cpus.count, sizeof(*stacks->more));
+	stacks->per_cpu = xcalloc(stacks->cpus.count, sizeof(*stacks->per_cpu));
 	for (size_t i = 0; i < stacks->cpus.count; i++)
 		begin_cpu(stacks, i);
 	read_proc(stacks);
@@ -384,7 +381,7 @@ void crash_stacks_stop(struct crash_stacks *stacks)
 {
 	if (!stacks)
 		return;
-	FOR_EACH(cpu, stacks->more, stacks->cpus.count)
+	FOR_EACH(cpu, stacks->per_cpu, stacks->cpus.count)
 		watch_destroy(cpu->watch);
 	loop_timer_destroy(stacks->refresh_timer);
 	loop_timer_destroy(TAKE_PTR(stacks->deadline));
@@ -399,14 +396,16 @@ void crash_stacks_destroy(struct crash_stacks *stacks)
 	while (stacks->worker)
 		WAIT_FOR(poll(NULL, 0, STOP_POLL_MS));
 	worker_begin_wait(); // closing a tracepoint's event takes the kernel a while
-	FOR_EACH(cpu, stacks->more, stacks->more ? stacks->cpus.count : 0)
-		fault_ring_close(&cpu->faults);
+	if (stacks->per_cpu) {
+		FOR_EACH(cpu, stacks->per_cpu, stacks->cpus.count)
+			fault_ring_close(&cpu->faults);
+	}
 	sampled_cpus_close(&stacks->cpus);
 	worker_end_wait();
 	sampling_plan_deinit(&stacks->plan);
 	processes_deinit(&stacks->processes);
 	free_samples(&stacks->taken, &stacks->taken_count);
-	free(stacks->more);
+	free(stacks->per_cpu);
 	free(stacks->filter);
 	free(stacks);
 }

@@ -68,7 +68,7 @@ static void take_line(void *context, const struct event_line *line)
 	    state->fired_now == MAX_AT_ONCE)
 		return;
 	if (!state->fired_now)
-		trigger_fix_contents(trigger);
+		trigger_keep_events(trigger);
 	struct crash crash = { .time = line->time, .tid = line->tid };
 	if (is_signal) {
 		// A code above 0 is of a fault, and no kill().
@@ -89,9 +89,11 @@ static void take_line(void *context, const struct event_line *line)
 	state->fired_now++;
 	crash_stacks_unwind(state->stacks, &crash);
 	const char *subject = is_signal ? name_of_signal(crash.signal) : "OOM";
-	AUTO_FREE char *what =
-		crash.has_address ? xasprintf("%s at address 0x%" PRIx64, subject, crash.address)
-				  : xstrdup(is_signal ? subject : "killed for lack of memory");
+	AUTO_FREE char *what = NULL;
+	if (crash.has_address)
+		what = xasprintf("%s at address 0x%" PRIx64, subject, crash.address);
+	else
+		what = xstrdup(is_signal ? subject : "killed for lack of memory");
 	trigger_fire(trigger, &(struct trigger_cause){ .kind = "crash",
 						       .subject = subject,
 						       .what = what,
@@ -170,5 +172,10 @@ static void destroy(struct trigger *trigger)
 	trigger_instance_close(&state->instance);
 }
 
-const struct trigger_type crash_trigger = { sizeof(struct crash_watch), create, catch_up, stop,
-					    destroy };
+const struct trigger_type crash_trigger = {
+	.state_size = sizeof(struct crash_watch),
+	.create = create,
+	.catch_up = catch_up,
+	.stop = stop,
+	.destroy = destroy,
+};

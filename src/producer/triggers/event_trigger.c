@@ -40,7 +40,7 @@ static void take_line(void *context, const struct event_line *line)
 	    strings_contain(&state->fired, subject))
 		return;
 	if (!state->fired.count)
-		trigger_fix_contents(trigger);
+		trigger_keep_events(trigger);
 	strings_add(&state->fired, subject);
 	trigger_fire(trigger, &(struct trigger_cause){
 				      .kind = trigger->rule ? "kernel_event" : "marker",
@@ -98,9 +98,10 @@ static int create_for_event(struct trigger *trigger, struct failure *err)
 	const char *filter;
 	AUTO_FREE char *pattern = selection_split_filter(trigger->rule->event, &filter);
 	AUTO(strings_deinit) struct strings events = { 0 };
-	int found = probes ? session_probes_find(probes, session, &session->main.instance->probes,
-						 pattern, &events, err)
-			   : 0;
+	int found = 0;
+	if (probes)
+		found = session_probes_find(probes, session, &session->main.instance->probes,
+					    pattern, &events, err);
 	if (found < 0)
 		return found;
 	if (found || selection_add_pattern(&session->controller->top, pattern, &events))
@@ -130,7 +131,18 @@ static void destroy(struct trigger *trigger)
 	strings_deinit(&state->fired);
 }
 
-const struct trigger_type event_trigger = { sizeof(struct event_watch), create_for_event, catch_up,
-					    stop, destroy };
-const struct trigger_type marker_trigger = { sizeof(struct event_watch), create_for_markers,
-					     catch_up, stop, destroy };
+const struct trigger_type event_trigger = {
+	.state_size = sizeof(struct event_watch),
+	.create = create_for_event,
+	.catch_up = catch_up,
+	.stop = stop,
+	.destroy = destroy,
+};
+
+const struct trigger_type marker_trigger = {
+	.state_size = sizeof(struct event_watch),
+	.create = create_for_markers,
+	.catch_up = catch_up,
+	.stop = stop,
+	.destroy = destroy,
+};

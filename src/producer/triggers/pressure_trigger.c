@@ -55,7 +55,7 @@ static void on_pressure(void *context, int events)
 	state->told_ns = now;
 	if (before && now - before < QUIET_WINDOWS * NS_PER_S * rule->window_seconds)
 		return;
-	trigger_fix_contents(state->trigger);
+	trigger_keep_events(state->trigger);
 	uint32_t percent = trigger_rule_pressure_percent(rule, state->resource);
 	AUTO_FREE char *what =
 		xasprintf("%s tasks were stalled on %s for %" PRIu32 "%% of %" PRIu32 " s or more",
@@ -106,7 +106,8 @@ static int create(struct trigger *trigger, struct failure *err)
 	for (enum pressure_resource each = 0; result == 0 && each < PRESSURE_RESOURCES; each++) {
 		if (!trigger_rule_pressure_percent(trigger->rule->pressure, each))
 			continue;
-		states[each] = (struct resource_watch){ trigger, each, -1, NULL, 0, 0 };
+		states[each] =
+			(struct resource_watch){ .trigger = trigger, .resource = each, .fd = -1 };
 		result = watch_resource(&states[each], err);
 	}
 	return result;
@@ -125,5 +126,9 @@ static void destroy(struct trigger *trigger)
 			close_fd(&state->fd);
 }
 
-const struct trigger_type pressure_trigger = { PRESSURE_RESOURCES * sizeof(struct resource_watch),
-					       create, NULL, stop, destroy };
+const struct trigger_type pressure_trigger = {
+	.state_size = PRESSURE_RESOURCES * sizeof(struct resource_watch),
+	.create = create,
+	.stop = stop,
+	.destroy = destroy,
+};

@@ -162,5 +162,10 @@ static void destroy(struct trigger *trigger)
 	tracks_deinit(&state->tracks);
 }
 
-const struct trigger_type slow_call_trigger = { sizeof(struct slow_call), create,
-						timed_events_catch_up, timed_events_stop, destroy };
+const struct trigger_type slow_call_trigger = {
+	.state_size = sizeof(struct slow_call),
+	.create = create,
+	.catch_up = timed_events_catch_up,
+	.stop = timed_events_stop,
+	.destroy = destroy,
+};

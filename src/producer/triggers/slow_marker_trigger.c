@@ -15,6 +15,8 @@
 #include "producer/triggers/trigger_instance.h"
 
 #define MARKER_TRIGGERS "events/ftrace/print/trigger"
+// Keeps the keys of "S" and "F" slices apart from those of "B" and "E", which are thread ids.
+#define ASYNC_KEY_BIT (UINT64_C(1) << 63)
 
 struct slow_marker {
 	struct stopwatch stopwatch; // first
@@ -38,20 +40,25 @@ static void on_marker(void *context, const struct timeline_event *event)
 	text[strcspn(text, "\n")] = '\0';
 	if (text_equal(text, "E") || text_after(text, "E|"))
 		stopwatch_end(stopwatch, event->tid, event, true);
-	char *name = *text && strchr("BSF", *text) && text[1] == '|' ? strchr(text + 2, '|') : NULL;
-	if (!name++)
+	char type = text[0];
+	if ((type != 'B' && type != 'S' && type != 'F') || text[1] != '|')
 		return;
+	char *name = strchr(text + 2, '|');
+	if (!name)
+		return;
+	name++;
 	uint64_t key = event->tid;
-	if (*text != 'B') {
-		key = hash_bytes(0, (struct span){ text + 1, strlen(text + 1) }) | UINT64_C(1)
-											   << 63;
+	if (type != 'B') {
+		key = hash_bytes(0, (struct span){ text + 1, strlen(text + 1) }) | ASYNC_KEY_BIT;
 		*strchrnul(name, '|') = '\0';
-		stopwatch_end(stopwatch, key, event, *text == 'F');
+		// These slices do not nest: a second "S" means that the first one's end was missed.
+		stopwatch_end(stopwatch, key, event, type == 'F');
 	}
+	if (type == 'F')
+		return;
 	bool is_chosen = fnmatch(stopwatch->trigger->rule->slow_call->slice, name, 0) == 0;
-	if (*text != 'F')
-		stopwatch_begin(stopwatch, key, event,
-				is_chosen ? (struct span){ name, strlen(name) } : NO_BYTES);
+	stopwatch_begin(stopwatch, key, event,
+			is_chosen ? (struct span){ name, strlen(name) } : NO_BYTES);
 }
 
 static void on_page(void *context, uint32_t cpu, const uint8_t *page, uint64_t to_boot,
@@ -147,8 +154,9 @@ static int create(struct trigger *trigger, struct failure *err)
 	if (trigger_is_trial(trigger))
 		return 0;
 	AUTO(format_deinit) struct event_format format = { 0 };
-	if (tracefs_load_format(&control->fs, &control->layout, "ftrace", "print", &format, err) <
-		    0 ||
+	int result = tracefs_load_format(&control->fs, &control->layout, "ftrace", "print", &format,
+					 err);
+	if (result < 0 ||
 	    trigger_instance_open(&state->instance, trigger, TRIGGER_EVENT_BUFFER_KB, err) < 0 ||
 	    add_synthetic_event(state, trigger, err) < 0)
 		return -EINVAL;
@@ -190,5 +198,10 @@ static void destroy(struct trigger *trigger)
 	buffer_deinit(&state->text);
 }
 
-const struct trigger_type slow_marker_trigger = { sizeof(struct slow_marker), create, catch_up,
-						  stop, destroy };
+const struct trigger_type slow_marker_trigger = {
+	.state_size = sizeof(struct slow_marker),
+	.create = create,
+	.catch_up = catch_up,
+	.stop = stop,
+	.destroy = destroy,
+};

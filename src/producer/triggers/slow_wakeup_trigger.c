@@ -22,7 +22,7 @@ struct slow_wakeup {
 	const char *thread;
 	uint64_t tid; // if that is a number; else 0
 	struct task_fields woken, previous, next;
-	struct annotation state;
+	struct annotation prev_state;
 	struct map running; // the ids of the threads that are known to be on a CPU
 	struct buffer name;
 };
@@ -56,7 +56,7 @@ static void on_switch(void *context, const struct timeline_event *event)
 	uint64_t next = annotation_value(&state->next.tid, event->record.data);
 	map_remove(&state->running, previous);
 	stopwatch_end(stopwatch, previous, event, false);
-	if (!(annotation_value(&state->state, event->record.data) & SLEEPING_STATES))
+	if (!(annotation_value(&state->prev_state, event->record.data) & SLEEPING_STATES))
 		begin_wait(state, &state->previous, event);
 	if (!map_get(&stopwatch->open, next))
 		return;
@@ -119,10 +119,14 @@ static int add_event(struct slow_wakeup *state, const char *event, struct failur
 		timed_events_add(&state->events, event, is_switch ? either : test, &format, err);
 	if (result < 0 || !state->events.timeline)
 		return result;
-	if (is_switch ? !find_task(state, &format, "prev_", &state->previous) ||
-				!find_task(state, &format, "next_", &state->next) ||
-				!find_field(state, &format, "prev_", "state", &state->state)
-		      : !find_task(state, &format, "", &state->woken))
+	bool has_fields;
+	if (is_switch)
+		has_fields = find_task(state, &format, "prev_", &state->previous) &&
+			     find_task(state, &format, "next_", &state->next) &&
+			     find_field(state, &format, "prev_", "state", &state->prev_state);
+	else
+		has_fields = find_task(state, &format, "", &state->woken);
+	if (!has_fields)
 		return refuse(err, "%s has an unusual format", event);
 	timeline_listen(state->events.timeline, &format, is_switch ? on_switch : on_wakeup, state);
 	return 0;
@@ -151,6 +155,10 @@ static void destroy(struct trigger *trigger)
 	buffer_deinit(&state->name);
 }
 
-const struct trigger_type slow_wakeup_trigger = { sizeof(struct slow_wakeup), create,
-						  timed_events_catch_up, timed_events_stop,
-						  destroy };
+const struct trigger_type slow_wakeup_trigger = {
+	.state_size = sizeof(struct slow_wakeup),
+	.create = create,
+	.catch_up = timed_events_catch_up,
+	.stop = timed_events_stop,
+	.destroy = destroy,
+};

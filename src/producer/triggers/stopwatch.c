@@ -8,11 +8,16 @@
 
 #define MIN_PERIOD_NS (100 * NS_PER_MS)
 #define END_WAIT_NS NS_PER_S
-#define MIN_SUSPEND_NS (10 * NS_PER_MS) // less is an error of reading two clocks
 
 enum {
 	MAX_OPEN = 1 << 16
 };
+
+// NULL for a free slot.
+static struct interval *interval_in(const struct map_slot *slot)
+{
+	return (struct interval *)(uintptr_t)slot->value; // NOLINT(performance-no-int-to-ptr)
+}
 
 static void close_interval(struct stopwatch *stopwatch, uint64_t key)
 {
@@ -23,8 +28,7 @@ static void close_interval(struct stopwatch *stopwatch, uint64_t key)
 void stopwatch_forget(struct stopwatch *stopwatch)
 {
 	FOR_EACH(slot, stopwatch->open.slots, stopwatch->open.capacity)
-		if (slot->value)
-			free(map_get_pointer(&stopwatch->open, slot->key));
+		free(interval_in(slot));
 	map_deinit(&stopwatch->open);
 }
 
@@ -93,8 +97,7 @@ static struct survey survey(struct stopwatch *stopwatch, uint64_t now)
 	AUTO_FREE uint64_t *gone = NULL;
 	size_t gone_count = 0;
 	FOR_EACH(slot, stopwatch->open.slots, stopwatch->open.capacity) {
-		struct interval *each =
-			slot->value ? map_get_pointer(&stopwatch->open, slot->key) : NULL;
+		struct interval *each = interval_in(slot);
 		if (each && each->is_doubted)
 			*APPEND(gone, gone_count) = slot->key;
 		if (!each || each->is_doubted || each->has_fired)
@@ -138,23 +141,16 @@ static void fire(struct stopwatch *stopwatch, const struct interval *interval, u
 	stopwatch->slowest = (struct interval){ 0 };
 	stopwatch->paused_until = now + TRIGGER_PAUSE_MS * NS_PER_MS;
 	FOR_EACH(slot, stopwatch->open.slots, stopwatch->open.capacity) {
-		struct interval *each =
-			slot->value ? map_get_pointer(&stopwatch->open, slot->key) : NULL;
+		struct interval *each = interval_in(slot);
 		if (each && each->start + stopwatch->threshold < now)
 			each->has_fired = true;
 	}
 }
 
-static uint64_t suspended_ns(void)
-{
-	uint64_t awake = clock_kernel_ns(CLOCK_MONOTONIC);
-	return clock_boot_ns() - awake;
-}
-
 static void check(struct stopwatch *stopwatch, bool may_wait)
 {
-	uint64_t now = clock_boot_ns(), suspended = suspended_ns();
-	if (suspended > stopwatch->suspended + MIN_SUSPEND_NS) {
+	uint64_t now = clock_boot_ns(), suspended = clock_suspended_ns();
+	if ((int64_t)(suspended - stopwatch->suspended) > MIN_SUSPEND_NS) {
 		stopwatch->just_suspended = suspended - stopwatch->suspended;
 		stopwatch->suspended = suspended;
 	}
@@ -165,7 +161,7 @@ static void check(struct stopwatch *stopwatch, bool may_wait)
 	uint64_t period = MAX(stopwatch->threshold, MIN_PERIOD_NS), wait = period;
 	const struct interval *slow = stopwatch->slowest.end ? &stopwatch->slowest : found.overdue;
 	if (slow) {
-		trigger_fix_contents(stopwatch->trigger);
+		trigger_keep_events(stopwatch->trigger);
 		uint64_t due = slow->end ? 0 : slow->start + stopwatch->threshold + END_WAIT_NS;
 		if (!may_wait || now >= MAX(due, stopwatch->paused_until))
 			fire(stopwatch, slow, now);
@@ -209,7 +205,7 @@ void stopwatch_init(struct stopwatch *stopwatch, const struct stopwatch_type *ty
 		.trigger = trigger,
 		.threshold = trigger_rule_threshold_ns(trigger->rule),
 		.timer = loop_timer_create(trigger->session->controller->loop, on_timer, stopwatch),
-		.suspended = suspended_ns(),
+		.suspended = clock_suspended_ns(),
 	};
 }
 

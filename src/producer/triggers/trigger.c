@@ -6,20 +6,16 @@
 #include "base/procfs.h"
 #include "base/text.h"
 #include "ipc/producer_port.h"
-#include "producer/ftrace/on_demand.h"
+#include "producer/ftrace/session_instance.h"
 #include "wire/writer.h"
 
 enum {
 	MAX_TEXT = 1000
 };
 
-void trigger_fix_contents(const struct trigger *trigger)
+void trigger_keep_events(const struct trigger *trigger)
 {
-	const struct subscriber *readers[] = { &trigger->session->main,
-					       &trigger->session->markers };
-	FOR_EACH(reader, readers, ARRAY_SIZE(readers))
-		if ((*reader)->started && (*reader)->instance->on_demand)
-			on_demand_take((*reader)->instance, TAKE_FOR_TRIGGER);
+	ftrace_session_take_events(trigger->session, TAKE_FOR_TRIGGER);
 }
 
 static void add_number(struct buffer *out, uint32_t field, uint64_t value)

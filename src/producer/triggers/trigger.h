@@ -50,6 +50,6 @@ static inline bool trigger_is_trial(const struct trigger *trigger)
 }
 
 // Takes the session's events out of the kernel, if they wait there, so that they are safe.
-void trigger_fix_contents(const struct trigger *trigger);
+void trigger_keep_events(const struct trigger *trigger);
 // Activates the service's trigger. Without a rule, the cause's subject is its name.
 void trigger_fire(const struct trigger *trigger, const struct trigger_cause *cause);

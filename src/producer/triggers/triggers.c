@@ -35,9 +35,11 @@ static int create(struct ftrace_session *session, const struct trigger_type *typ
 		  const Pb__Options__Trigger *rule, struct failure *err)
 {
 	struct trigger *trigger = xmalloc(sizeof(*trigger));
-	*trigger = (struct trigger){ type,    rule,
-				     session, xcalloc(1, type->state_size),
-				     false,   session->triggers };
+	*trigger = (struct trigger){ .type = type,
+				     .rule = rule,
+				     .session = session,
+				     .state = xcalloc(1, type->state_size),
+				     .next = session->triggers };
 	int result = type->create(trigger, err);
 	if (result == 0) {
 		session->triggers = trigger;
@@ -54,9 +56,9 @@ static void add(struct ftrace_session *session, const Pb__Options__Trigger *rule
 	struct failure err = {
 		"this build cannot watch for it: configure it with -Dtriggers=enabled"
 	};
-	int result = HAS_TRIGGERS
-			     ? create(session, rule ? type_of(rule) : &marker_trigger, rule, &err)
-			     : -ENOSYS;
+	int result = -ENOSYS;
+	if (HAS_TRIGGERS)
+		result = create(session, rule ? type_of(rule) : &marker_trigger, rule, &err);
 	if (result == 0)
 		return;
 	AUTO_FREE char *name = rule ? trigger_rule_describe(rule) : xstrdup("of markers");
