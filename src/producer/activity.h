@@ -20,7 +20,7 @@ struct activity {
 	bool is_in_kernel;
 };
 
-// The source has new data if `events` has grown, or by `has_data` if it counts none.
+// Notes the source's totals. It has new data if `events` has grown, or if it says so by `has_data`.
 void activity_note(struct activity *activity, uint64_t events, uint64_t bytes, bool has_data);
 // Appends an Activity, as of the latest note, as the field `number`.
 void activity_encode(const struct activity *activity, uint32_t number, struct buffer *out);

@@ -51,9 +51,10 @@ struct source_type {
 	// Prepares to record, but records nothing yet.
 	void (*setup)(struct source *source);
 	void (*start)(struct source *source);
-	// For a source whose data is made elsewhere. It comes before each flush, and with `is_last`
-	// before the stop. If it returns true, those wait until the source calls source_end_drain,
-	// in a later turn of the loop.
+	// For a source that cannot write its data at once, as when a job or a child makes it.
+	// Called before each flush, and with `is_last` before the stop. If it returns true, the
+	// flush or the stop waits until the source calls source_end_drain, in a later turn of the
+	// loop.
 	bool (*drain)(struct source *source, bool is_last);
 	// Writes everything that has happened so far.
 	void (*flush)(struct source *source);
@@ -61,16 +62,16 @@ struct source_type {
 	void (*clear)(struct source *source);
 	// Receives the threads, inodes and descriptors that the same session's events mention.
 	void (*observe)(struct source *source, const struct ftrace_metadata *metadata);
-	// Adds the GROUP/NAME of events for perf, for its probes that the pattern names. It runs in
-	// the job of a source that has set `uses_probes`.
+	// For each of this source's probes that the pattern names, adds the GROUP/NAME of an event
+	// that perf can sample. Runs in the job of a source that has set `uses_probes`, and may
+	// wait.
 	void (*find_probes)(struct source *source, const char *pattern, struct strings *events);
 	// Writes the last packets. Unless there is a `release`, also frees what source->state
 	// points to.
 	void (*stop)(struct source *source);
 	void (*release)(struct source *source);
-	// For a source that can lose events before it writes them: sets the
-	// events that were passed on, the losses, and whether those have been checked since the
-	// last event.
+	// For a source that can lose events before it writes them: sets the events that were passed
+	// on, the losses, and whether the losses have been checked since the last event.
 	void (*count)(const struct source *source, struct checkpoint *checkpoint);
 };
 
@@ -88,6 +89,7 @@ struct source_host {
 	struct map interrupted_sessions;
 	struct pending_flush *flushes; // oldest first
 	size_t flush_count;
+	// Carries out whatever has been waiting. A pointer, since sources.c depends on this module.
 	void (*advance)(struct source_host *host);
 	// While all sources are being stopped: what to call when none is left.
 	void (*on_all_stopped)(void *context);
@@ -109,8 +111,8 @@ struct source {
 	struct priority_boost boost;
 	bool started;
 	bool is_flushed_for_clone; // during a drain and a flush
-	// Set by a source that has written nothing for this flush, and whose next data will be
-	// older.
+	// Set by a source whose events stay in the kernel at this flush. A checkpoint in the trace
+	// would come before events that are older than it, so only the service gets a copy.
 	bool skips_checkpoint;
 	// Set by an observer that has described every process, and so can wait for its metadata
 	// while no task is created, renamed or ended.
@@ -118,18 +120,19 @@ struct source {
 	bool observes_descriptors; // set by an observer that looks them up
 	// Set by a source whose events carry the pids of another pid namespace than that of /proc.
 	bool has_foreign_pids;
-	// Set by a source that holds events of another, which cannot be removed until it is
-	// released.
+	// Set by a source that has another's probes open in perf. The kernel cannot remove a probe
+	// that is open, so the session's other sources stop only after this one has gone.
 	bool uses_probes;
 
+	// The rest is the core's own.
 	uint64_t id; // assigned by the service
 	struct trace_writer *writer;
 	struct worker *worker; // only during a job
 	bool wants_start, wants_stop, has_stopped;
 	bool is_draining, has_last_drain;
-	bool ends_early;      // the producer stops it, and its session goes on
-	bool was_interrupted; // its session was running when the link to the service's machine
-			      // broke
+	bool ends_early; // the producer stops it, and its session goes on
+	// Its session was running when the link to the service's machine broke.
+	bool was_interrupted;
 
 	// For source_account.c.
 	uint64_t stream;
@@ -143,9 +146,11 @@ struct source {
 // Adds a timestamp on the boot clock to source->packet, and writes it. False if it was lost.
 bool source_send(struct source *source, uint64_t time);
 
+// Ends the wait that `drain` has asked for. The source may have been destroyed when this returns.
 void source_end_drain(struct source *source);
 
-// Calls `find_probes` of the session's sources. False if those may not all be set up yet.
+// Calls `find_probes` of the session's sources. False if the caller should try again later: no
+// probe was found, and some of those sources may not be set up yet.
 bool source_find_probes(const struct source *source, const char *pattern, struct strings *events);
 
 // True if any source of the same session has set has_foreign_pids.
@@ -154,7 +159,7 @@ bool source_session_has_foreign_pids(const struct source *source);
 // True if the same session has a source of that name, started or not.
 bool source_session_has(const struct source *source, const char *name);
 
-// Of the same session's started sources that have an `observe` function.
+// A source's observers are the same session's running sources that have an `observe` function.
 struct observers {
 	bool exist;	     // so collecting metadata is worth its cost
 	bool know_all_tasks; // each of them
@@ -162,7 +167,7 @@ struct observers {
 };
 struct observers source_observers(const struct source *source);
 
-// Calls `clear` of each of those sources.
+// Calls `clear` of each observer.
 void source_clear_observers(const struct source *source);
-// Calls `observe` of each of those sources.
+// Calls `observe` of each observer.
 void source_share_metadata(const struct source *source, const struct ftrace_metadata *metadata);

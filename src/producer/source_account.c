@@ -43,7 +43,7 @@ static void add_details(const struct source *source, struct buffer *out)
 	outcomes_encode(&source->outcomes, CHECKPOINT_OUTCOME, out);
 }
 
-// `timeless` is the start of `checkpoint`, by which a repeat is known.
+// `timeless` is `checkpoint` without its time. It is kept, so that a repeat can be recognised.
 static void write_checkpoint(struct source *source, struct span checkpoint, struct span timeless)
 {
 	AUTO(buffer_deinit) struct buffer packet = { 0 };
@@ -79,8 +79,9 @@ void source_account_report(struct source *source, bool is_last)
 	buffer_append(&copy, checkpoint.data, checkpoint.size);
 	activity_encode(&source->activity, CHECKPOINT_ACTIVITY, &copy);
 
-	// A source that wrote once must not fill its buffer with repeats, if the service's copy
-	// will do. A source that counts for itself has made a new check, which is news.
+	// If the service keeps the copy, a repeat is left out of the trace, where repeats could
+	// overwrite the data of a source that writes only once. The checkpoint of a source with a
+	// `count` is never a repeat, since it stands for a new check.
 	bool is_kept = producer_port_report(source->host->port, source->id, span_of(&copy));
 	bool is_repeat =
 		!source->type->count && span_equal(timeless, span_of(&source->last_checkpoint));
@@ -93,7 +94,8 @@ void source_account_update(struct source *source)
 {
 	AUTO(buffer_deinit) struct buffer checkpoint = { 0 };
 	encode_numbers(source, CHECKPOINT_RUNNING, &checkpoint);
-	// The latest checkpoint may have had details after the same numbers.
+	// Only the numbers are compared. In the last checkpoint, the name and outcomes may follow
+	// them.
 	struct span last = span_of(&source->last_checkpoint);
 	if (last.size > checkpoint.size && ((const uint8_t *)last.data)[checkpoint.size] ==
 						   WIRE_TAG(CHECKPOINT_SOURCE, WIRE_DELIMITED))

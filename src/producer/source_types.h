@@ -11,7 +11,7 @@ extern const struct source_type *const builtin_source_types[]; // ends with NULL
 
 // Adds the names of those types.
 void producer_list_sources(struct strings *names);
-// Those of them that match one of the globs, in a list that ends with NULL and that the caller
-// frees. With no glob, all. Fails for a glob that matches none.
+// Sets *types to the types that match one of the globs, or to all if there is no glob. The list
+// ends with NULL, and the caller frees it. Fails for a glob that matches no type.
 int producer_choose_sources(const struct strings *globs, const struct source_type ***types,
 			    struct failure *err);

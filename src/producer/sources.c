@@ -138,6 +138,7 @@ static void on_job_done(void *context)
 	advance(source->host);
 }
 
+// Runs the setup or the release: as a job if the type has a `release`, and otherwise at once.
 static void run_step(struct source *source, void (*step)(void *context))
 {
 	if (!source->type->release) {
@@ -208,7 +209,8 @@ static void begin_drain(struct source *source, bool is_last)
 	source->is_draining = source->type->drain(source, is_last);
 }
 
-// False while a source is draining.
+// Drains the flush's sources, then flushes them and confirms. Returns false while one is still
+// draining, and is then called again.
 static bool try_flush(struct source_host *host, struct pending_flush *flush)
 {
 	bool is_ready = true;

@@ -32,6 +32,6 @@ void sources_stop(struct source_host *host, uint64_t id); // also destroys the s
 void sources_stop_all(struct source_host *host, void (*on_all_stopped)(void *context),
 		      void *context);
 
-// Remembers the sessions that are running for a source's was_interrupted. If there are none,
-// the sessions of an earlier interruption stay remembered.
+// Remembers which sessions are running, so that their later sources get was_interrupted. If none
+// is, the sessions of an earlier interruption stay remembered.
 void sources_mark_interrupted(struct source_host *host);

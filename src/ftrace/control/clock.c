@@ -20,7 +20,7 @@ enum {
 // One instant on the trace clock, in its own unit, and on the boot clock.
 struct reading {
 	uint64_t time, boot_time;
-	uint64_t suspended; // the system's total
+	uint64_t suspended; // as clock_suspended_ns
 };
 
 static uint64_t read_trace_clock(const struct instance_clock *clock, const struct tracefs *fs)
@@ -32,6 +32,7 @@ static uint64_t read_trace_clock(const struct instance_clock *clock, const struc
 	return cpu_stats_read(fs, 0, &stats) ? stats.now_ns : clock_kernel_ns(CLOCK_MONOTONIC);
 }
 
+// Returns the quickest of up to `attempts` readings. One that takes at most `good_ns` is enough.
 static struct reading read_both(const struct instance_clock *clock, const struct tracefs *fs,
 				int attempts, uint64_t good_ns)
 {
@@ -157,7 +158,7 @@ bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,
 	clock->last_boot_time = now.boot_time;
 	clock->last_suspended = now.suspended;
 
-	// With the time asleep in it, the clock is no longer the one that other packets call so.
+	// With the time asleep added, it is no longer the clock that other packets mean by its id.
 	*out = (struct pass_clock){ clock->slept ? FTRACE_CLOCK_GLOBAL : clock->id,
 				    now.time + clock->slept, now.boot_time };
 	return has_slept;

@@ -23,12 +23,15 @@ struct instance_clock {
 	bool is_of_earlier_boot;
 
 	// The times here are nanoseconds on the trace clock.
-	uint64_t resumed_at;	      // after the latest suspend
-	uint64_t slept_before, slept; // is added to the times before and from then
-	uint64_t reset_from; // if that suspend reset the clock, times from here on are before it
-	uint64_t jump;	     // is taken from times that the suspend has put into the future
+	uint64_t resumed_at; // the end of the latest suspend
+	// The time asleep that the clock has missed: what to add to times before resumed_at, and to
+	// those from it on.
+	uint64_t slept_before, slept;
+	// If that suspend reset the clock, times of at least this are from before the suspend.
+	uint64_t reset_from;
+	uint64_t jump; // to subtract from times that the suspend has put into the future
 	uint64_t last_time, last_boot_time; // of the latest reading; 0 before the first
-	uint64_t last_suspended;	    // the system's total then
+	uint64_t last_suspended;	    // clock_suspended_ns at that reading
 };
 
 // Measures the rate of a clock of ticks, which waits for a moment. If it has none, the id becomes
@@ -41,14 +44,16 @@ void instance_clock_init(struct instance_clock *clock, const struct tracefs *fs,
 bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,
 			 struct pass_clock *out);
 
-// What is added to a time of now to get the boot clock's. For a clock of nanoseconds.
+// The present offset from the trace clock, which must count nanoseconds, to the boot clock.
 uint64_t instance_clock_to_boot(const struct instance_clock *clock, const struct tracefs *fs);
 
-// Whether the system has been suspended since the latest reading, and that matters.
+// True if the system has been suspended since the latest reading. Never so for the boot clock,
+// which goes on in a suspend.
 bool instance_clock_is_stale(const struct instance_clock *clock);
 
-// Times of the CPU that has resumed. If that of the resume is later than our reading, the other two
-// are those on either side of the step past the reading.
+// Times in the buffer of the CPU that has resumed. If the resume event's time is later than our
+// latest reading, the clock has jumped ahead. The other two are then the times of the last record
+// before that jump and of the first after it.
 struct resume_times {
 	uint64_t resume, last_past, first_future;
 };

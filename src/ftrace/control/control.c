@@ -254,9 +254,10 @@ static char *running_tracer(const struct tracefs *fs)
 	return tracer && !text_equal(text_trim(tracer), "nop") ? TAKE_PTR(tracer) : NULL;
 }
 
-// Only a buffer in reserved memory has this file. From Linux 6.15 it starts "# Current" once this
-// boot has written. Before that it has two deltas in any case, but the first event to be enabled
-// has emptied the buffer.
+// Only a buffer in reserved memory has last_boot_info. From Linux 6.15 the file starts with
+// "# Current" once this boot has written to the buffer. Older kernels always show two deltas there.
+// They empty the buffer when its first event is enabled, so unread events are from an earlier boot
+// if nothing is enabled.
 bool control_holds_earlier_boot(const struct tracefs *fs)
 {
 	AUTO_FREE char *info = file_text(fs->fd, "last_boot_info");

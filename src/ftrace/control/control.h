@@ -27,13 +27,13 @@ struct control {
 	struct page_layout layout;
 	struct undo_log undo;
 	struct instance_clock clock;
-	bool is_trial;	// it is never claimed, and events and filters are only tested
+	bool is_trial;	// the instance is never claimed, and events and filters are only tested
 	bool preserved; // claimed with `preserve`
 	bool read_only; // the buffer is from an earlier boot, and any change would wipe it
 	bool was_on;	// tracing_on, before the claim
 	bool graph_on;	// function_graph_enable has set the tracer
-	bool has_foreign_filters; // a session has found one on an event of its own
-	bool is_persistent;	  // the caller sets this before the claim
+	bool has_foreign_filters; // another program's filter is on an event that a session records
+	bool is_persistent;	  // see tracefs_is_persistent; set before the claim
 	bool has_spare;		  // a second buffer, which a write to `snapshot` swaps in
 	uint64_t requested_kb;	  // the size that was asked of the kernel for each CPU's buffer
 };

@@ -7,7 +7,7 @@ struct cpu_counters {
 	uint32_t cpu;
 	bool is_unread;
 	uint64_t taken, overrun, dropped;
-	uint64_t due; // what those must add up to once the buffer has been emptied
+	uint64_t due; // what those three must add up to once the buffer has been emptied
 	bool has_due;
 	uint64_t skipped; // by the kernel, and counted as lost
 };
@@ -63,6 +63,7 @@ void counters_note_due(struct counters *counters, const struct tracefs *fs)
 	}
 }
 
+// The events that were in the buffer at counters_note_due, and have been neither read nor lost.
 static uint64_t overdue_on(const struct counters *counters, const struct cpu_counters *cpu)
 {
 	uint64_t rest = (cpu->due - cpu->taken - cpu->overrun - cpu->dropped - cpu->skipped) &
@@ -143,8 +144,8 @@ static bool read_all(struct counters *counters, const struct tracefs *fs, bool *
 	return are_all_known;
 }
 
-// The pages' own marks matter where the counters have nothing, as in a preserved buffer that
-// overflowed before we came.
+// The pages' own marks count where the kernel's counters have not grown, as in a preserved buffer
+// that overflowed before the session began.
 static void count_kernel_loss(const struct counters *counters, struct losses *losses)
 {
 	struct loss_count *in_kernel = &losses->by[LOSS_KERNEL_BUFFER];

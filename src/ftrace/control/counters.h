@@ -13,8 +13,8 @@
 // What the pages have shown since the counters began.
 struct page_counts {
 	uint64_t records;
-	uint64_t marked_lost,
-		uncounted_marks; // events that pages say are lost; marks with no number
+	uint64_t marked_lost;	  // the events that pages say were lost before them
+	uint64_t uncounted_marks; // pages that mark a loss, but give no number
 	uint64_t bad_pages;
 	bool has_overwritten; // some page had a mark, whether or not that is a loss
 };
@@ -27,7 +27,7 @@ struct counters {
 	struct cpu_counters *cpus;
 	size_t cpu_count;
 	uint64_t mask;	      // the kernel's counters are longs, and wrap around
-	uint64_t taken, lost; // their growth
+	uint64_t taken, lost; // since counters_init: read by anyone; overwritten or dropped
 	uint64_t explained;   // the part of `taken` that is counted as loss
 	uint64_t bad_pages;   // as of the latest update
 	// While the caller has set this, overruns are no loss, and go into `overwritten`.
@@ -50,8 +50,9 @@ bool counters_add_pages(struct counters *counters, const struct tracefs *fs, uin
 bool counters_update(struct counters *counters, const struct tracefs *fs, bool was_cleared,
 		     struct losses *losses);
 
-// The kernel's counters are those of the buffer that it writes to. After a swap, tell what was read
-// from the other one, look for overdue events, and then go on from the new counters.
+// The kernel shows only the counters of the buffer that it writes to. So after a swap, the caller
+// adds what it has read from the swapped-out buffer and looks for overdue events. The second call
+// then starts over from the new buffer's counters.
 void counters_add_swapped(struct counters *counters, uint32_t cpu, struct page_counts seen);
 void counters_end_swap(struct counters *counters, const struct tracefs *fs);
 

@@ -14,7 +14,7 @@
 #include "trace_numbers.h"
 
 enum {
-	NO_LOSS = -1, // the counters will tell
+	NO_LOSS = -1, // no gap; if events were taken, the kernel's counters show it
 	MAX_NAMED_FILES = 4,
 	WRITTEN = IN_MODIFY,
 	EMPTIED = IN_MODIFY | IN_CLOSE_WRITE, // to open such a file is enough
@@ -26,7 +26,7 @@ static const struct file_rule {
 	const char *path;
 	uint32_t mask;
 	int cause;
-	bool has_value; // that is written back
+	bool has_value; // the file holds a setting, which is written back
 } file_rules[] = {
 	{ "tracing_on", WRITTEN, LOSS_PAUSE, false },
 	{ "trace", EMPTIED | READ, LOSS_CLEAR, false },
@@ -89,8 +89,8 @@ static struct watched *add_watch(struct guard *guard, struct watch_list *list, c
 	return watched;
 }
 
-// A list of threads that was there before us is another program's to keep up. The sessions have
-// reported it as a limit.
+// A list of threads that was there before the claim belongs to another program, which may go on
+// changing it. The sessions have reported it as a limit.
 static bool is_foreign_list(const struct control *control, const char *path)
 {
 	if (!text_ends_with(path, "_pid") || undo_has_file(&control->undo, path))
@@ -103,8 +103,8 @@ static void add_file(struct guard *guard, const char *path, const struct file_ru
 {
 	if (is_foreign_list(guard->control, path))
 		return;
-	// Only root may watch free_buffer, which nobody can read. But what it does stays to be
-	// seen.
+	// A watch needs permission to read, so only root can watch free_buffer. Without the watch,
+	// its effect is found by comparing the buffer's size.
 	bool *is_lacking =
 		text_equal(path, "free_buffer") ? &guard->compares_size : &guard->lacks_a_file;
 	struct watched *file = add_watch(guard, &guard->files, path, rule->mask, is_lacking);
@@ -175,8 +175,8 @@ bool guard_is_complete(const struct guard *guard)
 	return !guard->lacks_a_file && !guard->lacks_a_folder;
 }
 
-// Raises the limit on descriptors as far as is allowed. Returns how high the guards' may go, which
-// leaves a quarter of them for all else.
+// Raises the limit on descriptors as far as is allowed. Returns the highest descriptor that a guard
+// may keep open, which leaves a quarter of them for everything else.
 static int highest_fd_to_hold(void)
 {
 	struct rlimit limit;
@@ -209,8 +209,8 @@ static bool is_listed(const struct watch_list *list, const char *path)
 	return false;
 }
 
-// Watches the folder of each enabled event, and those above it. It touches nothing that the loop
-// does.
+// Watches the folder of each enabled event, and the folders above it. This runs inside a wait, so
+// it changes nothing in the guard.
 static struct watch_list list_folders(struct guard *guard, bool *is_lacking)
 {
 	struct watch_list list = { 0 };
@@ -335,6 +335,7 @@ static bool reading_pauses(const struct control *control)
 	return option;
 }
 
+// The LOSS_* that the file's events stand for, or NO_LOSS.
 static int cause_of(const struct guard *guard, const struct watched *watched)
 {
 	if (!watched->events || watched->cause == NO_LOSS)

@@ -16,7 +16,7 @@ struct guard;
 struct guard *guard_create(struct control *control);
 void guard_destroy(struct guard *guard); // waits; accepts NULL
 
-// Readable when something has happened. Negative if inotify is not to be had.
+// Readable when something has happened. Negative if inotify is not available.
 int guard_fd(const struct guard *guard);
 // False if some change could go unnoticed.
 bool guard_is_complete(const struct guard *guard);
@@ -24,18 +24,19 @@ bool guard_is_complete(const struct guard *guard);
 // The events are not guarded between these two calls, so that we can change them. Both wait.
 void guard_forget_events(struct guard *guard);
 void guard_add_events(struct guard *guard);
-// Also guards the way of markers to the instance; see markers.h. Later calls do nothing.
+// Also watches for what keeps markers from the instance; see markers.h. Later calls do nothing.
 void guard_add_markers(struct guard *guard, bool are_copied);
 
-// What other programs have done since the last call.
+// What other programs have done to the instance.
 struct interference {
 	uint32_t causes;      // a bit for each LOSS_*
 	struct strings files; // the first few of those that were written
 };
 
-// Also writes back what was changed, but for tracing_on. The caller frees result.files.
+// Returns the interference since the last call, and writes back every changed setting except
+// tracing_on. The caller frees result.files.
 struct interference guard_repair(struct guard *guard);
-// True if anything has happened since, even something that costs nothing.
+// True if a watched file has been touched since the last repair, even harmlessly.
 bool guard_has_news(struct guard *guard);
 // Forgets what has happened to one file, which the caller has just written itself. Its new value is
 // the right one.

@@ -7,8 +7,8 @@
 struct other_instance {
 	char *name;
 	int option_watch, switch_watch;
-	bool comes_first; // it has begun to take copies after we did
-	bool has_settled; // and the events from before that have all been taken
+	bool comes_first; // it began to take copies after we did, so the kernel serves it first
+	bool has_settled; // and all inotify events from before that have been read
 };
 
 static int watch(const struct markers *markers, const char *folder, const char *file, uint32_t mask)

@@ -15,7 +15,7 @@
 struct other_instance;
 
 struct markers {
-	const struct tracefs *fs;     // the instance that records them
+	const struct tracefs *fs;     // the instance that records the markers
 	const struct tracefs *origin; // the one that they are written to; may be the same
 	int inotify_fd;
 	int option_watch, instances_watch;
@@ -29,7 +29,7 @@ void markers_init(struct markers *markers, const struct tracefs *fs, bool are_co
 		  int inotify_fd);
 void markers_deinit(struct markers *markers); // accepts a zeroed struct
 
-// Takes any event of that descriptor. True if markers may have been hidden for a while.
+// Call this for every event of that descriptor. True if markers may have been hidden for a while.
 bool markers_notice(struct markers *markers, const struct inotify_event *event);
 // The setting that hides markers now, for the caller to free. NULL if there is none. Call this
 // after each round of events.

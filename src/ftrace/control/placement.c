@@ -34,7 +34,8 @@ struct placement placement_choose(const struct tracefs *top, const Pb__FtraceCon
 {
 	struct placement placement = { .name = or_empty(config->instance_name),
 				       .wants_markers = wants_markers(config) };
-	// Markers are most wanted just before a reset, and no program knows this instance.
+	// A persistent instance should have the markers from just before a reset, but programs
+	// write them to the top level.
 	if (placement.wants_markers && tracefs_is_persistent(top, placement.name) &&
 	    !config->preserve_ftrace_buffer && file_exists(top->fd, MARKERS_COPY_OPTION))
 		placement.marker_route = MARKERS_COPIED;

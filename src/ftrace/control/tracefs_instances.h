@@ -4,9 +4,10 @@
 #include "base/failure.h"
 #include "ftrace/control/tracefs.h"
 
-// Returns a name that no other instance has. The caller frees it.
-char *tracefs_new_instance_name(const char *owner); // which ends the name, unless it is empty
-// True if the process has made that name for that owner.
+// Returns a name that no other instance has: traceferry-PID-RANDOM, followed by -OWNER unless
+// `owner` is empty. The caller frees it.
+char *tracefs_new_instance_name(const char *owner);
+// True if the name is such a name, with that pid and that owner.
 bool tracefs_is_instance_of(const char *name, pid_t pid, const char *owner);
 
 // Fails with -EEXIST if the instance is there already.

@@ -46,7 +46,8 @@ int undo_apply(struct undo_log *log, const struct change *change, struct undo_re
 int undo_set(struct undo_log *log, const struct tracefs *fs, const char *path, const char *text,
 	     const char *undo_text, struct failure *err);
 
-bool undo_has_file(const struct undo_log *log, const char *path); // that undo_set has changed
+// True if undo_set has changed the file.
+bool undo_has_file(const struct undo_log *log, const char *path);
 // Undoes now what undo_set did to a file, if anything.
 void undo_file(struct undo_log *log, const char *path);
 

@@ -1,4 +1,4 @@
-// Polls for a data source whose readings can block, as jobs of a worker (base/worker.h).
+// Runs the polls of a data source whose readings can block, as jobs of a worker (base/worker.h).
 #pragma once
 
 #include "producer/source.h"

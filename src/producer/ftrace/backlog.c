@@ -46,7 +46,7 @@ void page_queue_read(struct page_queue *queue, int fd, struct page_batch *batch,
 	}
 }
 
-// Also opens a cursor. Returns the number of records.
+// Returns the number of the page's records, and leaves the cursor at their end.
 static uint64_t walk(const struct page_layout *layout, const uint8_t *page,
 		     struct page_cursor *cursor, struct page_loss *loss)
 {

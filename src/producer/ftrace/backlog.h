@@ -10,7 +10,7 @@ struct queued_page;
 struct page_queue {
 	uint32_t cpu;
 	struct queued_page *first, *last;
-	struct queued_page *first_new; // that page_queue_count has not seen
+	struct queued_page *first_new; // the first that page_queue_count has not seen
 	int fault;		       // FTRACE_STATUS_* of a read, which is yet to be reported
 };
 
@@ -19,7 +19,7 @@ void page_queue_deinit(struct page_queue *queue);
 // Adds all that the descriptor gives, but little more than `page_limit` pages.
 void page_queue_read(struct page_queue *queue, int fd, struct page_batch *batch, size_t page_limit);
 
-// Adds to the times of the new pages.
+// Adds `offset` to the times of the new pages.
 void page_queue_shift(struct page_queue *queue, const struct page_layout *layout, uint64_t offset);
 // The time of the last record of that event, or 0.
 uint64_t page_queue_find_last(const struct page_queue *queue, const struct page_layout *layout,
@@ -27,14 +27,14 @@ uint64_t page_queue_find_last(const struct page_queue *queue, const struct page_
 // Drops the records up to that time, and returns their number.
 uint64_t page_queue_drop(struct page_queue *queue, const struct page_layout *layout, uint64_t time);
 
-// What became of the new pages before the last one with a mark of overwriting.
+// The pages that were dropped because a later page says that the kernel has overwritten events.
 struct dropped_pages {
 	uint64_t records;
-	uint64_t until; // the time of that page; 0 if none had a mark
+	uint64_t until; // the time of that later page; unchanged if there is none
 };
 
-// Counts what the new pages have. Unless `dropped` is NULL, a mark is no loss: it is taken off, and
-// the pages before it are dropped.
+// Counts the records and losses of the new pages. Unless `dropped` is NULL, a page's mark of
+// overwritten events is no loss: the mark is cleared, and the pages before it are dropped.
 struct page_counts page_queue_count(struct page_queue *queue, const struct page_layout *layout,
 				    struct dropped_pages *dropped);
 

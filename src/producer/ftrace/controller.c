@@ -32,7 +32,8 @@ int ftrace_controller_open(struct ftrace_controller *controller, struct failure 
 	return result;
 }
 
-// While all events stay in the kernel, the symbols would be most of our memory.
+// Frees the symbols while every instance leaves its events in the kernel. They would be most of the
+// producer's memory.
 static void empty_unneeded_symbols(struct ftrace_controller *controller)
 {
 	FOR_EACH_LINKED(instance, controller->instances)
@@ -42,8 +43,8 @@ static void empty_unneeded_symbols(struct ftrace_controller *controller)
 		live_symbols_empty(&controller->symbols);
 }
 
-// One part in each turn of the loop, so that other sessions go on. The oldest comes first, since a
-// session can have two instances.
+// Translates one part of a backlog in each turn of the loop, so that other sessions go on. The
+// oldest part of all instances comes first, since a session can have two instances.
 static void translate_backlog(void *context)
 {
 	struct ftrace_controller *controller = context;
@@ -127,7 +128,8 @@ int ftrace_controller_get_instance(struct ftrace_controller *controller, const c
 	return result;
 }
 
-// Other jobs may run while the probes of an instance of our own go, since none can join that.
+// Removing probes is slow. No session can join an instance that has been removed, so other jobs may
+// then run meanwhile.
 static void close_instance(struct ftrace_controller *controller, struct ftrace_instance *instance)
 {
 	UNLINK(controller->instances, instance);
@@ -154,7 +156,8 @@ void ftrace_controller_release_unused(struct ftrace_controller *controller)
 	if (controller->instances || controller->closing_count)
 		return;
 
-	// A synthetic event that another traceferry has defined could not go while we used it.
+	// Another traceferry may have defined a synthetic event, and failed to remove it because we
+	// were using it. Its journal still has the definition.
 	bool used_synthetic = controller->uses_synthetic;
 	controller->uses_synthetic = false;
 	undo_all(&controller->definitions, NULL);

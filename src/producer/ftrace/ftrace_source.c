@@ -37,7 +37,7 @@ static struct ftrace_metadata *before_pass(struct subscriber *subscriber)
 	}
 	subscriber->is_streamed = session->options->is_streamed;
 	struct observers observers = source_observers(session->source);
-	// For system calls, each thread is looked up once more.
+	// With system calls, each thread must still be looked up to see if its program has 32 bits.
 	subscriber->knows_all_tasks =
 		!observers.exist || (observers.know_all_tasks && session->shows_new_tasks &&
 				     !subscriber->wants_syscalls);
@@ -232,7 +232,8 @@ static void set_up_recording(struct ftrace_session *session)
 	triggers_create(session);
 }
 
-// What is left of a backlog at the stop is translated there.
+// A flush waits for busy triggers and for the backlog. The stop waits only for triggers, since it
+// translates the rest of the backlog itself.
 static bool must_wait(const struct ftrace_session *session)
 {
 	return triggers_are_busy(session) ||
@@ -315,6 +316,7 @@ static void stop_subscribers(struct ftrace_session *session)
 		ftrace_instance_stop(&session->main);
 }
 
+// A session that is refused still writes its FtraceStats, which carry the reason.
 static void start(struct source *source)
 {
 	struct ftrace_session *session = source->state;
@@ -347,6 +349,7 @@ static bool drain(struct source *source, bool is_last)
 	return must_wait(session);
 }
 
+// Writes what triggers have made for the snapshot, such as the stack of a crash.
 static void write_late_packets(struct ftrace_session *session)
 {
 	struct source *source = session->source;
@@ -360,6 +363,7 @@ static void write_late_packets(struct ftrace_session *session)
 	buffer_deinit(&session->late_packets);
 }
 
+// A ring buffer may have overwritten the print formats at the trace's start.
 static void repeat_formats(const struct ftrace_session *session)
 {
 	if (session->options->is_streamed)

@@ -172,7 +172,7 @@ void ftrace_instance_stop(struct subscriber *subscriber)
 
 	struct failure err;
 	if (is_last) {
-		// While the settings are still those of the recording.
+		// The last check of the settings must come before we change them ourselves.
 		if (instance->on_demand)
 			on_demand_check(instance);
 		else
@@ -242,7 +242,7 @@ int ftrace_instance_create(struct ftrace_instance **out, uv_loop_t *loop, const 
 	struct ftrace_instance *instance = xcalloc(1, sizeof(*instance));
 	instance->name = xstrdup(name);
 	instance->loop = loop;
-	// Before that, a watermark's wake-up can go missing.
+	// On older kernels, a watermark's wake-up can go missing.
 	instance->poll_is_reliable = system_kernel_is_at_least(6, 9);
 	random_fill(&instance->tag, sizeof(instance->tag));
 

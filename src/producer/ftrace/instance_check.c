@@ -25,7 +25,8 @@ static bool is_paused(const struct control *control)
 	return !control->read_only && file_number(control->fs.fd, &on, "tracing_on") && !on;
 }
 
-// The value is read too, because a `traceoff` trigger writes to no file.
+// Switches tracing on again if it is off. The guard is not enough to find that out, because a
+// `traceoff` trigger writes to no file.
 static void resume(struct instance_check *check, const struct control *control,
 		   struct interference *found)
 {

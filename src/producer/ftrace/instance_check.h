@@ -21,6 +21,6 @@ struct instance_check {
 void instance_check_begin(struct instance_check *check, struct control *control);
 void instance_check_end(struct instance_check *check); // keeps the guard
 
-// `is_tracing` is false once we have switched tracing off. True if another program has cost
-// events of any kind, whose place no page marks.
+// `is_tracing` is false once we have switched tracing off. Returns true if another program has
+// caused a new loss. No page marks such a loss, so the caller has to.
 bool instance_check_run(struct instance_check *check, struct control *control, bool is_tracing);

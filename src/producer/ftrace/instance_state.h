@@ -19,10 +19,11 @@ struct subscriber {
 	uint32_t drain_period_ms;      // 0 for the default
 	uint32_t drain_buffer_percent; // 0 for none
 	bool is_exclusive;	       // no other session may share the instance
-	bool reads_on_demand;	       // which takes effect while all started subscribers do
+	bool reads_on_demand;	       // takes effect only if all started subscribers have it
 	bool is_leaving;	       // the session has stopped, and is about to remove it
 	bool is_streamed;	       // its events should reach the file within about a second
-	// Set by before_pass: its observers need a pass soon only after a change among the tasks.
+	// Set by before_pass. The session's observers have described every task, so a pass is
+	// urgent only after a task is created, renamed or ended.
 	bool knows_all_tasks;
 	bool wants_markers;
 	bool copies_markers; // the kernel is to copy them from the top level
@@ -57,7 +58,8 @@ struct ftrace_instance {
 	struct control control;
 	struct instance_check check;
 	unsigned change_count; // of the sessions that are changing its events now
-	// The probes that have been defined for it. They go when it does.
+	// The probes that have been defined for the instance. They are removed when it is
+	// destroyed.
 	struct undo_log definitions;
 	// The kernel lets either ftrace or perf use a uprobe, so those for stacks are a second set.
 	struct probe_registry probes, sampled_probes;
@@ -87,7 +89,7 @@ struct ftrace_instance {
 	size_t buffer_pages;	 // the size of one CPU's buffer
 	struct page_batch batch;
 	struct pass_clock pass_clock; // of the latest pass
-	// The current pass has all events before this time, but for CPUs that are behind.
+	// The current pass has all events before this time, except on CPUs that are behind.
 	uint64_t pass_until;
 	uint64_t read_until; // on the boot clock: earlier passes had all events before this time
 

@@ -21,17 +21,19 @@ enum {
 
 struct cpu_backlog {
 	struct page_queue pages;
-	uint64_t overwritten_until; // that the subscribers have not been told
+	uint64_t overwritten_until; // 0 once the subscribers have been told
 	uint64_t overrun;	    // the kernel's counter, at the latest take
 };
 
 struct on_demand {
-	uint64_t taken_at;	 // of the latest take, or of the beginning
-	uint64_t previous_take;	 // no event of the backlog is older
-	uint64_t kept_until;	 // until then, overwriting is a loss and drops nothing
-	uint64_t dropped_events; // that were read, and lay before overwritten ones
+	uint64_t taken_at;	// of the latest take, or of the beginning
+	uint64_t previous_take; // no event of the backlog is older
+	// Normally, overwriting is no loss, and all older events are dropped. Until this time a
+	// clone is awaited, so they are kept, and overwriting is a loss.
+	uint64_t kept_until;
+	uint64_t dropped_events; // read, and then dropped in that way
 	uint64_t to_boot;	 // from the trace clock, at the latest take
-	uint64_t suspended;	 // the system's total then
+	uint64_t suspended;	 // clock_suspended_ns, at the latest take
 	bool has_backlog, is_disturbed;
 	struct cpu_backlog cpus[]; // one for each pipe
 };
@@ -87,8 +89,8 @@ void on_demand_begin(struct ftrace_instance *instance)
 	instance->check.counters.overwrites = true;
 	read_clocks(instance);
 	note_overruns(instance);
-	timer_start(instance->backlog_timer,
-		    0); // which finds none, and frees what only a backlog needs
+	// The timer finds no backlog, and so frees the kernel's symbols.
+	timer_start(instance->backlog_timer, 0);
 }
 
 void on_demand_end(struct ftrace_instance *instance)
@@ -135,6 +137,8 @@ static void read_cpus(struct ftrace_instance *instance, bool from_spare, bool ma
 	}
 }
 
+// Moves the kernel's pages into the backlog. The kernel counts an event just before it can be read,
+// so the reading is repeated a few times while the counters say that events are missing.
 static void take(struct ftrace_instance *instance, bool is_tracing)
 {
 	struct on_demand *state = instance->on_demand;

@@ -18,12 +18,12 @@
 #include "producer/ftrace/task_names.h"
 #include "producer/source.h"
 
-// Gets the pages with a session's markers. The times are on the boot clock.
+// Is handed the pages that have a session's markers. The times are on the boot clock.
 struct page_observer {
 	void (*on_page)(void *context, uint32_t cpu, const uint8_t *page, uint64_t to_boot,
 			bool is_behind);
 	void (*on_gap)(void *context, uint64_t until);	// events before that time were overwritten
-	void (*on_pass)(void *context, uint64_t until); // all before that time have been given
+	void (*on_pass)(void *context, uint64_t until); // all earlier events have been handed over
 	void *context;
 	struct page_observer *next;
 };

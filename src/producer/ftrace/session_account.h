@@ -6,7 +6,8 @@
 
 // The `count` of the source's type.
 void ftrace_account_count(const struct source *source, struct checkpoint *checkpoint);
-// Names what hides the session's markers in its outcomes, or takes that name out again.
+// Keeps an outcome that names the setting which hides the session's markers, for as long as one
+// does.
 void ftrace_account_update_markers(struct ftrace_session *session);
 
 // Tells `status` of the events that stay in the kernel.
@@ -14,7 +15,7 @@ void ftrace_account_note_unread(struct ftrace_session *session);
 
 // Notes the counters, before the session starts.
 void ftrace_account_begin(struct ftrace_session *session);
-// Writes those, with the session's outcomes.
+// Writes the counters of the start, with the session's outcomes.
 void ftrace_account_write_start(struct ftrace_session *session);
-// Writes them again, since a ring buffer may have overwritten them, and then the present ones.
+// Writes those again, since a ring buffer may have overwritten them, and then the present counters.
 void ftrace_account_write_now(struct ftrace_session *session);

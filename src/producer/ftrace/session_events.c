@@ -286,7 +286,7 @@ static void add_helper_event(struct ftrace_session *session, const struct subscr
 	plan_and_enable(session, reader, &format, request, &ignored);
 }
 
-// Whether the session's buffer will have each such event of the tasks that it shows.
+// True if the session records the event on every CPU, and without a filter.
 static bool is_complete(const struct ftrace_session *session, const char *event, bool is_enabled,
 			const struct filters *filters)
 {
@@ -294,6 +294,8 @@ static bool is_complete(const struct ftrace_session *session, const char *event,
 	       !*or_empty(session->config->tracing_cpumask);
 }
 
+// Gives task_names the creations and renames that the session's own events lack: from perf if
+// possible, and otherwise from helper events that are not written to the trace.
 static void follow_task_names(struct ftrace_session *session, bool has_births, bool has_renames,
 			      const struct filters *filters)
 {
@@ -319,8 +321,8 @@ static void add_helper_events(struct ftrace_session *session, const struct strin
 {
 	bool has_switches = strings_contain(events, "sched/sched_switch");
 	bool has_births = strings_contain(events, "task/task_newtask");
-	// Of a filtered scheduler, a reader can account only for the threads that it knows to be
-	// traced.
+	// With tids_to_trace, a reader can add up the time only of threads that it knows to be
+	// traced, so it needs to see which are created.
 	if (!has_births && has_switches && session->config->n_tids_to_trace) {
 		add_helper_event(session, &session->main, "task", "task_newtask", true);
 		has_births = true;
@@ -331,7 +333,8 @@ static void add_helper_events(struct ftrace_session *session, const struct strin
 	session->shows_new_tasks =
 		!session->config->n_tids_to_trace &&
 		is_complete(session, "sched/sched_switch", has_switches, filters);
-	// A suspend would count as CPU time, and most clocks leave it out.
+	// Without the suspend event, a reader would count a suspend as CPU time. And on a clock
+	// that stands still in a suspend, we need it to place later events.
 	if ((has_switches || control_of(session)->clock.id != FTRACE_CLOCK_UNSPECIFIED) &&
 	    !strings_contain(events, SUSPEND_GROUP "/" SUSPEND_EVENT))
 		add_helper_event(session, &session->main, SUSPEND_GROUP, SUSPEND_EVENT, true);

@@ -104,8 +104,8 @@ static int claim_instance(struct ftrace_session *session, const struct subscribe
 	struct failure ignored;
 	if (subscriber->reads_on_demand)
 		undo_set(&control->undo, &control->fs, "options/overwrite", "1", NULL, &ignored);
-	// The first write allocates the second buffer. Another program may use that of its
-	// instance.
+	// The first write to `snapshot` allocates the spare buffer. In an instance that we did not
+	// make, another program may be using it.
 	control->has_spare = subscriber->reads_on_demand && session->options->swap &&
 			     instance->is_ours &&
 			     tracefs_write(&control->fs, "snapshot", O_TRUNC, "1", &ignored) == 0;
@@ -146,7 +146,7 @@ static bool is_being_left(const struct ftrace_controller *controller, const char
 static int join_instance(struct ftrace_session *session, struct subscriber *subscriber,
 			 const char *name, bool may_create, struct failure *err)
 {
-	// A session that has stopped must not decide this one's settings.
+	// Wait for sessions that have stopped to leave, or this one would inherit their settings.
 	struct ftrace_controller *controller = session->controller;
 	while (is_being_left(controller, name)) {
 		job_lock_release(&controller->lock);
@@ -171,6 +171,7 @@ static int join_instance(struct ftrace_session *session, struct subscriber *subs
 	return result;
 }
 
+// The number of bits that are set in a mask of hex digits and commas.
 static size_t count_cpus(const char *mask)
 {
 	size_t count = 0;
@@ -281,7 +282,7 @@ int ftrace_session_join(struct ftrace_session *session, struct failure *err)
 		ftrace_session_ignore(session, "own_instance",
 				      "no instance can be made here; the top level is used");
 
-	// A trial looks at the top level in place of an instance that would be new, or on a board.
+	// A trial makes no instance, and a board's saved formats have none. Both use the top level.
 	if (controller->is_trial && (placement.is_new || tracefs_is_saved(&controller->top)))
 		result = join_instance(session, &session->main, "", false, err);
 	else if (!placement.is_new)

@@ -75,8 +75,8 @@ static bool has_probe_on_function(const Pb__Probes *probes, const Pb__Probe *pro
 	return false;
 }
 
-// Gives each function an entry and a return, unless it has them. That needs no permission, as long
-// as they read nothing.
+// Adds an entry probe and a return probe for each function of the slow_call, unless the session has
+// them. They fetch no arguments, and so do not need --allow-probes.
 static void resolve_slow_call(struct session_probes *probes, const Pb__SlowCall *call)
 {
 	struct timed_functions *timed = APPEND(probes->timed, probes->timed_count);
@@ -160,7 +160,8 @@ static void resolve(struct session_probes *probes, struct ftrace_session *sessio
 		ftrace_session_ignore(session, "a part of a probe", *notice);
 }
 
-// A title stands for all sites of a function or marker, so it means only those that have the field.
+// A pattern names a probe by its GROUP/NAME or by its title. All probes of a function or marker
+// have one title, which means those that have `field`, or without a field all but the returns.
 static bool is_named_by(const struct probe_event *event, const char *pattern, const char *field)
 {
 	const Pb__Probe *origin = event->origin, *site = event->sites->probe[0];
@@ -196,7 +197,8 @@ static int map_event(struct ftrace_session *session, struct track_mapper *mapper
 	return track_mapper_add(mapper, &format, request, err);
 }
 
-// The matches of globs that the kernel refuses are left out, as long as it takes any.
+// A probe that a glob has matched is optional. If the kernel refuses it, that is only a notice,
+// unless the kernel refuses every optional probe.
 static void enable_defined(struct session_probes *probes, struct ftrace_session *session,
 			   struct track_mapper *mapper)
 {
@@ -303,7 +305,7 @@ int session_probes_find(const struct session_probes *probes, struct ftrace_sessi
 {
 	int count = 0;
 	FOR_EACH(event, probes->events.items, probes->events.count) {
-		// A return can bring an entry with it.
+		// The entry that was added for a return probe has that probe as its origin.
 		bool is_entry = event->request.kind == MAP_TO_CALL &&
 				text_equal(pattern, event->origin->title);
 		if (!is_entry && !is_named_by(event, pattern, NULL))
@@ -329,8 +331,8 @@ const char *session_probes_why_untimed(const struct session_probes *probes,
 	return NULL;
 }
 
-bool session_probes_time(const struct session_probes *probes, const Pb__SlowCall *call,
-			 const Pb__Probe *probe)
+bool session_probes_is_timed(const struct session_probes *probes, const Pb__SlowCall *call,
+			     const Pb__Probe *probe)
 {
 	FOR_EACH(timed, probes->timed, probes->timed_count)
 		if (timed->call == call && has_probe_on_function(timed->probes, probe, true))

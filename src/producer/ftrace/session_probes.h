@@ -13,7 +13,7 @@ struct session_probes {
 	Pb__Probes *defined, *markers;
 	struct probe_events events, marker_events;
 	struct header_slices header_slices;
-	struct strings trigger_events; // the GROUP/NAME of those of TRACEFERRY_TRIGGER
+	struct strings trigger_events; // the GROUP/NAME of each event of TRACEFERRY_TRIGGER
 	struct timed_functions *timed; // for each slow_call
 	size_t timed_count;
 };
@@ -38,12 +38,12 @@ int session_probes_find(const struct session_probes *probes, struct ftrace_sessi
 			struct probe_registry *registry, const char *pattern,
 			struct strings *events, struct failure *err);
 
-// Why the slow_call has got no probes, or NULL if it has.
+// Why the slow_call has no probes, or NULL if it has them.
 const char *session_probes_why_untimed(const struct session_probes *probes,
 				       const Pb__SlowCall *call);
-// True if the probe is on one of its functions.
-bool session_probes_time(const struct session_probes *probes, const Pb__SlowCall *call,
-			 const Pb__Probe *probe);
+// True if the probe is on one of the slow_call's functions.
+bool session_probes_is_timed(const struct session_probes *probes, const Pb__SlowCall *call,
+			     const Pb__Probe *probe);
 
 // Both load the event's format into *format, which the caller frees.
 int session_enable_event(struct ftrace_session *session, const char *group, const char *name,

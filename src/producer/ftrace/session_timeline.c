@@ -72,7 +72,8 @@ static int add_slice(struct ftrace_session *session, const Pb__Options__Slice *s
 	if (!slice->name &&
 	    selection_add_pattern(&session->main.instance->control.fs, begin, &found))
 		name = strchr(found.items[0], '/') + 1;
-	// The end is added first, so that an event that is both ends one slice and begins the next.
+	// The end is added first: if one event is both, it must end a slice before it begins the
+	// next.
 	struct track_mapping_request request = { .kind = MAP_TO_END,
 						 .name = name,
 						 .field = slice->key,

@@ -1,6 +1,6 @@
 // Finds where a suspend lies among an instance's unread events, for a trace clock that stood still
-// in it. Any CPU may have the event that tells, and the pages of all depend on it, so they are all
-// read and held first.
+// in it. The resume event may be on any CPU, and the times of all CPUs depend on it, so all pages
+// are read and held first.
 #pragma once
 
 #include "ftrace/control/control.h"
@@ -21,7 +21,7 @@ void held_pages_add(struct held_pages *held, uint32_t cpu, const struct page_bat
 // Reads a CPU's pages through the batch, until it has caught up or has read `page_limit`.
 void held_pages_read(struct held_pages *held, uint32_t cpu, int fd, struct page_batch *batch,
 		     size_t page_limit);
-// Calls instance_clock_set_resume, if an event of the pages tells.
+// Calls instance_clock_set_resume, if the pages have a resume event.
 void held_pages_find_resume(const struct held_pages *held, struct control *control);
 // Fills the batch with the next pages of one CPU. False if none are left, and `held` is then
 // empty.

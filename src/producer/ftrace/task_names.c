@@ -1,3 +1,13 @@
+// Creations and renames arrive during a read pass, in no order, and are collected in `changes`.
+// task_names_end_pass then does the rest:
+//
+//   1. It marks the tasks that the pass's events mention as shown, and passes on what was held back
+//      for them.
+//   2. It applies the changes in the order of time. A change of a task that the trace has not shown
+//      is held back in that task's slot.
+//
+// Ids are reused. Where a new task takes the id of one that the trace has shown, TASK_HAS_ENDED is
+// passed on first, so that a reader keeps the two apart.
 #include "producer/ftrace/task_names.h"
 
 #include <sched.h>
@@ -20,19 +30,19 @@ enum {
 // What the events have said of a task.
 struct task {
 	struct task_update latest; // its tid is 0 in a slot that was never used
-	bool is_untold;		   // no update has passed `latest` on
-	bool was_born;		   // while we watched
-	uint32_t gaps;		   // those of task_names when its name was last known
+	bool is_held_back;	   // `latest` has not been passed on
+	bool was_born;		   // its creation was seen
+	uint32_t gaps;		   // task_names.gaps when its name was last known to be right
 	uint64_t birth_in_trace;   // the time of its latest task_newtask that was written
 };
 
-struct change {
+struct task_change {
 	struct task_update update;
-	uint32_t namesake; // of a new task: the one whose name it starts with, if `update` has none
-	bool follows_shown; // of a new task: the trace had shown another with its id
+	uint32_t name_from;   // for a new task without a name in `update`: whose name it has
+	bool reuses_shown_id; // a new task has the id of one that the trace has shown
 };
 
-// When the passes ended in which a task was first and last mentioned, on the boot clock.
+// The ends of the passes that first and last mentioned a task, on the boot clock.
 struct mentions {
 	uint32_t tid;
 	uint64_t first, last;
@@ -56,7 +66,7 @@ struct task_names {
 	bool perf_has_births, perf_has_renames;
 	uint32_t gaps; // how often perf may have missed a rename
 	uint64_t to_boot, pass_start;
-	struct change *changes; // not yet applied
+	struct task_change *changes; // not yet applied
 	size_t change_count;
 	struct buffer scratch;
 	char *saved_text; // lines of "TID NAME"; NULL but for a pass over old events
@@ -65,7 +75,7 @@ struct task_names {
 	struct mentions mentions[SLOTS];
 	// A bit for each id: whether the trace has shown its task, and whether TASK_MAKES_CALLS has
 	// been sent since that last changed.
-	uint8_t is_shown[MAX_TID / 8], has_told_calls[MAX_TID / 8];
+	uint8_t is_shown[MAX_TID / 8], has_calls_update[MAX_TID / 8];
 };
 
 static bool has_bit(const uint8_t *bits, uint32_t tid)
@@ -122,17 +132,17 @@ static bool was_shown_before(const struct task_names *names, uint32_t tid, uint6
 	return has_bit(names->is_shown, tid) && (mentions->tid != tid || mentions->first < time);
 }
 
-static void add_change(struct task_names *names, struct task_update update, uint32_t namesake)
+static void add_change(struct task_names *names, struct task_update update, uint32_t name_from)
 {
 	bool is_new = update.kind == TASK_IS_NEW;
 	if (is_new && update.is_in_trace) {
 		struct task *task = take_slot(names, update.tid);
 		task->birth_in_trace = update.time;
-		task->is_untold = false;
+		task->is_held_back = false;
 	}
 	*APPEND(names->changes, names->change_count) =
-		(struct change){ update, namesake,
-				 is_new && was_shown_before(names, update.tid, update.time) };
+		(struct task_change){ update, name_from,
+				      is_new && was_shown_before(names, update.tid, update.time) };
 }
 
 static void take_perf_record(void *context, uint32_t cpu, uint64_t time, struct span record)
@@ -267,7 +277,7 @@ void task_names_begin_pass(struct task_names *names, uint64_t to_boot)
 	names->pass_start = clock_boot_ns();
 }
 
-static void tell(struct ftrace_metadata *metadata, struct task_update update)
+static void add_update(struct ftrace_metadata *metadata, struct task_update update)
 {
 	*APPEND(metadata->updates, metadata->update_count) = update;
 }
@@ -297,14 +307,15 @@ static struct task *look_up(struct task_names *names, uint32_t tid, uint64_t tim
 	name[strcspn(name, "\n")] = '\0';
 	strncpy(task->latest.name, name, sizeof(task->latest.name) - 1);
 	// /proc adds to a worker's name what it is working on.
-	if (names->gaps && !task->is_untold && !text_after(name, "kworker/")) {
+	if (names->gaps && !task->is_held_back && !text_after(name, "kworker/")) {
 		task->latest.kind = TASK_IS_RENAMED;
 		task->latest.is_in_trace = false;
-		task->is_untold = true;
+		task->is_held_back = true;
 	}
 	return task;
 }
 
+// Marks a task as shown in the trace, and passes on its update if one was held back.
 static void note_mention(struct task_names *names, uint32_t tid, uint64_t now, uint64_t read_until,
 			 struct ftrace_metadata *metadata)
 {
@@ -320,16 +331,17 @@ static void note_mention(struct task_names *names, uint32_t tid, uint64_t now, u
 	if (names->gaps)
 		look_up(names, tid, read_until);
 	struct task *task = find_task(names, tid);
-	if (!task || !task->is_untold)
+	if (!task || !task->is_held_back)
 		return;
 	// An importer drops what is older than the data that it has already sorted.
 	task->latest.time = MAX(task->latest.time, read_until);
-	task->is_untold = false;
-	tell(metadata, task->latest);
+	task->is_held_back = false;
+	add_update(metadata, task->latest);
 }
 
-// False if the trace already has that birth.
-static bool prepare_birth(struct task_names *names, struct change *birth,
+// Ends an earlier task of the same id, and fills in the new task's process and name. False if the
+// trace already has this creation as an event.
+static bool prepare_birth(struct task_names *names, struct task_change *birth,
 			  struct ftrace_metadata *metadata)
 {
 	struct task_update *update = &birth->update;
@@ -338,29 +350,29 @@ static bool prepare_birth(struct task_names *names, struct change *birth,
 		// The kernel tells perf first, but the two clocks may differ a little.
 		if (old && old->birth_in_trace + NS_PER_MS / 10 >= update->time)
 			return false;
-		if (birth->follows_shown ||
+		if (birth->reuses_shown_id ||
 		    (old && old->was_born && has_bit(names->is_shown, update->tid)))
-			tell(metadata, (struct task_update){ .time = update->time,
-							     .kind = TASK_HAS_ENDED,
-							     .tid = update->tid });
+			add_update(metadata, (struct task_update){ .time = update->time,
+								   .kind = TASK_HAS_ENDED,
+								   .tid = update->tid });
 	}
 	const struct mentions *mentions = &names->mentions[update->tid % SLOTS];
 	if (mentions->tid != update->tid || mentions->last < update->time)
 		set_bit(names->is_shown, update->tid, false);
-	// The thread that made it may be gone too.
-	const struct task *maker = find_task(names, update->sibling);
-	if (update->sibling != update->tid && maker && maker->latest.sibling)
-		update->sibling = maker->latest.sibling;
-	maker = birth->namesake ? look_up(names, birth->namesake, update->time) : NULL;
-	if (maker)
-		memcpy(update->name, maker->latest.name, sizeof(update->name));
+	// The thread that created it may be gone too, so refer to that thread's own sibling.
+	const struct task *creator = find_task(names, update->sibling);
+	if (update->sibling != update->tid && creator && creator->latest.sibling)
+		update->sibling = creator->latest.sibling;
+	creator = birth->name_from ? look_up(names, birth->name_from, update->time) : NULL;
+	if (creator)
+		memcpy(update->name, creator->latest.name, sizeof(update->name));
 	return true;
 }
 
 static void apply_change(struct task_names *names, struct task_update change,
 			 struct ftrace_metadata *metadata)
 {
-	set_bit(names->has_told_calls, change.tid, false);
+	set_bit(names->has_calls_update, change.tid, false);
 	struct task *task = take_slot(names, change.tid);
 	struct task_update before = task->latest;
 	task->latest = change;
@@ -368,43 +380,44 @@ static void apply_change(struct task_names *names, struct task_update change,
 	task->was_born |= change.kind == TASK_IS_NEW;
 	if (change.kind == TASK_IS_RENAMED) {
 		task->latest.sibling = before.sibling;
-		if (task->is_untold && before.kind == TASK_IS_NEW)
+		if (task->is_held_back && before.kind == TASK_IS_NEW)
 			task->latest.kind = TASK_IS_NEW;
 	}
-	task->is_untold = !change.is_in_trace && !has_bit(names->is_shown, change.tid);
-	if (task->is_untold)
+	task->is_held_back = !change.is_in_trace && !has_bit(names->is_shown, change.tid);
+	if (task->is_held_back)
 		change.kind = TASK_IS_STALE;
-	tell(metadata, change);
+	add_update(metadata, change);
 }
 
-static void tell_calls(struct task_names *names, uint32_t tid, uint64_t read_until,
-		       struct ftrace_metadata *metadata)
+static void add_calls_update(struct task_names *names, uint32_t tid, uint64_t read_until,
+			     struct ftrace_metadata *metadata)
 {
-	if (has_bit(names->has_told_calls, tid))
+	if (has_bit(names->has_calls_update, tid))
 		return;
-	set_bit(names->has_told_calls, tid, true);
+	set_bit(names->has_calls_update, tid, true);
 	const struct task *task = find_task(names, tid);
-	tell(metadata, (struct task_update){ .time = MAX(read_until, task ? task->latest.time : 0),
-					     .kind = TASK_MAKES_CALLS,
-					     .tid = tid });
+	add_update(metadata,
+		   (struct task_update){ .time = MAX(read_until, task ? task->latest.time : 0),
+					 .kind = TASK_MAKES_CALLS,
+					 .tid = tid });
 }
 
 static int by_time(const void *a, const void *b)
 {
-	const struct task_update *left = &((const struct change *)a)->update;
-	const struct task_update *right = &((const struct change *)b)->update;
+	const struct task_update *left = &((const struct task_change *)a)->update;
+	const struct task_update *right = &((const struct task_change *)b)->update;
 	if (left->time != right->time)
 		return left->time < right->time ? -1 : 1;
 	return (int)left->kind - (int)right->kind;
 }
 
-// Those after the start of the pass wait for the next, which may have events from before them.
+// Changes from after the start of the pass wait for the next pass, which may bring earlier events.
 static void apply_changes(struct task_names *names, struct ftrace_metadata *metadata)
 {
 	if (!names->change_count)
 		return;
 	qsort(names->changes, names->change_count, sizeof(*names->changes), by_time);
-	struct change *later = NULL;
+	struct task_change *later = NULL;
 	size_t later_count = 0;
 	FOR_EACH(change, names->changes, names->change_count)
 		if (change->update.time > names->pass_start)
@@ -433,7 +446,7 @@ void task_names_end_pass(struct task_names *names, struct ftrace_metadata *metad
 	if (names->has_calls) {
 		FOR_EACH(item, metadata->items, metadata->count)
 			if (is_task(item))
-				tell_calls(names, (uint32_t)item->id, read_until, metadata);
+				add_calls_update(names, (uint32_t)item->id, read_until, metadata);
 	}
 	free(TAKE_PTR(names->saved_text));
 	map_deinit(&names->saved);

@@ -1,7 +1,7 @@
 // Follows the creation and renaming of tasks, whatever events a session has chosen, so that a task
 // has its right name even if it is gone before /proc can be asked.
 //
-// The news comes from task_newtask and task_rename where the session has them, and otherwise from
+// The changes come from task_newtask and task_rename where the session has them, and otherwise from
 // perf's records, which take no room in the session's buffer and are no part of its losses. What
 // the trace does not say is kept here until an event of the session mentions the task, and then
 // goes to linux.process_stats. So tasks that the trace never shows cost it nothing.
@@ -27,8 +27,9 @@ bool task_names_use_perf(struct task_names *names, const uint32_t *tids, size_t 
 const struct event_filter *task_names_filter(struct task_names *names,
 					     const struct event_format *format, bool is_requested);
 
-// For the next pass, whose events have waited in the kernel: its tasks may have been renamed
-// unseen, and those that have exited are looked up in the kernel's saved_cmdlines.
+// Call this before task_names_end_pass if the events have waited in the kernel. Their tasks may
+// have been renamed unseen, and those that have exited are looked up in the kernel's
+// saved_cmdlines.
 void task_names_expect_old_events(struct task_names *names, const struct tracefs *top);
 // `to_boot` puts the times of the pass's records on the boot clock.
 void task_names_begin_pass(struct task_names *names, uint64_t to_boot);

@@ -9,8 +9,8 @@
 
 #define EVENT(name) ANDROID_LOG_PACKET_LOG_EVENT_##name
 
-// In the machine's byte order. Older versions of Android end it sooner, and later ones may extend
-// it.
+// The start of an entry, in the machine's byte order. It is shorter in old versions of Android, and
+// may be longer in later ones.
 struct entry_header {
 	uint16_t payload_size, header_size;
 	int32_t pid, tid;

@@ -34,9 +34,10 @@ struct android_log {
 	struct event_tags tags;
 	uint64_t total, failed, skipped;
 	struct buffer events; // for the next packet
-	// What turns the wall clock into the boot clock: for those events, for now, and before the
-	// latest jump.
-	uint64_t events_offset, offset, earlier_offset;
+	// Offsets from the wall clock to the boot clock.
+	uint64_t events_offset;	 // that of `events`
+	uint64_t offset;	 // the present one
+	uint64_t earlier_offset; // the one before the latest jump
 };
 
 static const Pb__AndroidLogConfig *config_of(const struct source *source)
@@ -61,6 +62,7 @@ static void send_events(struct source *source)
 	log->events.size = 0;
 }
 
+// Notices a jump of the wall clock, and writes a new clock snapshot after it.
 static void check_clock(struct source *source)
 {
 	struct android_log *log = source->state;
@@ -147,6 +149,7 @@ static void read_entries(struct source *source, size_t limit)
 	source_account_update(source);
 }
 
+// The read is put off for a moment, so that one wake-up serves many entries.
 static void on_readable(void *context, int events)
 {
 	(void)events;

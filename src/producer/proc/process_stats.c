@@ -129,8 +129,8 @@ static void start(struct source *source)
 	timer_start(stats->timer, 0);
 }
 
-// The importer prefers a name in a process tree to one in an event, so a thread that a tree has
-// named needs another entry for a new name.
+// Perfetto's importer prefers a name in a process tree to one in an event, so a thread that a tree
+// has named needs another entry for a new name.
 static void write_thread(struct source *source, const struct task_update *update, uint32_t pid,
 			 bool has_name, const bool *is_32_bit)
 {
@@ -177,6 +177,7 @@ static uint32_t process_of(const struct process_stats *stats, uint32_t tid)
 	return pid || !stats->on_demand ? pid : procfs_process_of(tid);
 }
 
+// Writes what the trace's own events do not say about a task's creation, name or end.
 static void apply_update(struct source *source, const struct task_update *update)
 {
 	struct process_stats *stats = source->state;
@@ -201,7 +202,7 @@ static void apply_update(struct source *source, const struct task_update *update
 	if (update->kind == TASK_IS_NEW && !update->is_in_trace) {
 		pid = update->sibling == update->tid ? update->tid
 						     : process_of(stats, update->sibling);
-		if (!pid) // the sibling has gone; it is the main thread wherever that was seen
+		if (!pid) // the sibling has gone, and was most likely the main thread
 			pid = update->sibling;
 		if (was_named)
 			map_set(&stats->tree.known, update->tid, pid);

@@ -46,7 +46,7 @@ struct schedule {
 
 struct sys_stats {
 	struct timer *timer;
-	bool has_any; // family with a period
+	bool has_any; // some family has a period
 	struct thermal thermal;
 	struct schedule schedules[ARRAY_SIZE(families)];
 };

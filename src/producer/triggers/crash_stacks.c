@@ -44,7 +44,7 @@ struct crash_stacks {
 	Pb__PerfEventConfig config;
 	char *filter;
 	struct sampled_cpus cpus;
-	struct crash_cpu *per_cpu; // one for each of those
+	struct crash_cpu *per_cpu; // one for each of `cpus`
 	struct processes processes;
 	bool is_stale; // records were overwritten since /proc was read
 	struct timer *refresh_timer, *deadline;
@@ -126,6 +126,7 @@ static void refresh(struct crash_stacks *stacks)
 		read_proc(stacks);
 		return;
 	}
+	// The first sweep only marks the processes that have gone, and the second removes them.
 	processes_sweep(&stacks->processes);
 	processes_sweep(&stacks->processes);
 	memory_release();
@@ -196,7 +197,7 @@ void crash_stacks_identify(struct crash_stacks *stacks, struct crash *crash)
 		process ? map_get_pointer(&process->threads, crash->tid) : NULL;
 	if (thread && !*crash->comm && !stacks->is_stale)
 		snprintf(crash->comm, sizeof(crash->comm), "%s", thread->name);
-	// Its exec may be among the records that were overwritten.
+	// A name other than the known one suggests an exec whose record was overwritten.
 	if (thread && *crash->comm && stacks->is_stale && !text_equal(thread->name, crash->comm))
 		processes_follow(&stacks->processes, PROCESS_EVENT_EXEC,
 				 &(struct process_event){ .pid = crash->tid,
@@ -316,7 +317,7 @@ void crash_stacks_follow_hotplug(struct crash_stacks *stacks)
 		if (sampled_cpu_reopen(cpu, &stacks->plan))
 			begin_cpu(stacks, i);
 	}
-	// Those that have started on such a CPU meanwhile.
+	// Processes that started on a CPU before its events were reopened have left no records.
 	AUTO(numbers_deinit) struct numbers pids = file_list_numbered(AT_FDCWD, "/proc", "");
 	FOR_EACH(pid, pids.items, pids.count)
 		processes_add_if_it_has_code(&stacks->processes, *pid);

@@ -1,9 +1,9 @@
 // The stacks and fault addresses of crashes, at no cost until there is one.
 //
 // A process has gone by the time that we hear of its crash. So the kernel takes a perf sample at
-// the fatal signal, and notes all mappings in rings that it overwrites. Those rings bring up to
-// date a table of processes that began as /proc had them. A child process unwinds the sample, and
-// its packets go into the session's late_packets.
+// the fatal signal, and notes all mappings in rings that it overwrites. We keep a table of
+// processes, which is read from /proc at first and updated from those rings. A child process
+// unwinds the sample, and its packets go into the session's late_packets.
 //
 // All functions but the first accept NULL.
 #pragma once

@@ -71,7 +71,7 @@ static void take_line(void *context, const struct event_line *line)
 		trigger_keep_events(trigger);
 	struct crash crash = { .time = line->time, .tid = line->tid };
 	if (is_signal) {
-		// A code above 0 is of a fault, and no kill().
+		// A signal from kill() has a code of 0 or less.
 		long code = strtol(value_in(line, " code="), NULL, 10);
 		crash.signal = (uint32_t)text_leading_u64(value_in(line, " sig="));
 		crash.is_fault = code > 0 && code != SI_KERNEL;

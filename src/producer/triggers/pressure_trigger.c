@@ -10,7 +10,8 @@
 #include "producer/triggers/trigger.h"
 
 enum {
-	// The kernel tells once in each window. After this many without that, the pressure is over.
+	// The kernel notifies once in each window. After this many without one, the pressure is
+	// over.
 	QUIET_WINDOWS = 3
 };
 
@@ -19,7 +20,7 @@ struct resource_watch {
 	enum pressure_resource resource;
 	int fd;
 	struct watch *watch;
-	uint64_t told_ns;
+	uint64_t notified_ns;
 	uint64_t first_total_us;
 };
 
@@ -49,10 +50,10 @@ static void on_pressure(void *context, int events)
 {
 	struct resource_watch *state = context;
 	const Pb__Pressure *rule = state->trigger->rule->pressure;
-	uint64_t now = clock_boot_ns(), before = state->told_ns;
+	uint64_t now = clock_boot_ns(), before = state->notified_ns;
 	if (!(events & UV_PRIORITIZED) || !is_real(state, rule))
 		return;
-	state->told_ns = now;
+	state->notified_ns = now;
 	if (before && now - before < QUIET_WINDOWS * NS_PER_S * rule->window_seconds)
 		return;
 	trigger_keep_events(state->trigger);

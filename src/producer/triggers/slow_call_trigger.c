@@ -1,7 +1,8 @@
 // Times the calls of a function, or the slices of traceferry.h that have some name.
 //
 // The session has the probes, and shows their slices. Their events are enabled once more in the
-// trigger's instance, and paired by the same code; the stopwatch gets the track events of that.
+// trigger's instance, where a second track_mapper pairs them. Its packets go to no trace: the
+// stopwatch reads the slices' beginnings and ends from them.
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "probe/header_markers.h"
@@ -15,7 +16,7 @@ struct slow_call {
 	struct tracks tracks;
 	struct track_mapper mapper;
 	struct header_slices header_slices;
-	struct timeline_event current; // that is being paired
+	struct timeline_event current; // the event that the mapper is working on
 };
 
 static void note_event(void *context, const struct timeline_event *event)
@@ -95,7 +96,7 @@ static bool is_chosen(const struct probe_event *event, const struct session_prob
 	if (call->slice)
 		return strstr(event->name, "begin") || strstr(event->name, "end");
 	return event->request.kind >= MAP_TO_CALL &&
-	       session_probes_time(probes, call, event->origin);
+	       session_probes_is_timed(probes, call, event->origin);
 }
 
 static int add_events(struct slow_call *state, const struct trigger *trigger, struct failure *err)

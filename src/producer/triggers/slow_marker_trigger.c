@@ -110,14 +110,14 @@ static const struct stopwatch_type marker_type = {
 	.set_asleep = set_asleep,
 };
 
-// The filter has only the start of the name that is safe in it. Others that it lets through cost a
-// wake-up, and nothing else.
+// The kernel's filter gets the slice's name only up to the first character that is unsafe there.
+// Another marker that it lets through costs a wake-up, and nothing else.
 static int add_synthetic_event(struct slow_marker *state, const struct trigger *trigger,
 			       struct failure *err)
 {
 	struct ftrace_session *session = trigger->session;
 	const char *slice = trigger->rule->slow_call->slice;
-	// The kernel takes any action whose name starts with "trace" for its own of that name.
+	// The name must not start with "trace": the kernel would take it for its trace() action.
 	AUTO_FREE char *name =
 		xasprintf("by_traceferry_%s", strrchr(state->instance.name, '-') + 1);
 	// In both files, a line is taken back by repeating it after a "!".

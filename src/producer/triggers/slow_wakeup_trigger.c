@@ -20,7 +20,7 @@ struct task_fields {
 struct slow_wakeup {
 	struct timed_events events; // first
 	const char *thread;
-	uint64_t tid; // if that is a number; else 0
+	uint64_t tid; // `thread` as a number; 0 if it is a name
 	struct task_fields woken, previous, next;
 	struct annotation prev_state;
 	struct map running; // the ids of the threads that are known to be on a CPU
@@ -47,7 +47,8 @@ static void on_wakeup(void *context, const struct timeline_event *event)
 	begin_wait(state, &state->woken, event);
 }
 
-// A thread can be woken while it is still running, and so has never waited if it is switched out.
+// A thread can be woken while it is still running. So a wait that is open when its thread is
+// switched out was no real wait.
 static void on_switch(void *context, const struct timeline_event *event)
 {
 	struct slow_wakeup *state = context;

@@ -51,7 +51,7 @@ void stopwatch_begin(struct stopwatch *stopwatch, uint64_t key, const struct tim
 	map_set(&stopwatch->open, key, (uintptr_t)interval);
 }
 
-// The time that the system was suspended is nobody's slowness.
+// Time in a suspend does not count towards an interval's length.
 static void leave_out_suspend(const struct stopwatch *stopwatch, struct interval *interval,
 			      uint64_t until)
 {
@@ -147,6 +147,9 @@ static void fire(struct stopwatch *stopwatch, const struct interval *interval, u
 	}
 }
 
+// Reads the new records, fires if an interval is too long, and then sleeps or sets the next check.
+// With `may_wait`, firing waits for an open interval's end, and for the pause after the last
+// firing.
 static void check(struct stopwatch *stopwatch, bool may_wait)
 {
 	uint64_t now = clock_boot_ns(), suspended = clock_suspended_ns();

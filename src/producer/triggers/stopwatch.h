@@ -5,8 +5,9 @@
 //                                 |  ^           and nothing left to wait for
 //                                 '--' about once in each threshold
 //
-// An interval that is still open past the threshold fixes the session's contents. The trigger fires
-// when it ends, so that the snapshot has all of it, or else a second later.
+// Once an interval is open past the threshold, the session's events are kept from being
+// overwritten. The trigger fires when the interval ends, so that the snapshot has all of it, or
+// else a second later.
 #pragma once
 
 #include "base/map.h"
@@ -16,10 +17,10 @@
 struct interval {
 	uint64_t start, end;
 	uint32_t tid, cpu;
-	uint32_t depth; // itself, and those that have begun inside it
+	uint32_t depth; // 1, plus the nested intervals that are open
 	bool has_fired;
 	bool is_doubted; // its end seems to have been missed
-	uint64_t note;	 // for is_still_open
+	uint64_t note;	 // the type's is_still_open may keep a value here
 	char name[64];
 };
 
@@ -42,10 +43,10 @@ struct stopwatch {
 	struct trigger *trigger;
 	uint64_t threshold;
 	struct map open;	 // by key
-	struct interval slowest; // that has ended, and has not fired yet; none if its `end` is 0
+	struct interval slowest; // of those that have ended, until it fires; none if `end` is 0
 	struct timer *timer;
 	uint64_t paused_until;
-	uint64_t suspended, just_suspended; // in all, and since the check before this one
+	uint64_t suspended, just_suspended; // since boot, and since the previous check
 };
 
 void stopwatch_init(struct stopwatch *stopwatch, const struct stopwatch_type *type,

@@ -89,7 +89,8 @@ void timed_events_set_asleep(struct stopwatch *stopwatch, bool is_asleep)
 	watch_cpus(events, is_asleep ? 0 : UV_READABLE);
 }
 
-// A kernel that wakes us too early is not listened to until the next check.
+// Some kernels ignore the watermark. After a wake-up for only a few pages, the watches pause until
+// the next check.
 static void on_watermark(void *context, int events)
 {
 	struct timed_cpu *cpu = context;

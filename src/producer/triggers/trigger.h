@@ -14,12 +14,14 @@ struct trigger {
 	const struct trigger_type *type;
 	const Pb__Options__Trigger *rule; // NULL for that of TRACEFERRY_TRIGGER
 	struct ftrace_session *session;
-	void *state;  // type->state_size bytes, zeroed before `create`
-	bool is_busy; // it is making packets for the snapshot, and will call the session's on_idle
+	void *state; // type->state_size bytes, zeroed before `create`
+	// It is making packets for the snapshot, and starts the session's drain_timer when it is
+	// done.
+	bool is_busy;
 	struct trigger *next;
 };
 
-// `create` and `destroy` run in jobs. `stop` and `destroy` follow also a `create` that has failed.
+// `create` and `destroy` run in jobs. `stop` and `destroy` are called even if `create` has failed.
 struct trigger_type {
 	size_t state_size;
 	// In a trial it changes nothing. Gives -ENODATA if this kernel lacks something.
@@ -33,7 +35,7 @@ struct trigger_type {
 extern const struct trigger_type event_trigger, marker_trigger, crash_trigger, pressure_trigger,
 	slow_call_trigger, slow_marker_trigger, slow_wakeup_trigger;
 
-// A TriggerCause. Numbers that are 0 are left out, but for the CPU of a thread.
+// A TriggerCause. Numbers that are 0 are left out, except the CPU of a thread.
 struct trigger_cause {
 	const char *kind, *subject;
 	const char *what; // the start of its text, to which the thread is added
@@ -49,7 +51,7 @@ static inline bool trigger_is_trial(const struct trigger *trigger)
 	return trigger->session->controller->is_trial;
 }
 
-// Takes the session's events out of the kernel, if they wait there, so that they are safe.
+// Takes the session's events out of the kernel, if they wait there, before they are overwritten.
 void trigger_keep_events(const struct trigger *trigger);
 // Activates the service's trigger. Without a rule, the cause's subject is its name.
 void trigger_fire(const struct trigger *trigger, const struct trigger_cause *cause);

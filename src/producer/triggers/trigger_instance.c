@@ -20,16 +20,16 @@ static const struct tracefs *top_of(const struct trigger_instance *instance)
 	return &instance->trigger->session->controller->top;
 }
 
-// The session's own list has grown by the children that its threads have had since.
+// The list is copied from the session's instance, where the kernel has added the threads' children.
 static int follow_session_threads(const struct trigger_instance *instance, struct failure *err)
 {
 	const struct ftrace_session *session = instance->trigger->session;
-	const struct tracefs *its = &session->main.instance->control.fs,
-			     *own = &instance->control.fs;
+	const struct tracefs *from = &session->main.instance->control.fs;
+	const struct tracefs *own = &instance->control.fs;
 	if (!session->config->n_tids_to_trace)
 		return 0;
-	AUTO_FREE char *forks = file_text(its->fd, "options/event-fork");
-	AUTO_FREE char *threads = file_text(its->fd, "set_event_pid");
+	AUTO_FREE char *forks = file_text(from->fd, "options/event-fork");
+	AUTO_FREE char *threads = file_text(from->fd, "set_event_pid");
 	file_write(own->fd, "options/event-fork", O_TRUNC, or_empty(forks));
 	return tracefs_write(own, "set_event_pid", O_TRUNC, or_empty(threads), err);
 }

@@ -23,7 +23,7 @@ struct trigger_instance {
 	struct watch *guard_watch;
 };
 
-// It sees the same threads as the session.
+// Creates the instance. It is limited to the same threads as the session.
 int trigger_instance_open(struct trigger_instance *instance, const struct trigger *trigger,
 			  uint32_t buffer_kb, struct failure *err);
 // `event` is GROUP/NAME, and `filter` may be NULL.

@@ -3,7 +3,7 @@
 
 #include "producer/ftrace/session.h"
 
-// The first and the last of these run in jobs. Whatever fails goes into the source's outcomes.
+// triggers_create and triggers_destroy run in jobs. Whatever fails goes into the source's outcomes.
 // Triggers are watched from the setup on, since one of them may be what starts the session.
 void triggers_create(struct ftrace_session *session);
 // Fires them for whatever has happened so far.
