@@ -300,6 +300,13 @@ def test_formats_are_read_anew_for_each_session(bench):
     assert [event.fields for event in bench.record(ftrace("g/late"), late(7)).events] == [{"n": 7}]
 
 
+def test_failures_that_are_named_markers_are_reported_beside_markers(bench):
+    config = ftrace(PRINT, "markers", options="markers: '/no/such/program'")
+    stats = bench.start().record(config).stats(1)
+    assert stats.get("unknown_ftrace_events") == ["markers"]
+    assert any("/no/such/program" in failure for failure in stats["failed_ftrace_events"])
+
+
 def test_set_event_stands_in_for_an_unwritable_switch(bench):
     (bench.tracefs / "events/power/cpu_idle/enable").unlink()
     assert bench.start().record(ftrace("power/cpu_idle"), bench.idle(1, 0)).names == {"cpu_idle"}

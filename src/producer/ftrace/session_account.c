@@ -6,6 +6,9 @@
 #include "producer/ftrace/on_demand.h"
 #include "producer/ftrace/session_timeline.h"
 
+// Outcomes are removed by their name, so this must be one that no event or probe can have.
+#define HIDDEN_MARKERS "programs' markers"
+
 static void count_subscriber(const struct subscriber *subscriber, struct checkpoint *checkpoint)
 {
 	if (!subscriber->has_ever_started)
@@ -35,10 +38,10 @@ void ftrace_account_update_markers(struct ftrace_session *session)
 	if (!subscriber->wants_markers || !subscriber->instance)
 		return;
 	const char *obstacle = subscriber->instance->check.marker_obstacle;
-	outcomes_remove(&session->source->outcomes, "markers");
+	outcomes_remove(&session->source->outcomes, HIDDEN_MARKERS);
 	if (obstacle)
-		outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_LIMITED, "markers",
-			     "%s", obstacle);
+		outcomes_add(&session->source->outcomes, OUTCOME_EVENT, OUTCOME_LIMITED,
+			     HIDDEN_MARKERS, "%s", obstacle);
 }
 
 void ftrace_account_note_unread(struct ftrace_session *session)
