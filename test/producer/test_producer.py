@@ -307,6 +307,22 @@ def test_failures_that_are_named_markers_are_reported_beside_markers(bench):
     assert any("/no/such/program" in failure for failure in stats["failed_ftrace_events"])
 
 
+@pytest.mark.parametrize(
+    "events, triggers",
+    [
+        ([], ["cpu_idle", "cpu_idle if state == 1"]),
+        ([], ["cpu_idle if state == 1", "cpu_idle"]),
+        (["cpu_idle if state == 1"], ["cpu_idle"]),
+    ],
+)
+def test_every_event_that_fires_a_trigger_is_recorded(bench, events, triggers):
+    options = " ".join(f"trigger {{ name: 't' event: '{event}' }}" for event in triggers)
+    session = bench.start().peers.record(ftrace(*events, options=options))
+    assert bench.read("events/power/cpu_idle/enable") == "1"
+    assert bench.read("events/power/cpu_idle/filter") == "none"
+    session.stop()
+
+
 def test_set_event_stands_in_for_an_unwritable_switch(bench):
     (bench.tracefs / "events/power/cpu_idle/enable").unlink()
     assert bench.start().record(ftrace("power/cpu_idle"), bench.idle(1, 0)).names == {"cpu_idle"}

@@ -107,8 +107,16 @@ static void filters_deinit(struct filters *filters)
 	strings_deinit(&filters->texts);
 }
 
-// `entry` is "PATTERN" or "PATTERN if FILTER". A trigger's events are recorded too, but the
-// trigger's filter must not narrow an event that the config already records in full.
+// The entries stay, but no longer name any event.
+static void cancel_filters(struct filters *filters, const char *event)
+{
+	FOR_EACH(filtered, filters->events.items, filters->events.count)
+		if (text_equal(*filtered, event))
+			**filtered = '\0';
+}
+
+// `entry` is "PATTERN" or "PATTERN if FILTER". Every event that fires a trigger is recorded too. So
+// a trigger can only widen what earlier entries record of an event, and never narrows it.
 static void list_entry(struct ftrace_session *session, const char *entry, bool is_trigger,
 		       struct strings *events, struct filters *filters)
 {
@@ -119,13 +127,13 @@ static void list_entry(struct ftrace_session *session, const char *entry, bool i
 		selection_add_pattern(&control_of(session)->fs, pattern, events);
 	else
 		list_pattern(session, pattern, events);
-	if (!filter)
-		return;
 	const struct strings earlier = { events->items, earlier_count };
 	for (size_t i = earlier_count; i < events->count; i++) {
 		const char *event = events->items[i];
-		if (is_trigger && strings_contain(&earlier, event) &&
-		    !strings_contain(&filters->events, event))
+		if (is_trigger && !filter)
+			cancel_filters(filters, event);
+		if (!filter || (is_trigger && strings_contain(&earlier, event) &&
+				!strings_contain(&filters->events, event)))
 			continue;
 		strings_add(&filters->events, event);
 		strings_add(&filters->texts, filter);
