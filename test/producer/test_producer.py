@@ -323,6 +323,15 @@ def test_every_event_that_fires_a_trigger_is_recorded(bench, events, triggers):
     session.stop()
 
 
+def test_the_function_graph_runs_beside_a_session_that_waits_for_its_start(bench, peers):
+    waits = 'trigger_mode: START_TRACING trigger_timeout_ms: 600000 triggers { name: "t" }'
+    bench.start().peers.record(ftrace("cpu_idle") + f"trigger_config {{ {waits} }}", wait=False)
+    wait_until("it was set up", lambda: bench.read("events/power/cpu_idle/enable") == "1")
+    session = peers.record(ftrace(config="enable_function_graph: true"))
+    assert bench.read("current_tracer") == "function_graph"
+    session.stop()
+
+
 def test_set_event_stands_in_for_an_unwritable_switch(bench):
     (bench.tracefs / "events/power/cpu_idle/enable").unlink()
     assert bench.start().record(ftrace("power/cpu_idle"), bench.idle(1, 0)).names == {"cpu_idle"}

@@ -207,6 +207,9 @@ static void list_function_graph(struct ftrace_session *session, struct strings *
 		ftrace_session_fail(session, OUTCOME_SETTING, "enable_function_graph", &err);
 		return;
 	}
+	// A session that waits for its start has a guard already, which would undo the change.
+	if (session->main.instance->check.guard)
+		guard_ignore(session->main.instance->check.guard, "current_tracer");
 	list_pattern(session, "ftrace/funcgraph_entry", events);
 	list_pattern(session, "ftrace/funcgraph_exit", events);
 }
