@@ -53,6 +53,17 @@ def test_before_linux_6_16_the_later_one_is_refused_with_the_holders_name(alone,
     daemon.wait_for("state", "started")
 
 
+@bookworm
+def test_a_session_that_reads_markers_at_the_top_level_disturbs_none_there(machine):
+    at_top = machine.start(ftrace(config='syscall_events: "sys_getpgid"'))
+    beside = machine.record(ftrace("ftrace/print", options="own_instance: true"), "load mark 10")
+    machine.run("load call 100")
+    trace = at_top.stop()
+    assert (len(beside.markers), len(trace.named("sys_enter"))) == (10, 100)
+    assert not says(machine.producer_log, "has disturbed the recording")
+    assert not any(bundle.get("lost_events") for bundle in trace.bundles)
+
+
 @pytest.mark.parametrize(
     "command, cause",
     [

@@ -222,13 +222,11 @@ static void set_up_recording(struct ftrace_session *session)
 		translator_pair(session->main.translator, session->markers.translator);
 
 	ftrace_instance_begin_change(session->main.instance);
+	ftrace_instance_begin_change(session->markers.instance);
 	ftrace_session_add_events(session);
 	ftrace_timeline_setup(session);
 	ftrace_instance_end_change(session->main.instance);
-	if (session->markers.instance) {
-		ftrace_instance_begin_change(session->markers.instance);
-		ftrace_instance_end_change(session->markers.instance);
-	}
+	ftrace_instance_end_change(session->markers.instance);
 	triggers_create(session);
 }
 

@@ -191,12 +191,14 @@ void ftrace_instance_stop(struct subscriber *subscriber)
 
 void ftrace_instance_begin_change(struct ftrace_instance *instance)
 {
-	if (instance->change_count++ == 0 && instance->check.guard)
+	if (instance && instance->change_count++ == 0 && instance->check.guard)
 		guard_forget_events(instance->check.guard);
 }
 
 void ftrace_instance_end_change(struct ftrace_instance *instance)
 {
+	if (!instance)
+		return;
 	bool is_needed = false;
 	FOR_EACH_LINKED(subscriber, instance->subscribers)
 		is_needed |= !subscriber->is_leaving && !instance->control.is_trial;

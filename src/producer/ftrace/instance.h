@@ -17,11 +17,13 @@ int ftrace_instance_create(struct ftrace_instance **out, uv_loop_t *loop, const 
 void ftrace_instance_restore(struct ftrace_instance *instance);
 void ftrace_instance_destroy(struct ftrace_instance *instance, struct job_lock *lock);
 
-// A subscriber that has started must be stopped before it is removed.
+// A subscriber that has started must be stopped before it is removed. Removing it sets the filter
+// of system calls anew, which is a change of events.
 void ftrace_instance_add(struct ftrace_instance *instance, struct subscriber *subscriber);
 void ftrace_instance_remove(struct subscriber *subscriber);
 // A job changes the events of a claimed instance between these two, so that its writes are not
 // taken for another program's. A subscriber cannot start before the second has been called once.
+// Both accept NULL.
 void ftrace_instance_begin_change(struct ftrace_instance *instance);
 void ftrace_instance_end_change(struct ftrace_instance *instance);
 // Sets the kernel's filter to the system calls that any subscriber wants.

@@ -306,15 +306,18 @@ int ftrace_session_join(struct ftrace_session *session, struct failure *err)
 
 void ftrace_session_leave(struct ftrace_session *session)
 {
-	struct ftrace_instance *instance = session->main.instance;
-	if (session->markers.instance)
+	struct ftrace_instance *instance = session->main.instance, *top = session->markers.instance;
+	ftrace_instance_begin_change(instance);
+	ftrace_instance_begin_change(top);
+	// This lets other jobs run, and they close any instance that has no subscriber. The changes
+	// may be in either instance, so both subscribers stay until it is done.
+	undo_refs_release(&session->holds, &session->controller->lock);
+	if (top)
 		ftrace_instance_remove(&session->markers);
-	if (instance) {
-		ftrace_instance_begin_change(instance);
-		undo_refs_release(&session->holds, &session->controller->lock);
+	if (instance)
 		ftrace_instance_remove(&session->main);
-		ftrace_instance_end_change(instance);
-	}
+	ftrace_instance_end_change(instance);
+	ftrace_instance_end_change(top);
 	ftrace_controller_release_unused(session->controller);
 	session->pointers.symbols = NULL;
 }
