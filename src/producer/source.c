@@ -26,7 +26,9 @@ void source_end_drain(struct source *source)
 bool source_find_probes(const struct source *source, const char *pattern, struct strings *events)
 {
 	bool is_complete = source->wants_start;
-	FOR_EACH_LINKED(other, source->host->first) {
+	// During the wait in find_probes, `uses_probes` keeps `other` alive, but not the source
+	// after it. So this cannot be FOR_EACH_LINKED, which reads `next` beforehand.
+	for (struct source *other = source->host->first; other; other = other->next) {
 		if (!other->type->find_probes || !in_same_session(other, source) ||
 		    other->wants_stop)
 			continue;
