@@ -12,11 +12,6 @@ bool source_send(struct source *source, uint64_t time)
 	return sink_send(source->sink, &source->packet);
 }
 
-static bool in_same_session(const struct source *a, const struct source *b)
-{
-	return a->config->tracing_session_id == b->config->tracing_session_id;
-}
-
 void source_end_drain(struct source *source)
 {
 	source->is_draining = false;
@@ -29,7 +24,7 @@ bool source_find_probes(const struct source *source, const char *pattern, struct
 	// During the wait in find_probes, `uses_probes` keeps `other` alive, but not the source
 	// after it. So this cannot be FOR_EACH_LINKED, which reads `next` beforehand.
 	for (struct source *other = source->host->first; other; other = other->next) {
-		if (!other->type->find_probes || !in_same_session(other, source) ||
+		if (!other->type->find_probes || !source_shares_session(other, source) ||
 		    other->wants_stop)
 			continue;
 		is_complete &= !other->worker;
@@ -42,7 +37,7 @@ bool source_find_probes(const struct source *source, const char *pattern, struct
 bool source_session_has_foreign_pids(const struct source *source)
 {
 	FOR_EACH_LINKED(other, source->host->first)
-		if (other->has_foreign_pids && in_same_session(other, source))
+		if (other->has_foreign_pids && source_shares_session(other, source))
 			return true;
 	return false;
 }
@@ -50,7 +45,7 @@ bool source_session_has_foreign_pids(const struct source *source)
 bool source_session_has(const struct source *source, const char *name)
 {
 	FOR_EACH_LINKED(other, source->host->first)
-		if (text_equal(other->type->name, name) && in_same_session(other, source))
+		if (text_equal(other->type->name, name) && source_shares_session(other, source))
 			return true;
 	return false;
 }
@@ -58,7 +53,7 @@ bool source_session_has(const struct source *source, const char *name)
 static bool observes(const struct source *observer, const struct source *source)
 {
 	return observer->started && !observer->has_stopped && observer->type->observe &&
-	       in_same_session(observer, source);
+	       source_shares_session(observer, source);
 }
 
 struct observers source_observers(const struct source *source)

@@ -143,6 +143,11 @@ struct source {
 	struct source *next;
 };
 
+static inline bool source_shares_session(const struct source *a, const struct source *b)
+{
+	return a->config->tracing_session_id == b->config->tracing_session_id;
+}
+
 // Adds a timestamp on the boot clock to source->packet, and writes it. False if it was lost.
 bool source_send(struct source *source, uint64_t time);
 

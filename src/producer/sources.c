@@ -152,8 +152,7 @@ static void run_step(struct source *source, void (*step)(void *context))
 static bool session_is_set_up(const struct source *source)
 {
 	FOR_EACH_LINKED(other, source->host->first)
-		if (other->worker && !other->wants_stop &&
-		    other->config->tracing_session_id == source->config->tracing_session_id)
+		if (other->worker && !other->wants_stop && source_shares_session(other, source))
 			return false;
 	return true;
 }
@@ -254,43 +253,49 @@ static void advance_flushes(struct source_host *host)
 	}
 }
 
+// True if the stop of `source` has to wait for another source of its session.
+static bool stops_after(const struct source *source, const struct source *other)
+{
+	if (other->uses_probes && !source->uses_probes)
+		return true;
+	// Observers stop last, so that they get the metadata of the other sources' final events.
+	return source->type->observe && !other->type->observe && other->wants_stop &&
+	       !other->has_stopped;
+}
+
 static bool may_stop(const struct source *source)
 {
 	if (!source->wants_stop || source->has_stopped || source->worker || source->is_draining)
 		return false;
-	FOR_EACH_LINKED(other, source->uses_probes ? NULL : source->host->first)
-		if (other->uses_probes &&
-		    other->config->tracing_session_id == source->config->tracing_session_id)
+	FOR_EACH_LINKED(other, source->host->first)
+		if (source_shares_session(other, source) && stops_after(source, other))
 			return false;
 	return true;
 }
 
-// True if it has removed a source, which others may have been waiting for.
+// True if it has stopped or removed a source, which others may have been waiting for.
 static bool advance_sources(struct source_host *host)
 {
-	// Observers stop last, so that they get the metadata of the other sources' final events.
+	bool has_advanced = false;
 	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): remove_source unlinks it through source->host
-	FOR_EACH_LINKED(source, host->first) {
-		if (source->wants_stop && source->started)
-			begin_drain(source, true);
-		if (may_stop(source) && !source->type->observe)
-			stop(source);
-	}
-	bool has_removed = false;
 	FOR_EACH_LINKED(source, host->first) {
 		if (source->worker)
 			continue;
-		if (may_stop(source))
+		if (source->wants_stop && source->started)
+			begin_drain(source, true);
+		if (may_stop(source)) {
 			stop(source);
-		else if (source->wants_start && !source->started && !source->wants_stop &&
-			 session_is_set_up(source))
+			has_advanced = true;
+		} else if (source->wants_start && !source->started && !source->wants_stop &&
+			   session_is_set_up(source)) {
 			start(source);
+		}
 		if (source->has_stopped && !source->worker) {
 			remove_source(source);
-			has_removed = true;
+			has_advanced = true;
 		}
 	}
-	return has_removed;
+	return has_advanced;
 }
 
 // Takes each source as far towards what the service wants as is possible now.
