@@ -151,6 +151,16 @@ def test_pressure_that_lasts_fires_once(alone, daemon, way):
     assert any(e.fields["next_comm"] == "sh" for e in trace.named("sched_switch"))
 
 
+@forky
+def test_a_slow_call_places_no_probe_unless_allowed(alone, built):
+    install(alone, built)
+    daemon = Daemon(alone)
+    daemon.start(session(mode=f"flight_recorder {{ {HANDLE} crash: true }}", rest=""))
+    assert alone.run("cat uprobe_events") == ""
+    (outcome,) = daemon.session()["loss"]["outcomes"]
+    assert "--allow-probes" in outcome["text"]
+
+
 def test_a_trigger_that_cannot_work_fails_alone(alone, daemon):
     missing = 'slow_call { function: "no_such_function" ms: 5 }'
     daemon.start(session(mode=f"flight_recorder {{ {missing} crash: true }}", rest=""))

@@ -76,11 +76,16 @@ static bool has_probe_on_function(const Pb__Probes *probes, const Pb__Probe *pro
 }
 
 // Adds an entry probe and a return probe for each function of the slow_call, unless the session has
-// them. They fetch no arguments, and so do not need --allow-probes.
-static void resolve_slow_call(struct session_probes *probes, const Pb__SlowCall *call)
+// them. They fetch no arguments, but a probe at a wrong address can corrupt any user's program.
+static void resolve_slow_call(struct session_probes *probes, const Pb__SlowCall *call,
+			      bool is_allowed)
 {
 	struct timed_functions *timed = APPEND(probes->timed, probes->timed_count);
 	*timed = (struct timed_functions){ call, probes_create(), { 0 } };
+	if (!is_allowed) {
+		strings_add(&timed->failures, "it places probes, which take --allow-probes");
+		return;
+	}
 	AUTO_FREE char *end = xasprintf("%s%%return", call->function);
 	const struct probe_request requests[] = {
 		{ .target.binary = call->binary, .text = call->function },
@@ -145,7 +150,7 @@ static void resolve(struct session_probes *probes, struct ftrace_session *sessio
 	FOR_EACH(rule, options->trigger, options->n_trigger) {
 		const Pb__SlowCall *call = (*rule)->slow_call;
 		if (call && call->function)
-			resolve_slow_call(probes, call);
+			resolve_slow_call(probes, call, is_allowed);
 		else if (call && call->binary && !strings_contain(&marked, call->binary))
 			strings_add(&marked, call->binary);
 	}
