@@ -30,7 +30,6 @@ struct standing_process {
 	gid_t status_group;
 	int first_nice, nice; // as we were started, and as the config has made it
 	struct worker *loader;
-	uint64_t applied_reloads; // port.reloads_begun when a config was last applied
 	bool has_started, wants_reload, is_ending;
 };
 
@@ -46,7 +45,6 @@ static void on_settled(void *context)
 	else
 		log_info("reloaded %s", paths);
 	process->has_started = true;
-	process->port.reloads_ended = MAX(process->port.reloads_ended, process->applied_reloads);
 }
 
 // The loop goes on until all sessions have finished their files.
@@ -124,7 +122,6 @@ static void apply_nice(struct standing_process *process, struct plan_set *config
 
 static void apply(struct standing_process *process, struct plan_set *config)
 {
-	process->applied_reloads = process->port.reloads_begun;
 	apply_nice(process, config);
 	apply_status_group(process, config);
 	helpers_set_buffer_limit(&process->helpers, config->service_limit_bytes);
@@ -161,13 +158,14 @@ static void load_again(void *context)
 		result = standing_config_find_flaws(process->options, &config, &err);
 	worker_end_wait();
 
-	port->refusal.message[0] = '\0';
-	port->is_invalid = result == -EINVAL;
 	if (result < 0) {
+		port->is_invalid = result == -EINVAL;
 		failure_set(&port->refusal, 0, "%s; the config stays as it was", err.message);
 		log_error("%s; the config stays as it was", err.message);
-		port->reloads_ended = port->reloads_begun;
+		port->refused_reload = port->reloads_begun;
 	} else if (!process->is_ending) {
+		port->refusal.message[0] = '\0';
+		port->applied_reload = port->reloads_begun;
 		apply(process, &config);
 	}
 }

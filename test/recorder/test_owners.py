@@ -1,7 +1,10 @@
 """Several config files, reloads, and the commands for one session."""
+import concurrent.futures
 import hashlib
 import json
 import os
+import shutil
+import signal
 
 import pytest
 
@@ -9,7 +12,7 @@ from support.marks import threads
 from support.other_tracers import dump
 from support.peers import children, wait_until
 from support.product import run
-from support.standing import PRINT, cause, flight, session
+from support.standing import PRINT, RELOAD_REFUSED, cause, flight, session
 
 pytestmark = threads
 MALI = 'kernel_event: "mali/mali_fault"'
@@ -162,6 +165,34 @@ def test_a_reload_keeps_a_ring_whatever_else_changes(daemon):
 
     daemon.write(flight(rest=f'{PRINT} event: "sched/sched_switch"'))
     assert outcome(daemon, "reload") == (0, "s: restarted\n")
+
+
+@pytest.mark.parametrize("way", ["path", "name"])
+def test_a_reload_notices_a_probed_program_that_was_overwritten(daemon, way):
+    program = daemon.system.work / "app"
+    shutil.copy("/bin/true", program)
+    daemon.peers.env["PATH"] += f":{program.parent}"
+    markers = f'markers: "{program if way == "path" else program.name}"'
+    daemon.start(flight(rest=f"{PRINT} {markers}"), "--allow-probes")
+    assert daemon.command("reload").stdout == "s: kept\n"
+    shutil.copy("/bin/false", program)  # which keeps the inode
+    assert daemon.command("reload").stdout == "s: restarted\n"
+
+
+def test_a_reload_is_not_told_the_refusal_of_a_later_one(teams):
+    (teams.others / "notes").write_text("")  # each reading of the config logs this name
+    teams.start(flight())
+    producer = children(teams.process.pid)["tf-producer"]
+    teams.write(flight(rest=f'{PRINT} event: "sched/sched_switch"'))
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        os.kill(producer, signal.SIGSTOP)  # so that the session cannot restart yet
+        try:
+            first = pool.submit(outcome, teams, "reload")
+            wait_until("the config was read", lambda: teams.count_in_log("passing over") == 2)
+            teams.reload("}", RELOAD_REFUSED)
+        finally:
+            os.kill(producer, signal.SIGCONT)
+        assert first.result() == (0, "s: restarted\n")
 
 
 def test_start_stop_and_rotate_act_on_one_session(daemon):

@@ -226,16 +226,19 @@ static const char *start_error(const struct standing_session *session)
 	return *session->error.message ? session->error.message : too_slow;
 }
 
+// Reloads can overlap. The caller is told of a refusal only if no config has been applied since its
+// request.
 static bool check_reload(struct caller *caller, bool is_late)
 {
 	const struct recorder_port *port = caller->port;
 	const struct standing *standing = port->standing;
-	if (port->reloads_ended < caller->awaited)
-		return is_late && finish_control(caller, too_slow);
-	if (*port->refusal.message) {
+	bool was_accepted = port->applied_reload >= caller->awaited;
+	if (!was_accepted && port->refused_reload >= caller->awaited) {
 		wire_uint(&caller->reply, CONTROL_RESPONSE_IS_INVALID, port->is_invalid);
 		return finish_control(caller, port->refusal.message);
 	}
+	if (!was_accepted || !standing->is_applied)
+		return is_late && finish_control(caller, too_slow);
 	FOR_EACH(change, standing->changes.items, standing->changes.count)
 		wire_string(&caller->reply, CONTROL_RESPONSE_RESULT, *change);
 	FOR_EACH(problem, standing->config.problems.items, standing->config.problems.count)

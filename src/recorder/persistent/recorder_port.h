@@ -17,8 +17,9 @@ struct recorder_port {
 	// Asks the owner for a reload.
 	void (*reload)(void *context);
 	void *context;
-	// The owner keeps the rest up to date. A reload ends when it has taken effect or failed.
-	uint64_t reloads_begun, reloads_ended;
+	// The owner keeps the rest up to date. Reloads are numbered from 1.
+	uint64_t reloads_begun;
+	uint64_t applied_reload, refused_reload; // the number of the latest with that result
 	struct failure refusal; // why the latest has changed nothing; empty if it has taken effect
 	bool is_invalid;	// it was refused for an invalid config
 };

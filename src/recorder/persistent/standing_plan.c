@@ -12,7 +12,9 @@
 #include "recorder/flight_config.h"
 #include "recorder/kernel_memory.h"
 #include "recorder/persistent/counter_sources.h"
+#include "symbols/binary_path.h"
 #include "trace_numbers.h"
+#include "version.h"
 #include "wire/message.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -264,11 +266,15 @@ static void add_labels(Pb__ConfigLabel *const *labels, size_t count, struct stri
 	}
 }
 
-static void describe_binary(const char *path, struct buffer *out)
+// Appends what tells one version of the file from another. `cp -p` over the file keeps its inode
+// and may keep its mtime, but not its ctime. `name` is NULL for the kernel.
+static void describe_binary(const char *name, struct buffer *out)
 {
+	AUTO_FREE char *path = HAS_PROBES && name ? binary_find(name) : NULL;
 	struct stat status = { 0 };
 	stat(or_empty(path), &status);
-	buffer_printf(out, " %ju", (uintmax_t)status.st_ino);
+	buffer_printf(out, " %ju %jd.%ld", (uintmax_t)status.st_ino,
+		      (intmax_t)status.st_ctim.tv_sec, (long)status.st_ctim.tv_nsec);
 }
 
 // Sets plan->recorded: the block without the fields that only say when and how its data is saved,
@@ -295,7 +301,7 @@ static void describe_recording(struct standing_plan *plan, const struct plan_con
 	buffer_printf(&plan->recorded, "%" PRIu64 " %" PRIu32 " %s", plan->config.buffer_bytes,
 		      has_default_size ? default_kernel_buffer_kb(context) : 0,
 		      session.continuous || plan->persistent_instance ? plan->directory : "");
-	// A uprobe is tied to an inode, so a program that has been replaced needs a new recording.
+	// A uprobe is tied to an inode and an offset, so a changed program needs a new recording.
 	FOR_EACH(binary, session.markers, session.n_markers)
 		describe_binary(*binary, &plan->recorded);
 	FOR_EACH(probe, session.probe, session.n_probe)
