@@ -23,7 +23,8 @@ bool quota_make_room_for_packet(struct trace_folder *folder, size_t packet_size)
 // True if a snapshot of that size fits both the quota and the disk's free space, once the files
 // that may go for it are deleted. Deletes nothing.
 bool quota_has_room(struct trace_folder *folder, uint64_t size, enum file_class class);
-// Deletes those files, if quota_has_room is true.
+// Deletes those files, if quota_has_room is true. The size counts against the directory's quota
+// until trace_files_settle.
 void quota_make_room(struct trace_folder *folder, uint64_t size, enum file_class class);
 
 // Reserves disk space for the next snapshot of each class. A reserve takes at most a quarter of

@@ -91,7 +91,7 @@ void trace_files_settle(struct trace_folder *folder)
 	if (written)
 		folder->last_write_ns = clock_boot_ns();
 	int64_t correction = (int64_t)(written - folder->prepaid_bytes);
-	folder->prepaid_bytes = 0;
+	folder->prepaid_bytes = folder->promised_bytes = 0;
 	folder_state_charge(folder, correction);
 }
 
@@ -198,7 +198,6 @@ static void close_file(struct trace_file *file, uint64_t kept_bytes)
 	struct trace_folder *folder = file->folder;
 	folder->spare_bytes[file->class] =
 		file->reserved_bytes - MIN(file->reserved_bytes, kept_bytes);
-	folder->promised_bytes = 0;
 	UNLINK(folder->open_files, file);
 	output_chain_deinit(&file->chain);
 	WAIT_FOR(close(file->fd));

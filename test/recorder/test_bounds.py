@@ -54,6 +54,27 @@ def test_names_never_repeat(daemon, removed):
     )
 
 
+def test_numbers_go_on_in_a_folder_that_comes_late_without_tracefs(daemon):
+    daemon.options = ["--tracefs", daemon.system.work / "absent"]
+    config = session(rest="counters: [memory] autostart: false")
+    other = daemon.system.work / "other.cfg"  # the service needs one folder that it can use
+    other.write_text('directory: "other"' + session("other", rest="counters: [memory]"))
+    daemon.start(config)
+    assert daemon.command("start", "s").returncode == 0
+    daemon.stop()
+    (first,) = daemon.files()
+    first.unlink()
+
+    away = daemon.folder.rename(daemon.system.work / "away")
+    daemon.folder.write_text("")
+    daemon.start(config, "-c", other)
+    daemon.folder.unlink()
+    away.rename(daemon.folder)
+    assert daemon.command("start", "s").returncode == 0
+    daemon.stop()
+    assert [path.name[:12] for path in daemon.files()] == ["s-0000000002"]
+
+
 def test_a_stray_file_with_the_highest_number_does_not_lift_the_quota(daemon):
     daemon.folder.mkdir()
     (daemon.folder / "s-9999999999-20260101T000000Z.pftrace").write_bytes(b"")
@@ -161,6 +182,20 @@ def test_a_snapshot_without_budget_is_counted_and_the_next_file_tells(daemon):
     assert (
         daemon.system.trace(daemon.snapshot()).all("identity")[0]["withheld_snapshots"] == withheld
     )
+
+
+def test_a_snapshot_that_cannot_be_created_takes_no_room_in_the_folder(daemon):
+    config = "quota_kb: 4096 " + flight()
+    daemon.start(config)
+    flood(daemon, 500)
+    for second in range(120):  # folders take each name that the file could get
+        date = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() + second))
+        (daemon.folder / f"s-0000000001-{date}.pftrace.partial").mkdir()
+    assert "cannot create" in daemon.command("snapshot").stderr
+    orphan = daemon.folder / "old-0000000001-20260101T000000Z.pftrace"
+    orphan.write_bytes(bytes(4000 * KIB))
+    daemon.reload(config)
+    assert orphan.exists()
 
 
 def test_the_folders_quota_counts_the_files_of_sessions_that_are_gone(daemon):
