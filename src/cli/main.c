@@ -93,6 +93,8 @@ int main(int argc, char **argv)
 	// With these ignored, a closed pipe or a file size limit is an error of the write itself.
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	// If our parent has left this ignored, waitpid cannot tell how a child has ended.
+	signal(SIGCHLD, SIG_DFL);
 
 	FOR_EACH(command, linked_commands, ARRAY_SIZE(linked_commands))
 		if (argc > 0 && is_alias_of(*command, argv[0]))
@@ -104,11 +106,11 @@ int main(int argc, char **argv)
 	if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") ||
 	    text_equal(argv[1], "help")) {
 		print_help(stdout);
-		return STATUS_DONE;
+		return cli_flush_output(STATUS_DONE);
 	}
 	if (text_equal(argv[1], "--version")) {
 		cli_print_version();
-		return STATUS_DONE;
+		return cli_flush_output(STATUS_DONE);
 	}
 
 	struct nearest nearest = { .wanted = argv[1] };

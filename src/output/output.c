@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -62,7 +63,12 @@ static int open_temporary(struct output *output, const struct stat *existing, bo
 {
 	uint32_t tag;
 	random_fill(&tag, sizeof(tag));
-	AUTO_FREE char *name = xasprintf("%s.partial-%06" PRIx32, output->name, tag >> 8);
+	// A long name is cut to leave room for the suffix. The cut is between two characters, since
+	// some file systems take only valid UTF-8.
+	int size = (int)strnlen(output->name, NAME_MAX - strlen(".partial-XXXXXX"));
+	while (size && (output->name[size] & 0xc0) == 0x80)
+		size--;
+	AUTO_FREE char *name = xasprintf("%.*s.partial-%06" PRIx32, size, output->name, tag >> 8);
 	if (is_private)
 		output->fd = output_create_private(output->folder_fd, name);
 	else

@@ -11,6 +11,7 @@ import time
 import pytest
 
 from support import wire
+from support.compiled import build
 from support.marks import both_services
 from support.messages import NOTHING_LOST, says
 from support.peers import children, ftrace, wait_until, with_buffer
@@ -64,6 +65,21 @@ def test_a_command_inherits_neither_signal_settings_nor_descriptors(recorder):
     assert recorder.run(*PRINT, "--", *probe).stdout == plain
 
 
+def test_a_childs_crash_is_seen_though_sigchld_was_inherited_as_ignored(tmp_path):
+    """The child that reads the program loads a stand-in for libdw, which aborts."""
+    source = tmp_path / "abort.c"
+    source.write_text(
+        "#include <stdlib.h>\n__attribute__((constructor)) static void go(void) { abort(); }"
+    )
+    library = build(tmp_path / "libdw.so.1", "-g", "-shared", "-fPIC", sources=[source])
+    result = run(
+        *("probe", "-x", library, "--vars", "go"),
+        env={"LD_LIBRARY_PATH": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN),
+    )
+    assert result.returncode == 1 and "was ended by signal 6" in result.stderr
+
+
 @pytest.mark.parametrize(
     "options, status, message",
     [
@@ -111,6 +127,23 @@ def test_a_config_that_gives_nothing_writes_no_file(recorder, config, status, me
     result = recorder.run(*recorder.config(config))
     assert (result.returncode, message in result.stderr) == (status, True), result.stderr
     assert not recorder.path.exists()
+
+
+@pytest.mark.parametrize("name", ["x" * 255, "x" + "é" * 127], ids=["ascii", "utf-8"])
+def test_the_output_may_have_the_longest_name(recorder, kernel, name):
+    recorder.path = recorder.path.with_name(name)
+    recorder.start(*PRINT)
+    (partial,) = recorder.path.parent.glob("*.partial-*")
+    assert name.startswith(partial.stem)  # no character is cut in two
+    written = kernel.mark(10)
+    assert recorder.catch_up().stop().markers == written
+
+
+@pytest.mark.parametrize("option", ["--help", "--version"])
+def test_help_that_cannot_be_written_is_a_failure(option):
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([SANITIZED, option], stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 1 and b"No space left" in result.stderr
 
 
 def test_a_binary_config_with_its_duration(recorder, kernel):
