@@ -90,7 +90,8 @@ def test_a_packet_larger_than_the_memory_and_a_frame(begin, whose):
     ]
     for at in range(0, len(chunks), 64):
         producer.commit(*chunks[at : at + 64])
-    assert texts(consumer.finish()) == [text]
+    # During the pause the service has to queue the whole packet, which is over its 8 MiB limit.
+    assert texts(consumer.finish(pause_s=1)) == [text]
 
 
 @both_services

@@ -5,6 +5,7 @@ import mmap
 import os
 import socket
 import struct
+import time
 
 from support import wire
 
@@ -174,12 +175,14 @@ class Consumer(Client):
         """Waits for the session's end, and gives the error, if any."""
         return self.reply(self.ending, "EnableTracing").get("error", "")
 
-    def read(self):
-        return [wire.decode(data, "TracePacket") for data in self.read_bytes()]
+    def read(self, pause_s=0):
+        return [wire.decode(data, "TracePacket") for data in self.read_bytes(pause_s)]
 
-    def read_bytes(self):
-        """Returns each packet that the buffers hold, not decoded."""
+    def read_bytes(self, pause_s=0):
+        """Returns each packet that the buffers hold, not decoded. The pause comes between the
+        request and the reading of its replies."""
         call_id, packets, parts = self.start("ReadBuffers"), [], b""
+        time.sleep(pause_s)
         while True:
             for piece in self.reply(call_id, "ReadBuffers").get("slices", []):
                 parts += piece.get("data", b"")
@@ -189,10 +192,10 @@ class Consumer(Client):
             if not self.has_more:
                 return packets
 
-    def finish(self):
+    def finish(self, pause_s=0):
         self.call("DisableTracing")
         assert self.end() == ""
-        return self.read()
+        return self.read(pause_s)
 
     def stats(self):
         return self.call("GetTraceStats")["trace_stats"]
