@@ -126,9 +126,12 @@ static struct instruction match(const struct form *form, uint32_t word, size_t s
 
 static struct instruction decode_arm64(uint32_t word, uint64_t address)
 {
+	// The size of a literal load's constant, by the instruction's bit 26 and its top two bits:
+	// ldr of a w or an x register, ldrsw and prfm; then ldr of an s, a d or a q register.
+	static const uint8_t sizes[2][4] = { { 4, 8, 4, 0 }, { 4, 8, 16, 0 } };
 	struct instruction found = match(arm64_forms, word, 4, address);
 	if (found.data)
-		found.data_size = word >> 30 ? 8 : 4;
+		found.data_size = sizes[word >> 26 & 1][word >> 30];
 	return found;
 }
 

@@ -124,6 +124,27 @@ def test_a_byte_that_only_looks_like_a_return(tmp_path, code, outcome):
 
 
 @pytest.mark.parametrize(
+    "code",
+    [
+        "ldr w0, 1f; b done; 1: .word 0",
+        "ldrsw x0, 1f; b done; 1: .word 0",
+        "ldr s0, 1f; b done; 1: .word 0",
+        "prfm plil1keep, done",
+        # After the jump of a switch, all that is not known to be data is taken for a case.
+        "ldr x0, 1f; add x1, x1, x2; br x1; 1: nop; ret",
+        "ldr d0, 1f; add x1, x1, x2; br x1; 1: nop; ret",
+        "ldr q0, 1f; add x1, x1, x2; br x1; 1: nop; nop; nop; ret",
+    ],
+    ids=lambda code: code.partition(",")[0],
+)
+def test_a_constant_among_arm64_code_has_the_size_of_its_load(tmp_path, code):
+    (tmp_path / "pool.s").write_text(f".type f, %function; f: {code}; done: ret; .size f, . - f\n")
+    flags = ["--target=aarch64-linux-gnu", "-nostdlib", "-shared", "-fuse-ld=lld", "-g0"]
+    path = build(tmp_path / "pool", *flags, sources=[tmp_path / "pool.s"], compiler="clang")
+    assert Resolved(path, "f%return").offsets == offsets(path, "done")
+
+
+@pytest.mark.parametrize(
     "before, after",
     [
         ("push %rbx; call *%rdi; add $8, %r12", "pop %rbx"),
