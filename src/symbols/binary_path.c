@@ -44,11 +44,12 @@ static bool is_elf(const char *path)
 	return fd >= 0 && read(fd, magic, 4) == 4 && memcmp(magic, "\177ELF", 4) == 0;
 }
 
-// `list` is a list of folders with colons between them, or NULL.
+// `list` is like $LD_LIBRARY_PATH for a library, and like $PATH for a command. It may be NULL.
 static void search_folders(struct search *search, const char *list, bool for_library)
 {
-	AUTO_FREE char *copy = xstrdup(list ? list : "");
-	for (char *rest = copy, *folder; !search->found && (folder = strsep(&rest, ":"));) {
+	AUTO_FREE char *copy = xstrdup(or_empty(list));
+	const char *separators = for_library ? LIBRARY_PATH_SEPARATORS : ":";
+	for (char *rest = copy, *folder; !search->found && (folder = strsep(&rest, separators));) {
 		AUTO(strings_deinit) struct strings names = { 0 };
 		if (for_library)
 			file_list(AT_FDCWD, folder, &names);

@@ -3,6 +3,7 @@
 
 #define USUAL_LIBRARY_FOLDERS \
 	"/usr/local/lib:/lib64:/usr/lib64:/lib:/usr/lib:/system/lib64:/system/lib"
+#define LIBRARY_PATH_SEPARATORS ":;" // of $LD_LIBRARY_PATH
 
 // `name` is a path, a command, or a library as in "c", "libc" or "libc.so.6". The search goes
 // through the working directory, $PATH, $LD_LIBRARY_PATH, the folders of our own libraries, the

@@ -34,19 +34,21 @@ static bool add_file(struct search *search, const char *path)
 	return true;
 }
 
-// `list` has colons between its folders, or is NULL. `owner` is the binary that $ORIGIN is about.
-static void add_folders(struct strings *folders, const char *list, const char *owner)
+// Splits `list`, which may be NULL, at any of the separators. `owner` is the binary that $ORIGIN is
+// about. An empty entry means the working directory, but an empty list has no entries.
+static void add_paths(struct strings *paths, const char *list, const char *separators,
+		      const char *owner)
 {
 	AUTO_FREE char *copy = xstrdup(or_empty(list));
-	for (char *rest = list ? copy : NULL, *folder; (folder = strsep(&rest, ":"));) {
-		const char *tail = text_after(folder, "$ORIGIN");
+	for (char *rest = *copy ? copy : NULL, *path; (path = strsep(&rest, separators));) {
+		const char *tail = text_after(path, "$ORIGIN");
 		if (!tail)
-			tail = text_after(folder, "${ORIGIN}");
+			tail = text_after(path, "${ORIGIN}");
 		if (tail)
-			strings_addf(folders, "%.*s%s", (int)(strrchr(owner, '/') - owner), owner,
+			strings_addf(paths, "%.*s%s", (int)(strrchr(owner, '/') - owner), owner,
 				     tail);
 		else
-			strings_add(folders, *folder ? folder : ".");
+			strings_add(paths, *path ? path : ".");
 	}
 }
 
@@ -84,20 +86,20 @@ static void add_needed(struct search *search, const char *path, const char *prel
 	AUTO(strings_deinit) struct strings lists = { 0 };
 	elf_dynamic_texts(&elf, DT_RPATH, &lists);
 	if (lists.count)
-		add_folders(&search->rpath, lists.items[0], path);
+		add_paths(&search->rpath, lists.items[0], ":", path);
 	strings_deinit(&lists);
 
 	AUTO(strings_deinit) struct strings folders = { 0 };
-	add_folders(&folders, getenv("LD_LIBRARY_PATH"), path);
+	add_paths(&folders, getenv("LD_LIBRARY_PATH"), LIBRARY_PATH_SEPARATORS, path);
 	elf_dynamic_texts(&elf, DT_RUNPATH, &lists);
 	bool has_runpath = lists.count;
 	if (has_runpath)
-		add_folders(&folders, lists.items[0], path);
+		add_paths(&folders, lists.items[0], ":", path);
 	AUTO(strings_deinit) struct strings usual = { 0 };
-	add_folders(&usual, USUAL_LIBRARY_FOLDERS, path);
+	add_paths(&usual, USUAL_LIBRARY_FOLDERS, ":", path);
 
 	AUTO(strings_deinit) struct strings names = { 0 };
-	add_folders(&names, preloaded, path);
+	add_paths(&names, preloaded, ": ", path);
 	elf_dynamic_texts(&elf, DT_NEEDED, &names);
 	FOR_EACH(name, names.items, names.count) {
 		if (strchr(*name, '/'))

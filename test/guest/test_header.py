@@ -37,6 +37,23 @@ def test_a_command_and_its_library_need_no_option(alone, tmp_path, toolchain):
     check_marked(alone.trace("/tmp/out"))
 
 
+@pytest.mark.kernel("bookworm")
+def test_a_preloaded_library_in_lists_with_the_loaders_other_separators(alone, tmp_path):
+    (tmp_path / "plain.c").write_text("int main(void) {}")
+    (tmp_path / "early.c").write_text(
+        """#include <traceferry.h>
+        __attribute__((constructor)) static void start(void) { TRACEFERRY_INSTANT("early"); }"""
+    )
+    flags = [f"-I{ROOT}/include", "-shared", "-fPIC"]
+    library = build(tmp_path / "libearly.so", *flags, sources=[tmp_path / "early.c"])
+    install(alone, library, build(tmp_path / "plain", sources=[tmp_path / "plain.c"]))
+    alone.run(
+        "LD_LIBRARY_PATH='/none;/tmp' LD_PRELOAD='libc.so.6 libearly.so' "
+        "traceferry record -o /tmp/out -- /tmp/plain"
+    )
+    assert [found.name for found in timeline(alone.trace("/tmp/out"))[0]] == ["early"]
+
+
 @pytest.mark.kernel("forky")
 def test_markers_beside_probes_and_across_threads(alone, tmp_path):
     install_built(alone, tmp_path, PIPELINE, "-O0")

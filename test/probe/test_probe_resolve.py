@@ -354,6 +354,11 @@ def test_a_library_by_name_and_in_a_running_process(library, folder):
         assert Resolved(f"only{os.getpid()}", "vfn").probes[0]["binary"] == str(unique)
 
 
+def test_the_library_path_may_have_semicolons(library):
+    env = os.environ | {"LD_LIBRARY_PATH": f"/none;{library.parent}"}
+    assert Resolved("libv", "vfn", env=env).probes[0]["binary"] == str(library)
+
+
 def test_a_kernel_image_and_a_module(folder):
     source = folder / "kernel.c"
     source.write_text(
