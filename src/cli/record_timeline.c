@@ -51,23 +51,8 @@ static int add_slice(Pb__Options *options, const char *text, struct failure *err
 	return 0;
 }
 
-// Adds those of the files that have markers. False if none has.
-static bool add_markers(Pb__Options *options, const struct strings *paths)
-{
-	bool has_any = false;
-	FOR_EACH(path, paths->items, paths->count) {
-		if (!header_markers_exist(*path))
-			continue;
-		has_any = true;
-		if (!strings_contain(&(struct strings){ options->markers, options->n_markers },
-				     *path))
-			*APPEND(options->markers, options->n_markers) = xstrdup(*path);
-	}
-	return has_any;
-}
-
 // The program that has markers may be a later word, as in `taskset 1 app` or `sh -c 'app 3'`.
-static void add_markers_of_command(Pb__Options *options, char **command)
+static void add_markers_of_command(char **command, struct strings *marked)
 {
 	AUTO(strings_deinit) struct strings words = { 0 };
 	AUTO(strings_deinit) struct strings paths = { 0 };
@@ -83,27 +68,29 @@ static void add_markers_of_command(Pb__Options *options, char **command)
 		if (path)
 			dependencies_add(path, &paths);
 	}
-	add_markers(options, &paths);
+	header_markers_select(&paths, marked);
 }
 
-static int add_markers_of_binary(const struct timeline_request *request, Pb__Options *options,
-				 const char *name, struct failure *err)
+// A binary of -x needs no markers if there are probes, since it may be only their target.
+static int add_markers(const struct timeline_request *request, bool has_own_producer,
+		       Pb__Options *options, struct failure *err)
 {
-	AUTO(strings_deinit) struct strings paths = { 0 };
-	AUTO_FREE char *path = binary_find(name);
-	if (path) {
-		dependencies_add(path, &paths);
-		dependencies_add_mapped(path, &paths);
+	AUTO(strings_deinit) struct strings marked = { 0 };
+	FOR_EACH(name, request->binaries.items, request->binaries.count) {
+		struct failure why;
+		int result = header_markers_find(*name, &marked, &why);
+		if (result < 0 && !request->probes.count)
+			return refuse(err, "%s%s", why.message,
+				      result == -ENODATA
+					      ? "; name a function or another marker with -p"
+					      : "");
 	}
-	if (add_markers(options, &paths) || request->probes.count)
-		return 0;
-	if (!paths.count)
-		return refuse(err, "no program or library is called %s", name);
-	return refuse(
-		err,
-		"neither %s nor its libraries have markers of traceferry.h; name a function or "
-		"another marker with -p",
-		path);
+	if (has_own_producer)
+		add_markers_of_command(request->command, &marked);
+	options->markers = TAKE_PTR(marked.items);
+	options->n_markers = marked.count;
+	marked.count = 0;
+	return 0;
 }
 
 int timeline_request_fill(const struct timeline_request *request, bool has_own_producer,
@@ -120,11 +107,8 @@ int timeline_request_fill(const struct timeline_request *request, bool has_own_p
 	options->n_resolved_probe = probes->n_probe;
 	probes->n_probe = 0;
 
-	FOR_EACH(name, request->binaries.items, request->binaries.count)
-		if (add_markers_of_binary(request, options, *name, err) < 0)
-			return -EINVAL;
-	if (has_own_producer)
-		add_markers_of_command(options, request->command);
+	if (add_markers(request, has_own_producer, options, err) < 0)
+		return -EINVAL;
 	FOR_EACH(slice, request->slices.items, request->slices.count)
 		if (add_slice(options, *slice, err) < 0)
 			return -EINVAL;

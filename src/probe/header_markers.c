@@ -3,7 +3,9 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "probe/sdt.h"
+#include "symbols/binary_path.h"
 #include "symbols/build_id.h"
+#include "symbols/dependencies.h"
 #include "wire/message.h"
 
 enum {
@@ -36,11 +38,40 @@ static int is_ours(void *context, const struct marker *marker)
 	return text_equal(marker->provider, HEADER_PROVIDER);
 }
 
-bool header_markers_exist(const char *path)
+static bool has_markers(const char *path)
 {
 	AUTO(elf_close) struct elf_file elf;
 	return elf_open(&elf, path, path, &(struct failure){ 0 }) == 0 &&
 	       markers_visit(&elf, is_ours, NULL);
+}
+
+bool header_markers_select(const struct strings *candidates, struct strings *paths)
+{
+	bool has_any = false;
+	FOR_EACH(path, candidates->items, candidates->count) {
+		if (!has_markers(*path))
+			continue;
+		has_any = true;
+		if (!strings_contain(paths, *path))
+			strings_add(paths, *path);
+	}
+	return has_any;
+}
+
+int header_markers_find(const char *name, struct strings *paths, struct failure *err)
+{
+	AUTO(strings_deinit) struct strings candidates = { 0 };
+	AUTO_FREE char *binary = binary_find(name);
+	if (binary) {
+		dependencies_add(binary, &candidates);
+		dependencies_add_mapped(binary, &candidates);
+	}
+	if (!candidates.count)
+		return refuse(err, "no program or library is called %s", name);
+	if (header_markers_select(&candidates, paths))
+		return 0;
+	failure_set(err, 0, "neither %s nor its libraries have markers of traceferry.h", binary);
+	return -ENODATA;
 }
 
 static void add(Pb__Probe *probe, const char *name, const struct marker_operand *operand,
@@ -92,8 +123,7 @@ static int on_marker(void *context, const struct marker *marker)
 	if (search->probes->n_probe == HEADER_MAX_SITES)
 		return refuse(search->err, "a session can have %d markers", HEADER_MAX_SITES);
 	// These probes need no unique names, and there can be more than PROBES_MAX. So each is made
-	// in
-	// a list of its own, and then moved.
+	// in a list of its own, and then moved.
 	AUTO_MESSAGE Pb__Probes *one = probes_create();
 	Pb__Probe *probe = marker_place(&search->target, &(struct definition){ 0 }, marker, one,
 					search->notices, search->err);

@@ -25,8 +25,13 @@ enum {
 	HEADER_TEXT_BUDGET = 2048,
 };
 
-// True if the file has such markers. Any path is safe input.
-bool header_markers_exist(const char *path);
+// Adds to `paths` the files that have such markers: of the program or library that a user calls
+// `name`, of its libraries, and of all that is mapped by the processes that run it. Fails with
+// -ENODATA if the binary exists, but none of these files has markers.
+int header_markers_find(const char *name, struct strings *paths, struct failure *err);
+// Adds to `paths` those of the candidates that have such markers, unless they are listed already.
+// False if none has any. Any path is safe input.
+bool header_markers_select(const struct strings *candidates, struct strings *paths);
 // Appends a probe for each marker of the binary. The title is the marker's name, such as "begin".
 int header_markers_add(const char *path, Pb__Probes *probes, struct strings *notices,
 		       struct failure *err);

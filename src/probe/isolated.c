@@ -7,7 +7,6 @@
 #include "probe/resolve.h"
 #include "probe/returns.h"
 #include "symbols/binary_path.h"
-#include "symbols/dependencies.h"
 #include "wire/message.h"
 #include "wire/reader.h"
 #include "wire/writer.h"
@@ -190,29 +189,14 @@ static void find_markers_in_child(void *context, struct buffer *reply)
 	const struct task *task = context;
 	AUTO(strings_deinit) struct strings paths = { 0 };
 	AUTO(strings_deinit) struct strings notices = { 0 };
-	AUTO_FREE char *binary = binary_find(task->requests->text);
-	size_t first = task->probes->n_probe, found = 0;
+	size_t first = task->probes->n_probe;
 	struct failure err;
-	if (binary) {
-		dependencies_add(binary, &paths);
-		dependencies_add_mapped(binary, &paths);
-	}
-	FOR_EACH(path, paths.items, paths.count) {
-		if (!header_markers_exist(*path))
-			continue;
-		found++;
+	if (header_markers_find(task->requests->text, &paths, &err) < 0)
+		wire_string(reply, REPLY_FAILURE, err.message);
+	FOR_EACH(path, paths.items, paths.count)
 		if (!has_binary(task->probes, *path) &&
 		    header_markers_add(*path, task->probes, &notices, &err) < 0)
 			wire_string(reply, REPLY_FAILURE, err.message);
-	}
-	if (!found) {
-		failure_set(&err, 0,
-			    paths.count
-				    ? "neither %s nor its libraries have markers of traceferry.h"
-				    : "no program or library is called %s",
-			    task->requests->text);
-		wire_string(reply, REPLY_FAILURE, err.message);
-	}
 	write_reply(task->probes, first, &notices, reply);
 }
 
