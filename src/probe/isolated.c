@@ -21,8 +21,9 @@ enum {
 struct task {
 	const struct probe_request *requests;
 	size_t count;
-	Pb__Probes *probes; // the child adds to its own copy, whose names the new ones must avoid
-	bool replaces_all;  // it replies with all probes, and not only with new ones
+	// The probes to upgrade, or else those whose names the new ones must avoid. The child
+	// changes only its own copy.
+	Pb__Probes *probes;
 };
 
 static void write_reply(const Pb__Probes *probes, size_t first, const struct strings *notices,
@@ -58,8 +59,6 @@ static void run(void (*function)(void *, struct buffer *), const struct task *ta
 		strings_addf(out.failures, "%s; the file may be damaged", err.message);
 		reply.size = 0;
 	}
-	if (task->replaces_all)
-		probes_truncate(out.probes, 0);
 	FOR_EACH_FIELD(field, span_of(&reply)) {
 		AUTO_FREE char *text = span_to_text(field->bytes);
 		Pb__Probe *probe =
@@ -94,16 +93,25 @@ static void upgrade_in_child(void *context, struct buffer *reply)
 	write_reply(kept, 0, &notices, reply);
 }
 
-// Gives exits to the returns that were saved without them.
+// Gives exits to the returns that were saved without them. The list is built again in its order,
+// and one child takes a run of probes that are in one binary.
 static void upgrade(struct resolved out)
 {
-	const char *binary = NULL;
-	FOR_EACH(probe, out.probes->probe, out.probes->n_probe)
-		if (lacks_exits(*probe))
-			binary = (*probe)->binary;
-	if (binary)
-		run(upgrade_in_child, &(struct task){ .probes = out.probes, .replaces_all = true },
-		    binary, out);
+	AUTO_MESSAGE Pb__Probes *old = message_clone(out.probes);
+	probes_truncate(out.probes, 0);
+	for (size_t at = 0, end = 0; at < old->n_probe; at = end) {
+		const char *binary = or_empty(old->probe[at]->binary);
+		bool needs_child = false;
+		while (end < old->n_probe && text_equal(or_empty(old->probe[end]->binary), binary))
+			needs_child |= lacks_exits(old->probe[end++]);
+		Pb__Probes part = { .probe = &old->probe[at], .n_probe = end - at };
+		if (needs_child) {
+			run(upgrade_in_child, &(struct task){ .probes = &part }, binary, out);
+			continue;
+		}
+		FOR_EACH(probe, part.probe, part.n_probe)
+			probes_add_copy(out.probes, *probe);
+	}
 }
 
 static int load_saved(const struct probe_request *request, Pb__Probes *probes, struct failure *err)
@@ -144,15 +152,18 @@ void isolated_resolve(const struct probe_request *requests, size_t count, struct
 		struct failure err;
 		end = at + 1;
 		if (first->is_file) {
-			if (load_saved(first, out.probes, &err) < 0)
+			size_t before = out.probes->n_probe;
+			if (load_saved(first, out.probes, &err) < 0) {
+				probes_truncate(out.probes, before);
 				strings_add(out.failures, err.message);
+			}
 			continue;
 		}
 		while (end < count && !requests[end].is_file &&
 		       text_equal(file_of(&requests[end]), file_of(first)))
 			end++;
-		run(resolve_in_child, &(struct task){ first, end - at, out.probes, false },
-		    file_of(first), out);
+		run(resolve_in_child, &(struct task){ first, end - at, out.probes }, file_of(first),
+		    out);
 	}
 	upgrade(out);
 }
@@ -204,7 +215,6 @@ void isolated_find_markers(char *const *binaries, size_t count, struct resolved 
 {
 	FOR_EACH(binary, binaries, count)
 		run(find_markers_in_child,
-		    &(struct task){ &(struct probe_request){ .text = *binary }, 1, out.probes,
-				    false },
+		    &(struct task){ &(struct probe_request){ .text = *binary }, 1, out.probes },
 		    *binary, out);
 }

@@ -213,6 +213,37 @@ def test_saved_probes_need_no_dwarf_but_the_same_build(alone, programs):
     )
 
 
+def test_a_bad_saved_file_costs_all_its_probes_and_no_others(alone, programs, tmp_path):
+    """One file has a malformed last probe. The other has a return of version 1 in a program with
+    compressed symbols, whose reading loads a stand-in for liblzma that aborts."""
+    share = alone.guest.share
+    (tmp_path / "abort.c").write_text(
+        "#include <stdlib.h>\n__attribute__((constructor)) static void go(void) { abort(); }"
+    )
+    build(share / "broken/liblzma.so.5", "-shared", "-fPIC", sources=[tmp_path / "abort.c"])
+    section = f"--add-section=.gnu_debugdata={tmp_path}/abort.c"
+    tool("objcopy", "--strip-all", section, programs / "app", share / "broken/app")
+    (share / "broken/old").write_text(
+        'version: 1 probe { group: "g" event: "e" title: "f" binary: "/tmp/broken/app" '
+        'build_id: "00" on_return: true }'
+    )
+    alone.run(
+        """cp -r /share/broken /tmp; rm -r /share/broken
+        traceferry probe -x /opt/app --save /tmp/good work
+        traceferry probe -x /opt/app --save /tmp/half main
+        echo 'probe { }' >>/tmp/half"""
+    )
+    options = " ".join(f"saved_probes: '/tmp/{name}'" for name in ("good", "half", "broken/old"))
+    alone.start_producer("env LD_LIBRARY_PATH=/tmp/broken traceferry producer --allow-probes")
+    try:
+        trace = alone.record(ftrace(options=options), "/opt/app 2")
+    finally:
+        alone.stop_producer()
+    assert [found.name for found in timeline(trace)[0]] == ["work"] * 2
+    malformed, crashed = trace.stat(1, "failed_ftrace_events")
+    assert "/tmp/half" in malformed and "broken/app was ended by signal 6" in crashed
+
+
 @sanitized
 def test_add_list_and_delete_leave_others_probes_alone(alone, programs):
     alone.run("echo 'p:probe/vfs_read vfs_write' >>kprobe_events")
