@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/string_list.h"
+#include "base/text.h"
 #include "symbols/debug_info.h"
 
 // A place in the code. It borrows from the symbol table and the debug_info that it was found in.
@@ -56,5 +57,5 @@ static inline bool source_matches(const char *wanted, const char *path)
 	if (!path || strlen(path) < strlen(wanted))
 		return false;
 	const char *tail = path + strlen(path) - strlen(wanted);
-	return strcmp(tail, wanted) == 0 && (tail == path || tail[-1] == '/');
+	return text_equal(tail, wanted) && (tail == path || tail[-1] == '/');
 }

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/procfs.h"
 #include "base/text.h"
 
 // Returns false if `visit` did. A line of /proc/PID/maps has five words and then the path:
@@ -15,7 +16,7 @@
 static bool visit_process(uint32_t pid, bool needs_file,
 			  bool (*visit)(void *, const struct mapping *), void *context)
 {
-	AUTO_FREE char *text = file_text(AT_FDCWD, "/proc/%" PRIu32 "/maps", pid);
+	AUTO_FREE char *text = procfs_text(pid, "maps");
 	for (char *cursor = text, *line; text && (line = text_next_line(&cursor));) {
 		char *words[5], *end;
 		FOR_EACH(word, words, ARRAY_SIZE(words))

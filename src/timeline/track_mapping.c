@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/nearest.h"
+#include "base/text.h"
 #include "probe/probe.h"
 #include "trace_numbers.h"
 #include "wire/writer.h"
@@ -255,7 +256,7 @@ static int find_field(const struct track_mapper *mapper, const struct event_form
 		FOR_EACH(other, format->fields, format->field_count)
 			nearest_consider(&nearest, other->name);
 		return refuse(err, "it has no field \"%.100s\"; the nearest is \"%s\"", name,
-			      nearest.best ? nearest.best : "");
+			      or_empty(nearest.best));
 	}
 	*out = annotation_of(format, field, &mapper->layout, probe_argument_named(probe, name));
 	if (!(out->access.target & TO_INTEGER))
