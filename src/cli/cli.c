@@ -39,10 +39,10 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
 	switch (option) {
 	case OPTION_HELP:
 		fputs(command->help, stdout);
-		exit(STATUS_DONE);
+		exit(cli_flush_output(STATUS_DONE));
 	case OPTION_VERSION:
 		cli_print_version();
-		exit(STATUS_DONE);
+		exit(cli_flush_output(STATUS_DONE));
 	case ':':
 		exit(cli_usage_error(command, "%s needs a value", argv[optind - 1]));
 	case '?':

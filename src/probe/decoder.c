@@ -140,12 +140,20 @@ static struct instruction decode_arm(uint32_t word, uint64_t address)
 {
 	struct instruction found = match(arm_forms, word, 4, address + 8);
 	found.is_conditional = word >> 28 < 0xe;
-	bool is_ldr = (word & 0x0f7f0000) == 0x051f0000;
-	if (is_ldr || (word & 0x0f3f0e00) == 0x0d1f0a00) { // or vldr
-		uint64_t distance = is_ldr ? word & 0xfff : 4 * (word & 0xff);
-		found.data = address + 8 + (word & 1 << 23 ? distance : -distance);
-		found.data_size = !is_ldr && word & 0x100 ? 8 : 4;
+	// A literal load reads a constant that lies among the code.
+	uint64_t distance = 0;
+	if ((word & 0x0f7f0000) == 0x051f0000) { // ldr
+		distance = word & 0xfff;
+		found.data_size = 4;
+	} else if ((word & 0x0f7f00f0) == 0x014f00d0) { // ldrd
+		distance = (word >> 4 & 0xf0) | (word & 0xf);
+		found.data_size = 8;
+	} else if ((word & 0x0f3f0e00) == 0x0d1f0a00) { // vldr
+		distance = 4 * (uint64_t)(word & 0xff);
+		found.data_size = word & 0x100 ? 8 : 4;
 	}
+	if (found.data_size)
+		found.data = address + 8 + (word & 1 << 23 ? distance : -distance);
 	return found;
 }
 

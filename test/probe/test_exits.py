@@ -144,6 +144,17 @@ def test_a_constant_among_arm64_code_has_the_size_of_its_load(tmp_path, code):
     assert Resolved(path, "f%return").offsets == offsets(path, "done")
 
 
+@pytest.mark.parametrize("load", ["ldr r2, 2f", "ldrd r2, r3, 1f", "vldr d0, 1f"])
+def test_a_constant_among_arm_code_has_the_size_of_its_load(tmp_path, load):
+    code = f"{load}; add pc, pc, r0, lsl #2; 1: nop; 2: bx lr"
+    (tmp_path / "pool.s").write_text(
+        f".type f, %function; f: {code}; done: bx lr; .size f, . - f\n"
+    )
+    flags = ["--target=armv7a-linux-gnueabihf", "-nostdlib", "-shared", "-fuse-ld=lld", "-g0"]
+    path = build(tmp_path / "pool", *flags, sources=[tmp_path / "pool.s"], compiler="clang")
+    assert Resolved(path, "f%return").offsets == offsets(path, "done")
+
+
 @pytest.mark.parametrize(
     "before, after",
     [

@@ -94,6 +94,13 @@ def test_a_failed_conversion_says_why_and_keeps_the_old_output(capture, tmp_path
     assert sorted(os.listdir(tmp_path)) == ["capture", "out"]
 
 
+@pytest.mark.parametrize("option", ["--help", "--version", "record --help"])
+def test_help_that_cannot_be_written_is_a_failure(option):
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([SANITIZED, *option.split()], stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 1 and b"No space left" in result.stderr
+
+
 def test_a_trace_can_go_to_a_pipe_but_not_to_a_terminal(capture):
     capture.add(capture.mark("piped"))
     argv = [SANITIZED, "convert", capture.folder, "-o", "-"]

@@ -139,13 +139,6 @@ def test_the_output_may_have_the_longest_name(recorder, kernel, name):
     assert recorder.catch_up().stop().markers == written
 
 
-@pytest.mark.parametrize("option", ["--help", "--version"])
-def test_help_that_cannot_be_written_is_a_failure(option):
-    with open("/dev/full", "w") as full:
-        result = subprocess.run([SANITIZED, option], stdout=full, stderr=subprocess.PIPE)
-    assert result.returncode == 1 and b"No space left" in result.stderr
-
-
 def test_a_binary_config_with_its_duration(recorder, kernel):
     source = {"name": "linux.ftrace", "ftrace_config": {"ftrace_events": ["print", "gone/event"]}}
     config = {
