@@ -69,7 +69,7 @@ static NO_INLINE uint32_t name_of(struct interrupts *all, const struct event *ev
 	buffer_append(name, own.data, MIN(own.size, MAX_NAME_BYTES));
 	return (uint32_t)(all->names.count < MAX_NAMES
 				  ? string_table_add(&all->names, span_of(name))
-				  : 0);
+				  : string_table_find(&all->names, span_of(name)));
 }
 
 static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const struct event *event)

@@ -24,11 +24,15 @@ void event_numbers_deinit(struct event_numbers *numbers)
 static void choose_number(struct event_numbers *numbers, struct span entry)
 {
 	uint64_t wanted = wire_get_uint(entry, ENTRY(FIELD_ID));
-	if (!wanted || numbers->descriptors.count == MAX_DESCRIPTORS)
+	if (!wanted)
 		return;
 	AUTO(buffer_deinit) struct buffer key = { 0 };
 	wire_copy_except(&key, entry, (uint32_t[]){ ENTRY(FIELD_ID), 0 });
-	size_t place = string_table_add(&numbers->descriptors, span_of(&key));
+	size_t place = numbers->descriptors.count < MAX_DESCRIPTORS
+			       ? string_table_add(&numbers->descriptors, span_of(&key))
+			       : string_table_find(&numbers->descriptors, span_of(&key));
+	if (!place)
+		return;
 	uint64_t number = map_get(&numbers->numbers, place);
 	if (!number) {
 		for (number = wanted; map_get(&numbers->taken, number);)

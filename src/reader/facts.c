@@ -71,8 +71,15 @@ int facts_origin(struct trace_facts *facts, struct machine *machine, uint32_t pa
 {
 	instance.size = MIN(instance.size, MAX_INSTANCE_NAME);
 	size_t number = 0;
-	if (instance.size && facts->instances.count < MAX_INSTANCES)
-		number = string_table_add(&facts->instances, instance);
+	if (instance.size) {
+		number = facts->instances.count < MAX_INSTANCES
+				 ? string_table_add(&facts->instances, instance)
+				 : string_table_find(&facts->instances, instance);
+		if (!number) {
+			facts->unreadable++;
+			return -1;
+		}
+	}
 	uint64_t key = (uint64_t)part << 32 | machine->index << 16 | number;
 	uint64_t place = map_get(&facts->origins_by_key, key);
 	if (place)
