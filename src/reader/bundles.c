@@ -525,7 +525,7 @@ void decode_bundle(struct decoder *d, struct span bundle)
 	b.cpu->is_in_gap &= !has_events;
 	if (has_loss) {
 		b.cpu->knows_task = false;
-		decoder_add_loss(d, b.record, (struct loss){ header.lost, false });
+		decoder_add_loss(d, b.record, (struct loss){ .count = header.lost });
 	}
 	if (b.switches.has_row)
 		d->facts->origins[b.record.origin]->has_switches = true;

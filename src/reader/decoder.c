@@ -327,7 +327,8 @@ static void add_lost_packets(struct decoder *d)
 			decoder_cpu(d, slot->key)->knows_task = false;
 	decoder_add_loss(
 		d, (struct record){ .time = d->sequence->latest, .tid = NO_TID, .cpu = NO_CPU },
-		(struct loss){ 0, !d->sequence->cpus.count });
+		(struct loss){ .is_of_track = !d->sequence->cpus.count,
+			       .may_hide_slices = d->sequence->has_track_events });
 }
 
 static void begin_part(struct decoder *d, uint32_t machine_id, struct span part)
@@ -380,8 +381,11 @@ uint64_t decoder_add(struct decoder *d, struct span packet)
 		decode_bundle(d, e.bundle);
 	} else if (e.track_event.data) {
 		d->earliest = d->sequence->latest = record.time;
+		d->sequence->has_track_events = true;
 		if (e.marks_loss)
-			decoder_add_loss(d, record, (struct loss){ e.lost, true });
+			decoder_add_loss(d, record,
+					 (struct loss){ e.lost, .is_of_track = true,
+							.may_hide_slices = true });
 		else if (d->sorter)
 			decode_track_event(d, e.track_event, record);
 	} else if (e.samples_number == TRACE_PACKET_ANDROID_LOG ||

@@ -261,6 +261,7 @@ void decoder_add_loss(struct decoder *d, struct record record, struct loss loss)
 {
 	record.type = EVENT_LOSS;
 	record.origin = d->sequence->origin;
+	loss.default_track = d->sequence->default_track;
 	if (d->sorter)
 		sorter_add(d->sorter, &record, (struct span){ &loss, sizeof(loss) });
 }

@@ -29,12 +29,17 @@ struct gap_record {
 };
 
 struct loss {
-	uint64_t count;	      // of events; 0 if it is not known
-	uint64_t is_of_track; // only track events were lost
+	uint64_t count;		// of events; 0 if it is not known
+	uint64_t default_track; // of the sequence, or 0
+	bool is_of_track;	// only track events or samples were lost
+	bool may_hide_slices;	// beginnings or ends on tracks may be among the lost events
 };
 
 struct track_start {
-	uint64_t uuid, name_size;
+	uint64_t uuid;
+	uint32_t name_size;
+	// The track is its sequence's default, which is taken to have no other writer.
+	bool is_default;
 };
 
 // What one sequence has said about a CPU.
@@ -61,6 +66,7 @@ struct sequence_state {
 	struct map cpus;  // from a CPU's number to its struct cpu_state
 	struct map types; // from a field number of FtraceEvent to its struct event_type
 	struct machine *machine;
+	bool has_track_events;
 	uint16_t origin;     // an index into the facts'
 	uint64_t first_time; // of its first bundle's earliest event; 0 before that
 	uint64_t latest;     // the time of the sequence's latest event

@@ -46,6 +46,7 @@ struct machine {
 	// The events that each CPU lost, by the kernel's counters. These also cover the gaps whose
 	// size no page gives.
 	uint64_t lost[TRANSLATOR_MAX_CPUS];
+	uint64_t tracks_whole_from; // just after the latest loss of track events so far, or 0
 
 	struct machine *host; // whose service recorded it, and so has its config; often itself
 	struct scope scope;

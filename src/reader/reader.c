@@ -33,13 +33,43 @@ struct event_reader {
 	bool is_stopped;
 };
 
+static uint64_t slice_key(const struct machine *machine, uint64_t uuid)
+{
+	return uuid + hash_mix(0, machine->index);
+}
+
+// After a loss, an end may belong to a beginning that was lost. So the slices of the sequence's
+// default track are forgotten at once, and end_slice checks those of the tracks that any sequence
+// may write to.
+static void cut_slices(struct event_reader *r, struct machine *machine, const struct loss *loss,
+		       uint64_t time)
+{
+	open_slices_clear(&r->slices, slice_key(machine, loss->default_track));
+	machine->tracks_whole_from = time + 1;
+}
+
+static void end_slice(struct event_reader *r, const struct machine *machine,
+		      const struct track_start *start, struct event *event)
+{
+	struct span name;
+	uint64_t duration;
+	if (!open_slices_end(&r->slices, slice_key(machine, start->uuid), event->time, &name,
+			     &duration))
+		return;
+	if (!start->is_default && event->time - duration < machine->tracks_whole_from)
+		return;
+	event->has_duration = true;
+	event->name = name;
+	event->duration = duration;
+}
+
 static void read_track_event(struct event_reader *r, const struct machine *machine,
 			     struct span body, struct event *event)
 {
 	struct track_start start;
 	memcpy(&start, body.data, sizeof(start));
 	body = span_from(body, sizeof(start));
-	event->name = (struct span){ body.data, (size_t)start.name_size };
+	event->name = (struct span){ body.data, start.name_size };
 	event->field_count = values_read_arguments(&r->values, span_from(body, event->name.size));
 
 	const struct track *track = map_get_pointer(&machine->tracks, start.uuid);
@@ -49,12 +79,11 @@ static void read_track_event(struct event_reader *r, const struct machine *machi
 		event->tid = track->tid;
 		track = track->parent ? map_get_pointer(&machine->tracks, track->parent) : NULL;
 	}
-	uint64_t key = start.uuid + hash_mix(0, machine->index);
 	if (event->kind == EVENT_BEGIN)
-		open_slices_begin(&r->slices, key, event->time, event->name);
+		open_slices_begin(&r->slices, slice_key(machine, start.uuid), event->time,
+				  event->name);
 	else if (event->kind == EVENT_END)
-		event->has_duration = open_slices_end(&r->slices, key, event->time, &event->name,
-						      &event->duration);
+		end_slice(r, machine, &start, event);
 	else if (!event->name.size && event->track)
 		event->name = span_of_text(event->track);
 }
@@ -84,7 +113,7 @@ static NO_INLINE void read_stack_sample(struct event_reader *r, struct span body
 	const struct track_start *start = body.data;
 	body = span_from(body, sizeof(*start));
 	event->kind = EVENT_INSTANT;
-	event->name = (struct span){ body.data, (size_t)start->name_size };
+	event->name = (struct span){ body.data, start->name_size };
 	body = span_from(body, event->name.size);
 	if (r->consumer->takes_stacks_as_text)
 		body = add_stack_argument(r, body, (uint32_t)start->uuid);
@@ -212,6 +241,8 @@ static void emit(struct event_reader *r, const struct record *record)
 		event.lost = loss->count;
 		event.is_track_loss = loss->is_of_track;
 		event.time = MAX(event.time, r->latest); // a loss may have no time of its own
+		if (loss->may_hide_slices)
+			cut_slices(r, machine, loss, event.time);
 	} else if (UNLIKELY(record->type == RECORD_STACK_SAMPLE)) {
 		read_stack_sample(r, body, &event);
 	} else {

@@ -138,7 +138,7 @@ static void decode_perf_sample(struct decoder *d, struct span sample, struct rec
 	uint64_t lost = wire_get_uint(sample, SAMPLE_KERNEL_RECORDS_LOST);
 	record.cpu = (uint16_t)(cpu < TRANSLATOR_MAX_CPUS ? cpu : NO_CPU);
 	if (lost)
-		decoder_add_loss(d, record, (struct loss){ lost, true });
+		decoder_add_loss(d, record, (struct loss){ lost, .is_of_track = true });
 	if (lost || wire_get_bytes(sample, SAMPLE_PRODUCER_EVENT).data)
 		return;
 	struct span defaults = span_of(&d->sequence->sample_defaults);

@@ -124,7 +124,8 @@ void add_text_argument(struct buffer *arguments, const char *name, struct span t
 
 void add_named_record(struct decoder *d, struct record record, uint64_t uuid, struct span name)
 {
-	const struct track_start start = { uuid, name.size };
+	const struct track_start start = { uuid, (uint32_t)name.size,
+					   uuid && uuid == d->sequence->default_track };
 	uint8_t *out = sorter_open(d->sorter, &record, sizeof(start) + name.size + d->scratch.size);
 	out = mempcpy(out, &start, sizeof(start));
 	if (name.size)

@@ -207,3 +207,44 @@ def test_task_states_are_those_of_the_recorded_format(capture, tmp_path):
         switches = [line.fields for line in lines if line.name == "sched_switch"]
         assert [fields["prev_state"] for fields in switches] == [0, 1, 2, 2, 64]
         assert switches[0]["prev_tid"] == 7
+
+
+def edge(sequence, time, name=None, **more):
+    """The beginning of a slice that has this name, or else an end."""
+    found = {"type": 1, "name": name} if name else {"type": 2}
+    return {"trusted_packet_sequence_id": sequence, "timestamp": time, "track_event": found | more}
+
+
+def with_own_track(sequence):
+    defaults = {"track_event_defaults": {"track_uuid": sequence}}
+    return {"trusted_packet_sequence_id": sequence, "trace_packet_defaults": defaults}
+
+
+@pytest.mark.parametrize("track", [{}, {"track_uuid": 9}], ids=["own", "shared"])
+@pytest.mark.parametrize("loss", ["previous_packet_dropped", "lost_event_count"])
+def test_no_slice_of_a_track_spans_a_loss(save, loss, track):
+    """The end of "cut" and the next beginning are lost. Another thread has lost nothing."""
+    marker = {"timestamp": 30, "track_event": {"type": 3}, loss: 1}
+    path = save(
+        *map(with_own_track, (2, 3)),
+        edge(3, 10, "other"),
+        edge(2, 20, "cut", **track),
+        marker,
+        edge(2, 40, "whole", **track),
+        edge(2, 45, **track),
+        edge(3 if track else 2, 900, **track),
+        edge(3, 1000),
+    )
+    assert slices(report(path)) == [("other", 990), ("whole", 5)]
+    assert [e.get("duration") for e in dump(path) if e["kind"] == "end"] == [5, None, 990]
+
+
+def test_a_loss_of_samples_leaves_the_slices(save):
+    lost = {"trusted_packet_sequence_id": 3, "timestamp": 20}
+    path = save(
+        edge(2, 10, "whole"),
+        lost | {"perf_sample": {"kernel_records_lost": 4}},
+        lost | {"previous_packet_dropped": 1},
+        edge(2, 40),
+    )
+    assert slices(report(path)) == [("whole", 30)]
