@@ -65,13 +65,24 @@ static void note_thread_track(struct conversion *c, uint32_t machine_id, struct 
 		map_set(&c->thread_tracks, thread_track_key(machine_id, (uint32_t)tid), uuid);
 }
 
+// The id that a machine of the current part gets among all inputs. A relayed machine's id holds
+// only within one boot of its host, so it changes by the same bits as the host's. That also gives
+// the same ids when a merged trace is merged again.
+static uint32_t machine_of(const struct parts *parts, uint32_t old)
+{
+	uint64_t mapped = map_get(&parts->machines, old);
+	if (mapped)
+		return (uint32_t)(mapped - 1);
+	uint32_t host = (uint32_t)(map_get(&parts->machines, parts->own_machine_id) - 1);
+	return old ^ parts->own_machine_id ^ host;
+}
+
 static NO_INLINE void pass_among_others(struct parts *parts, struct span packet,
 					struct packet_outline outline)
 {
 	struct conversion *c = parts->conversion;
 	uint64_t sequence = sequence_of(parts, outline.sequence);
-	uint64_t mapped = map_get(&parts->machines, outline.machine_id);
-	uint32_t machine_id = mapped ? (uint32_t)(mapped - 1) : outline.machine_id;
+	uint32_t machine_id = machine_of(parts, outline.machine_id);
 	if (parts->is_second_pass && outline.has_track)
 		note_thread_track(c, machine_id, packet);
 	bool is_last = c->is_last_input && parts->begun == parts->count;

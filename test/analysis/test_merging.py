@@ -90,6 +90,20 @@ def test_a_relayed_machine_has_its_own_cpus_and_threads(save):
     assert succeed("dump", path).stdout.count("guest: ") == 2
 
 
+def test_a_relayed_machines_id_holds_only_within_a_boot_of_its_host(save, tmp_path):
+    guest = {"machine_id": 77, "trusted_packet_sequence_id": 3}
+    paths = [
+        save(*start(n + 1, BOOT_IDS[boot]), spinner(5 + n, 2 * S + 4 * n * S) | guest)
+        for n, boot in enumerate([0, 1, 1])
+    ]
+    first, second = {5: 3 * S}, {6: 3 * S, 7: 3 * S}
+    for inputs in forms(paths, tmp_path):
+        assert times_by_machine(*inputs) == [first, second]
+    succeed("convert", *paths[:2], "-o", tmp_path / "two")
+    assert times_by_machine(tmp_path / "two", paths[2]) == [first, second]
+    assert times_by_machine(paths[2], tmp_path / "two") == [second, first]
+
+
 def test_overlapping_snapshots_give_each_event_once(save, tmp_path):
     """Also where two events are alike in everything."""
     ring = [
