@@ -115,6 +115,7 @@ static int add_event(struct capture *c, char *event, struct failure *err)
 {
 	char *name = strchr(event, '/');
 	*name++ = '\0';
+	kernel_patterns_match(c->conversion, event, name); // even if its format proves unusable
 	AUTO(format_deinit) struct event_format format = { 0 };
 	int result = tracefs_load_format(&c->fs, &c->batch.layout, event, name, &format, err);
 	return result < 0 ? result : kernel_buffer_add_event(&c->buffer, &format, err);
@@ -122,11 +123,7 @@ static int add_event(struct capture *c, char *event, struct failure *err)
 
 static int add_events(struct capture *c, struct failure *err)
 {
-	const struct strings *self_describe = &c->conversion->options->self_describe;
 	AUTO(strings_deinit) struct strings events = { 0 };
-	FOR_EACH(pattern, self_describe->items, self_describe->count)
-		if (!selection_add_pattern(&c->fs, *pattern, &events))
-			return refuse(err, "no event of %s matches \"%s\"", c->fs.path, *pattern);
 	selection_add_pattern(&c->fs, "*/*", &events);
 	selection_add_pattern(&c->fs, "ftrace/print", &events);
 	strings_sort(&events);
@@ -141,7 +138,7 @@ static int add_events(struct capture *c, struct failure *err)
 	struct printk_formats *strings = translator_wanted_strings(c->buffer.translator);
 	if (strings)
 		tracefs_load_strings(&c->fs, strings);
-	return 0;
+	return kernel_patterns_check(c->conversion, err);
 }
 
 // How far the number after `label` has grown from its first occurrence to its last.

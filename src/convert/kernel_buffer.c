@@ -74,15 +74,39 @@ void kernel_buffer_deinit(struct kernel_buffer *buffer)
 	free(buffer->retimed);
 }
 
+bool kernel_patterns_match(struct conversion *c, const char *group, const char *name)
+{
+	const struct strings *patterns = &c->options->self_describe;
+	bool matches = false;
+	for (size_t i = 0; i < patterns->count; i++) {
+		if (selection_matches(patterns->items[i], group, name)) {
+			map_set(&c->matched_patterns, i, true);
+			matches = true;
+		}
+	}
+	return matches;
+}
+
+int kernel_patterns_check(const struct conversion *c, struct failure *err)
+{
+	if (!c->is_last_input)
+		return 0;
+	const struct strings *patterns = &c->options->self_describe;
+	for (size_t i = 0; i < patterns->count; i++)
+		if (!map_get(&c->matched_patterns, i))
+			return refuse(err, "no event of any capture or trace.dat matches \"%s\"",
+				      patterns->items[i]);
+	return 0;
+}
+
 int kernel_buffer_add_event(struct kernel_buffer *buffer, const struct event_format *format,
 			    struct failure *err)
 {
-	const struct convert_options *options = buffer->sequence.conversion->options;
+	struct conversion *c = buffer->sequence.conversion;
 	struct plan_request request = { .encoding = ENCODING_MESSAGE };
-	FOR_EACH(pattern, options->self_describe.items, options->self_describe.count)
-		if (selection_matches(*pattern, format->group, format->name))
-			request.encoding = ENCODING_SELF_DESCRIBED;
-	if (options->purpose != FOR_PERFETTO)
+	if (kernel_patterns_match(c, format->group, format->name))
+		request.encoding = ENCODING_SELF_DESCRIBED;
+	if (c->options->purpose != FOR_PERFETTO)
 		request.encoding = ENCODING_VERBATIM;
 	return translator_add_event(buffer->translator, format, request, err);
 }

@@ -44,6 +44,12 @@ void kernel_buffer_init(struct kernel_buffer *buffer, const struct kernel_part *
 			const char *name, const struct page_layout *layout);
 void kernel_buffer_deinit(struct kernel_buffer *buffer); // accepts a zeroed struct
 
+// True if a pattern of --self-describe matches the event. Notes each pattern that does.
+bool kernel_patterns_match(struct conversion *conversion, const char *group, const char *name);
+// Call this once an input's events have all been matched. If the input is the last, it refuses a
+// pattern that has matched in none.
+int kernel_patterns_check(const struct conversion *conversion, struct failure *err);
+
 // Chooses the event's encoding by the conversion's options. Fails if the format is unusable.
 int kernel_buffer_add_event(struct kernel_buffer *buffer, const struct event_format *format,
 			    struct failure *err);

@@ -23,6 +23,7 @@ void conversion_deinit(struct conversion *c)
 	repeats_deinit(&c->repeats);
 	event_numbers_deinit(&c->event_numbers);
 	map_deinit(&c->thread_tracks);
+	map_deinit(&c->matched_patterns);
 	buffer_deinit(&c->joined);
 	buffer_deinit(&c->rewritten);
 }

@@ -57,6 +57,8 @@ struct conversion {
 	struct repeats repeats;
 	struct event_numbers event_numbers;
 	struct map thread_tracks; // from thread_track_key to the uuid that an input has for it
+	// The indexes of the patterns in self_describe that have matched an event.
+	struct map matched_patterns;
 	struct buffer joined, rewritten; // scratch space
 
 	uint64_t events, copied_packets; // the packets are those of Perfetto traces

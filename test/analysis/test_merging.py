@@ -155,6 +155,26 @@ def test_two_events_never_share_a_descriptors_number(tmp_path):
     assert [(e.name, e.fields) for e in trace.events] == [("a", {"of_a": 97}), ("b", {"of_b": 98})]
 
 
+@pytest.mark.parametrize("has_trace_dat", [False, True])
+def test_a_pattern_need_match_in_only_one_input(recorded, tmp_path, has_trace_dat):
+    inputs = []
+    for name in "ab":
+        capture = Capture(tmp_path / name)
+        capture.add(capture.event(f"g/{name}", ("int n", "i"))(1))
+        capture.write("trace_clock", "[boot]")
+        inputs.append(capture.folder)
+    patterns = ["--self-describe=g/a", "--self-describe=g/b"]
+    if has_trace_dat:
+        inputs.append(recorded / "trace-cmd-amd64/v7.dat")
+        patterns.append("--self-describe=sched_switch")
+    for order in (inputs, inputs[::-1]):
+        succeed("convert", *order, *patterns, "-o", tmp_path / "out")
+        assert len(dump(tmp_path / "out", "-e", "g/*")) == 2
+        argv = [*order, *patterns, "--self-describe=g/c", "-o", tmp_path / "refused"]
+        assert 'matches "g/c"' in succeed("convert", *argv, status=1).stderr
+        assert not (tmp_path / "refused").exists()
+
+
 @pytest.mark.parametrize(
     "name, texts",
     [

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "convert/dat/open.h"
 #include "convert/kernel_buffer.h"
-#include "ftrace/control/selection.h"
 #include "ftrace/format/trace_clock.h"
 
 enum {
@@ -238,20 +237,6 @@ static void trim_overlapping_extents(struct dat_file *file)
 	}
 }
 
-static int check_patterns(const struct dat_file *file, struct failure *err)
-{
-	const struct strings *patterns = &file->conversion->options->self_describe;
-	FOR_EACH(pattern, patterns->items, patterns->count) {
-		bool matches = false;
-		FOR_EACH(format, file->formats, file->format_count)
-			if (selection_matches(*pattern, format->group, format->name))
-				matches = true;
-		if (!matches)
-			return refuse(err, "no event of %s matches \"%s\"", file->path, *pattern);
-	}
-	return 0;
-}
-
 static const char *clock_of(const struct dat_file *file, const struct dat_buffer *buffer)
 {
 	return buffer->clock ? buffer->clock : file->clock;
@@ -324,8 +309,11 @@ int trace_dat_convert(struct conversion *c, int fd, const char *path, struct fai
 	AUTO(reader_deinit) struct reader r = { 0 };
 	struct dat_file *file = &r.file;
 	int result = dat_file_open(file, c, fd, path, err);
-	if (result == 0)
-		result = check_patterns(file, err);
+	if (result < 0)
+		return result;
+	FOR_EACH(format, file->formats, file->format_count)
+		kernel_patterns_match(c, format->group, format->name);
+	result = kernel_patterns_check(c, err);
 	if (result < 0)
 		return result;
 	trim_overlapping_extents(file);
