@@ -67,9 +67,7 @@ static NO_INLINE uint32_t name_of(struct interrupts *all, const struct event *ev
 	}
 	buffer_append(name, " ", name->size && own.size);
 	buffer_append(name, own.data, MIN(own.size, MAX_NAME_BYTES));
-	return (uint32_t)(all->names.count < MAX_NAMES
-				  ? string_table_add(&all->names, span_of(name))
-				  : string_table_find(&all->names, span_of(name)));
+	return (uint32_t)string_table_add_up_to(&all->names, span_of(name), MAX_NAMES);
 }
 
 static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const struct event *event)

@@ -151,8 +151,7 @@ static void take_interrupt(struct wake_causes *waits, const struct interrupt_per
 
 static uint32_t number_in(struct string_table *table, struct span text)
 {
-	return (uint32_t)(table->count < MAX_NAMES ? string_table_add(table, text)
-						   : string_table_find(table, text));
+	return (uint32_t)string_table_add_up_to(table, text, MAX_NAMES);
 }
 
 // Adds a step without length, if the event is a sample, a page fault, a file's page or a block

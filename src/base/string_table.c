@@ -48,3 +48,9 @@ size_t string_table_add(struct string_table *table, struct span string)
 	map_set(&table->numbers, key, table->count);
 	return table->count;
 }
+
+size_t string_table_add_up_to(struct string_table *table, struct span string, size_t limit)
+{
+	return table->count < limit ? string_table_add(table, string)
+				    : string_table_find(table, string);
+}

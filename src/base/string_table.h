@@ -27,3 +27,5 @@ size_t string_table_find(const struct string_table *table, struct span string);
 // The string's number. If the string is new, the table copies it, and its number is the new
 // `count`.
 size_t string_table_add(struct string_table *table, struct span string);
+// The same, but gives 0 for a new string once the table has `limit`.
+size_t string_table_add_up_to(struct string_table *table, struct span string, size_t limit);

@@ -28,9 +28,8 @@ static void choose_number(struct event_numbers *numbers, struct span entry)
 		return;
 	AUTO(buffer_deinit) struct buffer key = { 0 };
 	wire_copy_except(&key, entry, (uint32_t[]){ ENTRY(FIELD_ID), 0 });
-	size_t place = numbers->descriptors.count < MAX_DESCRIPTORS
-			       ? string_table_add(&numbers->descriptors, span_of(&key))
-			       : string_table_find(&numbers->descriptors, span_of(&key));
+	size_t place =
+		string_table_add_up_to(&numbers->descriptors, span_of(&key), MAX_DESCRIPTORS);
 	if (!place)
 		return;
 	uint64_t number = map_get(&numbers->numbers, place);

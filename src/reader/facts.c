@@ -72,9 +72,7 @@ int facts_origin(struct trace_facts *facts, struct machine *machine, uint32_t pa
 	instance.size = MIN(instance.size, MAX_INSTANCE_NAME);
 	size_t number = 0;
 	if (instance.size) {
-		number = facts->instances.count < MAX_INSTANCES
-				 ? string_table_add(&facts->instances, instance)
-				 : string_table_find(&facts->instances, instance);
+		number = string_table_add_up_to(&facts->instances, instance, MAX_INSTANCES);
 		if (!number) {
 			facts->unreadable++;
 			return -1;

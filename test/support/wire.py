@@ -104,7 +104,7 @@ def varint(value: int) -> bytes:
 
 def encode(message: Message, name: str) -> bytes:
     by_name = {field.name: field for field in MESSAGES[name].values()}
-    out = b""
+    out = bytearray()
     for key, values in message.items():
         if key.startswith("#"):  # a field that the schema lacks
             field = Field(key, int(key[1:]), "bytes")
@@ -121,4 +121,4 @@ def encode(message: Message, name: str) -> bytes:
                 value = encode(value, field.type)
             data = value.encode() if isinstance(value, str) else value
             out += varint(field.number << 3 | 2) + varint(len(data)) + data
-    return out
+    return bytes(out)
