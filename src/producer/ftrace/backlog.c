@@ -2,11 +2,6 @@
 
 #include "base/cleanup.h"
 
-struct queued_page {
-	struct queued_page *next;
-	uint8_t bytes[];
-};
-
 static void drop_first(struct page_queue *queue)
 {
 	struct queued_page *page = queue->first;
@@ -22,23 +17,27 @@ void page_queue_deinit(struct page_queue *queue)
 		drop_first(queue);
 }
 
+void page_queue_add(struct page_queue *queue, const struct page_batch *batch)
+{
+	FOR_EACH(read, batch->pages, batch->count) {
+		struct queued_page *page = xmalloc(sizeof(*page) + read->iov_len + PAGE_SLACK);
+		page->next = NULL;
+		memcpy(page->bytes, read->iov_base, read->iov_len);
+		if (queue->last)
+			queue->last->next = page;
+		else
+			queue->first = page;
+		queue->last = page;
+		if (!queue->first_new)
+			queue->first_new = page;
+	}
+}
+
 void page_queue_read(struct page_queue *queue, int fd, struct page_batch *batch, size_t page_limit)
 {
 	for (size_t count = 0; fd >= 0 && count <= page_limit; count += batch->count) {
 		page_reader_read(fd, batch);
-		FOR_EACH(read, batch->pages, batch->count) {
-			struct queued_page *page =
-				xmalloc(sizeof(*page) + read->iov_len + PAGE_SLACK);
-			page->next = NULL;
-			memcpy(page->bytes, read->iov_base, read->iov_len);
-			if (queue->last)
-				queue->last->next = page;
-			else
-				queue->first = page;
-			queue->last = page;
-			if (!queue->first_new)
-				queue->first_new = page;
-		}
+		page_queue_add(queue, batch);
 		if (batch->fault)
 			queue->fault = batch->fault;
 		if (batch->caught_up)

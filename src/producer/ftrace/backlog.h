@@ -4,7 +4,10 @@
 #include "ftrace/control/counters.h"
 #include "ftrace/control/page_reader.h"
 
-struct queued_page;
+struct queued_page {
+	struct queued_page *next;
+	uint8_t bytes[]; // PAGE_SLACK more follow the page
+};
 
 // Set `cpu`, and zero the rest.
 struct page_queue {
@@ -16,6 +19,7 @@ struct page_queue {
 
 void page_queue_deinit(struct page_queue *queue);
 
+void page_queue_add(struct page_queue *queue, const struct page_batch *batch);
 // Adds all that the descriptor gives, but little more than `page_limit` pages.
 void page_queue_read(struct page_queue *queue, int fd, struct page_batch *batch, size_t page_limit);
 

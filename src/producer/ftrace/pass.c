@@ -133,10 +133,36 @@ static bool has_other_formats(struct ftrace_instance *instance)
 	return instance->has_other_formats;
 }
 
+// Around a suspend, pages are held until their times can be converted. *held has a queue for each
+// pipe, or is NULL while no page is held.
+static struct page_queue *held_queue(const struct ftrace_instance *instance,
+				     const struct cpu_pipe *pipe, struct page_queue **held)
+{
+	if (!*held)
+		*held = xcalloc(instance->pipe_count, sizeof(**held));
+	return *held + (pipe - instance->pipes);
+}
+
+static void take_held_pages(struct ftrace_instance *instance, struct page_queue **held)
+{
+	struct page_batch *batch = &instance->batch;
+	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
+		struct page_queue *queue = held_queue(instance, pipe, held);
+		while (queue->first) {
+			for (batch->count = 0; batch->count < batch->capacity && queue->first;
+			     batch->count++)
+				page_queue_take(queue, &batch->layout, UINT64_MAX,
+						batch->pages[batch->count].iov_base);
+			take_batch(instance, pipe->cpu, 0);
+		}
+	}
+	free(TAKE_PTR(*held));
+}
+
 // Returns the number of pages read. If the system has been suspended since this pass read its
 // clocks, the pages' times cannot be converted yet, so they go to `held` for the next pass.
 static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
-			struct held_pages *held)
+			struct page_queue **held)
 {
 	struct page_batch *batch = &instance->batch;
 	size_t pages = 0;
@@ -149,7 +175,7 @@ static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
 		}
 		pages += batch->count;
 		if (batch->count && instance_clock_is_stale(&instance->control.clock)) {
-			held_pages_add(held, pipe->cpu, batch);
+			page_queue_add(held_queue(instance, pipe, held), batch);
 			break;
 		}
 		// A lasting fault is reported once, not on every pass.
@@ -169,16 +195,15 @@ size_t pass_page_limit(const struct ftrace_instance *instance)
 }
 
 // Reads the clocks, and after a suspend also the pages that have to be held.
-static void read_clocks(struct ftrace_instance *instance, struct held_pages *held)
+static void read_clocks(struct ftrace_instance *instance, struct page_queue **held)
 {
 	struct control *control = &instance->control;
 	if (!instance_clock_read(&control->clock, &control->fs, &instance->pass_clock))
 		return;
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
-		if (pipe->fd >= 0)
-			held_pages_read(held, pipe->cpu, pipe->fd, &instance->batch,
-					instance->buffer_pages + 1);
-	held_pages_find_resume(held, control);
+		page_queue_read(held_queue(instance, pipe, held), pipe->fd, &instance->batch,
+				instance->buffer_pages + 1);
+	suspend_find_resume(*held, instance->pipe_count, control);
 }
 
 bool pass_begin(struct ftrace_instance *instance)
@@ -222,14 +247,14 @@ void pass_end(struct ftrace_instance *instance)
 	}
 }
 
-static struct pass_result read_each_cpu(struct ftrace_instance *instance, struct held_pages *held)
+static struct pass_result read_each_cpu(struct ftrace_instance *instance, struct page_queue **held)
 {
 	uint64_t start_time = clock_boot_ns();
 	read_clocks(instance, held);
 	instance->pass_until = clock_boot_ns();
 	struct pass_result result = { .caught_up = true, .observed = pass_begin(instance) };
-	for (uint32_t cpu; held_pages_give(held, &instance->batch, &cpu);)
-		take_batch(instance, cpu, 0);
+	if (*held)
+		take_held_pages(instance, held);
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count) {
 		if (pipe->fd < 0)
 			continue;
@@ -239,18 +264,18 @@ static struct pass_result read_each_cpu(struct ftrace_instance *instance, struct
 			result.caught_up = false;
 	}
 	pass_end(instance);
-	if (result.caught_up && !held->cpus.count)
+	if (result.caught_up && !*held)
 		instance->read_until = start_time;
 	return result;
 }
 
 static struct pass_result read_pass(struct ftrace_instance *instance)
 {
-	AUTO(held_pages_deinit) struct held_pages held = { 0 };
+	struct page_queue *held = NULL;
 	struct pass_result result;
 	do
 		result = read_each_cpu(instance, &held);
-	while (held.cpus.count);
+	while (held);
 	return result;
 }
 

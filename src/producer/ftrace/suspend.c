@@ -3,32 +3,6 @@
 #include "base/cleanup.h"
 #include "ftrace/format/printk_formats.h"
 
-void held_pages_deinit(struct held_pages *held)
-{
-	buffer_deinit(&held->bytes);
-	numbers_deinit(&held->cpus);
-}
-
-void held_pages_add(struct held_pages *held, uint32_t cpu, const struct page_batch *batch)
-{
-	FOR_EACH(page, batch->pages, batch->count) {
-		buffer_append(&held->bytes, page->iov_base, batch->layout.size);
-		*APPEND(held->cpus.items, held->cpus.count) = cpu;
-	}
-	buffer_reserve(&held->bytes, PAGE_SLACK);
-}
-
-void held_pages_read(struct held_pages *held, uint32_t cpu, int fd, struct page_batch *batch,
-		     size_t page_limit)
-{
-	size_t pages = 0;
-	do {
-		page_reader_read(fd, batch);
-		held_pages_add(held, cpu, batch);
-		pages += batch->count;
-	} while (!batch->caught_up && pages < page_limit);
-}
-
 struct resume_finder {
 	struct event_format format;
 	struct printk_formats strings;
@@ -56,7 +30,30 @@ static bool is_resume(const struct resume_finder *finder, struct page_record rec
 			  (struct span){ wanted, strlen(wanted) });
 }
 
-void held_pages_find_resume(const struct held_pages *held, struct control *control)
+// Updates *earliest, if this CPU has an earlier resume event.
+static void search_cpu(const struct resume_finder *finder, const struct page_queue *queue,
+		       const struct control *control, struct resume_times *earliest)
+{
+	const struct page_layout *layout = &control->layout;
+	struct resume_times seen = { 0 };
+	FOR_EACH_LINKED(held, queue->first) {
+		struct page_cursor cursor;
+		struct page_record record;
+		page_open(&cursor, layout, held->bytes, &(struct page_loss){ 0 });
+		while (page_next(&cursor, layout->big_endian, &record) == PAGE_RECORD) {
+			seen.resume = instance_clock_ns(&control->clock, cursor.timestamp);
+			if (seen.resume <= control->clock.last_time)
+				seen = (struct resume_times){ seen.resume, seen.resume, 0 };
+			else if (!seen.first_future)
+				seen.first_future = seen.resume;
+			if (seen.resume < earliest->resume &&
+			    is_resume(finder, record, layout->big_endian))
+				*earliest = seen;
+		}
+	}
+}
+
+void suspend_find_resume(const struct page_queue *queues, size_t count, struct control *control)
 {
 	const struct page_layout *layout = &control->layout;
 	AUTO(finder_deinit) struct resume_finder finder = { 0 };
@@ -69,42 +66,9 @@ void held_pages_find_resume(const struct held_pages *held, struct control *contr
 		return;
 	tracefs_load_strings(&control->fs, &finder.strings);
 
-	struct instance_clock *clock = &control->clock;
-	struct resume_times earliest = { .resume = UINT64_MAX }, seen = { 0 };
-	for (size_t i = 0; i < held->cpus.count; i++) {
-		if (i && held->cpus.items[i] != held->cpus.items[i - 1])
-			seen = (struct resume_times){ 0 };
-		struct page_cursor cursor;
-		struct page_record record;
-		page_open(&cursor, layout, held->bytes.data + i * layout->size,
-			  &(struct page_loss){ 0 });
-		while (page_next(&cursor, layout->big_endian, &record) == PAGE_RECORD) {
-			seen.resume = instance_clock_ns(clock, cursor.timestamp);
-			if (seen.resume <= clock->last_time)
-				seen = (struct resume_times){ seen.resume, seen.resume, 0 };
-			else if (!seen.first_future)
-				seen.first_future = seen.resume;
-			if (seen.resume < earliest.resume &&
-			    is_resume(&finder, record, layout->big_endian))
-				earliest = seen;
-		}
-	}
+	struct resume_times earliest = { .resume = UINT64_MAX };
+	FOR_EACH(queue, queues, count)
+		search_cpu(&finder, queue, control, &earliest);
 	if (earliest.resume != UINT64_MAX)
-		instance_clock_set_resume(clock, earliest);
-}
-
-bool held_pages_give(struct held_pages *held, struct page_batch *batch, uint32_t *cpu)
-{
-	if (held->given == held->cpus.count) {
-		held->given = held->cpus.count = held->bytes.size = 0;
-		return false;
-	}
-	size_t size = batch->layout.size;
-	*cpu = held->cpus.items[held->given];
-	for (batch->count = 0; batch->count < batch->capacity && held->given < held->cpus.count &&
-			       held->cpus.items[held->given] == *cpu;
-	     batch->count++)
-		memcpy(batch->pages[batch->count].iov_base, held->bytes.data + held->given++ * size,
-		       size);
-	return true;
+		instance_clock_set_resume(&control->clock, earliest);
 }
