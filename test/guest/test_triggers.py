@@ -4,7 +4,8 @@ import signal
 
 import pytest
 
-from support.compiled import install
+from support import ROOT
+from support.compiled import build, install
 from support.loss import loss_of
 from support.marks import long, sanitized
 from support.stacks import samples
@@ -14,6 +15,39 @@ from support.triggers import SLOW_NS, SWAP, all_ways, build_trouble, causes
 
 HANDLE = 'slow_call { function: "handle" binary: "/tmp/trouble" ms: 1000 }'
 CONTROL = 'slow_wakeup { thread: "control" ms: 700 }'
+# A thread begins a slice, and exits. With an argument, the process then exits too.
+HANDOVER = r"""
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+#include "traceferry.h"
+
+static int marker_fd;
+
+static void *begin(void *unused)
+{
+    TRACEFERRY_ASYNC_BEGIN("job", 1);
+    dprintf(marker_fd, "S|%d|job|1", getpid());
+    printf("%d\n", gettid());
+    usleep(600000);
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    marker_fd = open("/sys/kernel/tracing/trace_marker", O_WRONLY);
+    pthread_t thread;
+    pthread_create(&thread, NULL, begin, argv);
+    pthread_join(thread, NULL);
+    if (argc > 1)
+        return 0;
+    sleep(3);
+    TRACEFERRY_ASYNC_END("job", 1);
+    dprintf(marker_fd, "F|%d|job|1", getpid());
+}
+"""
 forky = pytest.mark.kernel("forky")
 
 
@@ -96,6 +130,17 @@ def test_a_slow_slice_or_kernel_function(daemon, way, case, what):
         assert trace.markers.count(f"B|{tid}|frame") == trace.markers.count(f"E|{tid}") == 2511
     else:
         assert max(s.duration or 0 for s in timeline(trace)[0]) == about(cause["duration"])
+
+
+@pytest.mark.parametrize("binary", ["", 'binary: "/tmp/handover"'], ids=["marker", "header"])
+def test_a_slice_across_threads_outlives_its_thread_but_not_its_process(daemon, tmp_path, binary):
+    source = tmp_path / "handover.c"
+    source.write_text(HANDOVER)
+    install(daemon.system, build(tmp_path / "handover", f"-I{ROOT}/include", sources=[source]))
+    start(daemon, SWAP, f'slow_call {{ slice: "job" {binary} ms: 1000 }}')
+    tid = int(daemon.system.run("/tmp/handover exit >/dev/null; sleep 2; /tmp/handover"))
+    _, cause = only_snapshot(daemon)
+    assert (cause["subject"], cause["tid"]) == ("job", tid) and cause["duration"] >= 10**9
 
 
 @sanitized

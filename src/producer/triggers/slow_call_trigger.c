@@ -17,12 +17,21 @@ struct slow_call {
 	struct track_mapper mapper;
 	struct header_slices header_slices;
 	struct timeline_event current; // the event that the mapper is working on
+	uint32_t async_pid; // its process, if it begins a slice across threads; otherwise 0
 };
 
 static void note_event(void *context, const struct timeline_event *event)
 {
 	struct slow_call *state = context;
 	state->current = *event;
+	state->async_pid = 0;
+}
+
+static void note_async_begin(void *context, const struct timeline_event *event)
+{
+	struct slow_call *state = context;
+	state->current = *event;
+	state->async_pid = task_uuids_process_of(&state->tracks.tasks, event->tid);
 }
 
 static bool misses_end(struct span track_event)
@@ -45,7 +54,7 @@ static bool take_packet(struct packet_sink *sink, const struct span *pieces, siz
 	uint64_t track = wire_get_uint(event, TRACK_EVENT_TRACK_UUID);
 	if (type == TRACK_EVENT_TYPE_SLICE_BEGIN)
 		stopwatch_begin(&state->events.stopwatch, track, &state->current,
-				wire_get_bytes(event, TRACK_EVENT_NAME));
+				wire_get_bytes(event, TRACK_EVENT_NAME), state->async_pid);
 	else if (type == TRACK_EVENT_TYPE_SLICE_END)
 		stopwatch_end(&state->events.stopwatch, track, &state->current, !misses_end(event));
 	return true;
@@ -85,7 +94,9 @@ static int add_event(struct slow_call *state, const struct probe_event *event, c
 	if (!name ||
 	    timed_events_add(&state->events, name, has_name ? filter : NULL, &format, err) < 0)
 		return -EINVAL;
-	timeline_listen(state->events.timeline, &format, note_event, state);
+	bool begins_async = filter && strstr(event->name, "async_begin");
+	timeline_listen(state->events.timeline, &format,
+			begins_async ? note_async_begin : note_event, state);
 	return filter ? header_slices_add(&state->header_slices, &format, event->origin, err)
 		      : track_mapper_add(&state->mapper, &format, &event->request, err);
 }

@@ -48,7 +48,9 @@ static void on_marker(void *context, const struct timeline_event *event)
 		return;
 	name++;
 	uint64_t key = event->tid;
+	uint32_t pid = 0;
 	if (type != 'B') {
+		pid = (uint32_t)text_leading_u64(text + 2);
 		key = hash_bytes(0, (struct span){ text + 1, strlen(text + 1) }) | ASYNC_KEY_BIT;
 		*strchrnul(name, '|') = '\0';
 		// These slices do not nest: a second "S" means that the first one's end was missed.
@@ -58,7 +60,7 @@ static void on_marker(void *context, const struct timeline_event *event)
 		return;
 	bool is_chosen = fnmatch(stopwatch->trigger->rule->slow_call->slice, name, 0) == 0;
 	stopwatch_begin(stopwatch, key, event,
-			is_chosen ? (struct span){ name, strlen(name) } : NO_BYTES);
+			is_chosen ? (struct span){ name, strlen(name) } : NO_BYTES, pid);
 }
 
 static void on_page(void *context, uint32_t cpu, const uint8_t *page, uint64_t to_boot,

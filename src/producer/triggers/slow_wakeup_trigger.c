@@ -38,7 +38,7 @@ static void begin_wait(struct slow_wakeup *state, const struct task_fields *fiel
 				    : fnmatch(state->thread, buffer_text(&state->name), 0) == 0;
 	if (own.tid && is_chosen && !map_get(&state->running, own.tid) &&
 	    !map_get(&state->events.stopwatch.open, own.tid))
-		stopwatch_begin(&state->events.stopwatch, own.tid, &own, span_of(&state->name));
+		stopwatch_begin(&state->events.stopwatch, own.tid, &own, span_of(&state->name), 0);
 }
 
 static void on_wakeup(void *context, const struct timeline_event *event)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/procfs.h"
+#include "base/text.h"
 #include "config/trigger_rule.h"
 
 #define MIN_PERIOD_NS (100 * NS_PER_MS)
@@ -33,7 +34,7 @@ void stopwatch_forget(struct stopwatch *stopwatch)
 }
 
 void stopwatch_begin(struct stopwatch *stopwatch, uint64_t key, const struct timeline_event *event,
-		     struct span name)
+		     struct span name, uint32_t pid)
 {
 	struct interval *interval = map_get_pointer(&stopwatch->open, key);
 	if (interval && !interval->is_doubted) {
@@ -45,7 +46,7 @@ void stopwatch_begin(struct stopwatch *stopwatch, uint64_t key, const struct tim
 		return;
 	interval = xmalloc(sizeof(*interval));
 	*interval = (struct interval){
-		.start = event->time, .tid = event->tid, .cpu = event->cpu, .depth = 1
+		.start = event->time, .tid = event->tid, .pid = pid, .cpu = event->cpu, .depth = 1
 	};
 	memcpy(interval->name, name.data, MIN(name.size, sizeof(interval->name) - 1));
 	map_set(&stopwatch->open, key, (uintptr_t)interval);
@@ -76,11 +77,18 @@ void stopwatch_end(struct stopwatch *stopwatch, uint64_t key, const struct timel
 	close_interval(stopwatch, key);
 }
 
-static bool thread_lives(const struct interval *interval)
+// A process whose main thread has exited is shown as a zombie, while its other threads run.
+static bool task_lives(uint32_t id, bool is_process)
 {
-	AUTO_FREE char *stat = procfs_text(interval->tid, "stat");
-	const char *state = stat ? strrchr(stat, ')') : NULL;
-	return state && !strchr("ZX", state[2]);
+	AUTO_FREE char *status = procfs_text(id, "status");
+	const char *state = status ? text_value_of(status, "State") : NULL;
+	return state && (!strchr("ZX", *state) ||
+			 (is_process && text_leading_u64(text_value_of(status, "Threads")) > 1));
+}
+
+static bool can_end(const struct interval *interval)
+{
+	return task_lives(interval->tid, false) || task_lives(interval->pid, true);
 }
 
 // What a look at the open intervals has found.
@@ -106,8 +114,8 @@ static struct survey survey(struct stopwatch *stopwatch, uint64_t now)
 		uint64_t due = each->start + stopwatch->threshold;
 		if (due < now && may_look_up)
 			each->is_doubted =
-				!thread_lives(each) || (stopwatch->type->is_still_open &&
-							!stopwatch->type->is_still_open(each));
+				!can_end(each) || (stopwatch->type->is_still_open &&
+						   !stopwatch->type->is_still_open(each));
 		if (due >= now || each->is_doubted)
 			found.next_due = MIN(found.next_due, due);
 		else if (!found.overdue || each->start < found.overdue->start)

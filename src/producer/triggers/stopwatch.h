@@ -17,6 +17,7 @@
 struct interval {
 	uint64_t start, end;
 	uint32_t tid, cpu;
+	uint32_t pid;	// see stopwatch_begin
 	uint32_t depth; // 1, plus the nested intervals that are open
 	bool has_fired;
 	bool is_doubted; // its end seems to have been missed
@@ -58,8 +59,10 @@ void stopwatch_wake(void *stopwatch, int events);
 void stopwatch_catch_up(struct stopwatch *stopwatch);
 
 // The intervals of one key nest, and only the outermost is timed. One without a name is not timed.
+// An open interval is dropped when its thread exits. If any thread of a process can end it, `pid`
+// is that process, which must have exited too; otherwise `pid` is 0.
 void stopwatch_begin(struct stopwatch *stopwatch, uint64_t key, const struct timeline_event *event,
-		     struct span name);
+		     struct span name, uint32_t pid);
 // `is_real` is false if the time is not that of the interval's end.
 void stopwatch_end(struct stopwatch *stopwatch, uint64_t key, const struct timeline_event *event,
 		   bool is_real);
