@@ -181,6 +181,22 @@ def test_dump_shows_the_log_on_the_boot_clock_and_a_lost_logd_is_told(peers, roo
     assert "logd has closed the connection" in run("report", path).stdout
 
 
+def test_a_logd_that_starts_late_leaves_a_gap_and_is_not_called_absent(peers, root):
+    root.write({"system/bin/getprop": "#!/bin/sh\n"})
+    start_producer(peers, root, "ours")
+    body = "android_log_config { preserve_log_buffer: true }"
+    session = ScriptedSession(peers, source("android.log", body))
+    logd = Logd(root)
+    command = logd.accept()
+    logd.send(text_entry("kept", time_ns=time.time_ns()))
+    path = session.stop()
+    assert "message=kept" in run("dump", path).stdout
+    loss = json.loads(run("report", "--json", path).stdout)["loss"]
+    assert [outcome["result"] for outcome in loss["outcomes"]] == ["limited"]
+    assert loss["verdict"] != "whole" and "tail=" not in command
+    assert not Trace.read(path).all("checkpoint")[-1].get("outcome")
+
+
 def test_properties(peers, root):
     script = '#!/bin/sh\ncase $1 in debug.tracing.a | secret) echo "of $1" ;; esac\n'
     root.write({"system/bin/getprop": script})

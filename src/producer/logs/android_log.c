@@ -122,6 +122,16 @@ static void disconnect(struct android_log *log)
 	close_fd(&log->fd);
 }
 
+// Entries are missed until on_timer has connected.
+static void begin_gap(struct source *source, const char *why)
+{
+	struct android_log *log = source->state;
+	source->losses.by[LOSS_NOT_RUNNING].gaps++;
+	outcomes_add(&source->outcomes, OUTCOME_SETTING, OUTCOME_LIMITED, source->type->name, "%s",
+		     why);
+	timer_start(log->timer, RETRY_MS);
+}
+
 // Reads up to that many entries, and arranges for the next read.
 static void read_entries(struct source *source, size_t limit)
 {
@@ -136,10 +146,7 @@ static void read_entries(struct source *source, size_t limit)
 	send_events(source);
 	if (has_ended) {
 		disconnect(log);
-		source->losses.by[LOSS_NOT_RUNNING].gaps++;
-		outcomes_add(&source->outcomes, OUTCOME_SETTING, OUTCOME_LIMITED,
-			     source->type->name, "logd has closed the connection");
-		timer_start(log->timer, RETRY_MS);
+		begin_gap(source, "logd has closed the connection");
 	} else if (!limit) {
 		timer_start(log->timer, 0);
 	} else {
@@ -159,10 +166,11 @@ static void on_readable(void *context, int events)
 }
 
 // Returns 0 or a negative errno.
-static int connect_to_logd(struct source *source, bool wants_history)
+static int connect_to_logd(struct source *source)
 {
 	struct android_log *log = source->state;
 	const Pb__AndroidLogConfig *config = config_of(source);
+	bool wants_history = config->preserve_log_buffer && !log->total; // or entries would repeat
 	AUTO(buffer_deinit) struct buffer command = { 0 };
 	buffer_printf(&command, "stream %slids=", wants_history ? "" : "tail=1 ");
 	for (size_t i = 0; i < config->n_log_ids; i++)
@@ -187,10 +195,15 @@ static void on_timer(void *context)
 {
 	struct source *source = context;
 	struct android_log *log = source->state;
-	if (log->watch)
+	if (log->watch) {
 		read_entries(source, ENTRIES_IN_A_TURN);
-	else if (connect_to_logd(source, false) < 0)
+	} else if (connect_to_logd(source) < 0) {
 		timer_start(log->timer, RETRY_MS);
+	} else {
+		// The gap's reason goes into the trace here, and does not apply to later files.
+		source_account_report(source, false);
+		outcomes_remove(&source->outcomes, source->type->name);
+	}
 }
 
 static void tell_absent(struct source *source, int error)
@@ -213,12 +226,14 @@ static void start(struct source *source)
 	AUTO_FREE char *tags = file_text(AT_FDCWD, TAGS);
 	if (tags)
 		event_tags_parse(&log->tags, tags);
-	int result = connect_to_logd(source, config_of(source)->preserve_log_buffer);
+	int result = connect_to_logd(source);
 	if (result == 0)
 		return;
-	tell_absent(source, -result);
-	if (system_is_android()) // where logd may yet start
-		timer_start(log->timer, RETRY_MS);
+	bool may_yet_start = system_is_android() && (result == -ENOENT || result == -ECONNREFUSED);
+	if (may_yet_start)
+		begin_gap(source, "logd was not running at the start");
+	else
+		tell_absent(source, -result);
 }
 
 static void flush(struct source *source)
