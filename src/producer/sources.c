@@ -259,8 +259,9 @@ static bool stops_after(const struct source *source, const struct source *other)
 	if (other->uses_probes && !source->uses_probes)
 		return true;
 	// Observers stop last, so that they get the metadata of the other sources' final events.
-	return source->type->observe && !other->type->observe && other->wants_stop &&
-	       !other->has_stopped;
+	// A service stops all sources of a session, but the other's command may still be on its
+	// way.
+	return source->type->observe && !other->type->observe && !other->has_stopped;
 }
 
 static bool may_stop(const struct source *source)

@@ -465,3 +465,10 @@ def test_background_prints_the_pid_and_lets_go_of_its_output(bench, peers):
         assert os.getsid(pid) == pid
     finally:
         os.kill(pid, signal.SIGTERM)
+
+
+def test_an_observer_that_is_listed_first_describes_the_tasks_of_the_last_events(bench):
+    config = source("linux.process_stats") + ftrace(PRINT, options="in_kernel: true")
+    trace = bench.start().record(config, bench.capture.marker(0, b"", tail=b"x\0", pid=os.getpid()))
+    assert trace.markers == ["x"]
+    assert [tree["processes"][0]["pid"] for tree in trace.all("process_tree")] == [os.getpid()]
