@@ -1,6 +1,7 @@
 """The producer under upstream's service, with plain files in place of tracefs."""
 import os
 import re
+import shutil
 import signal
 import socket
 import struct
@@ -472,3 +473,28 @@ def test_an_observer_that_is_listed_first_describes_the_tasks_of_the_last_events
     trace = bench.start().record(config, bench.capture.marker(0, b"", tail=b"x\0", pid=os.getpid()))
     assert trace.markers == ["x"]
     assert [tree["processes"][0]["pid"] for tree in trace.all("process_tree")] == [os.getpid()]
+
+
+def test_a_persistent_instance_takes_copies_of_markers_for_any_of_its_sessions(bench, peers):
+    option = "options/copy_trace_marker"
+    bench.capture.write(option, "0")
+    shutil.copytree(bench.tracefs, peers.work / "boot", symlinks=True)
+    (bench.tracefs / "instances").mkdir(exist_ok=True)
+    (peers.work / "boot").rename(bench.tracefs / "instances/boot")
+    bench.capture.write("instances/boot/last_boot_info", "# Current\n")
+    bench.capture.write(option, "1")
+    bench.start()
+
+    def record(event):
+        return peers.record(ftrace(event, config='instance_name: "boot"'))
+
+    for _ in range(2):
+        session = record(PRINT)
+        assert bench.read(f"instances/boot/{option}") == "1"
+        session.stop()
+        assert bench.read(f"instances/boot/{option}") == "0"
+    sessions = [record("cpu_idle"), record(PRINT)]
+    assert bench.read(f"instances/boot/{option}") == "1"
+    for session in reversed(sessions):
+        session.stop()
+    assert bench.read(f"instances/boot/{option}") == "0"

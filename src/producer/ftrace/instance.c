@@ -143,17 +143,18 @@ int ftrace_instance_start(struct subscriber *subscriber, struct failure *err)
 	struct ftrace_instance *instance = subscriber->instance;
 	if (subscriber->wants_markers)
 		guard_add_markers(instance->check.guard, subscriber->copies_markers);
-	if (instance->pipe_count) {
-		// The buffer's events are from before this session, and go only to the others.
+	bool is_first = !instance->pipe_count;
+	int result = 0;
+	if (is_first)
+		result = begin_tracing(instance, err);
+	else // The buffer's events are from before this session, and go only to the others.
 		read_all(instance, true);
-	} else {
-		int result = begin_tracing(instance, err);
-		if (result == 0 && subscriber->copies_markers)
-			result = set_copying(instance, true, err);
-		if (result < 0) {
+	if (result == 0 && subscriber->copies_markers)
+		result = set_copying(instance, true, err);
+	if (result < 0) {
+		if (is_first)
 			close_pipes(instance);
-			return result;
-		}
+		return result;
 	}
 	subscriber->started = subscriber->has_ever_started = true;
 	subscriber->losses_at_start = instance->check.losses;
@@ -177,7 +178,8 @@ void ftrace_instance_stop(struct subscriber *subscriber)
 			on_demand_check(instance);
 		else
 			pass_check(instance, true);
-		if ((subscriber->copies_markers && set_copying(instance, false, &err) < 0) ||
+		bool is_copying = undo_has_file(&instance->control.undo, MARKERS_COPY_OPTION);
+		if ((is_copying && set_copying(instance, false, &err) < 0) ||
 		    set_tracing(instance, false, &err) < 0)
 			log_warning("%s", err.message);
 	}
