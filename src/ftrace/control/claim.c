@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "base/worker.h"
 
@@ -45,7 +46,7 @@ static uint64_t find_holder(int fd)
 static char *describe_holder(int fd)
 {
 	uint64_t pid = find_holder(fd);
-	AUTO_FREE char *status = file_text(AT_FDCWD, "/proc/%" PRIu64 "/status", pid);
+	AUTO_FREE char *status = procfs_text((uint32_t)pid, "status");
 	if (!status)
 		return xstrdup("another traceferry");
 	// Users know the process that they started, and not its helper.
