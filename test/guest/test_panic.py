@@ -151,7 +151,13 @@ def test_check_names_the_arguments_for_the_kernel(boot):
 def test_a_snapshot_after_a_suspend_has_no_event_with_a_wrong_time(boot):
     machine = boot(ARGUMENTS)
     daemon = start_service(machine)
-    machine.run("mark before; echo +3 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state")
+    # The driver of the shared folder does not survive a suspend.
+    machine.run(
+        """options=$(awk '$2 == "/share" { print $4 }' /proc/mounts); umount /share
+        rmmod 9pnet_virtio
+        mark before; echo +5 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state
+        insmod /modules/9pnet_virtio.ko; mount -t 9p -o $options share /share"""
+    )
     before, after = map(float, machine.run(f"{UPTIME}; mark after; {UPTIME}").split())
     trace = machine.trace(daemon.snapshot())
     *earlier, last = trace.named("print")
