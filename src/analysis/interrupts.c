@@ -27,6 +27,8 @@ struct cpu_interrupts {
 	const struct event_type *io_type; // NULL if there is none
 	uint64_t io_device;
 	uint8_t io_context;
+	// The `now` of the latest timer, and the time of the first timer that had it.
+	uint64_t timers_now, timers_start;
 };
 
 void interrupts_deinit(struct interrupts *all)
@@ -70,6 +72,18 @@ static NO_INLINE uint32_t name_of(struct interrupts *all, const struct event *ev
 	return (uint32_t)string_table_add_up_to(&all->names, span_of(name), MAX_NAMES);
 }
 
+// When a timer begins to run, on its own clock. The kernel reads that clock once for all timers
+// that are due, so `now` leaves out the time that the earlier ones have taken.
+static uint64_t timer_run_time(struct cpu_interrupts *cpu, const struct event *event)
+{
+	uint64_t now = event_number(event, OPERAND_NOW, 0);
+	if (!now || now != cpu->timers_now) {
+		cpu->timers_now = now;
+		cpu->timers_start = event->time;
+	}
+	return now + (event->time - cpu->timers_start);
+}
+
 static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const struct event *event)
 {
 	enum event_role role = event->type->role;
@@ -82,7 +96,7 @@ static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const stru
 					 .name = all->keeps_names ? name_of(all, event) : 0 };
 	if (role == ROLE_TIMER_ENTER) {
 		open->timer = event_number(event, OPERAND_HRTIMER, 0);
-		open->timer_now = event_number(event, OPERAND_NOW, 0);
+		open->timer_now = timer_run_time(cpu, event);
 	}
 }
 

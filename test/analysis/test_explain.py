@@ -66,6 +66,31 @@ def tree(found):
     ]
 
 
+@pytest.mark.parametrize("clock_was_read_ms", [21, 51], ids=["one pass", "two passes"])
+def test_a_timer_is_late_by_the_timers_that_run_before_it(save, clock_was_read_ms):
+    """The thread's timer is due at 20 ms, and another one runs from 21 to 51 ms."""
+    offset = 1000 * MS  # of the timers' clock
+
+    def timer(kind, ms, address, **times):
+        on_its_clock = {name: time * MS + offset for name, time in times.items()}
+        return event(ms * MS, 0, f"timer/hrtimer_{kind}", hrtimer=address, **on_its_clock)
+
+    events = [
+        switch(9, 0, 1, RUNNABLE),
+        timer("start", 10, 1, expires=20),
+        switch(10, 1, 0),
+        timer("expire_entry", 21, 2, now=21),
+        timer("expire_exit", 51, 2),
+        timer("expire_entry", 51, 1, now=clock_was_read_ms),
+        waking(51, 1),
+        timer("expire_exit", 51, 1),
+        switch(52, 0, 1, RUNNABLE),
+        switch(60, 1, 0),
+    ]
+    found = explain(save(bundle(0, *events)), "--thread", "high")
+    assert [part[:2] for part in tree(found)] == [("late_timer", 31), ("waiting_for_cpu", 1)]
+
+
 def test_an_inversion_is_named_and_every_nanosecond_accounted_for(save):
     path = save(bundle(0, *INVERSION))
     found = explain(path, "--thread", "high")
