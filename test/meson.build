@@ -4,6 +4,7 @@ traceevent = dependency('libtraceevent', required: get_option('tests'), include_
 if cmocka.found()
   foreach name, link_args : {
     'base': [],
+    'clock_step': [],
     'field_types': [],
     'kallsyms': [],
     'name_pattern': [],

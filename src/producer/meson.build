@@ -6,6 +6,7 @@ sources += files(
   'device/properties.c',
   'ftrace/atrace.c',
   'ftrace/backlog.c',
+  'ftrace/clock_step.c',
   'ftrace/controller.c',
   'ftrace/ftrace_source.c',
   'ftrace/instance.c',

@@ -254,16 +254,8 @@ def test_a_suspend_takes_time_but_no_cpu(alone, fetched, settings):
     alone.write(
         "/tmp/sleep",
         """now() { read up _ </proc/uptime; echo $up >trace_marker; }
-        slept() {
-            awk 'NR == 1 { up = $1 } /^now at/ { print int(up - $3 / 1e9) }' \\
-                /proc/uptime /proc/timer_list
-        }
-        now; before=$(slept)
-        # The kernel can be woken early.
-        for try in 1 2 3 4 5; do
-            echo 0 >/sys/class/rtc/rtc0/wakealarm; echo +5 >/sys/class/rtc/rtc0/wakealarm
-            echo mem >/sys/power/state; [ $(slept) -lt $((before + 3)) ] || break
-        done; now""",
+        now; echo 0 >/sys/class/rtc/rtc0/wakealarm; echo +5 >/sys/class/rtc/rtc0/wakealarm
+        echo mem >/sys/power/state; now""",
     )
     # The driver of the shared folder does not survive a suspend.
     alone.run(
@@ -276,6 +268,8 @@ def test_a_suspend_takes_time_but_no_cpu(alone, fetched, settings):
     assert [e["time"] / S for e in marks] == pytest.approx(
         [float(e["fields"]["buf"]) for e in marks], abs=0.1
     )
+    steps = [e["fields"]["action"] for e in dump(fetched(), "-e", "suspend_resume")]
+    assert steps[-1] == "thaw_processes"  # the kernel's last step in a resume
     summary = report(fetched())
     awake = summary["duration"] - summary["suspended"]
     assert summary["suspended"] > 2 * S and summary["wakeups"]["max"] < awake

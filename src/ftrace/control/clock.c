@@ -144,11 +144,17 @@ bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,
 			 struct pass_clock *out)
 {
 	*out = (struct pass_clock){ .id = clock->id };
-	if (clock->id == FTRACE_CLOCK_UNSPECIFIED || clock->id == FTRACE_CLOCK_UNKNOWN)
+	if (clock->id == FTRACE_CLOCK_UNKNOWN)
 		return false;
 	if (clock->is_of_earlier_boot) { // today's offset says nothing of that boot's
 		out->id = FTRACE_CLOCK_UNSPECIFIED;
 		return false;
+	}
+	if (clock->id == FTRACE_CLOCK_UNSPECIFIED) {
+		bool has_suspended = instance_clock_is_stale(clock);
+		clock->last_boot_time = clock_boot_ns();
+		clock->last_suspended = clock_suspended_ns();
+		return has_suspended && tracefs_is_live(fs);
 	}
 	struct reading now = read_both(clock, fs, PASS_READINGS, GOOD_READING_NS);
 	now.time = instance_clock_ns(clock, now.time);

@@ -39,16 +39,16 @@ struct instance_clock {
 void instance_clock_init(struct instance_clock *clock, const struct tracefs *fs, const char *name,
 			 bool is_of_earlier_boot);
 
-// Reads both clocks. Returns true if the trace clock has stood still in a suspend since the last
-// reading. The suspend is placed at that last reading, until the caller has found its event.
+// Reads both clocks. Returns true after a suspend in which the trace clock has stood still, and on
+// the boot clock after any suspend. A clock that stood still takes the suspend to be at the last
+// reading, until the caller has found its event.
 bool instance_clock_read(struct instance_clock *clock, const struct tracefs *fs,
 			 struct pass_clock *out);
 
 // The present offset from the trace clock, which must count nanoseconds, to the boot clock.
 uint64_t instance_clock_to_boot(const struct instance_clock *clock, const struct tracefs *fs);
 
-// True if the system has been suspended since the latest reading. Never so for the boot clock,
-// which goes on in a suspend.
+// True if the system has been suspended since the latest reading.
 bool instance_clock_is_stale(const struct instance_clock *clock);
 
 // Times in the buffer of the CPU that has resumed. If the resume event's time is later than our

@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "ftrace/control/stats.h"
 #include "producer/ftrace/backlog.h"
+#include "producer/ftrace/clock_step.h"
 #include "producer/ftrace/pass.h"
 #include "producer/ftrace/suspend.h"
 
@@ -34,6 +35,7 @@ struct on_demand {
 	uint64_t dropped_events; // read, and then dropped in that way
 	uint64_t to_boot;	 // from the trace clock, at the latest take
 	uint64_t suspended;	 // clock_suspended_ns, at the latest take
+	bool has_suspended;	 // between that take and the one before
 	bool has_backlog, is_disturbed;
 	struct cpu_backlog cpus[]; // one for each pipe
 };
@@ -55,8 +57,8 @@ static bool read_clocks(struct ftrace_instance *instance)
 	state->to_boot = instance_clock_to_boot(&instance->control.clock, &instance->control.fs);
 	state->suspended = clock_suspended_ns();
 	instance->pass_clock = (struct pass_clock){ 0 }; // the pages are shifted
-	return (int64_t)(state->to_boot - to_boot) > MIN_SUSPEND_NS &&
-	       (int64_t)(state->suspended - suspended) > MIN_SUSPEND_NS;
+	state->has_suspended = (int64_t)(state->suspended - suspended) > MIN_SUSPEND_NS;
+	return state->has_suspended && (int64_t)(state->to_boot - to_boot) > MIN_SUSPEND_NS;
 }
 
 // Nothing tells how long each of several suspends has lasted, so the events before the last have no
@@ -124,6 +126,9 @@ static void read_cpus(struct ftrace_instance *instance, bool from_spare, bool ma
 				&instance->batch, instance->buffer_pages + 1);
 	}
 	FOR_EACH(cpu, state->cpus, instance->pipe_count) {
+		if (state->has_suspended && control->clock.id == FTRACE_CLOCK_UNSPECIFIED &&
+		    tracefs_is_live(&control->fs))
+			clock_step_undo(&cpu->pages, &control->layout, clock_boot_ns());
 		page_queue_shift(&cpu->pages, &control->layout, state->to_boot);
 		struct dropped_pages dropped = { .until = cpu->overwritten_until };
 		struct page_counts seen =

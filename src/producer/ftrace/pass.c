@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "ftrace/format/record_sizes.h"
 #include "ftrace/format/retime.h"
+#include "producer/ftrace/clock_step.h"
 #include "producer/ftrace/suspend.h"
 
 enum {
@@ -203,7 +204,12 @@ static void read_clocks(struct ftrace_instance *instance, struct page_queue **he
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
 		page_queue_read(held_queue(instance, pipe, held), pipe->fd, &instance->batch,
 				instance->buffer_pages + 1);
-	suspend_find_resume(*held, instance->pipe_count, control);
+	if (control->clock.id != FTRACE_CLOCK_UNSPECIFIED) {
+		suspend_find_resume(*held, instance->pipe_count, control);
+		return;
+	}
+	FOR_EACH(queue, *held, instance->pipe_count)
+		clock_step_undo(queue, &control->layout, clock_boot_ns());
 }
 
 bool pass_begin(struct ftrace_instance *instance)
