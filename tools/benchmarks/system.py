@@ -27,7 +27,7 @@ UPSTREAM, TUNED, TRACE_CMD, DAEMONS, RECORD = TRACERS = [
 HUGE_KB, LARGE_KB = 256 << 10, 32 << 10
 # The load cannot overrun the fastest tracers in the first of these, so the second tells them apart.
 RATE_BUFFERS_KB = 256, 64
-SETTLING_S, QUIET_S = 3, 10
+SETTLING_S, QUIET_S = 6, 10
 COST_LOADS = {"sched": live.SCHED, "syscalls": live.SCHED + live.SYSCALLS}
 QUIET_LOADS = {"no events": False, "a few events": True}
 RATES = [round(25000 * 2 ** (step / 2)) for step in range(19)]
