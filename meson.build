@@ -15,7 +15,9 @@ size_arguments = [
   '-fmerge-all-constants',
   '-fno-caller-saves',
   '-fno-move-loop-invariants',
+  '-fno-partial-inlining',
   '-fno-thread-jumps',
+  '-fno-tree-loop-im',
   '-malign-data=abi',
   host_machine.cpu_family() == 'x86_64' ? '-fno-plt' : [],
 ]

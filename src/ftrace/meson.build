@@ -44,7 +44,7 @@ sources += files(
 
 # The hot loop is optimised for speed even in a build for size, and is built once more for each
 # instruction set that is chosen at run time.
-speed_arguments = is_for_size ? cc.get_supported_arguments('-O2', '-fcaller-saves', '-fmove-loop-invariants', '-fthread-jumps') : []
+speed_arguments = is_for_size ? cc.get_supported_arguments('-O2', '-fcaller-saves', '-fmove-loop-invariants', '-fpartial-inlining', '-fthread-jumps', '-ftree-loop-im') : []
 builds = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   sources += files('translate/records_choice_x86_64.c')
