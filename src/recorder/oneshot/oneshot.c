@@ -153,9 +153,12 @@ static void show_progress(void *context)
 	if (!oneshot->start_ms || oneshot->end_ms || oneshot->options.is_live ||
 	    !summary_has_progress())
 		return;
+	// An update that follows another too soon is put off, and not dropped.
+	bool is_too_soon = uv_now(oneshot->loop) - oneshot->progress_ms < READ_PERIOD_MS / 2;
 	if (oneshot->options.is_streaming)
-		timer_start(oneshot->progress_timer, PROGRESS_PERIOD_MS);
-	if (uv_now(oneshot->loop) - oneshot->progress_ms < READ_PERIOD_MS / 2)
+		timer_start(oneshot->progress_timer,
+			    is_too_soon ? READ_PERIOD_MS / 2 : PROGRESS_PERIOD_MS);
+	if (is_too_soon)
 		return;
 	oneshot->progress_ms = uv_now(oneshot->loop);
 	struct summary_figures figures = figures_of(oneshot);
