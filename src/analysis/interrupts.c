@@ -22,11 +22,9 @@ struct open_interrupt {
 struct cpu_interrupts {
 	struct open_interrupt open[MAX_NESTING];
 	size_t depth;
-	// A block request that has been completed in the present interrupt, or in the present run
-	// of a thread.
-	const struct event_type *io_type; // NULL if there is none
-	uint64_t io_device;
-	uint8_t io_context;
+	// The latest of the running thread and of each interrupt that is open, innermost last.
+	struct io_completion completions[MAX_NESTING];
+	size_t completion_count;
 	// The `now` of the latest timer, and the time of the first timer that had it.
 	uint64_t timers_now, timers_start;
 };
@@ -89,8 +87,6 @@ static void enter(struct interrupts *all, struct cpu_interrupts *cpu, const stru
 	enum event_role role = event->type->role;
 	if (cpu->depth == MAX_NESTING) // the ends are not in the trace
 		cpu->depth = 0;
-	if (!cpu->depth)
-		cpu->io_type = NULL;
 	struct open_interrupt *open = &cpu->open[cpu->depth++];
 	*open = (struct open_interrupt){ role, event->time,
 					 .name = all->keeps_names ? name_of(all, event) : 0 };
@@ -115,7 +111,6 @@ static void leave(struct interrupts *all, struct cpu_interrupts *cpu, const stru
 	if (!depth)
 		return;
 	cpu->depth = depth - 1;
-	cpu->io_type = NULL;
 	struct open_interrupt *open = &cpu->open[cpu->depth];
 	uint32_t name = best_name(open, event->time);
 	if (!cpu->depth) {
@@ -127,6 +122,37 @@ static void leave(struct interrupts *all, struct cpu_interrupts *cpu, const stru
 		open[-1].longest_inner = event->time - open->start;
 		open[-1].inner_name = name;
 	}
+}
+
+// Forgets the completions of the interrupts that have ended before this event. Either the
+// interrupts' entries or the events' contexts are enough for that, since an inner interrupt has the
+// context bits of those around it.
+static void forget_ended(struct cpu_interrupts *cpu, const struct event *event)
+{
+	for (; cpu->completion_count; cpu->completion_count--) {
+		const struct io_completion *last = &cpu->completions[cpu->completion_count - 1];
+		if (last->depth <= cpu->depth && !(last->context & ~event->context))
+			return;
+	}
+}
+
+// The completion of the event's own interrupt or thread, or NULL.
+static const struct io_completion *own_completion(const struct cpu_interrupts *cpu,
+						  const struct event *event)
+{
+	if (!cpu->completion_count)
+		return NULL;
+	const struct io_completion *last = &cpu->completions[cpu->completion_count - 1];
+	return last->depth == cpu->depth && last->context == event->context ? last : NULL;
+}
+
+static void add_completion(struct cpu_interrupts *cpu, const struct event *event)
+{
+	if (!own_completion(cpu, event) && cpu->completion_count < MAX_NESTING)
+		cpu->completion_count++;
+	cpu->completions[cpu->completion_count - 1] =
+		(struct io_completion){ event->type, event_number(event, OPERAND_DEVICE, 0),
+					(uint8_t)cpu->depth, event->context };
 }
 
 void interrupts_add(struct interrupts *all, const struct event *event)
@@ -141,14 +167,13 @@ void interrupts_add(struct interrupts *all, const struct event *event)
 		*APPEND(all->cpus, all->cpu_count) = (struct cpu_interrupts){ .depth = 0 };
 	struct cpu_interrupts *cpu = &all->cpus[event->cpu];
 	enum event_role role = event->type->role;
-	if (role == ROLE_SWITCH || event->context != cpu->io_context)
-		cpu->io_type = NULL;
 	switch (role) {
 	case ROLE_IRQ_ENTER:
 	case ROLE_SOFTIRQ_ENTER:
 	case ROLE_VECTOR_ENTER:
 	case ROLE_IPI_ENTER:
 	case ROLE_TIMER_ENTER:
+		forget_ended(cpu, event);
 		enter(all, cpu, event);
 		break;
 	case ROLE_IRQ_EXIT:
@@ -158,16 +183,26 @@ void interrupts_add(struct interrupts *all, const struct event *event)
 	case ROLE_TIMER_EXIT:
 		leave(all, cpu, event, role - 1); // each exit follows its entry in EVENT_ROLES
 		break;
-	case ROLE_IO_DONE:
-		cpu->io_type = event->type;
-		cpu->io_device = event_number(event, OPERAND_DEVICE, 0);
-		cpu->io_context = event->context;
-		break;
 	default:
 		// An interrupt whose end is missing has no known length.
 		if (role == ROLE_SWITCH || event->context == CONTEXT_IS_KNOWN)
 			cpu->depth = 0;
+		forget_ended(cpu, event);
+		if (role == ROLE_IO_DONE)
+			add_completion(cpu, event);
 	}
+}
+
+struct io_completion interrupts_switch_thread(struct interrupts *all, uint32_t number,
+					      struct io_completion of_next)
+{
+	struct cpu_interrupts *cpu = &all->cpus[number];
+	struct io_completion of_previous = { 0 };
+	if (cpu->completion_count)
+		of_previous = cpu->completions[0];
+	cpu->completions[0] = of_next;
+	cpu->completion_count = of_next.type != NULL;
+	return of_previous;
 }
 
 void interrupts_cut(struct interrupts *all, uint32_t number, uint64_t time)
@@ -189,9 +224,10 @@ struct wake_cause interrupts_cause_of(const struct interrupts *all, const struct
 	const struct cpu_interrupts *cpu = &all->cpus[waking->cpu];
 	const struct open_interrupt *inner = cpu->depth ? &cpu->open[cpu->depth - 1] : NULL;
 	struct wake_cause cause = { .kind = WOKEN_BY_INTERRUPT, .name = inner ? inner->name : 0 };
-	if (cpu->io_type && (inner || is_blocked))
-		return (struct wake_cause){ WOKEN_BY_IO, .id = cpu->io_device,
-					    .io_type = cpu->io_type };
+	const struct io_completion *done = own_completion(cpu, waking);
+	if (done && (inner || is_blocked))
+		return (struct wake_cause){ WOKEN_BY_IO, .id = done->device,
+					    .io_type = done->type };
 	if (inner && inner->role == ROLE_TIMER_ENTER)
 		return (struct wake_cause){ WOKEN_BY_TIMER, .id = inner->timer,
 					    .timer_now = inner->timer_now };

@@ -13,6 +13,14 @@ struct interrupt_period {
 	uint32_t name; // a number in `names`, or 0
 };
 
+// A completed block request. The wake-ups that follow it in the same interrupt, or by the same
+// thread before it sleeps, are I/O. Other interrupts and threads may run in between.
+struct io_completion {
+	const struct event_type *type; // of the event; NULL if there is none
+	uint64_t device;
+	uint8_t depth, context; // how many interrupts were open; as in the event
+};
+
 // Set the first two members, and zero the rest.
 struct interrupts {
 	void (*take)(struct interrupts *interrupts, const struct interrupt_period *period);
@@ -26,6 +34,9 @@ struct interrupts {
 void interrupts_deinit(struct interrupts *interrupts);
 // Takes each kernel event or loss, before anything is asked about it.
 void interrupts_add(struct interrupts *interrupts, const struct event *event);
+// After a switch has been added: exchanges the completions of its two threads.
+struct io_completion interrupts_switch_thread(struct interrupts *interrupts, uint32_t cpu,
+					      struct io_completion of_next);
 // Ends the period of the CPU's present interrupt, if any, and begins another.
 void interrupts_cut(struct interrupts *interrupts, uint32_t cpu, uint64_t time);
 

@@ -10,6 +10,7 @@ struct thread_waits {
 	// A thread can be woken on its way to sleep, before it is switched out. It then never
 	// sleeps.
 	bool was_woken_early;
+	struct io_completion completion; // while it is preempted
 };
 
 static struct thread_waits *waits_of(struct wake_causes *waits, const struct thread *thread)
@@ -72,6 +73,19 @@ void wake_causes_deinit(struct wake_causes *waits)
 	map_deinit(&waits->expiries);
 }
 
+static void add_switch(struct wake_causes *waits, const struct event *event)
+{
+	struct io_completion completion = { 0 };
+	if (event->next)
+		completion = waits_of(waits, event->next)->completion;
+	completion = interrupts_switch_thread(&waits->interrupts, event->cpu, completion);
+	if (!event->previous)
+		return;
+	if (thread_states_of(&waits->schedule.states, event->previous)->state != STATE_PREEMPTED)
+		completion.type = NULL;
+	waits_of(waits, event->previous)->completion = completion;
+}
+
 void wake_causes_add(struct wake_causes *waits, const struct event *event)
 {
 	waits->latest = MAX(waits->latest, event->time);
@@ -86,6 +100,8 @@ void wake_causes_add(struct wake_causes *waits, const struct event *event)
 	if (role == ROLE_HRTIMER_START && event_number(event, OPERAND_EXPIRES, 0)) {
 		map_set(&waits->expiries, event_number(event, OPERAND_HRTIMER, 0),
 			event_number(event, OPERAND_EXPIRES, 0));
+	} else if (role == ROLE_SWITCH) {
+		add_switch(waits, event);
 	} else if (role == ROLE_WAKING && event->next) {
 		const struct thread_status *status =
 			thread_states_of(&waits->schedule.states, event->next);

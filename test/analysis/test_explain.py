@@ -10,6 +10,7 @@ from support import handmade_traces, marks, wire
 from support.handmade_traces import bundle, event, mark, of_service
 from support.other_tracers import dump, report, succeed
 from support.product import SANITIZED, run
+from support.trace import KNOWN
 
 MS = 10**6
 NAMES = {0: "swapper", 1: "high", 2: "medium", 3: "low", 4: "twin", 5: "twin", 6: "\x1b[2Jevil"}
@@ -89,6 +90,88 @@ def test_a_timer_is_late_by_the_timers_that_run_before_it(save, clock_was_read_m
     ]
     found = explain(save(bundle(0, *events)), "--thread", "high")
     assert [part[:2] for part in tree(found)] == [("late_timer", 31), ("waiting_for_cpu", 1)]
+
+
+IN_THREAD, IN_SOFTIRQ, IN_IRQ = 0, 0x10, 0x08  # the kernel's common_flags
+
+
+def flagged(flags, *events):
+    return [one | {"flags": flags} for one in events]
+
+
+def completion(ms, tid, minor=0):
+    return event(ms * MS, tid, "block/block_rq_complete", dev=os.makedev(8, minor))
+
+
+def softirq(start, end, *inner):
+    ends = [event(ms * MS, 0, f"irq/softirq_{kind}", vec=4) for ms, kind in (start, end)]
+    return flagged(IN_SOFTIRQ, ends[0]) + [*inner] + flagged(IN_SOFTIRQ, ends[1])
+
+
+def irq_around(start, end, tid, *inner):
+    entry, leave = interrupt(start, end, tid)
+    return flagged(IN_IRQ | (IN_THREAD if tid else IN_SOFTIRQ), entry, *inner, leave)
+
+
+def in_softirq(*between):
+    done, woken = flagged(IN_SOFTIRQ, completion(21, 0), waking(28, 1))
+    return softirq((20, "entry"), (29, "exit"), done, *between, woken)
+
+
+def in_thread(*between):
+    return [switch(20, 0, 3), completion(21, 3), *between, waking(28, 1, 3), switch(29, 3, 0)]
+
+
+DISK = ("waiting_for_io", "8:0")
+WAKE_UPS_AFTER_A_COMPLETION = {
+    "softirq": (in_softirq(), DISK),
+    "interrupted softirq": (in_softirq(*irq_around(22, 24, 0)), DISK),
+    "another disk interrupts": (in_softirq(*irq_around(22, 24, 0, completion(23, 0, 16))), DISK),
+    "thread": (in_thread(), DISK),
+    "interrupted thread": (in_thread(*irq_around(22, 24, 3)), DISK),
+    "preempted thread": (in_thread(switch(22, 3, 2, RUNNABLE), switch(24, 2, 3)), DISK),
+    "thread that has slept since": (
+        in_thread(switch(22, 3, 2), waking(23, 3, 2), switch(24, 2, 3)),
+        ("waiting_for_thread", None),
+    ),
+    "the preempting thread wakes": (
+        [*in_thread()[:2], switch(22, 3, 2, RUNNABLE), waking(28, 1, 2), switch(29, 2, 0)],
+        ("waiting_for_thread", None),
+    ),
+    "the inner interrupt wakes": (
+        softirq(
+            (20, "entry"),
+            (29, "exit"),
+            *flagged(IN_SOFTIRQ, completion(21, 0)),
+            *irq_around(22, 24, 0, waking(23, 1)),
+        ),
+        ("waiting_for_interrupt", None),
+    ),
+    "the inner interrupt completes": (
+        softirq(
+            (20, "entry"),
+            (29, "exit"),
+            *irq_around(22, 24, 0, completion(23, 0)),
+            *flagged(IN_SOFTIRQ, waking(28, 1)),
+        ),
+        ("waiting_for_interrupt", None),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", WAKE_UPS_AFTER_A_COMPLETION)
+@pytest.mark.parametrize("left_out", [None, "flags", "interrupts"])
+def test_a_wake_up_is_io_if_the_same_interrupt_or_run_has_completed_a_request(save, case, left_out):
+    between, (kind, device) = WAKE_UPS_AFTER_A_COMPLETION[case]
+    events = [switch(9, 0, 1), switch(10, 1, 0, BLOCKED), *between, switch(30, 0, 1)]
+    if left_out == "interrupts":
+        irq = {f"#{number}" for (group, _), (number, _) in KNOWN.items() if group == "irq"}
+        events = [one for one in events if not irq & one.keys()]
+    events = [dict(one) for one in events]
+    pairs = [(min(i, 1), one.pop("flags", IN_THREAD)) for i, one in enumerate(events)]
+    contexts = {} if left_out == "flags" else {"#9002": b"".join(map(bytes, pairs))}
+    wait = explain(save(bundle(0, *events, **contexts)), "--thread", "high")["parts"][0]
+    assert wait["kind"] == kind and (not device or wait["name"] == device)
 
 
 def test_an_inversion_is_named_and_every_nanosecond_accounted_for(save):
