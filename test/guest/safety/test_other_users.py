@@ -181,21 +181,25 @@ def test_a_users_triggers_push_no_crash_out_of_the_quota_also_after_a_restart(de
         trace_config { buffers { size_kb: 200 } }
         flight_recorder { kernel_event: "oom/mark_victim" trigger: "app" min_interval_seconds: 0 }
     }"""
-    kills = []
+    quota, kills = 1024 << 10, []
     for _ in range(2):
         daemon.start(config)
         device.run(f"count 0 {'x' * 100} 2500")
         kills.append(oom_kill(device))
         daemon.wait_for("snapshots", 1)
-        for number in range(2, 11):
+        # How much of the ring is whole packets, and so a snapshot's size, varies.
+        snapshots, written = 1, 0
+        while written <= quota:
             device.run("mallory traceferry trigger app")
-            daemon.wait_for("snapshots", number)
+            snapshots += 1
+            daemon.wait_for("snapshots", snapshots)
+            written += device.trace(daemon.folder_contents()[-1]).size
         deleted = daemon.session()["deleted_files"]
         assert deleted == daemon.count_in_log("deleted") > 0
         daemon.stop()
     traces = daemon.all_traces()
     assert [victims(trace) for trace in traces if cause(trace) != "app"] == [[pid] for pid in kills]
-    assert cause(traces[-1]) == "app" and sum(trace.size for trace in traces) <= 1024 << 10
+    assert cause(traces[-1]) == "app" and sum(trace.size for trace in traces) <= quota
 
 
 PROGRAMS = {
