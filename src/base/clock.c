@@ -47,3 +47,9 @@ uint64_t clock_namespace_offset(clockid_t clock)
 		return boot_offset;
 	return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ? 0 : monotonic_offset;
 }
+
+uint64_t clock_suspended_ns(void)
+{
+	uint64_t boot_time = clock_boot_ns();
+	return boot_time - clock_kernel_ns(CLOCK_MONOTONIC);
+}

@@ -29,3 +29,11 @@ static inline uint64_t clock_boot_ns(void)
 {
 	return clock_kernel_ns(CLOCK_BOOTTIME);
 }
+
+enum {
+	MIN_SUSPEND_NS = 10000000 // less may be only the time between the readings of two clocks
+};
+
+// For how long the system has been suspended since its boot. The result errs on the low side, and
+// so can wrap around below 0: compare two results by their signed difference.
+uint64_t clock_suspended_ns(void);

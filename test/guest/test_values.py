@@ -245,29 +245,63 @@ def test_a_preserved_buffer_on_any_clock_gives_real_time(alone, fetched, clock):
     assert second["time"] / S == pytest.approx(want[1], abs=0.1)
 
 
+NOW = "now() { read up _ </proc/uptime; echo $up >trace_marker; }"
+SUSPEND = """echo 0 >/sys/class/rtc/rtc0/wakealarm; echo +5 >/sys/class/rtc/rtc0/wakealarm
+echo mem >/sys/power/state"""
+# A resuming kernel takes out of the time asleep what the system's time was ahead of the RTC.
+GET_AHEAD_OF_THE_RTC = """rtc() { read second </sys/class/rtc/rtc0/since_epoch; }
+rtc; first=$second; while [ $second = $first ]; do rtc; done; date -s @$((second + 1))"""
+
+
+def run_without_share(system, command):
+    """The driver of the shared folder does not survive a suspend."""
+    system.run(
+        f"""options=$(awk '$2 == "/share" {{ print $4 }}' /proc/mounts); umount /share
+        rmmod 9pnet_virtio
+        {command} || status=$?
+        insmod /modules/9pnet_virtio.ko; mount -t 9p -o $options share /share; exit $status"""
+    )
+
+
+def assert_marks_have_their_uptimes(path, count, margin=0.3):
+    marks = dump(path, "-e", "print")
+    assert len(marks) == count and [e["time"] / S for e in marks] == pytest.approx(
+        [float(e["fields"]["buf"]) for e in marks], abs=margin
+    )
+
+
+@pytest.mark.usual_kernel("forky")
+@pytest.mark.parametrize("reader", ["record", "flight recorder"])
+def test_few_events_keep_their_times_when_a_resume_sets_the_clock_back(daemon, fetched, reader):
+    """The step is nearly a second, and the events all fit into one page."""
+    system, events = daemon.system, ["power/suspend_resume", "ftrace/print"]
+    script = f"{NOW}; {GET_AHEAD_OF_THE_RTC}; now; {SUSPEND}; now; sleep 1.5; now"
+    system.write("/tmp/sleep", script)
+    if reader == "record":
+        options = " ".join(f"-e {event}" for event in events)
+        run_without_share(
+            system, f"traceferry record -o /tmp/out {options} -- taskset 1 sh /tmp/sleep"
+        )
+        assert_marks_have_their_uptimes(fetched(), 3)
+        return
+    rest = " ".join(f'event: "{event}"' for event in events)
+    daemon.start(session(mode="flight_recorder { min_interval_seconds: 0 }", rest=rest))
+    run_without_share(system, "taskset 1 sh /tmp/sleep")
+    for count in 3, 4, 5:  # the third snapshot is of the first one's buffer again
+        assert_marks_have_their_uptimes(fetched(daemon.snapshot()), count)
+        system.run(f"taskset 1 sh -c '{NOW}; now'")
+    daemon.stop()
+
+
 @pytest.mark.parametrize("settings", ["", "use_monotonic_raw_clock: true"])
 def test_a_suspend_takes_time_but_no_cpu(alone, fetched, settings):
     alone.write(
         "/tmp/config",
         ftrace("ftrace/print", "sched/sched_switch", "sched/sched_waking", config=settings),
     )
-    alone.write(
-        "/tmp/sleep",
-        """now() { read up _ </proc/uptime; echo $up >trace_marker; }
-        now; echo 0 >/sys/class/rtc/rtc0/wakealarm; echo +5 >/sys/class/rtc/rtc0/wakealarm
-        echo mem >/sys/power/state; now""",
-    )
-    # The driver of the shared folder does not survive a suspend.
-    alone.run(
-        """options=$(awk '$2 == "/share" { print $4 }' /proc/mounts); umount /share
-        rmmod 9pnet_virtio
-        traceferry record -o /tmp/out -c /tmp/config -- sh /tmp/sleep || status=$?
-        insmod /modules/9pnet_virtio.ko; mount -t 9p -o $options share /share; exit $status"""
-    )
-    marks = dump(fetched(), "-e", "print")
-    assert [e["time"] / S for e in marks] == pytest.approx(
-        [float(e["fields"]["buf"]) for e in marks], abs=0.1
-    )
+    alone.write("/tmp/sleep", f"{NOW}; now; {SUSPEND}; now")
+    run_without_share(alone, "traceferry record -o /tmp/out -c /tmp/config -- sh /tmp/sleep")
+    assert_marks_have_their_uptimes(fetched(), 2, margin=0.1)
     steps = [e["fields"]["action"] for e in dump(fetched(), "-e", "suspend_resume")]
     assert steps[-1] == "thaw_processes"  # the kernel's last step in a resume
     summary = report(fetched())

@@ -128,12 +128,6 @@ void instance_clock_set_resume(struct instance_clock *clock, struct resume_times
 	clock->resumed_at = times.resume - clock->jump;
 }
 
-uint64_t clock_suspended_ns(void)
-{
-	uint64_t boot_time = clock_boot_ns();
-	return boot_time - clock_kernel_ns(CLOCK_MONOTONIC);
-}
-
 bool instance_clock_is_stale(const struct instance_clock *clock)
 {
 	return clock->last_boot_time &&

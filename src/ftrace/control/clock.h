@@ -8,14 +8,6 @@
 #include "ftrace/control/tracefs.h"
 #include "ftrace/translate/translator.h"
 
-enum {
-	MIN_SUSPEND_NS = 10000000 // less may be only the time between the readings of two clocks
-};
-
-// For how long the system has been suspended since its boot. The result errs on the low side, and
-// so can wrap around below 0: compare two results by their signed difference.
-uint64_t clock_suspended_ns(void);
-
 // A zeroed struct is the boot clock.
 struct instance_clock {
 	int id;		     // FTRACE_CLOCK_*

@@ -5,7 +5,6 @@
 #include "base/loop.h"
 #include "ftrace/control/stats.h"
 #include "producer/ftrace/backlog.h"
-#include "producer/ftrace/clock_step.h"
 #include "producer/ftrace/pass.h"
 #include "producer/ftrace/suspend.h"
 
@@ -35,7 +34,7 @@ struct on_demand {
 	uint64_t dropped_events; // read, and then dropped in that way
 	uint64_t to_boot;	 // from the trace clock, at the latest take
 	uint64_t suspended;	 // clock_suspended_ns, at the latest take
-	bool has_suspended;	 // between that take and the one before
+	uint64_t slept;		 // between that take and the one before
 	bool has_backlog, is_disturbed;
 	struct cpu_backlog cpus[]; // one for each pipe
 };
@@ -57,8 +56,9 @@ static bool read_clocks(struct ftrace_instance *instance)
 	state->to_boot = instance_clock_to_boot(&instance->control.clock, &instance->control.fs);
 	state->suspended = clock_suspended_ns();
 	instance->pass_clock = (struct pass_clock){ 0 }; // the pages are shifted
-	state->has_suspended = (int64_t)(state->suspended - suspended) > MIN_SUSPEND_NS;
-	return state->has_suspended && (int64_t)(state->to_boot - to_boot) > MIN_SUSPEND_NS;
+	int64_t slept = (int64_t)(state->suspended - suspended);
+	state->slept = slept > MIN_SUSPEND_NS ? (uint64_t)slept : 0;
+	return state->slept && (int64_t)(state->to_boot - to_boot) > MIN_SUSPEND_NS;
 }
 
 // Nothing tells how long each of several suspends has lasted, so the events before the last have no
@@ -112,6 +112,20 @@ static void check(struct ftrace_instance *instance, bool is_tracing)
 		instance_check_run(&instance->check, &instance->control, is_tracing);
 }
 
+static void undo_clock_step(struct ftrace_instance *instance, struct cpu_backlog *cpu)
+{
+	const struct on_demand *state = instance->on_demand;
+	struct control *control = &instance->control;
+	struct clock_step *step = &instance->pipes[cpu - state->cpus].clock_step;
+	if (state->slept && control->clock.id == FTRACE_CLOCK_UNSPECIFIED &&
+	    tracefs_is_live(&control->fs)) {
+		suspend_undo_step(step, &cpu->pages, control, state->slept);
+		return;
+	}
+	FOR_EACH_LINKED(page, cpu->pages.first_new)
+		clock_step_follow(step, &control->layout, page->bytes);
+}
+
 // All CPUs are read before any page is looked at, so that they end at about the same time.
 static void read_cpus(struct ftrace_instance *instance, bool from_spare, bool may_drop)
 {
@@ -126,9 +140,7 @@ static void read_cpus(struct ftrace_instance *instance, bool from_spare, bool ma
 				&instance->batch, instance->buffer_pages + 1);
 	}
 	FOR_EACH(cpu, state->cpus, instance->pipe_count) {
-		if (state->has_suspended && control->clock.id == FTRACE_CLOCK_UNSPECIFIED &&
-		    tracefs_is_live(&control->fs))
-			clock_step_undo(&cpu->pages, &control->layout, clock_boot_ns());
+		undo_clock_step(instance, cpu);
 		page_queue_shift(&cpu->pages, &control->layout, state->to_boot);
 		struct dropped_pages dropped = { .until = cpu->overwritten_until };
 		struct page_counts seen =

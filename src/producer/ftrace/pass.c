@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "ftrace/format/record_sizes.h"
 #include "ftrace/format/retime.h"
-#include "producer/ftrace/clock_step.h"
 #include "producer/ftrace/suspend.h"
 
 enum {
@@ -179,6 +178,8 @@ static size_t drain_cpu(struct ftrace_instance *instance, struct cpu_pipe *pipe,
 			page_queue_add(held_queue(instance, pipe, held), batch);
 			break;
 		}
+		FOR_EACH(page, batch->pages, batch->count)
+			clock_step_follow(&pipe->clock_step, &batch->layout, page->iov_base);
 		// A lasting fault is reported once, not on every pass.
 		int new_fault = pipe->failing ? 0 : batch->fault;
 		pipe->failing = batch->fault;
@@ -199,6 +200,7 @@ size_t pass_page_limit(const struct ftrace_instance *instance)
 static void read_clocks(struct ftrace_instance *instance, struct page_queue **held)
 {
 	struct control *control = &instance->control;
+	uint64_t suspended = control->clock.last_suspended;
 	if (!instance_clock_read(&control->clock, &control->fs, &instance->pass_clock))
 		return;
 	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
@@ -208,8 +210,9 @@ static void read_clocks(struct ftrace_instance *instance, struct page_queue **he
 		suspend_find_resume(*held, instance->pipe_count, control);
 		return;
 	}
-	FOR_EACH(queue, *held, instance->pipe_count)
-		clock_step_undo(queue, &control->layout, clock_boot_ns());
+	FOR_EACH(pipe, instance->pipes, instance->pipe_count)
+		suspend_undo_step(&pipe->clock_step, held_queue(instance, pipe, held), control,
+				  control->clock.last_suspended - suspended);
 }
 
 bool pass_begin(struct ftrace_instance *instance)

@@ -2,6 +2,7 @@
 // read_schedule.c decides when.
 #pragma once
 
+#include "producer/ftrace/clock_step.h"
 #include "producer/ftrace/instance_state.h"
 
 // One CPU's trace_pipe_raw.
@@ -10,6 +11,7 @@ struct cpu_pipe {
 	uint32_t cpu;
 	int fd; // negative while the CPU has no buffer
 	struct watch *watch;
+	struct clock_step clock_step;
 	bool failing;	    // the latest read ended in a fault
 	bool has_no_buffer; // polling it has failed, as for a CPU that has never been online
 };
