@@ -20,6 +20,9 @@ def pack(text: str) -> str:
         for field in re.findall(r"\{(.*?)\}", re.sub(r"/\*.*?\*/", "", body), re.S):
             members = [member.strip() for member in MEMBER.findall(field)]
             _, *numbers, descriptor, default, flags = members[:9]
+            # protobuf-c takes an enum for an int32, so the table of its values is never read.
+            if "PROTOBUF_C_TYPE_ENUM" in numbers:
+                descriptor = "NULL"
             given = [pointer != "NULL" for pointer in (descriptor, default)]
             pointers += [pointer for pointer in (descriptor, default) if pointer != "NULL"]
             fields.append(f"{{ {', '.join([*numbers, flags, *(str(int(g)) for g in given)])} }}")
