@@ -21,30 +21,6 @@ static void set_name(struct buffer *name, struct span text, const struct thread 
 			      *thread_label(process) ? " " : "", pid);
 }
 
-static bool parse_marker(const struct event *event, struct buffer *name, struct value *value)
-{
-	const struct value *marker = event_operand(event, OPERAND_MARKER, true);
-	if (!marker || marker->text.size < 2 || memcmp(marker->text.data, "C|", 2) != 0)
-		return false;
-	AUTO_FREE char *text = span_to_text(span_from(marker->text, 2));
-	char *rest = text, *end;
-	const char *owner = strsep(&rest, "|"), *title = strsep(&rest, "|");
-	const char *number = strsep(&rest, "|\n");
-	uint64_t pid;
-	if (!number || !*number || !text_to_u64(owner, &pid))
-		return false;
-	errno = 0;
-	*value = (struct value){ .kind = VALUE_SIGNED,
-				 .number = (uint64_t)strtoll(number, &end, 10) };
-	if (*end || errno)
-		*value = (struct value){ .kind = VALUE_REAL, .real = strtod(number, &end) };
-	const struct thread *process = event->thread;
-	if (process && process->tid != pid)
-		process = process->pid == pid ? process->leader : NULL;
-	set_name(name, span_of_text(title), process, pid);
-	return !*end;
-}
-
 // Takes the text up to the next bar, and the bar, off the front of a marker.
 static struct span take_part(struct span *marker)
 {
@@ -55,16 +31,53 @@ static struct span take_part(struct span *marker)
 	return part;
 }
 
+// The parts of C|PID|NAME|VALUE.
+struct counter_marker {
+	struct span kind, pid, name, value;
+};
+
+static struct counter_marker split_marker(struct span text)
+{
+	struct counter_marker parts;
+	parts.kind = take_part(&text);
+	parts.pid = take_part(&text);
+	parts.name = take_part(&text);
+	parts.value = take_part(&text);
+	return parts;
+}
+
+static bool parse_marker(const struct event *event, struct buffer *name, struct value *value)
+{
+	const struct value *marker = event_operand(event, OPERAND_MARKER, true);
+	if (!marker)
+		return false;
+	struct counter_marker parts = split_marker(marker->text);
+	if (!span_equal(parts.kind, span_of_text("C")))
+		return false;
+	AUTO_FREE char *owner = span_to_text(parts.pid);
+	AUTO_FREE char *number = span_to_text(parts.value);
+	number[strcspn(number, "\n")] = '\0';
+	uint64_t pid;
+	if (!*number || !text_to_u64(owner, &pid))
+		return false;
+	char *end;
+	errno = 0;
+	*value = (struct value){ .kind = VALUE_SIGNED,
+				 .number = (uint64_t)strtoll(number, &end, 10) };
+	if (*end || errno)
+		*value = (struct value){ .kind = VALUE_REAL, .real = strtod(number, &end) };
+	const struct thread *process = event->thread;
+	if (process && process->tid != pid)
+		process = process->pid == pid ? process->leader : NULL;
+	set_name(name, parts.name, process, pid);
+	return !*end;
+}
+
 struct span counter_plain_name(const struct event *event)
 {
 	const struct value *marker =
 		event->type ? event_operand(event, OPERAND_MARKER, true) : NULL;
-	if (!marker)
-		return event->name;
-	struct span rest = marker->text;
-	take_part(&rest); // C
-	take_part(&rest); // PID
-	return take_part(&rest);
+	return marker ? split_marker(marker->text).name : event->name;
 }
 
 bool counter_of(const struct event *event, struct buffer *name, struct value *value)

@@ -53,11 +53,6 @@ void mapper_add_arguments(struct mapper *m, const struct ctf_event *e)
 		      e->stream->packet_arguments.size);
 }
 
-static ALWAYS_INLINE uint8_t *put_number(uint8_t *out, uint32_t number, uint64_t value)
-{
-	return varint_put(varint_put_small(out, WIRE_TAG(number, WIRE_VARINT)), value);
-}
-
 // This is the hot path, so the packet is put together from three pieces without a copy: the
 // TracePacket's fields, the TrackEvent's first fields, and m->fields. `lost` is NULL unless the
 // event marks a loss.
@@ -65,20 +60,20 @@ static void write_packet(struct mapper *m, const struct ctf_event *e, uint64_t t
 			 uint64_t name_id, const uint64_t *lost)
 {
 	uint8_t outer[8 * (3 + VARINT_MAX_SIZE)], inner[4 * (1 + VARINT_MAX_SIZE)];
-	uint8_t *inner_end = put_number(inner, TRACK_EVENT_TYPE, (uint64_t)type);
-	inner_end = put_number(inner_end, TRACK_EVENT_TRACK_UUID, track);
+	uint8_t *inner_end = varint_put_field(inner, TRACK_EVENT_TYPE, (uint64_t)type);
+	inner_end = varint_put_field(inner_end, TRACK_EVENT_TRACK_UUID, track);
 	if (name_id)
-		inner_end = put_number(inner_end, TRACK_EVENT_NAME_IID, name_id);
+		inner_end = varint_put_field(inner_end, TRACK_EVENT_NAME_IID, name_id);
 	struct span start = { inner, (size_t)(inner_end - inner) };
 
-	uint8_t *end = put_number(outer, TRACE_PACKET_TIMESTAMP, e->time);
-	end = put_number(end, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, m->sequence.id);
+	uint8_t *end = varint_put_field(outer, TRACE_PACKET_TIMESTAMP, e->time);
+	end = varint_put_field(end, TRACE_PACKET_TRUSTED_PACKET_SEQUENCE_ID, m->sequence.id);
 	if (m->sequence.machine_id)
-		end = put_number(end, TRACE_PACKET_MACHINE_ID, m->sequence.machine_id);
+		end = varint_put_field(end, TRACE_PACKET_MACHINE_ID, m->sequence.machine_id);
 	if (e->stream->cpu != NO_CPU)
-		end = put_number(end, TRACE_PACKET_CPU, e->stream->cpu);
+		end = varint_put_field(end, TRACE_PACKET_CPU, e->stream->cpu);
 	if (lost)
-		end = put_number(end, TRACE_PACKET_LOST_EVENT_COUNT, *lost);
+		end = varint_put_field(end, TRACE_PACKET_LOST_EVENT_COUNT, *lost);
 	*end = WIRE_TAG(TRACE_PACKET_TRACK_EVENT, WIRE_DELIMITED);
 	end = varint_put(end + 1, start.size + m->fields.size);
 	conversion_write(
