@@ -41,25 +41,40 @@ static uint64_t last_number(const char *status, const char *key, uint64_t if_abs
 	return text_leading_u64(last);
 }
 
-struct jit_names *jit_names_open(uint32_t pid)
+// Opens the map of `id` in the /tmp of the process `viewer`, whose /proc/PID/status is given.
+static struct jit_names *open_map(uint32_t viewer, const char *status, uint64_t id,
+				  uint64_t oldest_ns)
 {
-	AUTO_FREE char *status = procfs_text(pid, "status");
-	struct process_times times;
-	if (!status || !procfs_times(pid, &times))
-		return NULL;
-	AUTO_FREE char *path = xasprintf("/proc/%" PRIu32 "/root/tmp/perf-%" PRIu64 ".map", pid,
-					 last_number(status, "NSpid", pid));
-	uint64_t started_s =
-		(clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_BOOTTIME) - times.start_ns)) / NS_PER_S;
+	AUTO_FREE char *path =
+		xasprintf("/proc/%" PRIu32 "/root/tmp/perf-%" PRIu64 ".map", viewer, id);
 	struct stat file;
 	if (lstat(path, &file) < 0 || !S_ISREG(file.st_mode)) // opening a device can do harm
 		return NULL;
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &file) < 0 || !S_ISREG(file.st_mode) || file.st_nlink > 1 ||
 	    (file.st_uid && file.st_uid != last_number(status, "Uid", 0)) ||
-	    (uint64_t)file.st_mtime + 1 < started_s)
+	    (uint64_t)file.st_mtime + 1 < oldest_ns / NS_PER_S)
 		return NULL;
 	return jit_names_create(take_fd(&fd));
+}
+
+struct jit_names *jit_names_open(uint32_t pid)
+{
+	AUTO_FREE char *status = procfs_text(pid, "status");
+	struct process_times times;
+	if (!status || !procfs_times(pid, &times))
+		return NULL;
+	return open_map(pid, status, last_number(status, "NSpid", pid),
+			clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_BOOTTIME) - times.start_ns));
+}
+
+struct jit_names *jit_names_open_of_exited(uint32_t pid, uint32_t ancestor, uint64_t mapped_ns)
+{
+	AUTO_FREE char *status = procfs_text(ancestor, "status");
+	// In another pid namespace, the file is named by an id that can no longer be found out.
+	if (!status || last_number(status, "NSpid", ancestor) != ancestor)
+		return NULL;
+	return open_map(ancestor, status, pid, mapped_ns);
 }
 
 void jit_names_destroy(struct jit_names *names)

@@ -17,6 +17,10 @@ struct jit_names;
 // NULL if the process has no such file. One that is not its user's or root's, that is a link, or
 // that is older than the process, counts as none.
 struct jit_names *jit_names_open(uint32_t pid);
+// The same for a process that has exited. Its user and its /tmp are taken to be those of
+// `ancestor`, which still runs. The file must not be older than `mapped_ns`, the time on
+// CLOCK_REALTIME at which the code was mapped.
+struct jit_names *jit_names_open_of_exited(uint32_t pid, uint32_t ancestor, uint64_t mapped_ns);
 // Takes the descriptor.
 struct jit_names *jit_names_create(int fd);
 void jit_names_destroy(struct jit_names *names); // accepts NULL

@@ -310,13 +310,38 @@ static void open_file(struct processes *all, const struct process *process,
 				   mapping->size, offset);
 }
 
+// False for a zombie too.
+static bool has_root(uint32_t pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%" PRIu32 "/root", pid);
+	return access(path, F_OK) == 0;
+}
+
+// A short program has exited by the time that its samples are read, but has left its map behind.
+static struct jit_names *open_jit_names(const struct processes *all, const struct process *process,
+					const struct code_mapping *code)
+{
+	struct jit_names *names = jit_names_open(process->pid);
+	if (names || has_root(process->pid))
+		return names;
+	const struct process *ancestor = process;
+	for (int i = 0; i < MAX_ANCESTORS; i++) {
+		ancestor = map_get_pointer(&all->by_pid, ancestor->parent_pid);
+		if (!ancestor)
+			break;
+		if (has_root(ancestor->pid))
+			return jit_names_open_of_exited(process->pid, ancestor->pid, code->wall_ns);
+	}
+	return jit_names_open_of_exited(process->pid, (uint32_t)getpid(), code->wall_ns);
+}
+
 static const char *name_of_generated(const struct processes *all, struct process *process,
-				     uint64_t address)
+				     const struct code_mapping *code, uint64_t address)
 {
 	if (process->jit_read_ns != all->files.now_ns) {
 		process->jit_read_ns = all->files.now_ns;
 		if (!process->jit)
-			process->jit = jit_names_open(process->pid);
+			process->jit = open_jit_names(all, process, code);
 		if (process->jit)
 			jit_names_update(process->jit);
 	}
@@ -340,6 +365,6 @@ bool process_find_code(struct processes *all, struct process *process, uint64_t 
 		out->site = code_file_read(&all->files, code->file, where, out->address, is_return);
 	}
 	if (!code->file->code_count)
-		out->site.name = name_of_generated(all, process, address);
+		out->site.name = name_of_generated(all, process, code, address);
 	return true;
 }

@@ -1,6 +1,7 @@
 """Stacks of real programs, beside perf's and beside what the programs' sources say."""
 import collections
 import json
+import os
 import re
 import shutil
 
@@ -135,9 +136,19 @@ def test_a_deep_stack_says_that_it_is_cut_and_none_of_it_is_in_the_trace(profile
     all_have(found, "main", *["descend"] * 41, "spin")
 
 
+GENERATED = "JS:*hot a;b\033[2J"
+
+
+def in_generated_code(profile, command):
+    """The samples in the code that `cases jit` makes. Removes the maps that it leaves."""
+    found = profile(command)
+    for path in re.findall(r"^/tmp/perf-\d+\.map$", profile.output, re.M):
+        os.unlink(path)
+    return [sample for sample in found if sample.frames and sample.frames[-1].file == "/[anon]"]
+
+
 def test_generated_code_has_the_names_of_its_map_which_stay_text(profile, cases):
-    name = "JS:*hot a;b\033[2J"
-    all_have(running_in(profile(f"{cases} jit plain"), name), "main", "run_generated", name)
+    all_have(in_generated_code(profile, f"{cases} jit plain"), "main", "run_generated", GENERATED)
     folded = succeed("report", "--folded", profile.path).stdout
     assert re.search(r"^cases;_start;.*;run_generated;JS:\*hot a:b\\x1b\[2J \d+$", folded, re.M)
     for command in (["report"], ["dump"], ["dump", "--json"], ["report", "--json"]):
@@ -145,8 +156,14 @@ def test_generated_code_has_the_names_of_its_map_which_stay_text(profile, cases)
         assert "JS:*hot" in text and "\033" not in text
 
 
+@pytest.mark.parametrize("script", ["exec {}", "for i in $(seq 10); do {}; done; sleep 0.3"])
+def test_generated_code_is_named_after_its_process_has_exited(profile, cases, script):
+    command = script.format(f"{cases} jit brief")
+    all_have(in_generated_code(profile, f"sh -c '{command}'"), "run_generated", GENERATED)
+
+
 def test_a_map_that_is_a_link_is_not_read(profile, cases):
-    found = [s for s in profile(f"{cases} jit link") if s.frames and s.frames[-1].file == "/[anon]"]
+    found = in_generated_code(profile, f"{cases} jit link")
     assert len(found) > 100 and {sample.names[-1] for sample in found} == {""}
 
 

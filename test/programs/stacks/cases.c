@@ -73,6 +73,7 @@ KEPT static void descend(long depth)
 	sink += secret[depth];
 }
 
+// Prints the path of the map, and leaves that behind as a JIT compiler does.
 // push %rbp; mov %rsp,%rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret
 KEPT static void run_generated(const char *mode)
 {
@@ -82,14 +83,16 @@ KEPT static void run_generated(const char *mode)
 	memcpy(memory, code, sizeof(code));
 	char path[64];
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	unlink(path);
+	puts(path);
 	FILE *map = fopen(strcmp(mode, "link") == 0 && !symlink("/proc/self/cwd/map", path) ? "map"
 											    : path,
 			  "wx");
 	fprintf(map, "%p 100 old\r\nnonsense\n%p b JS:*hot a;b\033[2J\n", memory, memory);
 	fclose(map);
-	for (clock_t end = clock() + CLOCKS_PER_SEC / 2; clock() < end;)
+	clock_t length = CLOCKS_PER_SEC / (strcmp(mode, "brief") == 0 ? 100 : 2);
+	for (clock_t end = clock() + length; clock() < end;)
 		((void (*)(long))memory)(1000000);
-	unlink(path);
 }
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
