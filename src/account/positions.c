@@ -249,10 +249,12 @@ void positions_close_snapshot(const struct account *whole, const struct account 
 		write_unwritten(&left_out, checkpoints ? stream : NULL, trace);
 		if (!checkpoints)
 			continue;
-		// A snapshot is proved up to the flush that came before the clone.
+		// A snapshot is proved up to the flush that came before the clone. The answer to
+		// another flush proves nothing, since only a clone's takes events from the kernel.
 		struct checkpoint end = stream_position(stream);
 		if (end.kind != CHECKPOINT_STOP)
-			end.is_checked = checkpoints->checked_time >= time && !stream->has_hole;
+			end.is_checked = checkpoints->checked_time >= time && !stream->has_hole &&
+					 !checkpoints->is_late;
 		// The whole stream may have come too late for a buffer that discards.
 		struct checkpoint beginning = checkpoints->earliest;
 		if (!stream->sequence && whole->service.discarded_chunks)

@@ -3,12 +3,13 @@ Where Debian's upstream lacks a feature, the values are those of Perfetto v58.2'
 
 import pathlib
 import re
+import time
 
 import pytest
 
 from support import wire
 from support.filters import bytecode
-from support.marks import both_services, long
+from support.marks import both_services, long, slow
 from support.scripted import CONTINUED, CONTINUES, Consumer, Producer, chunk, config, packet, texts
 from support.trace import ZSTD_COMPRESSED, Trace
 
@@ -56,6 +57,44 @@ def test_a_clone_tells_of_its_own_start_and_flush(peers, start_service, whose):
         assert events(packets, "clone_started") == [True]
         assert events(packets, "last_flush_slow_data_sources") == [NAMED]
     assert not events(owner.finish(), "clone_started")
+
+
+@slow
+@pytest.mark.parametrize("is_stopping", [False, True])
+def test_a_clone_waits_beyond_5_s_for_a_producer_that_is_at_work(peers, start_service, is_stopping):
+    start_service()
+    producer = Producer(peers, flags={"will_notify_on_stop": True})
+    owner = Consumer(peers).enable(
+        config(unique_session_name="s", data_source_stop_timeout_ms=60000)
+    )
+    producer.await_start()
+    if is_stopping:
+        owner.call("DisableTracing")
+    clone = Consumer(peers)
+    call = clone.start("CloneSession", unique_session_name="s")
+    for _ in range(65):  # each turn takes a little CPU time
+        time.sleep(0.1)
+    producer.commit(chunk(0, packet("late")))
+    if is_stopping:
+        producer.call("NotifyDataSourceStopped", data_source_id=producer.instance)
+    else:
+        producer.answer_flush()
+    assert clone.reply(call, "CloneSession")["success"]
+    packets = clone.read()
+    assert texts(packets) == ["late"] and not events(packets, "last_flush_slow_data_sources")
+
+
+def test_a_clone_names_a_source_that_is_too_slow_to_stop(peers, start_service):
+    start_service()
+    producer = Producer(peers, flags={"will_notify_on_stop": True})
+    owner = Consumer(peers).enable(
+        config(unique_session_name="s", flush_timeout_ms=50, data_source_stop_timeout_ms=60000)
+    )
+    producer.await_start()
+    owner.call("DisableTracing")
+    clone = Consumer(peers)
+    assert clone.call("CloneSession", unique_session_name="s")["success"]
+    assert events(clone.read(), "last_flush_slow_data_sources") == [NAMED]
 
 
 @long

@@ -3,7 +3,7 @@ import pytest
 
 from support.device import SHIPPED, oom_kill, shipped_with, victims
 from support.manual import block
-from support.marks import sanitized
+from support.marks import long, sanitized
 from support.standing import DEFAULT_FOLDER, cause
 
 pytestmark = pytest.mark.usual_kernel("forky")
@@ -75,6 +75,35 @@ def test_a_delayed_snapshot_is_saved_before_a_stop_or_a_reload(device, daemon, e
         daemon.reload(SHIPPED)
     (trace,) = daemon.all_traces()
     assert (victims(trace), trace.markers) == ([victim], ["later"])
+
+
+def stop_with_a_slow_producer(device, daemon, session=""):
+    """Returns the victim and the snapshot. The producer gets a seventh of a CPU for the end of the
+    delay, so that it needs over 5 s in a guest, mostly to read the kernel's symbols."""
+    daemon.start(shipped_with("delay_ms: 3600000", f'event: "ftrace/print" {session}'))
+    victim = oom_kill(device)
+    device.run(
+        """sleep 3; mark later; cd /sys/fs/cgroup; echo +cpu >cgroup.subtree_control
+        mkdir -p slow; echo 14000 100000 >slow/cpu.max
+        grep -lx tf-producer /proc/[0-9]*/comm | cut -d/ -f3 >slow/cgroup.procs"""
+    )
+    daemon.stop()
+    (trace,) = daemon.all_traces()
+    return victim, trace
+
+
+@long
+@forky
+def test_a_snapshot_waits_for_a_slow_producer(device, daemon):
+    victim, trace = stop_with_a_slow_producer(device, daemon)
+    assert (victims(trace), trace.markers) == ([victim], ["later"])
+
+
+@long
+@forky
+def test_a_snapshot_that_misses_a_slow_producers_events_is_not_whole(device, daemon):
+    _, trace = stop_with_a_slow_producer(device, daemon, "trace_config { flush_timeout_ms: 1000 }")
+    assert trace.markers == ["later"] or "unverified" in daemon.log
 
 
 def test_a_crash_right_before_the_stop_is_saved_every_time(device, daemon):
