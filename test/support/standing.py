@@ -56,6 +56,12 @@ class Daemon:
         self.write(text)
         argv = ["traceferry", "service", "-c", self.config, *self.options, *options]
         self.process = self.system.spawn("service", *argv, ready=SERVICE_READY)
+        # The daemon is ready after 20 s in any case, and a start in a guest can take longer.
+        if "is still being set up" in self.log:
+            wait_until(
+                "every session had started",
+                lambda: all(entry["state"] != "starting" for entry in self.sessions().values()),
+            )
         return self
 
     def wait(self):
