@@ -266,9 +266,8 @@ def test_status_has_recent_rates_and_the_times_of_the_last_event_and_write(daemo
         before - 5 <= entry["last_event_unix_ms"] <= after + 500
         and entry["last_write_unix_ms"] >= before
     )
-    assert entry["recent_events_per_second"] == pytest.approx(
-        10**6 / entry["elapsed_ms"], rel=0.5
-    )
+    # The source has run for over a second, and at most as long as the session.
+    assert 0.9 * 10**6 / entry["elapsed_ms"] <= entry["recent_events_per_second"] <= 1000
 
 
 @pytest.mark.slow
