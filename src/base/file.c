@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -108,6 +109,11 @@ size_t file_read_at(int fd, uint64_t offset, size_t size, struct buffer *out)
 	}
 	out->size += done;
 	return done;
+}
+
+bool fd_lock_is_refused(int fd, int kind)
+{
+	return flock(fd, kind | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
 
 bool file_exists(int dir_fd, const char *path)

@@ -36,6 +36,10 @@ int fd_write_all(int fd, const void *data, size_t size);
 // Makes a rename in the folder survive a power cut, where the file system can.
 void file_sync_folder(int dir_fd);
 
+// Takes a flock of that kind, LOCK_EX or LOCK_SH, without waiting. True if another's lock is in the
+// way; a file system that has no locks refuses none.
+bool fd_lock_is_refused(int fd, int kind);
+
 bool file_exists(int dir_fd, const char *path);
 
 // Appends up to `size` bytes, and returns how many: fewer at the end of the file or on an error.

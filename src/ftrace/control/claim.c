@@ -19,11 +19,6 @@ enum {
 	MAX_COMMAND = 200,
 };
 
-static bool is_refused(int fd, int kind)
-{
-	return flock(fd, kind | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-}
-
 // A line of /proc/locks is "1: FLOCK  ADVISORY  WRITE 412 00:0c:1 0 EOF". Returns 0 if none is
 // about the file, as when its holder is in another pid namespace.
 static uint64_t find_holder(int fd)
@@ -66,7 +61,7 @@ static char *describe_holder(int fd)
 int claim_take(const struct tracefs *fs, int *fd, struct failure *err)
 {
 	AUTO_CLOSE int folder_fd = openat(fs->fd, ".", O_RDONLY | O_CLOEXEC);
-	for (int attempt = 1; is_refused(folder_fd, LOCK_EX); attempt++) {
+	for (int attempt = 1; fd_lock_is_refused(folder_fd, LOCK_EX); attempt++) {
 		if (attempt == ATTEMPTS) {
 			AUTO_FREE char *holder = describe_holder(folder_fd);
 			failure_set(err, 0, "%s is already recording in %s", holder, fs->path);
@@ -81,5 +76,5 @@ int claim_take(const struct tracefs *fs, int *fd, struct failure *err)
 bool claim_is_taken(const struct tracefs *fs)
 {
 	AUTO_CLOSE int fd = openat(fs->fd, ".", O_RDONLY | O_CLOEXEC);
-	return is_refused(fd, LOCK_EX);
+	return fd_lock_is_refused(fd, LOCK_EX);
 }

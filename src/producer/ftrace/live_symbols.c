@@ -113,12 +113,15 @@ static int load_table(struct live_symbols *symbols, struct kallsyms **out, struc
 	if (tracefs_is_live(symbols->top) && !symbols->has_tried_to_watch)
 		symbol_cache_make_key(newest_module, module_count, &key);
 	*out = symbol_cache_load(span_of(&key));
+	AUTO_CLOSE int lock = *out ? -1 : symbol_cache_lock_or_wait(span_of(&key));
+	if (!*out) // another process may have stored it meanwhile
+		*out = symbol_cache_load(span_of(&key));
 	if (*out) {
 		symbols->newest_module = newest_module;
 		return 0;
 	}
 	int result = read_table(symbols, true, out, err);
-	if (result < 0)
+	if (result < 0 || lock < 0)
 		return result;
 	symbol_cache_store(span_of(&key), *out);
 	// The file's copy is shared, so ours can go.

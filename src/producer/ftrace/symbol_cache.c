@@ -2,21 +2,27 @@
 
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/vfs.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/system.h"
+#include "base/worker.h"
 #include "ftrace/control/journal.h"
 
 #define NAME "kallsyms"
 #define NEW_NAME NAME ".new"
+#define LOCK_NAME NAME ".lock"
 
 enum {
 	FIRST_BYTES = 2048,
 	MEMORY_PARTS = 64, // the file may take one of so many
+	MAX_WAIT_S = 10,   // for the holder of the lock, which may have been stopped
+	POLL_MS = 5,
 };
 
 // With the list's first lines in the key, the cache serves only those to whom the kernel shows the
@@ -56,15 +62,30 @@ struct kallsyms *symbol_cache_load(struct span key)
 	return fd < 0 ? NULL : kallsyms_map_saved(fd, key);
 }
 
-// The lock keeps two writers apart, and lets one replace what a killed one has left.
+// The lock is on a file that no other user can open. Those who wait ask for it as a shared one: if
+// no cache comes of the wait, they all read the kernel's list at once, and not one after another.
+int symbol_cache_lock_or_wait(struct span key)
+{
+	AUTO_CLOSE int folder = key.size ? open_folder(true) : -1;
+	AUTO_CLOSE int lock = folder < 0 ? -1
+					 : openat(folder, LOCK_NAME,
+						  O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (lock < 0 || !fd_lock_is_refused(lock, LOCK_EX))
+		return take_fd(&lock);
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + MAX_WAIT_S * NS_PER_S;
+	while (fd_lock_is_refused(lock, LOCK_SH) && clock_ns(CLOCK_MONOTONIC) < deadline_ns &&
+	       !worker_is_cancelled())
+		WAIT_FOR(poll(NULL, 0, POLL_MS));
+	return -1;
+}
+
 void symbol_cache_store(struct span key, const struct kallsyms *symbols)
 {
 	bool fits = kallsyms_bytes(symbols) <= system_memory_bytes() / MEMORY_PARTS;
-	AUTO_CLOSE int folder = key.size && fits ? open_folder(true) : -1;
-	AUTO_CLOSE int lock = folder < 0 ? -1 : openat(folder, ".", O_RDONLY | O_CLOEXEC);
-	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+	AUTO_CLOSE int folder = fits ? open_folder(false) : -1;
+	if (folder < 0)
 		return;
-	unlinkat(folder, NEW_NAME, 0);
+	unlinkat(folder, NEW_NAME, 0); // which a killed writer may have left
 	AUTO_CLOSE int fd = openat(folder, NEW_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0 || kallsyms_save(symbols, key, fd) < 0 ||
 	    renameat(folder, NEW_NAME, folder, NAME) < 0)

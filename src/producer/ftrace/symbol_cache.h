@@ -9,5 +9,9 @@
 // stays empty if there is to be no cache.
 void symbol_cache_make_key(uint64_t newest_module, uint64_t module_count, struct buffer *key);
 struct kallsyms *symbol_cache_load(struct span key); // NULL if there is none with that key
-void symbol_cache_store(struct span key, const struct kallsyms *symbols);
+// A producer and its samplers start together, and one of them can read the kernel's list for all.
+// Returns a descriptor that holds the lock until the caller closes it. If another process has the
+// lock, this waits for it and returns -1, as it does if there is to be no cache.
+int symbol_cache_lock_or_wait(struct span key);
+void symbol_cache_store(struct span key, const struct kallsyms *symbols); // needs the lock
 void symbol_cache_remove(void);
