@@ -315,15 +315,18 @@ def test_a_killed_sampler_a_cpu_that_comes_online_and_the_limit_on_memory(alone)
     assert "max_daemon_memory_kb" in alone.output and report(alone)["loss"]["verdict"] == "lost"
 
 
-STACKS = (
-    "stacks { profile_hz: 100 off_cpu: true event: 'signal_deliver if sig == 10' program: 'cases' }"
-)
+STACKS = """stacks {
+    profile_hz: 100 off_cpu: true event: 'signal_deliver if sig == 10' program: 'cases' stack_kb: 8
+}"""
 
 
 @sanitized
 @forky
 def test_standing_sessions_have_all_three_and_each_file_stands_alone(alone, daemon):
+    """Six samplers share one emulated core. Whether a ring overflows while they first read a
+    program depends on the host's speed, so the kernel's count says what the account must have."""
     daemon.start(session(rest=f"{PRINT} {STACKS}") + flight(name="f", rest=f"{PRINT} {STACKS}"))
+    alone.run("renice -20 -p $(pidof tf-sampler)")
     alone.run("/tmp/cases signal; traceferry rotate s; /tmp/cases signal; /tmp/cases lock")
     alone.run("cp /tmp/cases /tmp/other; /tmp/other signal")
     snapshot = alone.trace(daemon.snapshot())
@@ -345,4 +348,18 @@ def test_standing_sessions_have_all_three_and_each_file_stands_alone(alone, daem
         any(wait.has("wait_for_lock") for wait in waits(trace)) for trace in (second, snapshot)
     )
     loss = report(alone, " ".join(map(str, daemon.files())))["loss"]
-    assert loss["causes"].keys() <= {"cut_stack"} and not loss["doubts"]
+    assert loss["causes"].keys() <= {"cut_stack", "perf_ring", "rate_limit"} and not loss["doubts"]
+    assert sum(cause["events"] for cause in loss["causes"].values()) == sum(
+        sample.get("kernel_records_lost", 0)
+        for sample in first.all("perf_sample") + second.all("perf_sample")
+    )
+
+
+@forky
+def test_a_producer_and_its_samplers_read_the_kernels_symbols_only_once(alone, daemon):
+    daemon.start(session(rest=f"{PRINT} {STACKS}"))
+    counts = "for pid in $(pidof tf-producer tf-sampler); do grep rchar /proc/$pid/io; done"
+    bytes_read = sorted(map(int, re.findall(r"\d+", alone.run(counts))))
+    daemon.stop()
+    assert len(bytes_read) == 4
+    assert bytes_read[-2] < int(alone.run("wc -c </proc/kallsyms")) <= bytes_read[-1]
