@@ -7,7 +7,7 @@ from support.compiled import SOURCES, build
 from support.machine import Background
 from support.marks import sanitized, threads
 from support.messages import NOTHING_LOST
-from support.peers import ftrace, with_buffer
+from support.peers import ftrace, wait_until, with_buffer
 from support.product import OPTIMISED
 from support.standing import Daemon, flight, session
 
@@ -26,9 +26,13 @@ def test_a_frozen_disk_holds_up_neither_a_trigger_nor_status(alone, disk, files)
     ring = 'session { name: "ring" event: "ftrace/print" buffer_kb: 256 flight_recorder { %s } }'
     daemon = Daemon(alone, "/mnt/traces").start(session("all") + ring % 'trigger: "now"')
     alone.run("fsfreeze --freeze /mnt; load mark 3000; mark moment; traceferry trigger now")
-    alone.run(f"sleep 1; count 0 {'x' * 200} 4000; sleep 2")  # three times what the ring holds
-    found = daemon.sessions()
-    assert "has not answered" in found["all"]["error"] and found["ring"]["snapshots"] == 0
+    alone.run("traceferry snapshot ring -o /dev/null")  # which is cloned after the trigger's
+    alone.run(f"count 0 {'x' * 200} 4000")  # three times what the ring holds
+    wait_until(
+        "status told of the disk",
+        lambda: "has not answered" in (daemon.sessions()["all"]["error"] or ""),
+    )
+    assert daemon.sessions()["ring"]["snapshots"] == 0
     alone.run("fsfreeze --unfreeze /mnt")
     daemon.wait_for_files(1, "ring")
     daemon.stop()
