@@ -14,6 +14,7 @@ from support.trace import Trace
 
 CALLS = "-e sys_enter_getpgid"
 CALL_EVENT = 'event: "syscalls/sys_enter_getpgid"'
+pytestmark = pytest.mark.usual_kernel("bookworm")
 forky = pytest.mark.kernel("forky")
 
 

@@ -48,6 +48,7 @@ int main(int argc, char **argv)
     dprintf(marker_fd, "F|%d|job|1", getpid());
 }
 """
+pytestmark = pytest.mark.usual_kernel("bookworm")
 forky = pytest.mark.kernel("forky")
 
 

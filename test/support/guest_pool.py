@@ -15,6 +15,8 @@ from support.product import OPTIMISED, SANITIZED, missing
 # QEMU's CPU for each kernel. The first gets the portable encoder, and the second a tuned one.
 KERNELS = {"bookworm": "qemu64", "forky": "max"}
 SANITIZED_KERNEL = "forky"
+# Emulation is slow at the defences against speculation, and a guest runs only our tests.
+ARGUMENTS = ["mitigations=off"]
 # A buffer that has never been used cannot be put back into that state, so it is used first.
 SET_UP = f"""
 mkdir {HARNESS}; mkdir -m 1777 {REPORTS}
@@ -110,7 +112,7 @@ class GuestPool:
                 root, next(pathlib.Path("/usr/lib").glob(f"*/{name}")), is_library=True
             )
         qemu.add_perfetto(root, fetch("perfetto"))
-        booting = qemu.boot(fetch("kernel", kernel), work, KERNELS[kernel])
+        booting = qemu.boot(fetch("kernel", kernel), work, KERNELS[kernel], ARGUMENTS)
         guest = self._resources.enter_context(booting)
         guest.run(SET_UP)
         if is_device:

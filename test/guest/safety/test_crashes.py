@@ -106,13 +106,14 @@ def test_a_snapshot_that_misses_a_slow_producers_events_is_not_whole(device, dae
     assert trace.markers == ["later"] or "unverified" in daemon.log
 
 
-def test_a_crash_right_before_the_stop_is_saved_every_time(device, daemon):
-    for _ in range(12):
+@pytest.mark.parametrize("rounds", [3, pytest.param(12, marks=long)])
+def test_a_crash_right_before_the_stop_is_saved_every_time(device, daemon, rounds):
+    for _ in range(rounds):
         daemon.start(manuals_example())
         device.run(f"sh -c 'kill -SEGV $$' || kill {daemon.process.pid}")
         assert daemon.wait() == 0
     crashes = crash_traces(device, daemon)
-    assert [fatal_signals(trace) for trace in crashes] == [[11]] * 12
+    assert [fatal_signals(trace) for trace in crashes] == [[11]] * rounds
 
 
 def test_a_crash_within_a_second_of_the_last_is_saved_before_the_stop(device, daemon):
