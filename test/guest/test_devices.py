@@ -53,7 +53,8 @@ def add_sampled_programs(fetch, root, architecture):
 
 
 def check_stacks(guest, architecture):
-    guest.run("traceferry record --profile=100 -o /tmp/out -- sh -c 'burn 30; cases signal'")
+    load = "timeout 2 burn 1000000; cases signal"  # as many samples on a fast host as on a slow one
+    guest.run(f"traceferry record --profile=100 -o /tmp/out -- sh -c '{load}'")
     found = stacks.samples(Trace(guest.fetch("/tmp/out")))
     for function, callers in {
         "heavy": ["main", "qsort_r"],
