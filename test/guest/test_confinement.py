@@ -1,7 +1,10 @@
 """Recording with few capabilities, as an ordinary user, in a pid namespace, and over vsock."""
+import pytest
+
 from support.messages import NOTHING_LOST
 from support.peers import ftrace, source
 
+pytestmark = pytest.mark.usual_kernel("forky")
 CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH, IPC_LOCK, SYS_PTRACE, SYS_NICE = 0, 1, 2, 14, 19, 23
 SYS_RESOURCE, SYSLOG, PERFMON, CHECKPOINT_RESTORE = 24, 34, 38, 40
 NAMES = source("linux.process_stats", "process_stats_config { scan_all_processes_on_start: true }")

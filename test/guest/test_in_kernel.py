@@ -7,6 +7,7 @@ from support.marks import sanitized
 from support.standing import PRINT, session
 from support.triggers import DRAIN, SWAP
 
+pytestmark = pytest.mark.usual_kernel("forky")
 with_and_without_swap = pytest.mark.parametrize("way", [SWAP, DRAIN], ids=["swap", "drain"])
 
 

@@ -15,6 +15,7 @@ from support.messages import NOTHING_LOST, errors, says
 from support.peers import ftrace, source
 from support.trace import timeline
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
 CALLS = 10000
 
 

@@ -9,6 +9,7 @@ from support.peers import ftrace
 from support.standing import PRINT, flight, session
 from support.trace import Trace
 
+pytestmark = pytest.mark.usual_kernel("forky")
 CALLS = "-e sys_enter_getpgid"
 MARKERS = "-e ftrace/print"
 CALL_EVENT = 'event: "syscalls/sys_enter_getpgid"'

@@ -21,6 +21,7 @@ from support.stacks import (
 from support.standing import PRINT, flight, session
 from support.trace_processor import PROGRAM, Imported
 
+pytestmark = pytest.mark.usual_kernel("bookworm")
 forky, bookworm = pytest.mark.kernel("forky"), pytest.mark.kernel("bookworm")
 CPU_CLOCK, NOT_IN_SCOPE = 1, 4
 

@@ -11,6 +11,7 @@ from support.messages import NOTHING_LOST
 from support.other_tracers import succeed
 from support.trace import timeline
 
+pytestmark = pytest.mark.usual_kernel("forky")
 WITH_LIBRARIES = "env LD_LIBRARY_PATH=/tmp"
 
 

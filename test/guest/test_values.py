@@ -13,6 +13,7 @@ from support.other_tracers import dump, report
 from support.peers import ftrace
 from support.standing import flight, session
 
+pytestmark = pytest.mark.usual_kernel("forky")
 S = 10**9
 STACKS = "symbolize_ksyms: true tracefs_options { name: 'stacktrace' state: STATE_ENABLED }"
 BUSY = "awk 'BEGIN { for (;;); }' >/dev/null 2>&1 & echo $!"
@@ -270,7 +271,6 @@ def assert_marks_have_their_uptimes(path, count, margin=0.3):
     )
 
 
-@pytest.mark.usual_kernel("forky")
 @pytest.mark.parametrize("reader", ["record", "flight recorder"])
 def test_few_events_keep_their_times_when_a_resume_sets_the_clock_back(daemon, fetched, reader):
     """The step is nearly a second, and the events all fit into one page."""

@@ -8,6 +8,8 @@ from support.marks import sanitized
 from support.peers import ftrace, with_buffer
 from support.standing import DEFAULT_FOLDER
 
+pytestmark = pytest.mark.usual_kernel("forky")
+
 
 THEIRS = [f"theirs{i}" for i in range(500)]
 RECORD = "traceferry record -e ftrace/print"
